@@ -1,0 +1,3 @@
+//! Vector kernels for RSA and AES-GCM. No I/O.
+
+#![allow(unsafe_code)]

@@ -1,0 +1,1 @@
+//! Certificates and private keys, read from files as people have them.

@@ -1,0 +1,3 @@
+//! A TLS accelerator and edge proxy.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! What manyshake needs from the operating system.

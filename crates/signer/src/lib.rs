@@ -1,0 +1,1 @@
+//! Private keys, the providers that sign with them, and the batching scheduler.
