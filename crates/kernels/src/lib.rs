@@ -1,3 +1,5 @@
 //! Vector kernels for RSA and AES-GCM. No I/O.
 
 #![allow(unsafe_code)]
+
+pub mod rsa;

@@ -1,0 +1,136 @@
+//! Races the RSA kernel against aws-lc-rs on one thread.
+//!
+//! `cargo bench -p manyshake-kernels --bench rsa [-- 2048 3072 4096]`
+//!
+//! The kernel's time includes hashing, padding, blinding and a verification of each signature by
+//! aws-lc-rs. Each round runs every contestant, so that all see the same machine noise, and a
+//! ratio is the median over the rounds.
+
+#![allow(unsafe_code, reason = "the standard library has no thread CPU clock")]
+
+#[path = "../tests/rsa/keys.rs"]
+mod keys;
+
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{
+    KeyPair, ParsedPublicKey, RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256,
+};
+use fastrand::Rng;
+use keys::{F4, Parts, SIZES};
+use manyshake_kernels::rsa::{BATCH, Cpu, Engine, Key, Operation, Size};
+use std::hint::black_box;
+
+const SECONDS_PER_SIZE: f64 = 4.0;
+const CALLS_PER_ROUND: usize = 4;
+const SITES: usize = 500;
+const MESSAGE: &[u8] = &[0x20; 130];
+
+fn main() {
+    let Some(cpu) = Cpu::detect() else {
+        return println!("This CPU cannot run the RSA kernel.");
+    };
+    let wanted: Vec<usize> = std::env::args()
+        .filter_map(|arg| arg.parse().ok())
+        .collect();
+    for size in SIZES {
+        if wanted.is_empty() || wanted.contains(&(8 * size.bytes())) {
+            race(cpu, size);
+        }
+    }
+}
+
+struct Site {
+    key: Key,
+    public_key: ParsedPublicKey,
+}
+
+impl Site {
+    /// The first verification with a key prepares it, so that is done here.
+    fn new(parts: &Parts, public_key: &[u8], engine: &mut Engine) -> Self {
+        let public_key = ParsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, public_key).unwrap();
+        let site = Self {
+            key: parts.key(),
+            public_key,
+        };
+        sign(engine, [&site]);
+        site
+    }
+}
+
+fn race(cpu: Cpu, size: Size) {
+    let mut rng = Rng::with_seed(1);
+    let parts: Vec<_> = keys::pairs(&keys::primes(size, 3, &mut rng), F4).collect();
+    let library: Vec<_> = parts.iter().map(Parts::library_key).collect();
+    let [mut same, mut mixed, mut lone] = [(); 3].map(|()| Engine::new(cpu, keys::system_random));
+    // An engine cannot tell that two `Key`s have equal parts.
+    let site = |i: usize| Site::new(&parts[i], library[i].public_key().as_ref(), &mut mixed);
+    let sites: Vec<_> = (0..SITES).map(|i| i % parts.len()).map(site).collect();
+
+    let (random, mut output) = (SystemRandom::new(), vec![0; size.bytes()]);
+    let mut scalar = || {
+        library[0]
+            .sign(&RSA_PKCS1_SHA256, &random, MESSAGE, &mut output)
+            .unwrap()
+    };
+    let mut any_site = || &sites[rng.usize(..SITES)];
+    let mut contestants: [(&str, usize, &mut dyn FnMut()); 4] = [
+        ("aws-lc-rs", 1, &mut scalar),
+        ("one key", BATCH, &mut || {
+            sign(&mut same, [&sites[0]; BATCH])
+        }),
+        ("many keys", BATCH, &mut || {
+            sign(&mut mixed, [any_site(), any_site()])
+        }),
+        ("lone signature", 1, &mut || sign(&mut lone, [&sites[0]])),
+    ];
+    let (mut rounds, end) = (Vec::new(), thread_seconds() + SECONDS_PER_SIZE);
+    while thread_seconds() < end {
+        rounds.push(
+            contestants
+                .each_mut()
+                .map(|(_, count, call)| seconds(call) / *count as f64),
+        );
+    }
+
+    println!("{size:?}, {} rounds", rounds.len());
+    for (i, (name, ..)) in contestants.iter().enumerate() {
+        let micros = 1e6 * median(rounds.iter().map(|round| round[i]));
+        let ratio = median(rounds.iter().map(|round| round[0] / round[i]));
+        println!("  {name:15}{micros:7.1} µs a signature {ratio:6.2}x");
+    }
+    let set_up = (0..25).map(|_| seconds(&mut || drop(black_box(parts[0].key()))));
+    println!("  {:15}{:7.1} µs", "Key::new", 1e6 * median(set_up));
+}
+
+fn sign<const COUNT: usize>(engine: &mut Engine, sites: [&Site; COUNT]) {
+    let mut jobs = sites.map(|site| (&site.key, keys::encode(MESSAGE, site.key.size())));
+    let mut operations = jobs.each_mut().map(|(key, block)| Operation { key, block });
+    engine.private_operation(&mut operations).unwrap();
+    for (site, (_, signature)) in sites.iter().zip(&jobs) {
+        site.public_key.verify_sig(MESSAGE, signature).unwrap();
+    }
+}
+
+/// The time for one call. An untimed call first refills the caches after the other contestants.
+fn seconds(call: &mut dyn FnMut()) -> f64 {
+    call();
+    let start = thread_seconds();
+    (0..CALLS_PER_ROUND).for_each(|_| call());
+    (thread_seconds() - start) / CALLS_PER_ROUND as f64
+}
+
+fn thread_seconds() -> f64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

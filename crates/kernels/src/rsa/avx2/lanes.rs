@@ -1,0 +1,73 @@
+//! Four doubles in one AVX register.
+//!
+//! The type is private to the kernel, which computes with it only while holding a `Cpu`.
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+use std::ops::{Add, Sub};
+
+pub const LANES: usize = 4;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Lanes(__m256d);
+
+impl Lanes {
+    pub const ZERO: Self = Self::splat(0.0);
+
+    pub const fn new(values: [f64; LANES]) -> Self {
+        // SAFETY: the types have one size, and every bit pattern is valid in both.
+        Self(unsafe { transmute::<[f64; LANES], __m256d>(values) })
+    }
+
+    pub const fn splat(value: f64) -> Self {
+        Self::new([value; LANES])
+    }
+
+    /// The integer in one lane. An `as` cast would compare the value in order to saturate.
+    #[inline(always)]
+    pub fn lane(self, index: usize) -> i64 {
+        // SAFETY: as in `new`, and every x86-64 CPU has SSE2.
+        unsafe { _mm_cvttsd_si64(_mm_set_sd(transmute::<Self, [f64; LANES]>(self)[index])) }
+    }
+
+    /// Reads from memory again, where the compiler would keep an earlier copy and spill it.
+    #[inline(always)]
+    pub fn reload(&self) -> Self {
+        // SAFETY: a reference is valid for reads.
+        unsafe { std::ptr::read_volatile(self) }
+    }
+
+    /// `self * factor + addend`, rounded once.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe { _mm256_fmadd_pd(self.0, factor.0, addend.0) })
+    }
+
+    /// 1.0 in the lanes that hold `value`, 0.0 in the others.
+    #[inline(always)]
+    pub fn indicator(self, value: f64) -> Self {
+        let (value, one) = (Self::splat(value).0, Self::splat(1.0).0);
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe { _mm256_and_pd(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, value), one) })
+    }
+}
+
+impl Add for Lanes {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe { _mm256_add_pd(self.0, other.0) })
+    }
+}
+
+impl Sub for Lanes {
+    type Output = Self;
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe { _mm256_sub_pd(self.0, other.0) })
+    }
+}

@@ -1,0 +1,97 @@
+//! The entry point: checks a request, then hands it to the kernel.
+
+use super::Key;
+use super::backend::{Cpu, Kernel};
+use std::fmt;
+
+/// The number of operations that fill the lanes. Fewer take just as long.
+pub const BATCH: usize = 2;
+
+/// One thread's working space and blinding values, allocated for each key size at first use.
+///
+/// The blinding values are wiped on drop, and all else before each call returns. An engine must
+/// not be used on both sides of a `fork`, or both would blind alike.
+pub struct Engine {
+    kernel: Kernel,
+    random: Random,
+}
+
+/// A request to raise `block` to the private exponent of `key`.
+#[derive(Debug)]
+pub struct Operation<'a> {
+    /// The key to sign with.
+    pub key: &'a Key,
+    /// The encoded message on entry and the signature on return: big-endian, as long as the
+    /// modulus and less than it.
+    pub block: &'a mut [u8],
+}
+
+/// Fills a buffer from a cryptographically secure generator.
+pub type Random = fn(&mut [u8]) -> Result<(), Error>;
+
+/// Why an [`Engine`] refused a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The random generator failed.
+    NoRandomness,
+    /// A block is not as long as its key's modulus.
+    WrongLength,
+    /// A block is not less than its key's modulus.
+    OutOfRange,
+    /// The keys of one request differ in size.
+    MixedSizes,
+    /// The thread does not round to nearest, or traps floating-point exceptions.
+    FloatingPointMode,
+}
+
+impl Engine {
+    /// Makes an engine that draws its blinding values from `random`.
+    pub fn new(cpu: Cpu, random: Random) -> Self {
+        Self {
+            kernel: Kernel::new(cpu),
+            random,
+        }
+    }
+
+    /// Replaces each block by its signature. There may be any number of operations and any mix
+    /// of keys, all of one size.
+    ///
+    /// # Errors
+    ///
+    /// If the random generator fails, some blocks may be signed already. After any other error
+    /// all are unchanged. The engine stays usable.
+    pub fn private_operation(&mut self, operations: &mut [Operation<'_>]) -> Result<(), Error> {
+        for Operation { key, block } in operations.iter() {
+            if key.size() != operations[0].key.size() {
+                return Err(Error::MixedSizes);
+            }
+            if block.len() != key.size().bytes() {
+                return Err(Error::WrongLength);
+            }
+            if **block >= *key.modulus {
+                return Err(Error::OutOfRange);
+            }
+        }
+        self.kernel.run(operations, self.random)
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoRandomness => "the random generator failed, so RSA cannot be blinded",
+            Self::WrongLength => "the block to sign is not as long as the RSA modulus",
+            Self::OutOfRange => "the block to sign is not less than the RSA modulus",
+            Self::MixedSizes => "the RSA keys of one batch differ in size",
+            Self::FloatingPointMode => "the thread's floating-point mode is not the default",
+        })
+    }
+}
+
+impl std::error::Error for Error {}
