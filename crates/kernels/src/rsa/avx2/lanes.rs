@@ -4,7 +4,7 @@
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
-use std::ops::{Add, Sub};
+use std::ops::{Add, Mul, Sub};
 
 pub const LANES: usize = 4;
 
@@ -31,11 +31,22 @@ impl Lanes {
         unsafe { _mm_cvttsd_si64(_mm_set_sd(transmute::<Self, [f64; LANES]>(self)[index])) }
     }
 
-    /// Reads from memory again, where the compiler would keep an earlier copy and spill it.
+    /// The nearest integer.
     #[inline(always)]
-    pub fn reload(&self) -> Self {
-        // SAFETY: a reference is valid for reads.
-        unsafe { std::ptr::read_volatile(self) }
+    pub fn round(self) -> Self {
+        const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe { _mm256_round_pd::<NEAREST>(self.0) })
+    }
+
+    /// The wrapping difference of the bit patterns.
+    #[inline(always)]
+    pub fn sub_bits(self, other: Self) -> Self {
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe {
+            let [a, b] = [_mm256_castpd_si256(self.0), _mm256_castpd_si256(other.0)];
+            _mm256_castsi256_pd(_mm256_sub_epi64(a, b))
+        })
     }
 
     /// `self * factor + addend`, rounded once.
@@ -45,10 +56,10 @@ impl Lanes {
         Self(unsafe { _mm256_fmadd_pd(self.0, factor.0, addend.0) })
     }
 
-    /// 1.0 in the lanes that hold `value`, 0.0 in the others.
+    /// 1.0 in the lanes that equal `value`, 0.0 in the others.
     #[inline(always)]
-    pub fn indicator(self, value: f64) -> Self {
-        let (value, one) = (Self::splat(value).0, Self::splat(1.0).0);
+    pub fn indicator(self, value: Self) -> Self {
+        let (value, one) = (value.0, Self::splat(1.0).0);
         // SAFETY: the kernel holds a `Cpu`.
         Self(unsafe { _mm256_and_pd(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, value), one) })
     }
@@ -69,5 +80,14 @@ impl Sub for Lanes {
     fn sub(self, other: Self) -> Self {
         // SAFETY: the kernel holds a `Cpu`.
         Self(unsafe { _mm256_sub_pd(self.0, other.0) })
+    }
+}
+
+impl Mul for Lanes {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        // SAFETY: the kernel holds a `Cpu`.
+        Self(unsafe { _mm256_mul_pd(self.0, other.0) })
     }
 }

@@ -6,7 +6,6 @@ mod limbs;
 mod modulus;
 mod pass;
 mod power;
-mod product;
 
 use super::{BATCH, Error, Operation, Random, Size};
 use pass::Signer;

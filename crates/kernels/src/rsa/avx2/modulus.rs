@@ -1,153 +1,223 @@
 //! Montgomery multiplication, `x * y / R mod p` with R = B^N, by table reduction.
-//! Operands must be below 64p in magnitude. Results are below 24p, and may be negative.
+//!
+//! # Method
+//!
+//! **Products.** A column sum is two doubles. `high` starts where doubles are 1/B apart, so
+//! `new = fma(x, y, high)` adds the upper digit of `x * y`, and `fma(x, y, high - new)` is exactly
+//! the lower digit, which goes to `low`.
+//!
+//! **Reduction.** Each of the N-1 lowest limbs of the product is a *multiplier* `t[i]`. It is
+//! replaced by `t[i]` times row i of a table, B^i / B^(N-1) mod p, added from column N-1 (the
+//! *pivot*) upwards. Row N-1 is p itself, and its multiplier is chosen to clear the pivot: one
+//! ordinary Montgomery step, which removes the last factor B.
+//!
+//! **Pairs.** Two rows cost one product (Winograd). With `m0` and `m1` their limbs in one column,
+//!
+//! ```text
+//! (t0 + m1 + X)(t1 + m0 + X) = t0*m0 + t1*m1 + (t0 + X)(t1 + X) + (m0 + X)(m1 + X) - X^2
+//! ```
+//!
+//! The sum of the third terms, the *excess*, is the same in every column. That of the last two is
+//! fixed by the key, and is cancelled by the column's *correction*. The *offset* X keeps every such
+//! product between two powers of two where doubles are 1/B apart. So a plain multiplication
+//! rounds it to its upper digit, and its bit pattern can be added to that of `high` as an integer.
+//! `high` wraps meanwhile, but excess and correction take out all that does not belong, exponent
+//! bits included.
+//!
+//! # Bounds
+//!
+//! Rounding is to nearest. Operands are below 64p in magnitude, and their digits at most B/2 +
+//! `SLACK`. Call the largest product of two limbs, 1/4, a *unit*, and the largest digit a *half*.
+//! `SLACK` and the roundings move no count below by even 0.001. `BOUNDS` checks the inequalities.
+//!
+//! 1. `high` keeps its spacing while its sum is below 2^51 / B: **64 units** at B = 2^47, **128**
+//!    at 2^46. Then `high - new` is exact, and what a product loses is at most one half.
+//! 2. `low`, and any sum of digits, is exact up to 2^53: **128 halves** at 2^47, **256** at 2^46.
+//! 3. A column of the product has at most N terms, counting a doubled one twice: N units, N halves.
+//! 4. Each factor of a pair is within 1 of X, and exact. (X - 1)^2 and (X + 1)^2 lie between 2^52 / B
+//!    and 2^53 / B, so a pair, too, loses at most one half.
+//! 5. When it is next read as a double, `high` holds the true terms alone, N of the product and N
+//!    of the table: **2N units**, which is 44 < 64, 68 < 128 and 92 < 128.
+//! 6. `low` takes N halves from the product and N/2 each from the pairs, the correction and the
+//!    excess. The 2N units of the column before carry in N more: **3.5N halves**, which is
+//!    77 < 128, 119 < 256 and 161 < 256.
+//! 7. A new digit is a remainder of at most B/2 plus a quotient of at most 2^53 / B <= `SLACK`.
+//!    The last multiplier is a remainder, of a product of two digits: one unit.
+//! 8. Rows below N-1 are at most p/2 + 1 or so, being a row plus at most B/2 times p, over B. So a
+//!    result is at most |x*y| / R + (N + 1) p/4. R exceeds 2^10 p, so that is below 4p + 12p =
+//!    **16p**. The sum of two results is an operand again, and 64p leaves the top digit below B/2.
 
 use super::lanes::{LANES, Lanes};
-use super::limbs::{self, Carry, Column, Number};
-use super::product::{add_product, add_square, unroll};
-use crate::rsa::digits;
-use std::hint::black_box;
-use std::mem::replace;
+use super::limbs::{self, Carry, Column, Number, ROUNDER, SLACK, base};
+use crate::rsa::digits::{self, EXCESS_BITS, digit_bits, prime_bits};
+use std::arch::global_asm;
+use std::ffi::c_void;
+use std::mem::offset_of;
 
-/// Columns reduced together, sharing the loads of the multipliers. It must divide N - 2.
+/// Operands are below this multiple of p in magnitude.
+pub const OPERAND_LIMIT: usize = 64;
+/// Results are below this multiple of p in magnitude.
+pub const RESULT_LIMIT: usize = 16;
+
+/// Four odd moduli, one per lane, and the working space to multiply under them. All zeros is
+/// valid, and computes nonsense until `load`. The assembly relies on the order of the fields.
+#[repr(C)]
+pub struct Modulus<const N: usize> {
+    constants: Constants,
+    multipliers: Number<N>,
+    /// One for each column from the pivot upwards. `high` is a wrapping integer.
+    corrections: [Column<N>; N],
+    /// The limbs of the rows plus X, in the order in which they are read: see `pair_index`.
+    table: [[Lanes; N]; N],
+}
+
+#[repr(C)]
+struct Constants {
+    bias: Lanes,
+    base: Lanes,
+    /// 1/B.
+    unit: Lanes,
+    /// X.
+    offset: Lanes,
+    rounder: Lanes,
+    two: Lanes,
+    /// -1/p mod B, as a digit.
+    negated_inverse: Lanes,
+    /// Working space.
+    excess: [Lanes; 2],
+}
+
+/// The assembly sums the pivot and the next column together, and the others in blocks.
+const FIRST_BLOCK: usize = 2;
 const BLOCK: usize = 4;
 
-/// Four odd moduli, one per lane, and the working space to multiply under them.
-pub struct Modulus<const N: usize> {
-    /// `table[j][i]` is limb j of row i. Row i < N-1 is B^i / B^(N-1) mod p; row N-1 is p.
-    table: [[Lanes; N]; N],
-    /// -1/p mod B.
-    negated_inverse: Lanes,
-    /// What each upper column starts from: minus the `m0*m1` terms of `add_rows`.
-    upper_start: [Column<N>; N],
-    /// The lower and upper half of a product. `reduce` leaves them at their starting values.
-    columns: [[Column<N>; N]; 2],
+global_asm!(
+    include_str!("product.s"),
+    include_str!("montgomery.s"),
+    bias = const offset_of!(Constants, bias),
+    base = const offset_of!(Constants, base),
+    unit = const offset_of!(Constants, unit),
+    offset = const offset_of!(Constants, offset),
+    rounder = const offset_of!(Constants, rounder),
+    two = const offset_of!(Constants, two),
+    negated_inverse = const offset_of!(Constants, negated_inverse),
+    excess = const offset_of!(Constants, excess),
+    multipliers = const size_of::<Constants>(),
+);
+
+unsafe extern "sysv64" {
+    fn manyshake_rsa_multiply(x: *mut f64, y: *const f64, modulus: *mut c_void, bytes: usize);
+    fn manyshake_rsa_square(x: *mut f64, y: *const f64, modulus: *mut c_void, bytes: usize);
 }
 
 impl<const N: usize> Modulus<N> {
-    /// Builds the table for four odd moduli, given as digits.
+    const OFFSET: f64 = if digit_bits(N) == 47 { 6.75 } else { 10.0 };
+
+    const BOUNDS: () = {
+        let (units, halves) = (1 << (53 - digit_bits(N)), 1 << (54 - digit_bits(N)));
+        assert!(2 * N < units && 7 * N / 2 < halves && halves / 2 <= SLACK as usize);
+        let (least, most) = (Self::OFFSET - 1.001, Self::OFFSET + 1.001);
+        assert!(least * least > (units / 2) as f64 && most * most < units as f64);
+        let spare = 1u128 << (N * digit_bits(N) - prime_bits(N));
+        let from_product = ((OPERAND_LIMIT * OPERAND_LIMIT) as u128).div_ceil(spare) as usize;
+        assert!(from_product + (N + 2).div_ceil(4) <= RESULT_LIMIT);
+        assert!(2 * OPERAND_LIMIT as u128 <= spare);
+        assert!(2 * RESULT_LIMIT <= OPERAND_LIMIT && RESULT_LIMIT <= 1 << EXCESS_BITS);
+        assert!(N > FIRST_BLOCK + BLOCK && (N - FIRST_BLOCK).is_multiple_of(BLOCK));
+    };
+
+    /// Builds the table for four odd moduli of `prime_bits(N)` bits, given as digits.
     #[target_feature(enable = "avx2,fma")]
     pub fn load(&mut self, moduli: [&[i64]; LANES]) {
-        const { assert!((N - 2).is_multiple_of(BLOCK)) };
-        let p: Number<N> = limbs::from_digits(moduli);
-        let inverse = Lanes::new(moduli.map(|p| digits::negated_inverse::<N>(p[0]) as f64));
-        self.negated_inverse = limbs::centered::<N>(inverse);
+        let () = Self::BOUNDS;
+        let inverses = moduli.map(|p| digits::negated_inverse::<N>(p[0]) as f64);
+        self.constants = Constants {
+            bias: Column::<N>::BIAS,
+            base: Lanes::splat(base(N)),
+            unit: Lanes::splat(1.0 / base(N)),
+            offset: Lanes::splat(Self::OFFSET),
+            rounder: Lanes::splat(ROUNDER),
+            two: Lanes::splat(2.0),
+            negated_inverse: Lanes::new(inverses),
+            excess: [Lanes::ZERO; 2],
+        };
+        self.corrections.fill(Column {
+            high: Lanes::ZERO,
+            low: Lanes::ZERO,
+        });
 
-        let mut row = limbs::splat(&digits::single_bit(0));
-        self.set_row(N - 1, &p);
-        for i in (0..N - 1).rev() {
-            self.divide_by_base(&mut row, &p);
-            self.set_row(i, &row);
+        // Each row is the next one divided by B, with 1 in place of the last.
+        let p: Number<N> = limbs::from_digits(moduli);
+        let (mut odd, mut even) = (p, limbs::splat(&digits::single_bit(0)));
+        for pair in (0..N / 2).rev() {
+            self.divide_by_base(&mut even, &p);
+            self.set_pair(pair, [&even, &odd]);
+            self.divide_by_base(&mut even, &p);
+            odd = even;
         }
-        self.upper_start.fill(Column::ZERO);
-        for (start, m) in self.upper_start.iter_mut().zip(&self.table[1..]) {
-            for &[m0, m1] in m.as_chunks().0 {
-                start.add_product(Lanes::ZERO - m0, m1);
-            }
-        }
-        self.columns[0].fill(Column::ZERO);
-        self.columns[1] = self.upper_start;
     }
 
-    fn set_row(&mut self, i: usize, row: &Number<N>) {
-        for (column, limb) in self.table.iter_mut().zip(row) {
-            column[i] = *limb;
-        }
+    /// `x = x * y / R`.
+    #[target_feature(enable = "avx2,fma")]
+    pub fn multiply(&mut self, x: &mut Number<N>, y: &Number<N>) {
+        let (bytes, modulus) = (size_of_val(x), (&raw mut *self).cast());
+        // SAFETY: the assembly stays within its arguments for any `N` that `BOUNDS` accepts.
+        unsafe { manyshake_rsa_multiply(x.as_mut_ptr().cast(), y.as_ptr().cast(), modulus, bytes) }
+    }
+
+    /// `x = x * x / R`.
+    #[target_feature(enable = "avx2,fma")]
+    pub fn square(&mut self, x: &mut Number<N>) {
+        let (bytes, modulus, x) = (size_of_val(x), (&raw mut *self).cast(), x.as_mut_ptr());
+        // SAFETY: the assembly stays within its arguments for any `N` that `BOUNDS` accepts.
+        unsafe { manyshake_rsa_square(x.cast(), x.cast(), modulus, bytes) }
     }
 
     /// One Montgomery step: adds the multiple of `p` that clears the lowest limb, and drops it.
     #[target_feature(enable = "avx2,fma")]
     fn divide_by_base(&self, x: &mut Number<N>, p: &Number<N>) {
-        let (zero, mut carry) = (Column::<N>::ZERO, Carry::ZERO);
-        let multiplier = { zero }.add_high(x[0], self.negated_inverse);
+        let Constants {
+            negated_inverse,
+            rounder,
+            ..
+        } = self.constants;
+        let whole = x[0].mul_add(negated_inverse, rounder) - rounder;
+        let multiplier = x[0].mul_add(negated_inverse, Lanes::ZERO - whole);
+        let mut carry = Carry::<N>::ZERO;
         for j in 0..N {
-            let mut column = Column { low: x[j], ..zero };
+            let mut column = Column::from_limb(x[j]);
             column.add_product(multiplier, p[j]);
             x[j.saturating_sub(1)] = carry.next_limb(column);
         }
         x[N - 1] = carry.total();
     }
 
+    /// Stores rows `2 * pair` and `2 * pair + 1`, and adds their share to the corrections.
     #[target_feature(enable = "avx2,fma")]
-    pub fn multiply(&mut self, x: &mut Number<N>, y: &Number<N>) {
-        add_product(self.columns.as_flattened_mut(), x, y);
-        self.reduce(x);
-    }
-
-    #[target_feature(enable = "avx2,fma")]
-    pub fn square(&mut self, x: &mut Number<N>) {
-        add_square(self.columns.as_flattened_mut(), x);
-        self.reduce(x);
-    }
-
-    /// Divides the product in `columns` by R, modulo p.
-    ///
-    /// Dividing by B^(N-1) turns each low limb `t[i]` into `t[i] * row i`, added from column
-    /// N-1 (the pivot) upwards. The last row is then scaled so that the pivot becomes a
-    /// multiple of B, which removes the remaining factor B.
-    #[target_feature(enable = "avx2,fma")]
-    #[inline(never)]
-    fn reduce(&mut self, out: &mut Number<N>) {
-        let ([lower, upper], table) = (&mut self.columns, &self.table);
-        let t = &mut *out; // Holds the multipliers until the result replaces them.
-
-        // Finding the multipliers mostly waits on latency, so the `t0*t1` terms of `add_rows`
-        // and the one upper column that fits no block are summed alongside.
-        let (mut excess, mut first) = (Column::ZERO, upper[0]);
-        let mut finish_pair = |t: &Number<N>, even: usize| {
-            let (t0, t1) = (t[even], t[even + 1]);
-            excess.add_product(t0, t1);
-            first.add_product(t0 + table[1][even + 1], t1 + table[1][even]);
-        };
-        let mut pivot = replace(&mut lower[N - 1], Column::ZERO);
-        let mut carry = Carry::ZERO;
-        let mut take_limb = |t: &mut Number<N>, i: usize| {
-            t[i] = carry.next_limb(replace(&mut lower[i], Column::ZERO));
-            pivot.add_product(t[i], table[0][i]);
-        };
-        for pair in 0..N / 2 - 1 {
-            take_limb(t, 2 * pair);
-            take_limb(t, 2 * pair + 1);
-            finish_pair(t, 2 * pair);
-        }
-        take_limb(t, N - 2);
-
-        // `pivot.high` is a multiple of B already, and `add_high` returns a product modulo B.
-        pivot.low = pivot.low + carry.total();
-        let mut discarded = Column::<N>::ZERO;
-        t[N - 1] = discarded.add_high(pivot.low, self.negated_inverse);
-        pivot.add_product(t[N - 1], table[0][N - 1]);
-        finish_pair(t, N - 2);
-        upper[0] = first;
-        add_rows(&mut upper[1..N - 1], t, &table[2..]);
-
-        // The pivot's own limb is zero. The result is its carry plus the upper columns.
-        let mut carry = Carry::ZERO;
-        carry.next_limb(pivot);
-        for j in 0..N - 1 {
-            out[j] = carry.next_limb(replace(&mut upper[j], self.upper_start[j]).minus(excess));
-        }
-        out[N - 1] = carry.total();
-    }
-}
-
-/// Adds the dot product of `t` and `table[j]` to column j, with one product for two rows:
-/// `(t0 + m1)(t1 + m0) = t0*m0 + t1*m1 + t0*t1 + m0*m1` (Winograd). The caller removes the last
-/// two terms cheaply: `t0*t1` is the same in every column, and `m0*m1` is fixed by the key.
-#[target_feature(enable = "avx2,fma")]
-#[inline(never)]
-fn add_rows<const N: usize>(columns: &mut [Column<N>], t: &Number<N>, table: &[[Lanes; N]]) {
-    // Adding as `lost * 1 + low` moves work from the busy adders to the FMA units.
-    let one = black_box(Lanes::splat(1.0));
-    let blocks = columns.as_chunks_mut::<BLOCK>().0.iter_mut();
-    for (block, table) in blocks.zip(table.as_chunks::<BLOCK>().0) {
-        let mut sums = *block;
-        unroll!(N / 2, |pair| {
-            let (t0, t1) = (t[2 * pair].reload(), t[2 * pair + 1].reload());
-            for (sum, m) in sums.iter_mut().zip(table) {
-                let lost = sum.add_high(t0 + m[2 * pair + 1], t1 + m[2 * pair]);
-                sum.low = lost.mul_add(one, sum.low);
+    fn set_pair(&mut self, pair: usize, [even, odd]: [&Number<N>; 2]) {
+        let offset = self.constants.offset;
+        let table = self.table.as_flattened_mut().as_chunks_mut().0;
+        for (j, correction) in self.corrections.iter_mut().enumerate() {
+            let entry = &mut table[Self::pair_index(pair, j)];
+            if j == 0 && pair == N / 2 - 1 {
+                // The pivot takes these two singly.
+                *entry = [even[j], odd[j]];
+                continue;
             }
-        });
-        *block = sums;
+            let [m0, m1] = [even[j] + offset, odd[j] + offset];
+            *entry = [m0, m1];
+            let rounded = m0 * m1;
+            correction.high = correction.high.sub_bits(rounded.sub_bits(offset * offset));
+            correction.low = correction.low - m0.mul_add(m1, Lanes::ZERO - rounded);
+        }
+    }
+
+    /// Where a pair of rows has its limbs of one column: by block, then pair, then column.
+    fn pair_index(pair: usize, column: usize) -> usize {
+        let (first, width) = match column.checked_sub(FIRST_BLOCK) {
+            None => (0, FIRST_BLOCK),
+            Some(beyond) => (column - beyond % BLOCK, BLOCK),
+        };
+        first * N / 2 + pair * width + column - first
     }
 }

@@ -137,7 +137,7 @@ fn recombine<const N: usize>(
 ) {
     let prime =
         |lane: usize| -> Digits<N> { from_fn(|i| keys[lane / 2].primes[lane % 2].digits[i]) };
-    let reduced = |x: &Number<N>, lane: usize| canonical(&limbs::lane(x, lane), &prime(lane));
+    let reduced = |x: &Number<N>, lane: usize| canonical(&limbs::to_digits(x, lane), &prime(lane));
 
     let s_q: [Digits<N>; BATCH] = from_fn(|k| reduced(residues, 2 * k + 1));
     let subtrahend: Number<N> = limbs::from_digits(from_fn(|lane| &s_q[lane / 2][..]));

@@ -4,16 +4,23 @@
 use super::lanes::{LANES, Lanes};
 use super::limbs::Number;
 use super::modulus::Modulus;
-use super::product::unroll;
-use std::array::from_fn;
 use std::hint::black_box;
 
-/// The first powers of a base.
-pub struct Powers<const N: usize>([Number<N>; 16]);
+/// The exponent bits that one multiplication serves.
+const WINDOW: usize = 5;
+
+/// The limbs that `select` sums at a time, in registers.
+const fn chunk(limbs: usize) -> usize {
+    limbs.div_ceil(limbs.div_ceil(12))
+}
+
+/// Working space for the first powers of a base.
+pub struct Powers<const N: usize>([Number<N>; 1 << WINDOW]);
 
 impl<const N: usize> Powers<N> {
     /// Raises each lane of `x` to its own big-endian exponent, in Montgomery form.
     #[target_feature(enable = "avx2,fma")]
+    #[inline(never)]
     pub fn raise(
         &mut self,
         modulus: &mut Modulus<N>,
@@ -21,39 +28,56 @@ impl<const N: usize> Powers<N> {
         one: &Number<N>,
         exponents: [&[u8]; LANES],
     ) {
-        let powers = &mut self.0;
-        (powers[0], powers[1]) = (*one, *x);
-        for i in 2..16 {
-            powers[i] = powers[i - 1];
-            modulus.multiply(&mut powers[i], x);
+        (self.0[0], self.0[1]) = (*one, *x);
+        for i in (2..self.0.len()).step_by(2) {
+            self.0[i] = self.0[i / 2];
+            modulus.square(&mut self.0[i]);
+            self.0[i + 1] = self.0[i];
+            modulus.multiply(&mut self.0[i + 1], x);
         }
-        let window =
-            |i: usize| Lanes::new(exponents.map(|e| f64::from(e[i / 2] >> (4 - i % 2 * 4) & 15)));
-        *x = select(powers, window(0));
-        for i in 1..2 * exponents[0].len() {
-            let factor = select(powers, window(i));
-            for _ in 0..4 {
+        let windows = |index| Lanes::new(exponents.map(|exponent| window(exponent, index).into()));
+        let top = (8 * exponents[0].len() - 1) / WINDOW;
+        self.select(x, windows(top));
+        let mut factor = [Lanes::ZERO; N];
+        for index in (0..top).rev() {
+            for _ in 0..WINDOW {
                 modulus.square(x);
             }
+            self.select(&mut factor, windows(index));
             modulus.multiply(x, &factor);
+        }
+    }
+
+    /// Picks each lane's power by reading them all and weighting each with 0 or 1.
+    #[target_feature(enable = "avx2,fma")]
+    #[inline(never)]
+    fn select(&self, chosen: &mut Number<N>, wanted: Lanes) {
+        // The compiler must not know that the weights are 0 or 1, nor unroll the loops.
+        let (mut weights, mut index) = ([Lanes::ZERO; 1 << WINDOW], Lanes::ZERO);
+        for weight in black_box(&mut weights[..]) {
+            *weight = wanted.indicator(index);
+            index = index + Lanes::splat(1.0);
+        }
+        let weights = black_box(&weights[..]);
+        for start in (0..black_box(N)).step_by(chunk(N)) {
+            // The last chunk may overlap the one before.
+            let start = start.min(N - chunk(N));
+            let mut sums = [Lanes::ZERO; 12];
+            for (weight, power) in weights.iter().zip(&self.0) {
+                for i in 0..chunk(N) {
+                    sums[i] = weight.mul_add(power[start + i], sums[i]);
+                }
+            }
+            for i in 0..chunk(N) {
+                chosen[start + i] = sums[i];
+            }
         }
     }
 }
 
-/// Picks each lane's power by reading all 16 and weighting them with 0 or 1, so that no
-/// address depends on the exponent.
-#[target_feature(enable = "avx2,fma")]
-#[inline(never)]
-fn select<const N: usize>(powers: &[Number<N>; 16], wanted: Lanes) -> Number<N> {
-    let weights: [Lanes; 16] = black_box(from_fn(|i| wanted.indicator(i as f64)));
-    let mut chosen = [Lanes::ZERO; N];
-    // Half a number at a time, so that the sums stay in registers.
-    unroll!(2, |half| {
-        for (weight, power) in weights.iter().zip(powers) {
-            for i in half * N / 2..(half + 1) * N / 2 {
-                chosen[i] = weight.mul_add(power[i], chosen[i]);
-            }
-        }
-    });
-    chosen
+/// A window of a big-endian exponent, counting from the least significant.
+fn window(exponent: &[u8], index: usize) -> u16 {
+    let (position, shift) = (index * WINDOW / 8, index * WINDOW % 8);
+    let byte = |position| exponent.iter().nth_back(position).copied().unwrap_or(0);
+    u16::from_le_bytes([byte(position), byte(position + 1)]) >> shift & ((1 << WINDOW) - 1)
 }
