@@ -1,0 +1,176 @@
+//! The x86-64 kernels: one generic body in `fused`, compiled here once for each path.
+//!
+//! Everything that an entry point calls is inlined into it, and so takes on its target features.
+
+mod aes;
+mod counter;
+mod fused;
+mod ghash;
+mod partial;
+mod vector;
+mod xmm;
+mod ymm;
+
+use super::Block;
+use aes::RoundKeys;
+use fused::Tables;
+use vector::Cpu;
+use xmm::Aesni;
+use ymm::Vaes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Path {
+    Vaes(Vaes),
+    Aesni(Aesni),
+}
+
+impl Path {
+    pub fn detect() -> Vec<Path> {
+        let paths = [
+            Vaes::detect().map(Path::Vaes),
+            Aesni::detect().map(Path::Aesni),
+        ];
+        paths.into_iter().flatten().collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Path::Vaes(_) => "vaes",
+            Path::Aesni(_) => "aesni",
+        }
+    }
+
+    fn narrow(self) -> Aesni {
+        match self {
+            Path::Vaes(cpu) => cpu.narrow(),
+            Path::Aesni(cpu) => cpu,
+        }
+    }
+}
+
+/// Calls the entry point `$name` of the module that `$path` selects.
+macro_rules! dispatch {
+    ($path:expr, $name:ident($($argument:expr),*)) => {
+        match $path {
+            // SAFETY: the token proves every feature that the module enables.
+            Path::Vaes(cpu) => unsafe { vaes::$name(cpu, $($argument),*) },
+            // SAFETY: the token proves every feature that the module enables.
+            Path::Aesni(cpu) => unsafe { aesni::$name(cpu, $($argument),*) },
+        }
+    };
+}
+
+pub struct Key {
+    path: Path,
+    tables: Tables,
+}
+
+impl Key {
+    pub fn new(path: Path, key: &[u8]) -> Option<Key> {
+        let mut new = Key {
+            path,
+            tables: Tables::BLANK,
+        };
+        dispatch!(path, expand(&mut new.tables, key))?;
+        Some(new)
+    }
+
+    #[inline]
+    pub fn seal(&self, nonce: &[u8; 12], aad: &[u8], text: &mut [u8]) -> Block {
+        dispatch!(self.path, seal(&self.tables, nonce, aad, text, None)).0
+    }
+
+    /// Also encrypts, under `header_key`, the block at `sample_at`, which lies within `text`.
+    #[inline]
+    pub fn seal_and_sample(
+        &self,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        text: &mut [u8],
+        header_key: &HeaderKey,
+        sample_at: usize,
+    ) -> (Block, Block) {
+        let sample = Some((&header_key.round_keys, sample_at));
+        dispatch!(self.path, seal(&self.tables, nonce, aad, text, sample))
+    }
+
+    /// Decrypts `text` whatever the tag, and says whether the tag was right.
+    #[inline]
+    pub fn open(&self, nonce: &[u8; 12], aad: &[u8], text: &mut [u8], tag: &Block) -> bool {
+        dispatch!(self.path, open(&self.tables, nonce, aad, text, tag))
+    }
+}
+
+pub struct HeaderKey {
+    cpu: Aesni,
+    round_keys: RoundKeys,
+}
+
+impl HeaderKey {
+    pub fn new(path: Path, key: &[u8]) -> Option<HeaderKey> {
+        let mut new = HeaderKey {
+            cpu: path.narrow(),
+            round_keys: RoundKeys::BLANK,
+        };
+        // SAFETY: `cpu` proves AES-NI and AVX.
+        unsafe { new.expand(key) }?;
+        Some(new)
+    }
+
+    #[inline]
+    pub fn encrypt(&self, block: &Block) -> Block {
+        // SAFETY: `cpu` proves AES-NI and AVX.
+        unsafe { self.encrypt_block(block) }
+    }
+
+    #[target_feature(enable = "aes,avx")]
+    fn expand(&mut self, key: &[u8]) -> Option<()> {
+        self.round_keys.expand(self.cpu, key)
+    }
+
+    #[target_feature(enable = "aes,avx")]
+    fn encrypt_block(&self, block: &Block) -> Block {
+        self.round_keys.encrypt_block(self.cpu, block).to_block()
+    }
+}
+
+/// Defines a module with the entry points of one path.
+macro_rules! entry_points {
+    ($module:ident, $cpu:ty, $features:literal) => {
+        mod $module {
+            use super::*;
+
+            #[target_feature(enable = $features)]
+            pub fn expand(cpu: $cpu, tables: &mut Tables, key: &[u8]) -> Option<()> {
+                tables.expand(cpu, key)
+            }
+
+            #[target_feature(enable = $features)]
+            pub fn seal(
+                cpu: $cpu,
+                tables: &Tables,
+                nonce: &[u8; 12],
+                aad: &[u8],
+                text: &mut [u8],
+                sample: Option<(&RoundKeys, usize)>,
+            ) -> (Block, Block) {
+                fused::seal(cpu, tables, nonce, aad, text, sample)
+            }
+
+            #[target_feature(enable = $features)]
+            pub fn open(
+                cpu: $cpu,
+                tables: &Tables,
+                nonce: &[u8; 12],
+                aad: &[u8],
+                text: &mut [u8],
+                tag: &Block,
+            ) -> bool {
+                fused::open(cpu, tables, nonce, aad, text, tag)
+            }
+        }
+    };
+}
+
+entry_points!(vaes, Vaes, "aes,pclmulqdq,avx2,vaes,vpclmulqdq");
+entry_points!(aesni, Aesni, "aes,pclmulqdq,avx");

@@ -1,0 +1,76 @@
+//! What the generic body needs from a path: a vector of one or two blocks, and a way to make one.
+//!
+//! Only detection makes a [`Cpu`], and only a `Cpu` makes a [`Vector`]. Holding either therefore
+//! proves that the instructions exist, and every method is safe.
+
+use std::ops::BitXor;
+
+use super::xmm::{Aesni, Xmm};
+use crate::gcm::Block;
+
+/// Proof that this CPU can run one path.
+pub trait Cpu: Copy {
+    type Vector: Vector;
+
+    /// The blocks in a vector: 1 or 2.
+    const LANES: usize;
+
+    /// The proof for work on single blocks.
+    fn narrow(self) -> Aesni;
+
+    /// The vector at `index`, counted in vectors.
+    fn load(self, blocks: &[Block], index: usize) -> Self::Vector;
+
+    /// `block` in every lane.
+    fn splat(self, block: &Block) -> Self::Vector;
+
+    /// `block` in every lane.
+    fn spread(self, block: Xmm) -> Self::Vector;
+
+    /// `block` in the first lane, and zero in any other.
+    fn widen(self, block: Xmm) -> Self::Vector;
+
+    /// The last `LANES` of these two blocks.
+    fn join(self, first: Xmm, second: Xmm) -> Self::Vector;
+}
+
+/// One or two 128-bit lanes. Operations work on each lane alone unless they say otherwise.
+pub trait Vector: Copy + BitXor<Output = Self> {
+    /// Writes the vector at `index`, counted in vectors.
+    fn store(self, blocks: &mut [Block], index: usize);
+
+    fn first_lane(self) -> Xmm;
+
+    /// The XOR of all the lanes.
+    fn sum_lanes(self) -> Xmm;
+
+    /// Adds 32-bit words.
+    fn add_words(self, other: Self) -> Self;
+
+    /// Byte `i` of the result is byte `order[i]` of `self`.
+    fn shuffle(self, order: Self) -> Self;
+
+    fn swap_halves(self) -> Self;
+
+    /// The low half of `self`, then the low half of `other`.
+    fn low_halves(self, other: Self) -> Self;
+
+    /// The high half of `self`, then the high half of `other`.
+    fn high_halves(self, other: Self) -> Self;
+
+    /// The carry-less product of the low halves.
+    fn multiply_low(self, other: Self) -> Self;
+
+    /// The carry-less product of the high halves.
+    fn multiply_high(self, other: Self) -> Self;
+
+    fn aes_round(self, key: Self) -> Self;
+
+    fn aes_last_round(self, key: Self) -> Self;
+
+    /// The same value, in a register, at this point of the program, and opaque to the optimiser.
+    ///
+    /// Left alone, LLVM merges shuffles into dearer ones, regroups sums until they spill, and pulls
+    /// apart work that was interleaved to keep every port busy.
+    fn pin(self) -> Self;
+}
