@@ -1,1 +1,101 @@
 //! Certificates and private keys, read from files as people have them.
+//!
+//! [`load`] works in three steps. `inventory` reads every file, and `contents` tells by
+//! content what each one holds. `pairing` then finds each leaf by its key and accounts for
+//! whatever is left over. `chain` puts the issuers of each leaf in order.
+
+#![forbid(unsafe_code)]
+
+mod asn1;
+mod certificate;
+mod chain;
+mod contents;
+mod decrypt;
+mod error;
+mod file;
+mod inventory;
+mod key;
+mod leftovers;
+mod pairing;
+mod password;
+mod pem;
+mod pfx;
+mod signature;
+mod text;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use der::DateTime;
+use zeroize::Zeroizing;
+
+pub use error::Error;
+
+/// Reads every source and pairs the certificates with their keys.
+///
+/// `now` decides which of two certificates for one name is served, and which earn a warning.
+pub fn load(sources: &Sources, now: SystemTime) -> Result<Loaded, Error> {
+    pairing::pair(&inventory::Inventory::read(sources)?, now)
+}
+
+/// Reads a text file in whatever encoding an editor or a shell saved it.
+///
+/// Lines keep their numbers, and each line end becomes `\n`.
+pub fn read_text(path: &Path) -> Result<Zeroizing<String>, Error> {
+    let bytes = file::read(path).map_err(|problem| Error::new(path, problem))?;
+    Ok(text::decode(&bytes))
+}
+
+/// The day in UTC, as in `2027-01-31`. Times outside the years 1970 to 9999 are clamped.
+pub fn date(time: SystemTime) -> String {
+    let day = DateTime::from_system_time(time.max(UNIX_EPOCH)).unwrap_or(DateTime::INFINITY);
+    format!("{}-{:02}-{:02}", day.year(), day.month(), day.day())
+}
+
+/// Where certificates and keys come from.
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    /// Files or folders of certificates. They may hold keys too.
+    pub certs: &'a [PathBuf],
+    /// Files or folders of keys. May be empty.
+    pub keys: &'a [PathBuf],
+    /// Passwords for encrypted keys and PKCS#12 archives, one on each line.
+    pub password_file: Option<&'a Path>,
+}
+
+/// What [`load`] found.
+#[derive(Debug)]
+pub struct Loaded {
+    /// Never empty. In the order of the sources, and by file name within a folder.
+    pub identities: Vec<Identity>,
+    /// What the operator should hear of, though it does not stop the server.
+    pub warnings: Vec<String>,
+}
+
+/// A certificate chain and the private key of its leaf.
+pub struct Identity {
+    /// DER certificates: the leaf, then its issuers in order, without a self-signed root.
+    pub chain: Vec<Vec<u8>>,
+    /// Unencrypted PKCS#8 DER that aws-lc-rs accepts as an RSA, ECDSA or Ed25519 key pair.
+    pub key: Zeroizing<Vec<u8>>,
+    /// The leaf's DNS names in lower case, or its common name if it has none.
+    pub names: Vec<String>,
+    /// When the leaf expires.
+    pub not_after: SystemTime,
+    /// The file that holds the leaf.
+    pub cert_file: PathBuf,
+    /// The file that holds the key.
+    pub key_file: PathBuf,
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity")
+            .field("names", &self.names)
+            .field("not_after", &date(self.not_after))
+            .field("cert_file", &self.cert_file)
+            .field("key_file", &self.key_file)
+            .finish_non_exhaustive()
+    }
+}

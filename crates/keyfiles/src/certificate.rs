@@ -1,0 +1,248 @@
+//! The few fields of an X.509 certificate (RFC 5280 section 4.1) that a server needs.
+//!
+//! Judging a certificate is the client's job, so oddities in other fields are let through.
+
+use std::collections::HashSet;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use const_oid::db::rfc4519::COMMON_NAME;
+use const_oid::db::rfc5280::{
+    ID_AD_CA_ISSUERS, ID_CE_AUTHORITY_KEY_IDENTIFIER, ID_CE_BASIC_CONSTRAINTS,
+    ID_CE_SUBJECT_ALT_NAME, ID_CE_SUBJECT_KEY_IDENTIFIER, ID_PE_AUTHORITY_INFO_ACCESS,
+};
+use der::DateTime;
+use encoding_rs::{UTF_8, UTF_16BE};
+
+use crate::asn1::{BMP_STRING, BOOLEAN, EXPLICIT_0, EXPLICIT_3, Element, UTC_TIME};
+use crate::key::{Kind, PublicKey};
+use crate::signature;
+
+const KEY_IDENTIFIER: u8 = 0x80;
+const DNS_NAME: u8 = 0x82;
+const IP_ADDRESS: u8 = 0x87;
+
+pub struct Certificate {
+    pub der: Vec<u8>,
+    pub subject: Name,
+    pub issuer: Name,
+    pub public: PublicKey,
+    pub not_before: SystemTime,
+    pub not_after: SystemTime,
+    pub extensions: Extensions,
+}
+
+#[derive(Default)]
+pub struct Extensions {
+    pub dns_names: Vec<String>,
+    pub addresses: Vec<Vec<u8>>,
+    /// `None` without basic constraints, as in every version 1 certificate.
+    pub is_authority: Option<bool>,
+    pub key_id: Option<Vec<u8>>,
+    pub issuer_key_id: Option<Vec<u8>>,
+    /// Public authorities say where their intermediate can be fetched.
+    pub links_to_issuer: bool,
+}
+
+/// A distinguished name, equal across letter case and string types (RFC 5280 section 7.1).
+#[derive(PartialEq, Eq, Hash)]
+pub struct Name(Vec<(Vec<u8>, String)>);
+
+impl Certificate {
+    pub fn parse(der: &[u8]) -> Option<Self> {
+        let certificate = Element::first(der)?;
+        let fields = certificate.inner()?.children()?;
+        let has_version = fields.first()?.tag == EXPLICIT_0;
+        let [
+            _serial,
+            _algorithm,
+            issuer,
+            validity,
+            subject,
+            key,
+            optional @ ..,
+        ] = fields.get(has_version.into()..)?
+        else {
+            return None;
+        };
+        let ([not_before, not_after], [algorithm, public]) = (pair(*validity)?, pair(*key)?);
+        let mut extensions = Extensions::default();
+        if let Some(list) = optional.iter().find(|field| field.tag == EXPLICIT_3) {
+            for extension in list.inner()?.children()? {
+                // An extension that cannot be read counts as absent.
+                extensions.add(extension);
+            }
+        }
+        Some(Self {
+            der: certificate.raw.to_vec(),
+            subject: Name::parse(*subject)?,
+            issuer: Name::parse(*issuer)?,
+            public: PublicKey::new(Kind::of(algorithm), public.value.get(1..)?),
+            not_before: time(not_before)?,
+            not_after: time(not_after)?,
+            extensions,
+        })
+    }
+
+    /// The DNS names, or else the common name.
+    pub fn names(&self) -> Vec<String> {
+        match self.extensions.dns_names.as_slice() {
+            [] => self
+                .subject
+                .common_name()
+                .map(String::from)
+                .into_iter()
+                .collect(),
+            names => names.to_vec(),
+        }
+    }
+
+    /// What a message calls this certificate.
+    pub fn title(&self) -> String {
+        match self.names().first() {
+            Some(name) => format!("certificate for {}", name.escape_debug()),
+            None => "certificate".into(),
+        }
+    }
+
+    pub fn is_valid_at(&self, now: SystemTime) -> bool {
+        (self.not_before..=self.not_after).contains(&now)
+    }
+
+    pub fn is_self_signed(&self) -> bool {
+        self.subject == self.issuer && self.is_signed_by(self)
+    }
+
+    /// Whether `issuer`, whose name fits, also has the right key, as far as can be told.
+    pub fn is_signed_by(&self, issuer: &Self) -> bool {
+        match (&self.extensions.issuer_key_id, &issuer.extensions.key_id) {
+            (Some(wanted), Some(id)) if wanted == id => true,
+            (wanted, id) => signature::verify(&self.der, &issuer.public)
+                .unwrap_or(wanted.is_none() || id.is_none()),
+        }
+    }
+}
+
+impl Extensions {
+    fn add(&mut self, extension: Element) -> Option<()> {
+        let fields = extension.children()?;
+        let value = fields.last()?.inner()?;
+        match fields.first()?.oid()? {
+            ID_CE_SUBJECT_ALT_NAME => {
+                let mut seen = HashSet::new();
+                for name in value.children()? {
+                    match name.tag {
+                        DNS_NAME if seen.insert(text(name)) => self.dns_names.push(text(name)),
+                        IP_ADDRESS => self.addresses.push(name.value.to_vec()),
+                        _ => {}
+                    }
+                }
+            }
+            ID_CE_BASIC_CONSTRAINTS => {
+                let is_true = |flag: Element| flag.tag == BOOLEAN && flag.value != [0];
+                self.is_authority = Some(value.inner().is_some_and(is_true));
+            }
+            ID_CE_SUBJECT_KEY_IDENTIFIER => self.key_id = Some(value.value.to_vec()),
+            ID_CE_AUTHORITY_KEY_IDENTIFIER => {
+                let id = value.inner().filter(|id| id.tag == KEY_IDENTIFIER)?;
+                self.issuer_key_id = Some(id.value.to_vec());
+            }
+            ID_PE_AUTHORITY_INFO_ACCESS => {
+                let mut methods = value.children()?.into_iter().filter_map(Element::typed);
+                self.links_to_issuer = methods.any(|(method, _)| method == ID_AD_CA_ISSUERS);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+impl Name {
+    fn parse(name: Element) -> Option<Self> {
+        let mut attributes = Vec::new();
+        for set in name.children()? {
+            for attribute in set.children()? {
+                let [kind, value] = pair(attribute)?;
+                attributes.push((kind.value.to_vec(), text(value)));
+            }
+        }
+        Some(Self(attributes))
+    }
+
+    pub fn common_name(&self) -> Option<&str> {
+        let (_, name) = self
+            .0
+            .iter()
+            .rfind(|(kind, _)| kind == COMMON_NAME.as_bytes())?;
+        Some(name)
+    }
+}
+
+fn pair(element: Element) -> Option<[Element; 2]> {
+    element.children()?.try_into().ok()
+}
+
+/// A string of any type, in lower case and with single blanks.
+fn text(string: Element) -> String {
+    let encoding = if string.tag == BMP_STRING {
+        UTF_16BE
+    } else {
+        UTF_8
+    };
+    let (text, _) = encoding.decode_without_bom_handling(string.value);
+    text.split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .to_lowercase()
+}
+
+/// Reads a Time (section 4.1.2.5). The seconds may be missing, and a zone is ignored.
+fn time(element: Element) -> Option<SystemTime> {
+    let mut pairs = element.value.chunks(2).map_while(|digits| match *digits {
+        [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => Some((tens - b'0') * 10 + (ones - b'0')),
+        _ => None,
+    });
+    let mut next = || pairs.next();
+    let year = match (element.tag, u16::from(next()?)) {
+        (UTC_TIME, year @ 50..) => 1900 + year,
+        (UTC_TIME, year) => 2000 + year,
+        (_, century) => century * 100 + u16::from(next()?),
+    };
+    if year < 1970 {
+        return Some(UNIX_EPOCH);
+    }
+    let time = DateTime::new(
+        year,
+        next()?,
+        next()?,
+        next()?,
+        next()?,
+        next().unwrap_or(0),
+    );
+    Some(time.ok()?.to_system_time())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::asn1::GENERALIZED_TIME;
+
+    #[test]
+    fn reads_times_that_strict_parsers_refuse() {
+        for (tag, text, expected) in [
+            (UTC_TIME, "490131235959Z", "2049-01-31"),
+            (UTC_TIME, "500101000000Z", "1970-01-01"),
+            (UTC_TIME, "2701311200Z", "2027-01-31"),
+            (UTC_TIME, "270131120000+0100", "2027-01-31"),
+            (GENERALIZED_TIME, "20270131120000.5Z", "2027-01-31"),
+            (GENERALIZED_TIME, "00010101000000Z", "1970-01-01"),
+            (GENERALIZED_TIME, "99991231235959Z", "9999-12-31"),
+        ] {
+            let element = Element {
+                tag,
+                value: text.as_bytes(),
+                raw: &[],
+            };
+            assert_eq!(crate::date(time(element).unwrap()), expected, "{text}");
+        }
+    }
+}

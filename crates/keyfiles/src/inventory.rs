@@ -1,0 +1,187 @@
+//! Reads every file and folder into one list of certificates and one of keys.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::certificate::Certificate;
+use crate::contents::Contents;
+use crate::error::{Error, Problem};
+use crate::key::Key;
+use crate::password::Passwords;
+use crate::{Sources, file, pem};
+
+#[derive(Default)]
+pub struct Inventory {
+    /// The files that hold a certificate or a key. The other lists index this one.
+    pub files: Vec<File>,
+    /// Each distinct certificate, in the order of first appearance.
+    pub certificates: Vec<Found>,
+    pub keys: Vec<(Key, usize)>,
+    /// Keys in folders that cannot be used. One is an error only if a certificate lacks its key.
+    pub unusable_keys: Vec<(Error, usize)>,
+    pub warnings: Vec<String>,
+    positions: HashMap<Vec<u8>, usize>,
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    NamedCert,
+    NamedKey,
+    Folder,
+}
+
+/// A certificate, and where it was found.
+pub struct Found {
+    pub certificate: Certificate,
+    /// The first file that holds it.
+    pub file: usize,
+    /// Every file that holds it, in ascending order.
+    pub files: Vec<usize>,
+}
+
+impl Inventory {
+    pub fn read(sources: &Sources) -> Result<Self, Error> {
+        let passwords = Passwords::read(sources.password_file)?;
+        let certs = sources.certs.iter().map(|path| (path, Origin::NamedCert));
+        let keys = sources.keys.iter().map(|path| (path, Origin::NamedKey));
+        let mut inventory = Self::default();
+        // A pipe that is given as both certificate and key can only be read once.
+        let mut seen = HashSet::new();
+        for (path, origin) in certs.chain(keys).filter(|(path, _)| seen.insert(*path)) {
+            if path.as_os_str().is_empty() {
+                return Err(Error::plain(
+                    "the path of a certificate or key is empty; give a file",
+                ));
+            } else if path.is_dir() {
+                inventory.read_folder(path, &passwords)?;
+            } else {
+                inventory.read_named(path, origin, &passwords)?;
+            }
+        }
+        Ok(inventory)
+    }
+
+    pub fn path(&self, file: usize) -> &Path {
+        &self.files[file].path
+    }
+
+    fn read_named(
+        &mut self,
+        path: &Path,
+        origin: Origin,
+        passwords: &Passwords,
+    ) -> Result<(), Error> {
+        let bytes = file::read(path).map_err(|problem| Error::new(path, problem))?;
+        let mut contents = Contents::parse(path, &bytes, passwords)?;
+        if contents.is_empty() {
+            let problem = contents.other.unwrap_or_else(|| nothing_in(&bytes));
+            return Err(Error::new(path, problem));
+        }
+        if let Some(error) = contents.unusable_keys.drain(..).next() {
+            return Err(error);
+        }
+        self.add(path, origin, contents);
+        Ok(())
+    }
+
+    fn read_folder(&mut self, folder: &Path, passwords: &Passwords) -> Result<(), Error> {
+        let list = || {
+            fs::read_dir(folder)?
+                .map(|entry| Ok(entry?.file_name()))
+                .collect()
+        };
+        let names: std::io::Result<Vec<_>> = list();
+        let mut names = names.map_err(|error| Error::new(folder, error.into()))?;
+        // Hidden entries are editors' swap files, half-written copies and Kubernetes' `..data`.
+        names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+        names.sort();
+        let files_before = self.files.len();
+        for name in names {
+            self.read_in_folder(&folder.join(name), passwords)?;
+        }
+        if self.files.len() == files_before {
+            return Err(Error::new(folder, Problem::EmptyFolder));
+        }
+        Ok(())
+    }
+
+    fn read_in_folder(&mut self, path: &Path, passwords: &Passwords) -> Result<(), Error> {
+        // Opening a pipe would block.
+        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            return Ok(());
+        }
+        let problem = match file::read(path) {
+            Err(Problem::TooLarge) => Problem::TooLarge,
+            Err(problem) => return Err(Error::new(path, problem)),
+            Ok(bytes) => match Contents::parse(path, &bytes, passwords)? {
+                contents if !contents.is_empty() => {
+                    self.add(path, Origin::Folder, contents);
+                    return Ok(());
+                }
+                Contents {
+                    other: Some(Problem::JavaKeyStore),
+                    ..
+                } => Problem::JavaKeyStore,
+                Contents { other: None, .. } if is_named_like_ours(path) => nothing_in(&bytes),
+                _ => return Ok(()),
+            },
+        };
+        self.warnings.push(Error::new(path, problem).to_string());
+        Ok(())
+    }
+
+    fn add(&mut self, path: &Path, origin: Origin, contents: Contents) {
+        let file = self.files.len();
+        self.files.push(File {
+            path: path.into(),
+            origin,
+        });
+        self.keys
+            .extend(contents.keys.into_iter().map(|key| (key, file)));
+        self.unusable_keys.extend(
+            contents
+                .unusable_keys
+                .into_iter()
+                .map(|error| (error, file)),
+        );
+        for certificate in contents.certificates {
+            let next = self.certificates.len();
+            let position = *self
+                .positions
+                .entry(certificate.der.clone())
+                .or_insert(next);
+            match self.certificates.get_mut(position) {
+                Some(found) if found.files.last() == Some(&file) => {}
+                Some(found) => found.files.push(file),
+                None => self.certificates.push(Found {
+                    certificate,
+                    file,
+                    files: vec![file],
+                }),
+            }
+        }
+    }
+}
+
+fn nothing_in(bytes: &[u8]) -> Problem {
+    if bytes.len() < 16 && pem::ascii(bytes).trim().is_empty() {
+        Problem::Empty
+    } else {
+        Problem::Unrecognised
+    }
+}
+
+/// A name never decides a format, only whether a file with no format earns a warning.
+fn is_named_like_ours(path: &Path) -> bool {
+    const ENDINGS: [&str; 9] = [
+        "pem", "crt", "cer", "cert", "der", "key", "p7b", "p12", "pfx",
+    ];
+    path.extension()
+        .is_some_and(|ending| ENDINGS.iter().any(|e| ending.eq_ignore_ascii_case(e)))
+}
