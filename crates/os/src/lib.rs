@@ -1,1 +1,6 @@
-//! What manyshake needs from the operating system.
+//! What manyshake needs from the operating system: sockets, fibers and process settings.
+
+pub mod fiber;
+pub mod listen;
+pub mod process;
+pub mod stream;

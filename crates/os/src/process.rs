@@ -1,0 +1,61 @@
+//! Settings of the whole process: its limits, its user, and who may read its memory.
+
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::ClockId;
+use nix::unistd::{self, Uid, User};
+use std::ffi::CString;
+use std::io;
+use std::time::Duration;
+
+/// Turns core dumps off, and keeps other processes of the same user out of our memory.
+pub fn hide_memory() -> io::Result<()> {
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    Ok(prctl::set_dumpable(false)?)
+}
+
+/// Raises the limit on open descriptors as far as the system allows, and returns it.
+pub fn raise_descriptor_limit() -> io::Result<u64> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard))
+}
+
+/// Whether the process runs as root.
+pub fn is_root() -> bool {
+    Uid::effective().is_root()
+}
+
+/// An account of this system.
+pub struct Account(User);
+
+impl Account {
+    /// The account called `name`, if there is one.
+    pub fn find(name: &str) -> io::Result<Option<Self>> {
+        Ok(User::from_name(name)?.map(Self))
+    }
+
+    /// The account's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Becomes this user for good, with its groups and no others.
+    pub fn switch_to(&self) -> io::Result<()> {
+        let User { name, uid, gid, .. } = &self.0;
+        if Uid::effective() == *uid && Uid::current() == *uid {
+            return Ok(());
+        }
+        unistd::initgroups(&CString::new(name.as_str())?, *gid)?;
+        unistd::setresgid(*gid, *gid, *gid)?;
+        unistd::setresuid(*uid, *uid, *uid)?;
+        // A change of user sets the dumpable flag back to the system's default.
+        hide_memory()
+    }
+}
+
+/// The CPU time that this thread has used. Unlike the wall clock, it stands still while another
+/// program has the core.
+pub fn thread_cpu_time() -> Duration {
+    let time = ClockId::CLOCK_THREAD_CPUTIME_ID.now();
+    time.expect("Linux has a CPU clock for each thread").into()
+}
