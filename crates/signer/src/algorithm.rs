@@ -1,0 +1,99 @@
+//! The kinds of key, and the ways to sign with them.
+
+use aws_lc_rs::digest;
+
+/// A kind and size of key. Keys of one algorithm can share a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Algorithm {
+    Rsa2048,
+    Rsa3072,
+    Rsa4096,
+    /// RSA with a modulus of any other length.
+    RsaOther,
+    EcdsaP256,
+    EcdsaP384,
+    Ed25519,
+}
+
+impl Algorithm {
+    /// Every algorithm, in the order of its discriminant.
+    pub const ALL: [Self; 7] = [
+        Self::Rsa2048,
+        Self::Rsa3072,
+        Self::Rsa4096,
+        Self::RsaOther,
+        Self::EcdsaP256,
+        Self::EcdsaP384,
+        Self::Ed25519,
+    ];
+
+    /// The name in commands and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rsa2048 => "rsa2048",
+            Self::Rsa3072 => "rsa3072",
+            Self::Rsa4096 => "rsa4096",
+            Self::RsaOther => "rsa-other",
+            Self::EcdsaP256 => "ecdsa-p256",
+            Self::EcdsaP384 => "ecdsa-p384",
+            Self::Ed25519 => "ed25519",
+        }
+    }
+
+    /// Whether this is RSA of any size.
+    pub fn is_rsa(self) -> bool {
+        !matches!(self, Self::EcdsaP256 | Self::EcdsaP384 | Self::Ed25519)
+    }
+
+    /// The schemes that such a key can sign with, the preferred one first.
+    pub fn schemes(self) -> &'static [Scheme] {
+        match self {
+            Self::EcdsaP256 => &[Scheme::EcdsaP256],
+            Self::EcdsaP384 => &[Scheme::EcdsaP384],
+            Self::Ed25519 => &[Scheme::Ed25519],
+            _ => &Scheme::RSA,
+        }
+    }
+}
+
+/// A signature scheme of TLS (RFC 8446, section 4.2.3).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Scheme {
+    RsaPss(Hash),
+    RsaPkcs1(Hash),
+    EcdsaP256,
+    EcdsaP384,
+    Ed25519,
+}
+
+impl Scheme {
+    pub(crate) const RSA: [Self; 6] = [
+        Self::RsaPss(Hash::Sha256),
+        Self::RsaPss(Hash::Sha384),
+        Self::RsaPss(Hash::Sha512),
+        Self::RsaPkcs1(Hash::Sha256),
+        Self::RsaPkcs1(Hash::Sha384),
+        Self::RsaPkcs1(Hash::Sha512),
+    ];
+}
+
+/// The hash function of an RSA scheme.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Hash {
+    Sha256,
+    Sha384,
+    Sha512,
+}
+
+impl Hash {
+    pub(crate) fn algorithm(self) -> &'static digest::Algorithm {
+        match self {
+            Self::Sha256 => &digest::SHA256,
+            Self::Sha384 => &digest::SHA384,
+            Self::Sha512 => &digest::SHA512,
+        }
+    }
+}

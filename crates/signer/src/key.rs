@@ -1,0 +1,158 @@
+//! A private key, in the form that each provider needs.
+
+use crate::{Algorithm, Hash, Scheme};
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::KeySize;
+use aws_lc_rs::signature::{
+    self as library, ECDSA_P256_SHA256_ASN1_SIGNING as P256,
+    ECDSA_P384_SHA384_ASN1_SIGNING as P384, EcdsaKeyPair, Ed25519KeyPair, KeyPair, ParsedPublicKey,
+    RsaKeyPair, VerificationAlgorithm,
+};
+use manyshake_kernels::rsa;
+use pkcs8::der::Decode;
+use std::fmt;
+use std::sync::OnceLock;
+use zeroize::Zeroizing;
+
+/// A private key. Its secrets are wiped when it is dropped, and `Debug` shows none of them.
+pub struct PrivateKey {
+    algorithm: Algorithm,
+    pub(crate) library: LibraryKey,
+    /// The same key for the vector kernel, if that serves its shape.
+    pub(crate) lanes: Option<rsa::Key>,
+    /// The public key for each of `algorithm.schemes()`, parsed at its first use.
+    verifiers: Box<[OnceLock<Option<ParsedPublicKey>>]>,
+}
+
+pub(crate) enum LibraryKey {
+    Rsa(RsaKeyPair),
+    Ecdsa(EcdsaKeyPair),
+    Ed25519(Ed25519KeyPair),
+}
+
+/// The bytes are not a key that can sign here.
+#[derive(Debug, thiserror::Error)]
+#[error("not a valid RSA (2048 bits or more), ECDSA P-256, ECDSA P-384 or Ed25519 key")]
+pub struct BadKey;
+
+impl PrivateKey {
+    /// Reads an unencrypted PKCS#8 key.
+    pub fn from_pkcs8(der: &[u8]) -> Result<Self, BadKey> {
+        let (algorithm, library, lanes) = if let Ok(key) = RsaKeyPair::from_pkcs8(der) {
+            let algorithm = rsa_algorithm(&key);
+            // PSS padding for the kernel assumes that the modulus fills its bytes.
+            let lanes = lanes_key(der).filter(|_| algorithm != Algorithm::RsaOther);
+            (algorithm, LibraryKey::Rsa(key), lanes)
+        } else if let Ok(key) = EcdsaKeyPair::from_pkcs8(&P256, der) {
+            (Algorithm::EcdsaP256, LibraryKey::Ecdsa(key), None)
+        } else if let Ok(key) = EcdsaKeyPair::from_pkcs8(&P384, der) {
+            (Algorithm::EcdsaP384, LibraryKey::Ecdsa(key), None)
+        } else {
+            let key = Ed25519KeyPair::from_pkcs8(der).map_err(|_| BadKey)?;
+            (Algorithm::Ed25519, LibraryKey::Ed25519(key), None)
+        };
+        let verifiers = algorithm
+            .schemes()
+            .iter()
+            .map(|_| OnceLock::new())
+            .collect();
+        Ok(Self {
+            algorithm,
+            library,
+            lanes,
+            verifiers,
+        })
+    }
+
+    /// Makes a new key, as PKCS#8. `RsaOther` names no size, so it fails.
+    pub fn generate_pkcs8(algorithm: Algorithm) -> Result<Zeroizing<Vec<u8>>, BadKey> {
+        let rsa = |size| Ok(RsaKeyPair::generate(size)?.as_der()?.as_ref().to_vec());
+        let ecdsa = |curve| {
+            Ok(EcdsaKeyPair::generate(curve)?
+                .to_pkcs8v1()?
+                .as_ref()
+                .to_vec())
+        };
+        let ed25519 = || Ok(Ed25519KeyPair::generate()?.to_pkcs8v1()?.as_ref().to_vec());
+        let der: Result<_, aws_lc_rs::error::Unspecified> = match algorithm {
+            Algorithm::Rsa2048 => rsa(KeySize::Rsa2048),
+            Algorithm::Rsa3072 => rsa(KeySize::Rsa3072),
+            Algorithm::Rsa4096 => rsa(KeySize::Rsa4096),
+            Algorithm::RsaOther => return Err(BadKey),
+            Algorithm::EcdsaP256 => ecdsa(&P256),
+            Algorithm::EcdsaP384 => ecdsa(&P384),
+            Algorithm::Ed25519 => ed25519(),
+        };
+        der.map(Zeroizing::new).map_err(|_| BadKey)
+    }
+
+    /// Makes a new key.
+    pub fn generate(algorithm: Algorithm) -> Result<Self, BadKey> {
+        Self::from_pkcs8(&Self::generate_pkcs8(algorithm)?)
+    }
+
+    /// The kind and size of the key.
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// Checks a signature with the public key. It shares no table and no arithmetic with our
+    /// kernels, so it cannot share their faults.
+    pub(crate) fn verifies(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> bool {
+        let public_key = match &self.library {
+            LibraryKey::Rsa(key) => key.public_key().as_ref(),
+            LibraryKey::Ecdsa(key) => key.public_key().as_ref(),
+            LibraryKey::Ed25519(key) => key.public_key().as_ref(),
+        };
+        let parse = || ParsedPublicKey::new(verification(scheme), public_key).ok();
+        let mut verifiers = self.algorithm.schemes().iter().zip(&self.verifiers);
+        verifiers
+            .find(|(its_scheme, _)| **its_scheme == scheme)
+            .and_then(|(_, verifier)| verifier.get_or_init(parse).as_ref())
+            .is_some_and(|verifier| verifier.verify_sig(message, signature).is_ok())
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PrivateKey({})", self.algorithm.name())
+    }
+}
+
+fn rsa_algorithm(key: &RsaKeyPair) -> Algorithm {
+    let modulus = key.public_key().modulus();
+    match (key.public_modulus_len(), modulus.first_byte()) {
+        (256, 0x80..) => Algorithm::Rsa2048,
+        (384, 0x80..) => Algorithm::Rsa3072,
+        (512, 0x80..) => Algorithm::Rsa4096,
+        _ => Algorithm::RsaOther,
+    }
+}
+
+fn lanes_key(der: &[u8]) -> Option<rsa::Key> {
+    let info = pkcs8::PrivateKeyInfoRef::from_der(der).ok()?;
+    let key = pkcs1::RsaPrivateKeyRef::from_der(info.private_key.as_bytes()).ok()?;
+    rsa::Key::new(&rsa::Components {
+        n: key.modulus.as_bytes(),
+        e: key.public_exponent.as_bytes(),
+        p: key.prime1.as_bytes(),
+        q: key.prime2.as_bytes(),
+        dp: key.exponent1.as_bytes(),
+        dq: key.exponent2.as_bytes(),
+        q_inverse: key.coefficient.as_bytes(),
+    })
+}
+
+fn verification(scheme: Scheme) -> &'static dyn VerificationAlgorithm {
+    match scheme {
+        Scheme::RsaPss(Hash::Sha256) => &library::RSA_PSS_2048_8192_SHA256,
+        Scheme::RsaPss(Hash::Sha384) => &library::RSA_PSS_2048_8192_SHA384,
+        Scheme::RsaPss(Hash::Sha512) => &library::RSA_PSS_2048_8192_SHA512,
+        Scheme::RsaPkcs1(Hash::Sha256) => &library::RSA_PKCS1_2048_8192_SHA256,
+        Scheme::RsaPkcs1(Hash::Sha384) => &library::RSA_PKCS1_2048_8192_SHA384,
+        Scheme::RsaPkcs1(Hash::Sha512) => &library::RSA_PKCS1_2048_8192_SHA512,
+        Scheme::EcdsaP256 => &library::ECDSA_P256_SHA256_ASN1,
+        Scheme::EcdsaP384 => &library::ECDSA_P384_SHA384_ASN1,
+        Scheme::Ed25519 => &library::ED25519,
+    }
+}

@@ -1,0 +1,130 @@
+//! The interface between the queue and whatever makes signatures.
+
+use crate::{Algorithm, PrivateKey, Scheme, scalar, simd};
+use std::pin::Pin;
+use std::sync::Arc;
+
+/// One signature to make.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Request {
+    pub key: Arc<PrivateKey>,
+    pub scheme: Scheme,
+    pub message: Vec<u8>,
+}
+
+/// Why a provider has no signatures to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// It reported an error, or was given a key or scheme that it does not serve.
+    #[error("it could not sign")]
+    Failed,
+    /// What it returned does not verify.
+    #[error("it made a wrong signature, which was withheld")]
+    WrongSignature,
+}
+
+/// One worker's handle on a way to sign.
+pub(crate) trait Provider {
+    /// Starts on a batch whose keys are all of one algorithm. A provider on the CPU has finished
+    /// when it returns. A device returns at once, and the worker goes on until the future is ready.
+    fn sign(&mut self, batch: &[Request]) -> Signing;
+}
+
+/// A batch under way.
+pub(crate) type Signing = Pin<Box<dyn Future<Output = Result<Unchecked, Fault>>>>;
+
+/// What a provider returned: a signature for each request, in order. One RSA signature that is
+/// wrong modulo a single prime reveals the key, so [`Self::release`] is the only way to them.
+pub(crate) struct Unchecked(Vec<Vec<u8>>);
+
+impl Unchecked {
+    pub(crate) fn new(signatures: Vec<Vec<u8>>) -> Self {
+        Self(signatures)
+    }
+
+    /// The signatures, if all of them are right.
+    pub(crate) fn release(
+        self,
+        from: ProviderId,
+        batch: &[Request],
+    ) -> Result<Vec<Vec<u8>>, Fault> {
+        // The library checks its own RSA results.
+        let is_right = |(request, signature): (&Request, &Vec<u8>)| {
+            from == ProviderId::Scalar
+                || request
+                    .key
+                    .verifies(request.scheme, &request.message, signature)
+        };
+        if self.0.len() == batch.len() && batch.iter().zip(&self.0).all(is_right) {
+            return Ok(self.0);
+        }
+        drop(zeroize::Zeroizing::new(self.0));
+        Err(Fault::WrongSignature)
+    }
+}
+
+/// The name of a provider, and what is known of it without opening it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProviderId {
+    /// aws-lc-rs, one signature at a time.
+    Scalar,
+    /// Our RSA kernel on vector lanes.
+    Simd,
+}
+
+impl ProviderId {
+    /// Every provider, in the order of its discriminant.
+    pub const ALL: [Self; 2] = [Self::Scalar, Self::Simd];
+
+    /// The name in commands and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scalar => "scalar",
+            Self::Simd => "simd",
+        }
+    }
+
+    /// What does the work, in a few words.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Scalar => "aws-lc-rs, one signature at a time",
+            Self::Simd => "AVX2 lanes, two signatures at a time",
+        }
+    }
+
+    /// The algorithms that it signs.
+    pub fn algorithms(self) -> &'static [Algorithm] {
+        match self {
+            Self::Scalar => &Algorithm::ALL,
+            Self::Simd => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
+        }
+    }
+
+    /// Why it cannot run on this machine, if it cannot.
+    pub fn why_unusable(self) -> Option<&'static str> {
+        self.open().err()
+    }
+
+    /// The batch that gives the most signatures a second.
+    pub fn full_batch(self) -> usize {
+        match self {
+            Self::Scalar => 1,
+            Self::Simd => manyshake_kernels::rsa::BATCH,
+        }
+    }
+
+    pub(crate) fn serves(self, key: &PrivateKey) -> bool {
+        match self {
+            Self::Scalar => true,
+            Self::Simd => key.lanes.is_some(),
+        }
+    }
+
+    pub(crate) fn open(self) -> Result<Box<dyn Provider>, &'static str> {
+        Ok(match self {
+            Self::Scalar => Box::new(scalar::Scalar),
+            Self::Simd => Box::new(simd::Simd::new().ok_or("this CPU lacks AVX2 or FMA")?),
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! A worker's signing queue: it takes requests from suspended handshakes, and gives the
+//! scheduler's batches to the providers.
+
+use crate::plan::Route;
+use crate::provider::Provider;
+use crate::scheduler::{Scheduler, turn_length};
+use crate::{Algorithm, Counters, Fault, Plan, ProviderId, Request, scalar};
+use manyshake_os::fiber;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::task::{Context, Waker};
+use std::time::Instant;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::{spawn_local, yield_now};
+
+thread_local! {
+    static QUEUE: RefCell<Weak<Queue>> = const { RefCell::new(Weak::new()) };
+}
+
+/// Signs `request`. If its key [`Queue::takes`] and this thread has a queue, the call must be on a
+/// fiber, which is suspended until the signature is there.
+pub fn sign(request: Request) -> Result<Vec<u8>, Fault> {
+    match QUEUE.with_borrow(Weak::upgrade) {
+        Some(queue) if Queue::takes(request.key.algorithm()) => {
+            let answer = queue.push(request);
+            fiber::wait(answer)
+                .ok()
+                .and_then(Result::ok)
+                .ok_or(Fault::Failed)
+        }
+        Some(queue) => queue.sign_on_scalar(&request),
+        None => scalar::sign(&request),
+    }
+}
+
+/// The signing queue of one thread.
+pub struct Queue {
+    plan: Arc<Plan>,
+    counters: Arc<Counters>,
+    scheduler: RefCell<Scheduler<Class, Job>>,
+    providers: RefCell<[Option<Box<dyn Provider>>; ProviderId::ALL.len()]>,
+    arrival: Notify,
+}
+
+/// Jobs of one class can share a batch.
+type Class = (Algorithm, Option<Route>);
+/// Dropping it tells the handshake that there will be no signature.
+type Reply = oneshot::Sender<Vec<u8>>;
+type Job = (Request, Reply);
+
+impl Queue {
+    /// Makes the queue that [`sign`] uses on this thread. It does nothing until it is run.
+    pub fn install(plan: Arc<Plan>, counters: Arc<Counters>) -> Rc<Self> {
+        let queue = Rc::new(Self {
+            plan,
+            counters,
+            scheduler: RefCell::new(Scheduler::new()),
+            providers: RefCell::new(ProviderId::ALL.map(|id| id.open().ok())),
+            arrival: Notify::new(),
+        });
+        QUEUE.set(Rc::downgrade(&queue));
+        queue
+    }
+
+    /// Whether such signatures wait in the queue. The others are too quick to gain from it.
+    pub fn takes(algorithm: Algorithm) -> bool {
+        algorithm.is_rsa()
+    }
+
+    /// Signs what arrives, for ever. `was_busy` tells whether the worker has done anything else
+    /// since it was last asked.
+    pub async fn run(self: Rc<Self>, mut was_busy: impl FnMut() -> bool) {
+        loop {
+            self.arrival.notified().await;
+            let mut turn_ended = Instant::now();
+            while !self.scheduler.borrow().is_empty() {
+                was_busy();
+                // Comes back once the sockets have been polled and the ready tasks have run.
+                yield_now().await;
+                let mut worker_is_idle = !was_busy();
+                let mut now = Instant::now();
+                let deadline = now + turn_length(now - turn_ended);
+                while now < deadline && self.sign_next_batch(now, worker_is_idle) {
+                    // That batch has woken its handshakes.
+                    (now, worker_is_idle) = (Instant::now(), false);
+                }
+                turn_ended = now;
+            }
+        }
+    }
+
+    fn push(&self, request: Request) -> oneshot::Receiver<Vec<u8>> {
+        let (reply, answer) = oneshot::channel();
+        let route = self.plan.route(&request.key);
+        let full_batch = route.map_or(1, |route| route.provider.full_batch());
+        let class = (request.key.algorithm(), route);
+        self.scheduler
+            .borrow_mut()
+            .push(class, full_batch, (request, reply), Instant::now());
+        self.arrival.notify_one();
+        answer
+    }
+
+    /// Returns whether a batch was due.
+    fn sign_next_batch(self: &Rc<Self>, now: Instant, worker_is_idle: bool) -> bool {
+        let wanted = |(_, reply): &Job| !reply.is_closed();
+        let due = self
+            .scheduler
+            .borrow_mut()
+            .next_batch(now, worker_is_idle, wanted);
+        let Some(((algorithm, _), jobs)) = due else {
+            return false;
+        };
+        let (batch, replies): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        // Asked again, since the provider may have gone out of service while the jobs waited.
+        let route = self.plan.route(&batch[0].key);
+        let route = route.filter(|route| batch.len() >= route.smallest_batch);
+        let id = route.map_or(ProviderId::Scalar, |route| route.provider);
+        let Some(signing) = self.providers.borrow_mut()[id as usize]
+            .as_mut()
+            .map(|p| p.sign(&batch))
+        else {
+            self.fall_back(id, Fault::Failed, &batch, replies);
+            return true;
+        };
+
+        let queue = self.clone();
+        let mut delivery = Box::pin(async move {
+            match signing
+                .await
+                .and_then(|unchecked| unchecked.release(id, &batch))
+            {
+                Ok(signatures) => {
+                    queue.counters.add_batch(id, algorithm, batch.len());
+                    for (reply, signature) in replies.into_iter().zip(signatures) {
+                        let _ = reply.send(signature);
+                    }
+                }
+                Err(fault) => queue.fall_back(id, fault, &batch, replies),
+            }
+        });
+        if delivery
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+            .is_pending()
+        {
+            spawn_local(delivery);
+        }
+        true
+    }
+
+    fn fall_back(&self, id: ProviderId, fault: Fault, batch: &[Request], replies: Vec<Reply>) {
+        self.counters.add_fault(id);
+        if id == ProviderId::Scalar {
+            return;
+        }
+        self.plan.take_out_of_service(id, fault);
+        // Dropping the provider wipes its copies of the keys.
+        self.providers.borrow_mut()[id as usize] = None;
+        for (request, reply) in batch.iter().zip(replies) {
+            if let Ok(signature) = self.sign_on_scalar(request) {
+                let _ = reply.send(signature);
+            }
+        }
+    }
+
+    fn sign_on_scalar(&self, request: &Request) -> Result<Vec<u8>, Fault> {
+        let result = scalar::sign(request);
+        match result {
+            Ok(_) => self
+                .counters
+                .add_batch(ProviderId::Scalar, request.key.algorithm(), 1),
+            Err(_) => self.counters.add_fault(ProviderId::Scalar),
+        }
+        result
+    }
+}
+
+#[cfg(test)]
+mod tests;

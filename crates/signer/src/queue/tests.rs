@@ -1,0 +1,109 @@
+use super::*;
+use crate::provider::{Signing, Unchecked};
+use crate::{Hash, PrivateKey, Scheme};
+use std::sync::LazyLock;
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+
+const RSA: Algorithm = Algorithm::Rsa2048;
+static KEY: LazyLock<Arc<PrivateKey>> =
+    LazyLock::new(|| Arc::new(PrivateKey::generate(RSA).unwrap()));
+
+/// Stands where `simd` does. Like a device it answers later: a batch for each permit.
+struct Device {
+    permits: Arc<Semaphore>,
+    is_faulty: bool,
+}
+
+impl Provider for Device {
+    fn sign(&mut self, batch: &[Request]) -> Signing {
+        let mut signatures: Vec<_> = batch.iter().map(|r| scalar::sign(r).unwrap()).collect();
+        signatures.last_mut().unwrap()[7] ^= u8::from(self.is_faulty);
+        let permits = self.permits.clone();
+        Box::pin(async move {
+            permits.acquire().await.unwrap().forget();
+            Ok(Unchecked::new(signatures))
+        })
+    }
+}
+
+fn start(smallest_batch: usize, is_faulty: bool) -> (Arc<Counters>, Arc<Semaphore>) {
+    let plan = Plan::with_route(Route {
+        provider: ProviderId::Simd,
+        smallest_batch,
+    });
+    let (counters, permits) = (Arc::new(Counters::default()), Arc::new(Semaphore::new(0)));
+    let queue = Queue::install(Arc::new(plan), counters.clone());
+    let device = Device {
+        permits: permits.clone(),
+        is_faulty,
+    };
+    queue.providers.borrow_mut()[ProviderId::Simd as usize] = Some(Box::new(device));
+    spawn_local(queue.run(|| false));
+    (counters, permits)
+}
+
+/// Starts a handshake that checks the signature that it gets.
+fn handshake(number: u8) -> JoinHandle<()> {
+    let scheme = Scheme::RsaPss(Hash::Sha256);
+    let request = Request {
+        key: KEY.clone(),
+        scheme,
+        message: vec![number],
+    };
+    spawn_local(async move {
+        let signature = fiber::run(|| sign(request)).await.unwrap().unwrap();
+        assert!(KEY.verifies(scheme, &[number], &signature));
+    })
+}
+
+fn signed(counters: &Counters) -> [u64; 2] {
+    ProviderId::ALL.map(|id| counters.signatures(id, RSA))
+}
+
+#[tokio::test(flavor = "local")]
+async fn handshakes_that_arrive_together_share_batches() {
+    let (counters, permits) = start(2, false);
+    permits.add_permits(2);
+    for handshake in [0, 1, 2, 3, 4].map(handshake) {
+        handshake.await.unwrap();
+    }
+    assert_eq!(signed(&counters), [1, 4]);
+    assert_eq!(counters.batches(ProviderId::Simd, RSA), 2);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_slow_device_holds_up_only_its_own_batch() {
+    let (counters, permits) = start(2, false);
+    let on_device = [0, 1].map(handshake);
+    handshake(2).await.unwrap();
+    assert_eq!(signed(&counters), [1, 0]);
+    permits.add_permits(1);
+    for handshake in on_device {
+        handshake.await.unwrap();
+    }
+    assert_eq!(signed(&counters), [1, 2]);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_wrong_signature_is_withheld_and_ends_the_provider() {
+    let (counters, permits) = start(1, true);
+    permits.add_permits(100);
+    for handshake in [0, 1, 2, 3].map(handshake) {
+        handshake.await.unwrap();
+    }
+    handshake(4).await.unwrap();
+    assert_eq!(signed(&counters), [5, 0]);
+    assert_eq!(counters.faults(ProviderId::Simd), 1);
+}
+
+#[tokio::test(flavor = "local")]
+async fn nothing_is_signed_for_a_client_that_has_gone() {
+    let (counters, permits) = start(1, false);
+    permits.add_permits(100);
+    let gone = handshake(0);
+    // Runs after that handshake has queued its job, and before the queue's turn.
+    spawn_local(async move { gone.abort() });
+    handshake(1).await.unwrap();
+    assert_eq!(signed(&counters), [0, 1]);
+}
