@@ -1,0 +1,162 @@
+//! Picks a site's certificate for a client, and lets rustls sign through our providers.
+//!
+//! This is the only module that implements rustls's signing traits.
+
+use crate::names::{NameIndex, Pattern};
+use manyshake_signer::{Algorithm, Hash, PrivateKey, Request, Scheme};
+use rustls::pki_types::CertificateDer;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::{CertifiedKey, Signer, SigningKey};
+use rustls::{NamedGroup, SignatureAlgorithm, SignatureScheme, SupportedCipherSuite};
+use std::sync::Arc;
+
+/// A certificate chain with its key.
+pub struct Certificate {
+    /// DER, leaf first.
+    pub chain: Vec<Vec<u8>>,
+    /// The leaf's private key.
+    pub key: Arc<PrivateKey>,
+    /// The names that the leaf is valid for.
+    pub names: Vec<Pattern>,
+}
+
+/// The certificates of one site.
+#[derive(Debug)]
+pub(crate) struct Resolver {
+    certificates: Vec<(Algorithm, Arc<CertifiedKey>)>,
+    by_name: NameIndex,
+    /// For a name that no certificate has: the first certificate, and those for the same names.
+    default: Vec<usize>,
+}
+
+impl Resolver {
+    pub(crate) fn new(certificates: Vec<Certificate>) -> Self {
+        let mut resolver = Self {
+            certificates: vec![],
+            by_name: NameIndex::default(),
+            default: vec![],
+        };
+        let first_name = certificates
+            .first()
+            .and_then(|first| first.names.first().cloned());
+        for (number, Certificate { chain, key, names }) in certificates.into_iter().enumerate() {
+            names
+                .iter()
+                .for_each(|name| resolver.by_name.insert(name, number));
+            if number == 0 || first_name.as_ref().is_none_or(|name| names.contains(name)) {
+                resolver.default.push(number);
+            }
+            let (algorithm, chain) = (key.algorithm(), chain.into_iter().map(CertificateDer::from));
+            let certified = CertifiedKey::new(chain.collect(), Arc::new(Key(key)));
+            resolver.certificates.push((algorithm, Arc::new(certified)));
+        }
+        resolver
+    }
+
+    /// Whether a handshake may be suspended while its signature waits in the queue.
+    pub(crate) fn may_suspend(&self) -> bool {
+        self.certificates
+            .iter()
+            .any(|(algorithm, _)| manyshake_signer::Queue::takes(*algorithm))
+    }
+}
+
+impl ResolvesServerCert for Resolver {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let [exact, wildcard] = self.by_name.find(hello.server_name().unwrap_or_default());
+        // Of those that the client can use, RSA is the last choice since it costs the most.
+        let best = |numbers: &[usize]| {
+            let candidates = numbers.iter().map(|&number| &self.certificates[number]);
+            let usable = candidates.filter(|(algorithm, _)| can_use(&hello, *algorithm));
+            usable.min_by_key(|(algorithm, _)| algorithm.is_rsa())
+        };
+        // If there is none, rustls finds out why and sends the right alert.
+        let last_resort = || {
+            self.certificates
+                .get(*[exact, wildcard, &[0]].concat().first()?)
+        };
+        let is_known = !exact.is_empty() || !wildcard.is_empty();
+        let chosen = if is_known {
+            best(exact).or_else(|| best(wildcard))
+        } else {
+            best(&self.default)
+        };
+        chosen
+            .or_else(last_resort)
+            .map(|(_, certified)| certified.clone())
+    }
+}
+
+/// rustls has already dropped the schemes that fit none of the client's cipher suites.
+fn can_use(hello: &ClientHello<'_>, algorithm: Algorithm) -> bool {
+    let is_offered = |scheme: &Scheme| hello.signature_schemes().contains(&wire_scheme(*scheme));
+    let curve = match algorithm {
+        Algorithm::EcdsaP256 => Some(NamedGroup::secp256r1),
+        Algorithm::EcdsaP384 => Some(NamedGroup::secp384r1),
+        _ => None,
+    };
+    // In TLS 1.2 the client's groups limit the certificate's curve too (RFC 8422, section 5.3).
+    let fits_groups = |curve| {
+        hello
+            .named_groups()
+            .is_none_or(|groups| groups.contains(&curve))
+    };
+    let offers_tls13 = || {
+        let suites = rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES.iter();
+        let mut suites = suites.filter(|suite| matches!(suite, SupportedCipherSuite::Tls13(_)));
+        suites.any(|suite| hello.cipher_suites().contains(&suite.suite()))
+    };
+    algorithm.schemes().iter().any(is_offered) && (curve.is_none_or(fits_groups) || offers_tls13())
+}
+
+#[derive(Debug)]
+struct Key(Arc<PrivateKey>);
+
+impl SigningKey for Key {
+    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
+        let mut schemes = self.0.algorithm().schemes().iter().copied();
+        let scheme = schemes.find(|&scheme| offered.contains(&wire_scheme(scheme)))?;
+        Some(Box::new(KeyAndScheme(self.0.clone(), scheme)))
+    }
+
+    fn algorithm(&self) -> SignatureAlgorithm {
+        match self.0.algorithm() {
+            Algorithm::EcdsaP256 | Algorithm::EcdsaP384 => SignatureAlgorithm::ECDSA,
+            Algorithm::Ed25519 => SignatureAlgorithm::ED25519,
+            _ => SignatureAlgorithm::RSA,
+        }
+    }
+}
+
+#[derive(Debug)]
+struct KeyAndScheme(Arc<PrivateKey>, Scheme);
+
+impl Signer for KeyAndScheme {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
+        let request = Request {
+            key: self.0.clone(),
+            scheme: self.1,
+            message: message.to_vec(),
+        };
+        // Blank, because rustls may pass the text on to the peer.
+        manyshake_signer::sign(request).map_err(|_| rustls::Error::General(String::new()))
+    }
+
+    fn scheme(&self) -> SignatureScheme {
+        wire_scheme(self.1)
+    }
+}
+
+fn wire_scheme(scheme: Scheme) -> SignatureScheme {
+    match scheme {
+        Scheme::RsaPss(Hash::Sha256) => SignatureScheme::RSA_PSS_SHA256,
+        Scheme::RsaPss(Hash::Sha384) => SignatureScheme::RSA_PSS_SHA384,
+        Scheme::RsaPss(Hash::Sha512) => SignatureScheme::RSA_PSS_SHA512,
+        Scheme::RsaPkcs1(Hash::Sha256) => SignatureScheme::RSA_PKCS1_SHA256,
+        Scheme::RsaPkcs1(Hash::Sha384) => SignatureScheme::RSA_PKCS1_SHA384,
+        Scheme::RsaPkcs1(Hash::Sha512) => SignatureScheme::RSA_PKCS1_SHA512,
+        Scheme::EcdsaP256 => SignatureScheme::ECDSA_NISTP256_SHA256,
+        Scheme::EcdsaP384 => SignatureScheme::ECDSA_NISTP384_SHA384,
+        Scheme::Ed25519 => SignatureScheme::ED25519,
+    }
+}

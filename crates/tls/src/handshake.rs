@@ -1,0 +1,194 @@
+//! Drives rustls through a handshake, and takes the keys from it at the end.
+
+use crate::cipher::Ciphers;
+use crate::record::HEADER_LEN;
+use crate::{ClientHello, Session};
+use rustls::server::UnbufferedServerConnection;
+use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
+use rustls::{HandshakeKind, ProtocolVersion, ServerConfig, server::ServerConnectionData};
+use std::sync::Arc;
+
+/// Bounds what rustls leaves unconsumed: a handshake message of 64 KiB, and the records around it.
+const MAX_PENDING: usize = 128 << 10;
+
+/// Why a handshake failed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum HandshakeError {
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+    #[error("a handshake message is too long")]
+    TooLong,
+    #[error("the client ended the handshake")]
+    Abandoned,
+    #[error("there is no site")]
+    NoSite,
+    #[error("the negotiated cipher is not one of ours")]
+    UnknownCipher,
+}
+
+/// A version of TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Version {
+    Tls12,
+    Tls13,
+}
+
+impl Version {
+    /// The name that OpenSSL and nginx use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tls12 => "TLSv1.2",
+            Self::Tls13 => "TLSv1.3",
+        }
+    }
+}
+
+/// What the two sides agreed on.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Negotiated {
+    pub version: Version,
+    pub resumed: bool,
+    pub alpn: Option<Vec<u8>>,
+}
+
+/// The outcome of a handshake.
+pub struct Established {
+    /// The record layer, ready for the first record in each direction.
+    pub session: Session,
+    /// What was agreed.
+    pub negotiated: Negotiated,
+    /// What arrived behind the client's Finished. It belongs to `session`.
+    pub unread: Vec<u8>,
+}
+
+/// A handshake under way.
+pub struct Handshake {
+    connection: UnbufferedServerConnection,
+    ciphers: Ciphers,
+    may_suspend: bool,
+    input: Vec<u8>,
+    /// How much of `input` rustls has seen. It always ends with a record.
+    shown: usize,
+    output: Vec<u8>,
+}
+
+impl Handshake {
+    pub(crate) fn new(
+        config: Arc<ServerConfig>,
+        hello: &ClientHello,
+        may_suspend: bool,
+        ciphers: Ciphers,
+    ) -> Result<Self, HandshakeError> {
+        let connection = UnbufferedServerConnection::new(config)?;
+        Ok(Self {
+            connection,
+            ciphers,
+            may_suspend,
+            input: hello.to_records(),
+            shown: 0,
+            output: vec![],
+        })
+    }
+
+    /// Adds bytes from the client.
+    pub fn receive(&mut self, bytes: &[u8]) {
+        self.input.extend_from_slice(bytes);
+    }
+
+    /// Whether [`Self::advance`] may ask the signing queue, and so must run on a fiber.
+    pub fn may_suspend(&self) -> bool {
+        // No step that follows a complete key exchange signs anything.
+        self.may_suspend && self.connection.negotiated_key_exchange_group().is_none()
+    }
+
+    /// Processes what has been received, and returns whether the handshake is complete. Whatever
+    /// the result, there may be output to send: after an error it is the alert.
+    pub fn advance(&mut self) -> Result<bool, HandshakeError> {
+        // rustls sees one more record at a time, so that it stops at the client's Finished.
+        while self.connection.is_handshaking() {
+            let Some(len) = self.next_record_len() else {
+                return match self.input.len() {
+                    ..=MAX_PENDING => Ok(false),
+                    _ => Err(HandshakeError::TooLong),
+                };
+            };
+            self.shown += len;
+            if let Err(error) = self.process() {
+                while self.connection.wants_write() {
+                    match self.connection.process_tls_records(&mut []).state {
+                        Ok(ConnectionState::EncodeTlsData(data)) => encode(data, &mut self.output),
+                        _ => break,
+                    }
+                }
+                return Err(error);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Takes the bytes to send to the client.
+    pub fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.output)
+    }
+
+    /// Ends a complete handshake, whose output has been taken.
+    pub fn finish(self) -> Result<Established, HandshakeError> {
+        let negotiated = Negotiated {
+            version: match self.connection.protocol_version() {
+                Some(ProtocolVersion::TLSv1_3) => Version::Tls13,
+                _ => Version::Tls12,
+            },
+            resumed: self.connection.handshake_kind() == Some(HandshakeKind::Resumed),
+            alpn: self.connection.alpn_protocol().map(<[u8]>::to_vec),
+        };
+        let unread = self.input[self.shown..].to_vec();
+        let (secrets, schedule) = self.connection.dangerous_into_kernel_connection()?;
+        let session = Session::new(negotiated.version, self.ciphers, secrets, schedule);
+        Ok(Established {
+            session: session.ok_or(HandshakeError::UnknownCipher)?,
+            negotiated,
+            unread,
+        })
+    }
+
+    fn next_record_len(&self) -> Option<usize> {
+        let rest = &self.input[self.shown..];
+        let &[_, _, _, high, low] = rest.first_chunk()?;
+        let len = HEADER_LEN + usize::from(u16::from_be_bytes([high, low]));
+        (len <= rest.len()).then_some(len)
+    }
+
+    fn process(&mut self) -> Result<(), HandshakeError> {
+        loop {
+            let shown = &mut self.input[..self.shown];
+            let UnbufferedStatus { discard, state } = self.connection.process_tls_records(shown);
+            let is_blocked = match state? {
+                ConnectionState::EncodeTlsData(data) => {
+                    encode(data, &mut self.output);
+                    false
+                }
+                ConnectionState::TransmitTlsData(data) => {
+                    data.done();
+                    false
+                }
+                ConnectionState::BlockedHandshake | ConnectionState::WriteTraffic(_) => true,
+                _ => return Err(HandshakeError::Abandoned),
+            };
+            self.input.drain(..discard);
+            self.shown -= discard;
+            if is_blocked {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn encode(mut data: EncodeTlsData<'_, ServerConnectionData>, output: &mut Vec<u8>) {
+    let start = output.len();
+    while let Err(EncodeError::InsufficientSize(needed)) = data.encode(&mut output[start..]) {
+        output.resize(start + needed.required_size, 0);
+    }
+}

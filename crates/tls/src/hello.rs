@@ -1,0 +1,207 @@
+//! Collects a ClientHello from whatever pieces it comes in, and reads what choosing a site needs.
+//!
+//! rustls parses the same bytes again and has the last word on whether they are valid.
+
+use crate::record::{Alert, HANDSHAKE, HEADER_LEN, MAX_PLAINTEXT};
+use rustls::NamedGroup;
+
+/// The longest handshake message that rustls takes.
+const MAX_BODY_LEN: usize = 0xffff;
+const MESSAGE_HEADER_LEN: usize = 4;
+const CLIENT_HELLO: u8 = 1;
+
+/// Why the first bytes of a connection are no ClientHello.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HelloError {
+    /// They look like an HTTP request.
+    #[error("plain HTTP was sent to the TLS port")]
+    PlainHttp,
+    /// They are not TLS.
+    #[error("the client does not speak TLS")]
+    NotTls,
+    /// They start as TLS, and break its rules.
+    #[error("malformed ClientHello")]
+    Malformed(Alert),
+}
+
+/// The part of a ClientHello that has arrived.
+#[derive(Default)]
+pub struct Gatherer {
+    header: [u8; HEADER_LEN],
+    header_len: usize,
+    /// Bytes still to come in the current record.
+    record_left: usize,
+    message: Vec<u8>,
+}
+
+impl Gatherer {
+    /// Takes bytes from the front of `input`, and none beyond the end of the hello.
+    pub fn push(&mut self, input: &mut &[u8]) -> Result<Option<ClientHello>, HelloError> {
+        while let Some((&first, rest)) = input.split_first() {
+            if self.record_left == 0 {
+                *input = rest;
+                self.push_header_byte(first)?;
+                continue;
+            }
+            let (piece, rest) = input.split_at(self.record_left.min(input.len()));
+            *input = rest;
+            self.record_left -= piece.len();
+            self.message.extend_from_slice(piece);
+            if self.is_complete()? {
+                return ClientHello::parse(std::mem::take(&mut self.message)).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn push_header_byte(&mut self, byte: u8) -> Result<(), HelloError> {
+        self.header[self.header_len] = byte;
+        self.header_len += 1;
+        let is_first = self.message.is_empty();
+        match self.header[..self.header_len] {
+            [HANDSHAKE] | [HANDSHAKE, 3] | [HANDSHAKE, 3, _] | [HANDSHAKE, 3, _, _] => Ok(()),
+            [HANDSHAKE, 3, _, high, low] => {
+                self.header_len = 0;
+                self.record_left = usize::from(u16::from_be_bytes([high, low]));
+                match self.record_left {
+                    0 => Err(HelloError::Malformed(Alert::DecodeError)),
+                    1..=MAX_PLAINTEXT => Ok(()),
+                    _ => Err(HelloError::Malformed(Alert::RecordOverflow)),
+                }
+            }
+            // The first letter of a method, HTTP/2's "PRI" among them.
+            [b'C' | b'D' | b'G' | b'H' | b'O' | b'P' | b'T'] if is_first => {
+                Err(HelloError::PlainHttp)
+            }
+            _ if is_first => Err(HelloError::NotTls),
+            _ => Err(HelloError::Malformed(Alert::UnexpectedMessage)),
+        }
+    }
+
+    fn is_complete(&self) -> Result<bool, HelloError> {
+        let Some(&[kind, a, b, c]) = self.message.first_chunk() else {
+            return Ok(false);
+        };
+        let body_len = u32::from_be_bytes([0, a, b, c]) as usize;
+        if body_len > MAX_BODY_LEN {
+            return Err(HelloError::Malformed(Alert::DecodeError));
+        }
+        // Keys change after the hello, so it must end its record (RFC 8446, section 5.1).
+        let len = MESSAGE_HEADER_LEN + body_len;
+        if kind != CLIENT_HELLO || self.message.len() + self.record_left > len {
+            return Err(HelloError::Malformed(Alert::UnexpectedMessage));
+        }
+        Ok(self.message.len() == len)
+    }
+}
+
+/// A whole ClientHello.
+#[derive(Debug, Default)]
+pub struct ClientHello {
+    message: Vec<u8>,
+    server_name: Option<String>,
+    offers_tls13: bool,
+    /// The first few groups that it carries a key share for.
+    shares: Vec<NamedGroup>,
+}
+
+impl ClientHello {
+    /// The host name that the client asks for, as it wrote it.
+    pub fn server_name(&self) -> Option<&str> {
+        self.server_name.as_deref()
+    }
+
+    /// Whether a TLS 1.3 handshake in `group` needs no HelloRetryRequest.
+    pub(crate) fn has_share(&self, group: NamedGroup) -> bool {
+        self.offers_tls13 && self.shares.contains(&group)
+    }
+
+    /// The hello in as few records as it fits.
+    pub(crate) fn to_records(&self) -> Vec<u8> {
+        let mut records = Vec::with_capacity(self.message.len() + HEADER_LEN);
+        for piece in self.message.chunks(MAX_PLAINTEXT) {
+            records.extend([HANDSHAKE, 3, 1]);
+            records.extend((piece.len() as u16).to_be_bytes());
+            records.extend_from_slice(piece);
+        }
+        records
+    }
+
+    fn parse(message: Vec<u8>) -> Result<Self, HelloError> {
+        let mut hello = Self::default();
+        hello
+            .read_body(Reader(&message))
+            .ok_or(HelloError::Malformed(Alert::DecodeError))?;
+        Ok(Self { message, ..hello })
+    }
+
+    /// RFC 8446, section 4.1.2.
+    fn read_body(&mut self, mut body: Reader<'_>) -> Option<()> {
+        const VERSION_AND_RANDOM_LEN: usize = 2 + 32;
+        body.take(MESSAGE_HEADER_LEN + VERSION_AND_RANDOM_LEN)?;
+        let _session_id = body.vector::<1>()?;
+        let _cipher_suites = body.vector::<2>()?;
+        let _compression_methods = body.vector::<1>()?;
+        // Before TLS 1.3 the extensions may be left out altogether.
+        let mut extensions = if body.0.is_empty() {
+            body
+        } else {
+            body.vector::<2>()?
+        };
+        while !extensions.0.is_empty() {
+            self.read_extension(extensions.number::<2>()?, extensions.vector::<2>()?)?;
+        }
+        Some(())
+    }
+
+    fn read_extension(&mut self, kind: usize, mut data: Reader<'_>) -> Option<()> {
+        const SERVER_NAME: usize = 0;
+        const SUPPORTED_VERSIONS: usize = 43;
+        const KEY_SHARE: usize = 51;
+        const MOST_SHARES: usize = 16;
+        match kind {
+            // RFC 6066, section 3. Host names are type 0, and no other type was ever defined.
+            SERVER_NAME => {
+                let mut names = data.vector::<2>()?;
+                if names.number::<1>()? == 0 {
+                    self.server_name = str::from_utf8(names.vector::<2>()?.0).ok().map(Into::into);
+                }
+            }
+            SUPPORTED_VERSIONS => {
+                self.offers_tls13 = data.vector::<1>()?.0.as_chunks().0.contains(&[3, 4]);
+            }
+            KEY_SHARE => {
+                let mut shares = data.vector::<2>()?;
+                while !shares.0.is_empty() && self.shares.len() < MOST_SHARES {
+                    self.shares
+                        .push(NamedGroup::from(shares.number::<2>()? as u16));
+                    shares.vector::<2>()?;
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// Reads TLS's presentation language from the front of a slice.
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    fn number<const BYTES: usize>(&mut self) -> Option<usize> {
+        Some(
+            self.take(BYTES)?
+                .iter()
+                .fold(0, |number, &byte| number << 8 | usize::from(byte)),
+        )
+    }
+
+    fn vector<const LENGTH_BYTES: usize>(&mut self) -> Option<Self> {
+        let len = self.number::<LENGTH_BYTES>()?;
+        self.take(len).map(Self)
+    }
+}

@@ -1,0 +1,128 @@
+//! Chooses the site for a ClientHello, and holds each site's rustls configuration.
+
+use crate::certificates::{Certificate, Resolver};
+use crate::cipher::Ciphers;
+use crate::names::{NameIndex, Pattern};
+use crate::{ClientHello, Handshake, HandshakeError};
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, kx_group};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
+use rustls::server::{NoServerSessionStorage, ResolvesServerCertUsingSni};
+use std::sync::{Arc, OnceLock};
+
+/// Key-exchange groups, the preferred one first.
+static GROUPS: [&dyn SupportedKxGroup; 4] = [
+    kx_group::X25519MLKEM768,
+    kx_group::X25519,
+    kx_group::SECP256R1,
+    kx_group::SECP384R1,
+];
+
+/// rustls picks its favourite among the groups that a client supports, and spends a round trip on
+/// a HelloRetryRequest if the client sent no share for that one. So there is a configuration for
+/// each single group, for clients that sent a share for it, and a last one with every group.
+const VARIANTS: usize = GROUPS.len() + 1;
+
+/// The TLS settings of one site.
+pub struct Site {
+    /// What clients ask for to get this site.
+    pub names: Vec<Pattern>,
+    /// Not empty. Among several, the name and the client's abilities choose.
+    pub certificates: Vec<Certificate>,
+    /// Application protocols, the preferred one first. If empty, none is negotiated.
+    pub alpn: Vec<Vec<u8>>,
+}
+
+/// Every site of a server.
+pub struct Sites {
+    sites: Vec<Prepared>,
+    by_name: NameIndex,
+    /// What all sites have in common.
+    templates: Vec<ServerConfig>,
+    ciphers: Ciphers,
+}
+
+struct Prepared {
+    resolver: Arc<Resolver>,
+    may_suspend: bool,
+    alpn: Vec<Vec<u8>>,
+    configs: [OnceLock<Arc<ServerConfig>>; VARIANTS],
+}
+
+impl Sites {
+    /// The first of `sites` answers clients that send no name, or one that no site has.
+    pub fn new(sites: Vec<Site>, tickets: bool, ciphers: Ciphers) -> Result<Self, HandshakeError> {
+        // One set of ticket keys for all workers, so that a session resumes on any of them.
+        let ticketer = tickets.then(Ticketer::new).transpose()?;
+        let mut templates = Vec::new();
+        for groups in GROUPS.chunks(1).chain([&GROUPS[..]]) {
+            let provider = CryptoProvider {
+                kx_groups: groups.to_vec(),
+                ..default_provider()
+            };
+            let builder = ServerConfig::builder_with_provider(Arc::new(provider));
+            let builder = match groups {
+                [_] => builder.with_protocol_versions(&[&rustls::version::TLS13]),
+                _ => builder.with_safe_default_protocol_versions(),
+            };
+            let no_certificates = Arc::new(ResolvesServerCertUsingSni::new());
+            let mut config = builder?
+                .with_no_client_auth()
+                .with_cert_resolver(no_certificates);
+            config.enable_secret_extraction = true;
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+            match &ticketer {
+                Some(ticketer) => config.ticketer = ticketer.clone(),
+                None => config.send_tls13_tickets = 0,
+            }
+            templates.push(config);
+        }
+
+        let mut by_name = NameIndex::default();
+        let prepare = |(number, site): (usize, Site)| {
+            site.names
+                .iter()
+                .for_each(|name| by_name.insert(name, number));
+            let resolver = Arc::new(Resolver::new(site.certificates));
+            let may_suspend = resolver.may_suspend();
+            Prepared {
+                resolver,
+                may_suspend,
+                alpn: site.alpn,
+                configs: Default::default(),
+            }
+        };
+        let sites = sites.into_iter().enumerate().map(prepare).collect();
+        Ok(Self {
+            sites,
+            by_name,
+            templates,
+            ciphers,
+        })
+    }
+
+    /// The position of the site that `name` leads to.
+    pub fn find(&self, name: Option<&str>) -> usize {
+        let [exact, wildcard] = self.by_name.find(name.unwrap_or_default());
+        exact.first().or(wildcard.first()).copied().unwrap_or(0)
+    }
+
+    /// Chooses the site for `hello`. Returns its position, and a handshake that has yet to be
+    /// advanced.
+    pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
+        let number = self.find(hello.server_name());
+        let site = self.sites.get(number).ok_or(HandshakeError::NoSite)?;
+        let variant = GROUPS
+            .iter()
+            .position(|group| hello.has_share(group.name()));
+        let variant = variant.unwrap_or(GROUPS.len());
+        let config = site.configs[variant].get_or_init(|| {
+            let mut config = self.templates[variant].clone();
+            config.cert_resolver = site.resolver.clone();
+            config.alpn_protocols = site.alpn.clone();
+            Arc::new(config)
+        });
+        let handshake = Handshake::new(config.clone(), hello, site.may_suspend, self.ciphers)?;
+        Ok((number, handshake))
+    }
+}
