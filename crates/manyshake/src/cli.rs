@@ -1,0 +1,98 @@
+//! The command line.
+
+use crate::commands::Timed;
+use crate::config::values::{Address, AesGcm, ProviderChoice, Target, Workers};
+use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the proxy in the foreground
+    Serve(ServeFlags),
+    /// Load every file and key, bind nothing, and print what would be served
+    Check(ServeFlags),
+    /// List what can sign on this machine
+    Providers {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Time the providers side by side
+    Speed(SpeedFlags),
+}
+
+/// A flag overrides the configuration file's setting of the same name.
+#[derive(Args)]
+pub struct ServeFlags {
+    /// The configuration file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where to accept TLS; repeatable [default: 127.0.0.1:8443]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Vec<Address>,
+    /// The backend: HOST:PORT, tcp://HOST:PORT or unix:PATH; repeatable [default: a built-in page]
+    #[arg(long, value_name = "URL")]
+    pub to: Vec<Target>,
+    /// A file or folder of certificates, which may hold the keys too; repeatable [default: a
+    /// made-up one for localhost]
+    #[arg(long, value_name = "PATH")]
+    pub cert: Vec<PathBuf>,
+    /// The private key, if it is in a file of its own; repeatable
+    // A key pasted in place of its file name starts with hyphens, and clap would print it.
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "cert",
+        allow_hyphen_values = true
+    )]
+    pub key: Vec<PathBuf>,
+    /// Holds the password of an encrypted key or a PKCS#12 file
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    pub key_password_file: Option<PathBuf>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub workers: Option<Workers>,
+    /// Sign with this provider alone: scalar or simd [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub provider: Option<ProviderChoice>,
+    /// Run AES-GCM on this path: vaes, aesni or library [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub aes_gcm: Option<AesGcm>,
+    /// Turn session resumption off
+    #[arg(long)]
+    pub no_tickets: bool,
+    /// Serve /metrics and /healthz here, over plain HTTP
+    #[arg(long, value_name = "ADDR")]
+    pub admin: Option<Address>,
+}
+
+#[derive(Args)]
+pub struct SpeedFlags {
+    /// What to time, such as rsa2048 or aes128gcm [default: everything]
+    #[arg(value_name = "ALGORITHM")]
+    pub algorithms: Vec<Timed>,
+    /// The time for one row
+    #[arg(long, value_name = "S", default_value = "0.5", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| *seconds > 0.0 && *seconds <= 3600.0);
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("give a number above 0 and up to 3600")
+}

@@ -1,0 +1,28 @@
+//! One module for each command.
+
+mod check;
+mod providers;
+mod serve;
+mod speed;
+
+pub use check::check;
+pub use providers::providers;
+pub use serve::serve;
+pub use speed::{Timed, speed};
+
+use crate::cli::ServeFlags;
+use crate::config::Config;
+use crate::server::{self, Loaded};
+use anyhow::{Context, Result};
+
+/// What `serve` and `check` both start with.
+fn load(flags: ServeFlags) -> Result<(Config, Loaded)> {
+    manyshake_os::process::hide_memory().context("cannot turn core dumps off")?;
+    let config = Config::load(flags)?;
+    crate::log::start(config.log.level.0);
+    let loaded = server::load(&config)?;
+    for warning in &loaded.warnings {
+        tracing::warn!("{warning}");
+    }
+    Ok((config, loaded))
+}

@@ -1,0 +1,51 @@
+//! `manyshake check`.
+
+use crate::cli::ServeFlags;
+use anyhow::Result;
+use std::io::Write;
+
+pub fn check(flags: ServeFlags) -> Result<()> {
+    let (config, loaded) = super::load(flags)?;
+    let out = &mut std::io::stdout().lock();
+    for address in &config.listen.0 {
+        writeln!(out, "listen   {}", address.0)?;
+    }
+    if let Some(address) = config.admin {
+        writeln!(out, "admin    {}", address.0)?;
+    }
+    if let Some(account) = &loaded.account {
+        writeln!(out, "user     {}", account.name())?;
+    }
+    writeln!(out, "workers  {}", config.workers.0)?;
+    writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
+
+    let sites = loaded
+        .summaries
+        .iter()
+        .zip(&loaded.server.backends)
+        .zip(&config.sites);
+    for (number, ((summary, backend), site)) in sites.enumerate() {
+        let mut names: Vec<_> = summary.names.iter().map(ToString::to_string).collect();
+        names.extend((number == 0).then(|| "(default)".into()));
+        writeln!(out, "\nsite     {}", names.join(" "))?;
+        for (key, certificate) in &summary.certificates {
+            let (algorithm, provider) = (key.algorithm().name(), loaded.server.plan.describe(key));
+            writeln!(
+                out,
+                "  cert   {algorithm}, {certificate}; signed by {provider}"
+            )?;
+        }
+        let alpn: Vec<_> = site
+            .get_ref()
+            .alpn
+            .0
+            .iter()
+            .map(|protocol| protocol.0.as_str())
+            .collect();
+        if !alpn.is_empty() {
+            writeln!(out, "  alpn   {}", alpn.join(", "))?;
+        }
+        writeln!(out, "  to     {}", backend.describe())?;
+    }
+    Ok(())
+}

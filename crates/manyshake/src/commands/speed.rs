@@ -1,0 +1,209 @@
+//! `manyshake speed`.
+
+use crate::cli::SpeedFlags;
+use crate::config::values::one_of;
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use manyshake_signer::{Algorithm, PrivateKey, ProviderId, Stopwatch};
+use manyshake_tls::cipher::{Cipher, Ciphers};
+use serde::Serialize;
+use std::io::Write;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+const RECORD_LENGTHS: [usize; 5] = [64, 256, 1200, 1440, 16384];
+/// Providers take turns of about this long, so that all see the same noise.
+const TURN: Duration = Duration::from_millis(20);
+
+/// Something that `speed` can time.
+#[derive(Clone, Copy)]
+pub enum Timed {
+    Signature(Algorithm),
+    Cipher(Cipher),
+}
+
+impl Timed {
+    fn all() -> impl Iterator<Item = Self> {
+        let signatures = Algorithm::ALL
+            .into_iter()
+            .filter(|&algorithm| algorithm != Algorithm::RsaOther);
+        signatures
+            .map(Self::Signature)
+            .chain(Cipher::ALL.map(Self::Cipher))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Signature(algorithm) => algorithm.name(),
+            Self::Cipher(cipher) => cipher.name(),
+        }
+    }
+
+    fn lengths(self) -> Vec<Option<usize>> {
+        match self {
+            Self::Signature(_) => vec![None],
+            Self::Cipher(_) => RECORD_LENGTHS.map(Some).into(),
+        }
+    }
+}
+
+impl FromStr for Timed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        one_of(
+            "algorithm",
+            text,
+            Self::all().map(|timed| (timed.name(), timed)),
+        )
+    }
+}
+
+#[derive(Serialize)]
+struct Row {
+    algorithm: &'static str,
+    provider: &'static str,
+    bytes: Option<usize>,
+    per_second: f64,
+    /// Over `scalar`: the median of the ratios within each round of turns.
+    ratio: f64,
+}
+
+/// Does a little work, and returns how many operations that was and their CPU time.
+type Contestant = (ProviderId, Box<dyn FnMut() -> Result<(usize, Duration)>>);
+
+pub fn speed(flags: &SpeedFlags) -> Result<()> {
+    let chosen = if flags.algorithms.is_empty() {
+        Timed::all().collect()
+    } else {
+        flags.algorithms.clone()
+    };
+    let races: Vec<_> = chosen
+        .iter()
+        .flat_map(|&timed| timed.lengths().into_iter().map(move |len| (timed, len)))
+        .collect();
+    let rounds = flags.seconds.div_duration_f64(TURN).ceil() as u32;
+    // It draws on standard error, and only if that is a terminal.
+    let progress = ProgressBar::new(races.len() as u64 * u64::from(rounds))
+        .with_style(ProgressStyle::with_template(
+            "{msg:17} {wide_bar} {percent:>3}%",
+        )?)
+        .with_finish(ProgressFinish::AndClear);
+
+    let mut rows = Vec::new();
+    let ciphers = Ciphers::fastest();
+    for (timed, bytes) in races {
+        progress.set_message(timed.name());
+        let mut contestants = match timed {
+            Timed::Signature(algorithm) => signers(algorithm)?,
+            Timed::Cipher(cipher) => sealers(ciphers, cipher, bytes.unwrap_or_default()),
+        };
+        let mut rates = vec![Vec::new(); contestants.len()];
+        for _ in 0..rounds {
+            for (contestant, rates) in contestants.iter_mut().zip(&mut rates) {
+                rates.push(take_turn(contestant, flags.seconds / rounds)?);
+            }
+            progress.inc(1);
+        }
+        rows.extend(contestants.iter().zip(&rates).map(|((id, _), own)| {
+            Row {
+                algorithm: timed.name(),
+                provider: id.name(),
+                bytes,
+                per_second: median(own.clone()),
+                ratio: median(
+                    own.iter()
+                        .zip(&rates[0])
+                        .map(|(own, scalar)| own / scalar)
+                        .collect(),
+                ),
+            }
+        }));
+    }
+    drop(progress);
+    print(&rows, flags.json)
+}
+
+/// `scalar` comes first.
+fn signers(algorithm: Algorithm) -> Result<Vec<Contestant>> {
+    let key = Arc::new(PrivateKey::generate(algorithm)?);
+    let mut contestants = Vec::<Contestant>::new();
+    for id in ProviderId::ALL {
+        if let Some(mut stopwatch) = Stopwatch::new(id, &key) {
+            let mut sign = move || {
+                let time = stopwatch
+                    .time_batch()
+                    .with_context(|| format!("provider {}", id.name()));
+                Ok((id.full_batch(), time?))
+            };
+            // The first batch builds tables that a server builds once.
+            sign()?;
+            contestants.push((id, Box::new(sign)));
+        }
+    }
+    Ok(contestants)
+}
+
+/// `scalar` comes first.
+fn sealers(fastest: Ciphers, cipher: Cipher, len: usize) -> Vec<Contestant> {
+    const BYTES_AT_A_TIME: usize = 1 << 20;
+    let count = BYTES_AT_A_TIME / len;
+    let sealer = |id, ciphers: Ciphers| -> Contestant {
+        (
+            id,
+            Box::new(move || Ok((count, ciphers.time_sealing(cipher, len, count)))),
+        )
+    };
+    let ours = fastest
+        .is_ours(cipher)
+        .then(|| sealer(ProviderId::Simd, fastest));
+    [sealer(ProviderId::Scalar, Ciphers::LIBRARY)]
+        .into_iter()
+        .chain(ours)
+        .collect()
+}
+
+/// Operations for each second of CPU time.
+fn take_turn((_, work): &mut Contestant, turn: Duration) -> Result<f64> {
+    let (mut operations, mut time) = work()?;
+    while time < turn {
+        let (more_operations, more_time) = work()?;
+        (operations, time) = (operations + more_operations, time + more_time);
+    }
+    Ok(operations as f64 / time.as_secs_f64())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn print(rows: &[Row], json: bool) -> Result<()> {
+    let out = &mut std::io::stdout().lock();
+    if json {
+        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(rows)?)?);
+    }
+    writeln!(
+        out,
+        "algorithm         bytes  provider  per second    GB/s  over scalar"
+    )?;
+    for &Row {
+        algorithm,
+        provider,
+        bytes,
+        per_second,
+        ratio,
+    } in rows
+    {
+        let len = bytes.map_or(String::new(), |len| len.to_string());
+        let rate = bytes.map_or(String::new(), |len| {
+            format!("{:.2}", per_second * len as f64 / 1e9)
+        });
+        writeln!(
+            out,
+            "{algorithm:17}{len:>6}  {provider:8}{per_second:12.0}{rate:>8}{ratio:12.2}x"
+        )?;
+    }
+    Ok(())
+}

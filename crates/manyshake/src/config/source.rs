@@ -1,0 +1,94 @@
+//! The text of the configuration file, and errors that point into it.
+//!
+//! No error quotes a line, since the file given may be a key.
+
+use anyhow::{Error, Result, anyhow};
+use serde::de::DeserializeOwned;
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// Empty if there is no file.
+#[derive(Default)]
+pub struct Source {
+    path: PathBuf,
+    line_starts: Vec<usize>,
+    text: String,
+}
+
+impl Source {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let text = manyshake_keyfiles::read_text(path)?;
+        if text.trim_start().starts_with("-----BEGIN") {
+            let path = path.display();
+            return Err(anyhow!(
+                "{path}: this is a PEM file, not a configuration; give it to --cert"
+            ));
+        }
+        let later_lines = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = [0].into_iter().chain(later_lines).collect();
+        Ok(Self {
+            path: path.into(),
+            line_starts,
+            text: text.to_string(),
+        })
+    }
+
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let message = self.explain(error.message());
+            match error.span() {
+                Some(span) => anyhow!("{}:{}: {message}", self.path.display(), self.line(&span)),
+                None => anyhow!("{}: {message}", self.path.display()),
+            }
+        })
+    }
+
+    /// Puts the file and line before `message`, unless it is about a flag, which has no span.
+    pub fn error(&self, span: &Range<usize>, message: impl Display) -> Error {
+        match span.is_empty() {
+            true => anyhow!("{message}"),
+            false => anyhow!("{}:{}: {message}", self.path.display(), self.line(span)),
+        }
+    }
+
+    pub fn line(&self, span: &Range<usize>) -> usize {
+        self.line_starts
+            .partition_point(|&start| start <= span.start)
+    }
+
+    /// Rewrites serde's "unknown field `x`, expected one of `a`, `b`".
+    fn explain(&self, message: &str) -> String {
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let Some(name) = quoted
+            .next()
+            .filter(|_| message.starts_with("unknown field"))
+        else {
+            return message.trim_end().into();
+        };
+        let is_in = |table: &str| {
+            let probe = toml::from_str::<super::Config>(&format!("{table}\n{name:?} = 0"));
+            !probe.is_err_and(|error| error.message().starts_with("unknown field"))
+        };
+        match ["", "[[site]]", "[timeouts]", "[log]"]
+            .into_iter()
+            .find(|table| is_in(table))
+        {
+            Some("") => {
+                format!("`{name}` belongs at the top of the file, before the first [table]")
+            }
+            Some(table) => format!("`{name}` belongs under {table}"),
+            None => unknown_name("setting", name, &quoted.collect::<Vec<_>>()),
+        }
+    }
+}
+
+/// Says that `name` is no `kind` of thing that we know, and which of `valid` is nearest.
+pub fn unknown_name(kind: &str, name: &str, valid: &[&str]) -> String {
+    let likeness = |candidate: &&&str| strsim::jaro_winkler(&name.to_lowercase(), candidate);
+    let nearest = valid
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let (nearest, all) = (nearest.unwrap_or(&""), valid.join(", "));
+    format!("unknown {kind} `{name}`; did you mean `{nearest}`? (valid: {all})")
+}

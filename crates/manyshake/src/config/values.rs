@@ -1,0 +1,289 @@
+//! The values that settings and flags take. Each is checked as it is read, so that its error
+//! carries its line.
+
+use super::unknown_name;
+use ipnet::IpNet;
+use manyshake_signer::ProviderId;
+use manyshake_tls::Pattern;
+use manyshake_tls::cipher::Ciphers;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, SeqAccess, Visitor};
+use std::fmt;
+use std::marker::PhantomData;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+use tracing::Level;
+
+/// One value, or a list of them.
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string in quotes, or a list of them")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        T::deserialize(text.into_deserializer()).map(|value| Self(vec![value]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(Self)
+    }
+}
+
+/// Reads a string or an integer through `FromStr`, as the same flag would be read.
+struct Parser<T>(PhantomData<T>);
+
+impl<T: FromStr<Err = String>> Visitor<'_> for Parser<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string in quotes or a whole number")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+/// Implements `FromStr` with the given body, and `Deserialize` through it.
+macro_rules! parse {
+    ($type:ty, |$text:ident| $body:expr) => {
+        impl FromStr for $type {
+            type Err = String;
+
+            fn from_str($text: &str) -> Result<Self, String> {
+                $body
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_any(Parser(PhantomData))
+            }
+        }
+    };
+}
+
+/// An address to listen on. As in nginx and HAProxy, no host or `*` is every IPv4 address.
+#[derive(Clone, Copy)]
+pub struct Address(pub SocketAddr);
+
+parse!(Address, |text| {
+    let any_host = text.trim_start_matches('*').trim_start_matches(':').parse();
+    if let Ok(port) = any_host.as_ref().copied()
+        && !text.starts_with("::")
+    {
+        return Ok(Self(([0, 0, 0, 0], port).into()));
+    }
+    let found = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found
+        .map(Self)
+        .ok_or("give an address and a port, such as 127.0.0.1:8443 or [::]:443".into())
+});
+
+/// Where decrypted bytes go.
+#[derive(Clone)]
+pub enum Target {
+    /// `HOST:PORT`.
+    Tcp(String),
+    Unix(PathBuf),
+}
+
+parse!(Target, |text| {
+    const FORMS: &str = "give HOST:PORT, tcp://HOST:PORT or unix:PATH";
+    if let Some(path) = text.strip_prefix("unix://").or(text.strip_prefix("unix:")) {
+        return (!path.is_empty())
+            .then(|| Self::Unix(path.into()))
+            .ok_or(FORMS.into());
+    }
+    let authority = match text.split_once("://") {
+        None => text,
+        Some(("tcp", rest)) => rest.strip_suffix('/').unwrap_or(rest),
+        Some(("http" | "https" | "h2c", _)) => {
+            return Err(
+                "HTTP backends are not supported yet; tcp://HOST:PORT passes HTTP through".into(),
+            );
+        }
+        Some(_) => return Err(FORMS.into()),
+    };
+    let is_host = |host: &str| Pattern::new(host).is_ok() && !host.starts_with('*');
+    match authority.rsplit_once(':') {
+        Some((host, port))
+            if port.parse::<NonZero<u16>>().is_ok()
+                && (is_host(host) || authority.parse::<SocketAddr>().is_ok()) =>
+        {
+            Ok(Self::Tcp(authority.into()))
+        }
+        _ => Err(FORMS.into()),
+    }
+});
+
+impl Target {
+    pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::Unix(path) => Some(path),
+            Self::Tcp(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(authority) => write!(f, "tcp://{authority}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Workers(pub usize);
+
+parse!(Workers, |text| match text.parse() {
+    Ok(count @ 1..=1024) => Ok(Self(count)),
+    _ => Err("give a number from 1 to 1024, or leave it out for one worker on each core".into()),
+});
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self(std::thread::available_parallelism().map_or(1, NonZero::get))
+    }
+}
+
+/// `None` is `auto`.
+#[derive(Clone, Copy, Default)]
+pub struct ProviderChoice(pub Option<ProviderId>);
+
+parse!(ProviderChoice, |text| {
+    let providers = ProviderId::ALL.map(|id| (id.name(), Some(id)));
+    one_of(
+        "provider",
+        text,
+        [("auto", None)].into_iter().chain(providers),
+    )
+    .map(Self)
+});
+
+/// The name of an AES-GCM path. `None` is `auto`.
+#[derive(Clone, Copy, Default)]
+pub struct AesGcm(pub Option<&'static str>);
+
+parse!(AesGcm, |text| {
+    let paths = Ciphers::NAMES.map(|name| (name, Some(name)));
+    one_of(
+        "AES-GCM path",
+        text,
+        [("auto", None)].into_iter().chain(paths),
+    )
+    .map(Self)
+});
+
+pub struct LogLevel(pub Level);
+
+parse!(LogLevel, |text| {
+    let levels = [
+        ("error", Level::ERROR),
+        ("warn", Level::WARN),
+        ("info", Level::INFO),
+        ("debug", Level::DEBUG),
+    ];
+    one_of("level", text, levels).map(Self)
+});
+
+impl Default for LogLevel {
+    fn default() -> Self {
+        Self(Level::INFO)
+    }
+}
+
+/// A time limit: a number of seconds, or a number with a unit.
+#[derive(Clone, Copy)]
+pub struct Time(pub Duration);
+
+parse!(Time, |text| {
+    const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+    let time = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text));
+    let time = time.ok().filter(|time| !time.is_zero() && *time <= LONGEST);
+    time.map(Self)
+        .ok_or(r#"give a time above zero and up to a year, such as "500ms", "10s" or "1h""#.into())
+});
+
+/// An address, or a range of them.
+pub struct Network(pub IpNet);
+
+parse!(Network, |text| {
+    let network = text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network
+        .map(Self)
+        .map_err(|_| "give an IP address or a range, such as 10.0.0.0/8".into())
+});
+
+pub struct Name(pub Pattern);
+
+parse!(Name, |text| Pattern::new(text)
+    .map(Self)
+    .map_err(Into::into));
+
+/// A protocol's name in ALPN.
+pub struct Protocol(pub String);
+
+parse!(Protocol, |text| match text.len() {
+    _ if text.contains(',') => Err(r#"give the protocols as a list: ["h2", "http/1.1"]"#.into()),
+    1..=255 => Ok(Self(text.into())),
+    _ => Err("an ALPN name has 1 to 255 bytes".into()),
+});
+
+#[derive(Clone, Copy)]
+pub enum ProxyVersion {
+    V1 = 1,
+    V2 = 2,
+}
+
+parse!(ProxyVersion, |text| match text.trim_start_matches('v') {
+    "1" => Ok(Self::V1),
+    "2" => Ok(Self::V2),
+    _ => Err("give the version of the PROXY protocol: 1 or 2".into()),
+});
+
+/// The value that goes with `text` among `choices`.
+pub fn one_of<T: Copy>(
+    kind: &str,
+    text: &str,
+    choices: impl IntoIterator<Item = (&'static str, T)>,
+) -> Result<T, String> {
+    let (names, values): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
+    let position = names.iter().position(|name| *name == text);
+    position
+        .map(|position| values[position])
+        .ok_or_else(|| unknown_name(kind, text, &names))
+}

@@ -1,0 +1,202 @@
+//! Carries a handshake over a socket, from the first byte to the client's Finished.
+
+use crate::metrics::Event;
+use crate::page;
+use crate::proxy_protocol::{self, Addresses, BadHeader};
+use crate::worker::Worker;
+use manyshake_os::fiber;
+use manyshake_os::stream::Stream;
+use manyshake_tls::{ClientHello, Established, Gatherer, Handshake, HandshakeError, HelloError};
+use std::future::poll_fn;
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::task::{Poll, ready};
+
+/// Bounds what a connection holds of the data that comes with its handshake.
+const READ_LEN: usize = 32 << 10;
+
+pub struct Accepted {
+    pub site: usize,
+    pub hello: ClientHello,
+    /// The connection as a proxy in front of us saw it.
+    pub forwarded: Option<Addresses>,
+    pub established: Established,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it took too long")]
+    TimedOut,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    ProxyHeader(#[from] BadHeader),
+    #[error(transparent)]
+    Hello(#[from] HelloError),
+    #[error("{error}")]
+    Tls {
+        error: HandshakeError,
+        alert: Vec<u8>,
+    },
+}
+
+impl From<HandshakeError> for Failure {
+    fn from(error: HandshakeError) -> Self {
+        Self::Tls {
+            error,
+            alert: Vec::new(),
+        }
+    }
+}
+
+impl Failure {
+    pub fn event(&self) -> Event {
+        match self {
+            Self::TimedOut => Event::HandshakeTimedOut,
+            Self::Io(_) => Event::HandshakeAbandoned,
+            Self::ProxyHeader(_) => Event::BadProxyHeader,
+            Self::Hello(HelloError::PlainHttp | HelloError::NotTls) => Event::NotTls,
+            Self::Hello(_) | Self::Tls { .. } => Event::HandshakeRefused,
+        }
+    }
+
+    /// What to tell the client.
+    pub fn into_reply(self) -> Vec<u8> {
+        const USE_HTTPS: &str = "This port speaks TLS. Use https:// in place of http://.\n";
+        match self {
+            Self::Hello(HelloError::PlainHttp) => {
+                page::response(&("400 Bad Request", USE_HTTPS.into()), true).into()
+            }
+            Self::Hello(HelloError::Malformed(alert)) => alert.to_plain_record().into(),
+            Self::Tls { alert, .. } => alert,
+            _ => Vec::new(),
+        }
+    }
+}
+
+pub async fn accept(
+    worker: &Worker,
+    client: &Stream,
+    peer: SocketAddr,
+) -> Result<Accepted, Failure> {
+    let server = &worker.server;
+    let (mut forwarded, mut early) = (None, Vec::new());
+    if server
+        .accept_proxy_from
+        .iter()
+        .any(|network| network.contains(&peer.ip()))
+    {
+        forwarded = read_proxy_header(worker, client, &mut early).await?;
+    }
+
+    let mut gatherer = Gatherer::default();
+    let mut gather = |mut bytes: &[u8]| -> Result<_, Failure> {
+        let Some(hello) = gatherer.push(&mut bytes)? else {
+            return Ok(None);
+        };
+        let (site, handshake) = server.sites.accept(&hello)?;
+        let mut handshake = Box::new(handshake);
+        handshake.receive(bytes);
+        Ok(Some((site, hello, handshake)))
+    };
+    let mut started = gather(&std::mem::take(&mut early))?;
+    let (site, hello, mut handshake) = loop {
+        match started {
+            Some(started) => break started,
+            None => started = read(worker, client, &mut gather).await??,
+        }
+    };
+
+    loop {
+        let result;
+        (handshake, result) = advance(client, handshake).await?;
+        let output = handshake.take_output();
+        match result {
+            Err(error) => {
+                return Err(Failure::Tls {
+                    error,
+                    alert: output,
+                });
+            }
+            Ok(false) => send(client, output).await?,
+            Ok(true) => {
+                // A client may send its data and close without waiting for our tickets. That
+                // data is still to be delivered, so it is the relay that notices the failure.
+                let _ = send(client, output).await;
+                return Ok(Accepted {
+                    site,
+                    hello,
+                    forwarded,
+                    established: handshake.finish()?,
+                });
+            }
+        }
+        read(worker, client, |bytes| handshake.receive(bytes)).await?;
+    }
+}
+
+/// Leaves what follows the header in `bytes`.
+async fn read_proxy_header(
+    worker: &Worker,
+    client: &Stream,
+    bytes: &mut Vec<u8>,
+) -> Result<Option<Addresses>, Failure> {
+    loop {
+        read(worker, client, |more| bytes.extend_from_slice(more)).await?;
+        if let Some((addresses, len)) = proxy_protocol::parse(bytes)? {
+            bytes.drain(..len);
+            return Ok(addresses);
+        }
+    }
+}
+
+/// Runs one step. If that waits for a signature and the client leaves, the job is withdrawn.
+async fn advance(
+    client: &Stream,
+    mut handshake: Box<Handshake>,
+) -> io::Result<(Box<Handshake>, Result<bool, HandshakeError>)> {
+    let may_suspend = handshake.may_suspend();
+    let step = move || {
+        let result = handshake.advance();
+        (handshake, result)
+    };
+    if !may_suspend {
+        return Ok(step());
+    }
+    let mut step = pin!(fiber::run(step));
+    poll_fn(|cx| match step.as_mut().poll(cx) {
+        Poll::Pending => client
+            .poll_gone(cx)
+            .map(|()| Err(ErrorKind::UnexpectedEof.into())),
+        done => done,
+    })
+    .await
+}
+
+async fn send(client: &Stream, output: Vec<u8>) -> io::Result<()> {
+    if output.is_empty() {
+        Ok(())
+    } else {
+        client.write_all(&output).await
+    }
+}
+
+/// Shows `take` the next bytes from `client`.
+async fn read<T>(
+    worker: &Worker,
+    client: &Stream,
+    mut take: impl FnMut(&[u8]) -> T,
+) -> io::Result<T> {
+    poll_fn(|cx| {
+        ready!(client.poll_readable(cx));
+        let buffer = &mut worker.buffer()[..READ_LEN];
+        Poll::Ready(
+            match ready!(client.poll_read(cx, &mut [IoSliceMut::new(buffer)]))? {
+                0 => Err(ErrorKind::UnexpectedEof.into()),
+                count => Ok(take(&buffer[..count])),
+            },
+        )
+    })
+    .await
+}

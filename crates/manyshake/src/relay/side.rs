@@ -1,0 +1,225 @@
+//! One of a relay's two sockets: what waits to be written to it, and how to close it without
+//! losing any of that.
+
+use crate::worker::Worker;
+use manyshake_os::stream::Stream;
+use std::future::poll_fn;
+use std::io::{IoSlice, IoSliceMut};
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+use tokio::task::yield_now;
+use tokio::time::sleep;
+
+/// How long a client that is still sending has to read our last bytes. Some systems drop unread
+/// data when a reset arrives.
+const LINGER: Duration = Duration::from_secs(1);
+/// No event says that the peer has acknowledged everything, so it is checked this often.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// If it is dropped without [`Self::close`], the peer gets a reset.
+pub struct Side {
+    pub stream: Stream,
+    backlog: Vec<u8>,
+    /// How much of `backlog` has been written.
+    written: usize,
+    is_sending: bool,
+    output: Output,
+    is_orderly: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Open,
+    /// A FIN is to follow the backlog.
+    Ending,
+    Ended,
+    /// The peer takes nothing any more.
+    Failed,
+}
+
+/// What happens once the peer has all that we wrote.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// A FIN, and a moment for the peer to close too.
+    Lingering,
+    /// A FIN.
+    Prompt,
+    Reset,
+}
+
+impl Side {
+    pub fn new(stream: Stream, backlog: Vec<u8>) -> Self {
+        Self {
+            stream,
+            backlog,
+            written: 0,
+            is_sending: true,
+            output: Output::Open,
+            is_orderly: false,
+        }
+    }
+
+    /// Whether the peer may send more.
+    pub fn is_sending(&self) -> bool {
+        self.is_sending
+    }
+
+    /// Whether the peer can be sent more.
+    pub fn is_receiving(&self) -> bool {
+        self.output == Output::Open
+    }
+
+    /// Bytes that wait for the peer, here and in the kernel.
+    pub fn undelivered(&self) -> usize {
+        match self.output {
+            Output::Failed => 0,
+            _ => self.backlog.len() - self.written + self.stream.unacknowledged(),
+        }
+    }
+
+    pub fn end_input(&mut self) {
+        self.is_sending = false;
+    }
+
+    /// Writes `slices`, and keeps what the socket does not take. Returns whether it took all.
+    pub fn send(&mut self, slices: &[IoSlice<'_>]) -> bool {
+        self.send_with(slices, |stream| stream.try_write(slices))
+    }
+
+    /// Sends `last`, and a FIN at the next flush.
+    pub fn end_output(&mut self, last: &[u8]) {
+        if !last.is_empty() {
+            self.send_with(&[IoSlice::new(last)], |stream| stream.try_write_last(last));
+        }
+        if self.output == Output::Open {
+            self.output = Output::Ending;
+        }
+    }
+
+    fn send_with(
+        &mut self,
+        slices: &[IoSlice<'_>],
+        write: impl FnOnce(&Stream) -> std::io::Result<usize>,
+    ) -> bool {
+        if self.output != Output::Open {
+            return false;
+        }
+        let Ok(mut taken) = (if self.backlog.is_empty() {
+            write(&self.stream)
+        } else {
+            Ok(0)
+        }) else {
+            self.fail();
+            return false;
+        };
+        self.backlog
+            .reserve_exact(slices.iter().map(|slice| slice.len()).sum::<usize>() - taken);
+        for slice in slices {
+            self.backlog
+                .extend_from_slice(slice.get(taken..).unwrap_or_default());
+            taken = taken.saturating_sub(slice.len());
+        }
+        self.backlog.is_empty()
+    }
+
+    /// Ready once nothing waits here any more. Sets `last_moved` if the peer took something.
+    pub fn poll_flush(&mut self, cx: &mut Context<'_>, last_moved: &mut Instant) -> Poll<()> {
+        while !self.backlog.is_empty() {
+            match ready!(self.stream.poll_write(cx, &self.backlog[self.written..])) {
+                Ok(count) => (self.written, *last_moved) = (self.written + count, Instant::now()),
+                Err(_) => self.fail(),
+            }
+            if self.written == self.backlog.len() {
+                (self.backlog, self.written) = (Vec::new(), 0);
+            }
+        }
+        match self.output {
+            Output::Open if self.stream.poll_hung_up(cx).is_ready() => self.fail(),
+            Output::Ending => {
+                self.stream.shut_down();
+                self.output = Output::Ended;
+            }
+            _ => {}
+        }
+        Poll::Ready(())
+    }
+
+    /// Reads once, and drops what came. Ready if there may be more.
+    pub fn poll_discard(&mut self, cx: &mut Context<'_>, worker: &Worker) -> Poll<()> {
+        ready!(self.stream.poll_readable(cx));
+        match ready!(
+            self.stream
+                .poll_read(cx, &mut [IoSliceMut::new(&mut worker.buffer())])
+        ) {
+            Ok(1..) => return Poll::Ready(()),
+            Ok(0) => {}
+            Err(_) => self.fail(),
+        }
+        self.is_sending = false;
+        Poll::Pending
+    }
+
+    /// Delivers what waits, and closes. A socket that is closed while its peer still sends is
+    /// reset, and then the kernel drops what it has not delivered; so until that is done, what
+    /// arrives is read and dropped.
+    pub async fn close(mut self, worker: &Worker, ending: Ending) {
+        if ending != Ending::Reset {
+            self.end_output(&[]);
+        }
+        let started = Instant::now();
+        let (mut last_moved, mut undelivered) = (started, usize::MAX);
+        let mut check = pin!(sleep(Duration::ZERO));
+        loop {
+            let is_flushed = |side: &Self| side.backlog.is_empty();
+            let needs_no_wait = |side: &Self| {
+                side.output == Output::Failed
+                    || (is_flushed(side) && !side.is_sending && ending != Ending::Reset)
+            };
+            // `None` once it is over, and otherwise whether it is time for a check.
+            let turn = poll_fn(|cx| {
+                let _ = self.poll_flush(cx, &mut last_moved);
+                let has_more = self.is_sending && self.poll_discard(cx, worker).is_ready();
+                if needs_no_wait(&self) {
+                    Poll::Ready(None)
+                } else if check.as_mut().poll(cx).is_ready() {
+                    Poll::Ready(Some(true))
+                } else if has_more {
+                    Poll::Ready(Some(false))
+                } else {
+                    Poll::Pending
+                }
+            });
+            match turn.await {
+                None => break,
+                Some(false) => yield_now().await,
+                Some(true) => {
+                    let (now, before) = (Instant::now(), undelivered);
+                    undelivered = self.undelivered();
+                    if undelivered == 0 && (ending != Ending::Lingering || now - started >= LINGER)
+                    {
+                        break;
+                    } else if undelivered != before {
+                        last_moved = now;
+                    } else if now - last_moved >= worker.server.timeouts.idle.0 {
+                        return;
+                    }
+                    check.as_mut().reset((now + CHECK_INTERVAL).into());
+                }
+            }
+        }
+        self.is_orderly = ending != Ending::Reset;
+    }
+
+    fn fail(&mut self) {
+        (self.output, self.backlog, self.written) = (Output::Failed, Vec::new(), 0);
+    }
+}
+
+impl Drop for Side {
+    fn drop(&mut self) {
+        if !self.is_orderly {
+            self.stream.reset_on_drop();
+        }
+    }
+}
