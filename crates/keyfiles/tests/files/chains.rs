@@ -127,3 +127,22 @@ fn each_site_keeps_the_chain_it_came_with() {
     ];
     assert_eq!(chains(&loaded), expected);
 }
+
+#[test]
+fn a_leaf_that_links_to_a_missing_issuer_earns_a_warning() {
+    let [root, middle] = ["Root", "Middle"].map(Party::authority);
+    let mut server = Party::server("example.com");
+    // Authority information access, with one caIssuers URI.
+    let access = b"\x30\x16\x30\x14\x06\x08\x2b\x06\x01\x05\x05\x07\x30\x02\x86\x08http://a";
+    let extension =
+        rcgen::CustomExtension::from_oid_content(&[1, 3, 6, 1, 5, 5, 7, 1, 1], access.into());
+    server.params.custom_extensions.push(extension);
+    let leaf = server.signed_by(&middle);
+    let load = |ders: &[&Vec<u8>]| {
+        Folder::new()
+            .load_one(certs(ders) + &server.key_pem())
+            .unwrap()
+    };
+    assert_says(&load(&[&leaf]).warnings[0], &["site.pem", "full chain"]);
+    assert_eq!(load(&[&leaf, &middle.signed_by(&root)]).warnings, [""; 0]);
+}
