@@ -1,8 +1,14 @@
 //! The RSA kernel through its public interface, against aws-lc-rs and num-bigint.
 
 #![cfg(target_arch = "x86_64")]
+#![allow(
+    unsafe_code,
+    reason = "some tests inspect freed memory or set the rounding mode"
+)]
 
 mod keys;
+mod refusals;
+mod secrets;
 mod signatures;
 
 use fastrand::Rng;

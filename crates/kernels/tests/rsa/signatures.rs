@@ -92,6 +92,27 @@ fn a_public_exponent_of_64_bits_is_served() {
     );
 }
 
+#[test]
+fn leading_zeros_in_the_components_are_ignored() {
+    let plain = some_parts(Size::Rsa2048);
+    let mut padded = plain.clone();
+    let Parts {
+        n,
+        e,
+        p,
+        q,
+        dp,
+        dq,
+        q_inverse,
+        ..
+    } = &mut padded;
+    for part in [n, e, p, q, dp, dq, q_inverse] {
+        part.splice(..0, [0; 9]);
+    }
+    let key = (padded.key(), plain.library_key());
+    compare(&mut engine(seeded_random), &[&key], &mut Rng::with_seed(6));
+}
+
 fn both(parts: &Parts) -> (Key, KeyPair) {
     (parts.key(), parts.library_key())
 }

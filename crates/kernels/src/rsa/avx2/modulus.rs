@@ -40,12 +40,16 @@
 //!    of the table: **2N units**, which is 44 < 64, 68 < 128 and 92 < 128.
 //! 6. `low` takes N halves from the product and N/2 each from the pairs, the correction and the
 //!    excess. The 2N units of the column before carry in N more: **3.5N halves**, which is
-//!    77 < 128, 119 < 256 and 161 < 256.
+//!    77 < 128, 119 < 256 and 161 < 256. The excess's share is first added to the bias, where its
+//!    N/2 halves weigh N units.
 //! 7. A new digit is a remainder of at most B/2 plus a quotient of at most 2^53 / B <= `SLACK`.
-//!    The last multiplier is a remainder, of a product of two digits: one unit.
+//!    The last multiplier is the remainder of a limb times -1/p mod B, which is below 2^51.
 //! 8. Rows below N-1 are at most p/2 + 1 or so, being a row plus at most B/2 times p, over B. So a
 //!    result is at most |x*y| / R + (N + 1) p/4. R exceeds 2^10 p, so that is below 4p + 12p =
 //!    **16p**. The sum of two results is an operand again, and 64p leaves the top digit below B/2.
+
+#[cfg(test)]
+mod tests;
 
 use super::lanes::{LANES, Lanes};
 use super::limbs::{self, Carry, Column, Number, ROUNDER, SLACK, base};
@@ -129,7 +133,6 @@ impl<const N: usize> Modulus<N> {
     /// Builds the table for four odd moduli of `prime_bits(N)` bits, given as digits.
     #[target_feature(enable = "avx2,fma")]
     pub fn load(&mut self, moduli: [&[i64]; LANES]) {
-        let () = Self::BOUNDS;
         let inverses = moduli.map(|p| digits::negated_inverse::<N>(p[0]) as f64);
         self.constants = Constants {
             bias: Column::<N>::BIAS,
@@ -160,6 +163,7 @@ impl<const N: usize> Modulus<N> {
     /// `x = x * y / R`.
     #[target_feature(enable = "avx2,fma")]
     pub fn multiply(&mut self, x: &mut Number<N>, y: &Number<N>) {
+        let () = Self::BOUNDS;
         let (bytes, modulus) = (size_of_val(x), (&raw mut *self).cast());
         // SAFETY: the assembly stays within its arguments for any `N` that `BOUNDS` accepts.
         unsafe { manyshake_rsa_multiply(x.as_mut_ptr().cast(), y.as_ptr().cast(), modulus, bytes) }
@@ -168,6 +172,7 @@ impl<const N: usize> Modulus<N> {
     /// `x = x * x / R`.
     #[target_feature(enable = "avx2,fma")]
     pub fn square(&mut self, x: &mut Number<N>) {
+        let () = Self::BOUNDS;
         let (bytes, modulus, x) = (size_of_val(x), (&raw mut *self).cast(), x.as_mut_ptr());
         // SAFETY: the assembly stays within its arguments for any `N` that `BOUNDS` accepts.
         unsafe { manyshake_rsa_square(x.cast(), x.cast(), modulus, bytes) }

@@ -3,6 +3,9 @@
 //! The lanes are the first block mod its `p` and its `q`, then the second block likewise.
 //! "Montgomery form" means times R, modulo the lane's prime.
 
+#[cfg(test)]
+mod tests;
+
 use super::Cpu;
 use super::blinding::Blinding;
 use super::lanes::LANES;

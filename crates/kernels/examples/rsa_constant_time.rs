@@ -1,0 +1,219 @@
+//! Runs the RSA kernel with its secrets marked undefined, so that valgrind's memcheck reports any
+//! branch or address that depends on one. `.ci/constant-time` drives it.
+//!
+//! | Argument | Effect |
+//! |---|---|
+//! | `primes` | Prints the primes that the others read from standard input. |
+//! | `check` | Sets up keys of every size and signs, with all secrets marked. |
+//! | `reach` | Marks one secret at a time, and fails unless the mark reaches the signature. |
+//! | `leak-branch`, `leak-address` | Misuses a marked value, which memcheck must report. |
+
+#![allow(unsafe_code, reason = "a valgrind client request is inline assembly")]
+
+#[path = "../tests/rsa/keys.rs"]
+mod keys;
+
+use keys::{F4, Parts, SIZES};
+use manyshake_kernels::rsa::{Cpu, Engine, Error, Key, Operation, Random, Size};
+use num_bigint::BigUint;
+use std::hint::black_box;
+
+const PRIMES_PER_SIZE: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Secret {
+    P,
+    Q,
+    Dp,
+    Dq,
+    QInverse,
+    Randomness,
+}
+
+const SECRETS: [Secret; 6] = {
+    use Secret::*;
+    [P, Q, Dp, Dq, QInverse, Randomness]
+};
+
+fn main() {
+    match std::env::args().nth(1).as_deref() {
+        Some("primes") => print_primes(),
+        Some("check") => read_keys().iter().for_each(check),
+        Some("reach") => reach(&read_keys()[0][0]),
+        Some("leak-branch") => {
+            if tainted_byte(&read_keys()[0][0]) & 1 == 1 {
+                println!("odd");
+            }
+        }
+        Some("leak-address") => {
+            let index = usize::from(tainted_byte(&read_keys()[0][0]));
+            black_box(black_box(&[0u8; 256])[index]);
+        }
+        _ => panic!("run this through .ci/constant-time"),
+    }
+}
+
+/// Covers fresh and squared blinding values, mixed keys and exponents, and a lone signature.
+fn check(parts: &[Parts; 2]) {
+    let keys = parts.each_ref().map(|parts| marked_key(parts, &SECRETS));
+    let mut engine = engine(&SECRETS);
+    let order = [0, 0, 0, 0, 0, 1, 1];
+    for (index, signature) in order
+        .into_iter()
+        .zip(sign(&mut engine, &order.map(|i| &keys[i])))
+    {
+        assert!(memcheck::is_undefined(&signature), "the marks were lost");
+        verify(&parts[index], signature);
+    }
+}
+
+fn reach(parts: &Parts) {
+    let signature = sign_marking(parts, &[]);
+    assert!(!memcheck::is_undefined(&signature), "marked without cause");
+    for secret in SECRETS {
+        let signature = sign_marking(parts, &[secret]);
+        assert!(memcheck::is_undefined(&signature), "{secret:?} was lost");
+        verify(parts, signature);
+    }
+}
+
+/// A byte that owes its mark to the private exponent, by way of the whole kernel.
+fn tainted_byte(parts: &Parts) -> u8 {
+    sign_marking(parts, &[Secret::Dp])[100]
+}
+
+fn sign_marking(parts: &Parts, secrets: &[Secret]) -> Vec<u8> {
+    sign(&mut engine(secrets), &[&marked_key(parts, secrets)]).remove(0)
+}
+
+/// Every bit is marked but those that are set in any key served: the lowest of a prime and of an
+/// exponent, and the highest of a prime.
+fn marked_key(parts: &Parts, secrets: &[Secret]) -> Key {
+    let mut parts = parts.clone();
+    for (secret, bytes, first_mask, last_mask) in [
+        (Secret::P, &mut parts.p, 0x7f, 0xfe),
+        (Secret::Q, &mut parts.q, 0x7f, 0xfe),
+        (Secret::Dp, &mut parts.dp, 0xff, 0xfe),
+        (Secret::Dq, &mut parts.dq, 0xff, 0xfe),
+        (Secret::QInverse, &mut parts.q_inverse, 0xff, 0xff),
+    ] {
+        if secrets.contains(&secret) {
+            let mask = [
+                vec![first_mask],
+                vec![0xff; bytes.len() - 2],
+                vec![last_mask],
+            ];
+            memcheck::set_undefined_bits(bytes, &mask.concat());
+        }
+    }
+    parts.key()
+}
+
+fn engine(secrets: &[Secret]) -> Engine {
+    fn plain(bytes: &mut [u8]) -> Result<(), Error> {
+        fastrand::Rng::with_seed(1).fill(bytes);
+        Ok(())
+    }
+    fn marked(bytes: &mut [u8]) -> Result<(), Error> {
+        plain(bytes)?;
+        memcheck::set_undefined_bits(bytes, &vec![0xff; bytes.len()]);
+        Ok(())
+    }
+    let random: Random = if secrets.contains(&Secret::Randomness) {
+        marked
+    } else {
+        plain
+    };
+    Engine::new(Cpu::detect().expect("AVX2 and FMA"), random)
+}
+
+fn block(size: Size) -> Vec<u8> {
+    let mut block = vec![0; size.bytes()];
+    fastrand::Rng::with_seed(2).fill(&mut block[1..]);
+    block
+}
+
+fn sign(engine: &mut Engine, keys: &[&Key]) -> Vec<Vec<u8>> {
+    let mut blocks: Vec<_> = keys.iter().map(|key| block(key.size())).collect();
+    let operations = keys
+        .iter()
+        .zip(&mut blocks)
+        .map(|(key, block)| Operation { key, block });
+    engine
+        .private_operation(&mut operations.collect::<Vec<_>>())
+        .unwrap();
+    blocks
+}
+
+/// A right signature shows that valgrind's emulation computed what the hardware does.
+fn verify(parts: &Parts, mut signature: Vec<u8>) {
+    memcheck::set_undefined_bits(&mut signature, &vec![0; parts.n.len()]);
+    let size = SIZES
+        .into_iter()
+        .find(|size| size.bytes() == parts.n.len())
+        .unwrap();
+    let [n, e, signature, block] =
+        [&parts.n, &parts.e, &signature, &block(size)].map(|x| BigUint::from_bytes_be(x));
+    assert_eq!(signature.modpow(&e, &n), block, "a wrong signature");
+}
+
+/// Finding primes under valgrind would take minutes.
+fn print_primes() {
+    for size in SIZES {
+        for prime in keys::primes(size, PRIMES_PER_SIZE, &mut fastrand::Rng::with_seed(1)) {
+            println!("{prime}");
+        }
+    }
+}
+
+/// Two keys of each size.
+fn read_keys() -> Vec<[Parts; 2]> {
+    let lines = std::io::stdin().lines();
+    let primes: Vec<BigUint> = lines.map(|line| line.unwrap().parse().unwrap()).collect();
+    assert_eq!(primes.len(), SIZES.len() * PRIMES_PER_SIZE);
+    let two_keys = |x: &[BigUint]| [Parts::new(&x[0], &x[1], F4), Parts::new(&x[2], &x[0], 3)];
+    primes.chunks(PRIMES_PER_SIZE).map(two_keys).collect()
+}
+
+/// Client requests. Memcheck keeps a bit for each bit of memory, set where that is undefined.
+mod memcheck {
+    const GET_VBITS: usize = 0x4d43_0008;
+    const SET_VBITS: usize = 0x4d43_0009;
+    const SUCCESS: usize = 1;
+
+    pub fn set_undefined_bits(bytes: &mut [u8], mask: &[u8]) {
+        assert_eq!(bytes.len(), mask.len());
+        request(SET_VBITS, bytes.as_mut_ptr(), mask.as_ptr(), bytes.len());
+    }
+
+    /// Whether every byte has an undefined bit.
+    pub fn is_undefined(bytes: &[u8]) -> bool {
+        let mut mask = vec![0u8; bytes.len()];
+        request(GET_VBITS, bytes.as_ptr(), mask.as_mut_ptr(), bytes.len());
+        mask.iter().all(|&bits| bits != 0)
+    }
+
+    fn request(code: usize, bytes: *const u8, mask: *const u8, length: usize) {
+        let arguments = [code, bytes as usize, mask as usize, length, 0, 0];
+        assert_eq!(trap(&arguments), SUCCESS, "not running under memcheck");
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn trap(arguments: &[usize; 6]) -> usize {
+        let mut result = 0;
+        // SAFETY: on hardware this changes only the flags; memcheck stays within the two buffers.
+        unsafe {
+            std::arch::asm!(
+                "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
+                in("rax") arguments.as_ptr(),
+                inout("rdx") result,
+            );
+        }
+        result
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn trap(_: &[usize; 6]) -> usize {
+        0
+    }
+}

@@ -1,0 +1,127 @@
+//! No secret is printed, or left behind on the heap or the stack.
+
+use crate::keys::SIZES;
+use crate::{engine, seeded_random, some_parts};
+use manyshake_kernels::rsa::{Engine, Key, Operation, Size};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::arch::asm;
+use std::cell::Cell;
+use std::hint::black_box;
+
+#[test]
+fn debug_output_holds_no_secret() {
+    fn shareable<T: Send + Sync>(value: T) -> T {
+        value
+    }
+    let key = shareable(some_parts(Size::Rsa2048).key());
+    assert_eq!(format!("{key:?}"), "Key { size: Rsa2048, .. }");
+    assert_eq!(
+        format!("{:?}", shareable(engine(seeded_random))),
+        "Engine { .. }"
+    );
+}
+
+#[test]
+fn all_freed_memory_is_wiped_but_the_modulus() {
+    for size in SIZES {
+        let parts = some_parts(size);
+        let public_bytes = parts.n.iter().filter(|&&byte| byte != 0).count();
+        FREED_NONZERO.set(Some(0));
+        sign_once(&mut engine(seeded_random), &parts.key());
+        assert_eq!(FREED_NONZERO.take(), Some(public_bytes));
+    }
+}
+
+#[test]
+fn an_idle_engine_holds_only_its_blinding_values() {
+    for size in SIZES {
+        let (key, mut engine) = (some_parts(size).key(), engine(seeded_random));
+        sign_once(&mut engine, &key);
+        let (address, length) = LAST_ALLOCATION.get();
+        // Two numbers in each of four lanes, at 64 bits for every 44 or more of a prime.
+        let blinding_bytes = 2 * 4 * (size.bytes() / 2) * 64 / 44;
+        assert!(length > 10 * blinding_bytes);
+        let words = (address..address + length).step_by(8).map(peek);
+        assert!(8 * words.filter(|&word| word != 0).count() <= blinding_bytes + 32);
+    }
+}
+
+#[test]
+fn the_stack_is_wiped() {
+    for size in SIZES {
+        let (parts, mut engine) = (some_parts(size), engine(seeded_random));
+        let key = parts.key();
+        sign_once(&mut engine, &key);
+        assert_wipes_stack(&mut || drop(parts.key()));
+        assert_wipes_stack(&mut || sign_once(&mut engine, &key));
+    }
+}
+
+/// Below the outermost frames, only the traces of the wiping itself may remain.
+#[inline(never)]
+fn assert_wipes_stack(action: &mut dyn FnMut()) {
+    const DEPTH: usize = 256 << 10;
+    const OUTER_FRAMES: usize = 2 << 10;
+    const TRACES: usize = 8;
+    const PAINT: u64 = 0xa5a5_a5a5_a5a5_a5a5;
+    #[inline(never)]
+    fn paint() {
+        black_box(&mut [PAINT; DEPTH / 8 + 1024]);
+    }
+    let marker = 0u64;
+    let top = &raw const marker as usize;
+    paint();
+    black_box(action)();
+    let words = (top - DEPTH..top - OUTER_FRAMES).step_by(8).map(peek);
+    let left = words.filter(|&word| word != 0 && word != PAINT).count();
+    assert!(left <= TRACES, "{left} words were left on the stack");
+}
+
+/// Allocates nothing itself.
+fn sign_once(engine: &mut Engine, key: &Key) {
+    let block = &mut [1; Size::Rsa4096.bytes()][..key.size().bytes()];
+    engine
+        .private_operation(&mut [Operation { key, block }])
+        .unwrap();
+}
+
+/// Reads memory that Rust regards as uninitialised or as someone else's.
+fn peek(address: usize) -> u64 {
+    let word;
+    // SAFETY: the callers stay within this thread's stack or a live allocation.
+    unsafe { asm!("mov {}, [{}]", out(reg) word, in(reg) address, options(nostack)) };
+    word
+}
+
+thread_local! {
+    /// While it is `Some`, counts the non-zero bytes that this thread frees.
+    static FREED_NONZERO: Cell<Option<usize>> = const { Cell::new(None) };
+    static LAST_ALLOCATION: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
+#[global_allocator]
+static ALLOCATOR: Watcher = Watcher;
+
+struct Watcher;
+
+// SAFETY: every request is passed to the system allocator unchanged.
+unsafe impl GlobalAlloc for Watcher {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's obligations are the same.
+        let pointer = unsafe { System.alloc(layout) };
+        LAST_ALLOCATION.set((pointer as usize, layout.size()));
+        pointer
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        if let Some(count) = FREED_NONZERO.get() {
+            let words = (0..layout.size())
+                .step_by(8)
+                .map(|i| peek(pointer as usize + i));
+            let bytes = words.flat_map(u64::to_le_bytes).take(layout.size());
+            FREED_NONZERO.set(Some(count + bytes.filter(|&byte| byte != 0).count()));
+        }
+        // SAFETY: the caller's obligations are the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
