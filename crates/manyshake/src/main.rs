@@ -9,6 +9,7 @@ mod commands;
 mod config;
 mod connection;
 mod handshake;
+mod keys;
 mod log;
 mod metrics;
 mod page;

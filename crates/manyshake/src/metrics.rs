@@ -1,6 +1,7 @@
 //! Counters, kept for each worker and added up when they are asked for.
 
-use manyshake_signer::ProviderId;
+mod signing;
+
 use manyshake_tls::{Negotiated, Version};
 use std::fmt::Write;
 use std::sync::Arc;
@@ -127,43 +128,6 @@ impl Page<'_> {
             ("proxy_protocol", Event::BadProxyHeader),
         ] {
             self.total(&format!(r#"reason="{reason}""#), |worker| worker.get(event));
-        }
-    }
-
-    fn signatures(&mut self) {
-        use manyshake_signer::Counters;
-        for (name, help, read) in [
-            (
-                "signatures_total",
-                "Signatures made.",
-                Counters::signatures as fn(&_, _, _) -> _,
-            ),
-            (
-                "signature_batches_total",
-                "The batches that signatures were made in.",
-                Counters::batches,
-            ),
-        ] {
-            self.family(name, help);
-            for id in ProviderId::ALL {
-                for &algorithm in id.algorithms() {
-                    let labels = format!(
-                        r#"provider="{}",algorithm="{}""#,
-                        id.name(),
-                        algorithm.name()
-                    );
-                    self.total(&labels, |worker| read(&worker.signing, id, algorithm));
-                }
-            }
-        }
-        self.family(
-            "provider_faults_total",
-            "Batches that failed or came out wrong.",
-        );
-        for id in ProviderId::ALL {
-            self.total(&format!(r#"provider="{}""#, id.name()), |worker| {
-                worker.signing.faults(id)
-            });
         }
     }
 

@@ -3,16 +3,15 @@
 
 use crate::backend::Backend;
 use crate::config::{self, Config, Timeouts};
-use anyhow::{Context, Result, anyhow, bail};
+use crate::keys;
+use anyhow::{Context, Result, anyhow};
 use ipnet::IpNet;
-use manyshake_keyfiles::{Identity, Sources};
 use manyshake_os::process::Account;
-use manyshake_signer::{Algorithm, Plan, PlanError, PrivateKey, ProviderId};
+use manyshake_signer::{Plan, PrivateKey};
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Certificate, Pattern, Site, Sites};
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 /// What a worker needs to serve a connection. It never changes.
 pub struct Server {
@@ -81,7 +80,7 @@ pub fn load(config: &Config) -> Result<Loaded> {
         None => Ciphers::fastest(),
     };
     let server = Server {
-        plan: Arc::new(plan(config.provider.0, &summaries)?),
+        plan: Arc::new(keys::plan(config, &summaries)?),
         sites: Sites::new(sites, config.tickets.unwrap_or(true), ciphers)?,
         backends,
         timeouts: config.timeouts,
@@ -108,29 +107,7 @@ fn load_site(
 ) -> Result<(Site, Summary)> {
     let mut names: Vec<Pattern> = site.names.0.iter().map(|name| name.0.clone()).collect();
     let is_made_up = site.cert.0.is_empty();
-    let described = if is_made_up {
-        if !site.key.0.is_empty() {
-            bail!("this site has a `key` but no `cert`");
-        }
-        vec![(
-            make_up_certificate(&names, config.provider.0)?,
-            "made up".into(),
-        )]
-    } else {
-        let password_file = site.key_password_file.as_deref();
-        let sources = Sources {
-            certs: &site.cert.0,
-            keys: &site.key.0,
-            password_file,
-        };
-        let loaded = manyshake_keyfiles::load(&sources, SystemTime::now())?;
-        warnings.extend(loaded.warnings);
-        loaded
-            .identities
-            .into_iter()
-            .map(certificate)
-            .collect::<Result<_>>()?
-    };
+    let described = keys::load(site, &names, config, warnings)?;
     let (certificates, descriptions): (Vec<Certificate>, Vec<String>) =
         described.into_iter().unzip();
 
@@ -176,75 +153,6 @@ fn load_site(
         },
         summary,
     ))
-}
-
-fn certificate(identity: Identity) -> Result<(Certificate, String)> {
-    let key = PrivateKey::from_pkcs8(&identity.key);
-    let key = Arc::new(key.with_context(|| identity.key_file.display().to_string())?);
-    let names = identity
-        .names
-        .iter()
-        .filter_map(|name| Pattern::new(name).ok())
-        .collect();
-    let description = format!(
-        "{}, chain of {}, valid until {}",
-        identity.cert_file.display(),
-        identity.chain.len(),
-        manyshake_keyfiles::date(identity.not_after),
-    );
-    Ok((
-        Certificate {
-            chain: identity.chain,
-            key,
-            names,
-        },
-        description,
-    ))
-}
-
-/// A self-signed certificate, with a key that `provider` can sign with.
-fn make_up_certificate(names: &[Pattern], provider: Option<ProviderId>) -> Result<Certificate> {
-    let can_sign = |algorithm| provider.is_none_or(|id| id.algorithms().contains(&algorithm));
-    let algorithm = if can_sign(Algorithm::EcdsaP256) {
-        Algorithm::EcdsaP256
-    } else {
-        Algorithm::Rsa2048
-    };
-    let pkcs8 = PrivateKey::generate_pkcs8(algorithm)?;
-
-    let localhost = [Pattern::new("localhost").map_err(|why| anyhow!(why))?];
-    let names = if names.is_empty() { &localhost } else { names };
-    let texts: Vec<String> = names.iter().map(Pattern::to_string).collect();
-    let mut params = rcgen::CertificateParams::new(texts)?;
-    params
-        .distinguished_name
-        .push(rcgen::DnType::CommonName, "manyshake made-up certificate");
-    let signed = params.self_signed(&rcgen::KeyPair::try_from(pkcs8.as_slice())?)?;
-    let key = Arc::new(PrivateKey::from_pkcs8(&pkcs8)?);
-    Ok(Certificate {
-        chain: vec![signed.der().to_vec()],
-        key,
-        names: names.to_vec(),
-    })
-}
-
-fn plan(only: Option<ProviderId>, summaries: &[Summary]) -> Result<Plan> {
-    let certificates: Vec<_> = summaries
-        .iter()
-        .flat_map(|summary| &summary.certificates)
-        .collect();
-    let keys: Vec<_> = certificates.iter().map(|(key, _)| key.clone()).collect();
-    Plan::new(only, &keys).map_err(|error| {
-        let name = only.map_or("auto", ProviderId::name);
-        match error {
-            PlanError::Key(position) => {
-                let (key, certificate) = certificates[position];
-                let algorithm = key.algorithm().name();
-                anyhow!("provider {name} cannot use the {algorithm} key ({certificate}): {error}; use provider auto")
-            }
-            _ => anyhow!("cannot use provider {name}: {error}"),
-        }
-    })
 }
 
 fn account(config: &Config) -> Result<Option<Account>> {
