@@ -1,0 +1,222 @@
+//! Blocking rustls clients that verify the server, and leave the socket within reach.
+
+use super::pki::AUTHORITY;
+use super::{Key, PATIENCE, Server, assert_same};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::{
+    AlertDescription, ClientConfig, ClientConnection, RootCertStore, SupportedCipherSuite,
+    SupportedProtocolVersion,
+};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+
+/// What a client offers. Connections from one value, or its clones, resume each other's sessions.
+#[derive(Clone)]
+pub struct Tls {
+    pub config: ClientConfig,
+    name: String,
+}
+
+impl Tls {
+    /// Asks for `localhost`, with all that rustls supports.
+    pub fn new() -> Self {
+        Self::custom(default_provider(), rustls::ALL_VERSIONS)
+    }
+
+    pub fn version(version: &'static SupportedProtocolVersion) -> Self {
+        Self::custom(default_provider(), &[version])
+    }
+
+    pub fn suite(suite: SupportedCipherSuite) -> Self {
+        let provider = CryptoProvider {
+            cipher_suites: vec![suite],
+            ..default_provider()
+        };
+        Self::custom(provider, &[suite.version()])
+    }
+
+    pub fn custom(
+        provider: CryptoProvider,
+        versions: &[&'static SupportedProtocolVersion],
+    ) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add(AUTHORITY.der().clone()).unwrap();
+        let builder = ClientConfig::builder_with_provider(provider.into());
+        let builder = builder.with_protocol_versions(versions).unwrap();
+        Self {
+            config: builder.with_root_certificates(roots).with_no_client_auth(),
+            name: "localhost".into(),
+        }
+    }
+
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    pub fn alpn(mut self, protocols: &[&str]) -> Self {
+        self.config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
+        self
+    }
+
+    /// Connects, and completes the handshake.
+    #[track_caller]
+    pub fn connect(&self, server: &Server) -> Client {
+        self.over(dial(server.address)).handshake().unwrap()
+    }
+
+    /// A client that has sent nothing yet.
+    pub fn over(&self, socket: TcpStream) -> Client {
+        let name = self.name.clone().try_into().unwrap();
+        let mut tls = ClientConnection::new(Arc::new(self.config.clone()), name).unwrap();
+        tls.set_buffer_limit(None);
+        Client { tls, socket }
+    }
+}
+
+/// Reading never writes to the socket, and writing never reads from it.
+pub struct Client {
+    pub tls: ClientConnection,
+    pub socket: TcpStream,
+}
+
+impl Client {
+    pub fn handshake(mut self) -> io::Result<Self> {
+        self.handshake_but_for_last_flight()?;
+        self.flush()?;
+        Ok(self)
+    }
+
+    /// In TLS 1.3 the client's Finished is then among [`Self::unsent`].
+    pub fn handshake_but_for_last_flight(&mut self) -> io::Result<()> {
+        while self.tls.is_handshaking() {
+            self.flush()?;
+            if self.receive()? == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the records that wait to be sent.
+    pub fn unsent(&mut self) -> Vec<u8> {
+        let mut records = Vec::new();
+        while self.tls.wants_write() {
+            self.tls.write_tls(&mut records).unwrap();
+        }
+        records
+    }
+
+    /// [`Self::unsent`], with `data` at the end.
+    pub fn seal(&mut self, data: &[u8]) -> Vec<u8> {
+        self.tls.writer().write_all(data).unwrap();
+        self.unsent()
+    }
+
+    /// Sends `close_notify`, and no FIN.
+    pub fn close_notify(&mut self) {
+        self.tls.send_close_notify();
+        self.flush().unwrap();
+    }
+
+    #[track_caller]
+    pub fn assert_echoes(&mut self, data: &[u8]) {
+        for piece in data.chunks(48 << 10) {
+            self.write_all(piece).unwrap();
+            assert_same(&read_exactly(&mut *self, piece.len()), piece);
+        }
+    }
+
+    /// Whether the server's certificate is for `key`.
+    pub fn was_shown(&self, key: Key) -> bool {
+        let (leaf, key) = (&self.tls.peer_certificates().unwrap()[0], key.pair());
+        let key = key.public_key_raw();
+        leaf.windows(key.len()).any(|window| window == key)
+    }
+
+    fn receive(&mut self) -> io::Result<usize> {
+        let count = self.tls.read_tls(&mut self.socket)?;
+        self.tls.process_new_packets().map_err(io::Error::other)?;
+        Ok(count)
+    }
+}
+
+impl Read for Client {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.tls.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+            // Data that came before an alert is delivered before it.
+            let state = self.tls.process_new_packets();
+            state.map_err(io::Error::other)?;
+            self.tls.read_tls(&mut self.socket)?;
+            let _ = self.tls.process_new_packets();
+        }
+    }
+}
+
+impl Write for Client {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        let count = self.tls.writer().write(&data[..data.len().min(1 << 20)])?;
+        self.flush().map(|()| count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let records = self.unsent();
+        self.socket.write_all(&records)
+    }
+}
+
+/// How a stream ended.
+#[derive(Debug, PartialEq)]
+pub enum End {
+    /// `close_notify` for a [`Client`], and a FIN for a socket.
+    Clean,
+    /// A FIN without `close_notify`.
+    CutOff,
+    Reset,
+    Alert(AlertDescription),
+}
+
+impl From<io::Error> for End {
+    #[track_caller]
+    fn from(error: io::Error) -> Self {
+        let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+        match (error.kind(), cause) {
+            (_, Some(rustls::Error::AlertReceived(alert))) => Self::Alert(*alert),
+            (ErrorKind::UnexpectedEof, _) => Self::CutOff,
+            (ErrorKind::ConnectionReset | ErrorKind::BrokenPipe, _) => Self::Reset,
+            _ => panic!("the stream did not end: {error}"),
+        }
+    }
+}
+
+#[track_caller]
+pub fn read_to_end(mut stream: impl Read) -> (Vec<u8>, End) {
+    let mut bytes = Vec::new();
+    match stream.read_to_end(&mut bytes) {
+        Ok(_) => (bytes, End::Clean),
+        Err(error) => (bytes, End::from(error)),
+    }
+}
+
+#[track_caller]
+pub fn read_exactly(mut stream: impl Read, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    stream.read_exact(&mut bytes).unwrap();
+    bytes
+}
+
+/// A TCP connection that never blocks for ever.
+#[track_caller]
+pub fn dial(address: SocketAddr) -> TcpStream {
+    let socket = TcpStream::connect_timeout(&address, PATIENCE).unwrap();
+    socket.set_nodelay(true).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_write_timeout(Some(PATIENCE)).unwrap();
+    socket
+}

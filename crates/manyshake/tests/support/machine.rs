@@ -1,0 +1,36 @@
+//! What this machine can do, found out without asking the program under test.
+
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+
+macro_rules! cpu_has {
+    ($($feature:tt),*) => {{
+        #[cfg(target_arch = "x86_64")]
+        let has = $(is_x86_feature_detected!($feature))&&*;
+        #[cfg(not(target_arch = "x86_64"))]
+        let has = false;
+        has
+    }};
+}
+
+/// Whether the `simd` provider can sign.
+pub fn has_simd() -> bool {
+    cpu_has!("avx2", "fma")
+}
+
+/// Each value of `--aes-gcm`, and whether it can run.
+pub fn aes_gcm_paths() -> [(&'static str, bool); 3] {
+    [
+        ("vaes", cpu_has!("vaes", "vpclmulqdq", "avx2")),
+        ("aesni", cpu_has!("aes", "pclmulqdq", "avx")),
+        ("library", true),
+    ]
+}
+
+pub fn has_ipv6() -> bool {
+    TcpListener::bind("[::1]:0").is_ok()
+}
+
+pub fn is_root() -> bool {
+    std::fs::metadata("/proc/self").unwrap().uid() == 0
+}
