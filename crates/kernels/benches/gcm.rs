@@ -134,10 +134,25 @@ fn interleave(contenders: usize, mut turn: impl FnMut(usize) -> f64) -> Vec<Vec<
     let mut times = vec![Vec::new(); contenders];
     for round in 0..ROUNDS {
         for index in (0..contenders).map(|place| (place + round) % contenders) {
-            times[index].push(turn(index));
+            times[index].push(deeper(round, &mut || turn(index)));
         }
     }
     times
+}
+
+/// Runs `turn` further down the stack. Where a frame happens to lie can cost a call tens of
+/// nanoseconds, so no contender should stay in one place.
+#[inline(never)]
+fn deeper(depth: usize, turn: &mut dyn FnMut() -> f64) -> f64 {
+    match depth {
+        0 => turn(),
+        _ => {
+            let padding = black_box([0u8; 40]);
+            let time = deeper(depth - 1, turn);
+            black_box(&padding);
+            time
+        }
+    }
 }
 
 fn median_ratio(above: &[f64], below: &[f64]) -> f64 {
@@ -202,17 +217,18 @@ impl Pool {
         }
     }
 
-    /// Times `sweep` alone. Each contender pays for one reading of the clock in a sweep.
+    /// Times `sweep` alone. The cost of reading the clock is measured beside it and taken off.
     fn time(&mut self, prepare: impl Fn(&mut Pool), sweep: impl Fn(&mut Pool)) -> f64 {
         let sweeps = TURN_BYTES / ((self.shape.len + 256) * self.count);
-        let mut total = Duration::ZERO;
+        let (mut total, mut clock) = (Duration::ZERO, Duration::MAX);
         for _ in 0..sweeps {
             prepare(self);
             let start = Instant::now();
             sweep(self);
             total += start.elapsed();
+            clock = clock.min(Instant::now().elapsed());
         }
-        nanos_each(total, sweeps * self.count)
+        nanos_each(total - clock * sweeps as u32, sweeps * self.count)
     }
 
     fn seal_all(&mut self, contender: &Contender) {

@@ -4,11 +4,11 @@ use super::vector::{Cpu, Vector};
 use super::xmm::{Aesni, Xmm};
 use crate::gcm::{Block, wipe};
 
-/// The full rounds that both key sizes have, between the first XOR and the last round.
-pub const SHARED_ROUNDS: usize = 9;
+/// The rounds of AES-128. All but the last are *full*: they have `MixColumns`.
+pub const SHORT_ROUNDS: usize = 10;
 
-/// The full rounds of AES-256.
-const LONG_ROUNDS: usize = 13;
+/// The rounds of AES-256.
+pub const LONG_ROUNDS: usize = 14;
 
 const ROUND_CONSTANTS: [u8; 10] = [1, 2, 4, 8, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36];
 
@@ -23,13 +23,13 @@ const LAST_WORD: Block = [
 /// An expanded key. The last round key has the same place for both key sizes.
 #[repr(C, align(16))]
 pub struct RoundKeys {
-    keys: [Block; LONG_ROUNDS + 2],
+    keys: [Block; LONG_ROUNDS + 1],
     long: bool,
 }
 
 impl RoundKeys {
     pub const BLANK: RoundKeys = RoundKeys {
-        keys: [[0; 16]; LONG_ROUNDS + 2],
+        keys: [[0; 16]; LONG_ROUNDS + 1],
         long: false,
     };
 
@@ -51,32 +51,37 @@ impl RoundKeys {
         state[0].aes_last_round(cpu.splat(self.last()))
     }
 
+    /// Whether this is an AES-256 key.
+    #[inline(always)]
+    pub fn is_long(&self) -> bool {
+        self.long
+    }
+
+    #[inline(always)]
+    pub fn all(&self) -> &[Block; LONG_ROUNDS + 1] {
+        &self.keys
+    }
+
     /// The key that is XORed in before any round.
     #[inline(always)]
     pub fn first(&self) -> &Block {
         &self.keys[0]
     }
 
-    /// The key of the last round, which has no `MixColumns`.
+    /// The key of the last round.
     #[inline(always)]
     pub fn last(&self) -> &Block {
-        &self.keys[LONG_ROUNDS + 1]
+        &self.keys[LONG_ROUNDS]
     }
 
     /// Runs every full round on some vectors and some single blocks, side by side.
     #[inline(always)]
     pub fn full_rounds<C: Cpu>(&self, cpu: C, vectors: &mut [C::Vector], singles: &mut [Xmm]) {
-        for round in 1..SHARED_ROUNDS + 1 {
+        for round in 1..SHORT_ROUNDS {
             self.round(cpu, round, vectors, singles);
         }
-        self.extra_rounds(cpu, vectors, singles);
-    }
-
-    /// Runs the rounds after [`SHARED_ROUNDS`], if this is an AES-256 key.
-    #[inline(always)]
-    pub fn extra_rounds<C: Cpu>(&self, cpu: C, vectors: &mut [C::Vector], singles: &mut [Xmm]) {
         if self.long {
-            for round in SHARED_ROUNDS + 1..LONG_ROUNDS + 1 {
+            for round in SHORT_ROUNDS..LONG_ROUNDS {
                 self.round(cpu, round, vectors, singles);
             }
         }
@@ -84,13 +89,7 @@ impl RoundKeys {
 
     /// Runs one full round, loading its key once.
     #[inline(always)]
-    pub fn round<C: Cpu>(
-        &self,
-        cpu: C,
-        round: usize,
-        vectors: &mut [C::Vector],
-        singles: &mut [Xmm],
-    ) {
+    fn round<C: Cpu>(&self, cpu: C, round: usize, vectors: &mut [C::Vector], singles: &mut [Xmm]) {
         let key = cpu.splat(&self.keys[round]);
         for state in vectors {
             *state = state.aes_round(key).pin();
@@ -106,7 +105,7 @@ impl RoundKeys {
             key.store(&mut self.keys, round);
             key = running_xor(key) ^ substitute(cpu, key, &LAST_WORD_ROTATED, constant);
         }
-        key.store(&mut self.keys, LONG_ROUNDS + 1);
+        key.store(&mut self.keys, LONG_ROUNDS);
         self.long = false;
     }
 
@@ -119,7 +118,7 @@ impl RoundKeys {
             even = running_xor(even) ^ substitute(cpu, odd, &LAST_WORD_ROTATED, constant);
             odd = running_xor(odd) ^ substitute(cpu, even, &LAST_WORD, 0);
         }
-        even.store(&mut self.keys, LONG_ROUNDS + 1);
+        even.store(&mut self.keys, LONG_ROUNDS);
         self.long = true;
     }
 }

@@ -1,20 +1,23 @@
-//! Counter blocks: the nonce, then a big-endian 32-bit count, with the first round key XORed in.
+//! Counter blocks: the nonce, then a big-endian 32-bit count.
 //!
-//! A run of counts seldom carries out of its low byte. All its blocks then differ in that byte
-//! alone, and each vector costs one XOR with a static table. A run that does carry is counted in
-//! little-endian words and byte-swapped. Counts depend only on the length of the text.
+//! Until the count carries out of its low byte, blocks differ in that byte alone, so each vector
+//! costs one XOR of a base with a static table. Only the batch in which it does carry is counted
+//! the long way, in little-endian words that are then swapped. Counts depend only on the length of
+//! the text.
 
-use super::vector::{Cpu, Vector};
+use super::vector::{Cpu, Vector, WIDTH};
 use super::xmm::Xmm;
 use crate::gcm::{BLOCK_LEN, Block};
 
 /// The count whose keystream masks the tag (SP 800-38D 7.1).
-pub const TAG_COUNT: u32 = 1;
+pub const TAG_COUNT: u8 = 1;
 
 /// The count of the first block of text.
-pub const FIRST_COUNT: u32 = 2;
+pub const FIRST_COUNT: u8 = 2;
 
 const BYTE_VALUES: usize = 256;
+
+const WIDEST_BATCH: usize = 2 * WIDTH;
 
 #[repr(align(64))]
 struct Aligned<T>(T);
@@ -23,60 +26,102 @@ struct Aligned<T>(T);
 static LOW_BYTES: Aligned<[Block; BYTE_VALUES]> = Aligned(counting_in_byte(BLOCK_LEN - 1));
 
 /// Entry `i` has `i` in its last word, little-endian.
-static STEPS: Aligned<[Block; 16]> = Aligned(counting_in_byte(BLOCK_LEN - 4));
+static STEPS: Aligned<[Block; WIDEST_BATCH]> = Aligned(counting_in_byte(BLOCK_LEN - 4));
 
 const SWAP_LAST_WORD: Block = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 15, 14, 13, 12];
 
 /// The counter blocks of one message.
-#[derive(Clone, Copy)]
 pub struct Counter<C: Cpu> {
     cpu: C,
     /// The block with count zero.
-    origin: Xmm,
+    nonce: Xmm,
+    /// The count of the next block.
+    count: u32,
 }
 
 impl<C: Cpu> Counter<C> {
+    /// A counter whose vectors start at `count`.
     #[inline(always)]
-    pub fn new(cpu: C, nonce: &[u8; 12], first_key: &Block) -> Self {
+    pub fn new(cpu: C, nonce: &[u8; 12], count: u8) -> Self {
         let [a, b, c, d, e, f, g, h, high @ ..] = *nonce;
         let low = u64::from_le_bytes([a, b, c, d, e, f, g, h]);
         let nonce = cpu.narrow().halves(low, u32::from_le_bytes(high).into());
         Counter {
             cpu,
-            origin: nonce ^ cpu.narrow().splat(first_key),
+            nonce,
+            count: count.into(),
         }
     }
 
+    /// The block for any count, XOR the first round key.
     #[inline(always)]
-    pub fn block(self, count: u32) -> Xmm {
-        self.origin ^ self.in_last_word(count.swap_bytes())
+    pub fn block(&self, count: u32, first_key: &Block) -> Xmm {
+        self.nonce ^ self.cpu.narrow().splat(first_key) ^ self.in_last_word(count.swap_bytes())
     }
 
-    /// `N` vectors that count up from `count`.
+    /// The next `N` vectors, XOR the first round key. The count must not yet have passed a byte.
     #[inline(always)]
-    pub fn vectors<const N: usize>(self, count: u32) -> [C::Vector; N] {
+    pub fn early_vectors<const N: usize>(&mut self, first_key: &Block) -> [C::Vector; N] {
         let cpu = self.cpu;
-        let low_byte = count as usize % BYTE_VALUES;
-        let mut vectors = [cpu.spread(self.block(count - low_byte as u32)); N];
-        if let Some(low_bytes) = LOW_BYTES.0.get(low_byte..low_byte + N * C::LANES) {
-            for (index, vector) in vectors.iter_mut().enumerate() {
-                *vector = *vector ^ cpu.load(low_bytes, index);
-            }
-        } else {
-            let start = cpu.spread(self.in_last_word(count));
-            for (index, vector) in vectors.iter_mut().enumerate() {
-                let counts = start.add_words(cpu.load(&STEPS.0, index));
-                *vector = cpu.spread(self.origin) ^ counts.shuffle(cpu.splat(&SWAP_LAST_WORD));
-            }
+        let offsets = &LOW_BYTES.0[self.count as usize..][..N * C::LANES];
+        self.count += offsets.len() as u32;
+        let mut vectors = [cpu.spread(self.nonce) ^ cpu.splat(first_key); N];
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = *vector ^ cpu.load(offsets, index);
         }
         vectors
     }
 
+    /// The next batches: as many as share a base, from one to `batches`.
     #[inline(always)]
-    fn in_last_word(self, word: u32) -> Xmm {
+    pub fn run<'a>(&mut self, batches: usize, scratch: &'a mut Scratch) -> Run<'a> {
+        let low_byte = self.count as usize % BYTE_VALUES;
+        let before_carry = (BYTE_VALUES - low_byte) / C::BATCH;
+        let run = if before_carry > 0 {
+            let high_bytes = self.count - low_byte as u32;
+            Run {
+                base: self.nonce ^ self.in_last_word(high_bytes.swap_bytes()),
+                offsets: &LOW_BYTES.0[low_byte..][..batches.min(before_carry) * C::BATCH],
+            }
+        } else {
+            Run {
+                base: self.nonce,
+                offsets: self.whole_counts(scratch),
+            }
+        };
+        self.count += run.offsets.len() as u32;
+        run
+    }
+
+    /// Writes out the counts of the next batch, in blocks that are otherwise zero.
+    #[inline(always)]
+    fn whole_counts<'a>(&self, scratch: &'a mut Scratch) -> &'a [Block] {
+        let cpu = self.cpu;
+        let blocks = &mut scratch.insert([[0; BLOCK_LEN]; WIDEST_BATCH])[..C::BATCH];
+        let start = cpu.spread(self.in_last_word(self.count));
+        for index in 0..WIDTH {
+            let counts = start.add_words(cpu.load(&STEPS.0, index));
+            counts
+                .shuffle(cpu.splat(&SWAP_LAST_WORD))
+                .store(blocks, index);
+        }
+        blocks
+    }
+
+    #[inline(always)]
+    fn in_last_word(&self, word: u32) -> Xmm {
         self.cpu.narrow().halves(0, u64::from(word) << 32)
     }
 }
+
+/// The counter blocks of some whole batches: `base` XOR each of `offsets`.
+pub struct Run<'a> {
+    pub base: Xmm,
+    pub offsets: &'a [Block],
+}
+
+/// Room for the offsets of the batch in which the count carries.
+pub type Scratch = Option<[Block; WIDEST_BATCH]>;
 
 const fn counting_in_byte<const N: usize>(byte: usize) -> [Block; N] {
     let mut blocks = [[0; BLOCK_LEN]; N];

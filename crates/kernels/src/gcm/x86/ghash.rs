@@ -12,72 +12,85 @@
 //! Products are summed as they are, and a whole sum is reduced once.
 //!
 //! **Groups.** Every message closes with two blocks, its last text and its lengths, which take H^2
-//! and H. The blocks before them are hashed in groups, and every group ends on H^3, so that one
-//! table serves all of them and the closing blocks join the last group's sum. A reduced group is
-//! thus already multiplied by H^2. To pass over a next group of n blocks it needs H^n more, which
-//! is the power of that group's third block: so it is carried by adding it to that block.
+//! and H. The blocks before them are hashed in groups of two batches, of which the first group may
+//! be shorter. Every group ends on H^3, so that one table serves all of them and the closing blocks
+//! join the last group's sum. A reduced group is thus already multiplied by H^2. To pass over a
+//! next group of n blocks it needs H^n more, which is the power of that group's third block: so it
+//! is carried by adding it to that block.
 
 use super::partial;
-use super::vector::{Cpu, Vector};
+use super::vector::{Cpu, Vector, WIDTH};
 use super::xmm::{Aesni, Xmm};
 use crate::gcm::{BLOCK_LEN, Block, wipe};
 
-/// The most blocks in a group.
-pub const GROUP: usize = 16;
+/// The vectors in a full group. A vector's *place* in it selects its powers.
+pub const GROUP: usize = 2 * WIDTH;
+
+/// The blocks in a full group of the widest vectors.
+const GROUP_BLOCKS: usize = 2 * GROUP;
 
 /// The blocks that close a message.
 const CLOSING: usize = 2;
 
 /// The terms of P from x^64 to x^127, divided by x^64.
-const P_MIDDLE: u64 = 0xc2 << 56;
+pub const P_MIDDLE: u64 = 0xc2 << 56;
 
 /// P without its leading term.
 const P: u128 = (P_MIDDLE as u128) << 64 | 1;
 
-const REVERSE: Block = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
+/// The shuffle that reverses a block.
+pub const REVERSE: Block = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
 
 /// The powers of one hash key.
 #[repr(C, align(32))]
 pub struct Powers {
-    /// From H^(GROUP + 2) down to H.
-    descending: [Block; GROUP + CLOSING],
+    /// A group's powers, then H^2 and H. The one-lane path uses only the start of each table.
+    descending: [Block; GROUP_BLOCKS + CLOSING],
     /// The folds of a group's powers: one vector for each two.
-    folds: [Block; GROUP / 2],
+    folds: [Block; GROUP_BLOCKS / 2],
 }
 
 impl Powers {
     pub const BLANK: Powers = Powers {
-        descending: [[0; BLOCK_LEN]; GROUP + CLOSING],
-        folds: [[0; BLOCK_LEN]; GROUP / 2],
+        descending: [[0; BLOCK_LEN]; GROUP_BLOCKS + CLOSING],
+        folds: [[0; BLOCK_LEN]; GROUP_BLOCKS / 2],
     };
 
     /// Fills the tables in place, given the encryption of the zero block.
     #[inline(always)]
     pub fn expand<C: Cpu>(&mut self, cpu: C, hash_key: Xmm) {
         let narrow = cpu.narrow();
-        let count = self.descending.len();
+        let count = GROUP * C::LANES + CLOSING;
         times_x(narrow, reverse(narrow, hash_key)).store(&mut self.descending, count - 1);
         for exponent in 2..count + 1 {
             let half = narrow.load(&self.descending, count - exponent / 2);
             let rest = narrow.load(&self.descending, count - exponent.div_ceil(2));
             multiply(narrow, half, rest).store(&mut self.descending, count - exponent);
         }
-        for pair in 0..GROUP / C::LANES / 2 {
+        for pair in 0..GROUP / 2 {
             let first = cpu.load(&self.descending, 2 * pair);
             let second = cpu.load(&self.descending, 2 * pair + 1);
             fold(first, second).store(&mut self.folds, pair);
         }
     }
 
+    /// The powers of a full group, and their folds.
+    #[inline(always)]
+    pub fn of_group<C: Cpu>(&self) -> (&[Block], &[Block]) {
+        let len = GROUP * C::LANES;
+        (&self.descending[..len], &self.folds[..len / 2])
+    }
+
     /// Hashes `aad` up to, but without, the multiplication of its last block.
     ///
     /// The result stands for the whole AAD as the first block of the message.
     #[inline(always)]
-    pub fn condense(&self, cpu: Aesni, aad: &[u8]) -> Xmm {
+    pub fn condense<C: Cpu>(&self, cpu: C, aad: &[u8]) -> Xmm {
+        let cpu = cpu.narrow();
         let (whole, last) = aad.split_at(partial::last_block_at(aad.len()));
         let mut hash = cpu.halves(0, 0);
         for block in whole.as_chunks().0 {
-            let h = cpu.load(&self.descending, GROUP + CLOSING - 1);
+            let h = cpu.load(&self.descending, GROUP * C::LANES + CLOSING - 1);
             hash = multiply(cpu, hash ^ reverse(cpu, cpu.splat(block)), h);
         }
         hash ^ reverse(cpu, partial::load(cpu, last))
@@ -95,18 +108,12 @@ impl Drop for Powers {
 #[derive(Clone, Copy)]
 pub struct Sum<C: Cpu> {
     cpu: C,
-    low: C::Vector,
-    folds: C::Vector,
-    high: C::Vector,
+    pub low: C::Vector,
+    pub folds: C::Vector,
+    pub high: C::Vector,
 }
 
 impl<C: Cpu> Sum<C> {
-    /// The vectors in a full group.
-    pub const VECTORS: usize = GROUP / C::LANES;
-
-    /// The vector of a group in whose first lane the carry from the group before belongs.
-    pub const CARRY_VECTOR: usize = CLOSING / C::LANES;
-
     #[inline(always)]
     pub fn zero(cpu: C) -> Self {
         let zero = cpu.splat(&[0; BLOCK_LEN]);
@@ -130,13 +137,25 @@ impl<C: Cpu> Sum<C> {
         let cpu = self.cpu;
         for (vector, place) in [(first, place), (second, place + 1)] {
             let power = cpu.load(&powers.descending, place);
-            self.low = (self.low ^ vector.multiply_low(power)).pin();
-            self.high = (self.high ^ vector.multiply_high(power)).pin();
+            let (low, high) = vector.multiply_both(power);
+            self.low = (self.low ^ low).pin();
+            self.high = (self.high ^ high).pin();
         }
-        let folds = fold(first, second);
-        let power_folds = cpu.load(&powers.folds, place / 2);
-        self.folds = (self.folds ^ folds.multiply_low(power_folds)).pin();
-        self.folds = (self.folds ^ folds.multiply_high(power_folds)).pin();
+        let (of_first, of_second) =
+            fold(first, second).multiply_both(cpu.load(&powers.folds, place / 2));
+        self.folds = (self.folds ^ of_first ^ of_second).pin();
+    }
+
+    /// Adds the whole pairs of vectors that end `text`, in the places before the even `end`.
+    #[inline(always)]
+    pub fn add_pairs(&mut self, powers: &Powers, end: usize, text: &[Block]) {
+        let (cpu, pair_len) = (self.cpu, 2 * C::LANES);
+        let mut place = end - text.len() / pair_len * 2;
+        for pair in text[text.len() % pair_len..].chunks_exact(pair_len) {
+            let (first, second) = (cpu.load(pair, 0), cpu.load(pair, 1));
+            self.add_pair(powers, place, reverse(cpu, first), reverse(cpu, second));
+            place += 2;
+        }
     }
 
     /// Adds the closing blocks to the last group, and returns the hash in the byte order of a tag.
@@ -144,11 +163,11 @@ impl<C: Cpu> Sum<C> {
     pub fn close(mut self, powers: &Powers, last: Xmm, lengths: Xmm) -> Xmm {
         let cpu = self.cpu;
         if C::LANES == 1 {
-            self.add_one(powers, Self::VECTORS, cpu.widen(last));
+            self.add_one(powers, GROUP, cpu.widen(last));
         }
         self.add_one(
             powers,
-            (GROUP + CLOSING) / C::LANES - 1,
+            GROUP + CLOSING / C::LANES - 1,
             cpu.join(last, lengths),
         );
         reverse(cpu.narrow(), self.reduce())
@@ -156,7 +175,7 @@ impl<C: Cpu> Sum<C> {
 
     /// Divides by x^128 modulo P, and adds up the lanes.
     #[inline(always)]
-    pub fn reduce(self) -> Xmm {
+    fn reduce(self) -> Xmm {
         let p = self
             .cpu
             .spread(self.cpu.narrow().halves(P_MIDDLE, P_MIDDLE));
@@ -167,8 +186,9 @@ impl<C: Cpu> Sum<C> {
 
     #[inline(always)]
     fn add_product(&mut self, a: C::Vector, b: C::Vector) {
-        self.low = self.low ^ a.multiply_low(b);
-        self.high = self.high ^ a.multiply_high(b);
+        let (low, high) = a.multiply_both(b);
+        self.low = self.low ^ low;
+        self.high = self.high ^ high;
         self.folds = self.folds ^ (a ^ a.swap_halves()).multiply_low(b ^ b.swap_halves());
     }
 }

@@ -4,16 +4,19 @@
 
 mod aes;
 mod counter;
+mod edges;
 mod fused;
 mod ghash;
 mod partial;
+mod tables;
 mod vector;
+mod weave;
 mod xmm;
 mod ymm;
 
 use super::Block;
 use aes::RoundKeys;
-use fused::Tables;
+use tables::Tables;
 use vector::Cpu;
 use xmm::Aesni;
 use ymm::Vaes;

@@ -8,12 +8,18 @@ use std::ops::BitXor;
 use super::xmm::{Aesni, Xmm};
 use crate::gcm::Block;
 
+/// The vectors in a batch: enough to hide the latency of a round on two AES ports.
+pub const WIDTH: usize = 8;
+
 /// Proof that this CPU can run one path.
 pub trait Cpu: Copy {
     type Vector: Vector;
 
     /// The blocks in a vector: 1 or 2.
     const LANES: usize;
+
+    /// The blocks in a batch.
+    const BATCH: usize = WIDTH * Self::LANES;
 
     /// The proof for work on single blocks.
     fn narrow(self) -> Aesni;
@@ -61,16 +67,29 @@ pub trait Vector: Copy + BitXor<Output = Self> {
     /// The carry-less product of the low halves.
     fn multiply_low(self, other: Self) -> Self;
 
-    /// The carry-less product of the high halves.
-    fn multiply_high(self, other: Self) -> Self;
+    /// The carry-less products of the low halves and of the high halves, by adjacent instructions.
+    fn multiply_both(self, other: Self) -> (Self, Self);
 
     fn aes_round(self, key: Self) -> Self;
 
     fn aes_last_round(self, key: Self) -> Self;
 
-    /// The same value, in a register, at this point of the program, and opaque to the optimiser.
+    /// The same value, hidden from the optimiser.
     ///
-    /// Left alone, LLVM merges shuffles into dearer ones, regroups sums until they spill, and pulls
-    /// apart work that was interleaved to keep every port busy.
+    /// Left alone, LLVM merges shuffles into dearer ones and regroups sums until they spill.
     fn pin(self) -> Self;
+}
+
+/// The same reference, which the optimiser cannot tell from a new one.
+///
+/// Without this LLVM shares the loads of round keys between two runs of rounds and, for want of
+/// registers, copies them to the stack. That is slow, and would leave the key there.
+#[inline(always)]
+pub fn opaque<T>(reference: &T) -> &T {
+    let mut pointer = std::ptr::from_ref(reference);
+    // SAFETY: the assembly is only a comment, so the pointer still comes from `reference`.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) pointer, options(nostack, preserves_flags));
+        &*pointer
+    }
 }

@@ -81,6 +81,11 @@ impl Xmm {
     }
 
     #[inline(always)]
+    pub fn register_mut(&mut self) -> &mut __m128i {
+        &mut self.0
+    }
+
+    #[inline(always)]
     pub fn to_block(self) -> Block {
         let mut block = [Block::default()];
         self.store(&mut block, 0);
@@ -163,9 +168,10 @@ impl Vector for Xmm {
     }
 
     #[inline(always)]
-    fn multiply_high(self, other: Self) -> Self {
+    fn multiply_both(self, other: Self) -> (Self, Self) {
         // SAFETY: `self` proves the features.
-        Xmm(unsafe { _mm_clmulepi64_si128::<0x11>(self.0, other.0) })
+        let (low, high) = unsafe { multiply_both(self.0, other.0) };
+        (Xmm(low), Xmm(high))
     }
 
     #[inline(always)]
@@ -203,4 +209,23 @@ fn pin(mut value: __m128i) -> __m128i {
     // SAFETY: the assembly is only a comment.
     unsafe { asm!("/* {0} */", inout(xmm_reg) value, options(nomem, nostack, preserves_flags)) };
     value
+}
+
+#[inline]
+#[target_feature(enable = "avx,pclmulqdq")]
+fn multiply_both(a: __m128i, b: __m128i) -> (__m128i, __m128i) {
+    let (low, high);
+    // SAFETY: it uses only registers, and only the features enabled here.
+    unsafe {
+        asm!(
+            "vpclmulqdq {low}, {a}, {b}, 0x00",
+            "vpclmulqdq {high}, {a}, {b}, 0x11",
+            a = in(xmm_reg) a,
+            b = in(xmm_reg) b,
+            low = out(xmm_reg) low,
+            high = lateout(xmm_reg) high,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    (low, high)
 }

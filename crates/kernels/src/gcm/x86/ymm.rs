@@ -72,6 +72,13 @@ impl Cpu for Vaes {
 #[derive(Clone, Copy)]
 pub struct Ymm(__m256i, Vaes);
 
+impl Ymm {
+    #[inline(always)]
+    pub fn register_mut(&mut self) -> &mut __m256i {
+        &mut self.0
+    }
+}
+
 impl Vector for Ymm {
     #[inline(always)]
     fn store(self, blocks: &mut [Block], index: usize) {
@@ -138,12 +145,10 @@ impl Vector for Ymm {
     }
 
     #[inline(always)]
-    fn multiply_high(self, other: Self) -> Self {
+    fn multiply_both(self, other: Self) -> (Self, Self) {
         // SAFETY: `self` proves the features.
-        Ymm(
-            unsafe { _mm256_clmulepi64_epi128::<0x11>(self.0, other.0) },
-            self.1,
-        )
+        let (low, high) = unsafe { multiply_both(self.0, other.0) };
+        (Ymm(low, self.1), Ymm(high, self.1))
     }
 
     #[inline(always)]
@@ -181,4 +186,23 @@ fn pin(mut value: __m256i) -> __m256i {
     // SAFETY: the assembly is only a comment.
     unsafe { asm!("/* {0} */", inout(ymm_reg) value, options(nomem, nostack, preserves_flags)) };
     value
+}
+
+#[inline]
+#[target_feature(enable = "avx,vpclmulqdq")]
+fn multiply_both(a: __m256i, b: __m256i) -> (__m256i, __m256i) {
+    let (low, high);
+    // SAFETY: it uses only registers, and only the features enabled here.
+    unsafe {
+        asm!(
+            "vpclmulqdq {low}, {a}, {b}, 0x00",
+            "vpclmulqdq {high}, {a}, {b}, 0x11",
+            a = in(ymm_reg) a,
+            b = in(ymm_reg) b,
+            low = out(ymm_reg) low,
+            high = lateout(ymm_reg) high,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    (low, high)
 }

@@ -1,8 +1,16 @@
 //! The AES-GCM kernel against aws-lc-rs, on every path this CPU has and with both key sizes.
 
-use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey, quic};
-use fastrand::Rng;
-use manyshake_kernels::gcm::{BadTag, HeaderKey, Key, Path};
+mod case;
+mod guarded;
+
+use std::hint::black_box;
+use std::mem::MaybeUninit;
+
+use aws_lc_rs::aead::quic;
+use manyshake_kernels::gcm::{HeaderKey, Key, Path};
+
+use case::{Case, Sealed, cases};
+use guarded::Guarded;
 
 /// Lengths with no text, each width of partial block, an odd block, leftovers and batches.
 const SHAPES: [usize; 13] = [0, 1, 3, 5, 13, 16, 17, 47, 64, 257, 500, 1379, 1400];
@@ -183,6 +191,33 @@ fn keys_are_small_shareable_and_print_nothing() {
     }
 }
 
+#[test]
+#[allow(unsafe_code)]
+fn keys_are_wiped_on_drop() {
+    /// Counts the blocks of `key` that have no zero byte, before and after its drop.
+    fn dense_blocks<T>(key: T) -> [usize; 2] {
+        let mut slot = MaybeUninit::new(key);
+        let count = |slot: &mut MaybeUninit<T>| {
+            let start = black_box(slot.as_mut_ptr()).cast::<[u8; 16]>();
+            // SAFETY: within the slot, which `black_box` may have written in full.
+            let blocks =
+                (0..size_of::<T>() / 16).map(|index| unsafe { start.add(index).read_volatile() });
+            blocks.filter(|block| !block.contains(&0)).count()
+        };
+        let before = count(&mut slot);
+        // SAFETY: the slot holds a key, which is not used again.
+        unsafe { slot.assume_init_drop() };
+        [before, count(&mut slot)]
+    }
+    for path in Path::detect() {
+        let [before, after] = dense_blocks(Key::new(path, &[7; 32]).unwrap());
+        // One block may be padding.
+        assert!(before > 30 && after <= 1, "{before} then {after}");
+        let [before, after] = dense_blocks(HeaderKey::new(path, &[7; 32]).unwrap());
+        assert!(before > 10 && after == 0, "{before} then {after}");
+    }
+}
+
 /// Without this, a fault in detection would leave the other tests with nothing to check.
 #[test]
 #[cfg(target_arch = "x86_64")]
@@ -193,141 +228,4 @@ fn detection_finds_every_path_best_first() {
     let expected = [vaes.then_some("vaes"), aesni.then_some("aesni")];
     let found = Path::detect().into_iter().map(Path::name);
     assert!(found.eq(expected.into_iter().flatten()));
-}
-
-fn cases() -> impl Iterator<Item = Case> {
-    let both_sizes = |path| [Case::new(path, 16, 1), Case::new(path, 32, 2)];
-    Path::detect().into_iter().flat_map(both_sizes)
-}
-
-/// The nonce, AAD, ciphertext and tag.
-type Sealed = [Vec<u8>; 4];
-
-/// One key, held by the kernel and by the library.
-struct Case {
-    name: String,
-    path: Path,
-    key: Key,
-    oracle: LessSafeKey,
-    rng: Rng,
-}
-
-impl Case {
-    fn new(path: Path, key_len: usize, seed: u64) -> Case {
-        let mut rng = Rng::with_seed(seed);
-        let mut secret = vec![0; key_len];
-        rng.fill(&mut secret);
-        let algorithm = if key_len == 16 {
-            &aead::AES_128_GCM
-        } else {
-            &aead::AES_256_GCM
-        };
-        Case {
-            name: format!("{}, AES-{}, seed {seed}", path.name(), 8 * key_len),
-            path,
-            key: Key::new(path, &secret).unwrap(),
-            oracle: LessSafeKey::new(UnboundKey::new(algorithm, &secret).unwrap()),
-            rng,
-        }
-    }
-
-    fn check_lengths(&mut self, aad_len: usize, len: usize) {
-        let (aad, mut text) = (self.bytes(aad_len), self.bytes(len));
-        self.check(&aad, &mut text);
-    }
-
-    /// Seals `text` where it lies, compares with the library, and opens it again.
-    fn check(&mut self, aad: &[u8], text: &mut [u8]) {
-        let context = format!(
-            "{}: {} of AAD, {} of text",
-            self.name,
-            aad.len(),
-            text.len()
-        );
-        let (nonce, plain) = (self.nonce(), text.to_vec());
-        let tag = self.key.seal(&nonce, aad, text);
-        let expected = self.expected(nonce, aad, &plain);
-        assert!(*text == expected[..text.len()], "ciphertext: {context}");
-        assert_eq!(tag, expected[text.len()..], "tag: {context}");
-        assert_eq!(self.key.open(&nonce, aad, text, &tag), Ok(()), "{context}");
-        assert!(*text == plain, "plaintext: {context}");
-    }
-
-    /// The library's ciphertext, followed by its tag.
-    fn expected(&self, nonce: [u8; 12], aad: &[u8], plain: &[u8]) -> Vec<u8> {
-        let (nonce, mut sealed) = (Nonce::assume_unique_for_key(nonce), plain.to_vec());
-        self.oracle
-            .seal_in_place_append_tag(nonce, Aad::from(aad), &mut sealed)
-            .unwrap();
-        sealed
-    }
-
-    fn sealed(&mut self, aad_len: usize, len: usize) -> Sealed {
-        let (nonce, aad, plain) = (self.nonce(), self.bytes(aad_len), self.bytes(len));
-        let mut text = self.expected(nonce, &aad, &plain);
-        let tag = text.split_off(len);
-        [nonce.to_vec(), aad, text, tag]
-    }
-
-    fn assert_refused(&self, [nonce, aad, mut text, tag]: Sealed) {
-        let (nonce, tag) = (nonce.try_into().unwrap(), tag.try_into().unwrap());
-        let opened = self.key.open(&nonce, &aad, &mut text, &tag);
-        assert_eq!(opened, Err(BadTag), "{}: {} bytes", self.name, text.len());
-        assert!(
-            text.iter().all(|&byte| byte == 0),
-            "{}: not wiped",
-            self.name
-        );
-    }
-
-    fn nonce(&mut self) -> [u8; 12] {
-        std::array::from_fn(|_| self.rng.u8(..))
-    }
-
-    fn bytes(&mut self, len: usize) -> Vec<u8> {
-        let mut bytes = vec![0; len];
-        self.rng.fill(&mut bytes);
-        bytes
-    }
-}
-
-/// Memory with inaccessible pages on both sides.
-struct Guarded(*mut libc::c_void);
-
-#[allow(unsafe_code)]
-impl Guarded {
-    /// The size of the memory and of each guard: a multiple of any page size.
-    const LEN: usize = 1 << 16;
-
-    fn new() -> Guarded {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: a new anonymous mapping, of which only the middle third is opened.
-        unsafe {
-            let start = libc::mmap(
-                std::ptr::null_mut(),
-                3 * Self::LEN,
-                libc::PROT_NONE,
-                flags,
-                -1,
-                0,
-            );
-            assert_ne!(start, libc::MAP_FAILED);
-            let access = libc::PROT_READ | libc::PROT_WRITE;
-            assert_eq!(libc::mprotect(start.add(Self::LEN), Self::LEN, access), 0);
-            Guarded(start)
-        }
-    }
-
-    fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the middle third is readable, writable, and borrowed through `self`.
-        unsafe { std::slice::from_raw_parts_mut(self.0.add(Self::LEN).cast(), Self::LEN) }
-    }
-}
-
-#[allow(unsafe_code)]
-impl Drop for Guarded {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing borrows it.
-        unsafe { libc::munmap(self.0, 3 * Self::LEN) };
-    }
 }

@@ -1,0 +1,135 @@
+//! The main loop: the AES rounds of one batch, woven through the hash of one batch.
+//!
+//! It needs all sixteen vector registers, and an even mix of instructions for the AES and
+//! multiplier ports. From intrinsics LLVM reorders it and spills, so it is assembly: `weave.s`, one
+//! text for both widths of vector. Its branches and addresses depend only on the number of batches.
+
+use std::arch::asm;
+use std::mem::MaybeUninit;
+
+use super::aes::{LONG_ROUNDS, SHORT_ROUNDS};
+use super::counter::Run;
+use super::ghash::{P_MIDDLE, REVERSE, Sum};
+use super::tables::Tables;
+use super::vector::{Cpu, Vector, WIDTH};
+use super::xmm::Aesni;
+use super::ymm::Vaes;
+use crate::gcm::{BLOCK_LEN, Block};
+
+/// A path that has the main loop.
+pub trait Weave: Cpu {
+    /// Applies the keystream of `run` to `text`, from its vector `LAG` on, and hashes as many
+    /// batches from its start. `LAG` is 0 to hash the input, or [`WIDTH`] to hash the output.
+    ///
+    /// Batches open and end groups by turns. `opens` says which the first to be hashed does.
+    fn weave<const LAG: usize, const ROUNDS: usize>(
+        self,
+        tables: &Tables,
+        run: Run<'_>,
+        opens: bool,
+        sum: &mut Sum<Self>,
+        text: &mut [Block],
+    );
+
+    /// [`Weave::weave`] with the number of rounds that the key has.
+    #[inline(always)]
+    fn weave_any<const LAG: usize>(
+        self,
+        tables: &Tables,
+        run: Run<'_>,
+        opens: bool,
+        sum: &mut Sum<Self>,
+        text: &mut [Block],
+    ) {
+        if tables.round_keys.is_long() {
+            self.weave::<LAG, LONG_ROUNDS>(tables, run, opens, sum, text);
+        } else {
+            self.weave::<LAG, SHORT_ROUNDS>(tables, run, opens, sum, text);
+        }
+    }
+}
+
+/// A block for each lane of the widest vector, within one cache line.
+#[repr(align(32))]
+struct Lanes([Block; 2]);
+
+static P: Lanes = Lanes([(P_MIDDLE as u128).to_le_bytes(); 2]);
+
+macro_rules! weave {
+    ($cpu:ty, $class:ident, $features:literal) => {
+        impl Weave for $cpu {
+            #[inline(always)]
+            fn weave<const LAG: usize, const ROUNDS: usize>(
+                self,
+                tables: &Tables,
+                run: Run<'_>,
+                opens: bool,
+                sum: &mut Sum<Self>,
+                text: &mut [Block],
+            ) {
+                #[inline]
+                #[target_feature(enable = $features)]
+                fn assembly<const LAG: usize, const ROUNDS: usize>(
+                    cpu: $cpu,
+                    tables: &Tables,
+                    run: Run<'_>,
+                    opens: bool,
+                    sum: &mut Sum<$cpu>,
+                    text: &mut [Block],
+                ) {
+                    const { assert!(WIDTH == 8, "weave.s is written for this") };
+                    let batches = run.offsets.len() / <$cpu>::BATCH;
+                    let lag = LAG * <$cpu>::LANES;
+                    assert!(batches > 0 && text.len() >= lag + batches * <$cpu>::BATCH);
+                    let (powers, power_folds) = tables.powers.of_group::<$cpu>();
+                    let mut base = Lanes(Default::default());
+                    // Pinned, it is stored in one piece, which a load can take straight from the store.
+                    cpu.spread(run.base).pin().store(&mut base.0, 0);
+                    let mut carry = MaybeUninit::<Lanes>::uninit();
+                    // SAFETY: the assertion covers `text`, `offsets` has `batches` batches, the
+                    // tables are whole, and `carry` is written before it is read.
+                    unsafe {
+                        asm!(
+                            include_str!("weave.s"),
+                            s0 = out($class) _,
+                            s1 = out($class) _,
+                            s2 = out($class) _,
+                            s3 = out($class) _,
+                            s4 = out($class) _,
+                            s5 = out($class) _,
+                            s6 = out($class) _,
+                            s7 = out($class) _,
+                            low = inout($class) *sum.low.register_mut(),
+                            folds = inout($class) *sum.folds.register_mut(),
+                            high = inout($class) *sum.high.register_mut(),
+                            reverse = in($class) *cpu.splat(&REVERSE).register_mut(),
+                            a = out($class) _,
+                            b = out($class) _,
+                            power = out($class) _,
+                            t = out($class) _,
+                            text = inout(reg) text.as_mut_ptr().add(lag) => _,
+                            offsets = inout(reg) run.offsets.as_ptr() => _,
+                            base = in(reg) base.0.as_ptr(),
+                            keys = in(reg) tables.round_keys.all().as_ptr(),
+                            powers = in(reg) powers.as_ptr(),
+                            power_folds = in(reg) power_folds.as_ptr(),
+                            p = in(reg) P.0.as_ptr(),
+                            carry = in(reg) carry.as_mut_ptr(),
+                            batches = inout(reg) batches => _,
+                            opens = in(reg) usize::from(opens),
+                            size = const BLOCK_LEN * <$cpu>::LANES,
+                            lag = const LAG,
+                            rounds = const ROUNDS,
+                            options(nostack),
+                        );
+                    }
+                }
+                // SAFETY: `self` proves the features.
+                unsafe { assembly::<LAG, ROUNDS>(self, tables, run, opens, sum, text) }
+            }
+        }
+    };
+}
+
+weave!(Vaes, ymm_reg, "avx2,vaes,vpclmulqdq");
+weave!(Aesni, xmm_reg, "avx,aes,pclmulqdq");
