@@ -91,8 +91,8 @@ struct Constants {
     excess: [Lanes; 2],
 }
 
-/// The assembly sums the pivot and the next column together, and the others in blocks.
-const FIRST_BLOCK: usize = 2;
+/// The assembly adds the table to the pivot and the next column singly, and to the rest in blocks.
+const SINGLES: usize = 2;
 const BLOCK: usize = 4;
 
 global_asm!(
@@ -127,7 +127,7 @@ impl<const N: usize> Modulus<N> {
         assert!(from_product + (N + 2).div_ceil(4) <= RESULT_LIMIT);
         assert!(2 * OPERAND_LIMIT as u128 <= spare);
         assert!(2 * RESULT_LIMIT <= OPERAND_LIMIT && RESULT_LIMIT <= 1 << EXCESS_BITS);
-        assert!(N > FIRST_BLOCK + BLOCK && (N - FIRST_BLOCK).is_multiple_of(BLOCK));
+        assert!(N > SINGLES + BLOCK && (N - SINGLES).is_multiple_of(BLOCK));
     };
 
     /// Builds the table for four odd moduli of `prime_bits(N)` bits, given as digits.
@@ -219,8 +219,8 @@ impl<const N: usize> Modulus<N> {
 
     /// Where a pair of rows has its limbs of one column: by block, then pair, then column.
     fn pair_index(pair: usize, column: usize) -> usize {
-        let (first, width) = match column.checked_sub(FIRST_BLOCK) {
-            None => (0, FIRST_BLOCK),
+        let (first, width) = match column.checked_sub(SINGLES) {
+            None => (column, 1),
             Some(beyond) => (column - beyond % BLOCK, BLOCK),
         };
         first * N / 2 + pair * width + column - first

@@ -73,6 +73,41 @@
     jne         1b
 .endm
 
+# Adds all pairs of rows but the last to column k, and if `excess`, their excess to column 0.
+.macro rsa_leading_rows k, excess
+    lea         r8, [rdx + {multipliers}]
+1:
+  .irp half, 0, 64
+    rsa_load_pair \half
+    .if \excess
+      rsa_add_pair 0, rdx+{offset}, rdx+{offset}
+    .endif
+    rsa_add_pair \k, r10+\half-128, r10+\half-96
+  .endr
+    add         r10, 128
+    add         r8, 128
+    cmp         r8, r9
+    jne         1b
+    add         r10, 64
+.endm
+
+# Finds the last multiplier, which makes the pivot's limb a whole number. That limb is left in
+# ymm11, without the multiplier's term. The pivot takes the last two rows singly.
+.macro rsa_last_multiplier
+    vpaddq      ymm1, ymm1, [rbx]
+    vaddpd      ymm11, ymm11, [rbx + 32]
+    vpsubq      ymm1, ymm1, ymm0
+    vsubpd      ymm11, ymm11, ymm10
+    vmovapd     ymm4, [rbx - 64]
+    rsa_add_product 1, [r10 - 192]
+    rsa_carry   1, ymm3, ymm15
+    vmovapd     ymm13, [rdx + {rounder}]
+    vfmadd231pd ymm13, ymm11, [rdx + {negated_inverse}]
+    vsubpd      ymm13, ymm13, [rdx + {rounder}]
+    vfmsub231pd ymm13, ymm11, [rdx + {negated_inverse}]
+    vmovapd     [rbx - 32], ymm13
+.endm
+
 # Column N-2 becomes a multiplier, the pivot (column 1 of the block) gives the last multiplier,
 # and column N the first limb of the result. Column 0 of the block is reused for the excess.
 .macro rsa_middle_columns square
@@ -80,32 +115,22 @@
     rsa_multiplier 0, ymm15, ymm3, [rbx - 64]
     vxorpd      ymm0, ymm0, ymm0
     vxorpd      ymm10, ymm10, ymm10
-    lea         r8, [rdx + {multipliers}]
     lea         r9, [rbx - 64]
-1:  rsa_load_pair 0
+    rsa_leading_rows 1, 1
+    rsa_last_multiplier
+    vmovapd     ymm3, [r10 - 160]
+    # This does not wait for the last multiplier, so it fills the time that takes.
+    rsa_leading_rows 2, 0
+    vmovapd     ymm4, [rbx - 64]
+    vmovapd     ymm5, ymm13
     rsa_add_pair 0, rdx+{offset}, rdx+{offset}
-    rsa_add_pair 1, r10-128, r10-96
-    rsa_add_pair 2, r10-64, r10-32
-    add         r10, 128
-    add         r8, 64
-    cmp         r8, r9
-    jne         1b
+    rsa_add_pair 2, r10-192, r10-160
 
-    # The pivot takes its last two terms singly, because the second depends on the first.
-    vpaddq      ymm1, ymm1, [rbx]
-    vaddpd      ymm11, ymm11, [rbx + 32]
-    vpsubq      ymm1, ymm1, ymm0
-    vsubpd      ymm11, ymm11, ymm10
-    vmovapd     ymm4, [r8]
-    rsa_add_product 1, [r10 - 128]
-    rsa_carry   1, ymm3, ymm15
-    rsa_clear_pivot
-
-    vmovapd     ymm5, ymm4
-    vmovapd     ymm4, [r8]
-    rsa_add_pair 0, rdx+{offset}, rdx+{offset}
-    rsa_add_pair 2, r10-64, r10-32
-    add         r10, 128
+    # The last multiplier times p[0] leaves only a carry in the pivot.
+    vmovapd     ymm4, ymm13
+    vmulpd      ymm11, ymm11, [rdx + {unit}]
+    rsa_add_product 1, ymm3
+    vfmadd231pd ymm15, ymm11, [rdx + {base}]
 
     # The `low` of the excess is taken from each column by way of the carry into it.
     vmovapd     [rdx + {excess}], ymm0
@@ -119,20 +144,6 @@
     vmovapd     ymm15, ymm7
     add         rbp, 32
     add         r12, 64
-.endm
-
-# Adds the multiple of p[0] that makes the pivot's limb, ymm11, a whole number, and carries that.
-# The multiplier is left in ymm4.
-.macro rsa_clear_pivot
-    vmovapd     ymm5, [rdx + {negated_inverse}]
-    vmovapd     ymm4, [rdx + {rounder}]
-    vfmadd231pd ymm4, ymm11, ymm5
-    vsubpd      ymm4, ymm4, [rdx + {rounder}]
-    vfmsub231pd ymm4, ymm11, ymm5
-    vmovapd     [r8 + 32], ymm4
-    vmulpd      ymm11, ymm11, [rdx + {unit}]
-    rsa_add_product 1, [r10 - 96]
-    vfmadd231pd ymm15, ymm11, [rdx + {base}]
 .endm
 
 # Adds every pair of table rows to four columns. There is an odd number of pairs, so the loop is
