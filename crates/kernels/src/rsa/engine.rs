@@ -54,7 +54,7 @@ impl Engine {
     }
 
     /// Replaces each block by its signature. There may be any number of operations and any mix
-    /// of keys, all of one size.
+    /// of keys, all of one size. It needs 64 KiB of stack.
     ///
     /// # Errors
     ///

@@ -1,16 +1,16 @@
 # Montgomery multiplication and squaring. `modulus.rs` explains the method and proves the bounds.
 #
 # One copy of the code serves every size. It is made of short loops because unrolled code falls
-# out of the micro-op cache, above all when another thread shares the core, and then runs at half
-# the speed. Every branch and address depends on N alone.
+# out of the micro-op cache, above all when another thread shares the core, and then runs much
+# slower. Every branch and address depends on N alone.
 #
 #   rdi   x, which the result replaces     ymm0-3    `high` of columns 0 to 3 of a block
 #   rsi   y, and later its top limb        ymm10-13  their `low`
 #   rdx   the `Modulus`                    ymm4-5    factors shared by the columns
 #   rcx   the bytes in a number: 32 N      ymm6-8    scratch
-#   rax   the block's distance from        ymm9      2.0
+#   rax   the block's offset from          ymm9      2.0
 #         the nearer end of the product    ymm14     carry: the last `high`, without its bias
-#   r8-9  loop pointers                    ymm15     carry: the last quotient
+#   r8-9  loop state                       ymm15     carry: the last quotient
 #   r10   the table, 128 bytes ahead
 #   r11   the top limb of x
 #   rbx   the end of the multipliers
@@ -53,8 +53,8 @@
 .endm
 
 .macro rsa_load_pair offset
-    vmovapd     ymm4, [r8 + \offset]
-    vmovapd     ymm5, [r8 + \offset + 32]
+    vmovapd     ymm4, [rbx + r8 + \offset]
+    vmovapd     ymm5, [rbx + r8 + \offset + 32]
 .endm
 
 # Columns 0 to N-3 become multipliers.
@@ -63,7 +63,7 @@
     vxorpd      ymm15, ymm15, ymm15
     xor         eax, eax
     lea         rbp, [rcx - 64]
-1:  rsa_outer_block \square, 32, add, rdi, rsi
+1:  rsa_outer_block \square, 32, rdi, rsi
     rsa_multiplier 0, ymm15, ymm7, [rdx + rax + {multipliers}]
     rsa_multiplier 1, ymm7, ymm15, [rdx + rax + {multipliers} + 32]
     rsa_multiplier 2, ymm15, ymm7, [rdx + rax + {multipliers} + 64]
@@ -75,10 +75,11 @@
 
 # Adds all pairs of rows but the last to column k, and if `excess`, their excess to column 0.
 .macro rsa_leading_rows k, excess
-    lea         r8, [rdx + {multipliers}]
+    mov         r8d, 64
+    sub         r8, rcx
 1:
   .irp half, 0, 64
-    rsa_load_pair \half
+    rsa_load_pair \half-64
     .if \excess
       rsa_add_pair 0, rdx+{offset}, rdx+{offset}
     .endif
@@ -86,7 +87,6 @@
   .endr
     add         r10, 128
     add         r8, 128
-    cmp         r8, r9
     jne         1b
     add         r10, 64
 .endm
@@ -115,7 +115,6 @@
     rsa_multiplier 0, ymm15, ymm3, [rbx - 64]
     vxorpd      ymm0, ymm0, ymm0
     vxorpd      ymm10, ymm10, ymm10
-    lea         r9, [rbx - 64]
     rsa_leading_rows 1, 1
     rsa_last_multiplier
     vmovapd     ymm3, [r10 - 160]
@@ -146,26 +145,26 @@
     add         r12, 64
 .endm
 
+# Adds pair i from the current one to the four columns of an upper block, which come in reverse.
+.macro rsa_block_pair i
+    rsa_load_pair 64*\i
+  .irp k, 3, 2, 1, 0
+    rsa_add_pair \k, r10+256*\i+64-64*\k, r10+256*\i+96-64*\k
+  .endr
+.endm
+
 # Adds every pair of table rows to four columns. There is an odd number of pairs, so the loop is
 # entered half way.
 .macro rsa_table_rows
-    lea         r8, [rdx + {multipliers} - 64]
+    mov         r8, -64
+    sub         r8, rcx
     sub         r10, 256
     jmp         5f
-  .irp half, 0, 1
-  .if \half == 0
-4:
-  .else
-5:
-  .endif
-    rsa_load_pair 64*\half
-    .irp k, 3, 2, 1, 0
-      rsa_add_pair \k, r10+256*\half+64-64*\k, r10+256*\half+96-64*\k
-    .endr
-  .endr
+    .p2align    6
+4:  rsa_block_pair 0
+5:  rsa_block_pair 1
     add         r10, 512
     add         r8, 128
-    cmp         r8, rbx
     jne         4b
 .endm
 
@@ -173,8 +172,9 @@
 # last use.
 .macro rsa_upper_columns square
     lea         rsi, [rsi + rcx - 32]
-    lea         rax, [rcx - 192]
-1:  rsa_outer_block \square, -32, sub, r11, rsi
+    mov         eax, 192
+    sub         rax, rcx
+1:  rsa_outer_block \square, -32, r11, rsi
     rsa_table_rows
     rsa_result  3, ymm15, ymm7, 0
     rsa_result  2, ymm7, ymm15, 1
@@ -182,8 +182,8 @@
     rsa_result  0, ymm7, ymm15, 3
     add         rbp, 128
     add         r12, 256
-    sub         rax, 128
-    jns         1b
+    add         rax, 128
+    jle         1b
 
     # The top limb is the carry alone: it has no column, so no excess.
     vsubpd      ymm0, ymm0, [rdx + {bias}]
