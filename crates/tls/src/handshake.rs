@@ -192,3 +192,6 @@ fn encode(mut data: EncodeTlsData<'_, ServerConnectionData>, output: &mut Vec<u8
         output.resize(start + needed.required_size, 0);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -205,3 +205,6 @@ impl<'a> Reader<'a> {
         self.take(len).map(Self)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -20,3 +20,6 @@ pub use hello::{ClientHello, Gatherer, HelloError};
 pub use names::Pattern;
 pub use record::Session;
 pub use sites::{Site, Sites};
+
+#[cfg(test)]
+mod testing;

@@ -126,3 +126,6 @@ impl Sites {
         Ok((number, handshake))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,197 @@
+//! Joins a rustls client to our server, in memory.
+
+use crate::cipher::Ciphers;
+use crate::record::HEADER_LEN;
+use crate::{Certificate, Established, Gatherer, Handshake, HandshakeError, Pattern, Site, Sites};
+use manyshake_signer::{Algorithm, PrivateKey};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error};
+use rustls::{SignatureScheme, SupportedCipherSuite};
+use std::sync::{Arc, LazyLock};
+use zeroize::Zeroizing;
+
+pub(crate) const NAME: &str = "a.test";
+
+pub(crate) fn pkcs8(algorithm: Algorithm) -> Zeroizing<Vec<u8>> {
+    // Making an RSA key takes longer than most tests.
+    static RSA: LazyLock<Zeroizing<Vec<u8>>> =
+        LazyLock::new(|| PrivateKey::generate_pkcs8(Algorithm::Rsa2048).unwrap());
+    match algorithm {
+        Algorithm::Rsa2048 => RSA.clone(),
+        _ => PrivateKey::generate_pkcs8(algorithm).unwrap(),
+    }
+}
+
+pub(crate) fn self_signed(pkcs8: &[u8], name: &str) -> Vec<u8> {
+    let params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+    let key = rcgen::KeyPair::try_from(pkcs8).unwrap();
+    params.self_signed(&key).unwrap().der().to_vec()
+}
+
+pub(crate) fn certificate(algorithm: Algorithm, name: &str) -> Certificate {
+    let pkcs8 = pkcs8(algorithm);
+    Certificate {
+        chain: vec![self_signed(&pkcs8, name)],
+        key: Arc::new(PrivateKey::from_pkcs8(&pkcs8).unwrap()),
+        names: vec![Pattern::new(name).unwrap()],
+    }
+}
+
+/// A site that can serve every suite.
+pub(crate) fn site(name: &str) -> Site {
+    let algorithms = [Algorithm::Rsa2048, Algorithm::EcdsaP256];
+    Site {
+        names: vec![Pattern::new(name).unwrap()],
+        certificates: algorithms.map(|each| certificate(each, name)).into(),
+        alpn: vec![],
+    }
+}
+
+pub(crate) fn sites(ciphers: Ciphers) -> Sites {
+    Sites::new(vec![site(NAME)], true, ciphers).unwrap()
+}
+
+/// A client that offers `suites` and their versions alone.
+pub(crate) fn client_config(suites: &[SupportedCipherSuite]) -> ClientConfig {
+    client_config_with(CryptoProvider {
+        cipher_suites: suites.to_vec(),
+        kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
+        ..default_provider()
+    })
+}
+
+pub(crate) fn client_config_with(provider: CryptoProvider) -> ClientConfig {
+    let suites = provider.cipher_suites.iter();
+    let versions: Vec<_> = suites.map(SupportedCipherSuite::version).collect();
+    let verifier = AnyCertificate(provider.signature_verification_algorithms);
+    let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_protocol_versions(&versions)
+        .unwrap()
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    config.enable_secret_extraction = true;
+    config
+}
+
+pub(crate) fn client(config: &ClientConfig, name: &'static str) -> ClientConnection {
+    let name = name.try_into().unwrap();
+    let mut client = ClientConnection::new(Arc::new(config.clone()), name).unwrap();
+    client.set_buffer_limit(None);
+    client
+}
+
+/// Takes what `client` has to send.
+pub(crate) fn sent_by(client: &mut ClientConnection) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while client.wants_write() {
+        client.write_tls(&mut bytes).unwrap();
+    }
+    bytes
+}
+
+/// Gives `bytes` to `client`, and returns the data that it finds in them.
+pub(crate) fn deliver(client: &mut ClientConnection, mut bytes: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut data = Vec::new();
+    while !bytes.is_empty() {
+        assert_ne!(
+            client.read_tls(&mut bytes).unwrap(),
+            0,
+            "bytes after the end"
+        );
+        let start = data.len();
+        let count = client.process_new_packets()?.plaintext_bytes_to_read();
+        data.resize(start + count, 0);
+        std::io::Read::read_exact(&mut client.reader(), &mut data[start..]).unwrap();
+    }
+    Ok(data)
+}
+
+/// Starts a handshake with the client's first flight.
+pub(crate) fn accept(sites: &Sites, mut flight: &[u8]) -> Handshake {
+    let hello = Gatherer::default().push(&mut flight).unwrap().unwrap();
+    let (_, mut handshake) = sites.accept(&hello).unwrap();
+    handshake.receive(flight);
+    handshake
+}
+
+pub(crate) fn connect(
+    sites: &Sites,
+    client: &mut ClientConnection,
+) -> Result<Established, HandshakeError> {
+    complete(accept(sites, &sent_by(client)), client)
+}
+
+pub(crate) fn complete(
+    mut handshake: Handshake,
+    client: &mut ClientConnection,
+) -> Result<Established, HandshakeError> {
+    loop {
+        let is_complete = handshake.advance()?;
+        deliver(client, &handshake.take_output()).unwrap();
+        if is_complete {
+            return handshake.finish();
+        }
+        let flight = sent_by(client);
+        assert!(!flight.is_empty(), "each side waits for the other");
+        handshake.receive(&flight);
+    }
+}
+
+/// Cuts `bytes` into whole records.
+pub(crate) fn records(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let next = || {
+        let &[_, _, _, high, low] = bytes.first_chunk()?;
+        let len = HEADER_LEN + usize::from(u16::from_be_bytes([high, low]));
+        Some(bytes.split_off(..len).unwrap())
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// A length from 1 to `most`, as likely to be small as large.
+pub(crate) fn any_len(rng: &mut fastrand::Rng, most: usize) -> usize {
+    let limit = most >> rng.u32(..=most.ilog2());
+    rng.usize(1..=limit)
+}
+
+/// Trusts every certificate, and checks the signature made with its key.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls12_signature(message, leaf, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls13_signature(message, leaf, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
