@@ -1,7 +1,7 @@
 //! Drives rustls through a handshake, and takes the keys from it at the end.
 
-use crate::cipher::Ciphers;
-use crate::record::HEADER_LEN;
+use crate::cipher::{Ciphers, TAG_LEN};
+use crate::record::{APPLICATION_DATA, HANDSHAKE, HEADER_LEN};
 use crate::{ClientHello, Session};
 use rustls::server::UnbufferedServerConnection;
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
@@ -69,9 +69,10 @@ pub struct Handshake {
     connection: UnbufferedServerConnection,
     ciphers: Ciphers,
     may_suspend: bool,
+    /// What rustls has yet to see.
     input: Vec<u8>,
-    /// How much of `input` rustls has seen. It always ends with a record.
-    shown: usize,
+    /// The records that rustls has seen and still needs.
+    pending: Vec<u8>,
     output: Vec<u8>,
 }
 
@@ -88,7 +89,7 @@ impl Handshake {
             ciphers,
             may_suspend,
             input: hello.to_records(),
-            shown: 0,
+            pending: vec![],
             output: vec![],
         })
     }
@@ -107,26 +108,19 @@ impl Handshake {
     /// Processes what has been received, and returns whether the handshake is complete. Whatever
     /// the result, there may be output to send: after an error it is the alert.
     pub fn advance(&mut self) -> Result<bool, HandshakeError> {
+        let input = std::mem::take(&mut self.input);
+        let mut rest = &input[..];
         // rustls sees one more record at a time, so that it stops at the client's Finished.
-        while self.connection.is_handshaking() {
-            let Some(len) = self.next_record_len() else {
-                return match self.input.len() {
-                    ..=MAX_PENDING => Ok(false),
-                    _ => Err(HandshakeError::TooLong),
-                };
-            };
-            self.shown += len;
-            if let Err(error) = self.process() {
-                while self.connection.wants_write() {
-                    match self.connection.process_tls_records(&mut []).state {
-                        Ok(ConnectionState::EncodeTlsData(data)) => encode(data, &mut self.output),
-                        _ => break,
-                    }
-                }
-                return Err(error);
-            }
+        while self.connection.is_handshaking()
+            && let Some(record) = take_record(&mut rest)
+        {
+            self.show(record).inspect_err(|_| self.encode_alert())?;
         }
-        Ok(true)
+        self.input = match input.len() - rest.len() {
+            0 => input,
+            _ => rest.to_vec(),
+        };
+        Ok(!self.connection.is_handshaking())
     }
 
     /// Takes the bytes to send to the client.
@@ -144,27 +138,44 @@ impl Handshake {
             resumed: self.connection.handshake_kind() == Some(HandshakeKind::Resumed),
             alpn: self.connection.alpn_protocol().map(<[u8]>::to_vec),
         };
-        let unread = self.input[self.shown..].to_vec();
         let (secrets, schedule) = self.connection.dangerous_into_kernel_connection()?;
         let session = Session::new(negotiated.version, self.ciphers, secrets, schedule);
         Ok(Established {
             session: session.ok_or(HandshakeError::UnknownCipher)?,
             negotiated,
-            unread,
+            unread: self.input,
         })
     }
 
-    fn next_record_len(&self) -> Option<usize> {
-        let rest = &self.input[self.shown..];
-        let &[_, _, _, high, low] = rest.first_chunk()?;
-        let len = HEADER_LEN + usize::from(u16::from_be_bytes([high, low]));
-        (len <= rest.len()).then_some(len)
+    fn show(&mut self, record: &[u8]) -> Result<(), HandshakeError> {
+        let start = self.pending.len();
+        self.pending.extend_from_slice(record);
+        self.process()?;
+        // rustls skips early data by failing to decrypt it (RFC 8446, section 4.2.10), but does
+        // not discard it. Left here, it would be tried and counted again with every later record.
+        let is_kept = self.pending.len() == start + record.len();
+        if is_kept && record[0] == APPLICATION_DATA && !is_opened_fragment(&self.pending[start..]) {
+            self.pending.truncate(start);
+        }
+        match self.pending.len() {
+            ..=MAX_PENDING => Ok(()),
+            _ => Err(HandshakeError::TooLong),
+        }
+    }
+
+    fn encode_alert(&mut self) {
+        while self.connection.wants_write() {
+            match self.connection.process_tls_records(&mut []).state {
+                Ok(ConnectionState::EncodeTlsData(data)) => encode(data, &mut self.output),
+                _ => break,
+            }
+        }
     }
 
     fn process(&mut self) -> Result<(), HandshakeError> {
         loop {
-            let shown = &mut self.input[..self.shown];
-            let UnbufferedStatus { discard, state } = self.connection.process_tls_records(shown);
+            let UnbufferedStatus { discard, state } =
+                self.connection.process_tls_records(&mut self.pending);
             let is_blocked = match state? {
                 ConnectionState::EncodeTlsData(data) => {
                     encode(data, &mut self.output);
@@ -177,13 +188,26 @@ impl Handshake {
                 ConnectionState::BlockedHandshake | ConnectionState::WriteTraffic(_) => true,
                 _ => return Err(HandshakeError::Abandoned),
             };
-            self.input.drain(..discard);
-            self.shown -= discard;
+            self.pending.drain(..discard);
             if is_blocked {
                 return Ok(());
             }
         }
     }
+}
+
+/// Takes the first record from `input`, if it is whole.
+fn take_record<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let &[_, _, _, high, low] = input.first_chunk()?;
+    input.split_off(..HEADER_LEN + usize::from(u16::from_be_bytes([high, low])))
+}
+
+/// Whether rustls has opened `record` in place and found part of a handshake message. It moves
+/// such a part up to the one before, which leaves the inner type and the padding where they were.
+/// A record that fails to open is wiped.
+fn is_opened_fragment(record: &[u8]) -> bool {
+    let inner = record.iter().skip(HEADER_LEN).rev().skip(TAG_LEN);
+    inner.copied().find(|&byte| byte != 0) == Some(HANDSHAKE)
 }
 
 fn encode(mut data: EncodeTlsData<'_, ServerConnectionData>, output: &mut Vec<u8>) {

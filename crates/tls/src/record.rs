@@ -26,7 +26,7 @@ pub const MAX_RECORD_LEN: usize = HEADER_LEN + MAX_PLAINTEXT + 2048;
 
 const ALERT: u8 = 21;
 pub(crate) const HANDSHAKE: u8 = 22;
-const APPLICATION_DATA: u8 = 23;
+pub(crate) const APPLICATION_DATA: u8 = 23;
 
 const WARNING: u8 = 1;
 const FATAL: u8 = 2;

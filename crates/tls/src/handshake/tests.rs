@@ -4,8 +4,11 @@ use super::*;
 use crate::Sites;
 use crate::record::Opened;
 use crate::testing::*;
-use rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES;
-use rustls::{AlertDescription, ClientConnection};
+use manyshake_signer::Algorithm;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider, kx_group};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::{AlertDescription, ClientConfig, ClientConnection, ServerConnection};
 use std::io::Write;
 
 /// Checks that the first data from `client` is what the session opens first.
@@ -68,4 +71,74 @@ fn a_message_that_never_ends_is_cut_off() {
     assert!(!handshake.advance().unwrap());
     handshake.receive(&[22, 3, 3, 0, 1, 0].repeat(MAX_PENDING / 6));
     assert!(matches!(handshake.advance(), Err(HandshakeError::TooLong)));
+}
+
+/// A client that has sent `len` bytes of early data, with a ticket from another server.
+fn with_early_data(mut config: ClientConfig, len: usize) -> ClientConnection {
+    let key = pkcs8(Algorithm::EcdsaP256);
+    let chain = vec![self_signed(&key, NAME).into()];
+    let mut other = ServerConfig::builder_with_provider(config.crypto_provider().clone())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.to_vec()).into())
+        .unwrap();
+    other.max_early_data_size = u32::MAX;
+    let mut other = ServerConnection::new(Arc::new(other)).unwrap();
+
+    config.enable_early_data = true;
+    let mut first = client(&config, NAME);
+    while first.wants_write() {
+        let mut reply = Vec::new();
+        other.read_tls(&mut &sent_by(&mut first)[..]).unwrap();
+        other.process_new_packets().unwrap();
+        other.write_tls(&mut reply).unwrap();
+        deliver(&mut first, &reply).unwrap();
+    }
+    let mut second = client(&config, NAME);
+    second
+        .early_data()
+        .unwrap()
+        .write_all(&vec![1; len])
+        .unwrap();
+    second
+}
+
+#[test]
+fn early_data_for_an_earlier_server_is_skipped() {
+    let sites = sites(Ciphers::LIBRARY);
+    for (first_group, kind) in [
+        (kx_group::X25519, HandshakeKind::Full),
+        (kx_group::MLKEM768, HandshakeKind::FullWithHelloRetryRequest),
+    ] {
+        // In the smallest records the Finished is split too.
+        for (len, record_len) in [
+            (1, None),
+            (9000, None),
+            (14_336, Some(1400)),
+            (2000, Some(32)),
+        ] {
+            let mut config = client_config_with(CryptoProvider {
+                kx_groups: vec![first_group, kx_group::SECP256R1],
+                ..default_provider()
+            });
+            config.max_fragment_size = record_len;
+            let mut client = with_early_data(config, len);
+            let established = connect(&sites, &mut client).unwrap();
+            assert_eq!(client.handshake_kind(), Some(kind));
+            assert_carries_data(&mut client, established);
+        }
+    }
+}
+
+#[test]
+fn skipped_records_are_not_kept() {
+    let mut client = with_early_data(client_config(ALL_CIPHER_SUITES), 1);
+    let mut handshake = before_finished(&sites(Ciphers::LIBRARY), &mut client);
+    // Being empty, they never use up rustls's allowance.
+    handshake.receive(&[23, 3, 3, 0, 0].repeat(MAX_PENDING / 4));
+    assert!(!handshake.advance().unwrap());
+    handshake.receive(&sent_by(&mut client));
+    let established = complete(handshake, &mut client).unwrap();
+    assert_carries_data(&mut client, established);
 }
