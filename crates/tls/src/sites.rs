@@ -23,6 +23,10 @@ static GROUPS: [&dyn SupportedKxGroup; 4] = [
 /// each single group, for clients that sent a share for it, and a last one with every group.
 const VARIANTS: usize = GROUPS.len() + 1;
 
+/// How much early data is skipped for a client whose ticket an earlier server issued. rustls counts
+/// the tags too, so its own 16 KiB is less than the 16 KiB of data that OpenSSL's tickets allow.
+const SKIPPED_EARLY_DATA: u32 = 64 << 10;
+
 /// The TLS settings of one site.
 pub struct Site {
     /// What clients ask for to get this site.
@@ -71,6 +75,8 @@ impl Sites {
                 .with_cert_resolver(no_certificates);
             config.enable_secret_extraction = true;
             config.session_storage = Arc::new(NoServerSessionStorage {});
+            // Without session storage, rustls neither offers nor accepts early data.
+            config.max_early_data_size = SKIPPED_EARLY_DATA;
             match &ticketer {
                 Some(ticketer) => config.ticketer = ticketer.clone(),
                 None => config.send_tls13_tickets = 0,

@@ -142,3 +142,26 @@ fn skipped_records_are_not_kept() {
     let established = complete(handshake, &mut client).unwrap();
     assert_carries_data(&mut client, established);
 }
+
+#[test]
+fn all_the_early_data_that_servers_commonly_allow_is_skipped_but_not_much_more() {
+    let sites = sites(Ciphers::LIBRARY);
+    for (len, connects) in [(16_384, true), (100_000, false)] {
+        let mut client = with_early_data(client_config(ALL_CIPHER_SUITES), len);
+        assert_eq!(connect(&sites, &mut client).is_ok(), connects);
+    }
+}
+
+#[test]
+fn our_tickets_allow_no_early_data() {
+    let (sites, mut config) = (sites(Ciphers::LIBRARY), client_config(ALL_CIPHER_SUITES));
+    config.enable_early_data = true;
+    for resumed in [false, true] {
+        let mut client = client(&config, NAME);
+        assert!(client.early_data().is_none());
+        assert_eq!(
+            connect(&sites, &mut client).unwrap().negotiated.resumed,
+            resumed
+        );
+    }
+}
