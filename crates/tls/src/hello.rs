@@ -3,7 +3,7 @@
 //! rustls parses the same bytes again and has the last word on whether they are valid.
 
 use crate::record::{Alert, HANDSHAKE, HEADER_LEN, MAX_PLAINTEXT};
-use rustls::NamedGroup;
+use rustls::{NamedGroup, ProtocolVersion};
 
 /// The longest handshake message that rustls takes.
 const MAX_BODY_LEN: usize = 0xffff;
@@ -101,6 +101,8 @@ pub struct ClientHello {
     message: Vec<u8>,
     server_name: Option<String>,
     offers_tls13: bool,
+    /// The groups that it supports, as they are on the wire.
+    groups: Vec<[u8; 2]>,
     /// The first few groups that it carries a key share for.
     shares: Vec<NamedGroup>,
 }
@@ -109,6 +111,18 @@ impl ClientHello {
     /// The host name that the client asks for, as it wrote it.
     pub fn server_name(&self) -> Option<&str> {
         self.server_name.as_deref()
+    }
+
+    /// The version of the handshake, if that succeeds.
+    pub(crate) fn version(&self) -> ProtocolVersion {
+        match self.offers_tls13 {
+            true => ProtocolVersion::TLSv1_3,
+            false => ProtocolVersion::TLSv1_2,
+        }
+    }
+
+    pub(crate) fn supports(&self, group: NamedGroup) -> bool {
+        self.groups.contains(&u16::from(group).to_be_bytes())
     }
 
     /// Whether a TLS 1.3 handshake in `group` needs no HelloRetryRequest.
@@ -156,6 +170,7 @@ impl ClientHello {
 
     fn read_extension(&mut self, kind: usize, mut data: Reader<'_>) -> Option<()> {
         const SERVER_NAME: usize = 0;
+        const SUPPORTED_GROUPS: usize = 10;
         const SUPPORTED_VERSIONS: usize = 43;
         const KEY_SHARE: usize = 51;
         const MOST_SHARES: usize = 16;
@@ -167,6 +182,7 @@ impl ClientHello {
                     self.server_name = str::from_utf8(names.vector::<2>()?.0).ok().map(Into::into);
                 }
             }
+            SUPPORTED_GROUPS => self.groups = data.vector::<2>()?.0.as_chunks().0.to_vec(),
             SUPPORTED_VERSIONS => {
                 self.offers_tls13 = data.vector::<1>()?.0.as_chunks().0.contains(&[3, 4]);
             }

@@ -11,17 +11,16 @@ use rustls::server::{NoServerSessionStorage, ResolvesServerCertUsingSni};
 use std::sync::{Arc, OnceLock};
 
 /// Key-exchange groups, the preferred one first.
+///
+/// rustls has an order of its own: it puts P-384, which costs the most, before X25519, and spends a
+/// round trip on a HelloRetryRequest if the client sent no share for its favourite. So we choose,
+/// and there is a configuration for each single group.
 static GROUPS: [&dyn SupportedKxGroup; 4] = [
     kx_group::X25519MLKEM768,
     kx_group::X25519,
     kx_group::SECP256R1,
     kx_group::SECP384R1,
 ];
-
-/// rustls picks its favourite among the groups that a client supports, and spends a round trip on
-/// a HelloRetryRequest if the client sent no share for that one. So there is a configuration for
-/// each single group, for clients that sent a share for it, and a last one with every group.
-const VARIANTS: usize = GROUPS.len() + 1;
 
 /// How much early data is skipped for a client whose ticket an earlier server issued. rustls counts
 /// the tags too, so its own 16 KiB is less than the 16 KiB of data that OpenSSL's tickets allow.
@@ -50,7 +49,7 @@ struct Prepared {
     resolver: Arc<Resolver>,
     may_suspend: bool,
     alpn: Vec<Vec<u8>>,
-    configs: [OnceLock<Arc<ServerConfig>>; VARIANTS],
+    configs: [OnceLock<Arc<ServerConfig>>; GROUPS.len()],
 }
 
 impl Sites {
@@ -59,18 +58,15 @@ impl Sites {
         // One set of ticket keys for all workers, so that a session resumes on any of them.
         let ticketer = tickets.then(Ticketer::new).transpose()?;
         let mut templates = Vec::new();
-        for groups in GROUPS.chunks(1).chain([&GROUPS[..]]) {
+        for group in GROUPS {
             let provider = CryptoProvider {
-                kx_groups: groups.to_vec(),
+                kx_groups: vec![group],
                 ..default_provider()
             };
             let builder = ServerConfig::builder_with_provider(Arc::new(provider));
-            let builder = match groups {
-                [_] => builder.with_protocol_versions(&[&rustls::version::TLS13]),
-                _ => builder.with_safe_default_protocol_versions(),
-            };
             let no_certificates = Arc::new(ResolvesServerCertUsingSni::new());
-            let mut config = builder?
+            let mut config = builder
+                .with_safe_default_protocol_versions()?
                 .with_no_client_auth()
                 .with_cert_resolver(no_certificates);
             config.enable_secret_extraction = true;
@@ -118,10 +114,7 @@ impl Sites {
     pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
         let number = self.find(hello.server_name());
         let site = self.sites.get(number).ok_or(HandshakeError::NoSite)?;
-        let variant = GROUPS
-            .iter()
-            .position(|group| hello.has_share(group.name()));
-        let variant = variant.unwrap_or(GROUPS.len());
+        let variant = choose_group(hello);
         let config = site.configs[variant].get_or_init(|| {
             let mut config = self.templates[variant].clone();
             config.cert_resolver = site.resolver.clone();
@@ -131,6 +124,18 @@ impl Sites {
         let handshake = Handshake::new(config.clone(), hello, site.may_suspend, self.ciphers)?;
         Ok((number, handshake))
     }
+}
+
+/// A position in [`GROUPS`]. If the client can use none, any will have rustls send the right alert.
+fn choose_group(hello: &ClientHello) -> usize {
+    let shared = |group: &&dyn SupportedKxGroup| hello.has_share(group.name());
+    let supported = |group: &&dyn SupportedKxGroup| {
+        group.usable_for_version(hello.version()) && hello.supports(group.name())
+    };
+    let position = GROUPS.iter().position(shared);
+    position
+        .or_else(|| GROUPS.iter().position(supported))
+        .unwrap_or(0)
 }
 
 #[cfg(test)]

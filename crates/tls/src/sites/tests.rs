@@ -8,7 +8,7 @@ use manyshake_signer::Algorithm::{self, *};
 use rustls::client::{ClientSessionMemoryCache, ClientSessionStore, Resumption};
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::crypto::aws_lc_rs::cipher_suite::*;
-use rustls::{ClientConfig, HandshakeKind, SignatureScheme};
+use rustls::{ClientConfig, HandshakeKind, NamedGroup, SignatureScheme};
 
 /// The position of the certificate that the client gets, or `None` if the handshake fails.
 fn chosen(
@@ -125,6 +125,13 @@ fn the_name_chooses_the_site_and_with_it_the_protocol() {
     }
 }
 
+/// Has the client remember `group`, so that it sends a share for that and merely offers the others.
+fn send_share_for(group: NamedGroup, config: &mut ClientConfig) {
+    let memory = ClientSessionMemoryCache::new(32);
+    memory.set_kx_hint(NAME.try_into().unwrap(), group);
+    config.resumption = Resumption::store(Arc::new(memory));
+}
+
 #[test]
 fn only_a_client_with_no_usable_share_is_asked_to_retry() {
     let sites = sites(Ciphers::LIBRARY);
@@ -133,10 +140,7 @@ fn only_a_client_with_no_usable_share_is_asked_to_retry() {
             kx_groups: [&GROUPS[..], &[kx_group::MLKEM768]].concat(),
             ..default_provider()
         });
-        // The client sends a share for the group that it remembers, and offers all the others.
-        let memory = ClientSessionMemoryCache::new(32);
-        memory.set_kx_hint(NAME.try_into().unwrap(), first);
-        config.resumption = Resumption::store(Arc::new(memory));
+        send_share_for(first, &mut config);
         let mut client = client(&config, NAME);
         connect(&sites, &mut client).unwrap();
         let group = client.negotiated_key_exchange_group().unwrap();
@@ -165,5 +169,33 @@ fn sessions_resume_only_with_tickets() {
                 assert_eq!((negotiated.version, negotiated.resumed), (version, resumed));
             }
         }
+    }
+}
+
+#[test]
+fn without_a_share_our_order_chooses_the_group() {
+    use kx_group::*;
+    let sites = sites(Ciphers::LIBRARY);
+    let (tls12, tls13) = (
+        TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
+        TLS13_AES_128_GCM_SHA256,
+    );
+    for (suite, offered, expected) in [
+        (tls12, &[X25519, SECP256R1, SECP384R1][..], X25519),
+        (tls12, &[SECP384R1, SECP256R1], SECP256R1),
+        (tls12, &[SECP384R1], SECP384R1),
+        (tls12, &[X25519MLKEM768, SECP384R1, X25519], X25519),
+        (tls13, &[MLKEM768, SECP384R1, X25519], X25519),
+    ] {
+        let mut config = client_config_with(CryptoProvider {
+            cipher_suites: vec![suite],
+            kx_groups: offered.to_vec(),
+            ..default_provider()
+        });
+        send_share_for(offered[0].name(), &mut config);
+        let mut client = client(&config, NAME);
+        connect(&sites, &mut client).unwrap();
+        let group = client.negotiated_key_exchange_group().unwrap();
+        assert_eq!(group.name(), expected.name(), "{offered:?}");
     }
 }
