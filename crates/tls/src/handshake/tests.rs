@@ -6,10 +6,15 @@ use crate::record::Opened;
 use crate::testing::*;
 use manyshake_signer::Algorithm;
 use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_256_GCM_SHA384;
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider, kx_group};
+use rustls::crypto::cipher::{AeadKey, InboundOpaqueMessage, Iv, OutboundPlainMessage};
+use rustls::crypto::tls13::{OkmBlock, expand};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{AlertDescription, ClientConfig, ClientConnection, ServerConnection};
+use rustls::{ContentType, Tls13CipherSuite};
 use std::io::Write;
+use std::sync::OnceLock;
 
 /// Checks that the first data from `client` is what the session opens first.
 fn assert_carries_data(client: &mut ClientConnection, mut established: Established) {
@@ -48,6 +53,73 @@ fn flights_may_come_in_small_records_a_byte_at_a_time() {
             assert_eq!(established.negotiated.resumed, resumed);
             assert_carries_data(&mut client, established);
         }
+    }
+}
+
+/// Keeps the secret that protects the client's Finished.
+#[derive(Debug, Default)]
+struct FinishedSecret(OnceLock<Vec<u8>>);
+
+impl rustls::KeyLog for FinishedSecret {
+    fn log(&self, label: &str, _: &[u8], secret: &[u8]) {
+        if label == "CLIENT_HANDSHAKE_TRAFFIC_SECRET" {
+            self.0.set(secret.to_vec()).unwrap();
+        }
+    }
+}
+
+impl FinishedSecret {
+    /// RFC 8446, section 7.3.
+    fn key_and_iv(&self, suite: &Tls13CipherSuite) -> (AeadKey, Iv) {
+        let secret = OkmBlock::new(self.0.get().unwrap());
+        let expander = suite.hkdf_provider.expander_for_okm(&secret);
+        let key = expand::<_, 32>(&*expander, &[b"\0\x20\x09tls13 key\0"]);
+        (key, expand::<_, 12>(&*expander, &[b"\0\x0c\x08tls13 iv\0"]))
+    }
+}
+
+#[test]
+fn the_parts_of_a_finished_are_not_taken_for_skipped_early_data() {
+    let (sites, mut rng) = (sites(Ciphers::LIBRARY), fastrand::Rng::with_seed(1));
+    let suite = TLS13_AES_256_GCM_SHA384.tls13().unwrap();
+    for _ in 0..50 {
+        let (mut config, secret) = (
+            client_config(&[suite.into()]),
+            Arc::<FinishedSecret>::default(),
+        );
+        config.key_log = secret.clone();
+        let mut client = client(&config, NAME);
+        let mut handshake = before_finished(&sites, &mut client);
+
+        let (kind, version) = (ContentType::ApplicationData, ProtocolVersion::TLSv1_2);
+        let mut sealed = records(&sent_by(&mut client)).pop().unwrap()[HEADER_LEN..].to_vec();
+        let sealed = InboundOpaqueMessage::new(kind, version, &mut sealed);
+        let (key, iv) = secret.key_and_iv(suite);
+        let mut finished = suite
+            .aead_alg
+            .decrypter(key, iv)
+            .decrypt(sealed, 0)
+            .unwrap()
+            .payload;
+
+        let (key, iv) = secret.key_and_iv(suite);
+        let (mut encrypter, mut sequence) = (suite.aead_alg.encrypter(key, iv), 0..);
+        while !finished.is_empty() {
+            let part = finished
+                .split_off(..any_len(&mut rng, finished.len()))
+                .unwrap();
+            let padded = [part, &[HANDSHAKE], &vec![0; rng.usize(..30)]].concat();
+            let (&last, payload) = padded.split_last().unwrap();
+            let message = OutboundPlainMessage {
+                typ: last.into(),
+                version,
+                payload: payload.into(),
+            };
+            let record = encrypter.encrypt(message, sequence.next().unwrap());
+            handshake.receive(&record.unwrap().encode());
+        }
+        let established = complete(handshake, &mut client).unwrap();
+        assert_carries_data(&mut client, established);
     }
 }
 
