@@ -1,7 +1,7 @@
 //! Drives rustls through a handshake, and takes the keys from it at the end.
 
 use crate::cipher::{Ciphers, TAG_LEN};
-use crate::record::{APPLICATION_DATA, HANDSHAKE, HEADER_LEN};
+use crate::record::{APPLICATION_DATA, HANDSHAKE, HEADER_LEN, MAX_RECORD_LEN};
 use crate::{ClientHello, Session};
 use rustls::server::UnbufferedServerConnection;
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
@@ -196,10 +196,14 @@ impl Handshake {
     }
 }
 
-/// Takes the first record from `input`, if it is whole.
+/// Takes the first record from `input`, if it is whole. Of one that is too long it takes the
+/// header, which is enough for rustls to refuse it.
 fn take_record<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let &[_, _, _, high, low] = input.first_chunk()?;
-    input.split_off(..HEADER_LEN + usize::from(u16::from_be_bytes([high, low])))
+    match HEADER_LEN + usize::from(u16::from_be_bytes([high, low])) {
+        len @ ..=MAX_RECORD_LEN => input.split_off(..len),
+        _ => input.split_off(..HEADER_LEN),
+    }
 }
 
 /// Whether rustls has opened `record` in place and found part of a handshake message. It moves

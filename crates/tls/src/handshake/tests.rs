@@ -136,6 +136,16 @@ fn a_damaged_finished_gets_an_alert() {
 }
 
 #[test]
+fn an_oversized_record_is_refused_by_its_header() {
+    let mut client = client(&client_config(ALL_CIPHER_SUITES), NAME);
+    let mut handshake = before_finished(&sites(Ciphers::LIBRARY), &mut client);
+    handshake.receive(&[23, 3, 3, 0x48, 0x01]);
+    assert!(handshake.advance().is_err());
+    let outcome = deliver(&mut client, &handshake.take_output());
+    assert!(matches!(outcome, Err(rustls::Error::AlertReceived(_))));
+}
+
+#[test]
 fn a_message_that_never_ends_is_cut_off() {
     let mut client = client(&client_config(&ALL_CIPHER_SUITES[3..]), NAME);
     let mut handshake = accept(&sites(Ciphers::LIBRARY), &sent_by(&mut client));
