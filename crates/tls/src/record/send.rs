@@ -93,11 +93,11 @@ impl Session {
                     HANDSHAKE,
                     &[KEY_UPDATE, 0, 0, 1, UPDATE_NOT_REQUESTED],
                     buffer,
-                );
+                )?;
                 self.sealing = None;
                 let secrets = self.schedule.as_mut()?.update_tx_secret().ok()?;
                 self.sealing = SealingKey::new(Version::Tls13, self.ciphers, secrets);
-                len
+                Some(len)
             }
         }
     }

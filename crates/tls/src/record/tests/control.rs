@@ -50,6 +50,22 @@ fn key_updates_and_data_may_come_with_the_finished() {
 }
 
 #[test]
+fn our_key_does_not_change_unless_the_key_update_was_sealed() {
+    for_each_suite(TLS13, |sites, suite| {
+        let (mut peer, mut session) = Peer::connect(sites, suite);
+        open(&mut session, peer.record(HANDSHAKE, &key_update(1))).unwrap();
+        assert_eq!(
+            session.seal(&mut [0; 20], Instant::now(), |_| 0),
+            Err(Ended)
+        );
+        assert_eq!(
+            close(&mut session, None),
+            peer.expect(ALERT, &[WARNING, CLOSE_NOTIFY])
+        );
+    });
+}
+
+#[test]
 fn a_worn_key_is_replaced_in_tls13_and_ends_tls12() {
     for_each_suite(BOTH, |sites, suite| {
         let (mut peer, mut session) = Peer::connect(sites, suite);
