@@ -37,7 +37,7 @@
     test        r8, r8
     je          3f
     .p2align    6, , 24
-2:  rsa_row_factor \square, [\x + r8 - \step]
+2:  rsa_row_factor \square, [\x + r8 - 1 * \step]
   .irp k, 0, 1, 2, 3
   .if \k < \width
     rsa_add_product \k, [r9 + (\k + 1) * \step]
