@@ -194,27 +194,28 @@ fn keys_are_small_shareable_and_print_nothing() {
 #[test]
 #[allow(unsafe_code)]
 fn keys_are_wiped_on_drop() {
-    /// Counts the blocks of `key` that have no zero byte, before and after its drop.
-    fn dense_blocks<T>(key: T) -> [usize; 2] {
+    /// The blocks of a key's memory that have no zero byte, before and after its drop.
+    fn dense_blocks<T>(key: T) -> [Vec<[u8; 16]>; 2] {
         let mut slot = MaybeUninit::new(key);
-        let count = |slot: &mut MaybeUninit<T>| {
+        let read = |slot: &mut MaybeUninit<T>| {
             let start = black_box(slot.as_mut_ptr()).cast::<[u8; 16]>();
-            // SAFETY: within the slot, which `black_box` may have written in full.
-            let blocks =
-                (0..size_of::<T>() / 16).map(|index| unsafe { start.add(index).read_volatile() });
-            blocks.filter(|block| !block.contains(&0)).count()
+            // SAFETY: within the slot, and a key has no padding.
+            let block = |index| unsafe { start.add(index).read_volatile() };
+            let blocks = (0..size_of::<T>() / 16).map(block);
+            blocks.filter(|block| !block.contains(&0)).collect()
         };
-        let before = count(&mut slot);
+        let before = read(&mut slot);
         // SAFETY: the slot holds a key, which is not used again.
         unsafe { slot.assume_init_drop() };
-        [before, count(&mut slot)]
+        [before, read(&mut slot)]
     }
     for path in Path::detect() {
-        let [before, after] = dense_blocks(Key::new(path, &[7; 32]).unwrap());
-        // One block may be padding.
-        assert!(before > 30 && after <= 1, "{before} then {after}");
-        let [before, after] = dense_blocks(HeaderKey::new(path, &[7; 32]).unwrap());
-        assert!(before > 10 && after == 0, "{before} then {after}");
+        let key = dense_blocks(Key::new(path, &[7; 32]).unwrap());
+        let header_key = dense_blocks(HeaderKey::new(path, &[9; 32]).unwrap());
+        for ([before, after], secret) in [(key, [7; 16]), (header_key, [9; 16])] {
+            assert!(before.len() > 10 && before.contains(&secret));
+            assert!(after.is_empty(), "{} left", after.len());
+        }
     }
 }
 

@@ -25,12 +25,15 @@ const LAST_WORD: Block = [
 pub struct RoundKeys {
     keys: [Block; LONG_ROUNDS + 1],
     long: bool,
+    /// Spelt out, since true padding would keep whatever secret lay there before.
+    _padding: [u8; 15],
 }
 
 impl RoundKeys {
     pub const BLANK: RoundKeys = RoundKeys {
         keys: [[0; 16]; LONG_ROUNDS + 1],
         long: false,
+        _padding: [0; 15],
     };
 
     /// Fills the schedule in place, or fails unless `key` has 16 or 32 bytes.

@@ -66,13 +66,20 @@ macro_rules! dispatch {
 pub struct Key {
     path: Path,
     tables: Tables,
+    /// Spelt out, since true padding would keep whatever secret lay there before.
+    _padding: [u8; KEY_PADDING],
 }
+
+const KEY_PADDING: usize = align_of::<Tables>() - size_of::<Path>();
+
+const _: () = assert!(size_of::<Tables>() == size_of::<RoundKeys>() + size_of::<ghash::Powers>());
 
 impl Key {
     pub fn new(path: Path, key: &[u8]) -> Option<Key> {
         let mut new = Key {
             path,
             tables: Tables::BLANK,
+            _padding: [0; KEY_PADDING],
         };
         dispatch!(path, expand(&mut new.tables, key))?;
         Some(new)
