@@ -5,12 +5,6 @@ use rustls::AlertDescription::InternalError;
 use std::io::Write;
 use std::net::TcpStream;
 
-fn answer(server: &Server) -> String {
-    let (bytes, end) = read_to_end(server.connect());
-    assert_eq!(end, End::Clean);
-    String::from_utf8(bytes).unwrap()
-}
-
 #[test]
 fn a_tcp_backend_is_given_bare_or_as_a_url_or_by_name() {
     let backend = Backend::echo();
@@ -41,7 +35,7 @@ fn a_unix_backend_gets_the_bytes_and_the_half_close() {
 fn several_backends_take_turns() {
     let (a, b) = (Backend::saying("a"), Backend::saying("b"));
     let server = Setup::proxy(&a).args(["--to", b.url()]).start();
-    let answers: String = (0..6).map(|_| answer(&server)).collect();
+    let answers: String = (0..6).map(|_| server.answer(&Tls::new())).collect();
     assert!(["ababab", "bababa"].contains(&&*answers), "{answers}");
 }
 
@@ -50,7 +44,7 @@ fn a_dead_backend_is_passed_over() {
     let (dead, live) = (Backend::dead(), Backend::saying("live"));
     let server = Setup::proxy(&dead).args(["--to", live.url()]).start();
     for _ in 0..4 {
-        assert_eq!(answer(&server), "live");
+        assert_eq!(server.answer(&Tls::new()), "live");
     }
     assert!(server.metric("backend_failures_total") > 0);
     assert_contains(&server.log(), dead.url());
@@ -64,7 +58,7 @@ fn a_dead_backend_costs_that_connection_only() {
     assert_eq!(read_to_end(server.connect()), failure);
 
     let _backend = backend.listen().serve(|mut peer| peer.write_all(b"back"));
-    assert_eq!(answer(&server), "back");
+    assert_eq!(server.answer(&Tls::new()), "back");
 }
 
 #[test]

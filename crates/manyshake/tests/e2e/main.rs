@@ -4,3 +4,16 @@
 mod support;
 
 mod backends;
+mod bad_clients;
+mod closing;
+mod commands;
+mod configuration;
+mod flow;
+mod handshakes;
+mod process;
+mod proxy_protocol;
+mod raw;
+mod records;
+mod signing;
+mod sites;
+mod time_limits;

@@ -1,12 +1,12 @@
 //! Blocking rustls clients that verify the server, and leave the socket within reach.
 
 use super::pki::AUTHORITY;
-use super::{Key, PATIENCE, Server, assert_same};
+use super::{Key, PATIENCE, Server, assert_same, has_bytes};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{
-    AlertDescription, ClientConfig, ClientConnection, RootCertStore, SupportedCipherSuite,
-    SupportedProtocolVersion,
+    AlertDescription, ClientConfig, ClientConnection, RootCertStore, SignatureScheme,
+    SupportedCipherSuite, SupportedProtocolVersion,
 };
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -35,6 +35,14 @@ impl Tls {
             ..default_provider()
         };
         Self::custom(provider, &[suite.version()])
+    }
+
+    /// Takes no other signature in the handshake than `scheme`.
+    pub fn scheme(version: &'static SupportedProtocolVersion, scheme: SignatureScheme) -> Self {
+        let mut provider = default_provider();
+        let mapping = &mut provider.signature_verification_algorithms.mapping;
+        *mapping = std::slice::from_ref(mapping.iter().find(|row| row.0 == scheme).unwrap());
+        Self::custom(provider, &[version])
     }
 
     pub fn custom(
@@ -131,9 +139,8 @@ impl Client {
 
     /// Whether the server's certificate is for `key`.
     pub fn was_shown(&self, key: Key) -> bool {
-        let (leaf, key) = (&self.tls.peer_certificates().unwrap()[0], key.pair());
-        let key = key.public_key_raw();
-        leaf.windows(key.len()).any(|window| window == key)
+        let leaf = &self.tls.peer_certificates().unwrap()[0];
+        has_bytes(leaf, key.pair().public_key_raw())
     }
 
     fn receive(&mut self) -> io::Result<usize> {
@@ -209,6 +216,15 @@ pub fn read_exactly(mut stream: impl Read, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     stream.read_exact(&mut bytes).unwrap();
     bytes
+}
+
+/// One TLS record, with its header.
+#[track_caller]
+pub fn read_record(mut socket: impl Read) -> Vec<u8> {
+    let mut record = read_exactly(&mut socket, 5);
+    let len = u16::from_be_bytes([record[3], record[4]]);
+    record.extend(read_exactly(socket, len.into()));
+    record
 }
 
 /// A TCP connection that never blocks for ever.

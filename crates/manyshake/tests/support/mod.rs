@@ -12,10 +12,11 @@ mod pki;
 mod server;
 
 pub use backend::{Backend, reset};
-pub use client::{Client, End, Tls, dial, read_exactly, read_to_end};
+pub use client::{Client, End, Tls, dial, read_exactly, read_record, read_to_end};
 pub use pki::Key;
 pub use server::{Outcome, Server, Setup};
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 /// Long enough for anything on an overloaded machine.
@@ -30,10 +31,22 @@ pub fn wait_until(what: &str, mut is_met: impl FnMut() -> bool) {
     }
 }
 
+/// They repeat only after a prime number of bytes, which is quick in a debug build.
 pub fn random_bytes(seed: u64, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    const PERIOD: usize = 250_007;
+    let mut block = vec![0; len.min(PERIOD)];
+    fastrand::Rng::with_seed(seed).fill(&mut block);
+    let mut bytes = block.repeat(len.div_ceil(PERIOD));
+    bytes.truncate(len);
     bytes
+}
+
+/// Writes `bytes` a few at a time, with pauses that make them likely to be read that way too.
+pub fn trickle(mut socket: impl Write, bytes: &[u8], piece_len: usize) {
+    for piece in bytes.chunks(piece_len) {
+        socket.write_all(piece).unwrap();
+        std::thread::sleep(Duration::from_micros(200));
+    }
 }
 
 /// Like `assert_eq!`, but does not print megabytes.
@@ -51,4 +64,8 @@ pub fn assert_same(got: &[u8], sent: &[u8]) {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+pub fn has_bytes(bytes: &[u8], part: &[u8]) -> bool {
+    bytes.windows(part.len()).any(|window| window == part)
 }

@@ -1,7 +1,7 @@
 //! Runs the real binary in a folder of its own.
 
 use super::pki::AUTHORITY;
-use super::{Backend, Client, Key, Tls, assert_contains, dial, read_to_end, wait_until};
+use super::{Backend, Client, End, Key, Tls, assert_contains, dial, read_to_end, wait_until};
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::SocketAddr;
@@ -164,6 +164,14 @@ impl Server {
     #[track_caller]
     pub fn connect(&self) -> Client {
         Tls::new().connect(self)
+    }
+
+    /// All that the backend says to a new client, before it closes cleanly.
+    #[track_caller]
+    pub fn answer(&self, tls: &Tls) -> String {
+        let (bytes, end) = read_to_end(tls.connect(self));
+        assert_eq!(end, End::Clean);
+        String::from_utf8(bytes).unwrap()
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
