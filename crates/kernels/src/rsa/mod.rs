@@ -16,6 +16,7 @@ mod engine;
 mod key;
 #[cfg(not(target_arch = "x86_64"))]
 mod unsupported;
+mod words;
 
 #[cfg(target_arch = "x86_64")]
 use avx2 as backend;
