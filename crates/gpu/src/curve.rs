@@ -1,0 +1,86 @@
+//! How long a GPU takes for batches of one key size, as measured.
+
+use crate::Variant;
+use std::time::Duration;
+
+/// Each measured batch is this many times as large as the one before.
+const STEP: usize = 4;
+/// A larger batch is worth its wait only if it makes this many times the signatures a second.
+const WORTHWHILE: f64 = 1.15;
+
+/// Measurements from one job up to the peak batch, beyond which the rate hardly grows.
+#[derive(Clone, Debug)]
+pub(crate) struct Curve(Vec<Point>);
+
+#[derive(Clone, Copy, Debug)]
+struct Point {
+    jobs: usize,
+    /// The quicker one.
+    variant: Variant,
+    time: Duration,
+}
+
+impl Curve {
+    /// Has ever larger batches timed, until one gains nothing or `capacity` is reached.
+    pub(crate) fn measure<E>(
+        capacity: usize,
+        mut time: impl FnMut(Variant, usize) -> Result<Duration, E>,
+    ) -> Result<Self, E> {
+        let smaller = |&jobs: &usize| (jobs > 1).then(|| (jobs / STEP).max(1));
+        let ladder: Vec<_> = std::iter::successors(Some(capacity), smaller).collect();
+        let mut points: Vec<Point> = Vec::new();
+        for &jobs in ladder.iter().rev() {
+            let mut point = |variant| {
+                time(variant, jobs).map(|time| Point {
+                    jobs,
+                    variant,
+                    time,
+                })
+            };
+            let mut best = point(Variant::Throughput)?;
+            // Once it has lost, the latency variant only falls further behind.
+            if points
+                .last()
+                .is_none_or(|last| last.variant == Variant::Latency)
+            {
+                best = std::cmp::min_by_key(best, point(Variant::Latency)?, |point| point.time);
+            }
+            let gain = |last: &Point| last.cost().div_duration_f64(best.cost());
+            if points.last().is_some_and(|last| gain(last) < WORTHWHILE) {
+                break;
+            }
+            points.push(best);
+        }
+        Ok(Self(points))
+    }
+
+    pub(crate) fn peak_batch(&self) -> usize {
+        self.peak().jobs
+    }
+
+    /// The time for a lone job on an idle GPU.
+    pub(crate) fn latency(&self) -> Duration {
+        self.0[0].time
+    }
+
+    /// How much of the GPU's time these jobs take when it is kept full.
+    pub(crate) fn work(&self, jobs: usize) -> Duration {
+        self.peak().cost() * jobs as u32
+    }
+
+    /// The variant for a GPU that has this many jobs in all.
+    pub(crate) fn variant(&self, jobs: usize) -> Variant {
+        let covering = self.0.iter().find(|point| point.jobs >= jobs);
+        covering.map_or(Variant::Throughput, |point| point.variant)
+    }
+
+    fn peak(&self) -> Point {
+        self.0[self.0.len() - 1]
+    }
+}
+
+impl Point {
+    fn cost(&self) -> Duration {
+        self.time / self.jobs as u32
+    }
+}

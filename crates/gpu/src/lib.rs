@@ -1,0 +1,43 @@
+//! The RSA private-key operation on NVIDIA GPUs. **It has never run on one**: the tests run the
+//! same PTX and the same host code under a stand-in driver.
+//!
+//! The driver is loaded at run time, so nothing here is needed to build or to start. Padding is
+//! the caller's job, and so is **verifying every result with the public key before it is
+//! released**: one faulty CRT signature reveals the key.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | [`Offload`] | On a worker: chooses between the CPU and a GPU |
+//! | [`Service`] | One GPU's thread: gathers jobs from all workers, and recovers from faults |
+//! | [`Engine`] | Runs batches on the streams of one [`Device`] |
+//!
+//! `docs/gpu.md` describes the method and its limits.
+
+#![allow(unsafe_code)]
+
+mod batch;
+mod curve;
+mod device;
+mod dispatch;
+mod driver;
+mod engine;
+mod error;
+mod key;
+mod numa;
+mod offload;
+mod service;
+#[cfg(test)]
+mod simulation;
+mod survey;
+mod variant;
+
+pub use batch::Operation;
+pub use device::Device;
+pub use engine::{Engine, STREAMS};
+pub use error::Error;
+pub use key::Key;
+pub use numa::{current_node, nearest};
+pub use offload::{Estimate, Offload};
+pub use service::{LARGEST_PARCEL, Service};
+pub use survey::Probe;
+pub use variant::Variant;

@@ -1,0 +1,286 @@
+//! One GPU's thread, and the handle through which workers use it.
+
+use crate::curve::Curve;
+use crate::dispatch::{Curves, Dispatcher, estimate, patience};
+use crate::engine::JOBS_FOR_A_MULTIPROCESSOR;
+use crate::{Device, Engine, Error, Estimate, Operation, Probe, STREAMS, numa};
+use manyshake_kernels::rsa::Size;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use tokio::sync::oneshot;
+
+/// The most operations in one call of [`Service::sign`]. They fit a batch on any GPU.
+pub const LARGEST_PARCEL: usize = JOBS_FOR_A_MULTIPROCESSOR;
+/// The rest after a fault doubles from the first of these to the second.
+const REST: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(300)];
+/// How long the driver may take to compile the kernels, and the GPU to be tested and timed.
+const START_PATIENCE: Duration = Duration::from_secs(120);
+
+/// A GPU that signs for any number of threads. After a fault it is closed, rested, opened again
+/// and self-tested, and it takes no work meanwhile. Dropping this closes it.
+#[derive(Debug)]
+pub struct Service {
+    shared: Arc<Shared>,
+    /// `None` only wakes the thread.
+    inbox: mpsc::Sender<Option<Parcel>>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    device: Device,
+    curves: OnceLock<Curves>,
+    in_service: AtomicBool,
+    /// The [`Curve::work`] of all unanswered parcels, in nanoseconds.
+    backlog: AtomicU64,
+}
+
+struct Parcel {
+    operations: Vec<Operation>,
+    reply: Reply,
+}
+
+/// Dropping it tells the worker that there will be no signatures.
+struct Reply {
+    jobs: usize,
+    sender: oneshot::Sender<Vec<Operation>>,
+    _claim: Claim,
+}
+
+/// A parcel's part of the backlog.
+struct Claim(Arc<Shared>, u64);
+
+impl Service {
+    /// Starts the thread, which opens, self-tests and times the GPU for the key size of each
+    /// probe. The function that comes with the service waits for that, and tells how it went.
+    pub fn start(
+        device: Device,
+        probes: Vec<Probe>,
+    ) -> Result<(Self, impl FnOnce() -> Result<(), Error>), Error> {
+        let thread = std::thread::Builder::new().name(format!("gpu-{}", device.ordinal));
+        let shared = Arc::new(Shared {
+            device,
+            curves: OnceLock::new(),
+            in_service: AtomicBool::new(false),
+            backlog: AtomicU64::new(0),
+        });
+        let ((inbox, parcels), (report, outcome)) = (mpsc::channel(), mpsc::channel());
+        let own = shared.clone();
+        let started = thread.spawn(move || own.supervise(&probes, &parcels, report));
+        started.map_err(|_| Error::NoThread)?;
+        let outcome = move || {
+            outcome
+                .recv_timeout(START_PATIENCE)
+                .unwrap_or(Err(Error::Hang))
+        };
+        Ok((Self { shared, inbox }, outcome))
+    }
+
+    /// The GPU that it drives.
+    pub fn device(&self) -> &Device {
+        &self.shared.device
+    }
+
+    /// What one more job can expect. `None` if the GPU is out of service or had no probe of `size`.
+    pub fn estimate(&self, size: Size) -> Option<Estimate> {
+        let backlog = Duration::from_nanos(self.shared.backlog.load(Relaxed));
+        Some(estimate(self.curve(size)?, backlog))
+    }
+
+    /// The smallest batch that comes near the most signatures a second. `None` as for `estimate`.
+    pub fn peak_batch(&self, size: Size) -> Option<usize> {
+        self.curve(size).map(Curve::peak_batch)
+    }
+
+    /// Hands over operations with keys of one size, at once. The future gives them back signed,
+    /// but unchecked. It needs tokio's timer, for it keeps a deadline of its own: the GPU's thread
+    /// cannot notice that it is stuck in the driver.
+    pub fn sign(
+        self: &Arc<Self>,
+        operations: Vec<Operation>,
+    ) -> impl Future<Output = Result<Vec<Operation>, Error>> + use<> {
+        let (service, sent) = (self.clone(), self.send(operations));
+        async move {
+            let (answer, wait) = sent?;
+            let Ok(answer) = tokio::time::timeout(2 * patience(wait), answer).await else {
+                service.take_out_of_service(Error::Hang);
+                return Err(Error::Hang);
+            };
+            answer.map_err(|_| Error::OutOfService)
+        }
+    }
+
+    /// Reports a fault that the caller has found, such as a signature that does not verify.
+    pub fn take_out_of_service(&self, why: Error) {
+        self.shared.take_out_of_service(why);
+        let _ = self.inbox.send(None);
+    }
+
+    fn curve(&self, size: Size) -> Option<&Curve> {
+        let curves = self.shared.curves.get()?;
+        curves[size as usize]
+            .as_ref()
+            .filter(|_| self.shared.in_service.load(Relaxed))
+    }
+
+    /// Returns where the answer will come, and the time that it should take.
+    fn send(
+        &self,
+        operations: Vec<Operation>,
+    ) -> Result<(oneshot::Receiver<Vec<Operation>>, Duration), Error> {
+        let jobs = operations.len();
+        if !(1..=LARGEST_PARCEL).contains(&jobs) {
+            return Err(Error::Misuse("it is empty or too large"));
+        }
+        // Checked here, or it would fail the batch of other workers too.
+        let size = operations[0].key.size();
+        if !operations.iter().all(|operation| operation.is_of(size)) {
+            return Err(Error::Misuse("its keys and blocks differ in size"));
+        }
+        let curve = self.curve(size).ok_or(Error::OutOfService)?;
+        let work = curve.work(jobs).as_nanos() as u64;
+        let backlog = self.shared.backlog.fetch_add(work, Relaxed) + work;
+        let (sender, answer) = oneshot::channel();
+        let reply = Reply {
+            jobs,
+            sender,
+            _claim: Claim(self.shared.clone(), work),
+        };
+        let sent = self.inbox.send(Some(Parcel { operations, reply }));
+        sent.map_err(|_| Error::OutOfService)?;
+        Ok((answer, estimate(curve, Duration::from_nanos(backlog)).wait))
+    }
+}
+
+impl Shared {
+    /// The thread's life, which ends when the service is dropped.
+    fn supervise(
+        &self,
+        probes: &[Probe],
+        parcels: &mpsc::Receiver<Option<Parcel>>,
+        report: mpsc::Sender<Result<(), Error>>,
+    ) {
+        self.device.numa_node.inspect(|&node| numa::move_to(node));
+        let (mut report, mut rest) = (Some(report), REST[0]);
+        loop {
+            let (since, opened) = (Instant::now(), self.open(probes));
+            self.in_service.store(opened.is_ok(), Relaxed);
+            match (report.take(), opened.as_ref().map(drop)) {
+                (Some(report), outcome) => drop(report.send(outcome.map_err(|why| *why))),
+                (None, Ok(())) => tracing::warn!("{} is back in service", self.device),
+                (None, Err(why)) => tracing::warn!("{} stays out of service: {why}", self.device),
+            }
+            if let Ok((mut engine, curves)) = opened {
+                let Err(why) = self.serve(&mut engine, curves, parcels) else {
+                    return;
+                };
+                // Before the engine is dropped, which lasts as long as a hang.
+                self.take_out_of_service(why);
+                parcels.try_iter().for_each(drop);
+            }
+            if since.elapsed() > REST[1] {
+                rest = REST[0];
+            }
+            if !refuse_until(Instant::now() + rest, parcels) {
+                return;
+            }
+            rest = REST[1].min(2 * rest);
+        }
+    }
+
+    fn open(&self, probes: &[Probe]) -> Result<(Engine, &Curves), Error> {
+        let mut engine = Engine::open(&self.device)?;
+        probes
+            .iter()
+            .try_for_each(|probe| probe.self_test(&mut engine))?;
+        if let Some(curves) = self.curves.get() {
+            return Ok((engine, curves));
+        }
+        let mut curves = Curves::default();
+        for probe in probes {
+            curves[probe.operation.key.size() as usize] = Some(probe.measure(&mut engine)?);
+        }
+        Ok((engine, self.curves.get_or_init(|| curves)))
+    }
+
+    /// Signs until there is a fault, or until the service is dropped.
+    fn serve(
+        &self,
+        engine: &mut Engine,
+        curves: &Curves,
+        parcels: &mpsc::Receiver<Option<Parcel>>,
+    ) -> Result<(), Error> {
+        let mut dispatcher = Dispatcher::new(curves, Instant::now());
+        let mut replies: [Vec<Reply>; STREAMS] = Default::default();
+        while self.in_service.load(Relaxed) {
+            // A busy thread sleeps by the clock, so that workers need not wake it.
+            let first = match dispatcher.next_look(Instant::now()) {
+                Some(time) => {
+                    std::thread::sleep(time - Instant::now());
+                    None
+                }
+                None => match parcels.recv() {
+                    Ok(parcel) => parcel,
+                    Err(mpsc::RecvError) => return Ok(()),
+                },
+            };
+            let now = Instant::now();
+            for parcel in first.into_iter().chain(parcels.try_iter().flatten()) {
+                dispatcher.push(
+                    parcel.operations[0].key.size(),
+                    parcel.reply.jobs,
+                    parcel,
+                    now,
+                );
+            }
+            for (stream, replies) in replies.iter_mut().enumerate() {
+                if let Some(signed) = engine.collect(stream)? {
+                    dispatcher.finish(stream);
+                    answer(replies.drain(..), signed);
+                }
+            }
+            if dispatcher.has_hung(now) {
+                return Err(Error::Hang);
+            }
+            while let Some(launch) = dispatcher.next_launch(Instant::now()) {
+                let mut batch = Vec::new();
+                for Parcel { operations, reply } in launch.parcels {
+                    batch.extend(operations);
+                    replies[launch.stream].push(reply);
+                }
+                engine.launch(launch.stream, launch.variant, batch)?;
+            }
+        }
+        Err(Error::OutOfService)
+    }
+
+    fn take_out_of_service(&self, why: Error) {
+        if self.in_service.swap(false, Relaxed) {
+            let device = &self.device;
+            tracing::error!("{device} is out of service until it passes a self-test: {why}");
+        }
+    }
+}
+
+fn answer(replies: impl Iterator<Item = Reply>, signed: Vec<Operation>) {
+    let mut signed = signed.into_iter();
+    for Reply { jobs, sender, .. } in replies {
+        let _ = sender.send(signed.by_ref().take(jobs).collect());
+    }
+}
+
+/// Drops whatever arrives. Returns whether the service still exists.
+fn refuse_until(end: Instant, parcels: &mpsc::Receiver<Option<Parcel>>) -> bool {
+    loop {
+        if let Err(error) = parcels.recv_timeout(end - Instant::now()) {
+            return error == RecvTimeoutError::Timeout;
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.backlog.fetch_sub(self.1, Relaxed);
+    }
+}

@@ -1,0 +1,114 @@
+//! A device's context, and its streams. Each stream is a thread, so work really is asynchronous:
+//! a copy reads its source when its turn comes, not when it is asked for.
+
+use crate::control::{self, Fault, Launch, StandIn};
+use crate::memory::Space;
+use crate::ptx::Program;
+use crate::warp::Grid;
+use std::fs::File;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{sleep, spawn};
+use std::time::Duration;
+
+const PAUSE: Duration = Duration::from_millis(2);
+
+pub struct Context {
+    pub device: usize,
+    pub on_device: Mutex<Space>,
+    pub pinned: Mutex<Space>,
+    /// Once set, it stays set, as after a real kernel's error.
+    has_failed: AtomicBool,
+    unfinished: AtomicUsize,
+    _descriptors: Vec<File>,
+}
+
+pub struct Stream {
+    context: Arc<Context>,
+    queue: mpsc::Sender<Work>,
+    unfinished: Arc<AtomicUsize>,
+}
+
+type Work = Box<dyn FnOnce(&Context) -> Result<(), String> + Send>;
+
+impl Context {
+    pub fn new(device: usize) -> Option<Self> {
+        let descriptors = (0..StandIn::DESCRIPTORS).map(|_| File::open("/dev/null").ok());
+        Some(Self {
+            device,
+            on_device: Mutex::default(),
+            pinned: Mutex::default(),
+            has_failed: AtomicBool::new(false),
+            unfinished: AtomicUsize::new(0),
+            _descriptors: descriptors.collect::<Option<_>>()?,
+        })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(SeqCst)
+    }
+
+    /// Waits for every stream, and so for as long as a hang lasts.
+    pub fn synchronize(&self) {
+        while self.unfinished.load(SeqCst) > 0 {
+            sleep(PAUSE);
+        }
+    }
+
+    pub fn wait_out(&self, fault: Fault) {
+        while control::fault(self.device) == Some(fault) {
+            sleep(PAUSE);
+        }
+    }
+
+    pub fn run(&self, program: &Program, grid: &Grid) -> Result<(), String> {
+        self.wait_out(Fault::Hang);
+        let fault = control::fault(self.device);
+        if fault == Some(Fault::DriverError) {
+            return Err("an injected error".into());
+        }
+        let memory = self.on_device.lock().unwrap().clone();
+        let launch = Launch {
+            kernel: grid.kernel.clone(),
+            blocks: grid.blocks,
+            trace: grid.run(program, &memory, fault == Some(Fault::WrongResult))?,
+        };
+        control::record(self.device, &launch);
+        Ok(())
+    }
+}
+
+impl Stream {
+    pub fn new(context: Arc<Context>) -> Self {
+        let (queue, works) = mpsc::channel::<Work>();
+        let unfinished = Arc::<AtomicUsize>::default();
+        let stream = Self {
+            context: context.clone(),
+            queue,
+            unfinished: unfinished.clone(),
+        };
+        spawn(move || {
+            for work in works {
+                if !context.has_failed()
+                    && let Err(why) = work(&context)
+                {
+                    eprintln!("stand-in driver: {why}");
+                    context.has_failed.store(true, SeqCst);
+                }
+                unfinished.fetch_sub(1, SeqCst);
+                context.unfinished.fetch_sub(1, SeqCst);
+            }
+        });
+        stream
+    }
+
+    pub fn push(&self, work: impl FnOnce(&Context) -> Result<(), String> + Send + 'static) {
+        self.context.unfinished.fetch_add(1, SeqCst);
+        self.unfinished.fetch_add(1, SeqCst);
+        self.queue.send(Box::new(work)).unwrap();
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.unfinished.load(SeqCst) == 0
+    }
+}

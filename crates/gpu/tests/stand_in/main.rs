@@ -1,0 +1,8 @@
+//! The shipped PTX, through the real host code, under the stand-in driver.
+
+#[path = "../../../kernels/tests/rsa/keys.rs"]
+mod keys;
+mod secrets;
+mod service;
+mod signatures;
+mod support;
