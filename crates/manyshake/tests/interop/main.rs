@@ -1,0 +1,10 @@
+//! The real binary with other people's programs. A program that is missing fails its tests.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod clients;
+mod openssl;
+mod program;
+mod proxies;
+mod splitter;
