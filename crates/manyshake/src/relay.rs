@@ -22,6 +22,9 @@ use tokio::time::sleep;
 
 /// The most records whose contents go to the backend in one call.
 const SLICES: usize = 64;
+/// The most records without data in one turn. One read can hold thousands of key updates, each
+/// of which costs far more than its bytes.
+const DATALESS_IN_A_TURN: usize = 64;
 
 /// Sends `reply`, if there is one, and closes.
 pub async fn refuse(worker: &Worker, client: Stream, reply: &[u8]) {
@@ -36,8 +39,9 @@ pub struct Relay {
     client: Side,
     backend: Side,
     session: Session,
-    /// The start of a record from the client.
+    /// From the client, and not yet opened: the start of a record, or more if `is_behind`.
     partial: Vec<u8>,
+    is_behind: bool,
     /// How much to read from the backend at once. It shrinks for a client that falls behind.
     batch_len: usize,
     /// One side has failed, so the other must not take what it got for the whole.
@@ -68,6 +72,7 @@ impl Relay {
             backend: Side::new(backend, header),
             session,
             partial: Vec::new(),
+            is_behind: false,
             batch_len: BUFFER_LEN,
             is_broken: false,
             last_moved: Instant::now(),
@@ -82,7 +87,10 @@ impl Relay {
         let mut undelivered = 0;
         loop {
             let turn = poll_fn(|cx| match self.poll_turn(cx, worker) {
-                Poll::Pending => timer.as_mut().poll(cx).map(|()| Turn::TimeIsUp),
+                // A peer can keep us busy without moving any data.
+                Poll::Pending | Poll::Ready(Turn::More) if timer.as_mut().poll(cx).is_ready() => {
+                    Poll::Ready(Turn::TimeIsUp)
+                }
                 turn => turn,
             });
             match turn.await {
@@ -147,9 +155,16 @@ impl Relay {
                 // The client may read the backend's answer only once it has written all it has.
                 return self.client.poll_discard(cx, worker);
             }
-            ready!(self.client.stream.poll_readable(cx));
+            if !self.is_behind {
+                ready!(self.client.stream.poll_readable(cx));
+            }
             if has_read {
                 break;
+            }
+            if self.is_behind {
+                let mut records = std::mem::take(&mut self.partial);
+                self.forward(worker, &mut records);
+                continue;
             }
             let buffer = &mut worker.buffer()[..];
             let (start, room) = buffer.split_at_mut(self.partial.len());
@@ -178,10 +193,11 @@ impl Relay {
     /// Opens the records in `input`, and sends their data to the backend.
     fn forward(&mut self, worker: &Worker, mut input: &mut [u8]) {
         let (mut slices, mut count) = ([IoSlice::new(&[]); SLICES], 0);
+        let mut dataless = 0;
         let stop = loop {
             match self.session.open(&mut input) {
-                Ok(Opened::Data([])) => {}
-                Ok(Opened::Data(data)) => {
+                Ok(Opened::Data([])) if dataless < DATALESS_IN_A_TURN => dataless += 1,
+                Ok(Opened::Data(data @ [_, ..])) => {
                     if count == SLICES {
                         self.backend.send(&slices);
                         count = 0;
@@ -197,6 +213,7 @@ impl Relay {
             self.last_moved = Instant::now();
         }
         self.partial = Vec::new();
+        self.is_behind = matches!(stop, Ok(Opened::Data(_)));
         match stop {
             Ok(Opened::Closed) => {
                 self.client.end_input();

@@ -13,7 +13,7 @@ pub const HANDSHAKE: u8 = 22;
 pub const DATA: u8 = 23;
 
 pub struct RawClient {
-    socket: TcpStream,
+    pub socket: TcpStream,
     sending: Direction,
     receiving: Direction,
 }
@@ -32,17 +32,20 @@ impl RawClient {
         }
     }
 
-    /// Sends one record (RFC 8446, section 5.2).
     pub fn send(&mut self, kind: u8, content: &[u8], padding: usize) {
+        let record = self.seal(kind, content, padding);
+        self.socket.write_all(&record).unwrap();
+    }
+
+    /// One record (RFC 8446, section 5.2).
+    pub fn seal(&mut self, kind: u8, content: &[u8], padding: usize) -> Vec<u8> {
         let mut body = [content, &[kind], &vec![0; padding]].concat();
         let [high, low] = (body.len() as u16 + 16).to_be_bytes();
         let (header, nonce) = ([DATA, 3, 3, high, low], self.sending.next_nonce());
         let key = &self.sending.key;
         key.seal_in_place_append_tag(nonce, Aad::from(header), &mut body)
             .unwrap();
-        self.socket
-            .write_all(&[&header[..], &body].concat())
-            .unwrap();
+        [&header[..], &body].concat()
     }
 
     /// The type and the content of the next record.

@@ -109,6 +109,27 @@ fn padding_and_empty_records_add_nothing_and_nothing_follows_close_notify() {
 }
 
 #[test]
+fn data_behind_a_long_run_of_empty_records_needs_no_further_packet() {
+    let backend = Backend::tcp();
+    let server = start(&backend);
+    let (mut client, peer) = (RawClient::connect(&server), backend.accept());
+    server.while_frozen(|| {
+        for data in [b"a", b"b", b"c"] {
+            (0..300).for_each(|_| client.send(DATA, b"", 0));
+            client.send(DATA, data, 0);
+        }
+    });
+    assert_eq!(read_exactly(&peer, 3), b"abc");
+
+    server.while_frozen(|| {
+        (0..300).for_each(|_| client.send(DATA, b"", 0));
+        client.send(DATA, b"last", 0);
+        drop(client);
+    });
+    assert_eq!(read_to_end(peer), (b"last".into(), End::Clean));
+}
+
+#[test]
 fn a_damaged_record_gets_its_alert_and_never_reaches_the_backend() {
     type Damage = fn(&mut Vec<u8>);
     let damages: [(Damage, _); 6] = [

@@ -1,5 +1,6 @@
 //! Limits must strike, and never early. How soon after their time they strike is not tested.
 
+use crate::raw::{DATA, RawClient};
 use crate::support::*;
 use std::io::{Read, Write};
 use std::time::{Duration, Instant};
@@ -61,6 +62,20 @@ fn traffic_in_either_direction_puts_the_idle_limit_off() {
     read_to_end(peer);
     assert!(last.elapsed() >= LIMIT);
     server.wait_for_metric("open_connections", 0);
+}
+
+#[test]
+fn a_stream_of_records_without_data_does_not_put_the_idle_limit_off() {
+    let backend = Backend::echo();
+    let server = Setup::proxy(&backend)
+        .args(["--no-tickets"])
+        .config("timeouts.idle = '500ms'")
+        .start();
+    let mut client = RawClient::connect(&server);
+    wait_until("the client is cut off", || {
+        let records: Vec<_> = (0..100).map(|_| client.seal(DATA, b"", 0)).collect();
+        client.socket.write_all(&records.concat()).is_err()
+    });
 }
 
 #[test]
