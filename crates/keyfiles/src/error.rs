@@ -145,7 +145,10 @@ fn secret_as_path(path: &Path) -> Option<&'static str> {
             .any(|w| w.eq_ignore_ascii_case(word))
     };
     if has(b"pkcs11:") || has(b"pin-value") {
-        return Some("pkcs11: URIs are not supported yet; give the path of a key file");
+        return Some(
+            "a path names no file and looks like a PKCS#11 URI, so it is not shown; only a key \
+             can be given as a URI, and that must start with pkcs11:",
+        );
     }
     let is_encoded = |run: &[u8]| {
         let mixed = run.iter().any(u8::is_ascii_uppercase) && run.iter().any(u8::is_ascii_digit);

@@ -9,7 +9,7 @@ use crate::contents::Contents;
 use crate::error::{Error, Problem};
 use crate::key::Key;
 use crate::password::Passwords;
-use crate::{Sources, file, pem};
+use crate::{Secret, Sources, TokenKey, file, pem};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -65,6 +65,37 @@ impl Inventory {
             }
         }
         Ok(inventory)
+    }
+
+    /// Call it once the certificates are read, since one of them supplies the public half.
+    pub fn add_token_key(&mut self, position: usize, key: &TokenKey) -> Result<(), Error> {
+        let name = key.name;
+        let mut publics = self.certificates.iter().map(|f| &f.certificate.public);
+        let Some(public) = publics.find(|public| (key.has_public_half)(&public.bytes)) else {
+            return Err(Error::plain(format!(
+                "{name}: the private key does not match any certificate; give the certificate \
+                 that was issued for it, or name another key"
+            )));
+        };
+        for (copy, file) in self.keys.extract_if(.., |(key, _)| key.public == *public) {
+            if let Secret::Pkcs8(_) = copy.secret {
+                self.warnings.push(format!(
+                    "{}: holds a copy of the key {name}; the token signs, so remove the copy",
+                    self.files[file].path.display()
+                ));
+            }
+        }
+        let secret = Secret::InToken {
+            position,
+            public: public.bytes.clone(),
+        };
+        let public = public.clone();
+        self.keys.push((Key { secret, public }, self.files.len()));
+        self.files.push(File {
+            path: name.into(),
+            origin: Origin::NamedKey,
+        });
+        Ok(())
     }
 
     pub fn path(&self, file: usize) -> &Path {

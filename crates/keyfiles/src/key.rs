@@ -13,6 +13,7 @@ use const_oid::db::rfc5912::{
 use const_oid::db::rfc8410::{ID_ED_448, ID_ED_25519, ID_X_448, ID_X_25519};
 use zeroize::Zeroizing;
 
+use crate::Secret;
 use crate::asn1::{EXPLICIT_0, Element};
 use crate::error::{KEY, Problem};
 
@@ -20,7 +21,7 @@ const SECP_256_K_1: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.1
 const DAMAGED: Problem = Problem::Damaged(KEY);
 
 pub struct Key {
-    pub pkcs8: Zeroizing<Vec<u8>>,
+    pub secret: Secret,
     pub public: PublicKey,
 }
 
@@ -90,14 +91,14 @@ impl Key {
 
     fn new(kind: Kind, pkcs8: &[u8], pair: &impl KeyPair) -> Self {
         Self {
-            pkcs8: Zeroizing::new(pkcs8.to_vec()),
+            secret: Secret::Pkcs8(Zeroizing::new(pkcs8.to_vec())),
             public: PublicKey::new(kind, pair.public_key().as_ref()),
         }
     }
 }
 
 /// A public key in one spelling, so that equal keys compare equal.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PublicKey {
     pub kind: Kind,
     pub bytes: Vec<u8>,

@@ -36,7 +36,20 @@ pub use error::Error;
 ///
 /// `now` decides which of two certificates for one name is served, and which earn a warning.
 pub fn load(sources: &Sources, now: SystemTime) -> Result<Loaded, Error> {
-    pairing::pair(&inventory::Inventory::read(sources)?, now)
+    load_with_tokens(sources, &[], now)
+}
+
+/// Like [`load`], with further keys that cannot be read. Each must match a certificate.
+pub fn load_with_tokens(
+    sources: &Sources,
+    in_tokens: &[TokenKey],
+    now: SystemTime,
+) -> Result<Loaded, Error> {
+    let mut inventory = inventory::Inventory::read(sources)?;
+    for (position, key) in in_tokens.iter().enumerate() {
+        inventory.add_token_key(position, key)?;
+    }
+    pairing::pair(&inventory, now)
 }
 
 /// Reads a text file in whatever encoding an editor or a shell saved it.
@@ -64,6 +77,16 @@ pub struct Sources<'a> {
     pub password_file: Option<&'a Path>,
 }
 
+/// A private key that stays in a token.
+pub struct TokenKey<'a> {
+    /// Stands for its file in messages.
+    pub name: &'a str,
+    /// Tells whether a certificate's `subjectPublicKey` is this key's. Points are compressed.
+    pub has_public_half: Box<PublicHalfTest<'a>>,
+}
+
+type PublicHalfTest<'a> = dyn Fn(&[u8]) -> bool + 'a;
+
 /// What [`load`] found.
 #[derive(Debug)]
 pub struct Loaded {
@@ -77,16 +100,30 @@ pub struct Loaded {
 pub struct Identity {
     /// DER certificates: the leaf, then its issuers in order, without a self-signed root.
     pub chain: Vec<Vec<u8>>,
-    /// Unencrypted PKCS#8 DER that aws-lc-rs accepts as an RSA, ECDSA or Ed25519 key pair.
-    pub key: Zeroizing<Vec<u8>>,
+    /// The leaf's private key.
+    pub key: Secret,
     /// The leaf's DNS names in lower case, or its common name if it has none.
     pub names: Vec<String>,
     /// When the leaf expires.
     pub not_after: SystemTime,
     /// The file that holds the leaf.
     pub cert_file: PathBuf,
-    /// The file that holds the key.
+    /// The file that holds the key, or the name of a [`TokenKey`].
     pub key_file: PathBuf,
+}
+
+/// A private key, or where it is.
+#[derive(Clone)]
+pub enum Secret {
+    /// Unencrypted PKCS#8 DER that aws-lc-rs accepts as an RSA, ECDSA or Ed25519 key pair.
+    Pkcs8(Zeroizing<Vec<u8>>),
+    /// One of the [`TokenKey`]s.
+    InToken {
+        /// Its place among them.
+        position: usize,
+        /// The public half that it recognised.
+        public: Vec<u8>,
+    },
 }
 
 impl fmt::Debug for Identity {

@@ -80,7 +80,7 @@ pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
                 .iter()
                 .map(|&member| all[member].certificate.der.clone())
                 .collect(),
-            key: leaf.key.pkcs8.clone(),
+            key: leaf.key.secret.clone(),
             names: certificate.names(),
             not_after: certificate.not_after,
             cert_file: cert_file.into(),

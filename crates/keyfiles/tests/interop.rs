@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use manyshake_keyfiles::{Error, Loaded, Sources, load};
+use manyshake_keyfiles::{Error, Identity, Loaded, Secret, Sources, load};
 use rcgen::{KeyPair, PublicKeyData};
 use tempfile::TempDir;
 
@@ -106,7 +106,7 @@ fn a_damaged_archive_is_never_served() {
         bytes[at] = rng.u8(..);
         if let Ok(loaded) = lab.load(&bytes) {
             assert_eq!(loaded.identities[0].chain, whole.identities[0].chain);
-            assert_eq!(loaded.identities[0].key, whole.identities[0].key);
+            assert_eq!(pkcs8(&loaded.identities[0]), pkcs8(&whole.identities[0]));
         }
     }
 }
@@ -225,8 +225,15 @@ impl Lab {
         assert_eq!(identity.names, ["example.com"], "{script}");
         let der = |name| self.run(&format!("openssl x509 -in {name} -outform DER"));
         assert_eq!(identity.chain, ["leaf", "middle"].map(der), "{script}");
-        let key = KeyPair::try_from(identity.key.as_slice()).unwrap();
+        let key = KeyPair::try_from(pkcs8(identity)).unwrap();
         let public = self.run("openssl pkey -in key -pubout -outform DER");
         assert_eq!(key.subject_public_key_info(), public, "{script}");
+    }
+}
+
+fn pkcs8(identity: &Identity) -> &[u8] {
+    match &identity.key {
+        Secret::Pkcs8(der) => der,
+        Secret::InToken { .. } => panic!("the key is in a token"),
     }
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
-use crate::commands::Timed;
+use crate::commands::{ProvidersFlags, Timed};
+use crate::config::KeySource;
 use crate::config::values::{Address, AesGcm, ProviderChoice, Target, Workers};
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
@@ -20,11 +21,7 @@ pub enum Command {
     /// Load every file and key, bind nothing, and print what would be served
     Check(ServeFlags),
     /// List what can sign on this machine
-    Providers {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Providers(ProvidersFlags),
     /// Time the providers side by side
     Speed(SpeedFlags),
 }
@@ -45,22 +42,22 @@ pub struct ServeFlags {
     /// made-up one for localhost]
     #[arg(long, value_name = "PATH")]
     pub cert: Vec<PathBuf>,
-    /// The private key, if it is in a file of its own; repeatable
+    /// The private key, if it is in a file of its own, or a pkcs11: URI; repeatable
     // A key pasted in place of its file name starts with hyphens, and clap would print it.
     #[arg(
         long,
-        value_name = "FILE",
+        value_name = "FILE_OR_URI",
         requires = "cert",
         allow_hyphen_values = true
     )]
-    pub key: Vec<PathBuf>,
+    pub key: Vec<KeySource>,
     /// Holds the password of an encrypted key or a PKCS#12 file
     #[arg(long, value_name = "FILE", requires = "cert")]
     pub key_password_file: Option<PathBuf>,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub workers: Option<Workers>,
-    /// Sign with this provider alone: scalar or simd [default: auto]
+    /// Sign with this provider alone: scalar, simd or pkcs11 [default: auto]
     #[arg(long, value_name = "NAME")]
     pub provider: Option<ProviderChoice>,
     /// Run AES-GCM on this path: vaes, aesni or library [default: auto]

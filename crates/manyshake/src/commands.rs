@@ -6,7 +6,7 @@ mod serve;
 mod speed;
 
 pub use check::check;
-pub use providers::providers;
+pub use providers::{ProvidersFlags, providers};
 pub use serve::serve;
 pub use speed::{Timed, speed};
 

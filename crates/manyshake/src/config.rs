@@ -1,8 +1,11 @@
 //! What to serve: the configuration file, with the flags laid over it.
 
+mod key;
+mod providers;
 mod source;
 pub mod values;
 
+pub use key::KeySource;
 pub use source::{Source, unknown_name};
 
 use crate::cli::ServeFlags;
@@ -25,6 +28,7 @@ pub struct Config {
     pub user: Option<Spanned<String>>,
     pub admin: Option<Address>,
     pub provider: ProviderChoice,
+    pub providers: providers::Providers,
     pub aes_gcm: AesGcm,
     pub tickets: Option<bool>,
     pub accept_proxy_from: List<Network>,
@@ -69,7 +73,7 @@ pub struct Log {
 pub struct Site {
     pub names: List<Name>,
     pub cert: List<PathBuf>,
-    pub key: List<PathBuf>,
+    pub key: List<KeySource>,
     pub key_password_file: Option<PathBuf>,
     pub to: List<Target>,
     pub alpn: List<Protocol>,
@@ -129,7 +133,7 @@ impl Config {
             for path in cert
                 .0
                 .iter_mut()
-                .chain(&mut key.0)
+                .chain(key.0.iter_mut().map(KeySource::path_mut))
                 .chain(key_password_file)
                 .chain(sockets)
             {

@@ -14,6 +14,7 @@ mod log;
 mod metrics;
 mod page;
 mod proxy_protocol;
+mod redact;
 mod relay;
 mod server;
 mod worker;
@@ -24,10 +25,20 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let code = run();
+    // A module's exit handlers may wait for a hung token, or free what our threads still use.
+    if manyshake_signer::pkcs11::has_loaded_a_module() {
+        manyshake_os::process::exit_at_once((code != ExitCode::SUCCESS).into());
+    }
+    code
+}
+
+fn run() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| redact::usage(error).exit());
+    let result = match cli.command {
         Command::Serve(flags) => commands::serve(flags),
         Command::Check(flags) => commands::check(flags),
-        Command::Providers { json } => commands::providers(json),
+        Command::Providers(flags) => commands::providers(&flags),
         Command::Speed(flags) => commands::speed(&flags),
     };
     let Err(error) = result else {
@@ -43,6 +54,6 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {error:#}");
+    eprintln!("error: {}", redact::message(format!("{error:#}")));
     ExitCode::FAILURE
 }

@@ -25,6 +25,14 @@ pub fn is_root() -> bool {
     Uid::effective().is_root()
 }
 
+/// Ends the process without running the exit handlers of the libraries in it.
+#[allow(unsafe_code)]
+pub fn exit_at_once(status: i32) -> ! {
+    let _ = io::Write::flush(&mut io::stdout());
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
 /// An account of this system.
 pub struct Account(User);
 

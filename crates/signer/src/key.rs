@@ -1,5 +1,6 @@
 //! A private key, in the form that each provider needs.
 
+use crate::pkcs11::TokenKey;
 use crate::{Algorithm, Hash, Scheme};
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::KeySize;
@@ -17,17 +18,18 @@ use zeroize::Zeroizing;
 /// A private key. Its secrets are wiped when it is dropped, and `Debug` shows none of them.
 pub struct PrivateKey {
     algorithm: Algorithm,
-    pub(crate) library: LibraryKey,
+    pub(crate) secret: Secret,
     /// The same key for the vector kernel, if that serves its shape.
     pub(crate) lanes: Option<rsa::Key>,
     /// The public key for each of `algorithm.schemes()`, parsed at its first use.
     verifiers: Box<[OnceLock<Option<ParsedPublicKey>>]>,
 }
 
-pub(crate) enum LibraryKey {
+pub(crate) enum Secret {
     Rsa(RsaKeyPair),
     Ecdsa(EcdsaKeyPair),
     Ed25519(Ed25519KeyPair),
+    Token(TokenKey),
 }
 
 /// The bytes are not a key that can sign here.
@@ -38,30 +40,31 @@ pub struct BadKey;
 impl PrivateKey {
     /// Reads an unencrypted PKCS#8 key.
     pub fn from_pkcs8(der: &[u8]) -> Result<Self, BadKey> {
-        let (algorithm, library, lanes) = if let Ok(key) = RsaKeyPair::from_pkcs8(der) {
-            let algorithm = rsa_algorithm(&key);
+        let (algorithm, secret, lanes) = if let Ok(key) = RsaKeyPair::from_pkcs8(der) {
+            let modulus = key.public_key().modulus();
+            let algorithm = rsa_algorithm(modulus.big_endian_without_leading_zero());
             // PSS padding for the kernel assumes that the modulus fills its bytes.
             let lanes = lanes_key(der).filter(|_| algorithm != Algorithm::RsaOther);
-            (algorithm, LibraryKey::Rsa(key), lanes)
+            (algorithm, Secret::Rsa(key), lanes)
         } else if let Ok(key) = EcdsaKeyPair::from_pkcs8(&P256, der) {
-            (Algorithm::EcdsaP256, LibraryKey::Ecdsa(key), None)
+            (Algorithm::EcdsaP256, Secret::Ecdsa(key), None)
         } else if let Ok(key) = EcdsaKeyPair::from_pkcs8(&P384, der) {
-            (Algorithm::EcdsaP384, LibraryKey::Ecdsa(key), None)
+            (Algorithm::EcdsaP384, Secret::Ecdsa(key), None)
         } else {
             let key = Ed25519KeyPair::from_pkcs8(der).map_err(|_| BadKey)?;
-            (Algorithm::Ed25519, LibraryKey::Ed25519(key), None)
+            (Algorithm::Ed25519, Secret::Ed25519(key), None)
         };
-        let verifiers = algorithm
-            .schemes()
-            .iter()
-            .map(|_| OnceLock::new())
-            .collect();
-        Ok(Self {
+        Ok(Self::new(algorithm, secret, lanes))
+    }
+
+    pub(crate) fn new(algorithm: Algorithm, secret: Secret, lanes: Option<rsa::Key>) -> Self {
+        let verifiers = algorithm.schemes().iter().map(|_| OnceLock::new());
+        Self {
             algorithm,
-            library,
+            secret,
             lanes,
-            verifiers,
-        })
+            verifiers: verifiers.collect(),
+        }
     }
 
     /// Makes a new key, as PKCS#8. `RsaOther` names no size, so it fails.
@@ -96,13 +99,27 @@ impl PrivateKey {
         self.algorithm
     }
 
+    /// The schemes that it can sign with, the preferred one first. A token may lack some.
+    pub fn schemes(&self) -> &[Scheme] {
+        self.in_token()
+            .map_or(self.algorithm.schemes(), |key| &key.schemes)
+    }
+
+    pub(crate) fn in_token(&self) -> Option<&TokenKey> {
+        match &self.secret {
+            Secret::Token(key) => Some(key),
+            _ => None,
+        }
+    }
+
     /// Checks a signature with the public key. It shares no table and no arithmetic with our
     /// kernels, so it cannot share their faults.
     pub(crate) fn verifies(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> bool {
-        let public_key = match &self.library {
-            LibraryKey::Rsa(key) => key.public_key().as_ref(),
-            LibraryKey::Ecdsa(key) => key.public_key().as_ref(),
-            LibraryKey::Ed25519(key) => key.public_key().as_ref(),
+        let public_key = match &self.secret {
+            Secret::Rsa(key) => key.public_key().as_ref(),
+            Secret::Ecdsa(key) => key.public_key().as_ref(),
+            Secret::Ed25519(key) => key.public_key().as_ref(),
+            Secret::Token(key) => &key.public,
         };
         let parse = || ParsedPublicKey::new(verification(scheme), public_key).ok();
         let mut verifiers = self.algorithm.schemes().iter().zip(&self.verifiers);
@@ -119,12 +136,11 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-fn rsa_algorithm(key: &RsaKeyPair) -> Algorithm {
-    let modulus = key.public_key().modulus();
-    match (key.public_modulus_len(), modulus.first_byte()) {
-        (256, 0x80..) => Algorithm::Rsa2048,
-        (384, 0x80..) => Algorithm::Rsa3072,
-        (512, 0x80..) => Algorithm::Rsa4096,
+pub(crate) fn rsa_algorithm(modulus: &[u8]) -> Algorithm {
+    match (modulus.len(), modulus.first()) {
+        (256, Some(0x80..)) => Algorithm::Rsa2048,
+        (384, Some(0x80..)) => Algorithm::Rsa3072,
+        (512, Some(0x80..)) => Algorithm::Rsa4096,
         _ => Algorithm::RsaOther,
     }
 }
@@ -143,7 +159,7 @@ fn lanes_key(der: &[u8]) -> Option<rsa::Key> {
     })
 }
 
-fn verification(scheme: Scheme) -> &'static dyn VerificationAlgorithm {
+pub(crate) fn verification(scheme: Scheme) -> &'static dyn VerificationAlgorithm {
     match scheme {
         Scheme::RsaPss(Hash::Sha256) => &library::RSA_PSS_2048_8192_SHA256,
         Scheme::RsaPss(Hash::Sha384) => &library::RSA_PSS_2048_8192_SHA384,

@@ -44,6 +44,13 @@ fn pss(hash: Hash, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
 
 /// Section 9.2.
 fn pkcs1(hash: Hash, message: &[u8], len: usize) -> Vec<u8> {
+    let digest_info = digest_info(hash, message);
+    let filler = vec![0xff; len - 3 - digest_info.len()];
+    [&[0, 1][..], &filler, &[0], &digest_info].concat()
+}
+
+/// The digest of `message`, with the name of its hash function (section 9.2, step 2).
+pub(crate) fn digest_info(hash: Hash, message: &[u8]) -> Vec<u8> {
     /// The OID 2.16.840.1.101.3.4.2, which each SHA-2 function extends by one number.
     const SHA2_OID: [u8; 8] = [0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x02];
     let (oid_end, digest_len) = match hash {
@@ -52,15 +59,13 @@ fn pkcs1(hash: Hash, message: &[u8], len: usize) -> Vec<u8> {
         Hash::Sha512 => (3, 64),
     };
     // DER for SEQUENCE { SEQUENCE { OID, NULL }, OCTET STRING }.
-    let digest_info = [
+    [
         &[0x30, 17 + digest_len, 0x30, 13, 0x06, 9][..],
         &SHA2_OID,
         &[oid_end, 0x05, 0, 0x04, digest_len],
         digest(hash.algorithm(), message).as_ref(),
     ]
-    .concat();
-    let filler = vec![0xff; len - 3 - digest_info.len()];
-    [&[0, 1][..], &filler, &[0], &digest_info].concat()
+    .concat()
 }
 
 fn hash_of(hash: Hash, parts: &[&[u8]]) -> Digest {

@@ -1,6 +1,6 @@
 //! Which provider signs what. It is decided at start-up by measuring, and shared by all workers.
 
-use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch};
+use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch, Switches};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -22,64 +22,91 @@ pub(crate) struct Route {
     pub(crate) smallest_batch: usize,
 }
 
-/// Why the provider that was asked for cannot do all the signing.
+/// Why the providers that are allowed cannot do all the signing.
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
-    /// It cannot run on this machine.
-    #[error("{0}")]
-    Unusable(&'static str),
-    /// It does not serve the key at this position among those given.
-    #[error(
-        "it signs only with RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
-    )]
-    Key(usize),
-    /// It failed when it was tried.
-    #[error("it failed its self-test: {0}")]
-    SelfTest(Fault),
+    /// The only provider left cannot run on this machine.
+    #[error("cannot use provider {}: {}", .0.name(), .1)]
+    Unusable(ProviderId, &'static str),
+    /// The only provider left failed when it was tried.
+    #[error("cannot use provider {}: it failed its self-test: {}", .0.name(), .1)]
+    SelfTest(ProviderId, Fault),
+    /// The provider that was asked for does not serve the key at this position among those given.
+    #[error("{1}")]
+    Key(usize, &'static str),
+    /// All that could sign with the key at this position is turned off.
+    #[error("it is turned off")]
+    TurnedOff(usize),
 }
 
 impl Plan {
-    /// Tests and times the providers on one key of each algorithm, and picks the fastest. If
-    /// `only` names one, that signs everything.
-    pub fn new(only: Option<ProviderId>, keys: &[Arc<PrivateKey>]) -> Result<Self, PlanError> {
-        let plan = Self::default();
-        let provider = only.unwrap_or(ProviderId::Simd);
-        if provider == ProviderId::Scalar {
-            return Ok(plan);
-        }
-        if only.is_some() {
-            if let Some(why) = provider.why_unusable() {
-                return Err(PlanError::Unusable(why));
+    /// Tests and times the providers that `switches` allow on one key of each algorithm, and picks
+    /// the fastest. If `only` names one, that signs everything.
+    pub fn new(
+        only: Option<ProviderId>,
+        switches: &Switches,
+        keys: &[Arc<PrivateKey>],
+    ) -> Result<Self, PlanError> {
+        let is_allowed = |id: ProviderId, key: &PrivateKey| {
+            only.is_none_or(|only| only == id)
+                && switches.allow(id, key.algorithm())
+                && id.serves(key)
+        };
+        for (position, key) in keys.iter().enumerate() {
+            if let Some(id) = only {
+                check_usable(id)?;
+                if !id.serves(key) {
+                    return Err(PlanError::Key(position, id.limit(key)));
+                }
             }
-            if let Some(position) = keys.iter().position(|key| !provider.serves(key)) {
-                return Err(PlanError::Key(position));
+            if !ProviderId::ALL.into_iter().any(|id| is_allowed(id, key)) {
+                return Err(PlanError::TurnedOff(position));
             }
         }
-        let mut routes = plan.routes;
+
+        let (mut plan, provider) = (Self::default(), ProviderId::Simd);
         for &algorithm in provider.algorithms() {
             let fits =
-                |key: &&Arc<PrivateKey>| key.algorithm() == algorithm && provider.serves(key);
-            let smallest_batch = match keys.iter().find(fits).and_then(|key| race(provider, key)) {
-                None => None,
-                Some(Ok(_)) if only.is_some() => Some(1),
-                Some(Ok([single, batch])) => break_even(single, batch, provider.full_batch()),
-                Some(Err(fault)) if only.is_some() => return Err(PlanError::SelfTest(fault)),
-                Some(Err(fault)) => {
-                    plan.take_out_of_service(provider, fault);
-                    None
-                }
-            };
-            let route = |smallest_batch| Route {
-                provider,
-                smallest_batch,
-            };
-            routes[algorithm as usize] = smallest_batch.map(route);
+                |key: &&Arc<PrivateKey>| key.algorithm() == algorithm && is_allowed(provider, key);
+            if let Some(key) = keys.iter().find(fits) {
+                let is_alone = !is_allowed(ProviderId::Scalar, key);
+                plan.routes[algorithm as usize] = plan.try_out(provider, key, is_alone)?;
+            }
         }
-        Ok(Self { routes, ..plan })
+        Ok(plan)
+    }
+
+    /// The route to `provider` for keys like `key`, if it `is_alone` or beats `scalar`.
+    fn try_out(
+        &self,
+        provider: ProviderId,
+        key: &Arc<PrivateKey>,
+        is_alone: bool,
+    ) -> Result<Option<Route>, PlanError> {
+        if is_alone {
+            check_usable(provider)?;
+        }
+        let smallest_batch = match race(provider, key) {
+            None => None,
+            Some(Ok(_)) if is_alone => Some(1),
+            Some(Ok([single, batch])) => break_even(single, batch, provider.full_batch()),
+            Some(Err(fault)) if is_alone => return Err(PlanError::SelfTest(provider, fault)),
+            Some(Err(fault)) => {
+                self.take_out_of_service(provider, fault);
+                None
+            }
+        };
+        Ok(smallest_batch.map(|smallest_batch| Route {
+            provider,
+            smallest_batch,
+        }))
     }
 
     /// Who signs with `key`, for a person to read.
     pub fn describe(&self, key: &PrivateKey) -> String {
+        if let Some(key) = key.in_token() {
+            return format!("{} ({})", ProviderId::Pkcs11.name(), key.name());
+        }
         match self.route(key) {
             None => ProviderId::Scalar.name().into(),
             Some(Route {
@@ -95,8 +122,11 @@ impl Plan {
     /// `None` means `scalar`.
     pub(crate) fn route(&self, key: &PrivateKey) -> Option<Route> {
         let route = self.routes[key.algorithm() as usize]?;
-        let in_service = !self.out_of_service[route.provider as usize].load(Relaxed);
-        (in_service && route.provider.serves(key)).then_some(route)
+        (self.is_in_service(route.provider) && route.provider.serves(key)).then_some(route)
+    }
+
+    pub(crate) fn is_in_service(&self, provider: ProviderId) -> bool {
+        !self.out_of_service[provider as usize].load(Relaxed)
     }
 
     /// Keeps every worker from using `provider` again.
@@ -116,6 +146,11 @@ impl Plan {
             ..Self::default()
         }
     }
+}
+
+fn check_usable(provider: ProviderId) -> Result<(), PlanError> {
+    let why = provider.why_unusable();
+    why.map_or(Ok(()), |why| Err(PlanError::Unusable(provider, why)))
 }
 
 /// The best times for one `scalar` signature and for a full batch on `provider`.
@@ -165,7 +200,9 @@ mod tests {
         let keys = [Arc::new(
             PrivateKey::generate(Algorithm::EcdsaP256).unwrap(),
         )];
-        assert!(Plan::new(Some(ProviderId::Simd), &keys).is_err());
-        assert_eq!(Plan::new(None, &keys).unwrap().describe(&keys[0]), "scalar");
+        let plan = |only| Plan::new(only, &Switches::default(), &keys);
+        assert!(plan(Some(ProviderId::Simd)).is_err());
+        assert!(plan(Some(ProviderId::Pkcs11)).is_err());
+        assert_eq!(plan(None).unwrap().describe(&keys[0]), "scalar");
     }
 }

@@ -64,6 +64,15 @@ impl Unchecked {
     }
 }
 
+/// A piece of hardware that a provider signs on.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Device {
+    pub name: String,
+    pub why_unusable: Option<String>,
+    pub algorithms: Vec<Algorithm>,
+}
+
 /// The name of a provider, and what is known of it without opening it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProviderId {
@@ -71,17 +80,20 @@ pub enum ProviderId {
     Scalar,
     /// Our RSA kernel on vector lanes.
     Simd,
+    /// The tokens that hold keys. Each has a queue of its own, which all workers share.
+    Pkcs11,
 }
 
 impl ProviderId {
     /// Every provider, in the order of its discriminant.
-    pub const ALL: [Self; 2] = [Self::Scalar, Self::Simd];
+    pub const ALL: [Self; 3] = [Self::Scalar, Self::Simd, Self::Pkcs11];
 
     /// The name in commands and metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Scalar => "scalar",
             Self::Simd => "simd",
+            Self::Pkcs11 => "pkcs11",
         }
     }
 
@@ -90,6 +102,7 @@ impl ProviderId {
         match self {
             Self::Scalar => "aws-lc-rs, one signature at a time",
             Self::Simd => "AVX2 lanes, two signatures at a time",
+            Self::Pkcs11 => "the token that holds the key, for a key given as a pkcs11: URI",
         }
     }
 
@@ -98,33 +111,59 @@ impl ProviderId {
         match self {
             Self::Scalar => &Algorithm::ALL,
             Self::Simd => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
+            Self::Pkcs11 => &[
+                Algorithm::Rsa2048,
+                Algorithm::Rsa3072,
+                Algorithm::Rsa4096,
+                Algorithm::RsaOther,
+                Algorithm::EcdsaP256,
+                Algorithm::EcdsaP384,
+            ],
         }
     }
 
     /// Why it cannot run on this machine, if it cannot.
     pub fn why_unusable(self) -> Option<&'static str> {
-        self.open().err()
+        match self {
+            Self::Pkcs11 => cfg!(target_feature = "crt-static")
+                .then_some("this build is linked statically, and so cannot load a module"),
+            _ => self.open().err(),
+        }
     }
 
     /// The batch that gives the most signatures a second.
     pub fn full_batch(self) -> usize {
         match self {
-            Self::Scalar => 1,
+            Self::Scalar | Self::Pkcs11 => 1,
             Self::Simd => manyshake_kernels::rsa::BATCH,
         }
     }
 
     pub(crate) fn serves(self, key: &PrivateKey) -> bool {
         match self {
-            Self::Scalar => true,
+            Self::Scalar => key.in_token().is_none(),
             Self::Simd => key.lanes.is_some(),
+            Self::Pkcs11 => key.in_token().is_some(),
         }
     }
 
+    /// Why it does not serve `key`.
+    pub(crate) fn limit(self, key: &PrivateKey) -> &'static str {
+        match self {
+            Self::Simd if key.in_token().is_none() => {
+                "it signs only with RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
+            }
+            Self::Pkcs11 => "it signs only with keys in a token, given as pkcs11: URIs",
+            _ => "that key is in a token, where only pkcs11 can sign with it",
+        }
+    }
+
+    /// A worker's handle, for the batches of its own queue.
     pub(crate) fn open(self) -> Result<Box<dyn Provider>, &'static str> {
         Ok(match self {
             Self::Scalar => Box::new(scalar::Scalar),
             Self::Simd => Box::new(simd::Simd::new().ok_or("this CPU lacks AVX2 or FMA")?),
+            Self::Pkcs11 => return Err("tokens take no batches"),
         })
     }
 }

@@ -4,7 +4,7 @@
 use crate::plan::Route;
 use crate::provider::Provider;
 use crate::scheduler::{Scheduler, turn_length};
-use crate::{Algorithm, Counters, Fault, Plan, ProviderId, Request, scalar};
+use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, ProviderId, Request, scalar};
 use manyshake_os::fiber;
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -19,19 +19,19 @@ thread_local! {
 }
 
 /// Signs `request`. If its key [`Queue::takes`] and this thread has a queue, the call must be on a
-/// fiber, which is suspended until the signature is there.
+/// fiber, which is suspended until the signature is there. A key in a token needs that queue.
 pub fn sign(request: Request) -> Result<Vec<u8>, Fault> {
-    match QUEUE.with_borrow(Weak::upgrade) {
-        Some(queue) if Queue::takes(request.key.algorithm()) => {
-            let answer = queue.push(request);
-            fiber::wait(answer)
-                .ok()
-                .and_then(Result::ok)
-                .ok_or(Fault::Failed)
-        }
-        Some(queue) => queue.sign_on_scalar(&request),
-        None => scalar::sign(&request),
-    }
+    let Some(queue) = QUEUE.with_borrow(Weak::upgrade) else {
+        return scalar::sign(&request);
+    };
+    let key = request.key.clone();
+    let answer = match key.in_token() {
+        Some(key) => key.submit(request, queue.counters.clone()),
+        None if Queue::takes(&key) => queue.push(request),
+        None => return queue.sign_on_scalar(&request),
+    };
+    let signature = fiber::wait(answer).ok().and_then(Result::ok);
+    signature.ok_or(Fault::Failed)
 }
 
 /// The signing queue of one thread.
@@ -63,9 +63,9 @@ impl Queue {
         queue
     }
 
-    /// Whether such signatures wait in the queue. The others are too quick to gain from it.
-    pub fn takes(algorithm: Algorithm) -> bool {
-        algorithm.is_rsa()
+    /// Whether signatures with `key` wait in a queue. The others are too quick to gain from it.
+    pub fn takes(key: &PrivateKey) -> bool {
+        key.algorithm().is_rsa() || key.in_token().is_some()
     }
 
     /// Signs what arrives, for ever. `was_busy` tells whether the worker has done anything else
@@ -109,14 +109,16 @@ impl Queue {
             .scheduler
             .borrow_mut()
             .next_batch(now, worker_is_idle, wanted);
-        let Some(((algorithm, _), jobs)) = due else {
+        let Some(((algorithm, _), jobs, waited)) = due else {
             return false;
         };
         let (batch, replies): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        self.drop_providers_out_of_service();
         // Asked again, since the provider may have gone out of service while the jobs waited.
         let route = self.plan.route(&batch[0].key);
         let route = route.filter(|route| batch.len() >= route.smallest_batch);
         let id = route.map_or(ProviderId::Scalar, |route| route.provider);
+        self.counters.add_queue_time(id, waited);
         let Some(signing) = self.providers.borrow_mut()[id as usize]
             .as_mut()
             .map(|p| p.sign(&batch))
@@ -156,11 +158,19 @@ impl Queue {
             return;
         }
         self.plan.take_out_of_service(id, fault);
-        // Dropping the provider wipes its copies of the keys.
-        self.providers.borrow_mut()[id as usize] = None;
+        self.drop_providers_out_of_service();
         for (request, reply) in batch.iter().zip(replies) {
             if let Ok(signature) = self.sign_on_scalar(request) {
                 let _ = reply.send(signature);
+            }
+        }
+    }
+
+    /// That wipes their copies of the keys, whichever worker saw the fault.
+    fn drop_providers_out_of_service(&self) {
+        for id in ProviderId::ALL {
+            if !self.plan.is_in_service(id) {
+                self.providers.borrow_mut()[id as usize] = None;
             }
         }
     }

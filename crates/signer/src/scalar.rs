@@ -1,6 +1,6 @@
-//! The `scalar` provider: aws-lc-rs, which serves every key on every CPU.
+//! The `scalar` provider: aws-lc-rs, which serves every key in memory, on every CPU.
 
-use crate::key::LibraryKey;
+use crate::key::Secret;
 use crate::provider::{Provider, Signing, Unchecked};
 use crate::{Fault, Hash, Request, Scheme};
 use aws_lc_rs::rand::SystemRandom;
@@ -26,14 +26,15 @@ pub(crate) fn sign(request: &Request) -> Result<Vec<u8>, Fault> {
         return Err(Fault::Failed);
     }
     let random = SystemRandom::new();
-    let signature = match &key.library {
-        LibraryKey::Rsa(key) => {
+    let signature = match &key.secret {
+        Secret::Rsa(key) => {
             let mut signature = vec![0; key.public_modulus_len()];
             let result = key.sign(encoding(*scheme)?, &random, message, &mut signature);
             result.map(|()| signature)
         }
-        LibraryKey::Ecdsa(key) => key.sign(&random, message).map(|s| s.as_ref().to_vec()),
-        LibraryKey::Ed25519(key) => key.try_sign(message).map(|s| s.as_ref().to_vec()),
+        Secret::Ecdsa(key) => key.sign(&random, message).map(|s| s.as_ref().to_vec()),
+        Secret::Ed25519(key) => key.try_sign(message).map(|s| s.as_ref().to_vec()),
+        Secret::Token(_) => return Err(Fault::Failed),
     };
     signature.map_err(|_| Fault::Failed)
 }

@@ -49,13 +49,14 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
     }
 
     /// Takes the batch to sign now, if one is due: of those, the one with the oldest job. Jobs
-    /// that are no longer `wanted` are dropped on the way.
+    /// that are no longer `wanted` are dropped on the way. With the batch comes the sum of the
+    /// times that its jobs waited.
     pub(crate) fn next_batch(
         &mut self,
         now: Instant,
         worker_is_idle: bool,
         wanted: impl Fn(&Job) -> bool,
-    ) -> Option<(Class, Vec<Job>)> {
+    ) -> Option<(Class, Vec<Job>, Duration)> {
         let due = self.lines.iter_mut().filter_map(|line| {
             let size = line.gather(&wanted);
             let (since, _) = *line.jobs.front().as_ref()?;
@@ -63,10 +64,9 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
             is_due.then_some((*since, size, line))
         });
         let (_, size, line) = due.min_by_key(|(since, ..)| *since)?;
-        Some((
-            line.class,
-            line.jobs.drain(..size).map(|(_, job)| job).collect(),
-        ))
+        let waited = line.jobs.range(..size).map(|(since, _)| now - *since).sum();
+        let jobs = line.jobs.drain(..size).map(|(_, job)| job).collect();
+        Some((line.class, jobs, waited))
     }
 }
 
@@ -106,7 +106,7 @@ mod tests {
         let (mut scheduler, now) = waiting("a");
         assert_eq!(
             scheduler.next_batch(now, IDLE, |_| true),
-            Some(('a', vec![0]))
+            Some(('a', vec![0], Duration::ZERO))
         );
         assert!(scheduler.is_empty());
     }
@@ -116,7 +116,7 @@ mod tests {
         let (mut scheduler, start) = waiting("abb");
         assert_eq!(
             scheduler.next_batch(start, BUSY, |_| true),
-            Some(('b', vec![1, 2]))
+            Some(('b', vec![1, 2], Duration::ZERO))
         );
         assert_eq!(
             scheduler.next_batch(start + PATIENCE / 2, BUSY, |_| true),
@@ -124,7 +124,7 @@ mod tests {
         );
         assert_eq!(
             scheduler.next_batch(start + PATIENCE, BUSY, |_| true),
-            Some(('a', vec![0]))
+            Some(('a', vec![0], PATIENCE))
         );
     }
 
@@ -132,7 +132,7 @@ mod tests {
     fn the_oldest_job_goes_first_whatever_its_class() {
         let (mut scheduler, start) = waiting("abbbaba");
         let next = || scheduler.next_batch(start + 2 * PATIENCE, BUSY, |_| true);
-        let batches: Vec<_> = std::iter::from_fn(next).map(|(_, jobs)| jobs).collect();
+        let batches: Vec<_> = std::iter::from_fn(next).map(|(_, jobs, _)| jobs).collect();
         assert_eq!(batches, [vec![0, 4], vec![1, 2], vec![3, 5], vec![6]]);
     }
 
@@ -141,8 +141,8 @@ mod tests {
         let (mut scheduler, now) = waiting("aaaaab");
         let wanted = |job: &u64| [1, 3].contains(job);
         assert_eq!(
-            scheduler.next_batch(now, BUSY, wanted),
-            Some(('a', vec![1, 3]))
+            scheduler.next_batch(now + Duration::from_micros(10), BUSY, wanted),
+            Some(('a', vec![1, 3], Duration::from_micros(9 + 7)))
         );
         assert_eq!(scheduler.next_batch(now, IDLE, wanted), None);
         assert!(scheduler.is_empty());

@@ -23,7 +23,7 @@ pub struct Certificate {
 /// The certificates of one site.
 #[derive(Debug)]
 pub(crate) struct Resolver {
-    certificates: Vec<(Algorithm, Arc<CertifiedKey>)>,
+    certificates: Vec<(Arc<PrivateKey>, Arc<CertifiedKey>)>,
     by_name: NameIndex,
     /// For a name that no certificate has: the first certificate, and those for the same names.
     default: Vec<usize>,
@@ -46,9 +46,9 @@ impl Resolver {
             if number == 0 || first_name.as_ref().is_none_or(|name| names.contains(name)) {
                 resolver.default.push(number);
             }
-            let (algorithm, chain) = (key.algorithm(), chain.into_iter().map(CertificateDer::from));
-            let certified = CertifiedKey::new(chain.collect(), Arc::new(Key(key)));
-            resolver.certificates.push((algorithm, Arc::new(certified)));
+            let chain = chain.into_iter().map(CertificateDer::from);
+            let certified = CertifiedKey::new(chain.collect(), Arc::new(Key(key.clone())));
+            resolver.certificates.push((key, Arc::new(certified)));
         }
         resolver
     }
@@ -57,7 +57,7 @@ impl Resolver {
     pub(crate) fn may_suspend(&self) -> bool {
         self.certificates
             .iter()
-            .any(|(algorithm, _)| manyshake_signer::Queue::takes(*algorithm))
+            .any(|(key, _)| manyshake_signer::Queue::takes(key))
     }
 }
 
@@ -67,8 +67,8 @@ impl ResolvesServerCert for Resolver {
         // Of those that the client can use, RSA is the last choice since it costs the most.
         let best = |numbers: &[usize]| {
             let candidates = numbers.iter().map(|&number| &self.certificates[number]);
-            let usable = candidates.filter(|(algorithm, _)| can_use(&hello, *algorithm));
-            usable.min_by_key(|(algorithm, _)| algorithm.is_rsa())
+            let usable = candidates.filter(|(key, _)| can_use(&hello, key));
+            usable.min_by_key(|(key, _)| key.algorithm().is_rsa())
         };
         // If there is none, rustls finds out why and sends the right alert.
         let last_resort = || {
@@ -88,9 +88,9 @@ impl ResolvesServerCert for Resolver {
 }
 
 /// rustls has already dropped the schemes that fit none of the client's cipher suites.
-fn can_use(hello: &ClientHello<'_>, algorithm: Algorithm) -> bool {
+fn can_use(hello: &ClientHello<'_>, key: &PrivateKey) -> bool {
     let is_offered = |scheme: &Scheme| hello.signature_schemes().contains(&wire_scheme(*scheme));
-    let curve = match algorithm {
+    let curve = match key.algorithm() {
         Algorithm::EcdsaP256 => Some(NamedGroup::secp256r1),
         Algorithm::EcdsaP384 => Some(NamedGroup::secp384r1),
         _ => None,
@@ -106,7 +106,7 @@ fn can_use(hello: &ClientHello<'_>, algorithm: Algorithm) -> bool {
         let mut suites = suites.filter(|suite| matches!(suite, SupportedCipherSuite::Tls13(_)));
         suites.any(|suite| hello.cipher_suites().contains(&suite.suite()))
     };
-    algorithm.schemes().iter().any(is_offered) && (curve.is_none_or(fits_groups) || offers_tls13())
+    key.schemes().iter().any(is_offered) && (curve.is_none_or(fits_groups) || offers_tls13())
 }
 
 #[derive(Debug)]
@@ -114,7 +114,7 @@ struct Key(Arc<PrivateKey>);
 
 impl SigningKey for Key {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
-        let mut schemes = self.0.algorithm().schemes().iter().copied();
+        let mut schemes = self.0.schemes().iter().copied();
         let scheme = schemes.find(|&scheme| offered.contains(&wire_scheme(scheme)))?;
         Some(Box::new(KeyAndScheme(self.0.clone(), scheme)))
     }

@@ -123,7 +123,7 @@ fn key_types_are_served_side_by_side() {
     assert_eq!(chains(&loaded), [[&rsa], [&p384], [&ed25519]]);
     assert_eq!(names(&loaded), ["example.com"; 3]);
     for (identity, party) in loaded.identities.iter().zip(&parties) {
-        let key = KeyPair::try_from(identity.key.as_slice()).unwrap();
+        let key = KeyPair::try_from(crate::support::pkcs8(identity)).unwrap();
         assert_eq!(key.public_key_raw(), party.key.public_key_raw());
     }
     assert_eq!(loaded.identities[2].key_file, folder.path("b"));

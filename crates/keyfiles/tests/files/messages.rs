@@ -91,7 +91,7 @@ fn a_secret_given_as_a_path_is_not_printed() {
         (
             "pkcs11:token=a?module-path=/lib/p.so&pin-value=4711".into(),
             "4711",
-            "not supported yet",
+            "only a key",
         ),
     ] {
         for path in [PathBuf::from(&value), Path::new("/etc").join(&value)] {

@@ -8,7 +8,7 @@ use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use base64ct::{Base64, Encoding};
 use der::Encode;
 use der::asn1::{AnyRef, OctetStringRef};
-use manyshake_keyfiles::{Error, Loaded, Sources, load};
+use manyshake_keyfiles::{Error, Identity, Loaded, Secret, Sources, load};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use tempfile::TempDir;
 
@@ -119,11 +119,20 @@ impl Site {
             [[&self.leaf, &self.intermediate]],
             "{case}"
         );
-        let key =
-            EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &loaded.identities[0].key);
+        let key = EcdsaKeyPair::from_pkcs8(
+            &ECDSA_P256_SHA256_ASN1_SIGNING,
+            pkcs8(&loaded.identities[0]),
+        );
         let key = key.unwrap();
         let public = aws_lc_rs::signature::KeyPair::public_key(&key);
         assert_eq!(public.as_ref(), self.server.key.public_key_raw(), "{case}");
+    }
+}
+
+pub fn pkcs8(identity: &Identity) -> &[u8] {
+    match &identity.key {
+        Secret::Pkcs8(der) => der,
+        Secret::InToken { .. } => panic!("the key is in a token"),
     }
 }
 

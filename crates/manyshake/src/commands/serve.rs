@@ -44,6 +44,7 @@ pub fn serve(flags: ServeFlags) -> Result<()> {
                 )
             };
             account.switch_to().with_context(failure)?;
+            crate::keys::confirm_tokens(&loaded.summaries, account.name())?;
         }
         None if process::is_root() => {
             tracing::warn!("running as root; set `user` in the configuration file")

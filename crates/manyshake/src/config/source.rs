@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 pub struct Source {
     path: PathBuf,
     line_starts: Vec<usize>,
-    text: String,
+    /// It may hold a PIN.
+    text: zeroize::Zeroizing<String>,
 }
 
 impl Source {
@@ -30,7 +31,7 @@ impl Source {
         Ok(Self {
             path: path.into(),
             line_starts,
-            text: text.to_string(),
+            text,
         })
     }
 

@@ -2,6 +2,8 @@
 
 use super::Page;
 use manyshake_signer::{Counters, ProviderId};
+use std::fmt::Write;
+use std::time::Duration;
 
 impl Page<'_> {
     pub(super) fn signatures(&mut self) {
@@ -37,6 +39,18 @@ impl Page<'_> {
             self.total(&format!(r#"provider="{}""#, id.name()), |worker| {
                 worker.signing.faults(id)
             });
+        }
+        self.family(
+            "signature_queue_seconds_total",
+            "The time that jobs waited before a provider started on them.",
+        );
+        for id in ProviderId::ALL {
+            let time: Duration = self.workers.iter().map(|w| w.signing.queue_time(id)).sum();
+            let (family, name, seconds) = (self.family, id.name(), time.as_secs_f64());
+            let _ = writeln!(
+                self.text,
+                r#"manyshake_{family}{{provider="{name}"}} {seconds:.6}"#
+            );
         }
     }
 }

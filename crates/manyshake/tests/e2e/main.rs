@@ -8,6 +8,7 @@ mod bad_clients;
 mod closing;
 mod commands;
 mod configuration;
+mod control;
 mod flow;
 mod handshakes;
 mod process;

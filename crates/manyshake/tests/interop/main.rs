@@ -5,6 +5,7 @@ mod support;
 
 mod clients;
 mod openssl;
+mod pkcs11;
 mod program;
 mod proxies;
 mod splitter;

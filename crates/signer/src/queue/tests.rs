@@ -58,7 +58,7 @@ fn handshake(number: u8) -> JoinHandle<()> {
 }
 
 fn signed(counters: &Counters) -> [u64; 2] {
-    ProviderId::ALL.map(|id| counters.signatures(id, RSA))
+    [ProviderId::Scalar, ProviderId::Simd].map(|id| counters.signatures(id, RSA))
 }
 
 #[tokio::test(flavor = "local")]
@@ -106,4 +106,16 @@ async fn nothing_is_signed_for_a_client_that_has_gone() {
     spawn_local(async move { gone.abort() });
     handshake(1).await.unwrap();
     assert_eq!(signed(&counters), [0, 1]);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_provider_that_failed_on_another_worker_is_dropped_here_too() {
+    let (counters, permits) = start(1, false);
+    let queue = QUEUE.with_borrow(Weak::upgrade).unwrap();
+    queue
+        .plan
+        .take_out_of_service(ProviderId::Simd, Fault::Failed);
+    handshake(0).await.unwrap();
+    assert_eq!(signed(&counters), [1, 0]);
+    assert_eq!(Arc::strong_count(&permits), 1);
 }

@@ -1,0 +1,47 @@
+//! Where a private key is.
+
+use manyshake_signer::pkcs11::Uri;
+use serde::{Deserialize, Deserializer};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use zeroize::Zeroizing;
+
+/// The value of `--key`, or one of a site's `key`. Any text is taken, since whoever refused one
+/// would quote it, and it may hold a PIN.
+#[derive(Clone)]
+pub enum KeySource {
+    File(PathBuf),
+    Token {
+        uri: Zeroizing<Vec<u8>>,
+        /// Where the URI's relative paths start.
+        folder: PathBuf,
+    },
+}
+
+impl KeySource {
+    /// The path that is relative to the configuration file.
+    pub(super) fn path_mut(&mut self) -> &mut PathBuf {
+        match self {
+            Self::File(path) | Self::Token { folder: path, .. } => path,
+        }
+    }
+}
+
+impl From<OsString> for KeySource {
+    fn from(text: OsString) -> Self {
+        match Uri::is_one(text.as_encoded_bytes()) {
+            true => Self::Token {
+                uri: text.into_vec().into(),
+                folder: PathBuf::new(),
+            },
+            false => Self::File(text.into()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for KeySource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|text| OsString::from(text).into())
+    }
+}

@@ -1,0 +1,175 @@
+//! What stops the server from starting, and how it says so.
+
+use super::hsm::*;
+use crate::support::*;
+
+fn hsm() -> Hsm {
+    Hsm::with_shim().key("main", "key", Key::P256)
+}
+
+#[test]
+fn a_wrong_module_is_named() {
+    let hsm = Hsm::new();
+    hsm.shell("echo 'int other;' | cc -shared -o other.so -xc -");
+    let other = hsm.path("other.so");
+    for (module, why) in [
+        ("gone.so", "No such file"),
+        ("site.crt", "ELF"),
+        (other.to_str().unwrap(), "not a PKCS#11 module"),
+    ] {
+        let uri = format!("pkcs11:?module-path={module}&pin-value={PIN}");
+        let parts = ["cannot load the module", module, why];
+        assert_refused(hsm.serving(Key::P256, &uri), "check", &parts);
+    }
+}
+
+#[test]
+fn a_wrong_token_is_named_and_gets_no_pin() {
+    let hsm = hsm().token("spare");
+    for (attributes, why) in [
+        ("token=mian", "pkcs11:token=mian: no such token"),
+        ("token=main;serial=1", "no such token"),
+        ("token=main;slot-id=999", "no such token"),
+        ("token=main;library-version=9", "no such token"),
+        ("object=key", "several tokens match"),
+    ] {
+        let parts = [why, "token=main;serial=", "token=spare;serial="];
+        assert_refused(
+            hsm.serving(Key::P256, &hsm.uri(attributes)),
+            "check",
+            &parts,
+        );
+    }
+    assert_eq!(hsm.count("login"), 0);
+}
+
+#[test]
+fn a_token_is_found_by_what_it_says_of_itself() {
+    let hsm = hsm();
+    hsm.shell("softhsm2-util --show-slots > slots");
+    let slots = std::fs::read_to_string(hsm.path("slots")).unwrap();
+    let after = |label| {
+        slots
+            .split_once(label)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+    };
+    let (slot, serial) = (after("\nSlot "), after("Serial number:"));
+    let uri = hsm.uri(&format!(
+        "slot-id={slot};serial={serial};library-manufacturer=SoftHSM"
+    ));
+    hsm.serving(Key::P256, &uri).run("check").succeeds();
+}
+
+#[test]
+fn a_wrong_key_is_named() {
+    let hsm = hsm().key("main", "other", Key::P384);
+    for (label, id, kind) in [
+        ("p521", "aa", "EC -pkeyopt ec_paramgen_curve:P-521"),
+        ("short", "bb", "RSA -pkeyopt rsa_keygen_bits:1024"),
+    ] {
+        hsm.shell(&format!(
+            "openssl genpkey -algorithm {kind} -out key.pem && \
+             softhsm2-util --import key.pem --token main --label {label} --id {id} --pin {PIN}"
+        ));
+    }
+    for (attributes, parts) in [
+        (
+            "object=kye",
+            ["object=kye: no such private key", "object=key;id=%03"],
+        ),
+        ("object=key;id=%77", ["no such private key", "object=other"]),
+        ("token=main", ["several keys match", "object=other"]),
+        (
+            "object=other",
+            ["object=other", "does not match any certificate"],
+        ),
+        ("object=p521", ["object=p521", "only RSA"]),
+        ("object=short", ["object=short", "2048 to 8192 bits"]),
+    ] {
+        assert_refused(
+            hsm.serving(Key::P256, &hsm.uri(attributes)),
+            "check",
+            &parts,
+        );
+    }
+}
+
+#[test]
+fn a_wrong_pin_is_tried_once_for_all_sites() {
+    let hsm = hsm();
+    let (right, wrong) = (hsm.uri(""), hsm.uri_with("", "pin-value=wrong-s3cret"));
+    let sites = |a, b| hsm.sites("", &[("a.test", Key::P256, a), ("b.test", Key::P256, b)]);
+    let parts = ["config.toml:2:", "wrong PIN"];
+    assert_refused(sites(Some(&wrong), Some(&wrong)), "serve", &parts);
+    assert_eq!(hsm.count("wrong-pin"), 1);
+    let parts = ["config.toml:5:", "PIN differs"];
+    assert_refused(sites(Some(&right), Some(&wrong)), "serve", &parts);
+    assert_eq!(hsm.count("wrong-pin"), 1);
+}
+
+#[test]
+fn a_pin_that_is_missing_or_could_lock_the_token_is_not_tried() {
+    let hsm = hsm();
+    for (pin, why) in [
+        ("", "needs a PIN"),
+        (&format!("pin-source={PIN}"), "No such file"),
+        ("pin-source=empty", "PIN file empty"),
+        ("pin-source=site.crt", "the PIN alone"),
+    ] {
+        let setup = hsm.serving(Key::P256, &hsm.uri_with("", pin));
+        assert_refused(setup.file("empty", "\n"), "check", &[why]);
+    }
+    hsm.ask("final-try");
+    assert_refused(
+        hsm.serving(Key::P256, &hsm.uri("")),
+        "check",
+        &["would lock"],
+    );
+    assert_eq!(hsm.count("login") + hsm.count("wrong-pin"), 0);
+}
+
+#[test]
+fn only_pkcs11_can_sign_in_a_token() {
+    let hsm = hsm();
+    let serving = || hsm.serving(Key::P256, &hsm.uri(""));
+    let parts = ["provider scalar", "site.crt", "in a token"];
+    assert_refused(serving().args(["--provider", "scalar"]), "serve", &parts);
+    for switch in ["pkcs11 = false", "pkcs11.ecdsa-p256 = false"] {
+        let setup = serving().config(format!("[providers]\n{switch}"));
+        assert_refused(setup, "serve", &["[providers] turns off"]);
+    }
+    let uri = hsm.uri("");
+    let sites = [
+        ("a.test", Key::P256, Some(&*uri)),
+        ("b.test", Key::P384, None),
+    ];
+    let setup = hsm.sites("provider = 'pkcs11'", &sites);
+    assert_refused(setup, "serve", &["b.test.pem", "only with keys in a token"]);
+}
+
+#[test]
+fn the_user_must_be_able_to_reach_the_token() {
+    let hsm = hsm();
+    let uri = hsm.uri_with("", "pin-source=pin");
+    let setup = || {
+        let setup = hsm.sites("user = 'nobody'", &[("localhost", Key::P256, Some(&uri))]);
+        let setup = setup.file("pin", PIN).after("chmod 600 pin");
+        setup.args(["--listen", "127.0.0.1:0"])
+    };
+    if !machine::is_root() {
+        return assert_refused(setup(), "serve", &["cannot become the user"]);
+    }
+    hsm.shell("chmod -R go-rwx .");
+    assert_refused(setup(), "serve", &["not for the user nobody"]);
+
+    hsm.shell("chown -R nobody .");
+    let server = setup().start();
+    let logins = hsm.count("login");
+    hsm.ask("lose-sessions");
+    server.connect();
+    assert_eq!(hsm.count("login"), logins + 1);
+}

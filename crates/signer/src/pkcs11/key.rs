@@ -1,0 +1,224 @@
+//! A key in a token, from its URI to its checked signatures.
+//!
+//! A token need not hold a key's public half. So the key signs a test message, and its public half
+//! is taken from the certificate that verifies this.
+
+use super::connection::Connection;
+use super::mechanism::UNSUPPORTED;
+use super::module::{self, Module};
+use super::pool::Pool;
+use super::token::Token;
+use super::uri::Object;
+use super::{Error, Uri, patiently};
+use crate::key::{Secret, rsa_algorithm, verification};
+use crate::{Algorithm, BadKey, Counters, Hash, PrivateKey, Request, Scheme};
+use aws_lc_rs::signature::UnparsedPublicKey;
+use cryptoki::object::{Attribute, AttributeType, KeyType};
+use der::Decode;
+use std::mem::discriminant;
+use std::sync::Arc;
+use tokio::sync::oneshot;
+use zeroize::Zeroizing;
+
+/// No peer could pass this off as part of a handshake.
+const TEST_MESSAGE: &[u8] = b"manyshake tests a key in a token";
+
+/// A key that has signed, but whose public half is not known yet.
+pub struct FoundKey {
+    name: String,
+    pool: Arc<Pool>,
+    object: Object,
+    test_signatures: TestSignatures,
+}
+
+/// One for each mechanism that works. A wrong one could reveal the key.
+type TestSignatures = Vec<(Scheme, Zeroizing<Vec<u8>>)>;
+
+impl FoundKey {
+    /// Loads the module, logs in, and finds the key. The error starts with the key's name.
+    pub fn open(uri: Uri) -> Result<Self, Error> {
+        let name = uri.to_string();
+        patiently(|| Self::find(uri)).map_err(|error| Error::new(format!("{name}: {error}")))
+    }
+
+    /// Its URI, without the PIN.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether `public`, a certificate's `subjectPublicKey`, belongs to this key.
+    pub fn has_public_half(&self, public: &[u8]) -> bool {
+        self.proven(public).next().is_some()
+    }
+
+    /// The key, ready to sign with the schemes whose test signature `public` verifies.
+    pub fn with_public_half(&self, public: &[u8]) -> Result<PrivateKey, BadKey> {
+        let proven: Vec<_> = self.proven(public).collect();
+        let algorithm = match proven.first().ok_or(BadKey)? {
+            Scheme::EcdsaP256 => Algorithm::EcdsaP256,
+            Scheme::EcdsaP384 => Algorithm::EcdsaP384,
+            _ => {
+                let key = pkcs1::RsaPublicKeyRef::from_der(public).map_err(|_| BadKey)?;
+                rsa_algorithm(key.modulus.as_bytes())
+            }
+        };
+        let works = |scheme: &Scheme| {
+            proven
+                .iter()
+                .any(|p| discriminant(p) == discriminant(scheme))
+        };
+        let key = TokenKey {
+            name: self.name.clone(),
+            pool: self.pool.clone(),
+            object: self.object.clone(),
+            public: public.to_vec(),
+            schemes: algorithm.schemes().iter().copied().filter(works).collect(),
+        };
+        Ok(PrivateKey::new(algorithm, Secret::Token(key), None))
+    }
+
+    fn find(uri: Uri) -> Result<Self, Error> {
+        let name = uri.to_string();
+        let module = Module::load(&uri.module)?;
+        let found = module::choose(&module.lease(), &uri.token)?;
+        let pool = Pool::of(&module, &found)?;
+        let token = pool.token()?;
+        if let Some(pin) = uri.pin {
+            token.add_pin(pin)?;
+        }
+        Ok(Self {
+            name,
+            pool,
+            test_signatures: token.with(|connection| test(connection, &uri.object))?,
+            object: uri.object,
+        })
+    }
+
+    fn proven(&self, public: &[u8]) -> impl Iterator<Item = Scheme> {
+        self.test_signatures
+            .iter()
+            .filter_map(move |(scheme, signature)| {
+                let key = UnparsedPublicKey::new(verification(*scheme), public);
+                key.verify(TEST_MESSAGE, signature).ok().map(|()| *scheme)
+            })
+    }
+}
+
+/// Closes every session, restarts every module, and has each of `keys` that is in a token sign
+/// again. After a change of user, this shows that tokens work and can be regained when lost.
+pub fn start_over(keys: impl IntoIterator<Item = Arc<PrivateKey>>) -> Result<(), Error> {
+    for module in Module::all() {
+        patiently(move || {
+            for token in module.tokens_in_use() {
+                token.disconnect();
+            }
+            module.restart_if_unused()
+        })?;
+    }
+    for key in keys {
+        let Some(in_token) = key.in_token() else {
+            continue;
+        };
+        let token = in_token.pool.token()?;
+        let request = Request {
+            key: key.clone(),
+            scheme: in_token.schemes[0],
+            message: TEST_MESSAGE.into(),
+        };
+        let sign = move || match request.key.in_token() {
+            Some(key) => key.sign(&token, &request).map(drop),
+            None => Ok(()),
+        };
+        patiently(sign).map_err(|error| Error::new(format!("{}: {error}", in_token.name)))?;
+    }
+    Ok(())
+}
+
+pub(crate) struct TokenKey {
+    name: String,
+    pool: Arc<Pool>,
+    object: Object,
+    pub(crate) public: Vec<u8>,
+    /// Never empty.
+    pub(crate) schemes: Vec<Scheme>,
+}
+
+impl TokenKey {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Returns at once. Dropping the answer withdraws the job.
+    pub(crate) fn submit(
+        &self,
+        request: Request,
+        counters: Arc<Counters>,
+    ) -> oneshot::Receiver<Vec<u8>> {
+        self.pool.submit(&self.name, request, counters)
+    }
+
+    /// Blocks until the token has signed, and returns the signature only if it verifies.
+    pub(super) fn sign(&self, token: &Token, request: &Request) -> Result<Vec<u8>, Error> {
+        let (scheme, message) = (request.scheme, &request.message);
+        token.with(|connection| {
+            let signature = Zeroizing::new(connection.sign(&self.object, scheme, message)?);
+            if request.key.verifies(scheme, message, &signature) {
+                return Ok(signature.to_vec());
+            }
+            // The handle may have come to mean another key.
+            connection.forget(&self.object);
+            Err(Error::new(
+                "the token made a wrong signature, which was withheld",
+            ))
+        })
+    }
+}
+
+fn test(connection: &Connection, key: &Object) -> Result<TestSignatures, Error> {
+    const RSA_LENGTHS: std::ops::RangeInclusive<usize> = 256..=1024;
+    let (mut signatures, mut refusal) = (Vec::new(), None);
+    for &scheme in schemes_to_test(connection, key)? {
+        let is_rsa = Scheme::RSA.contains(&scheme);
+        match connection
+            .sign(key, scheme, TEST_MESSAGE)
+            .map(Zeroizing::new)
+        {
+            Ok(signature) if is_rsa && !RSA_LENGTHS.contains(&signature.len()) => {
+                return Err(Error::new(UNSUPPORTED));
+            }
+            Ok(signature) => signatures.push((scheme, signature)),
+            Err(error) if error.is_refusal() => refusal = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    match refusal.filter(|_| signatures.is_empty()) {
+        Some(error) => Err(Error::new(format!("the key cannot sign: {error}"))),
+        None => Ok(signatures),
+    }
+}
+
+fn schemes_to_test(connection: &Connection, key: &Object) -> Result<&'static [Scheme], Error> {
+    /// The DER of the curves' object identifiers (RFC 5480, section 2.1.1.1).
+    const P256: &[u8] = &[6, 8, 0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7];
+    const P384: &[u8] = &[6, 5, 0x2b, 0x81, 4, 0, 0x22];
+    let wanted = [
+        AttributeType::KeyType,
+        AttributeType::EcParams,
+        AttributeType::AlwaysAuthenticate,
+    ];
+    let attributes = connection.attributes(key, &wanted)?;
+    let has = |attribute| attributes.contains(&attribute);
+    if has(Attribute::AlwaysAuthenticate(true)) {
+        Err(Error::new(
+            "the key wants its PIN for each signature (CKA_ALWAYS_AUTHENTICATE); use one that does not",
+        ))
+    } else if has(Attribute::KeyType(KeyType::RSA)) {
+        Ok(&[Scheme::RsaPss(Hash::Sha256), Scheme::RsaPkcs1(Hash::Sha256)])
+    } else if has(Attribute::EcParams(P256.into())) {
+        Ok(&[Scheme::EcdsaP256])
+    } else if has(Attribute::EcParams(P384.into())) {
+        Ok(&[Scheme::EcdsaP384])
+    } else {
+        Err(Error::new(UNSUPPORTED))
+    }
+}

@@ -1,0 +1,105 @@
+//! A token's PIN. A few wrong tries lock a token, so no PIN that it refused is offered again.
+
+use super::Error;
+use super::uri::PinSource;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+use zeroize::Zeroizing;
+
+type Bytes = Zeroizing<Vec<u8>>;
+
+/// Shared by all keys of a token, since a login is too.
+pub(super) struct Pin {
+    source: PinSource,
+    current: Bytes,
+    refused: Vec<Bytes>,
+}
+
+impl Pin {
+    pub(super) fn new(source: PinSource) -> Result<Self, Error> {
+        Ok(Self {
+            current: read(&source)?,
+            source,
+            refused: Vec::new(),
+        })
+    }
+
+    /// Takes note of the PIN in another key's URI. A token that is logged in accepts any, so a
+    /// wrong one would otherwise go unnoticed.
+    pub(super) fn agree(&mut self, source: PinSource) -> Result<(), Error> {
+        // A pipe can be read only once.
+        if source == self.source {
+            return Ok(());
+        }
+        let other = read(&source)?;
+        match self.untried() {
+            Ok(pin) if *pin == *other => {}
+            Ok(_) => {
+                return Err(Error::new(
+                    "its PIN differs from that of another key in the same token; give both the same",
+                ));
+            }
+            Err(_) => (self.source, self.current) = (source, other),
+        }
+        Ok(())
+    }
+
+    /// The PIN to log in with: what its file holds now, if that can still be read.
+    pub(super) fn untried(&mut self) -> Result<&[u8], Error> {
+        if matches!(&self.source, PinSource::File(path) if path.is_file())
+            && let Ok(newer) = read(&self.source)
+        {
+            self.current = newer;
+        }
+        if self.refused.contains(&self.current) {
+            return Err(Error::new(
+                "the token refused the PIN, which is not tried again; correct the file that \
+                 pin-source names, or restart with the right PIN",
+            ));
+        }
+        Ok(&self.current)
+    }
+
+    /// Rules out the PIN that [`Self::untried`] last gave.
+    pub(super) fn refuse(&mut self) {
+        self.refused.push(self.current.clone());
+    }
+}
+
+fn read(source: &PinSource) -> Result<Bytes, Error> {
+    match source {
+        PinSource::Value(pin) => Ok(pin.clone()),
+        PinSource::File(path) => read_line(path).map_err(|error| {
+            Error::new(match path.symlink_metadata() {
+                Ok(_) => format!("cannot use the PIN file {}: {error}", path.display()),
+                Err(_) => format!(
+                    "cannot use the file that pin-source names (not shown, in case it is the \
+                     PIN): {error}"
+                ),
+            })
+        }),
+    }
+}
+
+/// Anything but a single line is the wrong file, and not worth one of the token's tries.
+fn read_line(path: &Path) -> io::Result<Bytes> {
+    const TOO_LONG: usize = 1024;
+    let mut file = File::open(path)?;
+    let mut bytes = Zeroizing::new(vec![0; TOO_LONG]);
+    let mut len = 0;
+    loop {
+        match file.read(&mut bytes[len..]) {
+            Ok(0) => break,
+            Ok(count) => len += count,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    bytes.truncate(len);
+    while bytes.pop_if(|byte| b"\r\n".contains(byte)).is_some() {}
+    if bytes.is_empty() || len == TOO_LONG || bytes.contains(&b'\n') {
+        return Err(io::Error::other("it must hold the PIN alone, on one line"));
+    }
+    Ok(bytes)
+}

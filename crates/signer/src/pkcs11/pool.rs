@@ -1,0 +1,203 @@
+//! A token's queue and threads. A worker only ever adds to the queue, so no token can stall it.
+
+use super::module::{Module, Present};
+use super::token::Token;
+use super::{Error, lock, spawn};
+use crate::{Counters, ProviderId, Request};
+use cryptoki::slot::Limit;
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+use tokio::sync::oneshot;
+
+/// Threads for a token, and so the most sessions that it is asked for.
+const THREADS: u64 = 8;
+/// Far fewer than the handshakes that can be suspended, so that other sites still get to.
+const MOST_WAITING: usize = 1024;
+/// A job that has waited this long is worth a line in the log.
+const OVERDUE: Duration = Duration::from_secs(5);
+/// The least time between two lines about one token.
+const QUIET: Duration = Duration::from_secs(1);
+
+static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+
+/// Shared by all keys of a token. When it is dropped the threads end, and the last of them closes
+/// the sessions and wipes the PIN.
+pub(super) struct Pool {
+    line: Arc<Line>,
+    token: Weak<Token>,
+}
+
+#[derive(Default)]
+struct Line {
+    waiting: Mutex<Waiting>,
+    arrival: Condvar,
+    last_report: Mutex<Option<Instant>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    jobs: VecDeque<Job>,
+    is_closed: bool,
+}
+
+struct Job {
+    request: Request,
+    since: Instant,
+    counters: Arc<Counters>,
+    /// Dropping it tells the handshake that there will be no signature.
+    reply: oneshot::Sender<Vec<u8>>,
+}
+
+impl Pool {
+    pub(super) fn of(module: &Arc<Module>, found: &Present) -> Result<Arc<Self>, Error> {
+        let mut pools = lock(&POOLS);
+        pools.retain(|pool| pool.strong_count() > 0);
+        let is_it = |pool: &Arc<Self>| pool.token().is_ok_and(|token| token.is(module, found));
+        if let Some(pool) = pools.iter().filter_map(Weak::upgrade).find(is_it) {
+            return Ok(pool);
+        }
+        let token = Token::new(module.clone(), found);
+        let pool = Arc::new(Self {
+            line: Arc::default(),
+            token: Arc::downgrade(&token),
+        });
+        let threads = match found.info.max_session_count() {
+            Limit::Max(sessions) => sessions.clamp(1, THREADS),
+            _ => THREADS,
+        };
+        for _ in 0..threads {
+            let (line, token) = (pool.line.clone(), token.clone());
+            spawn(move || line.serve(&token))?;
+        }
+        pools.push(Arc::downgrade(&pool));
+        Ok(pool)
+    }
+
+    /// Not for workers: whatever is done with it may block.
+    pub(super) fn token(&self) -> Result<Arc<Token>, Error> {
+        let ended = || Error::new("the token's threads have ended");
+        self.token.upgrade().ok_or_else(ended)
+    }
+
+    /// Queues a job for the key called `name`. Dropping the answer withdraws it.
+    pub(super) fn submit(
+        &self,
+        name: &str,
+        request: Request,
+        counters: Arc<Counters>,
+    ) -> oneshot::Receiver<Vec<u8>> {
+        let (reply, answer) = oneshot::channel();
+        let since = Instant::now();
+        let job = Job {
+            request,
+            since,
+            counters,
+            reply,
+        };
+        let mut waiting = lock(&self.line.waiting);
+        let oldest = waiting.jobs.front();
+        let is_behind = oldest.is_some_and(|oldest| oldest.since + OVERDUE < since);
+        let refused = waiting.push(job);
+        drop(waiting);
+        self.line.arrival.notify_one();
+        if let Some(job) = refused {
+            self.line
+                .fail(job, name, "too many handshakes wait for the token");
+        } else if is_behind {
+            self.line.report(name, "the token is hung or overloaded");
+        }
+        answer
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        lock(&self.line.waiting).is_closed = true;
+        self.line.arrival.notify_all();
+    }
+}
+
+impl Waiting {
+    /// Gives the job back if there is no room.
+    fn push(&mut self, job: Job) -> Option<Job> {
+        if self.jobs.len() == MOST_WAITING {
+            self.jobs.retain(|job| !job.reply.is_closed());
+        }
+        if self.jobs.len() == MOST_WAITING {
+            return Some(job);
+        }
+        self.jobs.push_back(job);
+        None
+    }
+}
+
+impl Line {
+    fn serve(&self, token: &Token) {
+        while let Some(job) = self.next() {
+            let key = job.request.key.clone();
+            let Some(in_token) = key.in_token().filter(|_| !job.reply.is_closed()) else {
+                continue;
+            };
+            let (id, counters) = (ProviderId::Pkcs11, &job.counters);
+            counters.add_queue_time(id, job.since.elapsed());
+            match in_token.sign(token, &job.request) {
+                Ok(signature) => {
+                    counters.add_batch(id, key.algorithm(), 1);
+                    let _ = job.reply.send(signature);
+                }
+                Err(error) => self.fail(job, in_token.name(), error),
+            }
+        }
+    }
+
+    fn next(&self) -> Option<Job> {
+        let is_idle = |waiting: &mut Waiting| waiting.jobs.is_empty() && !waiting.is_closed;
+        let waiting = self.arrival.wait_while(lock(&self.waiting), is_idle);
+        let mut waiting = waiting.unwrap_or_else(PoisonError::into_inner);
+        waiting.jobs.pop_front()
+    }
+
+    fn fail(&self, job: Job, name: &str, why: impl Display) {
+        job.counters.add_fault(ProviderId::Pkcs11);
+        self.report(name, format_args!("cannot sign: {why}"));
+    }
+
+    fn report(&self, name: &str, what: impl Display) {
+        let mut last = lock(&self.last_report);
+        if last.is_none_or(|last| last.elapsed() >= QUIET) {
+            *last = Some(Instant::now());
+            drop(last);
+            tracing::error!("{name}: {what}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Algorithm, PrivateKey, Scheme};
+    use oneshot::error::TryRecvError::{Closed, Empty};
+
+    #[test]
+    fn a_full_queue_refuses_jobs_until_a_client_leaves() {
+        let pool = Pool {
+            line: Arc::default(),
+            token: Weak::new(),
+        };
+        let request = Request {
+            key: Arc::new(PrivateKey::generate(Algorithm::EcdsaP256).unwrap()),
+            scheme: Scheme::EcdsaP256,
+            message: Vec::new(),
+        };
+        let counters = Arc::new(Counters::default());
+        let submit = || pool.submit("key", request.clone(), counters.clone());
+        let mut answers: Vec<_> = (0..MOST_WAITING).map(|_| submit()).collect();
+        assert!(answers.iter_mut().all(|a| a.try_recv() == Err(Empty)));
+        assert_eq!(submit().try_recv(), Err(Closed));
+        answers.swap_remove(7);
+        assert_eq!(submit().try_recv(), Err(Empty));
+        assert_eq!(counters.faults(ProviderId::Pkcs11), 1);
+    }
+}

@@ -1,0 +1,205 @@
+//! A token in use: logs in, and does so again when the connection is lost.
+
+use super::connection::Connection;
+use super::module::{Identity, Module, Present, present, why_no_login};
+use super::pin::Pin;
+use super::uri::PinSource;
+use super::{Error, lock};
+use cryptoki::context::Pkcs11;
+use cryptoki::error::RvError;
+use cryptoki::session::{Session, UserType};
+use cryptoki::slot::Slot;
+use cryptoki::types::RawAuthPin;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// How long a token that cannot be reached is left alone. Its jobs fail at once meanwhile.
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Token {
+    module: Arc<Module>,
+    pub(super) identity: Identity,
+    first_slot: Slot,
+    /// Held throughout a login, so that threads cannot each try the same wrong PIN.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    connection: Option<Arc<Connection>>,
+    pin: Option<Pin>,
+    unreachable: Option<(Instant, Error)>,
+}
+
+impl Token {
+    pub(super) fn new(module: Arc<Module>, found: &Present) -> Arc<Self> {
+        let token = Arc::new(Self {
+            module,
+            identity: Identity::of(&found.info),
+            first_slot: found.slot,
+            state: Mutex::default(),
+        });
+        lock(&token.module.tokens).push(Arc::downgrade(&token));
+        token
+    }
+
+    pub(super) fn is(&self, module: &Arc<Module>, found: &Present) -> bool {
+        Arc::ptr_eq(&self.module, module)
+            && self.first_slot == found.slot
+            && self.identity == Identity::of(&found.info)
+    }
+
+    pub(super) fn add_pin(&self, source: PinSource) -> Result<(), Error> {
+        match &mut lock(&self.state).pin {
+            Some(pin) => pin.agree(source)?,
+            none => *none = Some(Pin::new(source)?),
+        }
+        Ok(())
+    }
+
+    /// Does `work` on the connection that there is. If that is lost it does so on a new one, and
+    /// at last on a new one after restarting the module.
+    pub(super) fn with<T>(
+        &self,
+        work: impl Fn(&Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let attempt = |is_last| {
+            let connection = self.connection(is_last)?;
+            work(&connection).inspect_err(|error| {
+                if error.is_lost && lock(&self.state).discard(&connection) && !is_last {
+                    tracing::debug!("{}: {error}; logging in again", self.identity);
+                }
+            })
+        };
+        let again = |error: Error, is_last| match error.is_lost {
+            true => attempt(is_last),
+            false => Err(error),
+        };
+        attempt(false)
+            .or_else(|error| again(error, false))
+            .or_else(|error| again(error, true))
+    }
+
+    pub(super) fn disconnect(&self) {
+        let mut state = lock(&self.state);
+        if let Some(connection) = state.connection.clone() {
+            state.discard(&connection);
+        }
+    }
+
+    /// A token without clients would not otherwise notice that its sessions are gone.
+    pub(super) fn disconnect_if_dead(&self) {
+        let connection = self
+            .state
+            .try_lock()
+            .ok()
+            .and_then(|s| s.connection.clone());
+        if let Some(connection) = connection.filter(|connection| connection.is_dead())
+            && let Ok(mut state) = self.state.try_lock()
+        {
+            state.discard(&connection);
+        }
+    }
+
+    fn connection(&self, is_last_attempt: bool) -> Result<Arc<Connection>, Error> {
+        let mut state = lock(&self.state);
+        match (&state.connection, &state.unreachable) {
+            (Some(connection), _) => return Ok(connection.clone()),
+            (_, Some((since, error))) if since.elapsed() < PAUSE => return Err(error.clone()),
+            _ => {}
+        }
+        let restarted = match is_last_attempt {
+            true => self.module.restart_if_unused(),
+            false => Ok(()),
+        };
+        match restarted.and_then(|()| self.connect(state.pin.as_mut())) {
+            Ok(connection) => Ok(state.connection.insert(Arc::new(connection)).clone()),
+            Err(error) => {
+                if is_last_attempt || !error.is_lost {
+                    state.unreachable = Some((Instant::now(), error.clone()));
+                }
+                Err(error)
+            }
+        }
+    }
+
+    fn connect(&self, pin: Option<&mut Pin>) -> Result<Connection, Error> {
+        let context = self.module.lease();
+        let token = self.find(&context)?;
+        let session = context.open_ro_session(token.slot)?;
+        let is_logged_in = pin.is_some();
+        match pin {
+            Some(pin) => log_in(&context, &token, &session, pin)?,
+            None if token.info.login_required() => {
+                return Err(Error::new(
+                    "the token needs a PIN; add &pin-source=FILE, and put the URI in quotes",
+                ));
+            }
+            None => {}
+        }
+        Ok(Connection::new(context, token.slot, session, is_logged_in))
+    }
+
+    /// Only the token that was there at the start gets the PIN, whatever else the URI matches.
+    fn find(&self, context: &Pkcs11) -> Result<Present, Error> {
+        let mut tokens = present(context)?;
+        tokens.retain(|token| Identity::of(&token.info) == self.identity);
+        if tokens.len() > 1 {
+            tokens.retain(|token| token.slot == self.first_slot);
+        }
+        let absent = || Error::lost("the module does not offer the token any more");
+        tokens.pop().ok_or_else(absent)
+    }
+}
+
+impl State {
+    /// Returns whether `connection` was still the current one.
+    fn discard(&mut self, connection: &Arc<Connection>) -> bool {
+        connection.close();
+        let is_it = |current: &mut Arc<Connection>| Arc::ptr_eq(current, connection);
+        self.connection.take_if(is_it).is_some()
+    }
+}
+
+fn log_in(
+    context: &Pkcs11,
+    token: &Present,
+    session: &Session,
+    pin: &mut Pin,
+) -> Result<(), Error> {
+    use RvError::*;
+    let secret = RawAuthPin::new(Box::new(pin.untried()?.to_vec()));
+    if let Some(why) = why_no_login(&token.info) {
+        return Err(Error::new(why));
+    }
+    let error = match session.login_with_raw(UserType::User, &secret) {
+        Ok(()) => return Ok(()),
+        Err(error) => Error::from(error),
+    };
+    let cost_a_try = || {
+        let now = context.get_token_info(token.slot);
+        now.is_ok_and(|now| now.user_pin_count_low() && !token.info.user_pin_count_low())
+    };
+    let verdict = match error.code {
+        Some(UserAlreadyLoggedIn) => return Ok(()),
+        Some(PinIncorrect | PinInvalid | PinLenRange) => "wrong PIN",
+        // These say nothing of the PIN. Any other answer is taken to be about it.
+        Some(
+            SessionClosed
+            | SessionHandleInvalid
+            | DeviceRemoved
+            | DeviceError
+            | DeviceMemory
+            | HostMemory
+            | TokenNotPresent
+            | CryptokiNotInitialized
+            | GeneralError
+            | FunctionFailed,
+        ) if !cost_a_try() => return Err(error),
+        _ => "the token refused the PIN",
+    };
+    pin.refuse();
+    Err(Error::new(format!(
+        "{verdict} ({error}); it is not tried again, since that could lock the token"
+    )))
+}
