@@ -5,6 +5,7 @@ use rustls::ALL_VERSIONS;
 use socket2::{SockRef, Socket};
 use std::io::{Read, Write};
 use std::net::Shutdown;
+use std::time::Duration;
 
 /// Runs `test` on a fresh connection in each version. Nothing may stay open or be logged.
 fn on_a_connection(test: impl Fn(&Server, Client, Socket)) {
@@ -94,11 +95,17 @@ fn the_client_may_go_on_after_the_backend_has_half_closed() {
 
 #[test]
 fn a_backend_reset_never_looks_like_a_clean_close() {
-    // The kernel reports a reset only once, and with an upload under way a write hears of it first.
-    for upload in [&b""[..], b"upload"] {
+    // The kernel reports a reset only once, and in a stalled upload a write hears of it first.
+    for has_stalled_upload in [false, true] {
         on_a_connection(|server, mut client, mut peer| {
+            if has_stalled_upload {
+                client
+                    .socket
+                    .set_write_timeout(Some(Duration::from_millis(100)))
+                    .unwrap();
+                while client.write_all(&[0; 1 << 16]).is_ok() {}
+            }
             server.while_frozen(|| {
-                client.write_all(upload).unwrap();
                 peer.write_all(b"partial").unwrap();
                 reset(peer);
             });
@@ -151,26 +158,29 @@ fn an_early_answer_reaches_a_client_that_reads_only_after_its_upload() {
 
 #[test]
 fn a_slow_reader_that_keeps_sending_gets_all_that_a_closed_backend_wrote() {
-    on_a_connection(|_, mut client, mut peer| {
-        SockRef::from(&client.socket)
-            .set_recv_buffer_size(128 << 10)
-            .unwrap();
-        let data = random_bytes(5, 2 << 20);
-        let (mut got, mut piece) = (Vec::<u8>::new(), vec![0; 16 << 10]);
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                peer.write_all(&data).unwrap();
-                peer.shutdown(Shutdown::Write).unwrap();
-                read_to_end(&peer);
-            });
-            while let count @ 1.. = client.read(&mut piece).unwrap() {
-                got.extend(&piece[..count]);
-                trickle(&mut client, b"ack", 1);
+    // What is written to a Unix socket is with the proxy at once, so only the proxy can lose it.
+    let folder = Setup::new();
+    let backend = Backend::unix(&folder.path("socket"));
+    let server = Setup::proxy(&backend).start();
+    let (mut client, mut peer) = (server.connect(), backend.accept());
+    SockRef::from(&client.socket)
+        .set_recv_buffer_size(128 << 10)
+        .unwrap();
+    let data = random_bytes(5, 2 << 20);
+    let (mut got, mut piece) = (Vec::<u8>::new(), vec![0; 16 << 10]);
+    std::thread::scope(|scope| {
+        let data = &data;
+        let writer = scope.spawn(move || peer.write_all(data).unwrap());
+        while let count @ 1.. = client.read(&mut piece).unwrap() {
+            got.extend(&piece[..count]);
+            if writer.is_finished() {
+                // This fails once all has been delivered.
+                let _ = client.write_all(b"ack");
             }
-            client.close_notify();
-        });
-        assert_same(&got, &data);
+            std::thread::sleep(Duration::from_millis(2));
+        }
     });
+    assert_same(&got, &data);
 }
 
 #[test]
