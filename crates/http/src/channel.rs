@@ -1,0 +1,254 @@
+//! The two sides of an exchange, as every protocol presents them.
+
+use crate::{Fields, Request, Response};
+use bytes::Bytes;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{Sleep, sleep};
+
+/// A connection that carries HTTP.
+pub trait Transport: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Transport for T {}
+
+/// Bounds on what a client may do.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The size of a head, and of trailers.
+    pub head_bytes: usize,
+    /// From the first byte of a head to its last.
+    pub head_time: Duration,
+    /// With no request under way, and for the client to take one piece of a response.
+    pub idle_time: Duration,
+}
+
+/// How a server has finished with its connection. Closing it is the caller's job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// All that was sent is whole.
+    Clean,
+    /// A response was cut short, and the close must not look orderly.
+    Broken,
+}
+
+/// Why a channel has failed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the connection closed too early")]
+    Closed,
+    #[error("malformed {0}")]
+    Malformed(&'static str),
+    #[error("the headers are too large")]
+    TooLarge,
+    #[error(transparent)]
+    H2(#[from] h2::Error),
+}
+
+impl Error {
+    /// The status with which to refuse a client that caused this, if it can still be told.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Malformed(_) => Some(400),
+            Self::TooLarge => Some(431),
+            Self::Io(_) | Self::Closed | Self::H2(_) => None,
+        }
+    }
+}
+
+/// A part of a body.
+#[derive(Debug, Default)]
+pub struct Piece {
+    /// May be empty.
+    pub data: Bytes,
+    /// The trailers, usually none, if this piece is the last.
+    pub end: Option<Fields>,
+}
+
+impl Piece {
+    /// A piece that more follow.
+    pub fn more(data: impl Into<Bytes>) -> Self {
+        Self {
+            data: data.into(),
+            end: None,
+        }
+    }
+
+    /// The last piece of a body with no trailers.
+    pub fn last(data: impl Into<Bytes>) -> Self {
+        Self {
+            data: data.into(),
+            end: Some(Fields::default()),
+        }
+    }
+}
+
+/// One peer in an exchange: the body that it sends, and the body that we send it. After a 101,
+/// both start again as the two directions of the tunnel.
+pub trait Channel {
+    /// The next piece of the peer's body, of about `appetite` bytes at most. A body that is cut
+    /// short gives an error and no last piece.
+    fn poll_receive(&mut self, cx: &mut Context<'_>, appetite: usize)
+    -> Poll<Result<Piece, Error>>;
+
+    /// Queues a piece for the peer. The one before it must have been flushed.
+    fn send(&mut self, piece: Piece);
+
+    /// Ready once all that is queued, heads too, is on its way.
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
+
+    /// The size of piece that it is best sent.
+    fn appetite(&self) -> usize;
+}
+
+/// Whether a client still waits for its response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// As far as can be told, it does.
+    Waiting,
+    /// It has closed its side. Until something is sent, that looks just like having left.
+    HalfClosed,
+    /// It has left.
+    Gone,
+}
+
+/// The client that sent a request. If the handler returns before it has flushed the last piece
+/// of a response, the client sees that response fail.
+pub trait Client: Channel {
+    /// Queues a head: any number of interim ones, and then a final one, whose body follows by
+    /// [`Channel::send`]. Where no body is allowed, as for HEAD, its data is dropped.
+    fn respond(&mut self, response: Response);
+
+    /// Wakes the task if the answer changes.
+    fn presence(&mut self, cx: &mut Context<'_>) -> Presence;
+}
+
+impl dyn Client + '_ {
+    /// Sends `piece`, and waits until it is on its way.
+    pub async fn write(&mut self, piece: Piece) -> Result<(), Error> {
+        self.send(piece);
+        std::future::poll_fn(|cx| self.poll_flush(cx)).await
+    }
+
+    /// Sends a whole response.
+    pub async fn reply(&mut self, (response, body): (Response, Bytes)) {
+        self.respond(response);
+        // If the client has gone, there is nobody to tell.
+        let _ = self.write(Piece::last(body)).await;
+    }
+}
+
+/// A backend that has been given the head of a request.
+pub trait Origin: Channel {
+    /// The next head: interim ones first. `appetite` bounds how much of the body is read with it.
+    fn poll_response(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Response, Error>>;
+}
+
+/// Answers requests.
+pub trait Handler {
+    /// Answers one request. Flushes to `client` have a time limit; other waits need the handler's.
+    fn handle(&self, request: Request, client: &mut dyn Client) -> impl Future<Output = ()>;
+}
+
+/// Moves a body from one channel to another. It holds one piece at most, so a slow receiver
+/// slows the sender.
+#[derive(Debug, Default)]
+pub struct Pump {
+    /// The pieces that it has passed on.
+    pub pieces: u64,
+    /// Whether it last stopped for want of a piece, rather than for the receiver.
+    pub is_starved: bool,
+    has_ended: bool,
+}
+
+/// The side of a [`Pump`] that failed.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum PumpError {
+    Sender(Error),
+    Receiver(Error),
+}
+
+impl Pump {
+    /// Ready once the last piece is flushed. If `to` holds a head, and `from` has a piece at
+    /// hand, the two leave in one write.
+    pub fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &mut dyn Channel,
+        to: &mut dyn Channel,
+    ) -> Poll<Result<(), PumpError>> {
+        /// Then other connections get a turn.
+        const BYTES_IN_A_TURN: usize = 128 << 10;
+        let mut moved = 0;
+        loop {
+            self.is_starved = false;
+            if self.pieces > 0 {
+                ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
+            }
+            if self.has_ended {
+                return Poll::Ready(Ok(()));
+            }
+            if moved >= BYTES_IN_A_TURN {
+                return yield_turn(cx);
+            }
+            let Poll::Ready(piece) = from.poll_receive(cx, to.appetite()) else {
+                ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
+                self.is_starved = true;
+                return Poll::Pending;
+            };
+            let piece = piece.map_err(PumpError::Sender)?;
+            (self.pieces, self.has_ended) = (self.pieces + 1, piece.end.is_some());
+            moved += piece.data.len();
+            to.send(piece);
+        }
+    }
+}
+
+/// Fails a flush for which a client has taken nothing in a long time.
+pub(crate) struct Patience {
+    limit: Duration,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Patience {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self {
+            limit: limits.idle_time,
+            timer: None,
+        }
+    }
+
+    pub(crate) fn apply(
+        &mut self,
+        cx: &mut Context<'_>,
+        flush: Poll<Result<(), Error>>,
+    ) -> Poll<Result<(), Error>> {
+        if flush.is_ready() {
+            self.timer = None;
+            return flush;
+        }
+        let timer = self
+            .timer
+            .get_or_insert_with(|| Box::pin(sleep(self.limit)));
+        timer
+            .as_mut()
+            .poll(cx)
+            .map(|()| Err(Error::Io(io::ErrorKind::TimedOut.into())))
+    }
+}
+
+/// Has the task polled again, after the runtime has looked at its sockets.
+pub(crate) fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
+    Poll::Pending
+}

@@ -1,0 +1,212 @@
+//! Finds the data and the end of a body (RFC 9112, sections 6 and 7). No I/O.
+
+use super::head::{MOST_FIELDS, has_bare_line_feed, refusal};
+use super::{Framing, Strictness};
+use crate::fields::is_per_hop;
+use crate::{Error, Fields, Piece};
+use bytes::{Buf, BytesMut};
+
+/// A chunk's size and its extensions.
+const MAX_SIZE_LINE_LEN: usize = 1024;
+
+pub(super) struct Decoder {
+    state: State,
+    strictness: Strictness,
+    trailer_limit: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// Bytes still to come of a body with a length.
+    Length(u64),
+    UntilClose,
+    ChunkSize,
+    ChunkData(u64),
+    ChunkEnd,
+    Trailers(Search),
+}
+
+impl Decoder {
+    pub(super) fn new(strictness: Strictness, trailer_limit: usize) -> Self {
+        Self {
+            state: State::Length(0),
+            strictness,
+            trailer_limit,
+        }
+    }
+
+    pub(super) fn start(&mut self, framing: Framing) {
+        self.state = match framing {
+            Framing::Length(len) => State::Length(len),
+            Framing::Chunked => State::ChunkSize,
+            Framing::UntilClose => State::UntilClose,
+        };
+    }
+
+    /// Whether the whole body has been taken from the input.
+    pub(super) fn is_done(&self) -> bool {
+        self.state == State::Length(0)
+    }
+
+    /// Takes all that it can from `input`, as one piece. `None` if it needs more.
+    pub(super) fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Piece>, Error> {
+        let mut data = BytesMut::new();
+        let end = loop {
+            self.state = match self.state {
+                State::Length(0) => break Some(Fields::default()),
+                State::ChunkData(0) => State::ChunkEnd,
+                _ if input.is_empty() => break None,
+                State::Length(left) => State::Length(left - take(input, left, &mut data)),
+                State::ChunkData(left) => State::ChunkData(left - take(input, left, &mut data)),
+                State::UntilClose => {
+                    take(input, u64::MAX, &mut data);
+                    State::UntilClose
+                }
+                State::ChunkSize => match self.line(input, MAX_SIZE_LINE_LEN, chunk_size)? {
+                    Some(0) => State::Trailers(Search::default()),
+                    Some(size) => State::ChunkData(size),
+                    None => break None,
+                },
+                State::ChunkEnd => {
+                    match self.line(input, 2, |line| line.is_empty().then_some(()))? {
+                        Some(()) => State::ChunkSize,
+                        None => break None,
+                    }
+                }
+                State::Trailers(mut search) => {
+                    let trailers = self.trailers(input, &mut search)?;
+                    self.state = if trailers.is_some() {
+                        State::Length(0)
+                    } else {
+                        State::Trailers(search)
+                    };
+                    break trailers;
+                }
+            };
+        };
+        Ok((end.is_some() || !data.is_empty()).then(|| Piece {
+            data: data.freeze(),
+            end,
+        }))
+    }
+
+    /// The connection has closed, and `decode` needs more.
+    pub(super) fn close(&mut self) -> Result<Piece, Error> {
+        if self.state != State::UntilClose {
+            return Err(Error::Closed);
+        }
+        self.state = State::Length(0);
+        Ok(Piece::last(""))
+    }
+
+    /// Takes a line of at most `limit` bytes, and returns what `read` makes of it.
+    fn line<T>(
+        &self,
+        input: &mut BytesMut,
+        limit: usize,
+        read: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        let Some(end) = memchr::memchr(b'\n', &input[..input.len().min(limit)]) else {
+            return if input.len() < limit {
+                Ok(None)
+            } else {
+                Err(Error::Malformed("chunk"))
+            };
+        };
+        let bare = Some(&input[..end]).filter(|_| self.strictness == Strictness::Lenient);
+        let value = input[..end].strip_suffix(b"\r").or(bare).and_then(read);
+        input.advance(end + 1);
+        value.map(Some).ok_or(Error::Malformed("chunk"))
+    }
+
+    fn trailers(&self, input: &mut BytesMut, search: &mut Search) -> Result<Option<Fields>, Error> {
+        let Some(text) = search.candidate(input, self.trailer_limit)? else {
+            return Ok(None);
+        };
+        let mut headers = [httparse::EMPTY_HEADER; MOST_FIELDS];
+        let httparse::Status::Complete((len, headers)) =
+            httparse::parse_headers(text, &mut headers).map_err(refusal)?
+        else {
+            return search.fall_short(text, self.trailer_limit);
+        };
+        if self.strictness == Strictness::Strict && has_bare_line_feed(&text[..len]) {
+            return Err(Error::Malformed("line end"));
+        }
+        let mut fields = Fields::default();
+        for header in headers
+            .iter()
+            .filter(|header| !is_per_hop(header.name.as_bytes()))
+        {
+            fields.push(header.name, header.value);
+        }
+        input.advance(len);
+        Ok(Some(fields))
+    }
+}
+
+/// Moves up to `limit` bytes, and returns how many.
+fn take(input: &mut BytesMut, limit: u64, data: &mut BytesMut) -> u64 {
+    let len = usize::try_from(limit)
+        .unwrap_or(usize::MAX)
+        .min(input.len());
+    if data.is_empty() {
+        *data = if len == input.len() {
+            std::mem::take(input)
+        } else {
+            input.split_to(len)
+        };
+    } else {
+        data.extend_from_slice(&input[..len]);
+        input.advance(len);
+    }
+    len as u64
+}
+
+/// Section 7.1. Extensions are dropped, but may hold no control character.
+fn chunk_size(line: &[u8]) -> Option<u64> {
+    let (digits, rest) = line.split_at(
+        line.iter()
+            .take_while(|byte| byte.is_ascii_hexdigit())
+            .count(),
+    );
+    let is_text = rest
+        .iter()
+        .all(|&byte| byte == b'\t' || !byte.is_ascii_control());
+    let size = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+    (is_text && matches!(rest.trim_ascii_start(), [] | [b';', ..]) && size < 1 << 63)
+        .then_some(size)
+}
+
+/// Keeps a head that trickles in from being parsed again for every byte.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Search {
+    /// The head does not end within this many bytes.
+    seen: usize,
+}
+
+impl Search {
+    /// The text to parse, if the head may now be whole.
+    pub(super) fn candidate<'a>(
+        &mut self,
+        input: &'a [u8],
+        limit: usize,
+    ) -> Result<Option<&'a [u8]>, Error> {
+        let text = &input[..input.len().min(limit)];
+        let fresh = &text[self.seen.saturating_sub(2)..];
+        let mut lines = memchr::memchr_iter(b'\n', fresh).map(|at| &fresh[at + 1..]);
+        if self.seen < 2 || lines.any(|line| matches!(line, [b'\n', ..] | [b'\r', b'\n', ..])) {
+            return Ok(Some(text).filter(|text| !text.is_empty()));
+        }
+        self.fall_short(text, limit)
+    }
+
+    /// Notes that the head does not end within `text`.
+    pub(super) fn fall_short<T>(&mut self, text: &[u8], limit: usize) -> Result<Option<T>, Error> {
+        self.seen = text.len();
+        if text.len() < limit {
+            Ok(None)
+        } else {
+            Err(Error::TooLarge)
+        }
+    }
+}

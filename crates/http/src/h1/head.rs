@@ -1,0 +1,348 @@
+//! Reads and writes the heads of HTTP/1 messages.
+
+use super::{Framing, Strictness};
+use crate::fields::{is_per_hop, members, parse_length};
+use crate::message::usual_reason;
+use crate::{Error, Fields, Length, Method, Request, Response, Version};
+use httparse::{Header, ParserConfig, Status};
+use std::io::Write;
+use std::mem::MaybeUninit;
+
+/// The most fields in a head or in trailers.
+pub(super) const MOST_FIELDS: usize = 256;
+
+/// A whole head.
+pub struct Head<T> {
+    /// What it says.
+    pub message: T,
+    /// Its length in bytes.
+    pub len: usize,
+    /// Whether the connection may carry another exchange.
+    pub keep_alive: bool,
+    pub(super) framing: Framing,
+}
+
+/// Reads the head at the start of `input`, once it is whole.
+pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
+    let mut headers = [const { MaybeUninit::uninit() }; MOST_FIELDS];
+    let mut parsed = httparse::Request::new(&mut []);
+    let Status::Complete(len) = parsed
+        .parse_with_uninit_headers(input, &mut headers)
+        .map_err(refusal)?
+    else {
+        return Ok(None);
+    };
+    if has_bare_line_feed(&input[..len]) {
+        return Err(Error::Malformed("line end"));
+    }
+    let version = version(parsed.version);
+    let (fields, hop) = sort_fields(parsed.headers, len, Strictness::Strict)?;
+    // Sections 6.1 and 6.3.
+    let (length, framing) = match (hop.is_chunked, hop.length) {
+        (true, None) if version == Version::Http11 => (Length::Unknown, Framing::Chunked),
+        (true, _) => return Err(Error::Malformed("framing")),
+        (false, Some(len)) => (Length::Known(len), Framing::Length(len)),
+        (false, None) => (Length::Absent, Framing::Length(0)),
+    };
+    let method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes());
+    let host =
+        str::from_utf8(hop.host.unwrap_or_default()).map_err(|_| Error::Malformed("host"))?;
+    let (host, target) = split_target(parsed.path.unwrap_or_default(), host);
+
+    // The backend's HTTP/2 would run past all our routes and checks, so that is never offered.
+    let is_h2 = |protocol: &[u8]| {
+        ["h2c", "h2"]
+            .iter()
+            .any(|name| protocol.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    let upgrade = hop.upgrade.filter(|offers| {
+        hop.names_upgrade && version == Version::Http11 && !members(offers).any(is_h2)
+    });
+    let message = Request {
+        fields,
+        version,
+        length,
+        upgrade: upgrade
+            .filter(|_| framing == Framing::Length(0))
+            .map(Into::into),
+        wants_trailers: hop.wants_trailers,
+        ..Request::new(
+            method.map_err(|_| Error::Malformed("method"))?,
+            target,
+            host.into(),
+        )
+    };
+    Ok(Some(Head {
+        message,
+        len,
+        keep_alive: hop.keep_alive(version),
+        framing,
+    }))
+}
+
+/// Like [`parse_request`], for the answer to a request that `is_head` or not.
+pub(super) fn parse_response(input: &[u8], is_head: bool) -> Result<Option<Head<Response>>, Error> {
+    let mut config = ParserConfig::default();
+    config.allow_spaces_after_header_name_in_responses(true);
+    config.allow_obsolete_multiline_headers_in_responses(true);
+    config.allow_multiple_spaces_in_response_status_delimiters(true);
+    let mut headers = [const { MaybeUninit::uninit() }; MOST_FIELDS];
+    let mut parsed = httparse::Response::new(&mut []);
+    let result = config.parse_response_with_uninit_headers(&mut parsed, input, &mut headers);
+    let Status::Complete(len) = result.map_err(refusal)? else {
+        return Ok(None);
+    };
+    let status = parsed
+        .code
+        .filter(|&status| status >= 100)
+        .ok_or(Error::Malformed("status"))?;
+    let version = version(parsed.version);
+    let (fields, hop) = sort_fields(parsed.headers, len, Strictness::Lenient)?;
+    let message = Response {
+        status,
+        reason: parsed
+            .reason
+            .filter(|reason| !reason.is_empty() && *reason != usual_reason(status))
+            .map(Into::into),
+        fields,
+        length: hop.length.filter(|_| !hop.is_chunked),
+        upgrade: hop.upgrade.filter(|_| status == 101).map(Into::into),
+        version,
+    };
+    // Section 6.3. Chunks win over a length, but such a server is not trusted with more.
+    let is_doubtful = hop.is_chunked && (hop.length.is_some() || version == Version::Http10);
+    let framing = match message.length {
+        _ if status == 101 => Framing::UntilClose,
+        _ if !message.has_body(is_head) => Framing::Length(0),
+        Some(len) => Framing::Length(len),
+        None if hop.is_chunked => Framing::Chunked,
+        None => Framing::UntilClose,
+    };
+    let keep_alive = hop.keep_alive(version) && !is_doubtful && framing != Framing::UntilClose;
+    Ok(Some(Head {
+        message,
+        len,
+        keep_alive,
+        framing,
+    }))
+}
+
+/// Writes `request` as HTTP/1.1, and returns the framing of its body.
+pub(super) fn write_request(request: &Request, out: &mut Vec<u8>) -> Framing {
+    let Request {
+        method,
+        target,
+        host,
+        fields,
+        ..
+    } = request;
+    out.reserve(target.len() + host.len() + fields.as_lines().len() + 128);
+    put(
+        out,
+        &[
+            method.as_str().as_bytes(),
+            b" ",
+            target.as_bytes(),
+            b" HTTP/1.1\r\nHost: ",
+        ],
+    );
+    put(out, &[host.as_bytes(), b"\r\n", fields.as_lines()]);
+    if request.wants_trailers {
+        put(out, &[b"TE: trailers\r\nConnection: TE\r\n"]);
+    }
+    let (length, framing) = match request.length {
+        Length::Absent => (None, Framing::Length(0)),
+        Length::Known(len) => (Some(len), Framing::Length(len)),
+        Length::Unknown => (None, Framing::Chunked),
+    };
+    finish_head(out, length, framing, request.upgrade.as_deref());
+    framing
+}
+
+/// `connection` is the option to announce, if any.
+pub(super) fn write_response(
+    response: &Response,
+    framing: Framing,
+    connection: Option<&str>,
+    out: &mut Vec<u8>,
+) {
+    let digits = [100, 10, 1].map(|place| b'0' + (response.status / place % 10) as u8);
+    let reason = response
+        .reason
+        .as_deref()
+        .unwrap_or(usual_reason(response.status));
+    out.reserve(reason.len() + response.fields.as_lines().len() + 128);
+    put(
+        out,
+        &[
+            b"HTTP/1.1 ",
+            &digits,
+            b" ",
+            reason.as_bytes(),
+            b"\r\n",
+            response.fields.as_lines(),
+        ],
+    );
+    if let Some(option) = connection {
+        put(out, &[b"Connection: ", option.as_bytes(), b"\r\n"]);
+    }
+    finish_head(
+        out,
+        response.content_length(),
+        framing,
+        response.upgrade.as_deref(),
+    );
+}
+
+fn finish_head(out: &mut Vec<u8>, length: Option<u64>, framing: Framing, upgrade: Option<&[u8]>) {
+    if let Some(protocol) = upgrade {
+        put(
+            out,
+            &[b"Upgrade: ", protocol, b"\r\nConnection: Upgrade\r\n"],
+        );
+    }
+    if framing == Framing::Chunked {
+        put(out, &[b"Transfer-Encoding: chunked\r\n"]);
+    } else if let Some(length) = length {
+        let _ = write!(out, "Content-Length: {length}\r\n");
+    }
+    put(out, &[b"\r\n"]);
+}
+
+fn put(out: &mut Vec<u8>, parts: &[&[u8]]) {
+    parts.iter().for_each(|part| out.extend_from_slice(part));
+}
+
+/// What the per-hop fields of a head say.
+#[derive(Default)]
+struct Hop<'a> {
+    host: Option<&'a [u8]>,
+    length: Option<u64>,
+    is_chunked: bool,
+    upgrade: Option<&'a [u8]>,
+    wants_trailers: bool,
+    names_close: bool,
+    names_keep_alive: bool,
+    names_upgrade: bool,
+    /// Other fields that `Connection` names, and so makes per-hop.
+    named: Vec<&'a [u8]>,
+}
+
+/// Parts the end-to-end fields from the others.
+fn sort_fields<'a>(
+    headers: &[Header<'a>],
+    len: usize,
+    strictness: Strictness,
+) -> Result<(Fields, Hop<'a>), Error> {
+    let (mut fields, mut hop) = (Fields::with_capacity(headers.len(), len), Hop::default());
+    for &Header { name, value } in headers {
+        if is_per_hop(name.as_bytes()) {
+            hop.read(name, value, strictness)?;
+        } else {
+            fields.push(name, value);
+        }
+    }
+    if !hop.named.is_empty() {
+        fields.remove_where(|name| {
+            hop.named
+                .iter()
+                .any(|named| name.eq_ignore_ascii_case(named))
+        });
+    }
+    Ok((fields, hop))
+}
+
+impl<'a> Hop<'a> {
+    fn read(&mut self, name: &str, value: &'a [u8], strictness: Strictness) -> Result<(), Error> {
+        let is_named = |wanted: &str| name.eq_ignore_ascii_case(wanted);
+        let is = |text: &[u8], wanted: &str| text.eq_ignore_ascii_case(wanted.as_bytes());
+        let is_strict = strictness == Strictness::Strict;
+        if is_named("host") {
+            if self.host.replace(value).is_some() && is_strict {
+                return Err(Error::Malformed("host"));
+            }
+        } else if is_named("content-length") {
+            // A backend may repeat itself (RFC 9110, section 8.6).
+            for text in value.split(|&byte| byte == b',') {
+                let len = parse_length(text.trim_ascii()).ok_or(Error::Malformed("length"))?;
+                if self
+                    .length
+                    .replace(len)
+                    .is_some_and(|earlier| is_strict || earlier != len)
+                {
+                    return Err(Error::Malformed("length"));
+                }
+            }
+        } else if is_named("transfer-encoding") {
+            if is(value, "chunked") && !self.is_chunked {
+                self.is_chunked = true;
+            } else if is_strict || !is(value, "identity") {
+                return Err(Error::Malformed("transfer coding"));
+            }
+        } else if is_named("connection") {
+            for option in members(value) {
+                match option {
+                    _ if is(option, "close") => self.names_close = true,
+                    _ if is(option, "keep-alive") => self.names_keep_alive = true,
+                    _ if is(option, "upgrade") => self.names_upgrade = true,
+                    _ if self.named.len() < 32 => self.named.push(option),
+                    _ => return Err(Error::TooLarge),
+                }
+            }
+        } else if is_named("upgrade") {
+            // Folded over lines, it could not be written again as it is.
+            self.upgrade = Some(value).filter(|value| !value.is_empty() && !value.contains(&b'\n'));
+        } else if is_named("te") {
+            self.wants_trailers |= members(value).any(|member| is(member, "trailers"));
+        }
+        Ok(())
+    }
+
+    /// Section 9.3.
+    fn keep_alive(&self, version: Version) -> bool {
+        !self.names_close && (version == Version::Http11 || self.names_keep_alive)
+    }
+}
+
+/// The host and the target. One in absolute form overrides `Host` (section 3.2.2).
+fn split_target<'a>(target: &'a str, host: &'a str) -> (&'a str, String) {
+    let is_http = |scheme: &str| {
+        ["http", "https"]
+            .iter()
+            .any(|name| scheme.eq_ignore_ascii_case(name))
+    };
+    let absolute = (!target.starts_with('/'))
+        .then(|| target.split_once("://"))
+        .flatten();
+    let Some((_, rest)) = absolute.filter(|(scheme, _)| is_http(scheme)) else {
+        return (host, target.into());
+    };
+    let (host, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    (
+        host,
+        if rest.starts_with('/') {
+            rest.into()
+        } else {
+            format!("/{rest}")
+        },
+    )
+}
+
+pub(super) fn has_bare_line_feed(text: &[u8]) -> bool {
+    memchr::memchr_iter(b'\n', text).any(|at| text[..at].last() != Some(&b'\r'))
+}
+
+fn version(minor: Option<u8>) -> Version {
+    if minor == Some(0) {
+        Version::Http10
+    } else {
+        Version::Http11
+    }
+}
+
+pub(super) fn refusal(error: httparse::Error) -> Error {
+    match error {
+        httparse::Error::TooManyHeaders => Error::TooLarge,
+        _ => Error::Malformed("head"),
+    }
+}

@@ -1,0 +1,97 @@
+//! An HTTP/1.1 connection to a backend.
+
+use super::head::{parse_response, write_request};
+use super::wire::{READ_LEN, Wire};
+use super::{Framing, Strictness};
+use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
+use std::task::{Context, Poll, Waker, ready};
+
+/// Carries one exchange at a time.
+pub struct Connection {
+    wire: Wire<Box<dyn Transport>>,
+    is_head: bool,
+    offers_upgrade: bool,
+    /// The final response has come, and allows another request.
+    keep_alive: bool,
+}
+
+impl Connection {
+    /// `head_limit` bounds the head and the trailers of a response.
+    pub fn new(io: Box<dyn Transport>, head_limit: usize) -> Self {
+        let wire = Wire::new(io, Strictness::Lenient, head_limit);
+        Self {
+            wire,
+            is_head: false,
+            offers_upgrade: false,
+            keep_alive: false,
+        }
+    }
+
+    /// Queues the head of `request`. Its body follows by [`Channel::send`], even if it is empty.
+    pub fn start(&mut self, request: &Request) {
+        let framing = write_request(request, &mut self.wire.before);
+        self.wire.start_body(framing);
+        (self.is_head, self.offers_upgrade) =
+            (request.method == Method::HEAD, request.upgrade.is_some());
+        self.keep_alive = false;
+    }
+
+    /// Whether the exchange is over in both directions, and the backend has, as far as the
+    /// runtime has seen, neither closed nor sent anything since.
+    pub fn is_reusable(&mut self) -> bool {
+        let wire = &mut self.wire;
+        let is_over = self.keep_alive && wire.has_sent_all() && wire.decoder.is_done();
+        let cx = &mut Context::from_waker(Waker::noop());
+        is_over && wire.unread.is_empty() && !wire.is_at_eof && wire.poll_fill(cx, 1).is_pending()
+    }
+
+    /// Whether part of a head has come.
+    pub fn has_heard(&self) -> bool {
+        !self.wire.unread.is_empty()
+    }
+}
+
+impl Origin for Connection {
+    fn poll_response(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Response, Error>> {
+        let is_head = self.is_head;
+        let head = ready!(
+            self.wire
+                .poll_head(cx, appetite, |text| parse_response(text, is_head))
+        )?;
+        if head.message.status == 101 {
+            if !(self.offers_upgrade && head.message.upgrade.is_some() && self.wire.has_sent_all())
+            {
+                return Poll::Ready(Err(Error::Malformed("switch of protocols")));
+            }
+            self.wire.start_body(Framing::UntilClose);
+        }
+        self.keep_alive = head.keep_alive && !head.message.is_interim();
+        Poll::Ready(Ok(head.message))
+    }
+}
+
+impl Channel for Connection {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        self.wire.poll_receive(cx, appetite)
+    }
+
+    fn send(&mut self, piece: Piece) {
+        self.wire.send(piece);
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.wire.poll_flush(cx)
+    }
+
+    fn appetite(&self) -> usize {
+        READ_LEN
+    }
+}

@@ -1,0 +1,216 @@
+//! Serves the requests of one HTTP/1 connection, one after the other.
+
+use super::head::{Head, parse_request, write_response};
+use super::wire::{READ_LEN, Wire};
+use super::{Framing, Strictness};
+use crate::channel::Patience;
+use crate::{
+    Channel, Client, Ending, Error, Handler, Limits, Method, Piece, Presence, Request, Response,
+    Transport, Version,
+};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use tokio::task::yield_now;
+use tokio::time::{Instant, Sleep, sleep};
+
+/// Enough for nearly every head, and little to hold for a client that pipelines.
+const HEAD_READ_LEN: usize = 16 << 10;
+
+/// Serves `io` until it is to be closed.
+pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
+    let mut wire = Wire::new(io, Strictness::Strict, limits.head_bytes);
+    let mut timer = pin!(sleep(limits.idle_time));
+    loop {
+        // Boxed, so that an idle connection has no room in it for an exchange.
+        let exchange = match next_head(&mut wire, timer.as_mut(), limits).await {
+            Err(None) => return Ending::Clean,
+            head => Box::pin(exchange(&mut wire, head, handler, limits)),
+        };
+        if let Some(ending) = exchange.await {
+            return ending;
+        }
+        if !wire.unread.is_empty() {
+            yield_now().await;
+        }
+    }
+}
+
+/// The error is the status to refuse with, if there is anyone to tell.
+async fn next_head(
+    wire: &mut Wire<&mut dyn Transport>,
+    mut timer: Pin<&mut Sleep>,
+    limits: &Limits,
+) -> Result<Head<Request>, Option<u16>> {
+    let mut has_begun = false;
+    timer.as_mut().reset(Instant::now() + limits.idle_time);
+    poll_fn(|cx| {
+        if let Poll::Ready(head) = wire.poll_head(cx, HEAD_READ_LEN, parse_request) {
+            return Poll::Ready(head.map_err(|error| error.status()));
+        }
+        if !has_begun && !wire.unread.is_empty() {
+            has_begun = true;
+            timer.as_mut().reset(Instant::now() + limits.head_time);
+        }
+        timer
+            .as_mut()
+            .poll(cx)
+            .map(|()| Err(has_begun.then_some(408)))
+    })
+    .await
+}
+
+/// `None` if the connection is fit for another request.
+async fn exchange(
+    wire: &mut Wire<&mut dyn Transport>,
+    head: Result<Head<Request>, Option<u16>>,
+    handler: &impl Handler,
+    limits: &Limits,
+) -> Option<Ending> {
+    let mut client = Exchange {
+        wire,
+        first_piece: None,
+        version: Version::Http11,
+        is_head: false,
+        wants_trailers: false,
+        keep_alive: false,
+        state: State::Unanswered,
+        patience: Patience::new(limits),
+    };
+    match head.and_then(|head| client.begin(head)) {
+        Ok(request) => handler.handle(request, &mut client).await,
+        Err(status) => {
+            client.keep_alive = false;
+            let refusal = Response::plain(status.unwrap_or(400), None);
+            <dyn Client>::reply(&mut client, refusal).await;
+        }
+    }
+    if client.state == State::Unanswered || !client.wire.has_sent_all() {
+        return Some(Ending::Broken);
+    }
+    (!client.keep_alive).then_some(Ending::Clean)
+}
+
+struct Exchange<'a, 'io> {
+    wire: &'a mut Wire<&'io mut dyn Transport>,
+    /// What came of the body together with the head.
+    first_piece: Option<Piece>,
+    version: Version,
+    is_head: bool,
+    wants_trailers: bool,
+    keep_alive: bool,
+    state: State,
+    patience: Patience,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Unanswered,
+    WithBody,
+    WithoutBody,
+}
+
+impl Exchange<'_, '_> {
+    fn begin(&mut self, head: Head<Request>) -> Result<Request, Option<u16>> {
+        let request = head.message;
+        (self.version, self.is_head) = (request.version, request.method == Method::HEAD);
+        (self.wants_trailers, self.keep_alive) = (request.wants_trailers, head.keep_alive);
+        request.check()?;
+        // So that a request whose bad chunks are here already is not passed on at all.
+        self.first_piece = self
+            .wire
+            .decoder
+            .decode(&mut self.wire.unread)
+            .map_err(|error| error.status())?;
+        Ok(request)
+    }
+}
+
+impl Client for Exchange<'_, '_> {
+    fn respond(&mut self, mut response: Response) {
+        let is_old = self.version == Version::Http10;
+        if response.is_interim() {
+            // RFC 9110, section 15.2.
+            if !is_old {
+                write_response(&response, Framing::Length(0), None, &mut self.wire.before);
+            }
+            return;
+        }
+        response.add_missing_date();
+        let is_tunnel = response.status == 101;
+        let has_body = is_tunnel || response.has_body(self.is_head);
+        // Only chunks can carry trailers.
+        let has_trailers =
+            self.wants_trailers && !is_old && response.fields.get("trailer").is_some();
+        let framing = match response.length {
+            _ if is_tunnel => Framing::UntilClose,
+            _ if !has_body => Framing::Length(0),
+            Some(len) if !has_trailers => Framing::Length(len),
+            _ if is_old => Framing::UntilClose,
+            _ => Framing::Chunked,
+        };
+        // A client that is answered early may or may not send the rest of its body, so what
+        // comes next on the connection cannot be known.
+        self.keep_alive &= self.wire.decoder.is_done() && framing != Framing::UntilClose;
+        let connection = match self.keep_alive {
+            _ if is_tunnel => None,
+            true => is_old.then_some("keep-alive"),
+            false => Some("close"),
+        };
+        write_response(&response, framing, connection, &mut self.wire.before);
+        self.wire.start_body(framing);
+        self.state = if has_body {
+            State::WithBody
+        } else {
+            State::WithoutBody
+        };
+        if is_tunnel {
+            self.first_piece = None;
+            self.wire.decoder.start(Framing::UntilClose);
+        }
+    }
+
+    fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
+        // Until the body is in, reading it tells. After it, a pipelined request shows enough.
+        while self.wire.decoder.is_done() && self.wire.unread.is_empty() {
+            if self.wire.is_at_eof {
+                return Presence::HalfClosed;
+            }
+            match self.wire.poll_fill(cx, HEAD_READ_LEN) {
+                Poll::Ready(Ok(())) => {}
+                Poll::Ready(Err(_)) => return Presence::Gone,
+                Poll::Pending => break,
+            }
+        }
+        Presence::Waiting
+    }
+}
+
+impl Channel for Exchange<'_, '_> {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        match self.first_piece.take() {
+            Some(piece) => Poll::Ready(Ok(piece)),
+            None => self.wire.poll_receive(cx, appetite),
+        }
+    }
+
+    fn send(&mut self, mut piece: Piece) {
+        if self.state == State::WithoutBody {
+            piece.data.clear();
+        }
+        self.wire.send(piece);
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let flush = self.wire.poll_flush(cx);
+        self.patience.apply(cx, flush)
+    }
+
+    fn appetite(&self) -> usize {
+        READ_LEN
+    }
+}

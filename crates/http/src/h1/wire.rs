@@ -1,0 +1,209 @@
+//! What both ends of an HTTP/1 connection do alike: buffer input, and frame bodies in and out.
+
+use super::decode::{Decoder, Search};
+use super::head::Head;
+use super::{Framing, Strictness};
+use crate::{Error, Piece, Transport};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use std::cell::RefCell;
+use std::io::{ErrorKind, IoSlice, Write};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use tokio::io::AsyncReadExt;
+
+/// The most that is read at once.
+pub(super) const READ_LEN: usize = 128 << 10;
+/// A read up to this long is copied out of the thread's buffer. A longer one takes the buffer
+/// with it, and the thread has it back when those bytes are dropped.
+const COPIED_READ_LEN: usize = 32 << 10;
+
+thread_local! {
+    static BUFFER: RefCell<BytesMut> = RefCell::new(BytesMut::new());
+}
+
+/// Between exchanges it holds no buffer.
+pub(super) struct Wire<T> {
+    io: T,
+    pub(super) unread: BytesMut,
+    pub(super) is_at_eof: bool,
+    head_limit: usize,
+    search: Search,
+    pub(super) decoder: Decoder,
+    /// Heads and framing go here, and are sent before `data`, which `after` follows.
+    pub(super) before: Vec<u8>,
+    data: Bytes,
+    after: Bytes,
+    written: usize,
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Body(Framing),
+    /// The body has ended, and the connection is to be half-closed after it.
+    Closing,
+    Ended,
+    /// The body did not have the length that its head gave.
+    Wrong,
+}
+
+impl<T: Transport> Wire<T> {
+    pub(super) fn new(io: T, strictness: Strictness, head_limit: usize) -> Self {
+        Self {
+            io,
+            unread: BytesMut::new(),
+            is_at_eof: false,
+            head_limit,
+            search: Search::default(),
+            decoder: Decoder::new(strictness, head_limit),
+            before: Vec::new(),
+            data: Bytes::new(),
+            after: Bytes::new(),
+            written: 0,
+            output: Output::Ended,
+        }
+    }
+
+    /// Adds at most `limit` bytes to `unread`, or finds the end of the stream.
+    pub(super) fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        limit: usize,
+    ) -> Poll<Result<(), Error>> {
+        if self.unread.is_empty() {
+            self.unread = BytesMut::new();
+        }
+        BUFFER.with_borrow_mut(|buffer| {
+            buffer.reserve(READ_LEN);
+            let room = &mut buffer.limit(limit.min(READ_LEN));
+            let count = ready!(pin!(self.io.read_buf(room)).poll(cx))?;
+            self.is_at_eof = count == 0;
+            if count > COPIED_READ_LEN && self.unread.is_empty() {
+                self.unread = buffer.split();
+            } else {
+                self.unread.extend_from_slice(buffer);
+                buffer.clear();
+            }
+            Poll::Ready(Ok(()))
+        })
+    }
+
+    /// Reads the next head with `parse`, and gets ready for its body.
+    pub(super) fn poll_head<M>(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+        parse: impl Fn(&[u8]) -> Result<Option<Head<M>>, Error>,
+    ) -> Poll<Result<Head<M>, Error>> {
+        loop {
+            // Empty lines may come before a head (RFC 9112, section 2.2).
+            while self.unread.starts_with(b"\r\n") {
+                self.unread.advance(2);
+                self.search = Search::default();
+            }
+            if let Some(text) = self.search.candidate(&self.unread, self.head_limit)? {
+                if let Some(head) = parse(text)? {
+                    self.unread.advance(head.len);
+                    self.search = Search::default();
+                    self.decoder.start(head.framing);
+                    return Poll::Ready(Ok(head));
+                }
+                self.search.fall_short::<()>(text, self.head_limit)?;
+            }
+            if self.is_at_eof {
+                return Poll::Ready(Err(Error::Closed));
+            }
+            ready!(self.poll_fill(cx, appetite))?;
+        }
+    }
+
+    pub(super) fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        loop {
+            if let Some(piece) = self.decoder.decode(&mut self.unread)? {
+                if self.unread.is_empty() {
+                    self.unread = BytesMut::new();
+                }
+                return Poll::Ready(Ok(piece));
+            }
+            if self.is_at_eof {
+                return Poll::Ready(self.decoder.close());
+            }
+            ready!(self.poll_fill(cx, appetite))?;
+        }
+    }
+
+    /// A head has been put in `before`, and a body follows it.
+    pub(super) fn start_body(&mut self, framing: Framing) {
+        self.output = Output::Body(framing);
+    }
+
+    pub(super) fn send(&mut self, Piece { data, end }: Piece) {
+        let Output::Body(framing) = self.output else {
+            return;
+        };
+        self.output = match (framing, &end) {
+            (Framing::Length(left), _) => match (left.checked_sub(data.len() as u64), &end) {
+                (Some(0), Some(_)) => Output::Ended,
+                (Some(left), None) => Output::Body(Framing::Length(left)),
+                _ => return self.output = Output::Wrong,
+            },
+            (_, None) => self.output,
+            (Framing::Chunked, Some(_)) => Output::Ended,
+            (Framing::UntilClose, Some(_)) => Output::Closing,
+        };
+        if framing == Framing::Chunked {
+            let chunk_end: &[u8] = if data.is_empty() { b"" } else { b"\r\n" };
+            if !data.is_empty() {
+                let _ = write!(self.before, "{:x}\r\n", data.len());
+            }
+            self.after = match end {
+                Some(trailers) => [chunk_end, b"0\r\n", trailers.as_lines(), b"\r\n"]
+                    .concat()
+                    .into(),
+                None => Bytes::from_static(chunk_end),
+            };
+        }
+        self.data = data;
+    }
+
+    pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        if self.output == Output::Wrong {
+            return Poll::Ready(Err(Error::Malformed("length")));
+        }
+        let len = self.before.len() + self.data.len() + self.after.len();
+        while self.written < len {
+            let mut parts = [&self.before[..], &self.data, &self.after].map(IoSlice::new);
+            let mut rest = &mut parts[..if self.after.is_empty() {
+                2 - usize::from(self.data.is_empty())
+            } else {
+                3
+            }];
+            IoSlice::advance_slices(&mut rest, self.written);
+            match ready!(Pin::new(&mut self.io).poll_write_vectored(cx, rest))? {
+                0 => return Poll::Ready(Err(Error::Io(ErrorKind::WriteZero.into()))),
+                count => self.written += count,
+            }
+        }
+        if len > 0 {
+            (self.before, self.data, self.after, self.written) = Default::default();
+        }
+        ready!(Pin::new(&mut self.io).poll_flush(cx))?;
+        if self.output == Output::Closing {
+            ready!(Pin::new(&mut self.io).poll_shutdown(cx))?;
+            self.output = Output::Ended;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Whether the last piece of the outgoing body has been written.
+    pub(super) fn has_sent_all(&self) -> bool {
+        self.output == Output::Ended
+            && self.before.is_empty()
+            && self.data.is_empty()
+            && self.after.is_empty()
+    }
+}

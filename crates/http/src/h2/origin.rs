@@ -1,0 +1,136 @@
+//! An HTTP/2 connection to a backend, and the streams on it.
+
+use super::{MOST_STREAMS, STREAM_WINDOW, convert, poll_piece, send_part};
+use crate::{Channel, Error, Length, Origin, Piece, Request, Response, Transport};
+use bytes::Bytes;
+use h2::client::{Builder, ResponseFuture, SendRequest};
+use h2::{RecvStream, SendStream};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+/// Carries many exchanges at once. It closes when it and all its streams are dropped.
+pub struct Connection {
+    sender: SendRequest<Bytes>,
+    scheme: &'static str,
+    /// Each stream holds a clone.
+    streams: Rc<()>,
+}
+
+impl Connection {
+    /// Starts HTTP/2 on `io`, with a task on this thread to drive it.
+    pub async fn new(
+        io: Box<dyn Transport>,
+        scheme: &'static str,
+        head_limit: usize,
+    ) -> Result<Self, Error> {
+        let (sender, driver) = Builder::new()
+            .enable_push(false)
+            .max_header_list_size(u32::try_from(head_limit).unwrap_or(u32::MAX))
+            .initial_max_send_streams(MOST_STREAMS as usize)
+            .initial_window_size(STREAM_WINDOW)
+            // Enough for every stream, so that one slow client holds up no other.
+            .initial_connection_window_size(MOST_STREAMS * STREAM_WINDOW)
+            .handshake(io)
+            .await?;
+        tokio::task::spawn_local(driver);
+        Ok(Self {
+            sender,
+            scheme,
+            streams: Rc::default(),
+        })
+    }
+
+    /// The exchanges under way.
+    pub fn streams(&self) -> usize {
+        Rc::strong_count(&self.streams) - 1
+    }
+
+    /// Whether one more stream would start at once.
+    pub fn has_room(&self) -> bool {
+        self.streams()
+            < self
+                .sender
+                .current_max_send_streams()
+                .min(MOST_STREAMS as usize)
+    }
+
+    /// False once it has failed, or the backend has sent GOAWAY.
+    pub fn is_open(&self) -> bool {
+        let ready = self
+            .sender
+            .clone()
+            .poll_ready(&mut Context::from_waker(Waker::noop()));
+        !matches!(ready, Poll::Ready(Err(_)))
+    }
+
+    /// Sends the head of `request`. Its body follows by [`Channel::send`], even if it is empty.
+    pub fn start(&self, request: &Request) -> Result<Stream, Error> {
+        let has_ended = request.length == Length::Absent;
+        let head = convert::request_out(request, self.scheme)?;
+        let (response, output) = self.sender.clone().send_request(head, has_ended)?;
+        Ok(Stream {
+            response,
+            body: None,
+            output,
+            has_ended,
+            piece: None,
+            _counted: self.streams.clone(),
+        })
+    }
+}
+
+/// One exchange with a backend. Dropping it early cancels the request.
+pub struct Stream {
+    response: ResponseFuture,
+    body: Option<RecvStream>,
+    output: SendStream<Bytes>,
+    has_ended: bool,
+    piece: Option<Piece>,
+    _counted: Rc<()>,
+}
+
+impl Origin for Stream {
+    fn poll_response(&mut self, cx: &mut Context<'_>, _: usize) -> Poll<Result<Response, Error>> {
+        if self.body.is_some() {
+            return Poll::Ready(Err(Error::Closed));
+        }
+        if let Some(interim) = ready!(self.response.poll_informational(cx)) {
+            return Poll::Ready(convert::response_in(&interim?.into_parts().0));
+        }
+        let (parts, body) = ready!(Pin::new(&mut self.response).poll(cx))?.into_parts();
+        self.body = Some(body);
+        Poll::Ready(convert::response_in(&parts))
+    }
+}
+
+impl Channel for Stream {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        poll_piece(self.body.as_mut().ok_or(Error::Closed)?, cx, appetite)
+    }
+
+    fn send(&mut self, piece: Piece) {
+        self.piece = (!self.has_ended).then_some(piece);
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        while let Some(piece) = &mut self.piece {
+            self.output.reserve_capacity(piece.data.len());
+            let capacity = self.output.capacity();
+            if capacity == 0 && !piece.data.is_empty() {
+                ready!(self.output.poll_capacity(cx)).ok_or(Error::Closed)??;
+            } else if send_part(&mut self.output, piece, capacity)? {
+                self.piece = None;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn appetite(&self) -> usize {
+        64 << 10
+    }
+}

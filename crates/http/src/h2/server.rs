@@ -1,0 +1,127 @@
+//! Serves the streams of one HTTP/2 connection, all in the connection's own task.
+
+use super::exchange::{Exchange, Shared};
+use super::wire::{Handle, Wire};
+use super::{MOST_STREAMS, STREAM_WINDOW};
+use crate::channel::yield_turn;
+use crate::{Client, Ending, Handler, Limits, Request, Response, Transport};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use h2::Reason;
+use h2::server::Builder;
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use tokio::time::{Instant, sleep, timeout};
+
+/// How much a client may send ahead on all its streams together.
+const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
+
+/// Serves `io` until it is to be closed.
+pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
+    let wire = RefCell::new(Wire::new(io));
+    let handshake = Builder::new()
+        .max_concurrent_streams(MOST_STREAMS)
+        .max_header_list_size(u32::try_from(limits.head_bytes).unwrap_or(u32::MAX))
+        .initial_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .handshake(Handle(&wire));
+    let mut handshake = pin!(handshake);
+    // Our SETTINGS go out at once, since a client may wait for them.
+    let handshake = poll_fn(|cx| {
+        let result = handshake.as_mut().poll(cx);
+        if result.is_pending() {
+            let _ = wire.borrow_mut().poll_send(cx);
+        }
+        result
+    });
+    let Ok(Ok(mut connection)) = timeout(limits.head_time, handshake).await else {
+        return Ending::Clean;
+    };
+
+    let shared = Shared::default();
+    let mut streams = FuturesUnordered::new();
+    let (mut timer, mut last_busy) = (pin!(sleep(limits.idle_time)), Instant::now());
+    let farewell = poll_fn(|cx| {
+        let round = loop {
+            let mut is_busy = !streams.is_empty();
+            while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
+            let room = wire.borrow().room();
+            let round = shared.output.borrow_mut().send(cx, room);
+            wire.borrow_mut()
+                .watch
+                .credit(round.frames + shared.answered.take());
+
+            // This has `h2` write what it was given, and read what has come.
+            let mut has_accepted = false;
+            while let Poll::Ready(accepted) = connection.poll_accept(cx) {
+                let Some(Ok((request, respond))) = accepted else {
+                    return Poll::Ready(None);
+                };
+                streams.push(exchange(
+                    Exchange::new(&shared, limits, request, respond),
+                    handler,
+                ));
+                has_accepted = true;
+            }
+            let wire = &mut *wire.borrow_mut();
+            if wire.is_flooded {
+                return Poll::Ready(Some(Reason::ENHANCE_YOUR_CALM));
+            }
+            for (id, priority) in wire.watch.updates.drain(..) {
+                shared.output.borrow_mut().update(id, priority);
+            }
+            is_busy |= round.frames > 0;
+            if is_busy {
+                last_busy = Instant::now();
+            }
+            let may_have_window = std::mem::take(&mut wire.has_read) && round.is_stalled;
+            if !has_accepted && !may_have_window {
+                break round;
+            }
+        };
+
+        let wire = &mut *wire.borrow_mut();
+        match wire.poll_send(cx) {
+            Poll::Ready(Err(_)) => return Poll::Ready(None),
+            Poll::Ready(Ok(())) if round.has_more => return yield_turn(cx),
+            _ => {}
+        }
+        let idle_from = if streams.is_empty() {
+            last_busy
+        } else {
+            Instant::now()
+        };
+        let head_deadline = wire
+            .watch
+            .head_began
+            .map(|began| Instant::from(began) + limits.head_time);
+        timer
+            .as_mut()
+            .reset(head_deadline.unwrap_or(idle_from + limits.idle_time));
+        timer.as_mut().poll(cx).map(|()| Some(Reason::NO_ERROR))
+    })
+    .await;
+
+    if let Some(reason) = farewell {
+        connection.abrupt_shutdown(reason);
+    }
+    drop(streams);
+    let last_words = poll_fn(|cx| {
+        let _ = connection.poll_closed(cx);
+        wire.borrow_mut().poll_send(cx)
+    });
+    let _ = timeout(limits.head_time, last_words).await;
+    // Each stream has an end of its own, so no close can make a short response look whole.
+    Ending::Clean
+}
+
+async fn exchange(
+    (mut client, request): (Exchange<'_>, Result<Request, u16>),
+    handler: &impl Handler,
+) {
+    match request {
+        Ok(request) => handler.handle(request, &mut client).await,
+        Err(status) => <dyn Client>::reply(&mut client, Response::plain(status, None)).await,
+    }
+}

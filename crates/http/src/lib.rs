@@ -1,0 +1,23 @@
+//! One model of requests and responses, with HTTP/1.1 and HTTP/2 behind it.
+//!
+//! A server ([`h1::serve`], [`h2::serve`]) gives each [`Request`] to a [`Handler`], with the
+//! [`Client`] that sent it. A backend is an [`Origin`]. Both are [`Channel`]s, and a [`Pump`]
+//! moves a body from one to the other a piece at a time.
+
+#![forbid(unsafe_code)]
+
+mod channel;
+mod fields;
+pub mod h1;
+pub mod h2;
+mod message;
+pub mod path;
+mod priority;
+
+pub use channel::{
+    Channel, Client, Ending, Error, Handler, Limits, Origin, Piece, Presence, Pump, PumpError,
+    Transport,
+};
+pub use fields::Fields;
+pub use http::Method;
+pub use message::{Length, Request, Response, Version};

@@ -1,0 +1,222 @@
+//! The head of a request and of a response, whatever protocol carries them.
+
+use crate::Fields;
+use bytes::Bytes;
+use http::{Method, StatusCode};
+use std::cell::Cell;
+use std::io::Write;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// The version of HTTP that a message came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Version {
+    Http10,
+    Http11,
+    Http2,
+}
+
+impl Version {
+    /// As `Via` writes it.
+    pub fn number(self) -> &'static str {
+        match self {
+            Self::Http10 => "1.0",
+            Self::Http11 => "1.1",
+            Self::Http2 => "2",
+        }
+    }
+}
+
+/// What a request's head says of its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    /// It has none, and gives no length.
+    Absent,
+    /// Exactly this many bytes.
+    Known(u64),
+    /// It ends when it ends.
+    Unknown,
+}
+
+/// The head of a request.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Never CONNECT.
+    pub method: Method,
+    /// The path and query as the client wrote them, or `*`.
+    pub target: String,
+    /// `Host` or `:authority`, with its port if it had one. Only HTTP/1.0 may leave it empty.
+    pub host: String,
+    /// End-to-end fields only.
+    pub fields: Fields,
+    /// The client's version.
+    pub version: Version,
+    /// The length of the body.
+    pub length: Length,
+    /// The protocols that the client would switch to.
+    pub upgrade: Option<Vec<u8>>,
+    /// The client sent `TE: trailers`.
+    pub wants_trailers: bool,
+}
+
+impl Request {
+    /// An HTTP/1.1 request with no fields and no body.
+    pub fn new(method: Method, target: String, host: String) -> Self {
+        let (fields, version, length) = (Fields::default(), Version::Http11, Length::Absent);
+        Self {
+            method,
+            target,
+            host,
+            fields,
+            version,
+            length,
+            upgrade: None,
+            wants_trailers: false,
+        }
+    }
+
+    /// The target without its query.
+    pub fn path(&self) -> &str {
+        self.target
+            .split_once('?')
+            .map_or(&self.target, |(path, _)| path)
+    }
+
+    /// The host without its port.
+    pub fn host_name(&self) -> &str {
+        self.host
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .map_or(&self.host, |(name, _)| name)
+    }
+
+    /// Whether there are, or may be, bytes in the body.
+    pub fn has_body(&self) -> bool {
+        !matches!(self.length, Length::Absent | Length::Known(0))
+    }
+
+    /// The status with which to refuse the request, if its method, target or host is not one
+    /// that we pass on.
+    pub(crate) fn check(&self) -> Result<(), u16> {
+        if self.method == Method::CONNECT {
+            return Err(405);
+        }
+        let is_target =
+            self.target.starts_with('/') || (self.target == "*" && self.method == Method::OPTIONS);
+        let is_host = match self.host.is_empty() {
+            true => self.version == Version::Http10,
+            false => {
+                is_host_name(self.host_name())
+                    && self.host[self.host_name().len()..]
+                        .bytes()
+                        .skip(1)
+                        .all(|byte| byte.is_ascii_digit())
+            }
+        };
+        (is_target && !self.target.contains('#') && is_host)
+            .then_some(())
+            .ok_or(400)
+    }
+}
+
+/// Narrower than RFC 3986, section 3.2.2, since backends differ on escapes and commas in a host.
+fn is_host_name(name: &str) -> bool {
+    match name
+        .strip_prefix('[')
+        .and_then(|name| name.strip_suffix(']'))
+    {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => {
+            !name.is_empty()
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
+        }
+    }
+}
+
+/// The head of a response, interim or final.
+#[derive(Clone, Debug)]
+pub struct Response {
+    /// From 100 to 999.
+    pub status: u16,
+    /// The reason phrase of an HTTP/1 backend, if it is not the usual one.
+    pub reason: Option<Box<str>>,
+    /// End-to-end fields only.
+    pub fields: Fields,
+    /// The length of the body; for HEAD and 304, of the body that is left out.
+    pub length: Option<u64>,
+    /// With status 101, the protocol that follows.
+    pub upgrade: Option<Vec<u8>>,
+    /// The version that it came in.
+    pub version: Version,
+}
+
+impl Response {
+    /// With no fields, and a body of unknown length.
+    pub fn new(status: u16) -> Self {
+        let (fields, version) = (Fields::default(), Version::Http11);
+        Self {
+            status,
+            reason: None,
+            fields,
+            length: None,
+            upgrade: None,
+            version,
+        }
+    }
+
+    /// A response whose body is `text`, or else names the status.
+    pub fn plain(status: u16, text: Option<Bytes>) -> (Self, Bytes) {
+        let body = text.unwrap_or_else(|| format!("{status} {}\n", usual_reason(status)).into());
+        let mut response = Self {
+            length: Some(body.len() as u64),
+            ..Self::new(status)
+        };
+        response
+            .fields
+            .push("Content-Type", "text/plain; charset=utf-8");
+        (response, body)
+    }
+
+    /// Whether another response follows it.
+    pub fn is_interim(&self) -> bool {
+        self.status < 200 && self.status != 101
+    }
+
+    /// Whether a body follows, in answer to a request that `is_head` or not (RFC 9110, 6.4.1).
+    pub fn has_body(&self, is_head: bool) -> bool {
+        !is_head && !matches!(self.status, ..200 | 204 | 304)
+    }
+
+    /// The `Content-Length` to send (RFC 9110, section 8.6).
+    pub(crate) fn content_length(&self) -> Option<u64> {
+        self.length.filter(|_| !matches!(self.status, ..200 | 204))
+    }
+
+    /// RFC 9110, section 6.6.1, asks this of origin servers and proxies alike.
+    pub(crate) fn add_missing_date(&mut self) {
+        const DATE_LEN: usize = "Sun, 06 Nov 1994 08:49:37 GMT".len();
+        thread_local!(static LATEST: Cell<(u64, [u8; DATE_LEN])> = const { Cell::new((0, [0; DATE_LEN])) });
+        if self.status < 200 || self.fields.get("date").is_some() {
+            return;
+        }
+        let now = SystemTime::now().max(UNIX_EPOCH);
+        let second = 1 + now
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |time| time.as_secs());
+        let (latest, mut text) = LATEST.get();
+        if latest != second {
+            let _ = write!(&mut text[..], "{}", httpdate::HttpDate::from(now));
+            LATEST.set((second, text));
+        }
+        self.fields.push("Date", text);
+    }
+}
+
+pub(crate) fn usual_reason(status: u16) -> &'static str {
+    StatusCode::from_u16(status)
+        .ok()
+        .and_then(|status| status.canonical_reason())
+        .unwrap_or("")
+}

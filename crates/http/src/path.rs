@@ -1,0 +1,156 @@
+//! The ways in which servers read a path.
+//!
+//! We route by the path and then pass it on untouched. If a backend could take it for a path of
+//! another route, as `/public/../admin`, routing would guard nothing.
+
+/// More than any honest path has.
+const MOST_READINGS: usize = 32;
+
+type Step = fn(&[u8]) -> Vec<u8>;
+
+/// Each may or may not be taken by a server. Dots and parameters come twice, since servers also
+/// differ on whether they come before decoding or after.
+const STEPS: [Step; 8] = [
+    drop_parameters,
+    resolve_dots,
+    |path| decode_where(path, |byte| !b"/\\;".contains(&byte)),
+    decode,
+    |path| {
+        path.iter()
+            .map(|&byte| if byte == b'\\' { b'/' } else { byte })
+            .collect()
+    },
+    drop_parameters,
+    merge_slashes,
+    resolve_dots,
+];
+
+/// What `choose` gives for `path`, if it gives the same for every reading of it.
+pub fn choose_unambiguously<T: PartialEq>(path: &str, choose: impl Fn(&[u8]) -> T) -> Option<T> {
+    let path = path.as_bytes();
+    let is_odd = |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | b';' | b'\\']);
+    if !path.windows(2).any(is_odd) {
+        return Some(choose(path));
+    }
+    let mut readings = vec![literal(path)];
+    for step in STEPS {
+        for position in 0..readings.len() {
+            let reading = step(&readings[position]);
+            if !readings.contains(&reading) {
+                readings.push(reading);
+            }
+        }
+        if readings.len() > MOST_READINGS {
+            return None;
+        }
+    }
+    let chosen = choose(&readings[0]);
+    readings[1..]
+        .iter()
+        .all(|reading| choose(reading) == chosen)
+        .then_some(chosen)
+}
+
+/// `path` with only those escapes decoded that a client has no choice but to make.
+pub fn literal(path: &[u8]) -> Vec<u8> {
+    decode_where(path, |byte| byte == b' ' || !byte.is_ascii())
+}
+
+/// `path` with every valid escape decoded.
+pub fn decode(path: &[u8]) -> Vec<u8> {
+    decode_where(path, |_| true)
+}
+
+fn decode_where(mut path: &[u8], is_wanted: impl Fn(u8) -> bool) -> Vec<u8> {
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let escape = |rest: &[u8]| match *rest {
+        [b'%', high, low, ..] => Some((digit(high)? << 4 | digit(low)?) as u8),
+        _ => None,
+    };
+    let mut decoded = Vec::with_capacity(path.len());
+    while let Some(&first) = path.first() {
+        let byte = escape(path).filter(|&byte| is_wanted(byte));
+        decoded.push(byte.unwrap_or(first));
+        path = &path[if byte.is_some() { 3 } else { 1 }..];
+    }
+    decoded
+}
+
+fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/')
+}
+
+/// As servlet containers do: `/a;x=1/b` is `/a/b`.
+fn drop_parameters(path: &[u8]) -> Vec<u8> {
+    let names = segments(path).filter_map(|segment| segment.split(|&byte| byte == b';').next());
+    names.collect::<Vec<_>>().join(&b'/')
+}
+
+fn merge_slashes(path: &[u8]) -> Vec<u8> {
+    let mut merged = path.to_vec();
+    merged.dedup_by(|byte, before| [*byte, *before] == *b"//");
+    merged
+}
+
+/// RFC 3986, section 5.2.4.
+fn resolve_dots(path: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    for segment in segments(path) {
+        match segment {
+            b".." => kept.truncate(kept.len().saturating_sub(1).max(1)),
+            b"." => {}
+            _ => kept.push(segment),
+        }
+    }
+    if path.ends_with(b"/.") || path.ends_with(b"/..") {
+        kept.push(b"");
+    }
+    kept.join(&b'/')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_admin(path: &str) -> Option<bool> {
+        choose_unambiguously(path, |path| path.starts_with(b"/admin/"))
+    }
+
+    #[test]
+    fn a_path_that_can_change_route_is_refused() {
+        for path in [
+            "/x/../admin/",
+            "/admin/../x",
+            "/admin/..",
+            "/./admin/",
+            "//admin/",
+            "/x/%2e%2E/admin/",
+            "/x%2f..%2fadmin/",
+            "/admin%2fx",
+            "/%61dmin/",
+            "/x/..;/admin/",
+            "/admin;a/x",
+            "/x\\..\\admin/",
+            "/x//../admin/",
+            "/a%2fb/%2e%2e/admin/",
+        ] {
+            assert_eq!(is_admin(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn an_odd_path_that_keeps_its_route_passes() {
+        for path in [
+            "/x/a%2fb",
+            "/x//y",
+            "/x/y/../z",
+            "/.well-known/x",
+            "/x;a=1",
+            "/100%",
+            "/%C3%A9",
+        ] {
+            assert_eq!(is_admin(path), Some(false), "{path}");
+            assert_eq!(is_admin(&format!("/admin{path}")), Some(true), "{path}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The priority of a response (RFC 9218).
+
+use crate::Fields;
+use sfv::{Dictionary, ListEntry, Parser};
+
+/// Section 4. A parameter that is left out, or is not valid, is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Priority {
+    urgency: Option<u8>,
+    incremental: Option<bool>,
+}
+
+impl Priority {
+    /// From the `priority` header.
+    pub(crate) fn of(fields: &Fields) -> Self {
+        fields
+            .joined("priority", ",")
+            .map_or(Self::default(), |text| Self::parse(&text))
+    }
+
+    pub(crate) fn parse(text: &[u8]) -> Self {
+        let dictionary: Dictionary = Parser::new(text).parse().unwrap_or_default();
+        let item = |key: &str| match dictionary.get(key)? {
+            ListEntry::Item(item) => Some(&item.bare_item),
+            ListEntry::InnerList(_) => None,
+        };
+        let urgency = item("u").and_then(|item| u8::try_from(i64::from(item.as_integer()?)).ok());
+        Self {
+            urgency: urgency.filter(|&urgency| urgency <= 7),
+            incremental: item("i").and_then(|item| item.as_boolean()),
+        }
+    }
+
+    /// A server's parameters override the client's, one by one (section 8).
+    pub(crate) fn over(self, client: Self) -> Self {
+        Self {
+            urgency: self.urgency.or(client.urgency),
+            incremental: self.incremental.or(client.incremental),
+        }
+    }
+
+    /// 0 is the most urgent, and 7 the least.
+    pub(crate) fn urgency(self) -> u8 {
+        self.urgency.unwrap_or(3)
+    }
+
+    /// Whether the client can use the response before it is whole.
+    pub(crate) fn is_incremental(self) -> bool {
+        self.incremental.unwrap_or(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Priority {
+        Priority::parse(text.as_bytes())
+    }
+
+    #[test]
+    fn what_is_not_valid_is_ignored() {
+        for (text, expected) in [
+            ("u=0, i", (0, true)),
+            ("i=?0, u=7;x=1, other=(1 2)", (7, false)),
+            ("u=1, u=5", (5, false)),
+            ("u=8, i", (3, true)),
+            ("u=-1, i=1", (3, false)),
+            ("u=1,, i", (3, false)),
+        ] {
+            assert_eq!(
+                (read(text).urgency(), read(text).is_incremental()),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_server_overrides_only_what_it_names() {
+        assert_eq!(read("u=1").over(read("u=5, i")), read("u=1, i"));
+    }
+}
