@@ -52,6 +52,17 @@ pub fn load_with_tokens(
     pairing::pair(&inventory, now)
 }
 
+/// Reads the DER certificates in a file, such as a list of authorities. There may be none.
+pub fn read_certificates(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
+    let bytes = file::read(path).map_err(|problem| Error::new(path, problem))?;
+    let contents = contents::Contents::parse(path, &bytes, &password::Passwords::read(None)?)?;
+    Ok(contents
+        .certificates
+        .into_iter()
+        .map(|certificate| certificate.der)
+        .collect())
+}
+
 /// Reads a text file in whatever encoding an editor or a shell saved it.
 ///
 /// Lines keep their numbers, and each line end becomes `\n`.

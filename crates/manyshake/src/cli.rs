@@ -2,7 +2,8 @@
 
 use crate::commands::{ProvidersFlags, Timed};
 use crate::config::KeySource;
-use crate::config::values::{Address, AesGcm, ProviderChoice, Target, Workers};
+use crate::config::target::Target;
+use crate::config::values::{Address, AesGcm, ProviderChoice, Workers};
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,9 +36,16 @@ pub struct ServeFlags {
     /// Where to accept TLS; repeatable [default: 127.0.0.1:8443]
     #[arg(long, value_name = "ADDR")]
     pub listen: Vec<Address>,
-    /// The backend: HOST:PORT, tcp://HOST:PORT or unix:PATH; repeatable [default: a built-in page]
+    /// Where to accept plain HTTP, and redirect it to HTTPS; repeatable
+    #[arg(long, value_name = "ADDR")]
+    pub listen_http: Vec<Address>,
+    /// The backend: http://, https:// or h2c:// proxies HTTP, and HOST:PORT, tcp:// or unix:PATH
+    /// passes bytes through; repeatable [default: a built-in page]
     #[arg(long, value_name = "URL")]
     pub to: Vec<Target>,
+    /// Serve the files in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "to")]
+    pub root: Option<PathBuf>,
     /// A file or folder of certificates, which may hold the keys too; repeatable [default: a
     /// made-up one for localhost]
     #[arg(long, value_name = "PATH")]

@@ -2,28 +2,30 @@
 
 mod key;
 mod providers;
+pub mod site;
 mod source;
+pub mod target;
 pub mod values;
 
 pub use key::KeySource;
+pub use site::Site;
 pub use source::{Source, unknown_name};
 
 use crate::cli::ServeFlags;
 use anyhow::Result;
 use clap::error::ErrorKind;
 use serde::Deserialize;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::Spanned;
-use values::{
-    Address, AesGcm, List, LogLevel, Name, Network, Protocol, ProviderChoice, ProxyVersion, Target,
-    Time, Workers,
-};
+use values::{Address, AesGcm, HeadLimit, List, LogLevel, Network, ProviderChoice, Time, Workers};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: List<Address>,
+    pub listen_http: List<Address>,
     pub workers: Workers,
     pub user: Option<Spanned<String>>,
     pub admin: Option<Address>,
@@ -32,6 +34,9 @@ pub struct Config {
     pub aes_gcm: AesGcm,
     pub tickets: Option<bool>,
     pub accept_proxy_from: List<Network>,
+    pub trusted_proxies: List<Network>,
+    pub max_header_bytes: HeadLimit,
+    pub resolve_interval: Option<Time>,
     pub timeouts: Timeouts,
     pub log: Log,
     /// Never empty once loaded.
@@ -39,6 +44,9 @@ pub struct Config {
     pub sites: Vec<Spanned<Site>>,
     #[serde(skip)]
     pub source: Source,
+    /// Where the relative paths of sites and routes start.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -46,7 +54,11 @@ pub struct Config {
 pub struct Timeouts {
     pub handshake: Time,
     pub connect: Time,
+    pub request_head: Time,
+    pub request_body: Time,
+    pub first_byte: Time,
     pub idle: Time,
+    pub backend_idle: Time,
     pub keepalive: Time,
 }
 
@@ -56,7 +68,11 @@ impl Default for Timeouts {
         Self {
             handshake: seconds(10),
             connect: seconds(5),
+            request_head: seconds(10),
+            request_body: seconds(60),
+            first_byte: seconds(60),
             idle: seconds(600),
+            backend_idle: seconds(30),
             keepalive: seconds(60),
         }
     }
@@ -66,18 +82,6 @@ impl Default for Timeouts {
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     pub level: LogLevel,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Site {
-    pub names: List<Name>,
-    pub cert: List<PathBuf>,
-    pub key: List<KeySource>,
-    pub key_password_file: Option<PathBuf>,
-    pub to: List<Target>,
-    pub alpn: List<Protocol>,
-    pub send_proxy: Option<ProxyVersion>,
 }
 
 impl Config {
@@ -92,6 +96,9 @@ impl Config {
         if config.listen.0.is_empty() {
             config.listen.0.push(Address(([127, 0, 0, 1], 8443).into()));
         }
+        if !flags.listen_http.is_empty() {
+            config.listen_http = List(flags.listen_http);
+        }
         config.workers = flags.workers.unwrap_or(config.workers);
         config.admin = flags.admin.or(config.admin);
         config.provider = flags.provider.unwrap_or(config.provider);
@@ -105,16 +112,27 @@ impl Config {
                 cert: List(flags.cert),
                 key: List(flags.key),
                 key_password_file: flags.key_password_file,
-                to: List(flags.to),
+                to: List(flags.to.into_iter().map(Into::into).collect()),
+                root: flags.root,
                 ..Site::default()
             };
             config.sites.push(Spanned::new(0..0, site));
-        } else if !flags.cert.is_empty() || !flags.to.is_empty() {
-            let message = "--to and --cert describe a site, but the configuration file has its own; \
-                           set `to` and `cert` in its [[site]]\n";
+            config.folder = PathBuf::new();
+        } else if !flags.cert.is_empty() || !flags.to.is_empty() || flags.root.is_some() {
+            let message = "--to, --root and --cert describe a site, but the configuration file has \
+                           its own; set `to`, `root` and `cert` in its [[site]]\n";
             return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message).into());
         }
         Ok(config)
+    }
+
+    /// The addresses for TLS, and then those for plain HTTP.
+    pub fn all_listeners(&self) -> impl Iterator<Item = SocketAddr> {
+        self.listen
+            .0
+            .iter()
+            .chain(&self.listen_http.0)
+            .map(|address| address.0)
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -126,20 +144,17 @@ impl Config {
                 cert,
                 key,
                 key_password_file,
-                to,
                 ..
             } = site.get_mut();
-            let sockets = to.0.iter_mut().filter_map(Target::path_mut);
-            for path in cert
-                .0
-                .iter_mut()
-                .chain(key.0.iter_mut().map(KeySource::path_mut))
-                .chain(key_password_file)
-                .chain(sockets)
-            {
+            let keys = key.0.iter_mut().map(KeySource::path_mut);
+            for path in cert.0.iter_mut().chain(keys).chain(key_password_file) {
                 *path = folder.join(&*path);
             }
         }
-        Ok(Self { source, ..config })
+        Ok(Self {
+            source,
+            folder: folder.into(),
+            ..config
+        })
     }
 }

@@ -1,23 +1,75 @@
-//! The life of one connection: handshake, backend, relay.
+//! The life of one connection: the handshake, and then a relay or HTTP.
 
 use crate::handshake::{self, Accepted, Failure};
 use crate::proxy_protocol::{self, Addresses};
-use crate::relay::{self, Relay};
+use crate::relay::Relay;
+use crate::secure::Secure;
+use crate::server::Service;
+use crate::side::{Ending, Side};
+use crate::tls_side::TlsSide;
+use crate::upstream::Busy;
+use crate::web::Visit;
+use crate::web::redirect::Redirect;
 use crate::worker::Worker;
+use manyshake_http::{Limits, h1};
 use manyshake_os::stream::Stream;
 use manyshake_tls::Established;
-use manyshake_tls::record::{Alert, MIN_SEAL_BUFFER};
+use manyshake_tls::record::Alert;
 use std::net::SocketAddr;
+use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
+
+/// What TCP may hold unsent on an HTTP/2 connection, where an urgent response waits behind it.
+const H2_UNSENT_BYTES: u32 = 64 << 10;
+
+/// A connection whose handshake is over.
+enum Open<'a> {
+    Relay(Box<Relay>, Busy),
+    Web {
+        visit: Visit<'a>,
+        secure: Box<Secure<'a>>,
+        is_h2: bool,
+    },
+}
 
 pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr) {
     // Boxed, so that an open connection's task has no room in it for a handshake.
-    if let Some(relay) = Box::pin(open(worker, client, peer)).await {
-        relay.run(worker).await;
+    match Box::pin(open(worker, client, peer)).await {
+        Some(Open::Relay(relay, _busy)) => relay.run(worker).await,
+        Some(Open::Web {
+            visit,
+            secure,
+            is_h2,
+        }) => visit.serve(secure, is_h2).await,
+        None => {}
     }
 }
 
-async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Box<Relay>> {
+/// Serves a connection to a plain-HTTP listener.
+pub async fn redirect(worker: &Worker, mut client: Stream, peer: SocketAddr, to: Redirect) {
+    let mut early = Vec::new();
+    let header = handshake::read_proxy_header(worker, &client, peer, &mut early);
+    let Ok(Ok(_)) = timeout(worker.server.timeouts.handshake.0, header).await else {
+        return;
+    };
+    // A redirected client has no reason to stay.
+    let limits = Limits {
+        idle_time: worker.server.limits.head_time,
+        ..worker.server.limits
+    };
+    let (reader, writer) = tokio::io::split(&mut client);
+    h1::serve(
+        &mut tokio::io::join(early.as_slice().chain(reader), writer),
+        &to,
+        &limits,
+    )
+    .await;
+    Side::new(client, Vec::new())
+        .close(worker, Ending::Lingering)
+        .await;
+}
+
+async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Open<'_>> {
     let limit = worker.server.timeouts.handshake.0;
     let result = timeout(limit, handshake::accept(worker, &client, peer)).await;
     let Accepted {
@@ -30,39 +82,63 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Box<R
         Err(failure) => {
             worker.metrics.count(failure.event());
             tracing::debug!("handshake with {peer} failed: {failure}");
-            relay::refuse(worker, client, &failure.into_reply()).await;
+            let reply = failure.into_reply();
+            if !reply.is_empty() {
+                Side::new(client, reply)
+                    .close(worker, Ending::Lingering)
+                    .await;
+            }
             return None;
         }
     };
     let Established {
-        mut session,
+        session,
         negotiated,
         unread,
     } = established;
+    let mut client = TlsSide::new(client, session, unread);
     worker.metrics.count_handshake(&negotiated);
 
-    let backend = &worker.server.backends[site];
+    let (upstream, send_proxy) = match &worker.server.services[site] {
+        Service::Relay {
+            upstream,
+            send_proxy,
+        } => (upstream, send_proxy),
+        Service::Web(routes) => {
+            let is_h2 = negotiated.alpn.as_deref() == Some(b"h2");
+            if is_h2 {
+                client.side.stream.limit_unsent(H2_UNSENT_BYTES);
+            }
+            let source = forwarded.map_or(peer, |addresses| addresses.source);
+            let visit = Visit {
+                worker,
+                site,
+                routes,
+                client: source.ip(),
+            };
+            return Some(Open::Web {
+                visit,
+                secure: Secure::new(worker, client),
+                is_h2,
+            });
+        }
+    };
     let mut header = Vec::new();
-    if let Some(version) = backend.send_proxy {
-        let destination = client.local_address().ok()?;
+    if let Some(version) = *send_proxy {
+        let destination = client.side.stream.local_address().ok()?;
         let addresses = forwarded.unwrap_or(Addresses {
             source: peer,
             destination,
         });
         header = proxy_protocol::header(version, addresses, hello.server_name(), &negotiated);
     }
-    let Some(backend) = backend
-        .connect(worker, !header.is_empty() || !unread.is_empty())
+    let Some((backend, busy)) = upstream
+        .connect(worker, !header.is_empty() || client.has_unopened())
         .await
     else {
-        let mut alert = [0; MIN_SEAL_BUFFER];
-        relay::refuse(
-            worker,
-            client,
-            session.close(Some(Alert::InternalError), &mut alert),
-        )
-        .await;
+        client.end_output(Some(Alert::InternalError));
+        client.side.close(worker, Ending::Lingering).await;
         return None;
     };
-    Some(Relay::new(worker, client, backend, session, header, unread))
+    Some(Open::Relay(Relay::new(client, backend, header), busy))
 }

@@ -1,7 +1,6 @@
 //! Carries a handshake over a socket, from the first byte to the client's Finished.
 
 use crate::metrics::Event;
-use crate::page;
 use crate::proxy_protocol::{self, Addresses, BadHeader};
 use crate::worker::Worker;
 use manyshake_os::fiber;
@@ -32,6 +31,8 @@ pub enum Failure {
     Io(#[from] io::Error),
     #[error(transparent)]
     ProxyHeader(#[from] BadHeader),
+    #[error("it sent a PROXY header, and is not in accept_proxy_from")]
+    UnlistedProxy,
     #[error(transparent)]
     Hello(#[from] HelloError),
     #[error("{error}")]
@@ -55,7 +56,7 @@ impl Failure {
         match self {
             Self::TimedOut => Event::HandshakeTimedOut,
             Self::Io(_) => Event::HandshakeAbandoned,
-            Self::ProxyHeader(_) => Event::BadProxyHeader,
+            Self::ProxyHeader(_) | Self::UnlistedProxy => Event::BadProxyHeader,
             Self::Hello(HelloError::PlainHttp | HelloError::NotTls) => Event::NotTls,
             Self::Hello(_) | Self::Tls { .. } => Event::HandshakeRefused,
         }
@@ -63,11 +64,11 @@ impl Failure {
 
     /// What to tell the client.
     pub fn into_reply(self) -> Vec<u8> {
-        const USE_HTTPS: &str = "This port speaks TLS. Use https:// in place of http://.\n";
+        const USE_HTTPS: &str = "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\n\
+            Content-Length: 56\r\nConnection: close\r\n\r\n\
+            This port speaks TLS. Use https:// in place of http://.\n";
         match self {
-            Self::Hello(HelloError::PlainHttp) => {
-                page::response(&("400 Bad Request", USE_HTTPS.into()), true).into()
-            }
+            Self::Hello(HelloError::PlainHttp) => USE_HTTPS.into(),
             Self::Hello(HelloError::Malformed(alert)) => alert.to_plain_record().into(),
             Self::Tls { alert, .. } => alert,
             _ => Vec::new(),
@@ -81,17 +82,14 @@ pub async fn accept(
     peer: SocketAddr,
 ) -> Result<Accepted, Failure> {
     let server = &worker.server;
-    let (mut forwarded, mut early) = (None, Vec::new());
-    if server
-        .accept_proxy_from
-        .iter()
-        .any(|network| network.contains(&peer.ip()))
-    {
-        forwarded = read_proxy_header(worker, client, &mut early).await?;
-    }
+    let mut early = Vec::new();
+    let forwarded = read_proxy_header(worker, client, peer, &mut early).await?;
 
     let mut gatherer = Gatherer::default();
     let mut gather = |mut bytes: &[u8]| -> Result<_, Failure> {
+        if proxy_protocol::starts(bytes) && gatherer.is_empty() {
+            return Err(Failure::UnlistedProxy);
+        }
         let Some(hello) = gatherer.push(&mut bytes)? else {
             return Ok(None);
         };
@@ -136,12 +134,21 @@ pub async fn accept(
     }
 }
 
-/// Leaves what follows the header in `bytes`.
-async fn read_proxy_header(
+/// Reads a PROXY header, if `peer` is one that sends them. Leaves what follows it in `bytes`.
+pub async fn read_proxy_header(
     worker: &Worker,
     client: &Stream,
+    peer: SocketAddr,
     bytes: &mut Vec<u8>,
 ) -> Result<Option<Addresses>, Failure> {
+    if !worker
+        .server
+        .accept_proxy_from
+        .iter()
+        .any(|network| network.contains(&peer.ip()))
+    {
+        return Ok(None);
+    }
     loop {
         read(worker, client, |more| bytes.extend_from_slice(more)).await?;
         if let Some((addresses, len)) = proxy_protocol::parse(bytes)? {

@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use tracing::Level;
 
-pub static BACKEND_FAILURES: Limit = Limit::new(Duration::from_secs(1));
-pub static ACCEPT_PAUSES: Limit = Limit::new(Duration::from_secs(60));
+pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
+pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
 
 pub fn start(level: Level) {
     let log = tracing_subscriber::fmt()
@@ -21,26 +21,28 @@ pub fn start(level: Level) {
     }
 }
 
-/// Lets one line through in each interval, for all workers together.
+/// Lets so many lines through in each interval, for all workers together.
 pub struct Limit {
+    lines: u32,
     interval: Duration,
-    last: Mutex<Option<Instant>>,
+    /// When the current interval began, and its lines so far.
+    current: Mutex<Option<(Instant, u32)>>,
 }
 
 impl Limit {
-    const fn new(interval: Duration) -> Self {
+    const fn new(lines: u32, interval: Duration) -> Self {
         Self {
+            lines,
             interval,
-            last: Mutex::new(None),
+            current: Mutex::new(None),
         }
     }
 
     pub fn allows(&self) -> bool {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_allowed = last.is_none_or(|last| last.elapsed() >= self.interval);
-        if is_allowed {
-            *last = Some(Instant::now());
-        }
-        is_allowed
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        current.take_if(|(began, _)| began.elapsed() >= self.interval);
+        let (_, lines) = current.get_or_insert((Instant::now(), 0));
+        *lines = lines.saturating_add(1);
+        *lines <= self.lines
     }
 }

@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod admin;
-mod backend;
 mod cli;
 mod commands;
 mod config;
@@ -12,11 +11,15 @@ mod handshake;
 mod keys;
 mod log;
 mod metrics;
-mod page;
 mod proxy_protocol;
 mod redact;
 mod relay;
+mod secure;
 mod server;
+mod side;
+mod tls_side;
+mod upstream;
+mod web;
 mod worker;
 
 use clap::Parser;

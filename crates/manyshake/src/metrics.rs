@@ -99,7 +99,7 @@ impl Page<'_> {
             ),
             (
                 "backend_failures_total",
-                "Failed attempts to connect to a backend.",
+                "Failed connects to a backend, and requests that one failed.",
                 Event::BackendFailure,
             ),
         ] {

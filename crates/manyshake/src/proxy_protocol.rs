@@ -90,6 +90,11 @@ fn field(kind: u8, value: &[u8]) -> Vec<u8> {
     [&[kind][..], &(value.len() as u16).to_be_bytes(), value].concat()
 }
 
+/// Whether `bytes` start as a header of either version does.
+pub fn starts(bytes: &[u8]) -> bool {
+    bytes.starts_with(V1_START) || bytes.starts_with(V2_START)
+}
+
 /// Reads the header at the start of `bytes`, once it is whole: its addresses and its length. A
 /// header has no addresses if the proxy speaks for itself, as in a health check.
 pub fn parse(bytes: &[u8]) -> Result<Option<(Option<Addresses>, usize)>, BadHeader> {

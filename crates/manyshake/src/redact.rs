@@ -1,4 +1,4 @@
-//! Keeps a PIN out of errors that quote what they were given, when a URI is in the wrong place.
+//! Keeps a PIN or a pasted key out of errors that quote what they were given.
 
 use clap::error::{ContextKind, ErrorKind};
 
@@ -13,6 +13,10 @@ pub fn message(mut message: String) -> String {
 /// `error`, or one that quotes no argument. A blank in an unquoted URI makes any stray argument
 /// a possible piece of the PIN.
 pub fn usage(error: clap::Error) -> clap::Error {
+    if std::env::args_os().any(|argument| argument.to_string_lossy().contains("-----BEGIN")) {
+        let message = "an argument holds PEM text; give the name of the file, not its contents\n";
+        return clap::Error::raw(ErrorKind::InvalidValue, message);
+    }
     let is_suspect = |text: &str| pin_start(text).is_some() || text.contains("pkcs11:");
     let has_uri = std::env::args_os().any(|argument| is_suspect(&argument.to_string_lossy()));
     let context = |kind| error.get(kind).map(ToString::to_string);

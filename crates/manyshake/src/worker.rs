@@ -3,6 +3,8 @@
 use crate::connection;
 use crate::metrics::{Event, Metrics};
 use crate::server::Server;
+use crate::upstream::Pool;
+use crate::web::redirect::Redirect;
 use manyshake_os::listen::{Bound, Listener, is_exhaustion};
 use manyshake_signer::Queue;
 use std::cell::{Cell, RefCell, RefMut};
@@ -35,7 +37,8 @@ pub enum Phase {
 pub struct Setup {
     pub server: Arc<Server>,
     pub metrics: Arc<Metrics>,
-    pub sockets: Vec<Bound>,
+    /// Each speaks TLS, or else plain HTTP with this redirect.
+    pub sockets: Vec<(Bound, Option<Redirect>)>,
     /// A permit for each connection that there are descriptors for, shared by all workers.
     pub room: Arc<Semaphore>,
     pub phase: watch::Receiver<Phase>,
@@ -45,6 +48,8 @@ pub struct Setup {
 pub struct Worker {
     pub server: Arc<Server>,
     pub metrics: Arc<Metrics>,
+    /// One for each backend.
+    pub pools: Vec<Pool>,
     buffer: RefCell<Box<[u8]>>,
     was_busy: Cell<bool>,
 }
@@ -76,6 +81,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
     let queue = Queue::install(server.plan.clone(), metrics.signing.clone());
     let buffer = RefCell::new(vec![0; BUFFER_LEN].into());
     let worker = Rc::new(Worker {
+        pools: server.upstreams.pools(),
         server,
         metrics,
         buffer,
@@ -83,9 +89,15 @@ pub fn run(setup: Setup) -> io::Result<()> {
     });
     runtime()?.block_on(async {
         let mut acceptors = JoinSet::new();
-        for socket in sockets {
-            acceptors.spawn_local(accept(Listener::new(socket)?, worker.clone(), room.clone()));
+        for (socket, redirect) in sockets {
+            acceptors.spawn_local(accept(
+                Listener::new(socket)?,
+                redirect,
+                worker.clone(),
+                room.clone(),
+            ));
         }
+        spawn_local(sweep(worker.clone()));
         let observed = worker.clone();
         let signer = spawn_local(queue.run(move || observed.was_busy.take()));
         tokio::select! {
@@ -106,7 +118,12 @@ pub fn run(setup: Setup) -> io::Result<()> {
     })
 }
 
-async fn accept(listener: Listener, worker: Rc<Worker>, room: Arc<Semaphore>) {
+async fn accept(
+    listener: Listener,
+    redirect: Option<Redirect>,
+    worker: Rc<Worker>,
+    room: Arc<Semaphore>,
+) {
     loop {
         for _ in 0..ACCEPTS_IN_A_TURN {
             let (client, peer) = match listener.accept().await {
@@ -130,11 +147,27 @@ async fn accept(listener: Listener, worker: Rc<Worker>, room: Arc<Semaphore>) {
             worker.metrics.count(Event::Accepted);
             let open = Open(worker.clone());
             spawn_local(async move {
-                connection::serve(&open.0, client, peer).await;
+                match redirect {
+                    Some(to) => Box::pin(connection::redirect(&open.0, client, peer, to)).await,
+                    None => connection::serve(&open.0, client, peer).await,
+                }
                 drop((open, permit));
             });
         }
         yield_now().await;
+    }
+}
+
+/// Closes pooled connections that are of no more use. Its timer also spares a system call for
+/// each request: tokio wakes itself up whenever a new timer is the earliest.
+async fn sweep(worker: Rc<Worker>) {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let (now, limit) = (
+            Instant::now().into_std(),
+            worker.server.timeouts.backend_idle.0,
+        );
+        worker.pools.iter().for_each(|pool| pool.sweep(now, limit));
     }
 }
 

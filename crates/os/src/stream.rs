@@ -1,7 +1,9 @@
 //! A connected TCP or Unix socket, driven with as few system calls as possible.
 
+mod tokio_io;
+
 use crate::listen::canonical;
-use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
@@ -70,12 +72,6 @@ impl Stream {
         Ok(stream)
     }
 
-    /// Two streams connected to each other.
-    pub fn pair() -> io::Result<(Self, Self)> {
-        let (a, b) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
-        Ok((Self::new(a)?, Self::new(b)?))
-    }
-
     /// Ready when a read may find something. Makes no system call.
     pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
         self.socket.poll_read_ready(cx).map(drop)
@@ -87,31 +83,35 @@ impl Stream {
         cx: &mut Context<'_>,
         buffers: &mut [IoSliceMut<'_>],
     ) -> Poll<io::Result<usize>> {
+        let room = buffers.iter().map(|buffer| buffer.len()).sum();
+        self.poll_read_with(cx, room, |mut socket| match buffers {
+            [only] => socket.read(only),
+            _ => socket.read_vectored(buffers),
+        })
+    }
+
+    fn poll_read_with(
+        &self,
+        cx: &mut Context<'_>,
+        room: usize,
+        mut read: impl FnMut(&Socket) -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
         loop {
             let mut readiness = ready!(self.socket.poll_read_ready(cx))?;
-            let mut socket = self.socket.get_ref();
-            let result = match buffers {
-                [only] => socket.read(only),
-                _ => socket.read_vectored(buffers),
-            };
+            let result = read(self.socket.get_ref());
             match result {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => readiness.clear_ready(),
                 Ok(0) if self.was_reset.get() => {
                     return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
                 }
                 // A short read has emptied the socket, which spares the call that would say so.
-                Ok(count @ 1..) if count < buffers.iter().map(|buffer| buffer.len()).sum() => {
+                Ok(count @ 1..) if count < room => {
                     readiness.clear_ready();
                     return Poll::Ready(result);
                 }
                 _ => return Poll::Ready(result),
             }
         }
-    }
-
-    /// Reads into `buffer`. 0 is the orderly end of the stream.
-    pub async fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        poll_fn(|cx| self.poll_read(cx, &mut [IoSliceMut::new(buffer)])).await
     }
 
     /// Ready once the peer has closed or reset the connection and left nothing to read.
@@ -156,9 +156,17 @@ impl Stream {
 
     /// Writes at least one of `bytes`. Only for use after [`Self::try_write`] has fallen short.
     pub fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_slices(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_slices(
+        &self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         loop {
             let mut readiness = ready!(self.socket.poll_write_ready(cx))?;
-            match self.try_write(&[IoSlice::new(bytes)])? {
+            match self.try_write(slices)? {
                 0 => readiness.clear_ready(),
                 count => return Poll::Ready(Ok(count)),
             }
@@ -190,6 +198,11 @@ impl Stream {
     pub fn shut_down(&self) {
         // It fails only if the connection has ended already.
         let _ = self.socket.get_ref().shutdown(Shutdown::Write);
+    }
+
+    /// Has writes wait while TCP holds `bytes` that it has yet to send.
+    pub fn limit_unsent(&self, bytes: u32) {
+        let _ = self.socket.get_ref().set_tcp_notsent_lowat(bytes);
     }
 
     /// Makes dropping the stream send a reset in place of a FIN.

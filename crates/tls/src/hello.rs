@@ -35,6 +35,11 @@ pub struct Gatherer {
 }
 
 impl Gatherer {
+    /// Whether it has been given no byte yet.
+    pub fn is_empty(&self) -> bool {
+        self.header_len == 0 && self.record_left == 0 && self.message.is_empty()
+    }
+
     /// Takes bytes from the front of `input`, and none beyond the end of the hello.
     pub fn push(&mut self, input: &mut &[u8]) -> Result<Option<ClientHello>, HelloError> {
         while let Some((&first, rest)) = input.split_first() {

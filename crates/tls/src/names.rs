@@ -25,6 +25,11 @@ impl Pattern {
         }
     }
 
+    /// Whether it stands for more than one name.
+    pub fn is_wildcard(&self) -> bool {
+        self.0.starts_with('*')
+    }
+
     /// Whether every name that `other` stands for matches this pattern too.
     pub fn covers(&self, other: &Self) -> bool {
         let parent = other.0.split_once('.').map(|(_, parent)| parent);

@@ -103,16 +103,19 @@ impl Sites {
         })
     }
 
-    /// The position of the site that `name` leads to.
-    pub fn find(&self, name: Option<&str>) -> usize {
-        let [exact, wildcard] = self.by_name.find(name.unwrap_or_default());
-        exact.first().or(wildcard.first()).copied().unwrap_or(0)
+    /// The position of the site that has `name`, if one has.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let [exact, wildcard] = self.by_name.find(name);
+        exact.first().or(wildcard.first()).copied()
     }
 
     /// Chooses the site for `hello`. Returns its position, and a handshake that has yet to be
     /// advanced.
     pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
-        let number = self.find(hello.server_name());
+        let number = hello
+            .server_name()
+            .and_then(|name| self.find(name))
+            .unwrap_or(0);
         let site = self.sites.get(number).ok_or(HandshakeError::NoSite)?;
         let variant = choose_group(hello);
         let config = site.configs[variant].get_or_init(|| {

@@ -10,6 +10,9 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     for address in &config.listen.0 {
         writeln!(out, "listen   {}", address.0)?;
     }
+    for address in &config.listen_http.0 {
+        writeln!(out, "redirect {}", address.0)?;
+    }
     if let Some(address) = config.admin {
         writeln!(out, "admin    {}", address.0)?;
     }
@@ -22,9 +25,9 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     let sites = loaded
         .summaries
         .iter()
-        .zip(&loaded.server.backends)
+        .zip(&loaded.server.services)
         .zip(&config.sites);
-    for (number, ((summary, backend), site)) in sites.enumerate() {
+    for (number, ((summary, service), site)) in sites.enumerate() {
         let mut names: Vec<_> = summary.names.iter().map(ToString::to_string).collect();
         names.extend((number == 0).then(|| "(default)".into()));
         writeln!(out, "\nsite     {}", names.join(" "))?;
@@ -45,7 +48,11 @@ pub fn check(flags: ServeFlags) -> Result<()> {
         if !alpn.is_empty() {
             writeln!(out, "  alpn   {}", alpn.join(", "))?;
         }
-        writeln!(out, "  to     {}", backend.describe())?;
+        let (routes, rest) = service.describe();
+        for route in routes {
+            writeln!(out, "  route  {route}")?;
+        }
+        writeln!(out, "  to     {rest}")?;
     }
     Ok(())
 }

@@ -1,16 +1,17 @@
 //! `manyshake serve`: binds, drops privileges, starts the workers, and waits for a signal.
 
-use crate::admin;
 use crate::cli::ServeFlags;
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::server::Loaded;
+use crate::web::redirect::Redirect;
 use crate::worker::{self, Phase, Setup};
+use crate::{admin, upstream};
 use anyhow::{Context, Result, anyhow};
 use manyshake_os::listen::{self, Bound, Listener, Options};
 use manyshake_os::process;
 use std::io::{ErrorKind, Write};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,14 +22,23 @@ pub fn serve(flags: ServeFlags) -> Result<()> {
     let descriptors =
         process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
     let (config, loaded) = super::load(flags)?;
-    let mut addresses = Vec::new();
-    let mut sockets: Vec<Vec<Bound>> = (0..config.workers.0).map(|_| Vec::new()).collect();
-    for address in &config.listen.0 {
-        let (address, bound) = bind(&config, address.0, sockets.len())?;
+    let (mut addresses, mut lines) = (Vec::<SocketAddr>::new(), Vec::new());
+    let mut sockets: Vec<Vec<_>> = (0..config.workers.0).map(|_| Vec::new()).collect();
+    for (position, address) in config.all_listeners().enumerate() {
+        let (address, bound) = bind(&config, address, sockets.len())?;
+        let redirect = (position >= config.listen.0.len()).then(|| Redirect(addresses[0].port()));
         sockets
             .iter_mut()
             .zip(bound)
-            .for_each(|(own, socket)| own.push(socket));
+            .for_each(|(own, socket)| own.push((socket, redirect)));
+        lines.push(format!(
+            "{} on {address}",
+            if redirect.is_some() {
+                "redirecting"
+            } else {
+                "listening"
+            }
+        ));
         addresses.push(address);
     }
     let admin = config
@@ -52,10 +62,15 @@ pub fn serve(flags: ServeFlags) -> Result<()> {
         None => {}
     }
 
-    let greeting = greeting(
-        &loaded,
-        &addresses,
-        admin.as_ref().map(|(address, _)| *address),
+    lines.extend(
+        admin
+            .as_ref()
+            .map(|(address, _)| format!("admin on {address}")),
+    );
+    let greeting = format!(
+        "{}\n{}",
+        lines.join("\n"),
+        invitation(&loaded, addresses[0])
     );
     let server = Arc::new(loaded.server);
     let room = Arc::new(Semaphore::new(connection_limit(&config, descriptors)));
@@ -77,6 +92,7 @@ pub fn serve(flags: ServeFlags) -> Result<()> {
             start_worker(number, setup, report.clone())?;
         }
         drop(report);
+        upstream::watch(&server);
         for socket in admin.into_iter().flat_map(|(_, sockets)| sockets) {
             spawn_local(admin::run(Listener::new(socket)?, metrics.clone()));
         }
@@ -88,10 +104,8 @@ pub fn serve(flags: ServeFlags) -> Result<()> {
 
 fn bind(config: &Config, address: SocketAddr, count: usize) -> Result<(SocketAddr, Vec<Bound>)> {
     // `[::]` takes IPv4 too, unless that has a listener of its own.
-    let only_v6 =
-        config.listen.0.iter().any(|other| {
-            other.0.is_ipv4() && other.0.port() == address.port() && address.port() != 0
-        });
+    let is_twin = |other: SocketAddr| other.is_ipv4() && other.port() == address.port();
+    let only_v6 = address.port() != 0 && config.all_listeners().any(is_twin);
     let options = Options {
         only_v6,
         keepalive: config.timeouts.keepalive.0,
@@ -112,7 +126,7 @@ fn connection_limit(config: &Config, descriptors: u64) -> usize {
     const FOR_A_RUNTIME: usize = 4;
     const FOR_STDIO_AND_SIGNALS: usize = 5;
     // Each listening socket may hold one accepted connection that waits for room.
-    let for_a_worker = FOR_A_RUNTIME + 2 * config.listen.0.len();
+    let for_a_worker = FOR_A_RUNTIME + 2 * config.all_listeners().count();
     let for_admin = config.admin.map_or(0, |_| 1 + admin::MOST_CONNECTIONS);
     let own = FOR_STDIO_AND_SIGNALS + FOR_A_RUNTIME + for_admin + config.workers.0 * for_a_worker;
     let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
@@ -164,42 +178,33 @@ fn supervise(
     })
 }
 
-/// Where the server listens, and how to try it.
-fn greeting(loaded: &Loaded, addresses: &[SocketAddr], admin: Option<SocketAddr>) -> String {
-    let mut lines: Vec<_> = addresses
-        .iter()
-        .map(|address| format!("listening on {address}"))
-        .collect();
-    lines.extend(admin.map(|address| format!("admin on {address}")));
-    if let (Some(address), Some(site), Some(backend)) = (
-        addresses.first(),
-        loaded.summaries.first(),
-        loaded.server.backends.first(),
-    ) {
-        let mut names = site.names.iter().map(ToString::to_string);
-        let name = names
-            .next()
-            .map_or("localhost".into(), |name| name.replace('*', "www"));
-        let (ip, port) = (address.ip(), address.port());
-        let url = format!("https://{name}:{port}/");
-        let host = match address {
-            _ if ip.is_unspecified() => "localhost".into(),
-            SocketAddr::V4(_) => ip.to_string(),
-            SocketAddr::V6(_) => format!("[{ip}]"),
-        };
-        let is_direct = name == "localhost" && (host == "localhost" || host == "127.0.0.1");
-        let detour = if is_direct {
-            String::new()
-        } else {
-            format!(" --connect-to '::{host}:'")
-        };
-        let (insecure, note) = if site.is_made_up {
-            (" --insecure", ", with a made-up certificate")
-        } else {
-            ("", "")
-        };
-        lines.push(format!("serving {url} from {}{note}", backend.describe()));
-        lines.push(format!("try: curl{insecure}{detour} {url}"));
-    }
-    lines.join("\n") + "\n"
+/// How to try the first site at `address`.
+fn invitation(loaded: &Loaded, address: SocketAddr) -> String {
+    let (site, (routes, destination)) =
+        (&loaded.summaries[0], loaded.server.services[0].describe());
+    let name = site.names.first().map_or("localhost".into(), |name| {
+        name.to_string().replace('*', "www")
+    });
+    let url = format!("https://{name}:{}/", address.port());
+    let host = match address.ip() {
+        ip if ip.is_unspecified() => "localhost".into(),
+        IpAddr::V4(ip) => ip.to_string(),
+        IpAddr::V6(ip) => format!("[{ip}]"),
+    };
+    let is_direct = name == "localhost" && (host == "localhost" || host == "127.0.0.1");
+    let detour = if is_direct {
+        String::new()
+    } else {
+        format!(" --connect-to '::{host}:'")
+    };
+    let source = if routes.is_empty() {
+        &destination
+    } else {
+        "its routes"
+    };
+    let (insecure, note) = match site.is_made_up {
+        true => (" --insecure", ", with a made-up certificate"),
+        false => ("", ""),
+    };
+    format!("serving {url} from {source}{note}\ntry: curl{insecure}{detour} {url}\n")
 }

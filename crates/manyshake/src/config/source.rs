@@ -48,8 +48,8 @@ impl Source {
     /// Puts the file and line before `message`, unless it is about a flag, which has no span.
     pub fn error(&self, span: &Range<usize>, message: impl Display) -> Error {
         match span.is_empty() {
-            true => anyhow!("{message}"),
-            false => anyhow!("{}:{}: {message}", self.path.display(), self.line(span)),
+            true => anyhow!("{message:#}"),
+            false => anyhow!("{}:{}: {message:#}", self.path.display(), self.line(span)),
         }
     }
 
@@ -71,14 +71,23 @@ impl Source {
             let probe = toml::from_str::<super::Config>(&format!("{table}\n{name:?} = 0"));
             !probe.is_err_and(|error| error.message().starts_with("unknown field"))
         };
-        match ["", "[[site]]", "[timeouts]", "[log]"]
-            .into_iter()
-            .find(|table| is_in(table))
+        match [
+            "",
+            "[[site]]",
+            "[[site]]\n[[site.route]]",
+            "[timeouts]",
+            "[log]",
+        ]
+        .into_iter()
+        .find(|table| is_in(table))
         {
             Some("") => {
                 format!("`{name}` belongs at the top of the file, before the first [table]")
             }
-            Some(table) => format!("`{name}` belongs under {table}"),
+            Some(table) => format!(
+                "`{name}` belongs under {}",
+                table.lines().last().unwrap_or(table)
+            ),
             None => unknown_name("setting", name, &quoted.collect::<Vec<_>>()),
         }
     }

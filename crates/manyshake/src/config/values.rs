@@ -3,6 +3,7 @@
 
 use super::unknown_name;
 use ipnet::IpNet;
+use manyshake_http::Fields;
 use manyshake_signer::ProviderId;
 use manyshake_tls::Pattern;
 use manyshake_tls::cipher::Ciphers;
@@ -12,12 +13,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
-use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 use tracing::Level;
 
 /// One value, or a list of them.
+#[derive(Clone)]
 pub struct List<T>(pub Vec<T>);
 
 impl<T> Default for List<T> {
@@ -106,61 +107,6 @@ parse!(Address, |text| {
         .ok_or("give an address and a port, such as 127.0.0.1:8443 or [::]:443".into())
 });
 
-/// Where decrypted bytes go.
-#[derive(Clone)]
-pub enum Target {
-    /// `HOST:PORT`.
-    Tcp(String),
-    Unix(PathBuf),
-}
-
-parse!(Target, |text| {
-    const FORMS: &str = "give HOST:PORT, tcp://HOST:PORT or unix:PATH";
-    if let Some(path) = text.strip_prefix("unix://").or(text.strip_prefix("unix:")) {
-        return (!path.is_empty())
-            .then(|| Self::Unix(path.into()))
-            .ok_or(FORMS.into());
-    }
-    let authority = match text.split_once("://") {
-        None => text,
-        Some(("tcp", rest)) => rest.strip_suffix('/').unwrap_or(rest),
-        Some(("http" | "https" | "h2c", _)) => {
-            return Err(
-                "HTTP backends are not supported yet; tcp://HOST:PORT passes HTTP through".into(),
-            );
-        }
-        Some(_) => return Err(FORMS.into()),
-    };
-    let is_host = |host: &str| Pattern::new(host).is_ok() && !host.starts_with('*');
-    match authority.rsplit_once(':') {
-        Some((host, port))
-            if port.parse::<NonZero<u16>>().is_ok()
-                && (is_host(host) || authority.parse::<SocketAddr>().is_ok()) =>
-        {
-            Ok(Self::Tcp(authority.into()))
-        }
-        _ => Err(FORMS.into()),
-    }
-});
-
-impl Target {
-    pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
-        match self {
-            Self::Unix(path) => Some(path),
-            Self::Tcp(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(authority) => write!(f, "tcp://{authority}"),
-            Self::Unix(path) => write!(f, "unix:{}", path.display()),
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Workers(pub usize);
 
@@ -222,7 +168,7 @@ impl Default for LogLevel {
 }
 
 /// A time limit: a number of seconds, or a number with a unit.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Time(pub Duration);
 
 parse!(Time, |text| {
@@ -248,6 +194,7 @@ parse!(Network, |text| {
         .map_err(|_| "give an IP address or a range, such as 10.0.0.0/8".into())
 });
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Name(pub Pattern);
 
 parse!(Name, |text| Pattern::new(text)
@@ -274,6 +221,77 @@ parse!(ProxyVersion, |text| match text.trim_start_matches('v') {
     "2" => Ok(Self::V2),
     _ => Err("give the version of the PROXY protocol: 1 or 2".into()),
 });
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Balance {
+    #[default]
+    RoundRobin,
+    LeastConnections,
+}
+
+parse!(Balance, |text| {
+    one_of(
+        "way to balance",
+        text,
+        [
+            ("round-robin", Self::RoundRobin),
+            ("least-connections", Self::LeastConnections),
+        ],
+    )
+});
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PathPrefix(pub String);
+
+parse!(PathPrefix, |text| match text.starts_with('/')
+    && !text.contains(['*', '#'])
+    && !text.contains(char::is_control)
+{
+    true => Ok(Self(text.into())),
+    false =>
+        Err("give a path that starts with /, such as /api/; patterns are not understood".into()),
+});
+
+impl Default for PathPrefix {
+    fn default() -> Self {
+        Self("/".into())
+    }
+}
+
+/// The name of a header.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FieldName(pub String);
+
+parse!(FieldName, |text| match Fields::is_name(text) {
+    true => Ok(Self(text.into())),
+    false => Err("a header's name has letters, digits and hyphens, and no colon or space".into()),
+});
+
+#[derive(Clone)]
+pub struct FieldValue(pub String);
+
+parse!(
+    FieldValue,
+    |text| match text.trim().contains(|c: char| c.is_control() && c != '\t') {
+        false => Ok(Self(text.trim().into())),
+        true => Err("a header's value is one line of text".into()),
+    }
+);
+
+/// The most bytes in the head of a message.
+#[derive(Clone, Copy)]
+pub struct HeadLimit(pub usize);
+
+parse!(HeadLimit, |text| match text.parse() {
+    Ok(bytes @ 1024..=1_048_576) => Ok(Self(bytes)),
+    _ => Err("give a number of bytes from 1024 to 1048576".into()),
+});
+
+impl Default for HeadLimit {
+    fn default() -> Self {
+        Self(64 << 10)
+    }
+}
 
 /// The value that goes with `text` among `choices`.
 pub fn one_of<T: Copy>(

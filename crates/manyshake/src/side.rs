@@ -1,4 +1,4 @@
-//! One of a relay's two sockets: what waits to be written to it, and how to close it without
+//! A socket to a client or a backend: what waits to be written to it, and how to close it without
 //! losing any of that.
 
 use crate::worker::Worker;
@@ -11,9 +11,11 @@ use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-/// How long a client that is still sending has to read our last bytes. Some systems drop unread
-/// data when a reset arrives.
+/// A client may read our last bytes only once it has sent all of its own, and some systems drop
+/// unread data when a reset arrives. So it is heard out until it pauses for `LINGER`, for
+/// `LONGEST_LINGER` at most.
 const LINGER: Duration = Duration::from_secs(1);
+const LONGEST_LINGER: Duration = Duration::from_secs(30);
 /// No event says that the peer has acknowledged everything, so it is checked this often.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -70,6 +72,11 @@ impl Side {
         self.output == Output::Open
     }
 
+    /// Whether something that it was sent may never arrive.
+    pub fn has_failed(&self) -> bool {
+        self.output == Output::Failed
+    }
+
     /// Bytes that wait for the peer, here and in the kernel.
     pub fn undelivered(&self) -> usize {
         match self.output {
@@ -123,11 +130,14 @@ impl Side {
         self.backlog.is_empty()
     }
 
-    /// Ready once nothing waits here any more. Sets `last_moved` if the peer took something.
-    pub fn poll_flush(&mut self, cx: &mut Context<'_>, last_moved: &mut Instant) -> Poll<()> {
+    /// Ready once nothing waits here any more. Calls `moved` if the peer took something.
+    pub fn poll_flush(&mut self, cx: &mut Context<'_>, mut moved: impl FnMut()) -> Poll<()> {
         while !self.backlog.is_empty() {
             match ready!(self.stream.poll_write(cx, &self.backlog[self.written..])) {
-                Ok(count) => (self.written, *last_moved) = (self.written + count, Instant::now()),
+                Ok(count) => {
+                    self.written += count;
+                    moved();
+                }
                 Err(_) => self.fail(),
             }
             if self.written == self.backlog.len() {
@@ -168,7 +178,7 @@ impl Side {
             self.end_output(&[]);
         }
         let started = Instant::now();
-        let (mut last_moved, mut undelivered) = (started, usize::MAX);
+        let (mut last_moved, mut last_heard, mut undelivered) = (started, started, usize::MAX);
         let mut check = pin!(sleep(Duration::ZERO));
         loop {
             let is_flushed = |side: &Self| side.backlog.is_empty();
@@ -178,8 +188,11 @@ impl Side {
             };
             // `None` once it is over, and otherwise whether it is time for a check.
             let turn = poll_fn(|cx| {
-                let _ = self.poll_flush(cx, &mut last_moved);
+                let _ = self.poll_flush(cx, || last_moved = Instant::now());
                 let has_more = self.is_sending && self.poll_discard(cx, worker).is_ready();
+                if has_more {
+                    last_heard = Instant::now();
+                }
                 if needs_no_wait(&self) {
                     Poll::Ready(None)
                 } else if check.as_mut().poll(cx).is_ready() {
@@ -196,10 +209,11 @@ impl Side {
                 Some(true) => {
                     let (now, before) = (Instant::now(), undelivered);
                     undelivered = self.undelivered();
-                    if undelivered == 0 && (ending != Ending::Lingering || now - started >= LINGER)
-                    {
+                    let is_heard_out =
+                        now - last_heard >= LINGER || now - started >= LONGEST_LINGER;
+                    if undelivered == 0 && (ending != Ending::Lingering || is_heard_out) {
                         break;
-                    } else if undelivered != before {
+                    } else if undelivered != before || undelivered == 0 {
                         last_moved = now;
                     } else if now - last_moved >= worker.server.timeouts.idle.0 {
                         return;

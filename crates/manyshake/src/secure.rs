@@ -1,0 +1,147 @@
+//! An established TLS connection as a stream of plain bytes, for HTTP to run on.
+
+use crate::side::Ending;
+use crate::tls_side::{Received, TlsSide};
+use crate::worker::{BUFFER_LEN, Worker};
+use bytes::{Buf, BytesMut};
+use manyshake_tls::record::{Alert, MAX_RECORD_LEN};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+/// Like a relay, it works in the worker's buffer and holds none of its own while idle.
+pub struct Secure<'a> {
+    worker: &'a Worker,
+    client: TlsSide,
+    /// Data that has been opened and not yet read.
+    opened: BytesMut,
+    /// What follows `opened`.
+    received: Received,
+}
+
+impl<'a> Secure<'a> {
+    pub fn new(worker: &'a Worker, client: TlsSide) -> Box<Self> {
+        Box::new(Self {
+            worker,
+            client,
+            opened: BytesMut::new(),
+            received: Received::Open,
+        })
+    }
+
+    /// Delivers what was written, and then `close_notify`, or `alert`.
+    pub fn close(mut self: Box<Self>, alert: Option<Alert>) -> impl Future<Output = ()> {
+        self.client.end_output(alert);
+        self.client.side.close(self.worker, Ending::Lingering)
+    }
+
+    /// Seals as much of `data` as fits `buffer`, sends it, and returns how much that was.
+    fn seal(&mut self, buffer: &mut [u8], data: &[IoSlice<'_>]) -> io::Result<usize> {
+        let mut taken = 0;
+        let records = self
+            .client
+            .session
+            .seal(buffer, Instant::now(), |mut contents| {
+                for mut slice in data.iter().map(|slice| &slice[..]) {
+                    let count = slice.read_vectored(contents).unwrap_or(0);
+                    IoSliceMut::advance_slices(&mut contents, count);
+                    taken += count;
+                }
+                taken
+            });
+        self.client
+            .side
+            .send(&[IoSlice::new(records.map_err(io::Error::other)?)]);
+        Ok(taken)
+    }
+
+    fn poll_backlog(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let side = &mut self.client.side;
+        ready!(side.poll_flush(cx, || ()));
+        Poll::Ready(if side.has_failed() {
+            Err(ErrorKind::BrokenPipe.into())
+        } else {
+            Ok(())
+        })
+    }
+}
+
+impl AsyncRead for Secure<'_> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        out: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let (this, room) = (self.get_mut(), out.remaining());
+        if !this.opened.is_empty() {
+            let len = this.opened.len().min(room);
+            out.put_slice(&this.opened[..len]);
+            this.opened.advance(len);
+            if this.opened.is_empty() {
+                this.opened = BytesMut::new();
+            }
+            return Poll::Ready(Ok(()));
+        }
+        if this.received == Received::Open {
+            ready!(this.client.poll_readable(cx));
+            let buffer = &mut this.worker.buffer()[..BUFFER_LEN.min(room + MAX_RECORD_LEN)];
+            this.received = ready!(this.client.poll_receive(cx, this.worker, buffer, |slices| {
+                for slice in slices {
+                    let (now, later) = slice.split_at(slice.len().min(out.remaining()));
+                    out.put_slice(now);
+                    this.opened.extend_from_slice(later);
+                }
+            }));
+            // Otherwise the reply goes before the next data, so a flood of requests piles up none.
+            if this.client.session.owes_reply() && this.poll_backlog(cx).is_ready() {
+                let _ = this.seal(buffer, &[]);
+            }
+        }
+        match this.received {
+            _ if out.remaining() < room || room == 0 => Poll::Ready(Ok(())),
+            Received::Closed => Poll::Ready(Ok(())),
+            Received::Broken => Poll::Ready(Err(ErrorKind::ConnectionAborted.into())),
+            // What came held no data. If there is more of it, others have a turn first.
+            Received::Open => {
+                ready!(this.client.poll_readable(cx));
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Secure<'_> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_backlog(cx))?;
+        let worker = self.worker;
+        Poll::Ready(self.seal(&mut worker.buffer(), data))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_backlog(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.client.end_output(None);
+        self.poll_backlog(cx)
+    }
+}

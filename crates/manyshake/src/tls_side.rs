@@ -1,0 +1,147 @@
+//! A client's socket with its record layer: what a relay and HTTP both stand on.
+
+use crate::metrics::Event;
+use crate::side::Side;
+use crate::worker::Worker;
+use manyshake_os::stream::Stream;
+use manyshake_tls::Session;
+use manyshake_tls::record::{Alert, MIN_SEAL_BUFFER, Opened, ReceiveError};
+use std::io::{IoSlice, IoSliceMut};
+use std::task::{Context, Poll, ready};
+
+/// The most records whose contents are delivered at once.
+const SLICES: usize = 64;
+/// The most records without data in one turn. One read can hold thousands of key updates, each
+/// of which costs far more than its bytes.
+const DATALESS_IN_A_TURN: usize = 64;
+
+pub struct TlsSide {
+    pub side: Side,
+    pub session: Session,
+    /// Received and not yet opened: the start of a record, or more if `is_behind`.
+    unopened: Vec<u8>,
+    is_behind: bool,
+}
+
+/// The state of the client's stream.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Received {
+    Open,
+    /// It has ended between records, with `close_notify` or without.
+    Closed,
+    /// It has failed, and the client has been sent any alert that it is owed.
+    Broken,
+}
+
+impl TlsSide {
+    /// `unread` came from the client behind its handshake.
+    pub fn new(stream: Stream, session: Session, unread: Vec<u8>) -> Self {
+        Self {
+            side: Side::new(stream, Vec::new()),
+            session,
+            is_behind: !unread.is_empty(),
+            unopened: unread,
+        }
+    }
+
+    /// Whether bytes have come that have not been delivered.
+    pub fn has_unopened(&self) -> bool {
+        !self.unopened.is_empty()
+    }
+
+    /// Ready when [`Self::poll_receive`] may find something.
+    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.is_behind {
+            Poll::Ready(())
+        } else {
+            self.side.stream.poll_readable(cx)
+        }
+    }
+
+    /// Reads once into `buffer`, which is longer than any record, opens the records in place, and
+    /// gives their data to `deliver`.
+    pub fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        worker: &Worker,
+        buffer: &mut [u8],
+        deliver: impl FnMut(&[IoSlice<'_>]),
+    ) -> Poll<Received> {
+        if self.is_behind {
+            let mut records = std::mem::take(&mut self.unopened);
+            return Poll::Ready(self.open(worker, &mut records, deliver));
+        }
+        let (held, room) = buffer.split_at_mut(self.unopened.len());
+        let read = ready!(self.side.stream.poll_read(cx, &mut [IoSliceMut::new(room)]));
+        if let Ok(count @ 1..) = read {
+            held.copy_from_slice(&self.unopened);
+            return Poll::Ready(self.open(
+                worker,
+                &mut buffer[..self.unopened.len() + count],
+                deliver,
+            ));
+        }
+        worker.metrics.count(Event::CutOff);
+        self.side.end_input();
+        if read.is_ok() && self.unopened.is_empty() {
+            return Poll::Ready(Received::Closed);
+        }
+        self.end_output(Some(Alert::DecodeError));
+        Poll::Ready(Received::Broken)
+    }
+
+    /// Sends `close_notify`, or `alert`, after the data that is on its way.
+    pub fn end_output(&mut self, alert: Option<Alert>) {
+        self.side
+            .end_output(self.session.close(alert, &mut [0; MIN_SEAL_BUFFER]));
+    }
+
+    fn open(
+        &mut self,
+        worker: &Worker,
+        mut input: &mut [u8],
+        mut deliver: impl FnMut(&[IoSlice<'_>]),
+    ) -> Received {
+        let (mut slices, mut count, mut dataless) = ([IoSlice::new(&[]); SLICES], 0, 0);
+        let stop = loop {
+            match self.session.open(&mut input) {
+                Ok(Opened::Data([])) if dataless < DATALESS_IN_A_TURN => dataless += 1,
+                Ok(Opened::Data(data @ [_, ..])) => {
+                    if count == SLICES {
+                        deliver(&slices);
+                        count = 0;
+                    }
+                    slices[count] = IoSlice::new(data);
+                    count += 1;
+                }
+                stop => break stop,
+            }
+        };
+        if count > 0 {
+            deliver(&slices[..count]);
+        }
+        self.unopened = Vec::new();
+        self.is_behind = matches!(stop, Ok(Opened::Data(_)));
+        match stop {
+            Ok(Opened::Closed) => {
+                self.side.end_input();
+                Received::Closed
+            }
+            Ok(_) => {
+                self.unopened = input.to_vec();
+                Received::Open
+            }
+            Err(error) => {
+                tracing::debug!("connection ended: {error}");
+                match error {
+                    ReceiveError::Bad(alert) => {
+                        worker.metrics.count(Event::BadRecord);
+                        self.end_output(Some(alert));
+                    }
+                    ReceiveError::PeerAlert(_) => self.side.end_output(&[]),
+                }
+                Received::Broken
+            }
+        }
+    }
+}

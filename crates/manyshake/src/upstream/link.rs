@@ -1,0 +1,205 @@
+//! Gets a request onto an HTTP connection to a backend, pooled or new.
+
+use super::pool::{Busy, Pool};
+use super::{Endpoint, Upstream};
+use crate::config::target::Scheme;
+use crate::server::Server;
+use crate::worker::Worker;
+use manyshake_http::{Error, Origin, Request, Transport, h1, h2};
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use tokio::time::timeout;
+
+/// A backend that is working on one request.
+pub struct Lease<'a> {
+    pub endpoint: &'a Endpoint,
+    pool: &'a Pool,
+    exchange: Exchange,
+    generation: usize,
+    is_reused: bool,
+    _busy: Busy,
+}
+
+impl Upstream {
+    /// Gives the head of `request` to the backend whose turn it is, or else to the next that can
+    /// be reached. The error is the status for the client.
+    pub async fn lease<'a>(
+        &'a self,
+        worker: &'a Worker,
+        request: &mut Request,
+        may_reuse: bool,
+    ) -> Result<Lease<'a>, u16> {
+        let (mut tried, mut status) = (Vec::new(), 502);
+        while let Some(endpoint) = self.choose(worker, &tried) {
+            let pool = &worker.pools[endpoint.number];
+            let (busy, generation) = (pool.occupy(), endpoint.generation.load(Relaxed));
+            pool.catch_up(generation);
+            let pooled = may_reuse.then(|| endpoint.pooled(pool, request)).flatten();
+            let is_reused = pooled.is_some();
+            let link = match pooled {
+                Some(link) => Ok(link),
+                // Boxed, since connecting is rare and its state is large.
+                None => {
+                    Box::pin(endpoint.add_link(
+                        &worker.server,
+                        pool,
+                        request,
+                        may_reuse,
+                        generation,
+                    ))
+                    .await
+                }
+            };
+            match link {
+                Ok(link) => {
+                    if request.host.is_empty() {
+                        request.host = endpoint.target.authority().into();
+                    }
+                    match link.start(request) {
+                        Ok(exchange) => {
+                            return Ok(Lease {
+                                endpoint,
+                                pool,
+                                exchange,
+                                generation,
+                                is_reused,
+                                _busy: busy,
+                            });
+                        }
+                        // It is valid HTTP/1.1 that HTTP/2 cannot express.
+                        Err(Error::Malformed(_)) => return Err(400),
+                        Err(error) => endpoint.report_failure(worker, error),
+                    }
+                }
+                Err(error) => {
+                    status = if error.kind() == ErrorKind::TimedOut {
+                        504
+                    } else {
+                        502
+                    };
+                    endpoint.report_unreachable(worker, &error);
+                }
+            }
+            tried.push(endpoint.number);
+        }
+        Err(status)
+    }
+}
+
+impl Lease<'_> {
+    pub fn origin(&mut self) -> &mut dyn Origin {
+        self.exchange.origin()
+    }
+
+    /// Whether `error`, met before any response, may only mean that the backend closed a pooled
+    /// connection just as we used it.
+    pub fn is_stale(&self, error: &Error) -> bool {
+        let is_silent =
+            !matches!(&self.exchange, Exchange::H1(connection) if connection.has_heard());
+        self.is_reused && is_silent && !matches!(error, Error::Malformed(_) | Error::TooLarge)
+    }
+
+    /// Keeps the connection for another request, if it is fit for one.
+    pub fn release(self) {
+        if let Exchange::H1(connection) = self.exchange {
+            self.pool.put_idle(connection, self.generation);
+        }
+    }
+}
+
+/// A connection that can take a request.
+pub(super) enum Link {
+    H1(Box<h1::Connection>),
+    H2(Rc<h2::Connection>),
+}
+
+impl Link {
+    pub(super) fn start(self, request: &Request) -> Result<Exchange, Error> {
+        match self {
+            Self::H1(mut connection) => {
+                connection.start(request);
+                Ok(Exchange::H1(connection))
+            }
+            Self::H2(connection) => connection.start(request).map(Box::new).map(Exchange::H2),
+        }
+    }
+}
+
+pub(super) enum Exchange {
+    H1(Box<h1::Connection>),
+    H2(Box<h2::Stream>),
+}
+
+impl Exchange {
+    pub(super) fn origin(&mut self) -> &mut dyn Origin {
+        match self {
+            Self::H1(connection) => &mut **connection,
+            Self::H2(stream) => &mut **stream,
+        }
+    }
+}
+
+impl Endpoint {
+    fn pooled(&self, pool: &Pool, request: &Request) -> Option<Link> {
+        let shared = self
+            .may_use_h2(request)
+            .then(|| pool.find_shared())
+            .flatten();
+        shared
+            .map(Link::H2)
+            .or_else(|| pool.take_idle().map(Link::H1))
+    }
+
+    /// Only HTTP/1.1 can switch protocols.
+    fn may_use_h2(&self, request: &Request) -> bool {
+        self.target.scheme == Scheme::H2c
+            || (self.target.scheme == Scheme::Https && request.upgrade.is_none())
+    }
+
+    async fn add_link(
+        &self,
+        server: &Server,
+        pool: &Pool,
+        request: &Request,
+        may_reuse: bool,
+        generation: usize,
+    ) -> io::Result<Link> {
+        let mut _turn = None;
+        if self.target.scheme == Scheme::H2c && may_reuse {
+            _turn = Some(timeout(server.timeouts.connect.0, pool.connecting.lock()).await?);
+            if let Some(connection) = pool.find_shared() {
+                return Ok(Link::H2(connection));
+            }
+        }
+        let link = self.link(server, pool.next_turn(), request).await?;
+        if let Link::H2(connection) = &link {
+            pool.put_shared(connection.clone(), generation);
+        }
+        Ok(link)
+    }
+
+    /// A new connection that can carry `request`.
+    pub(super) async fn link(
+        &self,
+        server: &Server,
+        turn: usize,
+        request: &Request,
+    ) -> io::Result<Link> {
+        let stream = self.connect(&server.timeouts, turn, true).await?;
+        let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
+            Some(tls) => {
+                let handshake = tls.connect(stream, self.may_use_h2(request));
+                let (stream, is_h2) = timeout(server.timeouts.connect.0, handshake).await??;
+                (Box::new(stream), is_h2, "https")
+            }
+            None => (Box::new(stream), self.target.scheme == Scheme::H2c, "http"),
+        };
+        let head_limit = server.limits.head_bytes;
+        if is_h2 {
+            let connection = h2::Connection::new(io, scheme, head_limit).await;
+            return Ok(Link::H2(Rc::new(connection.map_err(io::Error::other)?)));
+        }
+        Ok(Link::H1(Box::new(h1::Connection::new(io, head_limit))))
+    }
+}

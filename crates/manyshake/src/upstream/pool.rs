@@ -1,0 +1,89 @@
+//! One worker's open connections to one backend.
+
+use super::balance::Load;
+use manyshake_http::{h1, h2};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+use tokio::sync::Mutex;
+
+/// More idle HTTP/1.1 connections than this are closed.
+const MOST_IDLE: usize = 512;
+
+/// Counts a request or a connection as under way, for as long as it is held.
+pub type Busy = Rc<()>;
+
+#[derive(Default)]
+pub struct Pool {
+    pub(super) load: Load,
+    /// Each with the time at which it was last in use, the most recent last.
+    idle: RefCell<Vec<(Box<h1::Connection>, Instant)>>,
+    shared: RefCell<Vec<(Rc<h2::Connection>, Instant)>>,
+    /// That of the endpoint's addresses when the connections here were made.
+    generation: Cell<usize>,
+    turn: Cell<usize>,
+    /// Held while an HTTP/2 connection is made, so that a burst of requests shares it.
+    pub(super) connecting: Mutex<()>,
+}
+
+impl Pool {
+    /// Closes the connections that have ended, or have been idle for `limit`.
+    pub fn sweep(&self, now: Instant, limit: Duration) {
+        self.idle
+            .borrow_mut()
+            .retain_mut(|(connection, since)| now - *since < limit && connection.is_reusable());
+        self.shared.borrow_mut().retain_mut(|(connection, since)| {
+            if connection.streams() > 0 {
+                *since = now;
+            }
+            now - *since < limit && connection.is_open()
+        });
+    }
+
+    pub(super) fn occupy(&self) -> Busy {
+        self.load.users.clone()
+    }
+
+    /// Counts up, so that new connections go to each of a name's addresses in turn.
+    pub(super) fn next_turn(&self) -> usize {
+        self.turn.replace(self.turn.get().wrapping_add(1))
+    }
+
+    /// Drops the connections made before `generation`.
+    pub(super) fn catch_up(&self, generation: usize) {
+        if self.generation.replace(generation) != generation {
+            self.idle.take();
+            self.shared.take();
+        }
+    }
+
+    /// The most recently used one, which the backend is the least likely to have closed.
+    pub(super) fn take_idle(&self) -> Option<Box<h1::Connection>> {
+        let idle = &mut *self.idle.borrow_mut();
+        std::iter::from_fn(|| idle.pop())
+            .find_map(|(mut connection, _)| connection.is_reusable().then_some(connection))
+    }
+
+    pub(super) fn put_idle(&self, mut connection: Box<h1::Connection>, generation: usize) {
+        let idle = &mut *self.idle.borrow_mut();
+        if generation == self.generation.get() && idle.len() < MOST_IDLE && connection.is_reusable()
+        {
+            idle.push((connection, Instant::now()));
+        }
+    }
+
+    pub(super) fn find_shared(&self) -> Option<Rc<h2::Connection>> {
+        let shared = &mut *self.shared.borrow_mut();
+        let (connection, since) = shared
+            .iter_mut()
+            .find(|(connection, _)| connection.has_room() && connection.is_open())?;
+        *since = Instant::now();
+        Some(connection.clone())
+    }
+
+    pub(super) fn put_shared(&self, connection: Rc<h2::Connection>, generation: usize) {
+        if generation == self.generation.get() {
+            self.shared.borrow_mut().push((connection, Instant::now()));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! TLS to `https://` backends, which are always verified.
+
+use crate::config::target::Target;
+use crate::config::values::Name;
+use anyhow::{Context, Result, bail};
+use manyshake_os::stream::Stream;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+/// The authorities in each CA file, and the system's, read once each.
+#[derive(Default)]
+pub(super) struct Trust(HashMap<Option<PathBuf>, Arc<RootCertStore>>);
+
+impl Trust {
+    pub(super) fn connector(
+        &mut self,
+        target: &Target,
+        ca: Option<&Path>,
+        name: Option<&Name>,
+    ) -> Result<Connector> {
+        let key = ca.map(PathBuf::from);
+        let roots = match self.0.get(&key) {
+            Some(roots) => roots.clone(),
+            None => self
+                .0
+                .entry(key)
+                .or_insert(Arc::new(read_roots(ca)?))
+                .clone(),
+        };
+        let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
+        let config = builder
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let name = name.map_or(target.host().into(), |name| name.0.to_string());
+        let name = ServerName::try_from(name).context("`backend_name` is not a host's name")?;
+        Ok(Connector {
+            connector: Arc::new(config).into(),
+            name,
+        })
+    }
+}
+
+fn read_roots(ca: Option<&Path>) -> Result<RootCertStore> {
+    let certificates = match ca {
+        Some(path) => manyshake_keyfiles::read_certificates(path)?
+            .into_iter()
+            .map(CertificateDer::from)
+            .collect(),
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    match ca {
+        _ if !roots.is_empty() => Ok(roots),
+        Some(path) => bail!(
+            "{} holds no certificate that can vouch for a backend",
+            path.display()
+        ),
+        None => {
+            bail!("this system trusts no authority; install ca-certificates, or set `backend_ca`")
+        }
+    }
+}
+
+pub(super) struct Connector {
+    connector: TlsConnector,
+    name: ServerName<'static>,
+}
+
+impl Connector {
+    /// Also returns whether the backend chose HTTP/2.
+    pub(super) async fn connect(
+        &self,
+        stream: Stream,
+        offers_h2: bool,
+    ) -> io::Result<(TlsStream<Stream>, bool)> {
+        let offers = ["h2", "http/1.1"]
+            .into_iter()
+            .skip(usize::from(!offers_h2))
+            .map(Vec::from);
+        let stream = self
+            .connector
+            .with_alpn(offers.collect())
+            .connect(self.name.clone(), stream)
+            .await?;
+        let is_h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok((stream, is_h2))
+    }
+}

@@ -1,0 +1,248 @@
+//! Passes a request to a backend and its response to the client, both at once.
+
+use super::reply::Reply;
+use crate::config::Timeouts;
+use crate::upstream::Upstream;
+use crate::worker::Worker;
+use manyshake_http::{Client, Error, Origin, Presence, Pump, PumpError, Request, Response};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+use tokio::time::{Instant, Sleep, sleep};
+
+/// A backend that ignores `Expect: 100-continue` for this long is taken to mean yes.
+const CONTINUE_AFTER: Duration = Duration::from_secs(1);
+/// A client that has closed its side has most likely left. It is answered if the backend does
+/// not pause for longer than this.
+const HALF_CLOSED_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Interim responses included. HTTP/2 has no flow control for them, so a backend could pile them up.
+const MOST_HEADS: u64 = 100;
+
+pub async fn forward(
+    worker: &Worker,
+    upstream: &Upstream,
+    mut request: Request,
+    client: &mut Reply<'_>,
+) {
+    let timeouts = &worker.server.timeouts;
+    // RFC 9110, section 9.2.2. A body has been passed on and is not kept.
+    let is_repeatable = request.method.is_idempotent() && !request.has_body();
+    let mut may_reuse = true;
+    let status = loop {
+        let mut lease = match upstream.lease(worker, &mut request, may_reuse).await {
+            Ok(lease) => lease,
+            Err(status) => break status,
+        };
+        client.note_connected();
+        let mut exchange = Exchange::new(&request, timeouts);
+        let mut timer = pin!(sleep(timeouts.first_byte.0));
+        let result = poll_fn(|cx| exchange.poll(cx, client, lease.origin(), timer.as_mut())).await;
+        let status = match result {
+            Ok(()) => {
+                lease.endpoint.report_success();
+                return lease.release();
+            }
+            Err(Stop::Backend(error))
+                if is_repeatable && exchange.heads == 0 && lease.is_stale(&error) =>
+            {
+                may_reuse = false;
+                continue;
+            }
+            Err(Stop::Backend(error)) => {
+                lease.endpoint.report_failure(worker, error);
+                Some(502)
+            }
+            Err(Stop::BackendIsSlow) => {
+                lease.endpoint.report_failure(worker, "timed out");
+                Some(504)
+            }
+            Err(Stop::Client(status)) => status,
+        };
+        // Once a response has begun, to return without its end is all that can be done.
+        match status.filter(|_| exchange.status.is_none()) {
+            Some(status) => break status,
+            None => return,
+        }
+    };
+    client.plain(status, None).await;
+}
+
+/// Why an exchange ended early.
+enum Stop {
+    Backend(Error),
+    BackendIsSlow,
+    /// With the status to tell it, if it is still there.
+    Client(Option<u16>),
+}
+
+struct Exchange<'a> {
+    timeouts: &'a Timeouts,
+    upload: Option<Pump>,
+    download: Option<Pump>,
+    /// That of the final response, once it has come.
+    status: Option<u16>,
+    heads: u64,
+    /// The client waits for a 100 before it sends its body.
+    owes_continue: bool,
+    /// What the timer was last set for: the progress until then, and the wait.
+    timed: Option<([u64; 3], Wait)>,
+}
+
+/// What an exchange is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    Continue,
+    RequestBody,
+    ResponseHead,
+    ResponseBody,
+    /// Either side's next move, in a tunnel or for a client that reads slowly.
+    Anything,
+    HalfClosed,
+}
+
+impl<'a> Exchange<'a> {
+    fn new(request: &Request, timeouts: &'a Timeouts) -> Self {
+        let expects = || {
+            request
+                .fields
+                .get("expect")
+                .is_some_and(|what| what.eq_ignore_ascii_case(b"100-continue"))
+        };
+        Self {
+            timeouts,
+            upload: Some(Pump::default()),
+            download: Some(Pump::default()),
+            status: None,
+            heads: 0,
+            owes_continue: request.has_body() && expects(),
+            timed: None,
+        }
+    }
+
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        client: &mut dyn Client,
+        origin: &mut dyn Origin,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Poll<Result<(), Stop>> {
+        loop {
+            if let Poll::Ready(result) = self.poll_streams(cx, client, origin) {
+                return Poll::Ready(result);
+            }
+            let wait = match client.presence(cx) {
+                Presence::Gone => return Poll::Ready(Err(Stop::Client(None))),
+                presence => self.wait(presence),
+            };
+            let pieces = |pump: &Option<Pump>| pump.as_ref().map_or(u64::MAX, |pump| pump.pieces);
+            let now_timed = Some((
+                [pieces(&self.upload), pieces(&self.download), self.heads],
+                wait,
+            ));
+            if std::mem::replace(&mut self.timed, now_timed) != now_timed {
+                timer.as_mut().reset(Instant::now() + self.limit(wait));
+            }
+            ready!(timer.as_mut().poll(cx));
+            return Poll::Ready(Err(match wait {
+                Wait::Continue => {
+                    self.owes_continue = false;
+                    client.respond(Response::new(100));
+                    continue;
+                }
+                Wait::RequestBody => Stop::Client(Some(408)),
+                Wait::ResponseHead | Wait::ResponseBody => Stop::BackendIsSlow,
+                Wait::Anything | Wait::HalfClosed => Stop::Client(None),
+            }));
+        }
+    }
+
+    fn poll_streams(
+        &mut self,
+        cx: &mut Context<'_>,
+        client: &mut dyn Client,
+        origin: &mut dyn Origin,
+    ) -> Poll<Result<(), Stop>> {
+        self.poll_upload(cx, client, origin)?;
+        while self.status.is_none() {
+            // Interim responses wait for the client like any other.
+            ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
+            let response =
+                ready!(origin.poll_response(cx, client.appetite())).map_err(Stop::Backend)?;
+            self.heads += 1;
+            self.owes_continue &= response.is_interim() && response.status != 100;
+            self.status = (!response.is_interim()).then_some(response.status);
+            client.respond(response);
+            if self.status == Some(101) {
+                self.upload = Some(Pump::default());
+                self.poll_upload(cx, client, origin)?;
+            } else if self.heads > MOST_HEADS {
+                return Poll::Ready(Err(Stop::Backend(Error::TooLarge)));
+            }
+        }
+        if let Some(download) = &mut self.download {
+            ready!(download.poll(cx, origin, client)).map_err(|error| match error {
+                PumpError::Sender(error) if self.status != Some(101) => Stop::Backend(error),
+                _ => Stop::Client(None),
+            })?;
+            self.download = None;
+        }
+        // A backend that has said yes early may still want the rest; one that said no does not.
+        if self.upload.is_some() && self.status < Some(300) {
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(()))
+        }
+    }
+
+    fn poll_upload(
+        &mut self,
+        cx: &mut Context<'_>,
+        client: &mut dyn Client,
+        origin: &mut dyn Origin,
+    ) -> Result<(), Stop> {
+        match self
+            .upload
+            .as_mut()
+            .map(|upload| upload.poll(cx, client, origin))
+        {
+            Some(Poll::Ready(Err(PumpError::Sender(error)))) => {
+                return Err(Stop::Client(error.status()));
+            }
+            // A backend that takes no more may have answered, so its response tells how it went.
+            Some(Poll::Ready(_)) => self.upload = None,
+            Some(Poll::Pending) | None => {}
+        }
+        Ok(())
+    }
+
+    fn wait(&self, presence: Presence) -> Wait {
+        let is_starved = |pump: &Option<Pump>| pump.as_ref().is_some_and(|pump| pump.is_starved);
+        let has_no_body_yet = self
+            .upload
+            .as_ref()
+            .is_some_and(|upload| upload.pieces == 0);
+        match self.status {
+            Some(101) => Wait::Anything,
+            Some(_) if self.download.is_none() => Wait::RequestBody,
+            Some(_) if !is_starved(&self.download) => Wait::Anything,
+            _ if presence == Presence::HalfClosed => Wait::HalfClosed,
+            Some(_) if self.upload.is_some() => Wait::Anything,
+            Some(_) => Wait::ResponseBody,
+            None if self.owes_continue && has_no_body_yet => Wait::Continue,
+            None if is_starved(&self.upload) => Wait::RequestBody,
+            None => Wait::ResponseHead,
+        }
+    }
+
+    fn limit(&self, wait: Wait) -> Duration {
+        match wait {
+            Wait::Continue => CONTINUE_AFTER,
+            Wait::RequestBody => self.timeouts.request_body.0,
+            Wait::ResponseHead => self.timeouts.first_byte.0,
+            Wait::ResponseBody | Wait::Anything => self.timeouts.idle.0,
+            Wait::HalfClosed => HALF_CLOSED_PATIENCE,
+        }
+    }
+}

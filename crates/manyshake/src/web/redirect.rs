@@ -1,0 +1,32 @@
+//! The plain-HTTP listener, which sends every client to HTTPS.
+
+use manyshake_http::{Client, Handler, Method, Request, Response};
+
+/// Redirects to the same host and target, on this port.
+#[derive(Clone, Copy)]
+pub struct Redirect(pub u16);
+
+impl Handler for Redirect {
+    async fn handle(&self, request: Request, client: &mut dyn Client) {
+        if request.host.is_empty() || request.target == "*" {
+            return client.reply(Response::plain(400, None)).await;
+        }
+        // After a 301 a client may turn a POST into a GET; 308 is newer than some clients.
+        let status = if matches!(request.method, Method::GET | Method::HEAD) {
+            301
+        } else {
+            308
+        };
+        let port = if self.0 == 443 {
+            String::new()
+        } else {
+            format!(":{}", self.0)
+        };
+        let (mut response, body) = Response::plain(status, None);
+        response.fields.push(
+            "Location",
+            format!("https://{}{port}{}", request.host_name(), request.target),
+        );
+        client.reply((response, body)).await;
+    }
+}

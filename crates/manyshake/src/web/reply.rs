@@ -1,0 +1,135 @@
+//! A client, seen through its route's rules: whatever answers it, they are applied here.
+
+use super::headers::{Rules, is_forwarding};
+use bytes::Bytes;
+use manyshake_http::{Channel, Client, Error, Method, Piece, Presence, Request, Response};
+use std::fmt::Write;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+pub struct Reply<'a> {
+    pub client: &'a mut dyn Client,
+    rules: &'a Rules,
+    allows_hints: bool,
+    is_head: bool,
+    /// Only if the route reports its times.
+    timing: Option<Timing>,
+}
+
+/// For `Server-Timing`.
+struct Timing {
+    started: Instant,
+    /// When a connection to the backend was at hand.
+    connected: Option<Instant>,
+    wants_trailer: bool,
+}
+
+impl<'a> Reply<'a> {
+    pub fn new(client: &'a mut dyn Client, rules: &'a Rules, request: &Request) -> Self {
+        let timing = || Timing {
+            started: Instant::now(),
+            connected: None,
+            wants_trailer: false,
+        };
+        Self {
+            client,
+            rules,
+            allows_hints: rules.allows_hints(request),
+            is_head: request.method == Method::HEAD,
+            timing: rules.server_timing.then(timing),
+        }
+    }
+
+    /// Answers with `text`, or with the name of the status.
+    pub async fn plain(&mut self, status: u16, text: Option<&'static str>) {
+        <dyn Client>::reply(self, Response::plain(status, text.map(Bytes::from))).await;
+    }
+
+    pub fn note_connected(&mut self) {
+        if let Some(timing) = &mut self.timing {
+            timing.connected = Some(Instant::now());
+        }
+    }
+}
+
+impl Timing {
+    /// The times up to now, in milliseconds.
+    fn report(&self) -> String {
+        let (now, mut report) = (Instant::now(), String::new());
+        let mut add = |name: &str, time: Duration| {
+            let comma = if report.is_empty() { "" } else { ", " };
+            let _ = write!(report, "{comma}{name};dur={:.3}", time.as_secs_f64() * 1e3);
+        };
+        if let Some(connected) = self.connected {
+            add("connect", connected - self.started);
+            add("backend", now - connected);
+        }
+        add("total", now - self.started);
+        report
+    }
+}
+
+impl Client for Reply<'_> {
+    fn respond(&mut self, mut response: Response) {
+        if response.status == 103 && !self.allows_hints {
+            return;
+        }
+        if !response.is_interim() {
+            self.rules.edit_response(&mut response.fields);
+            if let Some(timing) = &mut self.timing {
+                response.fields.push("Server-Timing", timing.report());
+                // A gRPC error is a head alone, and must stay one.
+                timing.wants_trailer =
+                    response.has_body(self.is_head) && response.fields.get("grpc-status").is_none();
+                if timing.wants_trailer {
+                    response.fields.push("Trailer", "Server-Timing");
+                }
+            }
+        }
+        self.client.respond(response);
+    }
+
+    fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
+        self.client.presence(cx)
+    }
+}
+
+impl Channel for Reply<'_> {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        let mut piece = ready!(self.client.poll_receive(cx, appetite))?;
+        // Some backends merge trailers into the headers.
+        piece
+            .end
+            .iter_mut()
+            .for_each(|trailers| trailers.remove_where(is_forwarding));
+        Poll::Ready(Ok(piece))
+    }
+
+    fn send(&mut self, mut piece: Piece) {
+        if let (
+            Some(trailers),
+            Some(
+                timing @ Timing {
+                    wants_trailer: true,
+                    ..
+                },
+            ),
+        ) = (&mut piece.end, &self.timing)
+        {
+            trailers.push("Server-Timing", timing.report());
+        }
+        self.client.send(piece);
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.client.poll_flush(cx)
+    }
+
+    fn appetite(&self) -> usize {
+        self.client.appetite()
+    }
+}
