@@ -4,7 +4,7 @@
 //! | Argument | Effect |
 //! |---|---|
 //! | `primes` | Prints the primes that the others read from standard input. |
-//! | `check` | Sets up keys of every size and signs, with all secrets marked. |
+//! | `check` | Sets up keys of every size, signs and exports them, with all secrets marked. |
 //! | `reach` | Marks one secret at a time, and fails unless the mark reaches the signature. |
 //! | `leak-branch`, `leak-address` | Misuses a marked value, which memcheck must report. |
 
@@ -52,7 +52,7 @@ fn main() {
     }
 }
 
-/// Covers fresh and squared blinding values, mixed keys and exponents, and a lone signature.
+/// Covers fresh and squared blinding values, mixed keys and exponents, a lone signature, and export.
 fn check(parts: &[Parts; 2]) {
     let keys = parts.each_ref().map(|parts| marked_key(parts, &SECRETS));
     let mut engine = engine(&SECRETS);
@@ -64,6 +64,7 @@ fn check(parts: &[Parts; 2]) {
         assert!(memcheck::is_undefined(&signature), "the marks were lost");
         verify(&parts[index], signature);
     }
+    black_box(keys[0].to_words());
 }
 
 fn reach(parts: &Parts) {

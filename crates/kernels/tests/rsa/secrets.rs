@@ -27,7 +27,9 @@ fn all_freed_memory_is_wiped_but_the_modulus() {
         let parts = some_parts(size);
         let public_bytes = parts.n.iter().filter(|&&byte| byte != 0).count();
         FREED_NONZERO.set(Some(0));
-        sign_once(&mut engine(seeded_random), &parts.key());
+        let key = parts.key();
+        sign_once(&mut engine(seeded_random), &key);
+        drop((black_box(key.to_words()), key));
         assert_eq!(FREED_NONZERO.take(), Some(public_bytes));
     }
 }
@@ -53,6 +55,7 @@ fn the_stack_is_wiped() {
         let key = parts.key();
         sign_once(&mut engine, &key);
         assert_wipes_stack(&mut || drop(parts.key()));
+        assert_wipes_stack(&mut || drop(black_box(key.to_words())));
         assert_wipes_stack(&mut || sign_once(&mut engine, &key));
     }
 }
