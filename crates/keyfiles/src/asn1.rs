@@ -70,6 +70,12 @@ impl<'a> Element<'a> {
         (self.tag == OID).then(|| ObjectIdentifier::from_bytes(self.value).ok())?
     }
 
+    /// The length in bits of a positive INTEGER that is not secret.
+    pub fn significant_bits(self) -> Option<usize> {
+        let zeros = self.value.iter().position(|&byte| byte != 0)?;
+        Some(8 * (self.value.len() - zeros) - self.value.get(zeros)?.leading_zeros() as usize)
+    }
+
     /// The bytes of a BIT STRING that has no unused bits.
     pub fn bits(self) -> Option<&'a [u8]> {
         self.value.strip_prefix(&[0])

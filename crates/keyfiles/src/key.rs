@@ -44,13 +44,7 @@ impl Key {
         let [version, modulus, ..] = *element.children().ok_or(DAMAGED)? else {
             return Err(DAMAGED);
         };
-        let zeros = modulus
-            .value
-            .iter()
-            .position(|&byte| byte != 0)
-            .ok_or(DAMAGED)?;
-        let top = modulus.value.get(zeros).ok_or(DAMAGED)?;
-        let bits = 8 * (modulus.value.len() - zeros) - top.leading_zeros() as usize;
+        let bits = modulus.significant_bits().ok_or(DAMAGED)?;
         let pair = RsaKeyPair::from_der(element.raw).map_err(|_| match bits {
             2048..=8192 if version.value == [1] => Problem::KeyType("multi-prime RSA".into()),
             2048..=8192 => DAMAGED,
