@@ -76,7 +76,7 @@ fn the_descriptor_limit_is_raised() {
 #[test]
 fn running_out_of_descriptors_pauses_logs_once_and_recovers() {
     let backend = Backend::echo();
-    let setup = Setup::proxy(&backend).config("timeouts.handshake = '10m'");
+    let setup = Setup::proxy(&backend);
     let server = setup.args(["--workers", "2"]).after("ulimit -n 64").start();
     let mut early = server.connect();
     for _ in 0..2 {

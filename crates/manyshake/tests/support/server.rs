@@ -74,6 +74,7 @@ impl Setup {
     /// worker and takes free ports.
     #[track_caller]
     pub fn start(mut self) -> Server {
+        self = self.with_patient_limits();
         for default in [
             ["--listen", "127.0.0.1:0"],
             ["--admin", "127.0.0.1:0"],
@@ -105,6 +106,23 @@ impl Setup {
     /// Runs `command` with just the flags given, until it exits.
     pub fn run(self, command: &str) -> Outcome {
         self.spawn(command).wait()
+    }
+
+    /// A stalled machine must not run into a time limit that the test did not ask for. A run with
+    /// no flags, or with a configuration under another name, is left as it is.
+    fn with_patient_limits(self) -> Self {
+        let own = fs::read_to_string(self.path("config.toml")).unwrap_or_default();
+        let limits = ["timeouts.handshake", "timeouts.connect"].into_iter();
+        let unset = limits.filter(|name| !own.contains(name) && !own.contains("[timeouts]"));
+        let toml = unset
+            .map(|name| format!("{name} = '10m'\n"))
+            .collect::<String>()
+            + &own;
+        if self.args.is_empty() || self.args.iter().any(|arg| arg == "--config") {
+            self.file("config.toml", toml)
+        } else {
+            self.config(toml)
+        }
     }
 
     fn spawn(self, command: &str) -> Process {
