@@ -1,0 +1,89 @@
+//! A load generator that makes full TLS 1.3 handshakes more cheaply than the server does.
+
+#![forbid(unsafe_code)]
+
+mod client;
+mod hello;
+mod keys;
+mod load;
+mod report;
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use report::{CpuTimes, Report};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+/// Makes full TLS 1.3 handshakes (X25519, AES-128-GCM), and reports their rate and latency.
+///
+/// The server does all of its usual work. The client does no public-key arithmetic: it checks
+/// neither the certificate nor the signature, and its connections are not secret. It fails if any
+/// handshake does.
+#[derive(Parser)]
+struct Flags {
+    /// The server, which must be on a loopback address
+    #[arg(value_parser = loopback)]
+    address: SocketAddr,
+    /// The server name to ask for
+    #[arg(long, default_value = "localhost", value_parser = server_name)]
+    name: String,
+    /// Threads that make handshakes
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: u16,
+    /// Handshakes that each thread has under way at once
+    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    connections: u16,
+    /// How long to start new handshakes for
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=600))]
+    seconds: u64,
+    /// The server's process, to report its CPU time too
+    #[arg(long, value_name = "PID")]
+    server_pid: Option<u32>,
+    /// Prints one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    let flags = Flags::parse();
+    let (before, start) = (CpuTimes::read(flags.server_pid)?, Instant::now());
+    let load = load::Load {
+        address: flags.address,
+        hello: hello::client_hello(&flags.name).into(),
+        connections: flags.connections.into(),
+        end: start + Duration::from_secs(flags.seconds),
+    };
+    let tally = load.run(flags.threads.into())?;
+    let cpu = CpuTimes::read(flags.server_pid)?.since(&before);
+    let report = Report::new(tally.latencies, tally.failures, start.elapsed(), &cpu);
+    if flags.json {
+        println!("{}", serde_json::to_string(&report)?);
+    } else {
+        print!("{report}");
+    }
+    if let Some(error) = tally.first_error {
+        bail!(
+            "{} handshakes failed, the first with: {error:#}",
+            tally.failures
+        );
+    }
+    Ok(())
+}
+
+fn loopback(text: &str) -> Result<SocketAddr> {
+    let address: SocketAddr = text.parse()?;
+    if !address.ip().is_loopback() {
+        bail!("it is not a loopback address");
+    }
+    Ok(address)
+}
+
+fn server_name(text: &str) -> Result<String> {
+    if !(1..=253).contains(&text.len()) {
+        bail!("a name has 1 to 253 bytes");
+    }
+    Ok(text.into())
+}
+
+#[cfg(test)]
+mod tests;
