@@ -3,6 +3,7 @@
 //! Registers, parameters and constants all become slots of 32 bits. A 64-bit value takes two in a
 //! row. Nothing recurses, so each function's slots can be static.
 
+use crate::warp::Lanes;
 use std::collections::HashMap;
 
 pub type Slot = usize;
@@ -38,7 +39,7 @@ pub enum Op {
         reads: bool,
         writes: bool,
     },
-    Narrow(fn(u32, u32, u32) -> u32),
+    Narrow(fn(&Lanes, &Lanes, &Lanes) -> Lanes),
     /// The mask has a bit for the destination, then one for each source, that is 64 bits wide.
     Wide(u8, fn([u64; 4]) -> u64),
     Shuffle,
@@ -225,8 +226,18 @@ impl Parser {
     }
 }
 
+/// An operation on 32 bits, given for one lane and compiled for all of them.
+macro_rules! narrow {
+    ($function:expr) => {
+        Op::Narrow(|a, b, c| {
+            let function: fn(u32, u32, u32) -> u32 = $function;
+            std::array::from_fn(|i| function(a[i], b[i], c[i]))
+        })
+    };
+}
+
 fn operation(name: &str) -> Option<Op> {
-    use Op::{Narrow, Wide};
+    use Op::Wide;
     use Term::{HighProduct, LowProduct, Plain};
     let carrying = |term, reads, writes| Op::Carrying {
         term,
@@ -246,22 +257,22 @@ fn operation(name: &str) -> Option<Op> {
         "shfl.sync.idx.b32" => Op::Shuffle,
         "vote.sync.ballot.b32" => Op::Ballot,
         "vote.sync.any.pred" => Op::Any,
-        "sub.s32" => Narrow(|a, b, _| a.wrapping_sub(b)),
-        "neg.s32" => Narrow(|a, _, _| a.wrapping_neg()),
-        "min.u32" => Narrow(|a, b, _| a.min(b)),
-        "and.b32" => Narrow(|a, b, _| a & b),
-        "or.b32" => Narrow(|a, b, _| a | b),
-        "xor.b32" => Narrow(|a, b, _| a ^ b),
-        "not.b32" => Narrow(|a, _, _| !a),
-        "not.pred" => Narrow(|a, _, _| a ^ 1),
-        "shl.b32" => Narrow(|a, b, _| a.unbounded_shl(b)),
-        "shr.u32" => Narrow(|a, b, _| a.unbounded_shr(b)),
-        "selp.b32" | "selp.u32" => Narrow(|a, b, c| if c == 1 { a } else { b }),
-        "setp.eq.s32" => Narrow(|a, b, _| (a == b).into()),
-        "setp.ne.s32" => Narrow(|a, b, _| (a != b).into()),
-        "setp.lt.s32" => Narrow(|a, b, _| ((a as i32) < b as i32).into()),
-        "setp.gt.s32" => Narrow(|a, b, _| (a as i32 > b as i32).into()),
-        "prmt.b32" => Narrow(permute),
+        "sub.s32" => narrow!(|a, b, _| a.wrapping_sub(b)),
+        "neg.s32" => narrow!(|a, _, _| a.wrapping_neg()),
+        "min.u32" => narrow!(|a, b, _| a.min(b)),
+        "and.b32" => narrow!(|a, b, _| a & b),
+        "or.b32" => narrow!(|a, b, _| a | b),
+        "xor.b32" => narrow!(|a, b, _| a ^ b),
+        "not.b32" => narrow!(|a, _, _| !a),
+        "not.pred" => narrow!(|a, _, _| a ^ 1),
+        "shl.b32" => narrow!(|a, b, _| a.unbounded_shl(b)),
+        "shr.u32" => narrow!(|a, b, _| a.unbounded_shr(b)),
+        "selp.b32" | "selp.u32" => narrow!(|a, b, c| if c == 1 { a } else { b }),
+        "setp.eq.s32" => narrow!(|a, b, _| (a == b).into()),
+        "setp.ne.s32" => narrow!(|a, b, _| (a != b).into()),
+        "setp.lt.s32" => narrow!(|a, b, _| ((a as i32) < b as i32).into()),
+        "setp.gt.s32" => narrow!(|a, b, _| (a as i32 > b as i32).into()),
+        "prmt.b32" => narrow!(permute),
         "ld.param.u64" | "cvta.to.global.u64" => Wide(0b11, |[a, ..]| a),
         "cvt.u64.u32" => Wide(0b1, |[a, ..]| a),
         "mul.wide.u32" => Wide(0b1, |[a, b, ..]| a * b),

@@ -9,7 +9,7 @@ pub const LANES: usize = 32;
 /// What registers and shared memory hold before they are written.
 const GARBAGE: u32 = 0xbad0_bad1;
 
-type Lanes = [u32; LANES];
+pub type Lanes = [u32; LANES];
 
 /// One launch.
 pub struct Grid {
@@ -100,7 +100,7 @@ impl Warp<'_> {
                         self.carry = carry;
                     }
                 }
-                Op::Narrow(function) => self.slots[to] = from_fn(|i| function(a[i], b[i], c[i])),
+                Op::Narrow(function) => self.slots[to] = function(a, b, c),
                 Op::Wide(widths, function) => self.wide(widths, function, to, from),
                 Op::Shuffle => {
                     whole_warp(&self.slots[from[3]])?;
@@ -228,5 +228,8 @@ fn shuffle(values: &Lanes, wanted: &Lanes, control: &Lanes) -> Lanes {
         let last = lane & segment | clamp & !segment;
         sources[i] = if source <= last { source } else { lane };
     }
-    sources.map(|source| values[source as usize % LANES])
+    for source in &mut sources {
+        *source = values[*source as usize % LANES];
+    }
+    sources
 }
