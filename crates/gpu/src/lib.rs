@@ -38,6 +38,6 @@ pub use error::Error;
 pub use key::Key;
 pub use numa::{current_node, nearest};
 pub use offload::{Estimate, Offload};
-pub use service::{LARGEST_PARCEL, Service};
+pub use service::{LARGEST_PARCEL, Service, Share};
 pub use survey::Probe;
 pub use variant::Variant;

@@ -7,7 +7,7 @@ use crate::{Device, Engine, Error, Estimate, Operation, Probe, STREAMS, numa};
 use manyshake_kernels::rsa::Size;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
@@ -17,6 +17,8 @@ pub const LARGEST_PARCEL: usize = JOBS_FOR_A_MULTIPROCESSOR;
 const REST: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(300)];
 /// How long the driver may take to compile the kernels, and the GPU to be tested and timed.
 const START_PATIENCE: Duration = Duration::from_secs(120);
+/// How long a drop waits for the GPU to be closed.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A GPU that signs for any number of threads. After a fault it is closed, rested, opened again
 /// and self-tested, and it takes no work meanwhile. Dropping this closes it.
@@ -25,7 +27,24 @@ pub struct Service {
     shared: Arc<Shared>,
     /// `None` only wakes the thread.
     inbox: mpsc::Sender<Option<Parcel>>,
+    /// After `inbox`, whose drop tells the thread to end.
+    _thread: ThreadEnd,
 }
+
+/// Waits a little for the thread, so that the process does not exit while that is in the driver.
+#[derive(Debug)]
+struct ThreadEnd(Mutex<mpsc::Receiver<()>>);
+
+/// A parcel's part in a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    /// When the batch was launched.
+    pub started: Instant,
+    /// True for one parcel of each batch, so that batches can be counted.
+    pub is_first: bool,
+}
+
+type Signed = (Vec<Operation>, Share);
 
 #[derive(Debug)]
 struct Shared {
@@ -44,7 +63,7 @@ struct Parcel {
 /// Dropping it tells the worker that there will be no signatures.
 struct Reply {
     jobs: usize,
-    sender: oneshot::Sender<Vec<Operation>>,
+    sender: oneshot::Sender<Signed>,
     _claim: Claim,
 }
 
@@ -66,15 +85,23 @@ impl Service {
             backlog: AtomicU64::new(0),
         });
         let ((inbox, parcels), (report, outcome)) = (mpsc::channel(), mpsc::channel());
-        let own = shared.clone();
-        let started = thread.spawn(move || own.supervise(&probes, &parcels, report));
+        let (own, (alive, ended)) = (shared.clone(), mpsc::channel());
+        let started = thread.spawn(move || {
+            own.supervise(&probes, &parcels, report);
+            drop((probes, alive));
+        });
         started.map_err(|_| Error::NoThread)?;
         let outcome = move || {
             outcome
                 .recv_timeout(START_PATIENCE)
                 .unwrap_or(Err(Error::Hang))
         };
-        Ok((Self { shared, inbox }, outcome))
+        let service = Self {
+            shared,
+            inbox,
+            _thread: ThreadEnd(ended.into()),
+        };
+        Ok((service, outcome))
     }
 
     /// The GPU that it drives.
@@ -99,7 +126,7 @@ impl Service {
     pub fn sign(
         self: &Arc<Self>,
         operations: Vec<Operation>,
-    ) -> impl Future<Output = Result<Vec<Operation>, Error>> + use<> {
+    ) -> impl Future<Output = Result<Signed, Error>> + use<> {
         let (service, sent) = (self.clone(), self.send(operations));
         async move {
             let (answer, wait) = sent?;
@@ -128,7 +155,7 @@ impl Service {
     fn send(
         &self,
         operations: Vec<Operation>,
-    ) -> Result<(oneshot::Receiver<Vec<Operation>>, Duration), Error> {
+    ) -> Result<(oneshot::Receiver<Signed>, Duration), Error> {
         let jobs = operations.len();
         if !(1..=LARGEST_PARCEL).contains(&jobs) {
             return Err(Error::Misuse("it is empty or too large"));
@@ -212,7 +239,7 @@ impl Shared {
         parcels: &mpsc::Receiver<Option<Parcel>>,
     ) -> Result<(), Error> {
         let mut dispatcher = Dispatcher::new(curves, Instant::now());
-        let mut replies: [Vec<Reply>; STREAMS] = Default::default();
+        let mut replies: [Vec<(Reply, Share)>; STREAMS] = Default::default();
         while self.in_service.load(Relaxed) {
             // A busy thread sleeps by the clock, so that workers need not wake it.
             let first = match dispatcher.next_look(Instant::now()) {
@@ -244,10 +271,11 @@ impl Shared {
                 return Err(Error::Hang);
             }
             while let Some(launch) = dispatcher.next_launch(Instant::now()) {
-                let mut batch = Vec::new();
+                let (mut batch, started) = (Vec::new(), Instant::now());
                 for Parcel { operations, reply } in launch.parcels {
+                    let is_first = batch.is_empty();
                     batch.extend(operations);
-                    replies[launch.stream].push(reply);
+                    replies[launch.stream].push((reply, Share { started, is_first }));
                 }
                 engine.launch(launch.stream, launch.variant, batch)?;
             }
@@ -263,10 +291,10 @@ impl Shared {
     }
 }
 
-fn answer(replies: impl Iterator<Item = Reply>, signed: Vec<Operation>) {
+fn answer(replies: impl Iterator<Item = (Reply, Share)>, signed: Vec<Operation>) {
     let mut signed = signed.into_iter();
-    for Reply { jobs, sender, .. } in replies {
-        let _ = sender.send(signed.by_ref().take(jobs).collect());
+    for (Reply { jobs, sender, .. }, share) in replies {
+        let _ = sender.send((signed.by_ref().take(jobs).collect(), share));
     }
 }
 
@@ -276,6 +304,15 @@ fn refuse_until(end: Instant, parcels: &mpsc::Receiver<Option<Parcel>>) -> bool 
         if let Err(error) = parcels.recv_timeout(end - Instant::now()) {
             return error == RecvTimeoutError::Timeout;
         }
+    }
+}
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        let _ = self
+            .0
+            .get_mut()
+            .map(|ended| ended.recv_timeout(STOP_PATIENCE));
     }
 }
 

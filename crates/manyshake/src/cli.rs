@@ -65,7 +65,7 @@ pub struct ServeFlags {
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub workers: Option<Workers>,
-    /// Sign with this provider alone: scalar, simd or pkcs11 [default: auto]
+    /// Sign with this provider alone: scalar, simd, gpu or pkcs11 [default: auto]
     #[arg(long, value_name = "NAME")]
     pub provider: Option<ProviderChoice>,
     /// Run AES-GCM on this path: vaes, aesni or library [default: auto]

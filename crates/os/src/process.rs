@@ -20,6 +20,13 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard))
 }
 
+/// How many descriptors are open besides the standard three. Zero if `/proc` does not tell.
+pub fn descriptors_beyond_stdio() -> u64 {
+    const STDIO_AND_THE_LISTING: u64 = 4;
+    let open = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+    (open as u64).saturating_sub(STDIO_AND_THE_LISTING)
+}
+
 /// Whether the process runs as root.
 pub fn is_root() -> bool {
     Uid::effective().is_root()

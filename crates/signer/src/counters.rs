@@ -38,8 +38,13 @@ impl Counters {
     }
 
     pub(crate) fn add_batch(&self, provider: ProviderId, algorithm: Algorithm, size: usize) {
-        self.signatures[provider as usize][algorithm as usize].fetch_add(size as u64, Relaxed);
+        self.add_to_batch(provider, algorithm, size);
         self.batches[provider as usize][algorithm as usize].fetch_add(1, Relaxed);
+    }
+
+    /// For signatures in a batch that is counted elsewhere, as a GPU's may be by another worker.
+    pub(crate) fn add_to_batch(&self, provider: ProviderId, algorithm: Algorithm, size: usize) {
+        self.signatures[provider as usize][algorithm as usize].fetch_add(size as u64, Relaxed);
     }
 
     pub(crate) fn add_queue_time(&self, provider: ProviderId, time: Duration) {

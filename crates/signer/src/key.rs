@@ -12,7 +12,7 @@ use aws_lc_rs::signature::{
 use manyshake_kernels::rsa;
 use pkcs8::der::Decode;
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use zeroize::Zeroizing;
 
 /// A private key. Its secrets are wiped when it is dropped, and `Debug` shows none of them.
@@ -21,6 +21,8 @@ pub struct PrivateKey {
     pub(crate) secret: Secret,
     /// The same key for the vector kernel, if that serves its shape.
     pub(crate) lanes: Option<rsa::Key>,
+    /// That again for GPUs, made when one first signs with it.
+    pub(crate) words: OnceLock<Arc<manyshake_gpu::Key>>,
     /// The public key for each of `algorithm.schemes()`, parsed at its first use.
     verifiers: Box<[OnceLock<Option<ParsedPublicKey>>]>,
 }
@@ -63,6 +65,7 @@ impl PrivateKey {
             algorithm,
             secret,
             lanes,
+            words: OnceLock::new(),
             verifiers: verifiers.collect(),
         }
     }

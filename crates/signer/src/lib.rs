@@ -7,6 +7,7 @@
 
 mod algorithm;
 mod counters;
+pub mod gpu;
 mod key;
 mod padding;
 pub mod pkcs11;

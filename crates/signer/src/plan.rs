@@ -1,5 +1,9 @@
 //! Which provider signs what. It is decided at start-up by measuring, and shared by all workers.
 
+mod gpus;
+
+pub(crate) use gpus::Use;
+
 use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch, Switches};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,6 +17,7 @@ const TRIALS: usize = 5;
 pub struct Plan {
     routes: [Option<Route>; Algorithm::ALL.len()],
     out_of_service: [AtomicBool; ProviderId::ALL.len()],
+    pub(crate) gpus: gpus::Gpus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +36,9 @@ pub enum PlanError {
     /// The only provider left failed when it was tried.
     #[error("cannot use provider {}: it failed its self-test: {}", .0.name(), .1)]
     SelfTest(ProviderId, Fault),
+    /// Only a GPU could sign, and each has failed in the way given.
+    #[error("cannot use provider gpu: {0}")]
+    NoGpu(String),
     /// The provider that was asked for does not serve the key at this position among those given.
     #[error("{1}")]
     Key(usize, &'static str),
@@ -47,6 +55,7 @@ impl Plan {
         switches: &Switches,
         keys: &[Arc<PrivateKey>],
     ) -> Result<Self, PlanError> {
+        let switches = switches.naming(only);
         let is_allowed = |id: ProviderId, key: &PrivateKey| {
             only.is_none_or(|only| only == id)
                 && switches.allow(id, key.algorithm())
@@ -73,6 +82,7 @@ impl Plan {
                 plan.routes[algorithm as usize] = plan.try_out(provider, key, is_alone)?;
             }
         }
+        plan.gpus = plan.start_gpus(keys, is_allowed)?;
         Ok(plan)
     }
 
@@ -107,6 +117,14 @@ impl Plan {
         if let Some(key) = key.in_token() {
             return format!("{} ({})", ProviderId::Pkcs11.name(), key.name());
         }
+        match self.gpus.use_for(key) {
+            None => self.describe_cpu(key),
+            Some(Use::Alone) => ProviderId::Gpu.name().into(),
+            Some(Use::WhenSooner(_)) => format!("{}, and gpu under load", self.describe_cpu(key)),
+        }
+    }
+
+    fn describe_cpu(&self, key: &PrivateKey) -> String {
         match self.route(key) {
             None => ProviderId::Scalar.name().into(),
             Some(Route {

@@ -1,7 +1,6 @@
 //! The interface between the queue and whatever makes signatures.
 
-use crate::{Algorithm, PrivateKey, Scheme, scalar, simd};
-use std::pin::Pin;
+use crate::{Algorithm, PrivateKey, Scheme, gpu, scalar, simd};
 use std::sync::Arc;
 
 /// One signature to make.
@@ -24,15 +23,11 @@ pub enum Fault {
     WrongSignature,
 }
 
-/// One worker's handle on a way to sign.
+/// One worker's handle on a way to sign on its own core. GPUs and tokens have queues of their own.
 pub(crate) trait Provider {
-    /// Starts on a batch whose keys are all of one algorithm. A provider on the CPU has finished
-    /// when it returns. A device returns at once, and the worker goes on until the future is ready.
-    fn sign(&mut self, batch: &[Request]) -> Signing;
+    /// Signs a batch whose keys are all of one algorithm.
+    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault>;
 }
-
-/// A batch under way.
-pub(crate) type Signing = Pin<Box<dyn Future<Output = Result<Unchecked, Fault>>>>;
 
 /// What a provider returned: a signature for each request, in order. One RSA signature that is
 /// wrong modulo a single prime reveals the key, so [`Self::release`] is the only way to them.
@@ -80,19 +75,22 @@ pub enum ProviderId {
     Scalar,
     /// Our RSA kernel on vector lanes.
     Simd,
+    /// Our RSA kernel on NVIDIA GPUs. Each has a thread of its own, which all workers share.
+    Gpu,
     /// The tokens that hold keys. Each has a queue of its own, which all workers share.
     Pkcs11,
 }
 
 impl ProviderId {
     /// Every provider, in the order of its discriminant.
-    pub const ALL: [Self; 3] = [Self::Scalar, Self::Simd, Self::Pkcs11];
+    pub const ALL: [Self; 4] = [Self::Scalar, Self::Simd, Self::Gpu, Self::Pkcs11];
 
     /// The name in commands and metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Scalar => "scalar",
             Self::Simd => "simd",
+            Self::Gpu => "gpu",
             Self::Pkcs11 => "pkcs11",
         }
     }
@@ -102,6 +100,7 @@ impl ProviderId {
         match self {
             Self::Scalar => "aws-lc-rs, one signature at a time",
             Self::Simd => "AVX2 lanes, two signatures at a time",
+            Self::Gpu => "NVIDIA GPUs; never yet run on one, so off unless turned on",
             Self::Pkcs11 => "the token that holds the key, for a key given as a pkcs11: URI",
         }
     }
@@ -110,7 +109,7 @@ impl ProviderId {
     pub fn algorithms(self) -> &'static [Algorithm] {
         match self {
             Self::Scalar => &Algorithm::ALL,
-            Self::Simd => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
+            Self::Simd | Self::Gpu => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
             Self::Pkcs11 => &[
                 Algorithm::Rsa2048,
                 Algorithm::Rsa3072,
@@ -127,14 +126,15 @@ impl ProviderId {
         match self {
             Self::Pkcs11 => cfg!(target_feature = "crt-static")
                 .then_some("this build is linked statically, and so cannot load a module"),
+            Self::Gpu => gpu::why_unusable(),
             _ => self.open().err(),
         }
     }
 
-    /// The batch that gives the most signatures a second.
+    /// The batch in a worker's own queue that gives the most signatures a second.
     pub fn full_batch(self) -> usize {
         match self {
-            Self::Scalar | Self::Pkcs11 => 1,
+            Self::Scalar | Self::Gpu | Self::Pkcs11 => 1,
             Self::Simd => manyshake_kernels::rsa::BATCH,
         }
     }
@@ -142,7 +142,7 @@ impl ProviderId {
     pub(crate) fn serves(self, key: &PrivateKey) -> bool {
         match self {
             Self::Scalar => key.in_token().is_none(),
-            Self::Simd => key.lanes.is_some(),
+            Self::Simd | Self::Gpu => key.lanes.is_some(),
             Self::Pkcs11 => key.in_token().is_some(),
         }
     }
@@ -150,7 +150,7 @@ impl ProviderId {
     /// Why it does not serve `key`.
     pub(crate) fn limit(self, key: &PrivateKey) -> &'static str {
         match self {
-            Self::Simd if key.in_token().is_none() => {
+            Self::Simd | Self::Gpu if key.in_token().is_none() => {
                 "it signs only with RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
             }
             Self::Pkcs11 => "it signs only with keys in a token, given as pkcs11: URIs",
@@ -163,7 +163,7 @@ impl ProviderId {
         Ok(match self {
             Self::Scalar => Box::new(scalar::Scalar),
             Self::Simd => Box::new(simd::Simd::new().ok_or("this CPU lacks AVX2 or FMA")?),
-            Self::Pkcs11 => return Err("tokens take no batches"),
+            Self::Gpu | Self::Pkcs11 => return Err("it has a queue of its own"),
         })
     }
 }

@@ -1,6 +1,8 @@
 //! A worker's signing queue: it takes requests from suspended handshakes, and gives the
 //! scheduler's batches to the providers.
 
+mod offload;
+
 use crate::plan::Route;
 use crate::provider::Provider;
 use crate::scheduler::{Scheduler, turn_length};
@@ -9,10 +11,9 @@ use manyshake_os::fiber;
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::task::{Context, Waker};
 use std::time::Instant;
 use tokio::sync::{Notify, oneshot};
-use tokio::task::{spawn_local, yield_now};
+use tokio::task::yield_now;
 
 thread_local! {
     static QUEUE: RefCell<Weak<Queue>> = const { RefCell::new(Weak::new()) };
@@ -40,6 +41,7 @@ pub struct Queue {
     counters: Arc<Counters>,
     scheduler: RefCell<Scheduler<Class, Job>>,
     providers: RefCell<[Option<Box<dyn Provider>>; ProviderId::ALL.len()]>,
+    outbox: RefCell<offload::Outbox>,
     arrival: Notify,
 }
 
@@ -57,6 +59,7 @@ impl Queue {
             counters,
             scheduler: RefCell::new(Scheduler::new()),
             providers: RefCell::new(ProviderId::ALL.map(|id| id.open().ok())),
+            outbox: RefCell::default(),
             arrival: Notify::new(),
         });
         QUEUE.set(Rc::downgrade(&queue));
@@ -74,10 +77,11 @@ impl Queue {
         loop {
             self.arrival.notified().await;
             let mut turn_ended = Instant::now();
-            while !self.scheduler.borrow().is_empty() {
+            while !(self.scheduler.borrow().is_empty() && self.outbox.borrow().is_empty()) {
                 was_busy();
                 // Comes back once the sockets have been polled and the ready tasks have run.
                 yield_now().await;
+                self.send_to_gpus();
                 let mut worker_is_idle = !was_busy();
                 let mut now = Instant::now();
                 let deadline = now + turn_length(now - turn_ended);
@@ -92,18 +96,27 @@ impl Queue {
 
     fn push(&self, request: Request) -> oneshot::Receiver<Vec<u8>> {
         let (reply, answer) = oneshot::channel();
-        let route = self.plan.route(&request.key);
-        let full_batch = route.map_or(1, |route| route.provider.full_batch());
-        let class = (request.key.algorithm(), route);
-        self.scheduler
-            .borrow_mut()
-            .push(class, full_batch, (request, reply), Instant::now());
+        let now = Instant::now();
+        if let Some(job) = self.offer_to_gpu((request, reply), now) {
+            self.schedule(job, now);
+        }
         self.arrival.notify_one();
         answer
     }
 
+    /// Puts a job in line for the CPU.
+    fn schedule(&self, job: Job, now: Instant) {
+        let key = &job.0.key;
+        let route = self.plan.route(key);
+        let full_batch = route.map_or(1, |route| route.provider.full_batch());
+        let class = (key.algorithm(), route);
+        self.scheduler
+            .borrow_mut()
+            .push(class, full_batch, job, now);
+    }
+
     /// Returns whether a batch was due.
-    fn sign_next_batch(self: &Rc<Self>, now: Instant, worker_is_idle: bool) -> bool {
+    fn sign_next_batch(&self, now: Instant, worker_is_idle: bool) -> bool {
         let wanted = |(_, reply): &Job| !reply.is_closed();
         let due = self
             .scheduler
@@ -119,35 +132,16 @@ impl Queue {
         let route = route.filter(|route| batch.len() >= route.smallest_batch);
         let id = route.map_or(ProviderId::Scalar, |route| route.provider);
         self.counters.add_queue_time(id, waited);
-        let Some(signing) = self.providers.borrow_mut()[id as usize]
-            .as_mut()
-            .map(|p| p.sign(&batch))
-        else {
-            self.fall_back(id, Fault::Failed, &batch, replies);
-            return true;
+        let signed = match &mut self.providers.borrow_mut()[id as usize] {
+            Some(provider) => provider.sign(&batch),
+            None => Err(Fault::Failed),
         };
-
-        let queue = self.clone();
-        let mut delivery = Box::pin(async move {
-            match signing
-                .await
-                .and_then(|unchecked| unchecked.release(id, &batch))
-            {
-                Ok(signatures) => {
-                    queue.counters.add_batch(id, algorithm, batch.len());
-                    for (reply, signature) in replies.into_iter().zip(signatures) {
-                        let _ = reply.send(signature);
-                    }
-                }
-                Err(fault) => queue.fall_back(id, fault, &batch, replies),
+        match signed.and_then(|unchecked| unchecked.release(id, &batch)) {
+            Ok(signatures) => {
+                self.counters.add_batch(id, algorithm, batch.len());
+                deliver(replies, signatures);
             }
-        });
-        if delivery
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-            .is_pending()
-        {
-            spawn_local(delivery);
+            Err(fault) => self.fall_back(id, fault, &batch, replies),
         }
         true
     }
@@ -184,6 +178,12 @@ impl Queue {
             Err(_) => self.counters.add_fault(ProviderId::Scalar),
         }
         result
+    }
+}
+
+fn deliver(replies: Vec<Reply>, signatures: Vec<Vec<u8>>) {
+    for (reply, signature) in replies.into_iter().zip(signatures) {
+        let _ = reply.send(signature);
     }
 }
 

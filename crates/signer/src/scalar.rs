@@ -1,18 +1,17 @@
 //! The `scalar` provider: aws-lc-rs, which serves every key in memory, on every CPU.
 
 use crate::key::Secret;
-use crate::provider::{Provider, Signing, Unchecked};
+use crate::provider::{Provider, Unchecked};
 use crate::{Fault, Hash, Request, Scheme};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as library, RsaEncoding};
-use std::future::ready;
 
 pub(crate) struct Scalar;
 
 impl Provider for Scalar {
-    fn sign(&mut self, batch: &[Request]) -> Signing {
+    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
         let signatures: Result<_, _> = batch.iter().map(sign).collect();
-        Box::pin(ready(signatures.map(Unchecked::new)))
+        signatures.map(Unchecked::new)
     }
 }
 

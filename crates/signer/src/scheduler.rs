@@ -44,6 +44,10 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.lines.iter().map(|line| line.jobs.len()).sum()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.lines.iter().all(|line| line.jobs.is_empty())
     }

@@ -1,9 +1,8 @@
 //! The `simd` provider: our RSA kernel, which signs two messages in the time of one.
 
-use crate::provider::{Provider, Signing, Unchecked};
+use crate::provider::{Provider, Unchecked};
 use crate::{Fault, Request, padding};
 use manyshake_kernels::rsa::{self, Cpu, Engine, Operation};
-use std::future::ready;
 
 pub(crate) struct Simd {
     engine: Engine,
@@ -57,8 +56,8 @@ impl Simd {
 }
 
 impl Provider for Simd {
-    fn sign(&mut self, batch: &[Request]) -> Signing {
-        Box::pin(ready(self.signatures(batch).map(Unchecked::new)))
+    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
+        self.signatures(batch).map(Unchecked::new)
     }
 }
 

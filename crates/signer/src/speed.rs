@@ -1,17 +1,24 @@
 //! Times a provider doing what it does for the server, padding and checks included.
 
+use crate::gpu::{self, Gpu};
 use crate::provider::Provider;
 use crate::{Fault, PrivateKey, ProviderId, Request};
+use manyshake_gpu::LARGEST_PARCEL;
 use manyshake_os::process::thread_cpu_time;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use tokio::runtime::{Builder, Runtime};
 
-/// A provider on the CPU, with a full batch to sign again and again.
+/// A provider, with a full batch to sign again and again.
 pub struct Stopwatch {
     id: ProviderId,
-    provider: Box<dyn Provider>,
+    runner: Runner,
     batch: Vec<Request>,
+}
+
+enum Runner {
+    Cpu(Box<dyn Provider>),
+    Gpu(Gpu, Runtime),
 }
 
 impl Stopwatch {
@@ -24,26 +31,46 @@ impl Stopwatch {
             scheme: key.algorithm().schemes()[0],
             message: vec![number as u8; MESSAGE_LEN],
         };
-        let provider = id.open().ok().filter(|_| id.serves(key))?;
-        let batch = (0..id.full_batch()).map(request).collect();
-        Some(Self {
-            id,
-            provider,
-            batch,
-        })
+        let (runner, batch_len) = match id {
+            _ if !id.serves(key) => return None,
+            ProviderId::Gpu => {
+                let (gpus, _) = gpu::start(&[key]).ok()?;
+                let (gpu, _) = gpu::nearest(&gpus, key)?;
+                let runtime = Builder::new_current_thread().enable_time().build().ok()?;
+                (Runner::Gpu(gpu.clone(), runtime), gpu.peak_batch(key)?)
+            }
+            _ => (Runner::Cpu(id.open().ok()?), id.full_batch()),
+        };
+        let batch = (0..batch_len).map(request).collect();
+        Some(Self { id, runner, batch })
     }
 
-    /// Signs and checks one full batch, and returns the CPU time that it took.
-    pub fn time_batch(&mut self) -> Result<Duration, Fault> {
-        let start = thread_cpu_time();
-        let mut signing = self.provider.sign(&self.batch);
-        let Poll::Ready(result) = signing
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-        else {
-            return Err(Fault::Failed);
-        };
-        result?.release(self.id, &self.batch)?;
-        Ok(thread_cpu_time() - start)
+    /// The signatures that [`Self::time_batch`] makes.
+    pub fn batch_len(&self) -> usize {
+        self.batch.len()
     }
+
+    /// Signs and checks one full batch. Returns the CPU time that it took, or for a GPU, which
+    /// does its part elsewhere, the time on the clock.
+    pub fn time_batch(&mut self) -> Result<Duration, Fault> {
+        match &mut self.runner {
+            Runner::Cpu(provider) => {
+                let start = thread_cpu_time();
+                provider.sign(&self.batch)?.release(self.id, &self.batch)?;
+                Ok(thread_cpu_time() - start)
+            }
+            Runner::Gpu(gpu, runtime) => runtime.block_on(time_on_gpu(gpu, &self.batch)),
+        }
+    }
+}
+
+async fn time_on_gpu(gpu: &Gpu, batch: &[Request]) -> Result<Duration, Fault> {
+    let start = Instant::now();
+    let parcels = batch.chunks(LARGEST_PARCEL);
+    let sent: Vec<_> = parcels.map(|parcel| (parcel, gpu.sign(parcel))).collect();
+    for (parcel, signing) in sent {
+        let (unchecked, _) = signing.await?;
+        unchecked.release(ProviderId::Gpu, parcel)?;
+    }
+    Ok(start.elapsed())
 }

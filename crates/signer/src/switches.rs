@@ -12,9 +12,21 @@ impl Switches {
         self.0[provider as usize][algorithm as usize] = Some(is_on);
     }
 
+    /// These, with all that is not set turned on for the provider that is named as the `only` one.
+    pub(crate) fn naming(&self, only: Option<ProviderId>) -> Self {
+        let mut switches = self.clone();
+        if let Some(provider) = only {
+            let own = &mut switches.0[provider as usize];
+            *own = own.map(|switch| switch.or(Some(true)));
+        }
+        switches
+    }
+
     /// Whether `provider` has that algorithm and may be given its work.
     pub fn allow(&self, provider: ProviderId, algorithm: Algorithm) -> bool {
+        // The GPU's code has never run on one.
+        let default = provider != ProviderId::Gpu;
         let switch = self.0[provider as usize][algorithm as usize];
-        provider.algorithms().contains(&algorithm) && switch.unwrap_or(true)
+        provider.algorithms().contains(&algorithm) && switch.unwrap_or(default)
     }
 }

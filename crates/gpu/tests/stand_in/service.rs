@@ -23,7 +23,7 @@ fn sign(service: &Arc<Service>, probes: &[Probe]) -> Result<(), Error> {
     let answers: Vec<_> = probes.iter().map(send).collect();
     runtime.unwrap().block_on(async {
         for (answer, probe) in answers.into_iter().zip(probes) {
-            if *answer.await?[0].block != probe.signature {
+            if *answer.await?.0[0].block != probe.signature {
                 return Err(Error::WrongResult);
             }
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use manyshake_signer::{Algorithm, Device, ProviderId, pkcs11};
+use manyshake_signer::{Algorithm, Device, ProviderId, gpu, pkcs11};
 use manyshake_tls::cipher::{Cipher, Ciphers};
 use serde::Serialize;
 use std::io::Write;
@@ -79,6 +79,7 @@ fn row(id: ProviderId, modules: &[PathBuf]) -> Row {
         description: id.description(),
         devices: match id {
             ProviderId::Scalar | ProviderId::Simd => vec![on_its_own(cpu_name())],
+            ProviderId::Gpu => gpu::devices().into_iter().map(Entry::from).collect(),
             ProviderId::Pkcs11 => modules.iter().flat_map(|path| tokens(path)).collect(),
         },
     }

@@ -22,6 +22,8 @@ pub fn serve(flags: ServeFlags) -> Result<()> {
     let descriptors =
         process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
     let (config, loaded) = super::load(flags)?;
+    // A GPU's driver and a token's module keep some open.
+    let descriptors = descriptors.saturating_sub(process::descriptors_beyond_stdio());
     let (mut addresses, mut lines) = (Vec::<SocketAddr>::new(), Vec::new());
     let mut sockets: Vec<Vec<_>> = (0..config.workers.0).map(|_| Vec::new()).collect();
     for (position, address) in config.all_listeners().enumerate() {

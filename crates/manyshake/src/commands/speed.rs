@@ -135,7 +135,7 @@ fn signers(algorithm: Algorithm) -> Result<Vec<Contestant>> {
                 let time = stopwatch
                     .time_batch()
                     .with_context(|| format!("provider {}", id.name()));
-                Ok((id.full_batch(), time?))
+                Ok((stopwatch.batch_len(), time?))
             };
             // The first batch builds tables that a server builds once.
             sign()?;

@@ -10,6 +10,7 @@ mod commands;
 mod configuration;
 mod control;
 mod flow;
+mod gpu;
 mod handshakes;
 mod process;
 mod proxy_protocol;

@@ -20,7 +20,7 @@ fn rsa(backend: &Backend) -> Setup {
 }
 
 /// A client for each name, whose hellos the server finds all at once. `then` acts on them before.
-fn crowd(server: &Server, names: &[&str], then: impl FnOnce(&mut Vec<Client>)) -> Vec<Client> {
+pub fn crowd(server: &Server, names: &[&str], then: impl FnOnce(&mut Vec<Client>)) -> Vec<Client> {
     let open = |name: &&str| Tls::new().name(name).over(dial(server.address));
     let mut clients: Vec<_> = names.iter().map(open).collect();
     server.while_frozen(|| {

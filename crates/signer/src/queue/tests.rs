@@ -1,46 +1,36 @@
 use super::*;
-use crate::provider::{Signing, Unchecked};
+use crate::provider::Unchecked;
 use crate::{Hash, PrivateKey, Scheme};
 use std::sync::LazyLock;
-use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_local};
 
 const RSA: Algorithm = Algorithm::Rsa2048;
 static KEY: LazyLock<Arc<PrivateKey>> =
     LazyLock::new(|| Arc::new(PrivateKey::generate(RSA).unwrap()));
 
-/// Stands where `simd` does. Like a device it answers later: a batch for each permit.
-struct Device {
-    permits: Arc<Semaphore>,
+/// Stands where `simd` does, on any CPU.
+struct Lanes {
     is_faulty: bool,
 }
 
-impl Provider for Device {
-    fn sign(&mut self, batch: &[Request]) -> Signing {
+impl Provider for Lanes {
+    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
         let mut signatures: Vec<_> = batch.iter().map(|r| scalar::sign(r).unwrap()).collect();
         signatures.last_mut().unwrap()[7] ^= u8::from(self.is_faulty);
-        let permits = self.permits.clone();
-        Box::pin(async move {
-            permits.acquire().await.unwrap().forget();
-            Ok(Unchecked::new(signatures))
-        })
+        Ok(Unchecked::new(signatures))
     }
 }
 
-fn start(smallest_batch: usize, is_faulty: bool) -> (Arc<Counters>, Arc<Semaphore>) {
+fn start(smallest_batch: usize, is_faulty: bool) -> Arc<Counters> {
     let plan = Plan::with_route(Route {
         provider: ProviderId::Simd,
         smallest_batch,
     });
-    let (counters, permits) = (Arc::new(Counters::default()), Arc::new(Semaphore::new(0)));
+    let counters = Arc::new(Counters::default());
     let queue = Queue::install(Arc::new(plan), counters.clone());
-    let device = Device {
-        permits: permits.clone(),
-        is_faulty,
-    };
-    queue.providers.borrow_mut()[ProviderId::Simd as usize] = Some(Box::new(device));
+    queue.providers.borrow_mut()[ProviderId::Simd as usize] = Some(Box::new(Lanes { is_faulty }));
     spawn_local(queue.run(|| false));
-    (counters, permits)
+    counters
 }
 
 /// Starts a handshake that checks the signature that it gets.
@@ -63,8 +53,7 @@ fn signed(counters: &Counters) -> [u64; 2] {
 
 #[tokio::test(flavor = "local")]
 async fn handshakes_that_arrive_together_share_batches() {
-    let (counters, permits) = start(2, false);
-    permits.add_permits(2);
+    let counters = start(2, false);
     for handshake in [0, 1, 2, 3, 4].map(handshake) {
         handshake.await.unwrap();
     }
@@ -73,22 +62,8 @@ async fn handshakes_that_arrive_together_share_batches() {
 }
 
 #[tokio::test(flavor = "local")]
-async fn a_slow_device_holds_up_only_its_own_batch() {
-    let (counters, permits) = start(2, false);
-    let on_device = [0, 1].map(handshake);
-    handshake(2).await.unwrap();
-    assert_eq!(signed(&counters), [1, 0]);
-    permits.add_permits(1);
-    for handshake in on_device {
-        handshake.await.unwrap();
-    }
-    assert_eq!(signed(&counters), [1, 2]);
-}
-
-#[tokio::test(flavor = "local")]
 async fn a_wrong_signature_is_withheld_and_ends_the_provider() {
-    let (counters, permits) = start(1, true);
-    permits.add_permits(100);
+    let counters = start(1, true);
     for handshake in [0, 1, 2, 3].map(handshake) {
         handshake.await.unwrap();
     }
@@ -99,8 +74,7 @@ async fn a_wrong_signature_is_withheld_and_ends_the_provider() {
 
 #[tokio::test(flavor = "local")]
 async fn nothing_is_signed_for_a_client_that_has_gone() {
-    let (counters, permits) = start(1, false);
-    permits.add_permits(100);
+    let counters = start(1, false);
     let gone = handshake(0);
     // Runs after that handshake has queued its job, and before the queue's turn.
     spawn_local(async move { gone.abort() });
@@ -110,12 +84,12 @@ async fn nothing_is_signed_for_a_client_that_has_gone() {
 
 #[tokio::test(flavor = "local")]
 async fn a_provider_that_failed_on_another_worker_is_dropped_here_too() {
-    let (counters, permits) = start(1, false);
+    let counters = start(1, false);
     let queue = QUEUE.with_borrow(Weak::upgrade).unwrap();
     queue
         .plan
         .take_out_of_service(ProviderId::Simd, Fault::Failed);
     handshake(0).await.unwrap();
     assert_eq!(signed(&counters), [1, 0]);
-    assert_eq!(Arc::strong_count(&permits), 1);
+    assert!(queue.providers.borrow()[ProviderId::Simd as usize].is_none());
 }
