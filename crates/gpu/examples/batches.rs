@@ -26,7 +26,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .nth(1)
         .map_or(Ok(0.5), |text| text.parse())?;
     let row_time = Duration::try_from_secs_f64(seconds)?;
-    let device = &Device::all().map_err(|why| why.to_string())?[0];
+    let device = &Device::all(PATIENCE).map_err(|why| why.to_string())?[0];
     let mut engine = Engine::open(device)?;
     let capacity = engine.capacity();
     println!("{device}");

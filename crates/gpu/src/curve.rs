@@ -21,7 +21,8 @@ struct Point {
 }
 
 impl Curve {
-    /// Has ever larger batches timed, until one gains nothing or `capacity` is reached.
+    /// Has ever larger batches timed, up to `capacity`. No one timing that was disturbed can end
+    /// that early, or rule a variant out.
     pub(crate) fn measure<E>(
         capacity: usize,
         mut time: impl FnMut(Variant, usize) -> Result<Duration, E>,
@@ -38,19 +39,16 @@ impl Curve {
                 })
             };
             let mut best = point(Variant::Throughput)?;
-            // Once it has lost, the latency variant only falls further behind.
-            if points
-                .last()
-                .is_none_or(|last| last.variant == Variant::Latency)
-            {
+            // Once it has lost twice running, the latency variant only falls further behind.
+            let has_lost = |two: &[Point; 2]| two.iter().all(|p| p.variant == Variant::Throughput);
+            if !points.last_chunk().is_some_and(has_lost) {
                 best = std::cmp::min_by_key(best, point(Variant::Latency)?, |point| point.time);
-            }
-            let gain = |last: &Point| last.cost().div_duration_f64(best.cost());
-            if points.last().is_some_and(|last| gain(last) < WORTHWHILE) {
-                break;
             }
             points.push(best);
         }
+        let lowest = points.iter().map(Point::cost).min().unwrap_or_default();
+        let is_far = |point: &&Point| point.cost() > lowest.mul_f64(WORTHWHILE);
+        points.truncate(points.iter().take_while(is_far).count() + 1);
         Ok(Self(points))
     }
 
@@ -60,7 +58,11 @@ impl Curve {
 
     /// The time for a lone job on an idle GPU.
     pub(crate) fn latency(&self) -> Duration {
-        self.0[0].time
+        // A larger batch is quicker only if the timing of the smaller was disturbed.
+        self.0
+            .iter()
+            .map(|point| point.time)
+            .fold(Duration::MAX, Duration::min)
     }
 
     /// How much of the GPU's time these jobs take when it is kept full.

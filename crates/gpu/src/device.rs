@@ -5,6 +5,8 @@ use crate::{Error, numa};
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
 use std::ffi::{CStr, c_char, c_int};
 use std::fmt;
+use std::sync::mpsc;
+use std::time::Duration;
 
 /// A GPU that the driver offers.
 #[derive(Clone, Debug)]
@@ -20,24 +22,36 @@ pub struct Device {
 }
 
 impl Device {
-    /// Loads the driver and lists its devices, of which there is then at least one.
-    pub fn all() -> Result<Vec<Self>, Error> {
-        // SAFETY: this loads whatever the system installed as the driver, and nothing else.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Error::NoDriver);
-        }
-        // SAFETY: the library is there, and no flags are defined.
-        match unsafe { sys::cuInit(0) } {
-            CUresult::CUDA_ERROR_NO_DEVICE => return Err(Error::NoDevice),
-            status => check("start", status)?,
-        }
+    /// Loads the driver and lists its devices, of which there is then at least one. A broken GPU
+    /// can hold the driver up for ever, so that runs on a thread that is left after `patience`.
+    pub fn all(patience: Duration) -> Result<Vec<Self>, Error> {
+        let (reply, answer) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("gpu".into());
+        let started = thread.spawn(move || drop(reply.send(Self::list())));
+        started.map_err(|_| Error::Thread)?;
+        answer.recv_timeout(patience)?
+    }
+
+    fn list() -> Result<Vec<Self>, Error> {
+        start_driver()?;
         let mut count = 0;
         // SAFETY: the pointer is to a live integer.
         check("count GPUs", unsafe { sys::cuDeviceGetCount(&mut count) })?;
-        if count <= 0 {
-            return Err(Error::NoDevice);
+        let (mut devices, mut failure) = (Vec::new(), Error::NoDevice);
+        for ordinal in 0..count {
+            match Self::describe(ordinal) {
+                Ok(device) => devices.push(device),
+                Err(why) => {
+                    tracing::warn!("GPU {ordinal} is left out: {why}");
+                    failure = why;
+                }
+            }
         }
-        (0..count).map(Self::describe).collect()
+        if devices.is_empty() {
+            Err(failure)
+        } else {
+            Ok(devices)
+        }
     }
 
     fn describe(ordinal: c_int) -> Result<Self, Error> {
@@ -70,6 +84,26 @@ impl Device {
             multiprocessors: multiprocessors.max(1) as usize,
         })
     }
+}
+
+fn start_driver() -> Result<(), Error> {
+    /// CUDA 11.0. cudarc panics on a function that the driver lacks.
+    const OLDEST_VERSION: c_int = 11_000;
+    // SAFETY: this loads whatever the system installed as the driver, and nothing else.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::NoDriver);
+    }
+    // SAFETY: the library is there, and no flags are defined.
+    match unsafe { sys::cuInit(0) } {
+        CUresult::CUDA_ERROR_NO_DEVICE => return Err(Error::NoDevice),
+        status => check("start", status)?,
+    }
+    let mut version = 0;
+    // SAFETY: the pointer is to a live integer.
+    check("start", unsafe { sys::cuDriverGetVersion(&mut version) })?;
+    (version >= OLDEST_VERSION)
+        .then_some(())
+        .ok_or(Error::OldDriver)
 }
 
 impl fmt::Display for Device {

@@ -208,8 +208,16 @@ impl Stream {
         Ok(true)
     }
 
-    /// Wipes the pinned buffer at once, which spoils any batch under way.
-    pub(crate) fn wipe_pinned(&mut self) {
+    /// Gives up on any batch under way: wipes the pinned buffer now, and the device's when it can.
+    pub(crate) fn abandon(&mut self) {
+        self.wipe_pinned();
+        if self.is_busy && self.context.enter().is_ok() {
+            // SAFETY: the stream is live, and its buffer has `len` bytes.
+            unsafe { sys::cuMemsetD8Async(self.on_device, 0, self.len, self.handle) };
+        }
+    }
+
+    fn wipe_pinned(&mut self) {
         if !self.pinned.is_null() {
             // SAFETY: the buffer has `len` bytes, and no reference to it is live.
             unsafe { self.pinned.write_bytes(0, self.len) };
@@ -218,18 +226,14 @@ impl Stream {
     }
 }
 
-/// Waits for the device, and so lasts as long as a hang does.
+/// A stream with work under way must first be abandoned, and have finished or failed.
 impl Drop for Stream {
     fn drop(&mut self) {
         // Nothing can be done about an error here. A context that has failed refuses all of this,
         // and its memory is freed, unwiped, when it is released.
         let _ = self.context.enter();
-        // SAFETY: each handle is live or skipped, and given back once its work has ended.
+        // SAFETY: each handle is live or skipped, and given back once. Freeing waits for the device.
         unsafe {
-            if self.is_busy {
-                sys::cuMemsetD8Async(self.on_device, 0, self.len, self.handle);
-                sys::cuStreamSynchronize(self.handle);
-            }
             self.wipe_pinned();
             if !self.pinned.is_null() {
                 sys::cuMemFreeHost(self.pinned);

@@ -13,9 +13,10 @@ pub const STREAMS: usize = 4;
 pub(crate) const JOBS_FOR_A_MULTIPROCESSOR: usize = 32;
 /// How often [`Engine::run`] asks whether its batch has finished.
 const POLL: Duration = Duration::from_micros(50);
+const CLOSING_POLL: Duration = Duration::from_millis(10);
 
 /// An open GPU. Keys and blinding values travel with each batch, and are wiped from the device and
-/// from pinned memory before its signatures are returned.
+/// from pinned memory before its signatures are returned. Registers cannot be wiped.
 ///
 /// After a driver error or a hang it must be dropped, which waits for a hang to end.
 pub struct Engine {
@@ -107,8 +108,13 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        // Before any stream waits for the device, perhaps for ever.
         self.batches = Default::default();
-        self.streams.iter_mut().for_each(Stream::wipe_pinned);
+        self.streams.iter_mut().for_each(Stream::abandon);
+        // The driver would spin while it waited, and a hang may never end.
+        for stream in &mut self.streams {
+            while stream.is_finished() == Ok(false) {
+                std::thread::sleep(CLOSING_POLL);
+            }
+        }
     }
 }

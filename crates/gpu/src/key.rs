@@ -4,7 +4,7 @@ use manyshake_kernels::rsa::{self, Size};
 use std::fmt;
 use zeroize::Zeroizing;
 
-/// A private key, wiped on drop. A GPU holds a copy only while it runs a batch that uses it.
+/// A private key, wiped on drop. A GPU's memory holds a copy only during a batch that uses it.
 pub struct Key {
     size: Size,
     pub(crate) public_exponent_bits: u32,

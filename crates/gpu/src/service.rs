@@ -5,6 +5,7 @@ use crate::dispatch::{Curves, Dispatcher, estimate, patience};
 use crate::engine::JOBS_FOR_A_MULTIPROCESSOR;
 use crate::{Device, Engine, Error, Estimate, Operation, Probe, STREAMS, numa};
 use manyshake_kernels::rsa::Size;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -87,15 +88,14 @@ impl Service {
         let ((inbox, parcels), (report, outcome)) = (mpsc::channel(), mpsc::channel());
         let (own, (alive, ended)) = (shared.clone(), mpsc::channel());
         let started = thread.spawn(move || {
-            own.supervise(&probes, &parcels, report);
+            let life = AssertUnwindSafe(|| own.supervise(&probes, &parcels, report));
+            if catch_unwind(life).is_err() {
+                own.take_out_of_service(Error::Thread);
+            }
             drop((probes, alive));
         });
-        started.map_err(|_| Error::NoThread)?;
-        let outcome = move || {
-            outcome
-                .recv_timeout(START_PATIENCE)
-                .unwrap_or(Err(Error::Hang))
-        };
+        started.map_err(|_| Error::Thread)?;
+        let outcome = move || outcome.recv_timeout(START_PATIENCE).map_err(Error::from)?;
         let service = Self {
             shared,
             inbox,
@@ -191,21 +191,28 @@ impl Shared {
         self.device.numa_node.inspect(|&node| numa::move_to(node));
         let (mut report, mut rest) = (Some(report), REST[0]);
         loop {
-            let (since, opened) = (Instant::now(), self.open(probes));
-            self.in_service.store(opened.is_ok(), Relaxed);
-            match (report.take(), opened.as_ref().map(drop)) {
-                (Some(report), outcome) => drop(report.send(outcome.map_err(|why| *why))),
+            // The engine is dropped only once all have been told, for that lasts as long as a hang.
+            let (since, mut engine) = (Instant::now(), Engine::open(&self.device));
+            let opened = engine.as_mut().map_err(|why| *why);
+            let tested = opened.and_then(|engine| Ok((self.survey(engine, probes)?, engine)));
+            let outcome = tested.as_ref().map(drop).map_err(|why| *why);
+            self.in_service.store(outcome.is_ok(), Relaxed);
+            match (report.take(), outcome) {
+                (Some(report), _) => _ = report.send(outcome),
                 (None, Ok(())) => tracing::warn!("{} is back in service", self.device),
-                (None, Err(why)) => tracing::warn!("{} stays out of service: {why}", self.device),
+                (None, Err(why)) => tracing::warn!(
+                    "{} stays out of service: {why}; if that lasts, restart the server",
+                    self.device
+                ),
             }
-            if let Ok((mut engine, curves)) = opened {
-                let Err(why) = self.serve(&mut engine, curves, parcels) else {
+            if let Ok((curves, engine)) = tested {
+                let Err(why) = self.serve(engine, curves, parcels) else {
                     return;
                 };
-                // Before the engine is dropped, which lasts as long as a hang.
                 self.take_out_of_service(why);
                 parcels.try_iter().for_each(drop);
             }
+            drop(engine);
             if since.elapsed() > REST[1] {
                 rest = REST[0];
             }
@@ -216,19 +223,19 @@ impl Shared {
         }
     }
 
-    fn open(&self, probes: &[Probe]) -> Result<(Engine, &Curves), Error> {
-        let mut engine = Engine::open(&self.device)?;
+    /// Self-tests the GPU, and times it if that has not been done.
+    fn survey(&self, engine: &mut Engine, probes: &[Probe]) -> Result<&Curves, Error> {
         probes
             .iter()
-            .try_for_each(|probe| probe.self_test(&mut engine))?;
+            .try_for_each(|probe| probe.self_test(engine))?;
         if let Some(curves) = self.curves.get() {
-            return Ok((engine, curves));
+            return Ok(curves);
         }
         let mut curves = Curves::default();
         for probe in probes {
-            curves[probe.operation.key.size() as usize] = Some(probe.measure(&mut engine)?);
+            curves[probe.operation.key.size() as usize] = Some(probe.measure(engine)?);
         }
-        Ok((engine, self.curves.get_or_init(|| curves)))
+        Ok(self.curves.get_or_init(|| curves))
     }
 
     /// Signs until there is a fault, or until the service is dropped.
@@ -272,12 +279,16 @@ impl Shared {
             }
             while let Some(launch) = dispatcher.next_launch(Instant::now()) {
                 let (mut batch, started) = (Vec::new(), Instant::now());
-                for Parcel { operations, reply } in launch.parcels {
+                let is_wanted = |parcel: &Parcel| !parcel.reply.sender.is_closed();
+                for Parcel { operations, reply } in launch.parcels.into_iter().filter(is_wanted) {
                     let is_first = batch.is_empty();
                     batch.extend(operations);
                     replies[launch.stream].push((reply, Share { started, is_first }));
                 }
-                engine.launch(launch.stream, launch.variant, batch)?;
+                match batch.is_empty() {
+                    true => dispatcher.finish(launch.stream),
+                    false => engine.launch(launch.stream, launch.variant, batch)?,
+                }
             }
         }
         Err(Error::OutOfService)

@@ -146,6 +146,25 @@ fn measuring_finds_the_peak_batch_and_where_the_variants_cross() {
 }
 
 #[test]
+fn one_disturbed_step_does_not_spoil_the_curve() {
+    for disturbed in [1, 4, 16, 64, 256, 1024] {
+        let time = |variant, jobs| {
+            let (least, work) = FAST.batch(variant, jobs);
+            let is_disturbed = jobs == disturbed;
+            let delay = if variant == Variant::Latency { 90 } else { 50 };
+            Ok::<_, Infallible>(least.max(work) + MILLISECOND * delay * is_disturbed.into())
+        };
+        let curve = Curve::measure(CAPACITY, time).unwrap();
+        assert_eq!(
+            (curve.peak_batch(), curve.latency()),
+            (CAPACITY, FAST.latency)
+        );
+        let other = if disturbed == 256 { 1024 } else { 256 };
+        assert_eq!(curve.variant(other), Variant::Latency);
+    }
+}
+
+#[test]
 fn light_load_stays_on_the_cpu() {
     let outcome = FAST.simulate(steady(CPU_RATE / 20.0, 0..500));
     assert_eq!(outcome.gpu_share(Duration::ZERO), 0.0);

@@ -24,13 +24,14 @@ mod worker;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use manyshake_signer::{gpu, pkcs11};
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let code = run();
-    // A module's exit handlers may wait for a hung token, or free what our threads still use.
-    if manyshake_signer::pkcs11::has_loaded_a_module() {
+    // Their exit handlers may wait for a hung device, or free what our threads still use.
+    if pkcs11::has_loaded_a_module() || gpu::has_asked_for_the_driver() {
         manyshake_os::process::exit_at_once((code != ExitCode::SUCCESS).into());
     }
     code

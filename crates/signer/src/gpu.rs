@@ -6,10 +6,14 @@ use crate::{padding, scalar};
 use manyshake_gpu::{self as driver, Engine, Error, Estimate, Operation, Probe, Service, Share};
 use std::mem::take;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+/// How long the driver may take to start.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The driver is not loaded until this is first asked.
 static DEVICES: LazyLock<Result<Vec<driver::Device>, String>> =
-    LazyLock::new(|| driver::Device::all().map_err(|why| why.to_string()));
+    LazyLock::new(|| driver::Device::all(PATIENCE).map_err(|why| why.to_string()));
 
 /// One GPU, shared by all workers.
 #[derive(Clone, Debug)]
@@ -30,6 +34,11 @@ pub fn devices() -> Vec<Device> {
         algorithms: ProviderId::Gpu.algorithms().into(),
     };
     DEVICES.iter().flatten().map(describe).collect()
+}
+
+/// Whether the driver may be in this process.
+pub fn has_asked_for_the_driver() -> bool {
+    LazyLock::get(&DEVICES).is_some()
 }
 
 pub(crate) fn why_unusable() -> Option<&'static str> {

@@ -3,8 +3,8 @@
 
 #![allow(non_snake_case)]
 
-use crate::context::{Context, Stream};
-use crate::control::{Fault, device_count};
+use crate::context::{Context, Stream, wait_out};
+use crate::control::{Fault, device_count, fault};
 use crate::memory::Mapping;
 use crate::ptx::Program;
 use crate::warp::{Grid, LANES};
@@ -55,6 +55,10 @@ export! {
         IS_INITIALIZED.store(true, SeqCst);
     }
 
+    fn cuDriverGetVersion(version: *mut i32) {
+        *version = 11_000;
+    }
+
     fn cuDeviceGetCount(count: *mut i32) {
         require(IS_INITIALIZED.load(SeqCst), NOT_INITIALIZED)?;
         *count = device_count() as i32;
@@ -62,6 +66,8 @@ export! {
 
     fn cuDeviceGet(device: *mut i32, ordinal: i32) {
         require((ordinal as usize) < device_count(), INVALID_VALUE)?;
+        wait_out(ordinal as usize, Fault::StuckCall);
+        require(fault(ordinal as usize) != Some(Fault::Lost), INVALID_VALUE)?;
         *device = ordinal;
     }
 
@@ -131,12 +137,12 @@ export! {
     }
 
     fn cuMemFree_v2(address: u64) {
-        current()?.synchronize();
+        current()?.require_idle();
         current()?.on_device.lock().unwrap().free(address).ok_or(INVALID_VALUE)?;
     }
 
     fn cuMemFreeHost(address: u64) {
-        current()?.synchronize();
+        current()?.require_idle();
         current()?.pinned.lock().unwrap().free(address).ok_or(INVALID_VALUE)?;
     }
 
@@ -152,11 +158,6 @@ export! {
         let is_idle = stream.is_idle();
         current()?;
         require(is_idle, NOT_READY)?;
-    }
-
-    fn cuStreamSynchronize(_stream: &Stream) {
-        current()?.synchronize();
-        current()?;
     }
 
     fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, len: usize, stream: &Stream) {
@@ -187,7 +188,7 @@ export! {
         parameters: *const *const u32,
         extra: *const c_void,
     ) {
-        current()?.wait_out(Fault::StuckCall);
+        wait_out(current()?.device, Fault::StuckCall);
         let shape = [grid_y, grid_z, block_x, block_y, block_z, shared_bytes];
         require(grid_x > 0 && shape == [1, 1, LANES as u32, 1, 1, 0], INVALID_VALUE)?;
         require(extra.is_null(), INVALID_VALUE)?;

@@ -31,6 +31,13 @@ pub struct Stream {
 
 type Work = Box<dyn FnOnce(&Context) -> Result<(), String> + Send>;
 
+/// Returns once the device does not have this fault.
+pub fn wait_out(device: usize, fault: Fault) {
+    while control::fault(device) == Some(fault) {
+        sleep(PAUSE);
+    }
+}
+
 impl Context {
     pub fn new(device: usize) -> Option<Self> {
         let descriptors = (0..StandIn::DESCRIPTORS).map(|_| File::open("/dev/null").ok());
@@ -48,21 +55,14 @@ impl Context {
         self.has_failed.load(SeqCst)
     }
 
-    /// Waits for every stream, and so for as long as a hang lasts.
-    pub fn synchronize(&self) {
-        while self.unfinished.load(SeqCst) > 0 {
-            sleep(PAUSE);
-        }
-    }
-
-    pub fn wait_out(&self, fault: Fault) {
-        while control::fault(self.device) == Some(fault) {
-            sleep(PAUSE);
-        }
+    /// Before memory is freed. The real driver would spin here for as long as a hang lasts.
+    pub fn require_idle(&self) {
+        let unfinished = self.unfinished.load(SeqCst);
+        assert_eq!(unfinished, 0, "memory was freed while the device was busy");
     }
 
     pub fn run(&self, program: &Program, grid: &Grid) -> Result<(), String> {
-        self.wait_out(Fault::Hang);
+        wait_out(self.device, Fault::Hang);
         let fault = control::fault(self.device);
         if fault == Some(Fault::DriverError) {
             return Err("an injected error".into());
@@ -95,8 +95,8 @@ impl Stream {
                     eprintln!("stand-in driver: {why}");
                     context.has_failed.store(true, SeqCst);
                 }
-                unfinished.fetch_sub(1, SeqCst);
                 context.unfinished.fetch_sub(1, SeqCst);
+                unfinished.fetch_sub(1, SeqCst);
             }
         });
         stream

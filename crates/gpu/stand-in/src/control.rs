@@ -28,8 +28,10 @@ pub enum Fault {
     DriverError,
     /// Kernels do not finish.
     Hang,
-    /// The call that launches a kernel does not return.
+    /// The calls that find the device and that launch a kernel do not return.
     StuckCall,
+    /// It is counted, but cannot be found.
+    Lost,
 }
 
 /// A kernel that has run.
@@ -125,9 +127,9 @@ pub(crate) fn device_count() -> usize {
 }
 
 pub(crate) fn fault(device: usize) -> Option<Fault> {
-    use Fault::{DriverError, Hang, StuckCall, WrongResult};
+    use Fault::{DriverError, Hang, Lost, StuckCall, WrongResult};
     let text = fs::read_to_string(file(&FOLDER, "fault", device)).ok()?;
-    let mut faults = [WrongResult, DriverError, Hang, StuckCall].into_iter();
+    let mut faults = [WrongResult, DriverError, Hang, StuckCall, Lost].into_iter();
     faults.find(|fault| format!("{fault:?}") == text.trim())
 }
 

@@ -1,10 +1,11 @@
 //! A GPU's thread: gathering, faults and recovery.
 
-use crate::support::{DRIVER, is_wiped, keys_of, own_device, wait_until};
+use crate::support::{DEVICES, DRIVER, PATIENCE, is_wiped, keys_of, own_device, wait_until};
 use cuda_stand_in::Fault;
 use manyshake_gpu::{Device, Error, Probe, Service};
 use manyshake_kernels::rsa::Size;
 use std::sync::Arc;
+use std::time::Duration;
 
 const SIZE: Size = Size::Rsa2048;
 
@@ -65,6 +66,28 @@ fn a_device_that_fails_its_self_test_takes_no_work_until_it_passes() {
     DRIVER.repair(device.ordinal);
     wait_until(|| service.estimate(SIZE).is_some());
     sign(&service, &probes).unwrap();
+}
+
+#[test]
+fn a_hang_in_the_self_test_is_reported_before_it_ends() {
+    let device = own_device();
+    DRIVER.inject(device.ordinal, Fault::Hang);
+    assert_eq!(start(&device).1, Err(Error::Hang));
+    DRIVER.repair(device.ordinal);
+}
+
+#[test]
+fn a_broken_device_neither_hides_the_others_nor_holds_the_caller_for_ever() {
+    let broken = own_device().ordinal;
+    DRIVER.inject(broken, Fault::Lost);
+    let listed = Device::all(PATIENCE).unwrap();
+    let ordinals = listed.iter().map(|device| device.ordinal);
+    assert!(ordinals.eq((0..DEVICES).filter(|&ordinal| ordinal != broken)));
+
+    DRIVER.inject(broken, Fault::StuckCall);
+    let listed = Device::all(Duration::from_millis(10));
+    DRIVER.repair(broken);
+    assert_eq!(listed.map(drop), Err(Error::Stuck));
 }
 
 fn fails_and_recovers(fault: Fault, expected: Error) {

@@ -1,9 +1,9 @@
 //! The arithmetic, against aws-lc-rs and num-bigint.
 
 use crate::keys::{F4, Parts, SIZES, prime_from};
-use crate::support::{DEVICES, DRIVER, PATIENCE, TestKey, keys_of, own_device, wait_until};
+use crate::support::{DRIVER, PATIENCE, TestKey, keys_of, own_device, wait_until};
 use fastrand::Rng;
-use manyshake_gpu::{Device, Engine, Error, Operation, Probe, STREAMS, Variant};
+use manyshake_gpu::{Engine, Error, Operation, Probe, STREAMS, Variant};
 use manyshake_kernels::rsa::Size;
 use num_bigint::BigUint;
 
@@ -130,12 +130,4 @@ fn a_bad_batch_is_refused_and_the_engine_stays_usable() {
     let refusal = engine.launch(1, Variant::Latency, vec![good()]);
     assert!(matches!(refusal, Err(Error::Misuse(_))));
     small.self_test(&mut engine).unwrap();
-}
-
-#[test]
-fn all_devices_are_listed() {
-    own_device();
-    let devices = Device::all().unwrap();
-    assert_eq!(devices.len(), DEVICES);
-    assert_eq!(devices[2].to_string(), "GPU 2: Stand-in (not a GPU)");
 }

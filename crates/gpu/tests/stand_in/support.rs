@@ -60,10 +60,9 @@ impl TestKey {
 
 pub fn own_device() -> Device {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
+    static ALL: LazyLock<Vec<Device>> = LazyLock::new(|| Device::all(PATIENCE).unwrap());
     LazyLock::force(&DRIVER);
-    Device::all()
-        .unwrap()
-        .swap_remove(NEXT.fetch_add(1, Relaxed))
+    ALL[NEXT.fetch_add(1, Relaxed)].clone()
 }
 
 /// Four keys. The first two have the usual exponent, and their primes in opposite orders.
