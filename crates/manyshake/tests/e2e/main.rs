@@ -19,3 +19,4 @@ mod records;
 mod signing;
 mod sites;
 mod time_limits;
+mod web;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Tls {
     pub config: ClientConfig,
-    name: String,
+    pub(super) name: String,
 }
 
 impl Tls {

@@ -33,6 +33,12 @@ impl Setup {
         setup.args(["--cert", "localhost.pem", "--to", backend.url()])
     }
 
+    /// Serves `localhost` as an HTTP site. `global` and `site` are lines of the configuration.
+    pub fn site(global: &str, site: &str) -> Self {
+        let config = format!("{global}\n[[site]]\ncert = 'localhost.pem'\n{site}\n");
+        Self::new().key(Key::P256).config(config)
+    }
+
     /// Writes `localhost.pem`.
     pub fn key(self, key: Key) -> Self {
         self.cert("localhost.pem", key, &["localhost"])
