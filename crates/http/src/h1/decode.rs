@@ -13,6 +13,9 @@ pub(super) struct Decoder {
     state: State,
     strictness: Strictness,
     trailer_limit: usize,
+    /// The chunk's size ended in a bare line feed. Only then may its data, or else a chunk that is
+    /// one byte short would pass, with the CR as its last byte.
+    is_chunk_bare: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +35,7 @@ impl Decoder {
             state: State::Length(0),
             strictness,
             trailer_limit,
+            is_chunk_bare: false,
         }
     }
 
@@ -62,13 +66,21 @@ impl Decoder {
                     take(input, u64::MAX, &mut data);
                     State::UntilClose
                 }
-                State::ChunkSize => match self.line(input, MAX_SIZE_LINE_LEN, chunk_size)? {
-                    Some(0) => State::Trailers(Search::default()),
-                    Some(size) => State::ChunkData(size),
-                    None => break None,
-                },
+                State::ChunkSize => {
+                    let read = |line: &[u8]| chunk_size(line, self.strictness);
+                    let Some((size, is_bare)) = line(input, MAX_SIZE_LINE_LEN, read)? else {
+                        break None;
+                    };
+                    self.is_chunk_bare = is_bare;
+                    match size {
+                        0 => State::Trailers(Search::default()),
+                        size => State::ChunkData(size),
+                    }
+                }
                 State::ChunkEnd => {
-                    match self.line(input, 2, |line| line.is_empty().then_some(()))? {
+                    let is_end =
+                        |line: &[u8]| line == b"\r" || (line.is_empty() && self.is_chunk_bare);
+                    match line(input, 2, |line| is_end(line).then_some(()))? {
                         Some(()) => State::ChunkSize,
                         None => break None,
                     }
@@ -97,26 +109,6 @@ impl Decoder {
         }
         self.state = State::Length(0);
         Ok(Piece::last(""))
-    }
-
-    /// Takes a line of at most `limit` bytes, and returns what `read` makes of it.
-    fn line<T>(
-        &self,
-        input: &mut BytesMut,
-        limit: usize,
-        read: impl Fn(&[u8]) -> Option<T>,
-    ) -> Result<Option<T>, Error> {
-        let Some(end) = memchr::memchr(b'\n', &input[..input.len().min(limit)]) else {
-            return if input.len() < limit {
-                Ok(None)
-            } else {
-                Err(Error::Malformed("chunk"))
-            };
-        };
-        let bare = Some(&input[..end]).filter(|_| self.strictness == Strictness::Lenient);
-        let value = input[..end].strip_suffix(b"\r").or(bare).and_then(read);
-        input.advance(end + 1);
-        value.map(Some).ok_or(Error::Malformed("chunk"))
     }
 
     fn trailers(&self, input: &mut BytesMut, search: &mut Search) -> Result<Option<Fields>, Error> {
@@ -162,8 +154,29 @@ fn take(input: &mut BytesMut, limit: u64, data: &mut BytesMut) -> u64 {
     len as u64
 }
 
-/// Section 7.1. Extensions are dropped, but may hold no control character.
-fn chunk_size(line: &[u8]) -> Option<u64> {
+/// Takes a line of at most `limit` bytes, and returns what `read` makes of all but its line feed.
+fn line<T>(
+    input: &mut BytesMut,
+    limit: usize,
+    read: impl Fn(&[u8]) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let Some(end) = memchr::memchr(b'\n', &input[..input.len().min(limit)]) else {
+        return if input.len() < limit {
+            Ok(None)
+        } else {
+            Err(Error::Malformed("chunk"))
+        };
+    };
+    let value = read(&input[..end]);
+    input.advance(end + 1);
+    value.map(Some).ok_or(Error::Malformed("chunk"))
+}
+
+/// Section 7.1: the size, and whether the line lacks its CR. Extensions are dropped, but may hold
+/// no control character.
+fn chunk_size(line: &[u8], strictness: Strictness) -> Option<(u64, bool)> {
+    let (is_lenient, is_bare) = (strictness == Strictness::Lenient, !line.ends_with(b"\r"));
+    let line = line.strip_suffix(b"\r").or(is_lenient.then_some(line))?;
     let (digits, rest) = line.split_at(
         line.iter()
             .take_while(|byte| byte.is_ascii_hexdigit())
@@ -174,7 +187,7 @@ fn chunk_size(line: &[u8]) -> Option<u64> {
         .all(|&byte| byte == b'\t' || !byte.is_ascii_control());
     let size = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
     (is_text && matches!(rest.trim_ascii_start(), [] | [b';', ..]) && size < 1 << 63)
-        .then_some(size)
+        .then_some((size, is_bare))
 }
 
 /// Keeps a head that trickles in from being parsed again for every byte.

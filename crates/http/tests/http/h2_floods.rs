@@ -1,0 +1,135 @@
+//! What an HTTP/2 client can make the server do and hold.
+
+use crate::app::App;
+use crate::frames::*;
+use crate::support::{LIMITS, WIDE, run, settle};
+use h2::Reason;
+use std::time::Duration;
+use tokio::time::sleep;
+
+const MARGIN: Duration = Duration::from_millis(100);
+
+#[test]
+fn a_flood_ends_the_connection() {
+    run(async {
+        let open = || post(1, &[]);
+        for (name, first, repeated) in [
+            ("PING", open(), ping()),
+            ("SETTINGS", open(), frame(SETTINGS, 0, 0, &[])),
+            ("RST_STREAM", open(), cancel(1)),
+            ("PRIORITY", open(), frame(PRIORITY, 0, 1, &[0; 5])),
+            ("PRIORITY_UPDATE", open(), reprioritize(1, "u=1")),
+            ("unknown", open(), frame(0xee, 0, 0, b"abc")),
+            ("empty DATA", open(), frame(DATA, 0, 1, &[])),
+            ("padding alone", open(), frame(DATA, 0x8, 1, &[1, 0])),
+            (
+                "CONTINUATION",
+                frame(HEADERS, 0, 1, &[0x82]),
+                frame(CONTINUATION, 0, 1, &[]),
+            ),
+        ] {
+            let app = App::new();
+            let mut raw = Raw::new(&app, WIDE, &[first]).await;
+            let frames = raw.ask(&[repeated.repeat(5000)]).await;
+            assert_eq!(
+                reasons(&frames, GOAWAY),
+                [Reason::ENHANCE_YOUR_CALM],
+                "{name}"
+            );
+            assert!(
+                raw.is_closed && app.held() == 0 && frames.len() < 3000,
+                "{name}"
+            );
+        }
+    });
+}
+
+#[test]
+fn requests_that_are_reset_without_end_close_the_connection() {
+    run(async {
+        for batch in [1, 5000] {
+            let mut raw = Raw::new(&App::new(), WIDE, &[]).await;
+            let pairs: Vec<_> = streams(5000)
+                .map(|id| [get(id, "/until-gone", &[]), cancel(id)].concat())
+                .collect();
+            for pairs in pairs.chunks(batch) {
+                raw.send(pairs).await;
+                settle().await;
+            }
+            assert_eq!(
+                reasons(&raw.receive().await, GOAWAY),
+                [Reason::ENHANCE_YOUR_CALM]
+            );
+        }
+    });
+}
+
+#[test]
+fn a_browser_may_cancel_pages_full_of_images() {
+    run(async {
+        let app = App::new();
+        let mut raw = Raw::new(&app, WIDE, &[]).await;
+        for page in streams(500).collect::<Vec<_>>().chunks(100) {
+            raw.ask(
+                &page
+                    .iter()
+                    .map(|&id| get(id, "/until-gone", &[]))
+                    .collect::<Vec<_>>(),
+            )
+            .await;
+            assert_eq!(app.held(), 100);
+            raw.ask(&page.iter().map(|&id| cancel(id)).collect::<Vec<_>>())
+                .await;
+            assert_eq!(app.held(), 0);
+        }
+        assert_eq!(body(&raw.ask(&[get(1001, "/", &[])]).await, 1001), b"ok");
+    });
+}
+
+#[test]
+fn a_client_may_ping_after_every_response() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), WIDE, &[]).await;
+        for id in streams(2000) {
+            let frames = raw.ask(&[ping(), get(id, "/trailers", &[])]).await;
+            assert!(frames.iter().any(|frame| frame.kind == PING) && body(&frames, id) == b"data");
+        }
+    });
+}
+
+#[test]
+fn pings_do_not_keep_an_idle_connection_but_a_request_does() {
+    run(async {
+        let mut idle = Raw::new(&App::new(), WIDE, &[get(1, "/", &[])]).await;
+        let mut busy = Raw::new(&App::new(), WIDE, &[get(1, "/until-gone", &[])]).await;
+        sleep(LIMITS.idle_time - MARGIN).await;
+        assert_eq!(reasons(&idle.ask(&[ping()]).await, GOAWAY), []);
+        sleep(2 * MARGIN).await;
+        assert_eq!(reasons(&idle.receive().await, GOAWAY), [Reason::NO_ERROR]);
+        sleep(3 * LIMITS.idle_time).await;
+        busy.receive().await;
+        assert!(idle.is_closed && !busy.is_closed);
+    });
+}
+
+#[test]
+fn a_response_that_is_not_taken_is_given_up() {
+    run(async {
+        for (pipe, window) in [(WIDE, 0), (1000, OPEN)] {
+            for path in ["/bytes/50000", "/bytes/5000000"] {
+                let app = App::new();
+                let first = [
+                    stream_windows(window),
+                    widen(0, OPEN),
+                    get(1, "/bytes/5000000", &[]),
+                    get(3, path, &[]),
+                ];
+                let _raw = Raw::new(&app, pipe, &first).await;
+                sleep(LIMITS.idle_time - MARGIN).await;
+                assert_ne!(app.held(), 0);
+                sleep(3 * LIMITS.idle_time).await;
+                assert_eq!(app.held(), 0);
+            }
+        }
+    });
+}

@@ -1,0 +1,139 @@
+//! The order in which responses share a connection (RFC 9218).
+
+use crate::app::{App, pattern};
+use crate::frames::*;
+use crate::support::{WIDE, run, settle};
+
+const LEN: usize = 300_000;
+
+fn download(stream: u32, priority: &str) -> Vec<u8> {
+    get(stream, &format!("/bytes/{LEN}"), &[("priority", priority)])
+}
+
+/// The streams in the order in which they had the connection.
+fn turns(frames: &[Frame]) -> Vec<u32> {
+    let data = frames.iter().filter(|frame| frame.kind == DATA);
+    let mut turns: Vec<_> = data.map(|frame| frame.stream).collect();
+    turns.dedup();
+    turns
+}
+
+/// Sends each of `steps` while no data can flow, and then opens the windows.
+async fn frames_after(steps: &[Vec<u8>]) -> Vec<Frame> {
+    let mut raw = Raw::new(&App::new(), 20_000, &[stream_windows(0), widen(0, OPEN)]).await;
+    for step in steps {
+        raw.ask(std::slice::from_ref(step)).await;
+    }
+    raw.ask(&[stream_windows(OPEN)]).await
+}
+
+/// The order in which the responses end. One may overlap the next only within a single write.
+async fn order_after(steps: &[Vec<u8>]) -> Vec<u32> {
+    let (frames, mut order, mut unfinished) = (frames_after(steps).await, Vec::new(), 0);
+    for frame in frames.iter().filter(|frame| frame.kind == DATA) {
+        unfinished += frame.payload.len();
+        if frame.flags & END_STREAM != 0 {
+            assert!(body(&frames, frame.stream) == pattern(0, LEN));
+            unfinished -= LEN;
+            assert!(unfinished < 128 << 10, "{:?}", turns(&frames));
+            order.push(frame.stream);
+        }
+    }
+    order
+}
+
+#[test]
+fn the_most_urgent_goes_first_and_equals_go_in_order() {
+    run(async {
+        let priorities = ["u=7", "", "u=3", "u=0", "u=9", "u=2, i"];
+        let steps: Vec<_> = streams(6)
+            .zip(priorities)
+            .map(|(id, text)| download(id, text))
+            .collect();
+        assert_eq!(order_after(&steps).await, [7, 11, 3, 5, 9, 1]);
+    });
+}
+
+#[test]
+fn incremental_streams_share_among_their_own_urgency() {
+    run(async {
+        let turns = turns(
+            &frames_after(&[download(1, "i"), download(3, "u=4, i"), download(5, "i")]).await,
+        );
+        let (last, shared) = turns.split_last().unwrap();
+        assert!(
+            shared.len() > 30 && !shared.contains(&3) && *last == 3,
+            "{turns:?}"
+        );
+    });
+}
+
+#[test]
+fn an_update_counts_before_and_after_its_stream_opens() {
+    run(async {
+        let (first, second) = (|| download(1, "u=2"), || download(3, "u=5"));
+        let update = || reprioritize(3, "u=1");
+        assert_eq!(order_after(&[first(), second(), update()]).await, [3, 1]);
+        assert_eq!(order_after(&[update(), first(), second()]).await, [3, 1]);
+        assert_eq!(
+            order_after(&[first(), [update(), second()].concat()]).await,
+            [3, 1]
+        );
+        assert_eq!(
+            order_after(&[update(), reprioritize(3, ""), first(), second()]).await,
+            [1, 3]
+        );
+    });
+}
+
+#[test]
+fn a_response_overrides_the_client() {
+    run(async {
+        let demoted = get(1, &format!("/bytes/{LEN}?u=6"), &[("priority", "u=0")]);
+        let steps = [demoted, download(3, "u=5"), reprioritize(1, "u=1")];
+        assert_eq!(order_after(&steps).await, [3, 1]);
+    });
+}
+
+#[test]
+fn a_late_urgent_response_overtakes_on_a_slow_link() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), 10_000, &[stream_windows(OPEN), widen(0, OPEN)]).await;
+        raw.send(&streams(6).map(|id| download(id, "")).collect::<Vec<_>>())
+            .await;
+        settle().await;
+        let frames = raw
+            .ask(&[get(13, "/bytes/2097152", &[("priority", "u=0")])])
+            .await;
+        let end = frames.iter().rposition(|frame| frame.stream == 13).unwrap();
+        let others: usize = streams(6).map(|id| body(&frames[..end], id).len()).sum();
+        assert!(body(&frames, 13) == pattern(0, 2 << 20));
+        assert!((1..256 << 10).contains(&others), "{others}");
+    });
+}
+
+#[test]
+fn a_small_connection_window_goes_to_the_most_urgent() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), WIDE, &[stream_windows(OPEN)]).await;
+        assert_eq!(body(&raw.ask(&[download(1, "")]).await, 1).len(), 65_535);
+        let mut frames = raw.ask(&[download(3, "u=1")]).await;
+        for _ in 0..2 * LEN / 5000 {
+            frames.extend(raw.ask(&[widen(0, 5000)]).await);
+        }
+        assert_eq!(turns(&frames), [3, 1]);
+        assert!(body(&frames, 3) == pattern(0, LEN) && body(&frames, 1) == pattern(65_535, LEN));
+    });
+}
+
+#[test]
+fn a_stream_without_a_window_holds_up_no_other() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), WIDE, &[stream_windows(10), widen(0, OPEN)]).await;
+        let frames = raw
+            .ask(&[download(1, "u=0"), download(3, "u=7"), widen(3, OPEN)])
+            .await;
+        assert_eq!((body(&frames, 1).len(), body(&frames, 3).len()), (10, LEN));
+        assert_eq!(body(&raw.ask(&[widen(1, 1)]).await, 1), pattern(10, 11));
+    });
+}
