@@ -186,8 +186,11 @@ fn chunk_size(line: &[u8], strictness: Strictness) -> Option<(u64, bool)> {
         .iter()
         .all(|&byte| byte == b'\t' || !byte.is_ascii_control());
     let size = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
-    (is_text && matches!(rest.trim_ascii_start(), [] | [b';', ..]) && size < 1 << 63)
-        .then_some((size, is_bare))
+    let is_sound = match rest.trim_ascii_start() {
+        [] => rest.is_empty() || is_lenient,
+        [first, ..] => *first == b';',
+    };
+    (is_text && is_sound && size < 1 << 63).then_some((size, is_bare))
 }
 
 /// Keeps a head that trickles in from being parsed again for every byte.

@@ -86,6 +86,7 @@ fn doubtful_chunks_are_refused() {
             "0x1",
             " 1",
             "1 1",
+            "1 ",
             "g",
             "1;a\n",
             "1;\r",
