@@ -44,6 +44,10 @@ pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
         (false, Some(len)) => (Length::Known(len), Framing::Length(len)),
         (false, None) => (Length::Absent, Framing::Length(0)),
     };
+    // Section 3.2 asks for it even beside a target in absolute form.
+    if version == Version::Http11 && hop.host.is_none() {
+        return Err(Error::Malformed("host"));
+    }
     let method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes());
     let host =
         str::from_utf8(hop.host.unwrap_or_default()).map_err(|_| Error::Malformed("host"))?;

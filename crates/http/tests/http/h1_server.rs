@@ -128,6 +128,7 @@ fn doubtful_targets_and_hosts_are_refused() {
             400,
         )
         .await;
+        assert_refused("GET http://a/ HTTP/1.1\r\n\r\n", 400).await;
         assert_refused("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400).await;
         assert_refused("CONNECT a:1 HTTP/1.1\r\nHost: a:1\r\n\r\n", 405).await;
     });
