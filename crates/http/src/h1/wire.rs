@@ -16,6 +16,8 @@ pub(super) const READ_LEN: usize = 128 << 10;
 /// A read up to this long is copied out of the thread's buffer. A longer one takes the buffer
 /// with it, and the thread has it back when those bytes are dropped.
 const COPIED_READ_LEN: usize = 32 << 10;
+/// Before one head.
+const MOST_EMPTY_LINES: u8 = 16;
 
 thread_local! {
     static BUFFER: RefCell<BytesMut> = RefCell::new(BytesMut::new());
@@ -27,6 +29,9 @@ pub(super) struct Wire<T> {
     pub(super) unread: BytesMut,
     pub(super) is_at_eof: bool,
     head_limit: usize,
+    strictness: Strictness,
+    /// Those skipped before the head that is awaited.
+    empty_lines: u8,
     search: Search,
     pub(super) decoder: Decoder,
     /// Heads and framing go here, and are sent before `data`, which `after` follows.
@@ -54,6 +59,8 @@ impl<T: Transport> Wire<T> {
             unread: BytesMut::new(),
             is_at_eof: false,
             head_limit,
+            strictness,
+            empty_lines: 0,
             search: Search::default(),
             decoder: Decoder::new(strictness, head_limit),
             before: Vec::new(),
@@ -96,15 +103,11 @@ impl<T: Transport> Wire<T> {
         parse: impl Fn(&[u8]) -> Result<Option<Head<M>>, Error>,
     ) -> Poll<Result<Head<M>, Error>> {
         loop {
-            // Empty lines may come before a head (RFC 9112, section 2.2).
-            while self.unread.starts_with(b"\r\n") {
-                self.unread.advance(2);
-                self.search = Search::default();
-            }
+            self.skip_empty_lines()?;
             if let Some(text) = self.search.candidate(&self.unread, self.head_limit)? {
                 if let Some(head) = parse(text)? {
                     self.unread.advance(head.len);
-                    self.search = Search::default();
+                    (self.search, self.empty_lines) = Default::default();
                     self.decoder.start(head.framing);
                     return Poll::Ready(Ok(head));
                 }
@@ -114,6 +117,23 @@ impl<T: Transport> Wire<T> {
                 return Poll::Ready(Err(Error::Closed));
             }
             ready!(self.poll_fill(cx, appetite))?;
+        }
+    }
+
+    /// RFC 9112, section 2.2. httparse would skip them too, but anew after every read.
+    fn skip_empty_lines(&mut self) -> Result<(), Error> {
+        loop {
+            let len = match self.unread[..] {
+                [b'\r', b'\n', ..] => 2,
+                [b'\n', ..] if self.strictness == Strictness::Lenient => 1,
+                [b'\n', ..] => return Err(Error::Malformed("line end")),
+                _ => return Ok(()),
+            };
+            if self.empty_lines == MOST_EMPTY_LINES {
+                return Err(Error::Malformed("head"));
+            }
+            self.unread.advance(len);
+            (self.search, self.empty_lines) = (Search::default(), self.empty_lines + 1);
         }
     }
 

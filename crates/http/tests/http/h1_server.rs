@@ -290,3 +290,15 @@ fn a_client_that_is_idle_or_does_not_read_is_dropped() {
         }
     });
 }
+
+#[test]
+fn only_a_few_empty_lines_may_come_before_a_head() {
+    run(async {
+        assert_eq!(
+            ask(&format!("\r\n\r\n{}", get("/")).repeat(20)).await.0,
+            OK.repeat(20)
+        );
+        assert_refused(&"\r\n".repeat(100), 400).await;
+        assert!(ask("\n").await.0.starts_with("HTTP/1.1 400 "));
+    });
+}
