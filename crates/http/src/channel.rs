@@ -189,6 +189,8 @@ impl Pump {
     ) -> Poll<Result<(), PumpError>> {
         /// Then other connections get a turn.
         const BYTES_IN_A_TURN: usize = 128 << 10;
+        /// A piece of one byte may have taken a whole read of framing.
+        const LEAST_COST: usize = 4 << 10;
         let mut moved = 0;
         loop {
             self.is_starved = false;
@@ -208,7 +210,7 @@ impl Pump {
             };
             let piece = piece.map_err(PumpError::Sender)?;
             (self.pieces, self.has_ended) = (self.pieces + 1, piece.end.is_some());
-            moved += piece.data.len();
+            moved += piece.data.len().max(LEAST_COST);
             to.send(piece);
         }
     }
@@ -251,4 +253,35 @@ impl Patience {
 pub(crate) fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
     let _ = pin!(tokio::task::yield_now()).poll(cx);
     Poll::Pending
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::task::Waker;
+
+    struct Tireless;
+
+    impl Channel for Tireless {
+        fn poll_receive(&mut self, _: &mut Context<'_>, _: usize) -> Poll<Result<Piece, Error>> {
+            Poll::Ready(Ok(Piece::more("a")))
+        }
+
+        fn send(&mut self, _: Piece) {}
+
+        fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+            Poll::Ready(Ok(()))
+        }
+
+        fn appetite(&self) -> usize {
+            1
+        }
+    }
+
+    #[test]
+    fn tiny_pieces_do_not_make_a_long_turn() {
+        let (mut pump, cx) = (Pump::default(), &mut Context::from_waker(Waker::noop()));
+        assert!(pump.poll(cx, &mut Tireless, &mut Tireless).is_pending());
+        assert!((1..100).contains(&pump.pieces));
+    }
 }
