@@ -92,10 +92,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
         } else {
             Instant::now()
         };
-        let head_deadline = wire
-            .watch
-            .head_began
-            .map(|began| Instant::from(began) + limits.head_time);
+        let head_deadline = wire.watch.head_began.map(|began| began + limits.head_time);
         timer
             .as_mut()
             .reset(head_deadline.unwrap_or(idle_from + limits.idle_time));

@@ -2,7 +2,7 @@
 //! not do: it drops PRIORITY_UPDATE, and answers any number of PING and SETTINGS frames. No I/O.
 
 use crate::priority::Priority;
-use std::time::Instant;
+use tokio::time::Instant;
 
 const PREFACE_LEN: usize = 24;
 const HEADER_LEN: usize = 9;

@@ -9,8 +9,8 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::Instant;
 
 /// Data is scheduled until this much is gathered. A more urgent response waits behind no more.
 const BATCH_LEN: usize = 120 << 10;

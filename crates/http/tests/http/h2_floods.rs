@@ -133,3 +133,22 @@ fn a_response_that_is_not_taken_is_given_up() {
         }
     });
 }
+
+#[test]
+fn a_head_that_does_not_end_has_a_time_limit() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), WIDE, &[get(1, "/until-gone", &[])]).await;
+        sleep(LIMITS.idle_time).await;
+        raw.send(&[frame(HEADERS, 0, 3, &[0x82])]).await;
+        sleep(LIMITS.head_time - MARGIN).await;
+        assert_eq!(
+            reasons(
+                &raw.ask(&[frame(CONTINUATION, 0, 3, &[0x84])]).await,
+                GOAWAY
+            ),
+            []
+        );
+        sleep(2 * MARGIN).await;
+        assert_eq!(reasons(&raw.receive().await, GOAWAY), [Reason::NO_ERROR]);
+    });
+}
