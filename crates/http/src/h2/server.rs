@@ -11,7 +11,7 @@ use h2::server::Builder;
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 use tokio::time::{Instant, sleep, timeout};
 
 /// How much a client may send ahead on all its streams together.
@@ -22,6 +22,8 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     let wire = RefCell::new(Wire::new(io));
     let handshake = Builder::new()
         .max_concurrent_streams(MOST_STREAMS)
+        // One read may hold a page's requests and their cancellation too.
+        .max_pending_accept_reset_streams(MOST_STREAMS as usize)
         .max_header_list_size(u32::try_from(limits.head_bytes).unwrap_or(u32::MAX))
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -55,9 +57,16 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
             // This has `h2` write what it was given, and read what has come.
             let mut has_accepted = false;
             while let Poll::Ready(accepted) = connection.poll_accept(cx) {
-                let Some(Ok((request, respond))) = accepted else {
+                let Some(Ok((request, mut respond))) = accepted else {
                     return Poll::Ready(None);
                 };
+                // Cancelled already, or its body has proved malformed.
+                if respond
+                    .poll_reset(&mut Context::from_waker(Waker::noop()))
+                    .is_ready()
+                {
+                    continue;
+                }
                 streams.push(exchange(
                     Exchange::new(&shared, limits, request, respond),
                     handler,

@@ -152,3 +152,15 @@ fn a_head_that_does_not_end_has_a_time_limit() {
         assert_eq!(reasons(&raw.receive().await, GOAWAY), [Reason::NO_ERROR]);
     });
 }
+
+#[test]
+fn requests_that_arrive_cancelled_are_dropped_and_the_connection_is_not() {
+    run(async {
+        let app = App::new();
+        let requests = streams(100).map(|id| get(id, "/", &[]));
+        let frames: Vec<_> = requests.chain(streams(100).map(cancel)).collect();
+        let mut raw = Raw::new(&app, WIDE, &frames).await;
+        assert_eq!(body(&raw.ask(&[get(201, "/", &[])]).await, 201), b"ok");
+        assert_eq!(app.seen.take().len(), 1);
+    });
+}

@@ -249,6 +249,8 @@ fn what_would_mean_more_in_http1_is_refused() {
             assert_refused(get(1, path, &[])).await;
         }
         assert_refused(post(1, &[("content-length", "1"), ("content-length", "2")])).await;
+        assert_refused([post(1, &[("content-length", "0")]), frame(DATA, 0, 1, b"a")].concat())
+            .await;
         assert_refused(headers(
             1,
             &[(":method", "CONNECT"), (":authority", "a:1")],
