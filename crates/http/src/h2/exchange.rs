@@ -17,7 +17,6 @@ pub(super) struct Shared {
     pub(super) output: RefCell<Output>,
     /// Responses begun since the server last looked.
     pub(super) answered: Cell<u32>,
-    open: Cell<usize>,
 }
 
 pub(super) struct Exchange<'a> {
@@ -51,7 +50,7 @@ impl<'a> Exchange<'a> {
             .output
             .borrow_mut()
             .open(respond.stream_id().as_u32(), priority);
-        shared.open.set(shared.open.get() + 1);
+
         (
             Self {
                 shared,
@@ -157,19 +156,13 @@ impl Channel for Exchange<'_> {
         self.patience.apply(cx, flush)
     }
 
-    /// Each stream that a slow client holds up keeps a piece, so many streams get small ones.
     fn appetite(&self) -> usize {
-        if self.shared.open.get() <= 8 {
-            112 << 10
-        } else {
-            32 << 10
-        }
+        self.shared.output.borrow().appetite()
     }
 }
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        self.shared.open.set(self.shared.open.get() - 1);
         self.shared.output.borrow_mut().release(self.key);
         if let Some(respond) = &mut self.respond {
             respond.send_reset(Reason::INTERNAL_ERROR);

@@ -13,6 +13,8 @@ use std::task::{Context, Waker};
 
 /// What an incremental stream sends in one turn, if another is waiting.
 const TURN_LEN: usize = 16 << 10;
+/// To `h2` a stream that is reset is over, but its handler or its last piece may still be here.
+const MOST_SLOTS: usize = 2 * MOST_STREAMS as usize;
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -49,6 +51,29 @@ pub(super) struct Round {
 }
 
 impl Output {
+    /// Whether another stream may be opened.
+    pub(super) fn make_room(&mut self) -> bool {
+        if self.slots.len() < MOST_SLOTS || self.slots.iter().any(Option::is_none) {
+            return true;
+        }
+        // While the client reads nothing, no round comes to find these.
+        let cx = &mut Context::from_waker(Waker::noop());
+        let mut is_reset = |stream: &mut SendStream<Bytes>| stream.poll_reset(cx).is_ready();
+        for slot in &mut self.slots {
+            slot.take_if(|slot| slot.is_released && slot.stream.as_mut().is_none_or(&mut is_reset));
+        }
+        self.slots.iter().any(Option::is_none)
+    }
+
+    /// Each stream that a slow client holds up keeps a piece, so many streams get small ones.
+    pub(super) fn appetite(&self) -> usize {
+        if self.slots.iter().flatten().nth(8).is_none() {
+            112 << 10
+        } else {
+            32 << 10
+        }
+    }
+
     /// Returns the key of a slot for stream `id`.
     pub(super) fn open(&mut self, id: u32, priority: Priority) -> usize {
         let updated = self.early.iter().rev().find(|(stream, _)| *stream == id);

@@ -67,6 +67,10 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
                 {
                     continue;
                 }
+                if !shared.output.borrow_mut().make_room() {
+                    respond.send_reset(Reason::REFUSED_STREAM);
+                    continue;
+                }
                 streams.push(exchange(
                     Exchange::new(&shared, limits, request, respond),
                     handler,

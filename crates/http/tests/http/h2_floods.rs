@@ -164,3 +164,21 @@ fn requests_that_arrive_cancelled_are_dropped_and_the_connection_is_not() {
         assert_eq!(app.seen.take().len(), 1);
     });
 }
+
+#[test]
+fn streams_that_are_reset_do_not_pile_up() {
+    run(async {
+        for (path, is_refused) in [("/stuck", true), ("/bytes/20000", false)] {
+            let app = App::new();
+            let mut raw = Raw::new(&app, 1000, &[]).await;
+            for id in streams(500) {
+                raw.send(&[get(id, path, &[])]).await;
+                settle().await;
+                raw.send(&[cancel(id)]).await;
+                assert!(app.held() <= 200, "{path}");
+            }
+            let resets = reasons(&raw.receive().await, RST_STREAM);
+            assert_eq!(resets.contains(&Reason::REFUSED_STREAM), is_refused);
+        }
+    });
+}
