@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 /// Data is scheduled until this much is gathered. A more urgent response waits behind no more.
 const BATCH_LEN: usize = 120 << 10;
-/// Beyond this `h2` has to wait, and so stops answering a client that does not read.
+/// Beyond this `h2` has to wait, and so stops hearing and answering a client that does not read.
 const MAX_GATHERED_LEN: usize = 192 << 10;
 
 thread_local! {
@@ -90,6 +90,10 @@ impl AsyncRead for Handle<'_, '_> {
         // The server sees the flag as soon as `h2` returns, and needs no waking.
         if wire.is_flooded {
             return Poll::Pending;
+        }
+        // `h2` would go on taking requests, and keep each stream until it could write again.
+        if wire.gathered.len() >= MAX_GATHERED_LEN {
+            ready!(wire.poll_send(cx))?;
         }
         let start = buffer.filled().len();
         ready!(Pin::new(&mut *wire.io).poll_read(cx, buffer))?;

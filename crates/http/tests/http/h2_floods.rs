@@ -182,3 +182,21 @@ fn streams_that_are_reset_do_not_pile_up() {
         }
     });
 }
+
+#[test]
+fn a_client_that_does_not_read_is_not_heard_until_it_does() {
+    run(async {
+        let app = App::new();
+        let mut raw = Raw::new(&app, 20_000, &[]).await;
+        for id in streams(100) {
+            raw.send(&[get(id, "/head/10000", &[])]).await;
+            settle().await;
+        }
+        assert!(app.seen.borrow().len() < 50);
+        let frames = raw.receive().await;
+        assert_eq!(
+            frames.iter().filter(|frame| frame.kind == HEADERS).count(),
+            100
+        );
+    });
+}
