@@ -219,7 +219,8 @@ impl Pump {
 /// Fails a flush for which a client has taken nothing in a long time.
 pub(crate) struct Patience {
     limit: Duration,
-    timer: Option<Pin<Box<Sleep>>>,
+    /// With the progress at which it was set.
+    timer: Option<(Pin<Box<Sleep>>, u64)>,
 }
 
 impl Patience {
@@ -230,22 +231,27 @@ impl Patience {
         }
     }
 
+    /// `progress` changes when the client takes data of other responses, which this one may
+    /// have to wait for.
     pub(crate) fn apply(
         &mut self,
         cx: &mut Context<'_>,
         flush: Poll<Result<(), Error>>,
+        progress: u64,
     ) -> Poll<Result<(), Error>> {
         if flush.is_ready() {
             self.timer = None;
             return flush;
         }
-        let timer = self
-            .timer
-            .get_or_insert_with(|| Box::pin(sleep(self.limit)));
-        timer
-            .as_mut()
-            .poll(cx)
-            .map(|()| Err(Error::Io(io::ErrorKind::TimedOut.into())))
+        loop {
+            let start = || (Box::pin(sleep(self.limit)), progress);
+            let (timer, earlier) = self.timer.get_or_insert_with(start);
+            ready!(timer.as_mut().poll(cx));
+            if *earlier == progress {
+                return Poll::Ready(Err(Error::Io(io::ErrorKind::TimedOut.into())));
+            }
+            self.timer = None;
+        }
     }
 }
 

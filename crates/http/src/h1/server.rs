@@ -207,7 +207,7 @@ impl Channel for Exchange<'_, '_> {
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let flush = self.wire.poll_flush(cx);
-        self.patience.apply(cx, flush)
+        self.patience.apply(cx, flush, 0)
     }
 
     fn appetite(&self) -> usize {

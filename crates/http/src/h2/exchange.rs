@@ -153,7 +153,7 @@ impl Channel for Exchange<'_> {
                 Poll::Pending
             }
         };
-        self.patience.apply(cx, flush)
+        self.patience.apply(cx, flush, output.sent)
     }
 
     fn appetite(&self) -> usize {

@@ -23,6 +23,8 @@ pub(super) struct Output {
     early: Vec<(u32, Priority)>,
     newest_stream: u32,
     places: u64,
+    /// The bytes of all streams.
+    pub(super) sent: u64,
 }
 
 pub(super) struct Slot {
@@ -164,6 +166,7 @@ impl Output {
             if slot.is_released && slot.piece.is_none() {
                 self.slots[key] = None;
             }
+            self.sent += sent as u64;
             // Before anyone who ranks lower, a stream gets the chance to bring its next piece.
             round.has_more |= wants_more;
             if round.has_more

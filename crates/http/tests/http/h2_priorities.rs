@@ -2,7 +2,7 @@
 
 use crate::app::{App, pattern};
 use crate::frames::*;
-use crate::support::{WIDE, run, settle};
+use crate::support::{LIMITS, WIDE, run, settle};
 
 const LEN: usize = 300_000;
 
@@ -135,5 +135,18 @@ fn a_stream_without_a_window_holds_up_no_other() {
             .await;
         assert_eq!((body(&frames, 1).len(), body(&frames, 3).len()), (10, LEN));
         assert_eq!(body(&raw.ask(&[widen(1, 1)]).await, 1), pattern(10, 11));
+    });
+}
+
+#[test]
+fn waiting_behind_others_has_no_time_limit() {
+    run(async {
+        let first = [stream_windows(OPEN), download(1, ""), download(3, "")];
+        let (mut raw, mut frames) = (Raw::new(&App::new(), WIDE, &first).await, Vec::new());
+        for _ in 0..2 * LEN / 20_000 {
+            tokio::time::sleep(LIMITS.idle_time / 2).await;
+            frames.extend(raw.ask(&[widen(0, 20_000)]).await);
+        }
+        assert!(streams(2).all(|stream| body(&frames, stream) == pattern(0, LEN)));
     });
 }
