@@ -5,7 +5,7 @@ use crate::priority::Priority;
 use tokio::time::Instant;
 
 const PREFACE_LEN: usize = 24;
-const HEADER_LEN: usize = 9;
+pub(super) const HEADER_LEN: usize = 9;
 /// A stream's number and a priority field. Longer ones are ignored.
 const MAX_UPDATE_LEN: usize = 128;
 

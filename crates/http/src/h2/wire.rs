@@ -3,7 +3,7 @@
 //! `h2` writes and flushes each DATA frame by itself. Here its writes are gathered instead, and
 //! leave together when the server has no more to do.
 
-use super::watch::Watch;
+use super::watch::{HEADER_LEN, Watch};
 use crate::Transport;
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSlice};
@@ -28,6 +28,7 @@ pub(super) struct Wire<'a> {
     written: usize,
     /// The connection did not take all of the last flush.
     is_blocked: bool,
+    has_sent_settings: bool,
     pub(super) watch: Watch,
     pub(super) is_flooded: bool,
     /// Set whenever bytes arrive.
@@ -42,6 +43,7 @@ impl<'a> Wire<'a> {
             gathered: Vec::new(),
             written: 0,
             is_blocked: false,
+            has_sent_settings: false,
             watch,
             is_flooded: false,
             has_read: false,
@@ -130,6 +132,9 @@ impl AsyncWrite for Handle<'_, '_> {
         slices
             .iter()
             .for_each(|slice| wire.gathered.extend_from_slice(slice));
+        if !std::mem::replace(&mut wire.has_sent_settings, true) {
+            announce_priorities(&mut wire.gathered);
+        }
         Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()))
     }
 
@@ -143,5 +148,16 @@ impl AsyncWrite for Handle<'_, '_> {
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
+    }
+}
+
+/// Adds SETTINGS_NO_RFC7540_PRIORITIES, which `h2` does not know, to the SETTINGS frame that it
+/// writes first. Without it a client is to send no PRIORITY_UPDATE (RFC 9218, section 2.1.1).
+fn announce_priorities(output: &mut Vec<u8>) {
+    const SETTINGS: u8 = 0x4;
+    const SETTING: [u8; 6] = [0, 0x9, 0, 0, 0, 1];
+    if let [0, 0, len @ ..200, SETTINGS, 0, 0, 0, 0, 0, ..] = &mut output[..] {
+        *len += SETTING.len() as u8;
+        output.splice(HEADER_LEN..HEADER_LEN, SETTING);
     }
 }

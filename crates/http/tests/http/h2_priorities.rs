@@ -150,3 +150,14 @@ fn waiting_behind_others_has_no_time_limit() {
         assert!(streams(2).all(|stream| body(&frames, stream) == pattern(0, LEN)));
     });
 }
+
+#[test]
+fn the_first_settings_ask_for_these_priorities() {
+    run(async {
+        let frames = Raw::new(&App::new(), WIDE, &[]).await.receive().await;
+        let mut settings = frames[0].payload.chunks(6);
+        assert!(
+            frames[0].kind == SETTINGS && settings.any(|setting| setting == [0, 9, 0, 0, 0, 1])
+        );
+    });
+}
