@@ -139,39 +139,33 @@ impl Output {
         line.sort_unstable();
 
         let mut round = Round::default();
-        for (position, &(urgency, _, key)) in line.iter().enumerate() {
-            if room == 0 {
-                round.has_more = true;
-                break;
+        for equals in line.chunk_by(|a, b| a.0 == b.0) {
+            for &(.., key) in equals {
+                if room == 0 {
+                    round.has_more = true;
+                    return round;
+                }
+                let back = self.next_place();
+                let slot = self.slot(key);
+                let is_sharing = slot.priority().is_incremental() && equals.len() > 1;
+                let (sent, is_stalled) =
+                    slot.send(cx, if is_sharing { room.min(TURN_LEN) } else { room });
+                if is_sharing && sent > 0 {
+                    slot.place = back;
+                }
+                let wants_more = slot.stream.is_some() && !is_stalled;
+                self.slots[key].take_if(|slot| slot.is_released && slot.piece.is_none());
+                room -= sent;
+                self.sent += sent as u64;
+                round.frames += sent.div_ceil(TURN_LEN) as u32;
+                round.is_stalled |= is_stalled;
+                round.has_more |= wants_more;
+                // Before anyone who ranks lower, a stream gets the chance to bring its next piece.
+                if wants_more && !is_sharing {
+                    return round;
+                }
             }
-            let shares_with = |(its_urgency, ..): &(u8, u64, usize)| *its_urgency == urgency;
-            let place = self.next_place();
-            let slot = self.slot(key);
-            let is_incremental = slot.priority().is_incremental();
-            let is_sharing = is_incremental
-                && line
-                    .iter()
-                    .filter(|other| shares_with(other))
-                    .nth(1)
-                    .is_some();
-            let (sent, is_stalled) =
-                slot.send(cx, if is_sharing { room.min(TURN_LEN) } else { room });
-            room -= sent;
-            round.frames += sent.div_ceil(TURN_LEN) as u32;
-            round.is_stalled |= is_stalled;
-            if is_incremental && sent > 0 {
-                slot.place = place;
-            }
-            let wants_more = slot.stream.is_some() && !is_stalled;
-            if slot.is_released && slot.piece.is_none() {
-                self.slots[key] = None;
-            }
-            self.sent += sent as u64;
-            // Before anyone who ranks lower, a stream gets the chance to bring its next piece.
-            round.has_more |= wants_more;
-            if round.has_more
-                && !(line.get(position + 1).is_some_and(shares_with) && (is_sharing || !wants_more))
-            {
+            if round.has_more {
                 break;
             }
         }
