@@ -13,6 +13,8 @@ type Bytes = Zeroizing<Vec<u8>>;
 pub(super) struct Pin {
     source: PinSource,
     current: Bytes,
+    /// The last to have logged in.
+    accepted: Option<Bytes>,
     refused: Vec<Bytes>,
 }
 
@@ -21,6 +23,7 @@ impl Pin {
         Ok(Self {
             current: read(&source)?,
             source,
+            accepted: None,
             refused: Vec::new(),
         })
     }
@@ -59,6 +62,15 @@ impl Pin {
             ));
         }
         Ok(&self.current)
+    }
+
+    /// Notes that the PIN that [`Self::untried`] last gave has logged in.
+    pub(super) fn accept(&mut self) {
+        self.accepted = Some(self.current.clone());
+    }
+
+    pub(super) fn has_logged_in(&self) -> bool {
+        self.accepted.as_ref() == Some(&self.current)
     }
 
     /// Rules out the PIN that [`Self::untried`] last gave.

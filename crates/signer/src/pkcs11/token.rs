@@ -173,29 +173,39 @@ fn log_in(
         return Err(Error::new(why));
     }
     let error = match session.login_with_raw(UserType::User, &secret) {
-        Ok(()) => return Ok(()),
+        Ok(()) => {
+            pin.accept();
+            return Ok(());
+        }
         Err(error) => Error::from(error),
     };
     let cost_a_try = || {
-        let now = context.get_token_info(token.slot);
-        now.is_ok_and(|now| now.user_pin_count_low() && !token.info.user_pin_count_low())
+        context.get_token_info(token.slot).is_ok_and(|now| {
+            let is_newly_low = now.user_pin_count_low() && !token.info.user_pin_count_low();
+            is_newly_low || why_no_login(&now).is_some()
+        })
     };
-    let verdict = match error.code {
+    let may_be_wrong = match error.code {
         Some(UserAlreadyLoggedIn) => return Ok(()),
-        Some(PinIncorrect | PinInvalid | PinLenRange) => "wrong PIN",
-        // These say nothing of the PIN. Any other answer is taken to be about it.
+        Some(PinIncorrect | PinInvalid | PinLenRange | PinExpired | PinLocked) => true,
+        // These say nothing of the PIN.
         Some(
             SessionClosed
             | SessionHandleInvalid
             | DeviceRemoved
-            | DeviceError
             | DeviceMemory
             | HostMemory
             | TokenNotPresent
-            | CryptokiNotInitialized
-            | GeneralError
-            | FunctionFailed,
-        ) if !cost_a_try() => return Err(error),
+            | CryptokiNotInitialized,
+        ) => false,
+        // Some tokens answer a wrong PIN just as they report a fault.
+        _ => !pin.has_logged_in(),
+    };
+    if !may_be_wrong && !cost_a_try() {
+        return Err(error);
+    }
+    let verdict = match error.code {
+        Some(PinIncorrect | PinInvalid | PinLenRange) => "wrong PIN",
         _ => "the token refused the PIN",
     };
     pin.refuse();

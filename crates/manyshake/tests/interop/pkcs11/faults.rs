@@ -205,3 +205,23 @@ fn a_changed_pin_is_tried_once_and_then_read_from_its_file() {
     assert_eq!(hsm.count("wrong-pin"), 1);
     assert_no_pin(&server.log());
 }
+
+#[test]
+fn a_pin_that_has_logged_in_outlasts_a_fault_at_login() {
+    let (hsm, server) = start(Key::P256);
+    hsm.ask("fail-login");
+    hsm.ask("lose-sessions");
+    server.connect();
+    assert!(!hsm.path("fail-login").exists());
+    assert_eq!(hsm.count("login"), 2);
+}
+
+#[test]
+fn a_pin_that_has_logged_in_is_given_up_once_it_costs_a_try() {
+    let (hsm, server) = start(Key::P256);
+    hsm.ask("vague");
+    hsm.ask("change-pin");
+    assert!(!shakes_hands(&server, "localhost"));
+    assert_contains(&server.log(), "not tried again");
+    assert_eq!(hsm.count("wrong-pin"), 1);
+}

@@ -18,10 +18,12 @@ enum {
     SIGN = 43, FUNCTIONS = 68,
 };
 enum {
+    CKR_FUNCTION_FAILED = 6, CKF_USER_PIN_COUNT_LOW = 0x10000,
     CKR_DEVICE_ERROR = 0x30, CKR_DEVICE_REMOVED = 0x32, CKR_MECHANISM_INVALID = 0x70,
     CKR_PIN_INCORRECT = 0xa0, CKR_SESSION_COUNT = 0xb1,
     CKM_RSA_PKCS_PSS = 0xd, CKF_RW_SERIAL_SESSION = 6, CKF_USER_PIN_FINAL_TRY = 0x20000,
 };
+#define CKR_VENDOR_DEFINED 0x80000000
 struct List { unsigned char version[2]; void *at[FUNCTIONS]; };
 struct TokenInfo { char names[96]; Word flags; };
 
@@ -68,6 +70,7 @@ static Word get_slot_list(unsigned char with_token, Word *slots, Word *count) {
 static Word get_token_info(Word slot, struct TokenInfo *info) {
     if (is_away) return CKR_DEVICE_REMOVED;
     Word result = PASS(GET_TOKEN_INFO, get_token_info)(slot, info);
+    if (is_on("no-count")) info->flags &= ~CKF_USER_PIN_COUNT_LOW;
     if (is_on("final-try")) info->flags |= CKF_USER_PIN_FINAL_TRY;
     return result;
 }
@@ -81,8 +84,10 @@ static Word open_session(Word slot, Word flags, void *context, void *notify, Wor
 }
 
 static Word login(Word session, Word user, const char *pin, Word len) {
+    if (once("fail-login")) return CKR_VENDOR_DEFINED;
     Word result = PASS(LOGIN, login)(session, user, pin, len);
     note(result == CKR_PIN_INCORRECT ? "wrong-pin" : "login");
+    if (result == CKR_PIN_INCORRECT && is_on("vague")) return CKR_FUNCTION_FAILED;
     return result;
 }
 

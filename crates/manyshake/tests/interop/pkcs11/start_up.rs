@@ -112,6 +112,16 @@ fn a_wrong_pin_is_tried_once_for_all_sites() {
 }
 
 #[test]
+fn a_wrong_pin_is_tried_once_if_the_token_does_not_say_that_it_is_wrong() {
+    let hsm = hsm();
+    hsm.ask("vague");
+    hsm.ask("no-count");
+    let setup = hsm.serving(Key::P256, &hsm.uri_with("", "pin-value=wrong-s3cret"));
+    assert_refused(setup, "check", &["CKR_FUNCTION_FAILED", "not tried again"]);
+    assert_eq!(hsm.count("wrong-pin"), 1);
+}
+
+#[test]
 fn a_pin_that_is_missing_or_could_lock_the_token_is_not_tried() {
     let hsm = hsm();
     for (pin, why) in [
