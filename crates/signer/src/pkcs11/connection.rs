@@ -87,7 +87,7 @@ impl Connection {
         work: impl Fn(&Session, ObjectHandle) -> cryptoki::error::Result<T>,
     ) -> Result<T, Error> {
         use RvError::{KeyHandleInvalid, ObjectHandleInvalid};
-        self.with_session(|session| {
+        let attempt = |session: &Session| -> Result<T, Error> {
             let known = lock(&self.handles).get(key).copied();
             match known.map(|handle| work(session, handle)) {
                 Some(Err(cryptoki::error::Error::Pkcs11(
@@ -100,6 +100,14 @@ impl Connection {
             let handle = self.find(session, key)?;
             lock(&self.handles).insert(key.clone(), handle);
             Ok(work(session, handle)?)
+        };
+        self.with_session(|session| match attempt(session) {
+            Err(mut error) if error.is_vague() => {
+                self.check(session)?;
+                error.is_lost = false;
+                Err(error)
+            }
+            result => result,
         })
     }
 

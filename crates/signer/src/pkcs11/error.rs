@@ -29,9 +29,35 @@ impl Error {
         }
     }
 
-    /// Whether the token works, but will not do this with this key.
+    /// Whether the token works, but will not do this with this key. A shortage may pass.
     pub(super) fn is_refusal(&self) -> bool {
-        self.code.is_some() && !self.is_lost
+        use RvError::*;
+        !self.is_lost
+            && !matches!(
+                self.code,
+                None | Some(HostMemory | DeviceMemory | SessionCount)
+            )
+    }
+
+    /// Whether it may mean a broken link, or just as well a request that the token dislikes.
+    pub(super) fn is_vague(&self) -> bool {
+        use RvError::*;
+        self.is_lost
+            && !matches!(
+                self.code,
+                None | Some(
+                    SessionClosed
+                        | SessionHandleInvalid
+                        | OperationActive
+                        | UserNotLoggedIn
+                        | PinExpired
+                        | DeviceRemoved
+                        | TokenNotPresent
+                        | TokenNotRecognized
+                        | SlotIdInvalid
+                        | CryptokiNotInitialized
+                )
+            )
     }
 }
 

@@ -11,11 +11,10 @@ use super::token::Token;
 use super::uri::Object;
 use super::{Error, Uri, patiently};
 use crate::key::{Secret, rsa_algorithm, verification};
-use crate::{Algorithm, BadKey, Counters, Hash, PrivateKey, Request, Scheme};
+use crate::{Algorithm, BadKey, Counters, PrivateKey, Request, Scheme};
 use aws_lc_rs::signature::UnparsedPublicKey;
 use cryptoki::object::{Attribute, AttributeType, KeyType};
 use der::Decode;
-use std::mem::discriminant;
 use std::sync::Arc;
 use tokio::sync::oneshot;
 use zeroize::Zeroizing;
@@ -31,7 +30,7 @@ pub struct FoundKey {
     test_signatures: TestSignatures,
 }
 
-/// One for each mechanism that works. A wrong one could reveal the key.
+/// One for each scheme that works. A wrong one could reveal the key.
 type TestSignatures = Vec<(Scheme, Zeroizing<Vec<u8>>)>;
 
 impl FoundKey {
@@ -62,17 +61,12 @@ impl FoundKey {
                 rsa_algorithm(key.modulus.as_bytes())
             }
         };
-        let works = |scheme: &Scheme| {
-            proven
-                .iter()
-                .any(|p| discriminant(p) == discriminant(scheme))
-        };
         let key = TokenKey {
             name: self.name.clone(),
             pool: self.pool.clone(),
             object: self.object.clone(),
             public: public.to_vec(),
-            schemes: algorithm.schemes().iter().copied().filter(works).collect(),
+            schemes: proven,
         };
         Ok(PrivateKey::new(algorithm, Secret::Token(key), None))
     }
@@ -213,7 +207,7 @@ fn schemes_to_test(connection: &Connection, key: &Object) -> Result<&'static [Sc
             "the key wants its PIN for each signature (CKA_ALWAYS_AUTHENTICATE); use one that does not",
         ))
     } else if has(Attribute::KeyType(KeyType::RSA)) {
-        Ok(&[Scheme::RsaPss(Hash::Sha256), Scheme::RsaPkcs1(Hash::Sha256)])
+        Ok(&Scheme::RSA)
     } else if has(Attribute::EcParams(P256.into())) {
         Ok(&[Scheme::EcdsaP256])
     } else if has(Attribute::EcParams(P384.into())) {

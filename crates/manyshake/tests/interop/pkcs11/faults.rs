@@ -2,6 +2,8 @@
 
 use super::hsm::*;
 use crate::support::*;
+use rustls::SignatureScheme::RSA_PSS_SHA512;
+use rustls::version::TLS13;
 use std::fs;
 
 const FAULTS: &str = "provider_faults_total provider=pkcs11";
@@ -124,7 +126,11 @@ fn jobs_share_the_sessions_that_the_token_grants() {
 #[test]
 fn a_lost_session_or_login_costs_no_handshake() {
     let (hsm, server) = start(Key::Rsa2048);
-    for (request, logins) in [("lose-sessions", 2), ("log-out", 3)] {
+    for (request, logins) in [
+        ("lose-sessions", 2),
+        ("log-out", 3),
+        ("fail-and-lose-sessions", 4),
+    ] {
         hsm.ask(request);
         server.connect();
         assert_eq!(hsm.count("login"), logins);
@@ -224,4 +230,15 @@ fn a_pin_that_has_logged_in_is_given_up_once_it_costs_a_try() {
     assert!(!shakes_hands(&server, "localhost"));
     assert_contains(&server.log(), "not tried again");
     assert_eq!(hsm.count("wrong-pin"), 1);
+}
+
+#[test]
+fn a_request_that_the_token_rejects_costs_no_login() {
+    let (hsm, server) = start(Key::Rsa2048);
+    hsm.ask("no-pss-sha512");
+    let client = Tls::scheme(&TLS13, RSA_PSS_SHA512).over(dial(server.address));
+    assert!(client.handshake().is_err());
+    assert_contains(&server.log(), "C_Sign returned 0x80000000");
+    server.connect();
+    assert_eq!(["login", "initialize"].map(|call| hsm.count(call)), [1, 1]);
 }

@@ -18,7 +18,7 @@ enum {
     SIGN = 43, FUNCTIONS = 68,
 };
 enum {
-    CKR_FUNCTION_FAILED = 6, CKF_USER_PIN_COUNT_LOW = 0x10000,
+    CKR_HOST_MEMORY = 2, CKR_FUNCTION_FAILED = 6, CKF_USER_PIN_COUNT_LOW = 0x10000,
     CKR_DEVICE_ERROR = 0x30, CKR_DEVICE_REMOVED = 0x32, CKR_MECHANISM_INVALID = 0x70,
     CKR_PIN_INCORRECT = 0xa0, CKR_SESSION_COUNT = 0xb1,
     CKM_RSA_PKCS_PSS = 0xd, CKF_RW_SERIAL_SESSION = 6, CKF_USER_PIN_FINAL_TRY = 0x20000,
@@ -115,6 +115,7 @@ static Word sign_init(Word session, Word *mechanism, Word key) {
     if (once("change-pin")) change_pin(session);
     if (is_on("unplug")) is_away = 1;
     if (is_away) return CKR_DEVICE_REMOVED;
+    if (once("no-memory")) return CKR_HOST_MEMORY;
     if (is_on("fail")) return CKR_DEVICE_ERROR;
     if (is_on("no-pss") && *mechanism == CKM_RSA_PKCS_PSS) return CKR_MECHANISM_INVALID;
     return PASS(SIGN_INIT, sign_init)(session, mechanism, key);
@@ -129,6 +130,11 @@ static Word sign(Word session, void *data, Word len, unsigned char *out, Word *o
     }
     Word result = PASS(SIGN, sign)(session, data, len, out, out_len);
     if (out && is_on("corrupt")) out[9] ^= 1;
+    if (out && len == 64 && is_on("no-pss-sha512")) return CKR_VENDOR_DEFINED;
+    if (out && once("fail-and-lose-sessions")) {
+        lose_sessions(session);
+        return CKR_FUNCTION_FAILED;
+    }
     return result;
 }
 

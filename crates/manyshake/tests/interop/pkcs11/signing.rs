@@ -112,6 +112,17 @@ fn a_token_without_pss_is_offered_only_what_it_can_sign() {
 }
 
 #[test]
+fn a_hash_that_the_token_rejects_is_not_offered() {
+    let hsm = Hsm::with_shim().key("main", "key", Key::Rsa2048);
+    hsm.ask("no-pss-sha512");
+    let server = hsm.serving(Key::Rsa2048, &hsm.uri("")).start();
+    Tls::scheme(&TLS13, RSA_PSS_SHA384).connect(&server);
+    let client = Tls::scheme(&TLS13, RSA_PSS_SHA512).over(dial(server.address));
+    assert!(client.handshake().is_err());
+    assert_eq!(server.metric("provider_faults_total"), 0);
+}
+
+#[test]
 fn providers_lists_tokens_and_why_they_are_unusable() {
     let hsm = Hsm::with_shim();
     let devices = || {

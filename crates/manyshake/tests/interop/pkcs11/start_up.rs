@@ -143,6 +143,14 @@ fn a_pin_that_is_missing_or_could_lock_the_token_is_not_tried() {
 }
 
 #[test]
+fn a_shortage_is_not_taken_for_a_missing_mechanism() {
+    let hsm = Hsm::with_shim().key("main", "key", Key::Rsa2048);
+    hsm.ask("no-memory");
+    let setup = hsm.serving(Key::Rsa2048, &hsm.uri(""));
+    assert_refused(setup, "check", &["CKR_HOST_MEMORY"]);
+}
+
+#[test]
 fn only_pkcs11_can_sign_in_a_token() {
     let hsm = hsm();
     let serving = || hsm.serving(Key::P256, &hsm.uri(""));
