@@ -15,6 +15,9 @@ use tokio::sync::oneshot;
 const THREADS: u64 = 8;
 /// Far fewer than the handshakes that can be suspended, so that other sites still get to.
 const MOST_WAITING: usize = 1024;
+/// No job joins a queue that would take longer than this. Its client would be gone, or about to
+/// go, by its turn, and a busy token would then finish no handshake at all.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// A job that has waited this long is worth a line in the log.
 const OVERDUE: Duration = Duration::from_secs(5);
 /// The least time between two lines about one token.
@@ -27,6 +30,7 @@ static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
 pub(super) struct Pool {
     line: Arc<Line>,
     token: Weak<Token>,
+    threads: usize,
 }
 
 #[derive(Default)]
@@ -39,6 +43,8 @@ struct Line {
 #[derive(Default)]
 struct Waiting {
     jobs: VecDeque<Job>,
+    /// A moving average of how long a job keeps a thread.
+    job_time: Duration,
     is_closed: bool,
 }
 
@@ -59,14 +65,15 @@ impl Pool {
             return Ok(pool);
         }
         let token = Token::new(module.clone(), found);
-        let pool = Arc::new(Self {
-            line: Arc::default(),
-            token: Arc::downgrade(&token),
-        });
         let threads = match found.info.max_session_count() {
             Limit::Max(sessions) => sessions.clamp(1, THREADS),
             _ => THREADS,
-        };
+        } as usize;
+        let pool = Arc::new(Self {
+            line: Arc::default(),
+            token: Arc::downgrade(&token),
+            threads,
+        });
         for _ in 0..threads {
             let (line, token) = (pool.line.clone(), token.clone());
             spawn(move || line.serve(&token))?;
@@ -99,7 +106,7 @@ impl Pool {
         let mut waiting = lock(&self.line.waiting);
         let oldest = waiting.jobs.front();
         let is_behind = oldest.is_some_and(|oldest| oldest.since + OVERDUE < since);
-        let refused = waiting.push(job);
+        let refused = waiting.push(job, self.threads);
         drop(waiting);
         self.line.arrival.notify_one();
         if let Some(job) = refused {
@@ -121,15 +128,26 @@ impl Drop for Pool {
 
 impl Waiting {
     /// Gives the job back if there is no room.
-    fn push(&mut self, job: Job) -> Option<Job> {
-        if self.jobs.len() == MOST_WAITING {
+    fn push(&mut self, job: Job, threads: usize) -> Option<Job> {
+        if self.is_full(threads) {
             self.jobs.retain(|job| !job.reply.is_closed());
         }
-        if self.jobs.len() == MOST_WAITING {
+        if self.is_full(threads) {
             return Some(job);
         }
         self.jobs.push_back(job);
         None
+    }
+
+    /// Each thread may always have one job waiting, so that even the slowest token is kept busy.
+    fn is_full(&self, threads: usize) -> bool {
+        let rounds = (self.jobs.len() / threads) as u32;
+        self.jobs.len() == MOST_WAITING || self.job_time * rounds > LONGEST_WAIT
+    }
+
+    /// One call that hung must not count for long after it.
+    fn note_job_time(&mut self, time: Duration) {
+        self.job_time = (self.job_time * 7 + time.min(LONGEST_WAIT)) / 8;
     }
 }
 
@@ -142,7 +160,10 @@ impl Line {
             };
             let (id, counters) = (ProviderId::Pkcs11, &job.counters);
             counters.add_queue_time(id, job.since.elapsed());
-            match in_token.sign(token, &job.request) {
+            let start = Instant::now();
+            let result = in_token.sign(token, &job.request);
+            lock(&self.waiting).note_job_time(start.elapsed());
+            match result {
                 Ok(signature) => {
                     counters.add_batch(id, key.algorithm(), 1);
                     let _ = job.reply.send(signature);
@@ -185,6 +206,7 @@ mod tests {
         let pool = Pool {
             line: Arc::default(),
             token: Weak::new(),
+            threads: 1,
         };
         let request = Request {
             key: Arc::new(PrivateKey::generate(Algorithm::EcdsaP256).unwrap()),

@@ -86,6 +86,26 @@ fn a_slow_token_signs_for_several_clients_at_once() {
 }
 
 #[test]
+fn a_slow_token_takes_on_only_a_few_seconds_of_work() {
+    let (hsm, server) = start(Key::P256);
+    let crowd = |count| Vec::from_iter((0..count).map(|_| begin(&server, "localhost")));
+    hsm.ask("slow");
+    for client in crowd(2 * THREADS) {
+        client.handshake().unwrap();
+    }
+    hsm.stop("slow");
+    // The average is now at least 176 ms, at which 3 s are at most 18 jobs for each thread.
+    let _held = hold(&hsm, &server, THREADS);
+    let clients = crowd(20 * THREADS);
+    wait_until("some are refused", || server.metric(FAULTS) >= 16);
+    assert_contains(&server.log(), "too many handshakes wait");
+    hsm.stop("hold");
+    let served = clients.into_iter().flat_map(Client::handshake).count();
+    assert!(served >= THREADS);
+    server.wait_for_metric(FAULTS, (20 * THREADS - served) as _);
+}
+
+#[test]
 fn nothing_is_signed_for_a_client_that_has_gone() {
     let (hsm, server) = start(Key::P256);
     let held = hold(&hsm, &server, THREADS);
