@@ -94,9 +94,6 @@ impl Module {
     /// Many modules notice a token's return only when they are initialised. That ends the
     /// sessions of all their tokens, so it is left undone while one of them works.
     pub(super) fn restart_if_unused(&self) -> Result<(), Error> {
-        for token in self.tokens_in_use() {
-            token.disconnect_if_dead();
-        }
         let context = lock(&self.context);
         if Arc::strong_count(&context) > 1 {
             return Ok(());

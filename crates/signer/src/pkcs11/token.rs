@@ -22,6 +22,8 @@ pub(super) struct Token {
     first_slot: Slot,
     /// Held throughout a login, so that threads cannot each try the same wrong PIN.
     state: Mutex<State>,
+    /// Held by the one thread that asks whether the connection is dead, and may hang in that.
+    probing: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -38,6 +40,7 @@ impl Token {
             identity: Identity::of(&found.info),
             first_slot: found.slot,
             state: Mutex::default(),
+            probing: Mutex::default(),
         });
         lock(&token.module.tokens).push(Arc::downgrade(&token));
         token
@@ -88,7 +91,10 @@ impl Token {
     }
 
     /// A token without clients would not otherwise notice that its sessions are gone.
-    pub(super) fn disconnect_if_dead(&self) {
+    fn disconnect_if_dead(&self) {
+        let Ok(_probing) = self.probing.try_lock() else {
+            return;
+        };
         let connection = self
             .state
             .try_lock()
@@ -102,11 +108,15 @@ impl Token {
     }
 
     fn connection(&self, is_last_attempt: bool) -> Result<Arc<Connection>, Error> {
+        if is_last_attempt && lock(&self.state).known().is_none() {
+            // Dead sessions would prevent the restart. This may hang, so our state is not locked.
+            for token in self.module.tokens_in_use() {
+                token.disconnect_if_dead();
+            }
+        }
         let mut state = lock(&self.state);
-        match (&state.connection, &state.unreachable) {
-            (Some(connection), _) => return Ok(connection.clone()),
-            (_, Some((since, error))) if since.elapsed() < PAUSE => return Err(error.clone()),
-            _ => {}
+        if let Some(known) = state.known() {
+            return known;
         }
         let restarted = match is_last_attempt {
             true => self.module.restart_if_unused(),
@@ -153,6 +163,15 @@ impl Token {
 }
 
 impl State {
+    /// The connection, or why there is none, unless it is time to connect.
+    fn known(&self) -> Option<Result<Arc<Connection>, Error>> {
+        match (&self.connection, &self.unreachable) {
+            (Some(connection), _) => Some(Ok(connection.clone())),
+            (_, Some((since, error))) if since.elapsed() < PAUSE => Some(Err(error.clone())),
+            _ => None,
+        }
+    }
+
     /// Returns whether `connection` was still the current one.
     fn discard(&mut self, connection: &Arc<Connection>) -> bool {
         connection.close();

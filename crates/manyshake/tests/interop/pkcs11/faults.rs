@@ -202,6 +202,27 @@ fn tokens_that_come_back_are_used_again() {
 }
 
 #[test]
+fn a_hung_token_does_not_keep_another_of_its_module_from_logging_in() {
+    let hsm = Hsm::with_shim().key("main", "key", Key::P256);
+    let hsm = hsm.token("spare").key("spare", "key", Key::P384);
+    let (main, spare) = (hsm.uri("token=main"), hsm.uri("token=spare"));
+    let sites = [
+        ("a.test", Key::P256, Some(&*main)),
+        ("b.test", Key::P384, Some(&*spare)),
+    ];
+    let server = hsm.sites("", &sites).start();
+    for request in ["hold-session-info", "fail-logins", "lose-sessions"] {
+        hsm.ask(request);
+    }
+    let _stuck = begin(&server, "a.test");
+    wait_until("the spare is probed", || hsm.count("session-info-held") > 0);
+    assert!(!shakes_hands(&server, "a.test"));
+    assert_eq!(hsm.count("session-info-held"), 1);
+    hsm.stop("fail-logins");
+    wait_until("the token signs", || shakes_hands(&server, "a.test"));
+}
+
+#[test]
 fn a_changed_pin_is_tried_once_and_then_read_from_its_file() {
     let hsm = Hsm::with_shim().key("main", "a", Key::P256);
     let hsm = hsm.key("main", "b", Key::P384);

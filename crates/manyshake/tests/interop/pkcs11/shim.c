@@ -84,11 +84,17 @@ static Word open_session(Word slot, Word flags, void *context, void *notify, Wor
 }
 
 static Word login(Word session, Word user, const char *pin, Word len) {
-    if (once("fail-login")) return CKR_VENDOR_DEFINED;
+    if (once("fail-login") || is_on("fail-logins")) return CKR_VENDOR_DEFINED;
     Word result = PASS(LOGIN, login)(session, user, pin, len);
     note(result == CKR_PIN_INCORRECT ? "wrong-pin" : "login");
     if (result == CKR_PIN_INCORRECT && is_on("vague")) return CKR_FUNCTION_FAILED;
     return result;
+}
+
+static Word get_session_info(Word session, void *info) {
+    if (is_on("hold-session-info")) note("session-info-held");
+    while (is_on("hold-session-info")) usleep(1000);
+    return PASS(GET_SESSION_INFO, get_session_info)(session, info);
 }
 
 static Word slot_of(Word session) {
@@ -146,6 +152,7 @@ Word C_GetFunctionList(struct List **list) {
     own.at[GET_SLOT_LIST] = get_slot_list;
     own.at[GET_TOKEN_INFO] = get_token_info;
     own.at[OPEN_SESSION] = open_session;
+    own.at[GET_SESSION_INFO] = get_session_info;
     own.at[LOGIN] = login;
     own.at[SIGN_INIT] = sign_init;
     own.at[SIGN] = sign;
