@@ -39,7 +39,11 @@ pub fn devices(path: &Path) -> Result<Vec<Device>, Error> {
                 algorithms,
             }
         };
-        Ok(present(&context)?.into_iter().map(device).collect())
+        Ok(Slots::read(&context)?
+            .tokens
+            .into_iter()
+            .map(device)
+            .collect())
     })
 }
 
@@ -135,21 +139,48 @@ impl fmt::Display for Identity {
     }
 }
 
-/// One slot that is out of order does not hide the others.
-pub(super) fn present(context: &Pkcs11) -> Result<Vec<Present>, Error> {
-    let token = |slot| {
-        let info = context.get_token_info(slot).ok()?;
-        info.token_initialized().then_some(Present { slot, info })
-    };
-    let slots = context.get_slots_with_token()?;
-    Ok(slots.into_iter().filter_map(token).collect())
+/// What a module offers. One slot that is out of order does not hide the others.
+#[derive(Default)]
+pub(super) struct Slots {
+    pub(super) tokens: Vec<Present>,
+    faults: Vec<(Slot, Error)>,
+}
+
+impl Slots {
+    pub(super) fn read(context: &Pkcs11) -> Result<Self, Error> {
+        let mut slots = Self::default();
+        for slot in context.get_slots_with_token()? {
+            match context.get_token_info(slot) {
+                Ok(info) if info.token_initialized() => slots.tokens.push(Present { slot, info }),
+                Ok(_) => {}
+                Err(error) => slots.faults.push((slot, error.into())),
+            }
+        }
+        Ok(slots)
+    }
+
+    /// Adds the slots that are out of order to a message that a token was not found.
+    pub(super) fn explain(&self, message: &str) -> String {
+        let fault = |(slot, error): &(Slot, _)| format!("; slot {} failed: {error}", slot.id());
+        format!(
+            "{message}{}",
+            String::from_iter(self.faults.iter().map(fault))
+        )
+    }
 }
 
 /// The token that has all of `attributes`. There must be just one, or it might get another's PIN.
 pub(super) fn choose(context: &Pkcs11, attributes: &[(&str, Vec<u8>)]) -> Result<Present, Error> {
     let (mut matching, mut others) = (Vec::new(), Vec::new());
-    for token in present(context)? {
-        let own = TOKEN_ATTRIBUTES.into_iter().zip(describe(context, &token)?);
+    let mut slots = Slots::read(context)?;
+    for token in slots.tokens.drain(..) {
+        let own = match describe(context, &token) {
+            Ok(values) => TOKEN_ATTRIBUTES.into_iter().zip(values),
+            Err(error) => {
+                slots.faults.push((token.slot, error));
+                continue;
+            }
+        };
         let own: Vec<_> = own.map(|(name, value)| (name, value.into())).collect();
         match attributes.iter().all(|attribute| own.contains(attribute)) {
             true => matching.push(token),
@@ -160,12 +191,14 @@ pub(super) fn choose(context: &Pkcs11, attributes: &[(&str, Vec<u8>)]) -> Result
         let names = tokens.iter().map(|t| Identity::of(&t.info).to_string());
         names.collect::<Vec<_>>().join(", ")
     };
-    Err(Error::new(match (matching.len(), others.len()) {
+    let message = match (matching.len(), others.len()) {
         (1, _) => return Ok(matching.remove(0)),
+        (0, 0) if !slots.faults.is_empty() => "no token can be read".into(),
         (0, 0) => "no such token: the module offers none to this user".into(),
         (0, _) => format!("no such token; the module has {}", list(&others)),
         _ => format!("several tokens match; name one of {}", list(&matching)),
-    }))
+    };
+    Err(Error::new(slots.explain(&message)))
 }
 
 /// The values of [`TOKEN_ATTRIBUTES`].

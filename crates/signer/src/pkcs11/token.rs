@@ -1,7 +1,7 @@
 //! A token in use: logs in, and does so again when the connection is lost.
 
 use super::connection::Connection;
-use super::module::{Identity, Module, Present, present, why_no_login};
+use super::module::{Identity, Module, Present, Slots, why_no_login};
 use super::pin::Pin;
 use super::uri::PinSource;
 use super::{Error, lock};
@@ -152,13 +152,16 @@ impl Token {
 
     /// Only the token that was there at the start gets the PIN, whatever else the URI matches.
     fn find(&self, context: &Pkcs11) -> Result<Present, Error> {
-        let mut tokens = present(context)?;
+        let mut slots = Slots::read(context)?;
+        let tokens = &mut slots.tokens;
         tokens.retain(|token| Identity::of(&token.info) == self.identity);
         if tokens.len() > 1 {
             tokens.retain(|token| token.slot == self.first_slot);
         }
-        let absent = || Error::lost("the module does not offer the token any more");
-        tokens.pop().ok_or_else(absent)
+        let absent = "the module does not offer the token any more";
+        tokens
+            .pop()
+            .ok_or_else(|| Error::lost(slots.explain(absent)))
     }
 }
 

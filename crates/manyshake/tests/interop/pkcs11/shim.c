@@ -69,6 +69,7 @@ static Word get_slot_list(unsigned char with_token, Word *slots, Word *count) {
 
 static Word get_token_info(Word slot, struct TokenInfo *info) {
     if (is_away) return CKR_DEVICE_REMOVED;
+    if (is_on("no-token-info")) return CKR_DEVICE_ERROR;
     Word result = PASS(GET_TOKEN_INFO, get_token_info)(slot, info);
     if (is_on("no-count")) info->flags &= ~CKF_USER_PIN_COUNT_LOW;
     if (is_on("final-try")) info->flags |= CKF_USER_PIN_FINAL_TRY;

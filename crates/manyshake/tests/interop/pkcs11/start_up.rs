@@ -44,6 +44,17 @@ fn a_wrong_token_is_named_and_gets_no_pin() {
 }
 
 #[test]
+fn a_slot_that_is_out_of_order_is_named() {
+    let hsm = hsm();
+    hsm.ask("no-token-info");
+    let parts = [
+        "no token can be read",
+        "C_GetTokenInfo returned CKR_DEVICE_ERROR",
+    ];
+    assert_refused(hsm.serving(Key::P256, &hsm.uri("")), "check", &parts);
+}
+
+#[test]
 fn a_token_is_found_by_what_it_says_of_itself() {
     let hsm = hsm();
     hsm.shell("softhsm2-util --show-slots > slots");
