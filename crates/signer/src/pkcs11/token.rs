@@ -53,10 +53,15 @@ impl Token {
     }
 
     pub(super) fn add_pin(&self, source: PinSource) -> Result<(), Error> {
-        match &mut lock(&self.state).pin {
-            Some(pin) => pin.agree(source)?,
-            none => *none = Some(Pin::new(source)?),
+        let mut state = lock(&self.state);
+        if let Some(pin) = &mut state.pin {
+            return pin.agree(source);
         }
+        state.pin = Some(Pin::new(source)?);
+        // Whatever a key without a PIN led to, it was not a login.
+        state.unreachable = None;
+        drop(state);
+        self.disconnect();
         Ok(())
     }
 
