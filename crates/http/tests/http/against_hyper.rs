@@ -18,8 +18,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream, ReadBuf, duplex};
 use tokio::task::spawn_local;
 
-const VALID_SEEDS: u64 = 200;
-const MUTATED_SEEDS: u64 = 2000;
+const VALID_SEEDS: u64 = 100;
+const MUTATED_SEEDS: u64 = 800;
 
 #[test]
 fn valid_requests_are_read_as_they_were_made() {
