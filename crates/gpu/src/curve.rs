@@ -7,6 +7,8 @@ use std::time::Duration;
 const STEP: usize = 4;
 /// A larger batch is worth its wait only if it makes this many times the signatures a second.
 const WORTHWHILE: f64 = 1.15;
+/// Handshakes should not wait for batches that take this long, so larger ones are not timed.
+const TOO_SLOW: Duration = Duration::from_millis(50);
 
 /// Measurements from one job up to the peak batch, beyond which the rate hardly grows.
 #[derive(Clone, Debug)]
@@ -45,6 +47,12 @@ impl Curve {
                 best = std::cmp::min_by_key(best, point(Variant::Latency)?, |point| point.time);
             }
             points.push(best);
+            if points
+                .last_chunk()
+                .is_some_and(|[a, b]| a.time.min(b.time) > TOO_SLOW)
+            {
+                break;
+            }
         }
         let lowest = points.iter().map(Point::cost).min().unwrap_or_default();
         let is_far = |point: &&Point| point.cost() > lowest.mul_f64(WORTHWHILE);

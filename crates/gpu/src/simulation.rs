@@ -165,6 +165,17 @@ fn one_disturbed_step_does_not_spoil_the_curve() {
 }
 
 #[test]
+fn a_slow_gpu_does_not_hold_the_start_up_with_large_batches() {
+    let mut largest = 0;
+    let time = |_, jobs| {
+        largest = jobs;
+        Ok::<_, Infallible>(10 * MILLISECOND * jobs as u32)
+    };
+    Curve::measure(CAPACITY, time).unwrap();
+    assert_eq!(largest, 64);
+}
+
+#[test]
 fn light_load_stays_on_the_cpu() {
     let outcome = FAST.simulate(steady(CPU_RATE / 20.0, 0..500));
     assert_eq!(outcome.gpu_share(Duration::ZERO), 0.0);
