@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::Level;
 
 pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
+pub static FILE_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
 pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
 
 pub fn start(level: Level) {

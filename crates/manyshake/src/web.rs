@@ -1,5 +1,6 @@
 //! The web server: what happens to a request, whichever version of HTTP brought it.
 
+mod files;
 mod headers;
 mod proxy;
 pub mod redirect;
@@ -75,6 +76,11 @@ impl Handler for Visit<'_> {
                     .any(|network| network.contains(&self.client));
                 headers::prepare_request(&mut request, &route.rules, self.client, is_trusted);
                 proxy::forward(self.worker, upstream, request, &mut reply).await;
+            }
+            Destination::Files(files) => {
+                let patience = server.timeouts.first_byte.0;
+                // Boxed, so that a proxied request has no room in it for this.
+                Box::pin(files.serve(&request, &mut reply, patience)).await;
             }
             Destination::Welcome => reply.plain(200, Some(WELCOME)).await,
             Destination::Nowhere => reply.plain(404, None).await,

@@ -87,7 +87,8 @@ pub fn run(setup: Setup) -> io::Result<()> {
         buffer,
         was_busy: Cell::new(false),
     });
-    runtime()?.block_on(async {
+    let runtime = runtime()?;
+    let result = runtime.block_on(async {
         let mut acceptors = JoinSet::new();
         for (socket, redirect) in sockets {
             acceptors.spawn_local(accept(
@@ -115,7 +116,10 @@ pub fn run(setup: Setup) -> io::Result<()> {
             sleep(Duration::from_millis(20)).await;
         }
         Ok(())
-    })
+    });
+    // Dropping it would wait for every thread that waits for a disk.
+    runtime.shutdown_background();
+    result
 }
 
 async fn accept(

@@ -1,6 +1,7 @@
-//! What manyshake needs from the operating system: sockets, fibers and process settings.
+//! What manyshake needs from the operating system: sockets, files, fibers and process settings.
 
 pub mod fiber;
+pub mod files;
 pub mod listen;
 pub mod process;
 pub mod stream;

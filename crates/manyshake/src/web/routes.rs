@@ -1,5 +1,6 @@
 //! An HTTP site's routes, and the choice among them.
 
+use super::files::Files;
 use super::headers::Rules;
 use crate::config::Config;
 use crate::config::site::{Options, Site};
@@ -29,6 +30,7 @@ pub struct Route {
 #[derive(Clone)]
 pub(super) enum Destination {
     Proxy(Arc<Upstream>),
+    Files(Files),
     Welcome,
     Nowhere,
 }
@@ -141,7 +143,7 @@ impl Route {
     ) -> Result<Self> {
         let prefix = path::literal(prefix.as_bytes());
         let own = layers[layers.len() - 1];
-        let destination = match (own.to.0.is_empty(), &own.root) {
+        let mut destination = match (own.to.0.is_empty(), &own.root) {
             (false, Some(_)) => bail!("give `to` or `root`, not both"),
             (false, None) => match upstreams.get(own)? {
                 upstream if upstream.is_http() => Destination::Proxy(upstream),
@@ -157,9 +159,18 @@ impl Route {
                     "`balance`, `health_check`, `backend_ca` and `backend_name` belong beside a `to`"
                 )
             }
-            (true, Some(_)) => bail!("serving files is not supported yet"),
+            (true, Some(root)) => Destination::Files(Files::new(root, &prefix)?),
             (true, None) => unset,
         };
+        let index = layers.iter().rev().find_map(|layer| layer.index.as_ref());
+        match (&mut destination, index) {
+            (Destination::Files(files), Some(index)) => files.set_index(&index.0)?,
+            // A site may have it just for its routes.
+            _ if own.index.is_some() && layers.len() > 1 => {
+                bail!("`index` is for files, but this route has no `root`")
+            }
+            _ => {}
+        }
         Ok(Self {
             host,
             prefix,
@@ -180,6 +191,7 @@ impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Proxy(upstream) => upstream.fmt(f),
+            Self::Files(files) => files.fmt(f),
             Self::Welcome => f.write_str("the built-in page"),
             Self::Nowhere => f.write_str("404 Not Found"),
         }

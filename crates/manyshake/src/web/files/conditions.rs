@@ -1,0 +1,179 @@
+//! Validators and conditional requests (RFC 9110, sections 8.8 and 13).
+
+use manyshake_http::Fields;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+pub struct Validators {
+    /// Strong, with its quotes. It has no inode number, so that copies on other servers agree.
+    pub etag: String,
+    /// In whole seconds, and never in the future (section 8.8.2.1).
+    modified: SystemTime,
+    /// The second of `modified` is over, so no other version can get that date (section 8.8.2.2).
+    is_date_strong: bool,
+}
+
+impl Validators {
+    pub fn new(
+        size: u64,
+        (seconds, nanoseconds): (i64, i64),
+        form: Option<&str>,
+        now: SystemTime,
+    ) -> Self {
+        let (dash, form) = form.map_or(("", ""), |form| ("-", form));
+        let now = now
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |time| time.as_secs());
+        let modified = u64::try_from(seconds).unwrap_or(0).min(now);
+        Self {
+            etag: format!("\"{seconds:x}.{nanoseconds:x}-{size:x}{dash}{form}\""),
+            modified: UNIX_EPOCH + Duration::from_secs(modified),
+            is_date_strong: modified < now,
+        }
+    }
+
+    pub fn last_modified(&self) -> String {
+        httpdate::fmt_http_date(self.modified)
+    }
+
+    /// The status for a GET or HEAD whose preconditions fail, in the order of section 13.2.2.
+    pub fn unmet(&self, fields: &Fields) -> Option<u16> {
+        let is_expected = self
+            .is_listed(fields, "if-match", false)
+            .or_else(|| Some(self.modified <= date(fields, "if-unmodified-since")?));
+        if is_expected == Some(false) {
+            return Some(412);
+        }
+        let is_known = self
+            .is_listed(fields, "if-none-match", true)
+            .or_else(|| Some(self.modified <= date(fields, "if-modified-since")?));
+        (is_known == Some(true)).then_some(304)
+    }
+
+    /// Section 13.1.5.
+    pub fn allows_range(&self, fields: &Fields) -> bool {
+        fields.joined("if-range", ",").is_none_or(|value| {
+            value == self.etag.as_bytes()
+                || (self.is_date_strong && date(fields, "if-range") == Some(self.modified))
+        })
+    }
+
+    /// `None` if there is no field `name`.
+    fn is_listed(&self, fields: &Fields, name: &str, may_be_weak: bool) -> Option<bool> {
+        let list = fields.joined(name, ",")?;
+        // A comma may be inside a tag, but ours has none, and no tag has a quote inside.
+        let mut tags = list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+        let is_ours = |tag: &[u8]| {
+            tag.strip_prefix(b"W/")
+                .filter(|_| may_be_weak)
+                .unwrap_or(tag)
+                == self.etag.as_bytes()
+        };
+        Some(list == b"*" || tags.any(is_ours))
+    }
+}
+
+/// A field that is not exactly one date is ignored (sections 13.1.3 and 13.1.4).
+fn date(fields: &Fields, name: &str) -> Option<SystemTime> {
+    httpdate::parse_http_date(str::from_utf8(&fields.joined(name, ",")?).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECONDS: i64 = 784_111_777;
+    const BEFORE: &str = "Sun, 06 Nov 1994 08:49:36 GMT";
+    const THEN: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
+    const AFTER: &str = "Sun, 06 Nov 1994 08:49:38 GMT";
+
+    fn validators(seconds: i64) -> Validators {
+        let now = UNIX_EPOCH + Duration::from_secs(SECONDS as u64 + 1);
+        Validators::new(10, (seconds, 5), None, now)
+    }
+
+    /// `TAG` stands for the file's own.
+    fn fields(pairs: &[(&str, &str)]) -> Fields {
+        let mut fields = Fields::default();
+        for (name, value) in pairs {
+            fields.push(name, value.replace("TAG", &validators(SECONDS).etag));
+        }
+        fields
+    }
+
+    #[test]
+    fn each_precondition_alone() {
+        for (name, value, status) in [
+            ("If-Match", "\"a\", TAG", None),
+            ("If-Match", "*", None),
+            ("If-Match", "W/TAG", Some(412)),
+            ("If-Match", "\"a,*,b\"", Some(412)),
+            ("If-None-Match", "\"a\" , W/TAG", Some(304)),
+            ("If-None-Match", "*", Some(304)),
+            ("If-None-Match", "\"a\"", None),
+            ("If-Unmodified-Since", BEFORE, Some(412)),
+            ("If-Unmodified-Since", THEN, None),
+            ("If-Unmodified-Since", "yesterday", None),
+            ("If-Modified-Since", BEFORE, None),
+            ("If-Modified-Since", THEN, Some(304)),
+            ("If-Modified-Since", AFTER, Some(304)),
+            (
+                "If-Modified-Since",
+                "Sunday, 06-Nov-94 08:49:37 GMT",
+                Some(304),
+            ),
+            ("If-Modified-Since", "Sun Nov  6 08:49:37 1994", Some(304)),
+        ] {
+            assert_eq!(
+                validators(SECONDS).unmet(&fields(&[(name, value)])),
+                status,
+                "{name}: {value}"
+            );
+        }
+    }
+
+    #[test]
+    fn tags_come_before_dates_and_412_before_304() {
+        for (pairs, status) in [
+            ([("If-Match", "TAG"), ("If-Unmodified-Since", BEFORE)], None),
+            (
+                [("If-None-Match", "\"a\""), ("If-Modified-Since", THEN)],
+                None,
+            ),
+            ([("If-None-Match", "TAG"), ("If-Match", "\"a\"")], Some(412)),
+            (
+                [("If-None-Match", "\"a\""), ("If-None-Match", "TAG")],
+                Some(304),
+            ),
+            (
+                [("If-Modified-Since", THEN), ("If-Modified-Since", THEN)],
+                None,
+            ),
+        ] {
+            assert_eq!(
+                validators(SECONDS).unmet(&fields(&pairs)),
+                status,
+                "{pairs:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn if_range_needs_a_strong_and_exact_match() {
+        let allows =
+            |seconds, value| validators(seconds).allows_range(&fields(&[("If-Range", value)]));
+        assert!(allows(SECONDS, "TAG") && allows(SECONDS, THEN));
+        for value in ["W/TAG", "*", "", BEFORE, AFTER] {
+            assert!(!allows(SECONDS, value), "{value}");
+        }
+        assert!(!allows(SECONDS + 1, AFTER));
+    }
+
+    #[test]
+    fn the_date_is_between_1970_and_now() {
+        assert_eq!(validators(i64::MAX).last_modified(), AFTER);
+        assert_eq!(
+            validators(-1).last_modified(),
+            "Thu, 01 Jan 1970 00:00:00 GMT"
+        );
+    }
+}

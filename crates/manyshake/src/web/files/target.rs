@@ -1,0 +1,113 @@
+//! From the path of a request to a path beneath the root.
+
+use manyshake_http::{Request, path};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+pub struct Target {
+    /// Relative, and made of plain names. Empty for the root.
+    pub path: PathBuf,
+    /// It is asked for as a folder.
+    pub has_slash: bool,
+}
+
+impl Target {
+    /// `None` if no file may be served under this path. Its first `prefix_len` bytes, as
+    /// [`path::literal`] reads them, stand for the root.
+    pub fn new(requested: &str, prefix_len: usize) -> Option<Self> {
+        let literal = path::literal(requested.as_bytes());
+        let segments = literal.get(prefix_len..)?.split(|&byte| byte == b'/');
+        let mut path = PathBuf::with_capacity(literal.len());
+        for (position, segment) in segments.filter(|segment| !segment.is_empty()).enumerate() {
+            let name = path::decode(segment);
+            // RFC 8615, section 3.
+            let is_well_known = (prefix_len, position) == (0, 0) && name == b".well-known";
+            if !is_served(&name) && !is_well_known {
+                return None;
+            }
+            path.push(OsStr::from_bytes(&name));
+        }
+        Some(Self {
+            path,
+            has_slash: requested.ends_with('/'),
+        })
+    }
+}
+
+/// Whether `name` is one name, and not hidden. That rules out `.` and `..` too.
+pub fn is_served(name: &[u8]) -> bool {
+    !matches!(name, [] | [b'.', ..]) && !name.contains(&b'/') && !name.contains(&0)
+}
+
+/// The target with a slash after its path. Browsers take `//x` and `/\x` for the host `x`, and
+/// skip tabs, so none of those is left in it.
+pub fn with_slash(request: &Request) -> Vec<u8> {
+    let (path, query) = request.target.split_at(request.path().len());
+    let mut location = vec![b'/'];
+    for segment in path.split('/').filter(|segment| !segment.is_empty()) {
+        for byte in segment.bytes() {
+            match byte.is_ascii_graphic() && byte != b'\\' {
+                true => location.push(byte),
+                false => location.extend(format!("%{byte:02X}").bytes()),
+            }
+        }
+        location.push(b'/');
+    }
+    location.extend(query.bytes());
+    location
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use manyshake_http::Method;
+
+    #[test]
+    fn a_path_is_decoded_once_and_loses_its_prefix() {
+        for (requested, prefix, expected) in [
+            ("/", "", ""),
+            ("//a//b/", "", "a/b"),
+            ("/a%20b/%C3%A9+%3f", "", "a b/é+?"),
+            ("/%252e%252e/100%", "", "%2e%2e/100%"),
+            ("/.well-known/a", "", ".well-known/a"),
+            ("/%C3%A9/a", "/é", "a"),
+            ("/assets//etc", "/assets", "etc"),
+        ] {
+            let target = Target::new(requested, prefix.len()).unwrap();
+            assert_eq!(target.path.to_str(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn dots_slashes_and_nul_name_nothing() {
+        for requested in [
+            "/..",
+            "/a/./b",
+            "/a/%2e%2E/b",
+            "/a%2fb",
+            "/%2fetc",
+            "/a%00",
+            "/%2egit/x",
+            "/a/.well-known/b",
+            "/.well-known/.a",
+            "/.well-known-not",
+        ] {
+            assert!(Target::new(requested, 0).is_none(), "{requested}");
+        }
+        assert!(Target::new("/a/.well-known/b", 2).is_none());
+    }
+
+    #[test]
+    fn a_redirect_stays_on_the_site() {
+        for (target, expected) in [
+            ("/a/b%20c?x=/?y", "/a/b%20c/?x=/?y"),
+            ("///a.example", "/a.example/"),
+            ("/\\a.example", "/%5Ca.example/"),
+            ("/\t/a.example", "/%09/a.example/"),
+        ] {
+            let request = Request::new(Method::GET, target.into(), "localhost".into());
+            assert_eq!(with_slash(&request), expected.as_bytes(), "{target}");
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Opens and reads the files beneath a folder, either from the kernel's caches alone or by
+//! waiting for the disk.
+
+use rustix::fs::{self, CWD, FsWord, Mode, OFlags, ResolveFlags};
+use rustix::io::{Errno, ReadWriteFlags, preadv2};
+use std::io::{self, ErrorKind, IoSliceMut, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const TO_SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+/// Opening a FIFO must not wait for a writer, nor a terminal become ours.
+const TO_READ: OFlags = OFlags::NONBLOCK
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
+
+/// The path of a folder. It is followed anew each time, so it may be a link that gets swapped.
+pub struct Root {
+    path: PathBuf,
+    /// As of the last visit to the disk.
+    is_local: AtomicBool,
+}
+
+/// How far a call may go for its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// What the caches cannot answer fails with [`ErrorKind::WouldBlock`].
+    Cache,
+    /// The call may block for any time.
+    Disk,
+}
+
+impl Root {
+    /// Fails unless `path` leads to a folder.
+    pub fn new(path: PathBuf) -> io::Result<Self> {
+        let is_local = AtomicBool::new(false);
+        let root = Self { path, is_local };
+        root.enter(Reach::Disk)?;
+        Ok(root)
+    }
+
+    /// As it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The folder that the path leads to now.
+    pub fn enter(&self, reach: Reach) -> io::Result<Folder<'_>> {
+        let path = &self.path;
+        let fd = match reach {
+            Reach::Cache if !self.is_local.load(Relaxed) => {
+                return Err(ErrorKind::WouldBlock.into());
+            }
+            Reach::Cache => fs::openat2(CWD, path, TO_SEARCH, Mode::empty(), ResolveFlags::CACHED)
+                .map_err(|_| ErrorKind::WouldBlock)?,
+            Reach::Disk => {
+                let fd = fs::open(path, TO_SEARCH, Mode::empty())?;
+                self.is_local.store(is_local(&fd), Relaxed);
+                fd
+            }
+        };
+        Ok(Folder { path, fd, reach })
+    }
+}
+
+/// An open [`Root`].
+pub struct Folder<'a> {
+    path: &'a Path,
+    fd: OwnedFd,
+    reach: Reach,
+}
+
+/// What a path leads to.
+pub enum Entry {
+    /// A regular file.
+    File(File),
+    /// A folder.
+    Folder,
+    /// Nothing, something outside the root, or a FIFO, socket or device.
+    Nothing,
+}
+
+impl Folder<'_> {
+    /// Opens the relative `path`. Links are followed if they end beneath this folder.
+    pub fn open(&self, path: &Path) -> io::Result<Entry> {
+        let beneath = |more| {
+            let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS | more;
+            fs::openat2(&self.fd, path, TO_READ, Mode::empty(), resolve)
+        };
+        let opened = match self.reach {
+            // Another mount may not be local.
+            Reach::Cache => match beneath(ResolveFlags::CACHED | ResolveFlags::NO_XDEV) {
+                Err(error) if !is_absence(error) => return Err(ErrorKind::WouldBlock.into()),
+                opened => opened,
+            },
+            Reach::Disk => match beneath(ResolveFlags::empty()) {
+                // An old kernel, a seccomp filter, a link that is absolute or leads out, and a
+                // rename that raced with the lookup.
+                Err(Errno::NOSYS | Errno::PERM | Errno::XDEV | Errno::AGAIN) => self.walk(path),
+                opened => opened,
+            },
+        };
+        let file = match opened {
+            Err(error) if is_absence(error) => return Ok(Entry::Nothing),
+            opened => std::fs::File::from(opened?),
+        };
+        let metadata = file.metadata()?;
+        Ok(match metadata.file_type() {
+            kind if kind.is_dir() => Entry::Folder,
+            kind if kind.is_file() => Entry::File(File {
+                size: metadata.len(),
+                modified: (metadata.mtime(), metadata.mtime_nsec()),
+                is_local: self.reach == Reach::Cache || is_local(&file),
+                file: Some(file),
+            }),
+            _ => Entry::Nothing,
+        })
+    }
+
+    /// Works out where `path` ends, and then goes there a name at a time without following any
+    /// link. So a link that is planted between the two steps makes it fail, and not leave.
+    fn walk(&self, path: &Path) -> Result<OwnedFd, Errno> {
+        let resolve = |path: &Path| {
+            let resolved = path.canonicalize();
+            resolved.map_err(|error| match Errno::from_io_error(&error) {
+                // The folder that refuses may be outside, and then is nobody's business.
+                Some(Errno::ACCESS) | None => Errno::NOENT,
+                Some(errno) => errno,
+            })
+        };
+        let root = resolve(self.path)?;
+        let end = resolve(&root.join(path))?;
+        let mut names = end.strip_prefix(&root).map_err(|_| Errno::NOENT)?.iter();
+        let last = names.next_back().unwrap_or(".".as_ref());
+        let step = |from: &Option<OwnedFd>, name, flags| {
+            let from = from.as_ref().unwrap_or(&self.fd);
+            fs::openat(from, name, flags | OFlags::NOFOLLOW, Mode::empty())
+        };
+        let mut parent = None;
+        for name in names {
+            parent = Some(step(&parent, name, TO_SEARCH)?);
+        }
+        step(&parent, last, TO_READ)
+    }
+}
+
+/// A regular file, open for reading. Its [`Read`] may block.
+pub struct File {
+    /// When it was opened.
+    pub size: u64,
+    /// Seconds since 1970, and nanoseconds.
+    pub modified: (i64, i64),
+    is_local: bool,
+    /// Taken only by `drop`.
+    file: Option<std::fs::File>,
+}
+
+impl File {
+    /// From one to `len` bytes at `offset`. The end of the file is an error.
+    pub fn read_at(&self, offset: u64, len: usize, reach: Reach) -> io::Result<Vec<u8>> {
+        let (file, mut bytes) = (self.file()?, vec![0; len]);
+        if reach == Reach::Disk {
+            file.read_exact_at(&mut bytes, offset)?;
+            return Ok(bytes);
+        }
+        let buffers = &mut [IoSliceMut::new(&mut bytes)];
+        // Zero is not trusted: Linux 5.9 and 5.10 can return it before the end (readv(2)).
+        match self
+            .is_local
+            .then(|| preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT))
+        {
+            Some(Ok(count @ 1..)) => bytes.truncate(count),
+            _ => return Err(ErrorKind::WouldBlock.into()),
+        }
+        Ok(bytes)
+    }
+
+    fn file(&self) -> io::Result<&std::fs::File> {
+        Ok(self.file.as_ref().ok_or(Errno::BADF)?)
+    }
+}
+
+impl Read for File {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file()?.read(buffer)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        if !self.is_local
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let file = self.file.take();
+            runtime.spawn_blocking(|| drop(file));
+        }
+    }
+}
+
+fn is_absence(error: Errno) -> bool {
+    // The last two are a socket, and a device without a driver.
+    matches!(
+        error,
+        Errno::NOENT
+            | Errno::NOTDIR
+            | Errno::NAMETOOLONG
+            | Errno::LOOP
+            | Errno::NXIO
+            | Errno::NODEV
+    )
+}
+
+/// Whether the file system is known to open, describe and close a cached file without waiting.
+/// NFS and FUSE, for two, may ask their server even then.
+fn is_local(fd: impl AsFd) -> bool {
+    const BCACHEFS: u32 = 0xca45_1a4e;
+    const BTRFS: u32 = 0x9123_683e;
+    const EROFS: u32 = 0xe0f5_e1e2;
+    const EXT4: u32 = 0xef53;
+    const F2FS: u32 = 0xf2f5_2010;
+    const OVERLAY: u32 = 0x794c_7630;
+    const TMPFS: u32 = 0x0102_1994;
+    const XFS: u32 = 0x5846_5342;
+    let local = [BCACHEFS, BTRFS, EROFS, EXT4, F2FS, OVERLAY, TMPFS, XFS];
+    fs::fstatfs(fd).is_ok_and(|found| local.iter().any(|&kind| kind as FsWord == found.f_type))
+}
