@@ -1,9 +1,20 @@
 //! The HTTP proxy, between clients and backends of every version.
 
+mod backends;
+mod bad_input;
+mod headers;
+mod http1;
+mod http2;
+mod interim;
 mod messages;
+mod pools;
+mod routes;
+mod settings;
+mod streaming;
+mod time_limits;
 
-use crate::support::http::{HttpBackend, Protocol, Version};
-use crate::support::{Server, Setup};
+use crate::support::http::{Exchange, HttpBackend, Message, Protocol, Version};
+use crate::support::{Server, Setup, wait_until};
 
 /// A server in front of one backend, which the test plays.
 struct Proxy {
@@ -12,6 +23,11 @@ struct Proxy {
 }
 
 impl Proxy {
+    /// With an HTTP/1.1 backend and the default settings.
+    fn new() -> Self {
+        Self::with(Protocol::Http, "", "")
+    }
+
     /// `global` and `site` are lines of the configuration.
     fn with(protocol: Protocol, global: &str, site: &str) -> Self {
         let backend = HttpBackend::new(protocol);
@@ -23,6 +39,30 @@ impl Proxy {
         let server = Setup::site(global, &site).start();
         Self { server, backend }
     }
+
+    /// Sends all of `request`, and returns the client's end of the exchange and the backend's.
+    #[track_caller]
+    fn ask(&self, version: Version, request: &Message) -> (Exchange, Exchange) {
+        let front = version.connect(&self.server).send(request);
+        let mut back = self.backend.accept();
+        back.request = back.whole_request();
+        (front, back)
+    }
+
+    /// Like [`Self::ask`], but the body is yet to be sent.
+    #[track_caller]
+    fn begin(&self, version: Version, head: &Message) -> (Exchange, Exchange) {
+        let front = version.connect(&self.server).start(head);
+        (front, self.backend.accept())
+    }
+
+    /// What arrives of `request` and of `response`.
+    #[track_caller]
+    fn pass(&self, version: Version, request: &Message, response: &Message) -> (Message, Message) {
+        let (mut front, mut back) = self.ask(version, request);
+        back.respond(response);
+        (back.request.clone(), front.response())
+    }
 }
 
 /// Runs `test` for each version of HTTP from the client, with each to the backend.
@@ -31,4 +71,14 @@ fn each_pair(global: &str, site: &str, test: impl Fn(Version, &Proxy)) {
         let proxy = Proxy::with(protocol, global, site);
         Version::each().for_each(|version| test(version, &proxy));
     }
+}
+
+/// Waits for a line that has all of `parts`.
+#[track_caller]
+fn wait_for_log(server: &Server, parts: &[&str]) {
+    wait_until(&format!("the log has {parts:?}"), || {
+        let log = server.log();
+        log.lines()
+            .any(|line| parts.iter().all(|part| line.contains(part)))
+    });
 }

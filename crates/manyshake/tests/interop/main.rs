@@ -9,3 +9,4 @@ mod pkcs11;
 mod program;
 mod proxies;
 mod splitter;
+mod web;

@@ -20,6 +20,11 @@ impl Backend {
         Self::dead().listen()
     }
 
+    pub fn tcp_at(address: SocketAddr) -> Self {
+        let (listener, url) = (bind(&address.into()), address.to_string());
+        Self { listener, url }.listen()
+    }
+
     pub fn unix(path: &Path) -> Self {
         let listener = bind(&SockAddr::unix(path).unwrap());
         let url = format!("unix:{}", path.display());

@@ -255,6 +255,12 @@ impl Exchange {
         unless_cut(self.stream.write(data.as_ref()))
     }
 
+    /// Sends until the other end gives up.
+    #[track_caller]
+    pub fn send_until_abandoned(&mut self) {
+        while self.try_send([0; 64 << 10]).is_ok() {}
+    }
+
     /// Ends the body.
     #[track_caller]
     pub fn finish(&mut self) {

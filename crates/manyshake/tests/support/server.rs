@@ -118,7 +118,12 @@ impl Setup {
     /// no flags, or with a configuration under another name, is left as it is.
     fn with_patient_limits(self) -> Self {
         let own = fs::read_to_string(self.path("config.toml")).unwrap_or_default();
-        let limits = ["timeouts.handshake", "timeouts.connect"].into_iter();
+        let limits = [
+            "timeouts.handshake",
+            "timeouts.connect",
+            "timeouts.request_head",
+        ]
+        .into_iter();
         let unset = limits.filter(|name| !own.contains(name) && !own.contains("[timeouts]"));
         let toml = unset
             .map(|name| format!("{name} = '10m'\n"))

@@ -39,3 +39,86 @@ fn trailers_pass_both_ways() {
         assert_eq!(response.trailers.get("grpc-status"), Some("0"));
     });
 }
+
+#[test]
+fn methods_targets_hosts_and_values_pass_byte_for_byte() {
+    const VALUE: &[u8] = b"caf\xe9 \t\"a,  b\"\\;";
+    each_pair("", "", |version, proxy| {
+        for target in ["/a%2fb%2F/../c//d;e=%zz?q=+%20&&[]=?", "/?", "//x/./"] {
+            let request = Message::request("PROPFIND", target).host("LocalHost:99");
+            let fill = |head: Message| head.field("x", VALUE).field("x", "").field("x", "2");
+            let (request, response) =
+                proxy.pass(version, &fill(request), &fill(Message::response(599)));
+            assert_eq!(
+                [&request.method, &request.target, &request.host],
+                ["PROPFIND", target, "LocalHost:99"]
+            );
+            assert_eq!(response.status, 599);
+            assert_eq!(request.fields.bytes("x"), [VALUE, b"", b"2"]);
+            assert_eq!(response.fields.bytes("x"), [VALUE, b"", b"2"]);
+        }
+    });
+}
+
+#[test]
+fn cookies_from_http2_are_joined_and_set_cookie_never_is() {
+    let request = Message::get("/")
+        .field("cookie", "a=1")
+        .field("cookie", "b=2");
+    let response = Message::ok("")
+        .field("set-cookie", "a=1")
+        .field("set-cookie", "b=2");
+    each_pair("", "", |version, proxy| {
+        let (request, response) = proxy.pass(version, &request, &response);
+        assert_eq!(response.fields.all("set-cookie"), ["a=1", "b=2"]);
+        if version == Version::Http2 {
+            assert_eq!(request.fields.all("cookie"), ["a=1; b=2"]);
+        }
+    });
+}
+
+#[test]
+fn responses_with_no_body_keep_both_connections() {
+    each_pair("", "", |version, proxy| {
+        let mut client = version.connect(&proxy.server);
+        for (method, status, length) in [
+            ("HEAD", 200, Some("7")),
+            ("GET", 204, None),
+            ("GET", 304, None),
+            ("GET", 200, Some("0")),
+        ] {
+            let mut front = client.send(&Message::request(method, "/"));
+            let mut back = proxy.backend.accept();
+            assert_eq!(back.connection, 0);
+            let head = length
+                .iter()
+                .fold(Message::response(status), |head, length| {
+                    head.field("content-length", length)
+                });
+            back.respond(&head);
+            let response = front.response();
+            assert_eq!((response.status, response.text()), (status, ""));
+            assert_eq!(response.fields.get("content-length"), length);
+        }
+    });
+}
+
+#[test]
+fn clients_that_share_a_worker_and_a_pool_never_get_each_others_bytes() {
+    for protocol in Protocol::each_plain() {
+        let Proxy { server, backend } = Proxy::with(protocol, "", "");
+        let _backend = backend.answer(|request| Message::ok(request.body));
+        std::thread::scope(|scope| {
+            for (seed, version) in (0..4).flat_map(|_| Version::each()).enumerate() {
+                let mut client = version.connect(&server);
+                let mut rng = fastrand::Rng::with_seed(seed as u64);
+                scope.spawn(move || {
+                    for _ in 0..15 {
+                        let body = random_bytes(rng.u64(..), rng.usize(..50_000));
+                        assert_same(&client.fetch(&Message::post("/").body(&body)).body, &body);
+                    }
+                });
+            }
+        });
+    }
+}

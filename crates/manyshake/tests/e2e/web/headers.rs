@@ -1,0 +1,159 @@
+//! The headers that the proxy adds, changes and drops.
+
+use super::{Proxy, each_pair};
+use crate::support::http::{Fields, Message, Protocol, Version};
+use crate::support::*;
+use std::io::Write;
+
+fn forged() -> Message {
+    Message::get("/")
+        .field("x-forwarded-for", "192.0.2.1")
+        .field("x-forwarded-proto", "http")
+        .field("x_forwarded_host", "forged.test")
+        .field("forwarded", "for=192.0.2.1")
+}
+
+fn forwarding(fields: &Fields) -> [Option<&str>; 4] {
+    [
+        "x-forwarded-for",
+        "x-forwarded-proto",
+        "x_forwarded_host",
+        "forwarded",
+    ]
+    .map(|name| fields.get(name))
+}
+
+#[test]
+fn the_backend_is_told_who_asked_and_not_what_a_stranger_claims() {
+    each_pair("trusted_proxies = '10.0.0.0/8'", "", |version, proxy| {
+        let (request, _) = proxy.pass(
+            version,
+            &forged().field("via", "1.1 other"),
+            &Message::ok(""),
+        );
+        assert_eq!(
+            forwarding(&request.fields),
+            [Some("127.0.0.1"), Some("https"), None, None]
+        );
+        let number = if version == Version::Http1 {
+            "1.1"
+        } else {
+            "2"
+        };
+        assert_eq!(
+            request.fields.all("via"),
+            [format!("1.1 other, {number} manyshake")]
+        );
+    });
+}
+
+#[test]
+fn forwarding_headers_and_via_can_be_turned_off() {
+    each_pair(
+        "",
+        "forwarding_headers = false\nvia = false",
+        |version, proxy| {
+            let (request, _) = proxy.pass(version, &forged(), &Message::ok(""));
+            assert!(request.fields.is_empty(), "{request:?}");
+        },
+    );
+}
+
+#[test]
+fn trust_goes_by_the_address_in_a_proxy_header() {
+    let global = "accept_proxy_from = '127.0.0.1'\ntrusted_proxies = ['127.0.0.1', '10.0.0.0/8']";
+    let proxy = Proxy::with(Protocol::Http, global, "");
+    let believed = [
+        Some("192.0.2.1, 10.0.0.1"),
+        Some("http"),
+        Some("forged.test"),
+        Some("for=192.0.2.1"),
+    ];
+    for (addresses, wanted) in [
+        ("TCP4 10.0.0.1 10.0.0.2", believed),
+        ("TCP6 ::ffff:10.0.0.1 ::ffff:10.0.0.2", believed),
+        (
+            "TCP6 2001:db8::1 2001:db8::2",
+            [Some("2001:db8::1"), Some("https"), None, None],
+        ),
+    ] {
+        for version in Version::each() {
+            let mut socket = dial(proxy.server.address);
+            write!(socket, "PROXY {addresses} 1234 443\r\n").unwrap();
+            let mut front = version.over(&Tls::new(), socket).send(&forged());
+            let mut back = proxy.backend.accept();
+            assert_eq!(forwarding(&back.request.fields), wanted);
+            back.respond(&Message::ok(""));
+            front.response();
+        }
+    }
+}
+
+#[test]
+fn rules_remove_set_and_add_in_both_directions_and_a_routes_follow_the_sites() {
+    let rules = "{ remove = ['Gone'], set = { Fixed = 'new' }, add = { More = 'site' } }";
+    let site = format!(
+        "request_headers = {rules}\nresponse_headers = {rules}\n[[site.route]]\n\
+         request_headers = {{ add = {{ more = 'route' }}, set = {{ Host = 'inner.test' }} }}\n\
+         response_headers.add.more = 'route'"
+    );
+    let fill = |head: Message| {
+        let names = ["gone", "fixed", "more", "gone", "fixed"].into_iter();
+        names.fold(head, |head, name| head.field(name, "old"))
+    };
+    each_pair("", &site, |version, proxy| {
+        let (request, response) =
+            proxy.pass(version, &fill(Message::get("/")), &fill(Message::ok("")));
+        assert_eq!(request.host, "inner.test");
+        for fields in [request.fields, response.fields] {
+            assert_eq!(fields.get("gone"), None);
+            assert_eq!(fields.all("fixed"), ["new"]);
+            assert_eq!(fields.all("more"), ["old", "site", "route"]);
+        }
+    });
+}
+
+#[test]
+fn hop_by_hop_headers_are_dropped_both_ways() {
+    let names = ["private", "keep-alive", "proxy-connection"];
+    let fill = |head: Message| {
+        let head = head.field("connection", "Private");
+        names.iter().fold(head, |head, name| head.field(name, "1"))
+    };
+    let (request, response) = Proxy::new().pass(
+        Version::Http1,
+        &fill(Message::get("/")),
+        &fill(Message::ok("")),
+    );
+    for name in names.into_iter().chain(["connection"]) {
+        assert_eq!(
+            [request.fields.get(name), response.fields.get(name)],
+            [None; 2]
+        );
+    }
+}
+
+#[test]
+fn server_timing_is_optional_and_comes_as_a_header_and_a_trailer() {
+    each_pair(
+        "",
+        "[[site.route]]\npath = '/timed'\nserver_timing = true",
+        |version, proxy| {
+            let get = |target| {
+                let request = Message::get(target).field("te", "trailers");
+                proxy.pass(version, &request, &Message::ok("body")).1
+            };
+            assert_eq!(get("/").fields.get("server-timing"), None);
+            let response = get("/timed");
+            assert_eq!(response.text(), "body");
+            for fields in [response.fields, response.trailers] {
+                let times = fields.get("server-timing").unwrap().split(", ");
+                let (names, times): (Vec<_>, Vec<_>) =
+                    times.map(|time| time.split_once(";dur=").unwrap()).unzip();
+                assert_eq!(names, ["connect", "backend", "total"]);
+                let time = |position: usize| times[position].parse::<f64>().unwrap();
+                assert!((time(0) + time(1) - time(2)).abs() < 0.01, "{times:?}");
+            }
+        },
+    );
+}

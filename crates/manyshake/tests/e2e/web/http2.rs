@@ -1,0 +1,213 @@
+//! HTTP/2 frame by frame: the order of responses on a slow link, and a flood.
+
+use crate::support::http::{HttpBackend, Message, Protocol, Version};
+use crate::support::*;
+use socket2::{Domain, Socket, Type};
+use std::io::Write;
+use std::thread::sleep;
+use std::time::Duration;
+
+const DATA: u8 = 0;
+const HEADERS: u8 = 1;
+const RST_STREAM: u8 = 3;
+const SETTINGS: u8 = 4;
+const PING: u8 = 6;
+const GOAWAY: u8 = 7;
+const WINDOW_UPDATE: u8 = 8;
+const PRIORITY_UPDATE: u8 = 16;
+
+const MIB: usize = 1 << 20;
+/// The stream that follows six others.
+const SEVENTH: u32 = 13;
+
+fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
+    let len = (payload.len() as u32).to_be_bytes();
+    [&len[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
+}
+
+/// A client with a small receive buffer, which pauses after each DATA frame.
+struct SlowClient {
+    client: Client,
+    /// The connection's window stays at its first 64 KiB, and is not made huge.
+    has_small_window: bool,
+    /// The bytes of DATA so far, for each stream in order.
+    received: [usize; 7],
+}
+
+impl SlowClient {
+    fn connect(server: &Server, has_small_window: bool) -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_recv_buffer_size(64 << 10).unwrap();
+        socket.set_tcp_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.connect(&server.address.into()).unwrap();
+        let mut client = Tls::new()
+            .alpn(&["h2"])
+            .over(socket.into())
+            .handshake()
+            .unwrap();
+        client
+            .write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+            .unwrap();
+        let mut this = Self {
+            client,
+            has_small_window,
+            received: [0; 7],
+        };
+        const HUGE_STREAM_WINDOWS: [u8; 6] = [0, 4, 0x40, 0, 0, 0];
+        this.send(SETTINGS, 0, 0, &HUGE_STREAM_WINDOWS);
+        if !has_small_window {
+            this.send(WINDOW_UPDATE, 0, 0, &(1u32 << 30).to_be_bytes());
+        }
+        this
+    }
+
+    fn send(&mut self, kind: u8, flags: u8, stream: u32, payload: &[u8]) {
+        self.client
+            .write_all(&frame(kind, flags, stream, payload))
+            .unwrap();
+    }
+
+    fn get(&mut self, stream: u32, path: &str, priority: &str) {
+        const IS_WHOLE: u8 = 0x1 | 0x4;
+        let fields = [
+            (":method", "GET"),
+            (":scheme", "https"),
+            (":authority", "localhost"),
+            (":path", path),
+            ("priority", priority),
+        ];
+        // Literals without indexing (RFC 7541, section 6.2.2).
+        let literal = |(name, value): (&str, &str)| {
+            [
+                &[0, name.len() as u8],
+                name.as_bytes(),
+                &[value.len() as u8],
+                value.as_bytes(),
+            ]
+            .concat()
+        };
+        self.send(HEADERS, IS_WHOLE, stream, &fields.map(literal).concat());
+    }
+
+    /// The next frame's kind, stream and payload.
+    fn read(&mut self) -> (u8, u32, Vec<u8>) {
+        let head = read_exactly(&mut self.client, 9);
+        let len = u32::from_be_bytes([0, head[0], head[1], head[2]]);
+        let (kind, stream) = (head[3], u32::from_be_bytes(head[5..].try_into().unwrap()));
+        let payload = read_exactly(&mut self.client, len as usize);
+        assert_ne!(kind, RST_STREAM, "stream {stream}");
+        if kind == DATA && len > 0 {
+            self.received[stream as usize / 2] += payload.len();
+            sleep(Duration::from_micros(u64::from(len) / 8));
+            if self.has_small_window {
+                self.send(WINDOW_UPDATE, 0, 0, &len.to_be_bytes());
+            }
+        }
+        (kind, stream, payload)
+    }
+
+    /// Reads no further than it must until these streams have their heads, and so their data is
+    /// at hand.
+    fn wait_for_heads(&mut self, mut count: usize) {
+        while count > 0 {
+            count -= usize::from(self.read().0 == HEADERS);
+        }
+    }
+
+    fn read_until(&mut self, is_met: impl Fn(&[usize; 7]) -> bool) {
+        while !is_met(&self.received) {
+            self.read();
+        }
+    }
+}
+
+/// Every response has 2 MiB, and that to `/urgent` says that it is.
+fn start(global: &str) -> (Server, HttpBackend) {
+    let backend = HttpBackend::new(Protocol::Http).answer(|request| {
+        let response = Message::ok(vec![7; 2 * MIB]);
+        match &*request.target {
+            "/urgent" => response.field("priority", "u=0"),
+            _ => response,
+        }
+    });
+    let site = format!("to = '{}'", backend.url());
+    (Setup::site(global, &site).start(), backend)
+}
+
+/// A stall of the backend rightly lets others go first, so on a loaded machine this takes tries.
+#[track_caller]
+fn assert_eventually(mut is_in_order: impl FnMut() -> bool) {
+    assert!((0..10).any(|_| is_in_order()));
+}
+
+#[test]
+fn an_urgent_response_is_done_before_a_mebibyte_of_six_earlier_ones() {
+    let (server, _backend) = start("");
+    for has_small_window in [false, true] {
+        for (path, priority, update) in [
+            ("/", "u=0", None),
+            ("/", "u=7", Some("u=0")),
+            ("/urgent", "u=7", None),
+        ] {
+            assert_eventually(|| {
+                let mut client = SlowClient::connect(&server, has_small_window);
+                (1..SEVENTH)
+                    .step_by(2)
+                    .for_each(|stream| client.get(stream, "/", "u=3"));
+                client.read_until(|received| received.iter().any(|&len| len > 0));
+                client.get(SEVENTH, path, priority);
+                if let Some(update) = update {
+                    let payload = [&SEVENTH.to_be_bytes(), update.as_bytes()].concat();
+                    client.send(PRIORITY_UPDATE, 0, 0, &payload);
+                }
+                client.read_until(|received| received[6] == 2 * MIB);
+                let others: usize = client.received[..6].iter().sum();
+                eprintln!(
+                    "{path} {priority}, small window {has_small_window}: {} KiB",
+                    others >> 10
+                );
+                others < MIB
+            });
+        }
+    }
+}
+
+#[test]
+fn incremental_streams_share_and_the_others_go_in_order() {
+    let (server, _backend) = start("");
+    for (priority, shares) in [("u=3, i", true), ("u=3", false)] {
+        assert_eventually(|| {
+            let mut client = SlowClient::connect(&server, false);
+            [1, 3]
+                .into_iter()
+                .for_each(|stream| client.get(stream, "/", priority));
+            client.wait_for_heads(2);
+            client.read_until(|received| received.contains(&(2 * MIB)));
+            let [first, second, ..] = client.received;
+            if shares {
+                first.min(second) > MIB
+            } else {
+                second < MIB
+            }
+        });
+    }
+}
+
+#[test]
+fn a_flood_of_pings_ends_that_connection_only() {
+    const ENHANCE_YOUR_CALM: [u8; 4] = [0, 0, 0, 11];
+    let (server, _backend) = start("");
+    let mut bystander = Version::Http2.connect(&server);
+    let mut flooder = SlowClient::connect(&server, false);
+    flooder
+        .client
+        .write_all(&frame(PING, 0, 0, &[0; 8]).repeat(5000))
+        .unwrap();
+    let (.., farewell) = std::iter::repeat_with(|| flooder.read())
+        .find(|frame| frame.0 == GOAWAY)
+        .unwrap();
+    assert_eq!(farewell[4..8], ENHANCE_YOUR_CALM);
+    assert_eq!(read_to_end(flooder.client), (vec![], End::Clean));
+    assert_eq!(bystander.fetch(&Message::get("/")).status, 200);
+}

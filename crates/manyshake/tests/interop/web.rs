@@ -1,0 +1,138 @@
+//! The HTTP proxy with curl, nghttp2's tools, WebSocket, gRPC and the system's resolver.
+
+use crate::program::{Program, run};
+use crate::support::http::{HttpBackend, Message, Protocol, Version};
+use crate::support::*;
+use std::fs;
+
+/// The backend sends back the body, and the `Via` that it saw. `upload` is a file to send.
+fn start_echo(protocol: Protocol) -> (Server, HttpBackend) {
+    let backend = HttpBackend::new(protocol).answer(|request| {
+        Message::ok(&request.body).field("seen", request.fields.get("via").unwrap())
+    });
+    let site = format!(
+        "to = '{}'\nserver_timing = true\nearly_hints = '</a.css>'",
+        backend.url()
+    );
+    let setup = Setup::site("", &site).file("upload", random_bytes(1, 3 << 20));
+    (setup.file("small", [7; 1000]).start(), backend)
+}
+
+fn url(server: &Server) -> String {
+    format!("https://localhost:{}/", server.address.port())
+}
+
+#[test]
+fn curl_uploads_and_downloads_in_every_version() {
+    for protocol in Protocol::each_plain() {
+        let (server, _backend) = start_echo(protocol);
+        for (version, upload) in [
+            ("1.0", "--data-binary @upload"),
+            ("1.1", "--data-binary @upload"),
+            ("1.1", "--upload-file - <upload"),
+            ("2", "--data-binary @upload"),
+            ("2", "--upload-file - <upload"),
+        ] {
+            let line = format!(
+                "curl -4sS --cacert ca.pem --http{version} -D - -o echo {} {upload}",
+                url(&server)
+            );
+            assert_contains(&run(&server, &line), &format!("seen: {version} manyshake"));
+            let [echo, upload] =
+                ["echo", "upload"].map(|name| fs::read(server.path(name)).unwrap());
+            assert_same(&echo, &upload);
+        }
+    }
+}
+
+#[test]
+fn nghttp_gets_hints_a_body_through_small_windows_and_a_trailer() {
+    let (server, _backend) = start_echo(Protocol::Http);
+    let nghttp = format!("nghttp https://{}/ -w 12 -W 14 --padding 9", server.address);
+    run(&server, &format!("{nghttp} -d upload >echo"));
+    assert_same(
+        &fs::read(server.path("echo")).unwrap(),
+        &random_bytes(1, 3 << 20),
+    );
+
+    let frames = run(&server, &format!("{nghttp} -nv --continuation -d small"));
+    assert_contains(&frames, ":status: 103");
+    assert_eq!(
+        frames.matches("server-timing: connect").count(),
+        2,
+        "{frames}"
+    );
+}
+
+#[test]
+fn h2load_has_every_request_answered() {
+    for protocol in Protocol::each_plain() {
+        let (server, _backend) = start_echo(protocol);
+        for mode in ["-m 50 -d small", "--h1 -d small", "--h1 -m 8"] {
+            let report = run(
+                &server,
+                &format!("h2load -n 600 -c 4 {mode} https://{}/", server.address),
+            );
+            assert_contains(&report, "600 succeeded, 0 failed");
+        }
+    }
+}
+
+/// Runs `script` as the backend and then as the client, and returns what the client prints.
+fn run_both_ends(scheme: &str, script: &str) -> String {
+    // Debian's Python, which its packages are for.
+    let python = format!(
+        "/usr/bin/python3 -u {}/tests/interop/web/{script}",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    let folder = Setup::new();
+    let mut backend = Program::start(&folder.path(""), &format!("{python} serve"));
+    backend.wait_until("it listens", |backend| backend.stdout().ends_with(b"\n"));
+    let port = String::from_utf8(backend.stdout()).unwrap();
+    let server = Setup::site("", &format!("to = '{scheme}://127.0.0.1:{}'", port.trim())).start();
+    run(&server, &format!("{python} {}", server.address.port()))
+}
+
+#[test]
+fn a_websocket_carries_messages_pings_and_its_close() {
+    assert_eq!(
+        run_both_ends("http", "websocket_peer.py"),
+        "chat\necho\npong\n4000 bye\n"
+    );
+}
+
+#[test]
+fn grpc_carries_calls_streams_and_errors() {
+    assert_eq!(
+        run_both_ends("h2c", "grpc_peer.py"),
+        "unary 1\nstream\nNOT_FOUND no such thing\nABORTED after 1\n"
+    );
+}
+
+#[test]
+fn a_backends_name_is_followed_to_its_new_address() {
+    let old = Backend::tcp();
+    let port = old.address().port();
+    let new = Backend::tcp_at(([127, 0, 0, 2], port).into());
+    let _backends = [(old, "old"), (new, "new")].map(|(listener, text)| {
+        HttpBackend::on(listener, Protocol::Http).answer(move |_| Message::ok(text))
+    });
+    let private_hosts =
+        r#"exec unshare -rm sh -c 'mount --bind hosts /etc/hosts && exec "$0" "$@"' "$0" "$@""#;
+    let server = Setup::site(
+        "resolve_interval = '50ms'",
+        &format!("to = 'http://app.test:{port}'"),
+    )
+    .file("hosts", "127.0.0.1 app.test\n")
+    .after(private_hosts)
+    .start();
+    let mut client = Version::Http2.connect(&server);
+    assert_eq!(client.fetch(&Message::get("/")).text(), "old");
+
+    // In place, so that the name is never missing and no other resolver is asked.
+    let hosts = fs::File::options().write(true).open(server.path("hosts"));
+    std::io::Write::write_all(&mut hosts.unwrap(), b"127.0.0.2").unwrap();
+    wait_until("the new address is used", || {
+        client.fetch(&Message::get("/")).text() == "new"
+    });
+}
