@@ -100,6 +100,13 @@ impl Lease<'_> {
         self.is_reused && is_silent && !matches!(error, Error::Malformed(_) | Error::TooLarge)
     }
 
+    /// Gives the connection no further request. Those under way on it go on.
+    pub fn retire(&self) {
+        if let Exchange::H2(_, connection) = &self.exchange {
+            self.pool.remove_shared(connection);
+        }
+    }
+
     /// Keeps the connection for another request, if it is fit for one.
     pub fn release(self) {
         if let Exchange::H1(connection) = self.exchange {
@@ -121,21 +128,24 @@ impl Link {
                 connection.start(request);
                 Ok(Exchange::H1(connection))
             }
-            Self::H2(connection) => connection.start(request).map(Box::new).map(Exchange::H2),
+            Self::H2(connection) => {
+                let stream = Box::new(connection.start(request)?);
+                Ok(Exchange::H2(stream, connection))
+            }
         }
     }
 }
 
 pub(super) enum Exchange {
     H1(Box<h1::Connection>),
-    H2(Box<h2::Stream>),
+    H2(Box<h2::Stream>, Rc<h2::Connection>),
 }
 
 impl Exchange {
     pub(super) fn origin(&mut self) -> &mut dyn Origin {
         match self {
             Self::H1(connection) => &mut **connection,
-            Self::H2(stream) => &mut **stream,
+            Self::H2(stream, _) => &mut **stream,
         }
     }
 }

@@ -81,6 +81,11 @@ impl Pool {
         Some(connection.clone())
     }
 
+    pub(super) fn remove_shared(&self, connection: &Rc<h2::Connection>) {
+        let shared = &mut *self.shared.borrow_mut();
+        shared.retain(|(other, _)| !Rc::ptr_eq(other, connection));
+    }
+
     pub(super) fn put_shared(&self, connection: Rc<h2::Connection>, generation: usize) {
         if generation == self.generation.get() {
             self.shared.borrow_mut().push((connection, Instant::now()));

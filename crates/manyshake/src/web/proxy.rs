@@ -55,6 +55,8 @@ pub async fn forward(
                 Some(502)
             }
             Err(Stop::BackendIsSlow) => {
+                // Its peer may have vanished, which TCP takes many minutes to notice.
+                lease.retire();
                 lease.endpoint.report_failure(worker, "timed out");
                 Some(504)
             }

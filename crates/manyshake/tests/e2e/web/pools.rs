@@ -77,3 +77,13 @@ fn an_idle_connection_is_closed_after_its_limit() {
         warm(&proxy);
     }
 }
+
+#[test]
+fn an_http2_connection_that_has_gone_silent_takes_no_more_requests() {
+    let proxy = Proxy::with(Protocol::H2c, "timeouts.first_byte = '300ms'", "");
+    for number in 0..2 {
+        let (mut front, back) = proxy.ask(Version::Http1, &Message::get("/"));
+        assert_eq!(back.connection, number);
+        assert_eq!(front.response().status, 504);
+    }
+}
