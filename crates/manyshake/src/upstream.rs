@@ -257,6 +257,10 @@ impl Endpoint {
     /// It was reached, and did not give a whole, valid answer.
     pub fn report_failure(&self, worker: &Worker, cause: impl Display) {
         self.health.fail(Instant::now());
+        self.log_failure(worker, cause);
+    }
+
+    fn log_failure(&self, worker: &Worker, cause: impl Display) {
         report(
             worker,
             format_args!("the backend {} failed: {cause}", self.target),

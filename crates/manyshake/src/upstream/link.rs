@@ -97,7 +97,18 @@ impl Lease<'_> {
     pub fn is_stale(&self, error: &Error) -> bool {
         let is_silent =
             !matches!(&self.exchange, Exchange::H1(connection) if connection.has_heard());
-        self.is_reused && is_silent && !matches!(error, Error::Malformed(_) | Error::TooLarge)
+        let is_answer =
+            matches!(error, Error::Malformed(_) | Error::TooLarge) || is_rejection(error);
+        self.is_reused && is_silent && !is_answer
+    }
+
+    /// Logs `error`, and holds it against the backend unless it concerns just this request.
+    pub fn report(&self, worker: &Worker, error: &Error) {
+        if is_rejection(error) {
+            self.endpoint.log_failure(worker, error);
+        } else {
+            self.endpoint.report_failure(worker, error);
+        }
     }
 
     /// Gives the connection no further request. Those under way on it go on.
@@ -113,6 +124,14 @@ impl Lease<'_> {
             self.pool.put_idle(connection, self.generation);
         }
     }
+}
+
+/// Whether an HTTP/2 backend has looked at a request and reset its stream. Like an error status,
+/// that is something that a client can bring about.
+fn is_rejection(error: &Error) -> bool {
+    /// The request was not looked at (RFC 9113, section 8.7).
+    const REFUSED_STREAM: u32 = 7;
+    matches!(error, Error::H2(error) if error.is_reset() && error.is_remote() && error.reason().map(u32::from) != Some(REFUSED_STREAM))
 }
 
 /// A connection that can take a request.

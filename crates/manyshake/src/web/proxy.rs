@@ -51,7 +51,7 @@ pub async fn forward(
                 continue;
             }
             Err(Stop::Backend(error)) => {
-                lease.endpoint.report_failure(worker, error);
+                lease.report(worker, &error);
                 Some(502)
             }
             Err(Stop::BackendIsSlow) => {

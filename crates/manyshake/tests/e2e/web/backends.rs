@@ -150,3 +150,19 @@ fn health_checks_take_a_backend_out_and_bring_it_back() {
         assert_eq!(answers(&server, 4), "aabb");
     }
 }
+
+#[test]
+fn a_backend_that_resets_streams_keeps_its_turn_and_its_connection() {
+    let (picky, other) = (
+        HttpBackend::new(Protocol::H2c).serve(drop),
+        HttpBackend::saying("b"),
+    );
+    let server = start([picky.url(), other.url()], "");
+    assert_eq!(answers(&server, 10), "!!!!!bbbbb");
+    assert_eq!(
+        Version::Http1.fetch(&server, &Message::get("/")).status,
+        502
+    );
+    assert_eq!(picky.connections(), 1);
+    wait_for_log(&server, &[picky.url(), "failed"]);
+}
