@@ -83,6 +83,17 @@ impl Rules {
     pub fn edit_response(&self, fields: &mut Fields) {
         apply(&self.response, fields);
     }
+
+    /// For interim responses and trailers, which lose what a head would, and gain nothing.
+    pub fn filter_response(&self, fields: &mut Fields) {
+        apply(self.response.iter().filter(is_removal), fields);
+    }
+
+    /// Some backends merge trailers into the headers.
+    pub fn filter_request_trailers(&self, trailers: &mut Fields) {
+        trailers.remove_where(is_forwarding);
+        apply(self.request.iter().filter(is_removal), trailers);
+    }
 }
 
 fn edits(rules: HeaderRules) -> Result<Vec<Edit>> {
@@ -117,7 +128,11 @@ fn edits(rules: HeaderRules) -> Result<Vec<Edit>> {
         .collect())
 }
 
-fn apply(edits: &[Edit], fields: &mut Fields) {
+fn is_removal(edit: &&Edit) -> bool {
+    matches!(edit, Edit::Remove(_))
+}
+
+fn apply<'a>(edits: impl IntoIterator<Item = &'a Edit>, fields: &mut Fields) {
     for edit in edits {
         match edit {
             Edit::Remove(name) => fields.remove(name),
@@ -163,7 +178,7 @@ fn append(fields: &mut Fields, name: &str, member: &str) {
 
 /// Whether a backend may take this field for a proxy's word. To CGI and its heirs, an underscore
 /// is a hyphen.
-pub fn is_forwarding(name: &[u8]) -> bool {
+fn is_forwarding(name: &[u8]) -> bool {
     let starts_with = |start: &str| {
         let is_same = |(&byte, wanted): (&u8, u8)| {
             byte.to_ascii_lowercase() == wanted || [byte, wanted] == *b"_-"

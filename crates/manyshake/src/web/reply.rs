@@ -1,6 +1,6 @@
 //! A client, seen through its route's rules: whatever answers it, they are applied here.
 
-use super::headers::{Rules, is_forwarding};
+use super::headers::Rules;
 use bytes::Bytes;
 use manyshake_http::{Channel, Client, Error, Method, Piece, Presence, Request, Response};
 use std::fmt::Write;
@@ -74,7 +74,9 @@ impl Client for Reply<'_> {
         if response.status == 103 && !self.allows_hints {
             return;
         }
-        if !response.is_interim() {
+        if response.is_interim() {
+            self.rules.filter_response(&mut response.fields);
+        } else {
             self.rules.edit_response(&mut response.fields);
             if let Some(timing) = &mut self.timing {
                 response.fields.push("Server-Timing", timing.report());
@@ -101,15 +103,16 @@ impl Channel for Reply<'_> {
         appetite: usize,
     ) -> Poll<Result<Piece, Error>> {
         let mut piece = ready!(self.client.poll_receive(cx, appetite))?;
-        // Some backends merge trailers into the headers.
-        piece
-            .end
-            .iter_mut()
-            .for_each(|trailers| trailers.remove_where(is_forwarding));
+        if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
+            self.rules.filter_request_trailers(trailers);
+        }
         Poll::Ready(Ok(piece))
     }
 
     fn send(&mut self, mut piece: Piece) {
+        if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
+            self.rules.filter_response(trailers);
+        }
         if let (
             Some(trailers),
             Some(

@@ -157,3 +157,21 @@ fn server_timing_is_optional_and_comes_as_a_header_and_a_trailer() {
         },
     );
 }
+
+#[test]
+fn what_a_rule_takes_out_does_not_pass_in_hints_or_trailers() {
+    let site = "request_headers.set.user = 'guest'\nresponse_headers.remove = 'secret'";
+    each_pair(
+        "",
+        &format!("{site}\nearly_hints_http1 = true"),
+        |version, proxy| {
+            let request = Message::post("/").field("te", "trailers").body("a");
+            let (mut front, mut back) = proxy.ask(version, &request.trailer("user", "root"));
+            assert!(back.request.trailers.is_empty());
+            back.respond(&Message::response(103).field("secret", "1"));
+            back.respond(&Message::ok("b").trailer("secret", "1"));
+            assert!(front.head().fields.is_empty());
+            assert!(front.response().trailers.is_empty());
+        },
+    );
+}
