@@ -2,7 +2,7 @@
 
 use super::headers::Rules;
 use bytes::Bytes;
-use manyshake_http::{Channel, Client, Error, Method, Piece, Presence, Request, Response};
+use manyshake_http::{Channel, Client, Error, Method, Piece, Presence, Request, Response, Version};
 use std::fmt::Write;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -29,7 +29,8 @@ impl<'a> Reply<'a> {
         let timing = || Timing {
             started: Instant::now(),
             connected: None,
-            wants_trailer: false,
+            wants_trailer: request.wants_trailers
+                || !matches!(request.version, Version::Http10 | Version::Http11),
         };
         Self {
             client,
@@ -81,7 +82,7 @@ impl Client for Reply<'_> {
             if let Some(timing) = &mut self.timing {
                 response.fields.push("Server-Timing", timing.report());
                 // A gRPC error is a head alone, and must stay one.
-                timing.wants_trailer =
+                timing.wants_trailer &=
                     response.has_body(self.is_head) && response.fields.get("grpc-status").is_none();
                 if timing.wants_trailer {
                     response.fields.push("Trailer", "Server-Timing");

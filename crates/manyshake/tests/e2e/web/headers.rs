@@ -175,3 +175,11 @@ fn what_a_rule_takes_out_does_not_pass_in_hints_or_trailers() {
         },
     );
 }
+
+#[test]
+fn no_trailer_is_announced_to_a_client_that_will_not_get_it() {
+    let proxy = Proxy::with(Protocol::Http, "", "server_timing = true");
+    let (_, response) = proxy.pass(Version::Http1, &Message::get("/"), &Message::ok("body"));
+    assert!(response.fields.get("server-timing").is_some());
+    assert_eq!(response.fields.get("trailer"), None);
+}
