@@ -99,7 +99,7 @@ enum Wait {
     RequestBody,
     ResponseHead,
     ResponseBody,
-    /// Either side's next move, in a tunnel or for a client that reads slowly.
+    /// Either side's next move, while both may still send.
     Anything,
     HalfClosed,
 }
@@ -137,6 +137,10 @@ impl<'a> Exchange<'a> {
             let wait = match client.presence(cx) {
                 Presence::Gone => return Poll::Ready(Err(Stop::Client(None))),
                 presence => self.wait(presence),
+            };
+            let Some(wait) = wait else {
+                self.timed = None;
+                return Poll::Pending;
             };
             let pieces = |pump: &Option<Pump>| pump.as_ref().map_or(u64::MAX, |pump| pump.pieces);
             let now_timed = Some((
@@ -219,23 +223,24 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    fn wait(&self, presence: Presence) -> Wait {
+    /// `None` while the client has yet to take a piece, for which it has a limit of its own.
+    fn wait(&self, presence: Presence) -> Option<Wait> {
         let is_starved = |pump: &Option<Pump>| pump.as_ref().is_some_and(|pump| pump.is_starved);
         let has_no_body_yet = self
             .upload
             .as_ref()
             .is_some_and(|upload| upload.pieces == 0);
-        match self.status {
+        Some(match self.status {
             Some(101) => Wait::Anything,
             Some(_) if self.download.is_none() => Wait::RequestBody,
-            Some(_) if !is_starved(&self.download) => Wait::Anything,
+            Some(_) if !is_starved(&self.download) => return None,
             _ if presence == Presence::HalfClosed => Wait::HalfClosed,
             Some(_) if self.upload.is_some() => Wait::Anything,
             Some(_) => Wait::ResponseBody,
             None if self.owes_continue && has_no_body_yet => Wait::Continue,
             None if is_starved(&self.upload) => Wait::RequestBody,
             None => Wait::ResponseHead,
-        }
+        })
     }
 
     fn limit(&self, wait: Wait) -> Duration {

@@ -32,6 +32,8 @@ struct SlowClient {
     has_small_window: bool,
     /// The bytes of DATA so far, for each stream in order.
     received: [usize; 7],
+    time_per_byte: Duration,
+    has_seen_reset: bool,
 }
 
 impl SlowClient {
@@ -53,6 +55,8 @@ impl SlowClient {
             client,
             has_small_window,
             received: [0; 7],
+            time_per_byte: Duration::from_nanos(125),
+            has_seen_reset: false,
         };
         const HUGE_STREAM_WINDOWS: [u8; 6] = [0, 4, 0x40, 0, 0, 0];
         this.send(SETTINGS, 0, 0, &HUGE_STREAM_WINDOWS);
@@ -96,10 +100,10 @@ impl SlowClient {
         let len = u32::from_be_bytes([0, head[0], head[1], head[2]]);
         let (kind, stream) = (head[3], u32::from_be_bytes(head[5..].try_into().unwrap()));
         let payload = read_exactly(&mut self.client, len as usize);
-        assert_ne!(kind, RST_STREAM, "stream {stream}");
+        self.has_seen_reset |= kind == RST_STREAM;
         if kind == DATA && len > 0 {
             self.received[stream as usize / 2] += payload.len();
-            sleep(Duration::from_micros(u64::from(len) / 8));
+            sleep(self.time_per_byte * len);
             if self.has_small_window {
                 self.send(WINDOW_UPDATE, 0, 0, &len.to_be_bytes());
             }
@@ -107,16 +111,15 @@ impl SlowClient {
         (kind, stream, payload)
     }
 
-    /// Reads no further than it must until these streams have their heads, and so their data is
-    /// at hand.
     fn wait_for_heads(&mut self, mut count: usize) {
         while count > 0 {
             count -= usize::from(self.read().0 == HEADERS);
         }
     }
 
+    /// Also stops at a reset.
     fn read_until(&mut self, is_met: impl Fn(&[usize; 7]) -> bool) {
-        while !is_met(&self.received) {
+        while !is_met(&self.received) && !self.has_seen_reset {
             self.read();
         }
     }
@@ -167,7 +170,7 @@ fn an_urgent_response_is_done_before_a_mebibyte_of_six_earlier_ones() {
                     "{path} {priority}, small window {has_small_window}: {} KiB",
                     others >> 10
                 );
-                others < MIB
+                others < MIB && !client.has_seen_reset
             });
         }
     }
@@ -188,10 +191,25 @@ fn incremental_streams_share_and_the_others_go_in_order() {
             if shares {
                 first.min(second) > MIB
             } else {
-                second < MIB
+                first == 2 * MIB && second < MIB
             }
         });
     }
+}
+
+#[test]
+fn a_stream_that_waits_its_turn_is_not_idle() {
+    let (server, _backend) = start("timeouts.idle = '2s'");
+    assert_eventually(|| {
+        let mut client = SlowClient::connect(&server, false);
+        client.get(1, "/", "u=0");
+        client.get(3, "/", "u=7");
+        let usual = std::mem::replace(&mut client.time_per_byte, Duration::from_micros(2));
+        client.read_until(|received| received[0] == 2 * MIB);
+        client.time_per_byte = usual;
+        client.read_until(|received| received[1] == 2 * MIB);
+        !client.has_seen_reset
+    });
 }
 
 #[test]
