@@ -7,41 +7,29 @@ use crate::secure::Secure;
 use crate::server::Service;
 use crate::side::{Ending, Side};
 use crate::tls_side::TlsSide;
-use crate::upstream::Busy;
-use crate::web::Visit;
 use crate::web::redirect::Redirect;
+use crate::web::{Sender, Visit};
 use crate::worker::Worker;
 use manyshake_http::{Limits, h1};
 use manyshake_os::stream::Stream;
 use manyshake_tls::Established;
 use manyshake_tls::record::Alert;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 /// What TCP may hold unsent on an HTTP/2 connection, where an urgent response waits behind it.
 const H2_UNSENT_BYTES: u32 = 64 << 10;
 
-/// A connection whose handshake is over.
-enum Open<'a> {
-    Relay(Box<Relay>, Busy),
-    Web {
-        visit: Visit<'a>,
-        secure: Box<Secure<'a>>,
-        is_h2: bool,
-    },
-}
+/// What is left to do for a connection once its handshake is over.
+type Rest<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 
 pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr) {
-    // Boxed, so that an open connection's task has no room in it for a handshake.
-    match Box::pin(open(worker, client, peer)).await {
-        Some(Open::Relay(relay, _busy)) => relay.run(worker).await,
-        Some(Open::Web {
-            visit,
-            secure,
-            is_h2,
-        }) => visit.serve(secure, is_h2).await,
-        None => {}
+    // Each part is boxed, so that an open connection takes only the room that its own kind needs.
+    let rest = Box::pin(open(worker, client, peer)).await;
+    if let Some(rest) = rest {
+        rest.await;
     }
 }
 
@@ -69,7 +57,7 @@ pub async fn redirect(worker: &Worker, mut client: Stream, peer: SocketAddr, to:
         .await;
 }
 
-async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Open<'_>> {
+async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<'_>> {
     let limit = worker.server.timeouts.handshake.0;
     let result = timeout(limit, handshake::accept(worker, &client, peer)).await;
     let Accepted {
@@ -114,13 +102,13 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Open<
                 worker,
                 site,
                 routes,
-                client: source.ip(),
+                client: Sender::new(source.ip(), &worker.server.trusted_proxies),
             };
-            return Some(Open::Web {
-                visit,
-                secure: Secure::new(worker, client),
-                is_h2,
-            });
+            let mut secure = Secure::new(worker, client);
+            return Some(Box::pin(async move {
+                let alert = visit.serve(&mut secure, is_h2).await;
+                Box::pin(secure.close(alert)).await;
+            }));
         }
     };
     let mut header = Vec::new();
@@ -140,5 +128,9 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Open<
         client.side.close(worker, Ending::Lingering).await;
         return None;
     };
-    Some(Open::Relay(Relay::new(client, backend, header), busy))
+    let relay = Relay::new(client, backend, header);
+    Some(Box::pin(async move {
+        relay.run(worker).await;
+        drop(busy);
+    }))
 }

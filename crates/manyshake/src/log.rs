@@ -4,21 +4,25 @@ use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
 pub static FILE_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
 pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
 
 pub fn start(level: Level) {
+    // Only our own lines: a library's may quote what a peer sent.
+    let ours = Targets::new().with_target("manyshake", level);
     let log = tracing_subscriber::fmt()
         .with_max_level(level)
         .with_target(false);
     // A closed standard error must not take the server down.
     let log = log.with_writer(std::io::stderr).log_internal_errors(false);
     if std::io::stderr().is_terminal() {
-        log.without_time().init();
+        log.without_time().finish().with(ours).init();
     } else {
-        log.init();
+        log.finish().with(ours).init();
     }
 }
 

@@ -28,6 +28,10 @@ use manyshake_signer::{gpu, pkcs11};
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
+/// A handshake makes some 160 small allocations, and glibc's allocator is slow with those.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let code = run();
     // Their exit handlers may wait for a hung device, or free what our threads still use.

@@ -71,7 +71,7 @@ impl Relay {
                     }
                     if self.last_moved.elapsed() < idle_limit {
                         timer.as_mut().reset((self.last_moved + idle_limit).into());
-                    } else if undelivered == 0 && !self.client.has_unopened() {
+                    } else if undelivered == 0 && self.is_at_rest() {
                         self.client.end_output(None);
                         break;
                     } else {
@@ -80,21 +80,25 @@ impl Relay {
                 }
             }
         }
+        Box::pin(self.close(worker)).await;
+    }
+
+    /// Whether nothing suggests that either side was in the middle of something. Once one has
+    /// closed, the other may well take its own close for the end of an answer.
+    fn is_at_rest(&self) -> bool {
+        self.client.side.is_sending() && self.backend.is_sending() && !self.client.has_unopened()
+    }
+
+    /// Not an `async fn`, which would keep the keys and their room for as long as it waits.
+    fn close(self: Box<Self>, worker: &Worker) -> impl Future<Output = ((), ())> {
         let ending = if self.is_broken {
             Ending::Reset
         } else {
             Ending::Prompt
         };
-        let Self {
-            client, backend, ..
-        } = *self;
-        let close = async {
-            tokio::join!(
-                client.side.close(worker, Ending::Lingering),
-                backend.close(worker, ending)
-            );
-        };
-        Box::pin(close).await;
+        let client = self.client.side.close(worker, Ending::Lingering);
+        let backend = self.backend.close(worker, ending);
+        async { tokio::join!(client, backend) }
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>, worker: &Worker) -> Poll<Turn> {

@@ -22,17 +22,17 @@ pub struct Secure<'a> {
 }
 
 impl<'a> Secure<'a> {
-    pub fn new(worker: &'a Worker, client: TlsSide) -> Box<Self> {
-        Box::new(Self {
+    pub fn new(worker: &'a Worker, client: TlsSide) -> Self {
+        Self {
             worker,
             client,
             opened: BytesMut::new(),
             received: Received::Open,
-        })
+        }
     }
 
     /// Delivers what was written, and then `close_notify`, or `alert`.
-    pub fn close(mut self: Box<Self>, alert: Option<Alert>) -> impl Future<Output = ()> {
+    pub fn close(mut self, alert: Option<Alert>) -> impl Future<Output = ()> {
         self.client.end_output(alert);
         self.client.side.close(self.worker, Ending::Lingering)
     }
@@ -128,6 +128,9 @@ impl AsyncWrite for Secure<'_> {
         data: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_backlog(cx))?;
+        if !self.client.side.is_receiving() {
+            return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
+        }
         let worker = self.worker;
         Poll::Ready(self.seal(&mut worker.buffer(), data))
     }

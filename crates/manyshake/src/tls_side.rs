@@ -17,7 +17,7 @@ const DATALESS_IN_A_TURN: usize = 64;
 
 pub struct TlsSide {
     pub side: Side,
-    pub session: Session,
+    pub session: Box<Session>,
     /// Received and not yet opened: the start of a record, or more if `is_behind`.
     unopened: Vec<u8>,
     is_behind: bool,
@@ -35,7 +35,7 @@ pub enum Received {
 
 impl TlsSide {
     /// `unread` came from the client behind its handshake.
-    pub fn new(stream: Stream, session: Session, unread: Vec<u8>) -> Self {
+    pub fn new(stream: Stream, session: Box<Session>, unread: Vec<u8>) -> Self {
         Self {
             side: Side::new(stream, Vec::new()),
             session,

@@ -7,6 +7,8 @@ pub mod redirect;
 mod reply;
 pub mod routes;
 
+pub use headers::Sender;
+
 use crate::secure::Secure;
 use crate::worker::Worker;
 use bytes::Bytes;
@@ -15,7 +17,6 @@ use manyshake_tls::record::Alert;
 use reply::Reply;
 use routes::{Destination, Routes};
 use std::future::poll_fn;
-use std::net::IpAddr;
 
 /// The protocols that an HTTP site offers, the preferred one first.
 pub const ALPN: [&str; 3] = ["h2", "http/1.1", "http/1.0"];
@@ -30,18 +31,19 @@ pub struct Visit<'a> {
     /// The position of the site that the handshake was made for.
     pub site: usize,
     pub routes: &'a Routes,
-    pub client: IpAddr,
+    pub client: Sender,
 }
 
 impl Visit<'_> {
-    pub async fn serve(&self, mut secure: Box<Secure<'_>>, is_h2: bool) {
+    /// Returns the alert to close with, if the close must not look orderly.
+    pub async fn serve(&self, secure: &mut Secure<'_>, is_h2: bool) -> Option<Alert> {
         let limits = &self.worker.server.limits;
         let ending = match is_h2 {
             // Boxed, so that an HTTP/1 connection has no room in it for this.
-            true => Box::pin(h2::serve(&mut *secure, self, limits)).await,
-            false => h1::serve(&mut *secure, self, limits).await,
+            true => Box::pin(h2::serve(secure, self, limits)).await,
+            false => h1::serve(secure, self, limits).await,
         };
-        Box::pin(secure.close((ending == Ending::Broken).then_some(Alert::InternalError))).await;
+        (ending == Ending::Broken).then_some(Alert::InternalError)
     }
 }
 
@@ -49,11 +51,13 @@ impl Handler for Visit<'_> {
     async fn handle(&self, mut request: Request, client: &mut dyn Client) {
         let server = &self.worker.server;
         // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
-        if server
-            .sites
-            .find(request.host_name())
-            .is_some_and(|site| site != self.site)
-        {
+        let is_for_another = || {
+            server
+                .sites
+                .find(request.host_name())
+                .is_some_and(|site| site != self.site)
+        };
+        if server.services.len() > 1 && is_for_another() {
             return client.reply(Response::plain(421, None)).await;
         }
         let Some(route) = self.routes.choose(&request) else {
@@ -70,12 +74,8 @@ impl Handler for Visit<'_> {
         }
         match &route.destination {
             Destination::Proxy(upstream) => {
-                let is_trusted = server
-                    .trusted_proxies
-                    .iter()
-                    .any(|network| network.contains(&self.client));
-                headers::prepare_request(&mut request, &route.rules, self.client, is_trusted);
-                proxy::forward(self.worker, upstream, request, &mut reply).await;
+                headers::prepare_request(&mut request, &route.rules, &self.client);
+                proxy::forward(self.worker, upstream, &mut request, &mut reply).await;
             }
             Destination::Files(files) => {
                 let patience = server.timeouts.first_byte.0;

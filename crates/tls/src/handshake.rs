@@ -56,8 +56,9 @@ pub struct Negotiated {
 
 /// The outcome of a handshake.
 pub struct Established {
-    /// The record layer, ready for the first record in each direction.
-    pub session: Session,
+    /// The record layer, ready for the first record in each direction. Boxed, because each move
+    /// would leave a copy of its keys behind.
+    pub session: Box<Session>,
     /// What was agreed.
     pub negotiated: Negotiated,
     /// What arrived behind the client's Finished. It belongs to `session`.

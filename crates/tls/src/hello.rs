@@ -105,6 +105,7 @@ impl Gatherer {
 pub struct ClientHello {
     message: Vec<u8>,
     server_name: Option<String>,
+    lists_versions: bool,
     offers_tls13: bool,
     /// The groups that it supports, as they are on the wire.
     groups: Vec<[u8; 2]>,
@@ -151,6 +152,13 @@ impl ClientHello {
         hello
             .read_body(Reader(&message))
             .ok_or(HelloError::Malformed(Alert::DecodeError))?;
+        // RFC 8996, section 5. rustls would complain of a missing extension instead.
+        let legacy_version = message
+            .get(MESSAGE_HEADER_LEN..)
+            .and_then(<[u8]>::first_chunk);
+        if !hello.lists_versions && legacy_version < Some(&[3, 3]) {
+            return Err(HelloError::Malformed(Alert::ProtocolVersion));
+        }
         Ok(Self { message, ..hello })
     }
 
@@ -189,6 +197,7 @@ impl ClientHello {
             }
             SUPPORTED_GROUPS => self.groups = data.vector::<2>()?.0.as_chunks().0.to_vec(),
             SUPPORTED_VERSIONS => {
+                self.lists_versions = true;
                 self.offers_tls13 = data.vector::<1>()?.0.as_chunks().0.contains(&[3, 4]);
             }
             KEY_SHARE => {

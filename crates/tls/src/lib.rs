@@ -12,6 +12,7 @@ mod handshake;
 mod hello;
 mod names;
 pub mod record;
+mod sha256;
 mod sites;
 
 pub use certificates::Certificate;

@@ -59,7 +59,7 @@ pub struct Session {
     opening: Option<OpeningKey>,
     sealing: Option<SealingKey>,
     /// Derives the next keys. TLS 1.2 has none.
-    schedule: Option<Box<KernelConnection<ServerConnectionData>>>,
+    schedule: Option<KernelConnection<ServerConnectionData>>,
     ciphers: Ciphers,
     message: receive::Message,
     /// The peer has sent a message that we have yet to answer.
@@ -73,16 +73,16 @@ impl Session {
         ciphers: Ciphers,
         secrets: ExtractedSecrets,
         schedule: KernelConnection<ServerConnectionData>,
-    ) -> Option<Self> {
-        Some(Self {
+    ) -> Option<Box<Self>> {
+        Some(Box::new(Self {
             opening: Some(OpeningKey::new(version, ciphers, secrets.rx)?),
             sealing: Some(SealingKey::new(version, ciphers, secrets.tx)?),
-            schedule: (version == Version::Tls13).then(|| Box::new(schedule)),
+            schedule: (version == Version::Tls13).then_some(schedule),
             ciphers,
             message: receive::Message::default(),
             owes_reply: false,
             sizes: sizes::Ramp::default(),
-        })
+        }))
     }
 }
 

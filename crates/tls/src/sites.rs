@@ -61,6 +61,7 @@ impl Sites {
         for group in GROUPS {
             let provider = CryptoProvider {
                 kx_groups: vec![group],
+                cipher_suites: crate::sha256::suites(),
                 ..default_provider()
             };
             let builder = ServerConfig::builder_with_provider(Arc::new(provider));

@@ -126,12 +126,17 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     Ending::Clean
 }
 
-async fn exchange(
+/// Not an `async fn`, which would hold its arguments twice. Many of these are under way at once,
+/// and their size shows in the cache.
+#[allow(clippy::manual_async_fn)]
+fn exchange(
     (mut client, request): (Exchange<'_>, Result<Request, u16>),
     handler: &impl Handler,
-) {
-    match request {
-        Ok(request) => handler.handle(request, &mut client).await,
-        Err(status) => <dyn Client>::reply(&mut client, Response::plain(status, None)).await,
+) -> impl Future<Output = ()> {
+    async move {
+        match request {
+            Ok(request) => handler.handle(request, &mut client).await,
+            Err(status) => <dyn Client>::reply(&mut client, Response::plain(status, None)).await,
+        }
     }
 }

@@ -3,6 +3,7 @@
 use crate::config::site::{HeaderRules, Options};
 use crate::config::values::{FieldName, FieldValue, List};
 use anyhow::{Result, bail};
+use ipnet::IpNet;
 use manyshake_http::{Fields, Request, Response, Version};
 use std::net::IpAddr;
 
@@ -141,15 +142,36 @@ fn apply<'a>(edits: impl IntoIterator<Item = &'a Edit>, fields: &mut Fields) {
     }
 }
 
-/// Makes `request` what the backend is to see. `client` is the address that it came from, which
-/// `is_trusted` if that is a proxy whose word on earlier hops counts.
-pub fn prepare_request(request: &mut Request, rules: &Rules, client: IpAddr, is_trusted: bool) {
+/// Where a connection's requests come from.
+pub struct Sender {
+    address: Box<str>,
+    /// It is a proxy whose word on earlier hops counts.
+    is_trusted: bool,
+}
+
+impl Sender {
+    pub fn new(address: IpAddr, trusted_proxies: &[IpNet]) -> Self {
+        Self {
+            address: address.to_string().into(),
+            is_trusted: trusted_proxies
+                .iter()
+                .any(|network| network.contains(&address)),
+        }
+    }
+}
+
+/// Makes `request` what the backend is to see.
+pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
+    let Sender {
+        address,
+        is_trusted,
+    } = sender;
     let fields = &mut request.fields;
     if !is_trusted {
         fields.remove_where(is_forwarding);
     }
     if rules.adds_forwarding {
-        append(fields, "X-Forwarded-For", &client.to_string());
+        append(fields, "X-Forwarded-For", address);
         if !is_trusted || fields.get("x-forwarded-proto").is_none() {
             fields.push("X-Forwarded-Proto", "https");
         }

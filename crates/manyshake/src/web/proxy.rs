@@ -23,7 +23,7 @@ const MOST_HEADS: u64 = 100;
 pub async fn forward(
     worker: &Worker,
     upstream: &Upstream,
-    mut request: Request,
+    request: &mut Request,
     client: &mut Reply<'_>,
 ) {
     let timeouts = &worker.server.timeouts;
@@ -31,12 +31,12 @@ pub async fn forward(
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
     let mut may_reuse = true;
     let status = loop {
-        let mut lease = match upstream.lease(worker, &mut request, may_reuse).await {
+        let mut lease = match upstream.lease(worker, request, may_reuse).await {
             Ok(lease) => lease,
             Err(status) => break status,
         };
         client.note_connected();
-        let mut exchange = Exchange::new(&request, timeouts);
+        let mut exchange = Exchange::new(request, timeouts);
         let mut timer = pin!(sleep(timeouts.first_byte.0));
         let result = poll_fn(|cx| exchange.poll(cx, client, lease.origin(), timer.as_mut())).await;
         let status = match result {

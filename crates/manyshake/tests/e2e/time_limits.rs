@@ -92,7 +92,7 @@ fn a_client_that_stops_reading_is_dropped_and_can_tell() {
 }
 
 #[test]
-fn a_half_closed_connection_does_not_stay_for_ever() {
+fn a_half_closed_connection_is_cut_and_can_tell() {
     let backend = Backend::tcp();
     let server = Setup::proxy(&backend)
         .config("timeouts.idle = '500ms'")
@@ -100,6 +100,10 @@ fn a_half_closed_connection_does_not_stay_for_ever() {
     let (client, _silent_peer) = (server.connect(), backend.accept());
     let _ = client.socket.shutdown(std::net::Shutdown::Write);
     server.wait_for_metric("open_connections", 0);
+    // On a stalled machine the limit can pass before the client has closed.
+    if server.metric("cut_off_streams_total") == 1 {
+        assert_ne!(read_to_end(client).1, End::Clean);
+    }
 }
 
 #[test]

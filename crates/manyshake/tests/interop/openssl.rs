@@ -134,7 +134,7 @@ fn versions_before_1_2_are_refused_with_an_alert() {
     for version in ["-tls1", "-tls1_1"] {
         let flags = format!("{version} -cipher DEFAULT@SECLEVEL=0");
         let outcome = s_client(&server, server.address, &flags).finish();
-        outcome.fails(1, &["alert number"]);
+        outcome.fails(1, &["alert protocol version"]);
     }
 }
 

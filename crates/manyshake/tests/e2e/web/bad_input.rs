@@ -1,6 +1,7 @@
 //! Requests and records that must go no further.
 
 use super::{Proxy, each_pair};
+use crate::raw::{ALERT, DATA, RawClient};
 use crate::support::http::{Cut, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 use rustls::AlertDescription::BadRecordMac;
@@ -113,6 +114,21 @@ fn a_damaged_record_gets_its_alert_and_cuts_the_request() {
         assert_eq!(back.piece(), Err(Cut));
         assert_eq!(read_to_end(client), (vec![], End::Alert(BadRecordMac)));
     }
+}
+
+#[test]
+fn a_client_that_gave_up_with_an_alert_is_sent_nothing_more() {
+    const FATAL_INTERNAL_ERROR: [u8; 2] = [2, 80];
+    let Proxy { server, backend } = Proxy::with(Protocol::Http, "tickets = false", "");
+    let mut client = RawClient::connect(&server);
+    // The start of a second request keeps the server from reading on.
+    let request = client.seal(DATA, b"GET / HTTP/1.1\r\nHost: a\r\n\r\nG", 0);
+    let alert = client.seal(ALERT, &FATAL_INTERNAL_ERROR, 0);
+    client.socket.write_all(&[request, alert].concat()).unwrap();
+    let mut back = backend.accept();
+    back.start_response(&Message::response(200));
+    back.send_until_abandoned();
+    server.wait_for_metric("open_connections", 0);
 }
 
 #[test]

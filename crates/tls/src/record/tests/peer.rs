@@ -16,7 +16,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn connect(sites: &Sites, suite: Suite) -> (Self, Session) {
+    pub(super) fn connect(sites: &Sites, suite: Suite) -> (Self, Box<Session>) {
         let (peer, session, unread) = Self::connect_and_send(sites, suite, |_| vec![]);
         assert_eq!(unread, []);
         (peer, session)
@@ -28,7 +28,7 @@ impl Peer {
         sites: &Sites,
         suite: Suite,
         behind: impl FnOnce(&mut Self) -> Vec<u8>,
-    ) -> (Self, Session, Vec<u8>) {
+    ) -> (Self, Box<Session>, Vec<u8>) {
         let config = Arc::new(client_config(&[suite]));
         let mut client = UnbufferedClientConnection::new(config, NAME.try_into().unwrap()).unwrap();
         let mut handshake = accept(sites, &answer(&mut client, vec![]));
