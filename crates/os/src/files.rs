@@ -189,7 +189,9 @@ impl Read for File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        if !self.is_local
+        // The last close of a file that was replaced frees its pages and blocks, then and there.
+        const LARGE: u64 = 4 << 20;
+        if (!self.is_local || self.size > LARGE)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let file = self.file.take();
