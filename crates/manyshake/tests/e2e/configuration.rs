@@ -110,6 +110,7 @@ fn a_key_in_the_wrong_place_is_never_printed() {
             "as key, bare",
             in_site(format!("cert = 'site.crt'\nkey = '{bare}'")),
         ),
+        ("as --cert", Setup::new().args(["--cert", &pem])),
         ("as cert", in_site(format!("cert = '''\n{pem}'''"))),
         (
             "as --key",
