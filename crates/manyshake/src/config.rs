@@ -15,6 +15,7 @@ use crate::cli::ServeFlags;
 use anyhow::Result;
 use clap::error::ErrorKind;
 use serde::Deserialize;
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -47,6 +48,9 @@ pub struct Config {
     /// Where the relative paths of sites and routes start.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The real paths of the folders that are served.
+    #[serde(skip)]
+    roots: HashSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -123,7 +127,32 @@ impl Config {
                            its own; set `to`, `root` and `cert` in its [[site]]\n";
             return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message).into());
         }
+        for site in config.sites.iter().map(Spanned::get_ref) {
+            let roots = site
+                .routes
+                .iter()
+                .flat_map(|route| &route.get_ref().root)
+                .chain(&site.root);
+            config
+                .roots
+                .extend(roots.flat_map(|root| config.folder.join(root).canonicalize()));
+        }
         Ok(config)
+    }
+
+    /// Whether `file` lies in a folder that is served, under no hidden name.
+    pub fn serves(&self, file: &Path) -> bool {
+        let is_hidden = |path: &Path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        let is_in_a_root = |file: PathBuf| {
+            let visible = file.ancestors().take_while(|path| !is_hidden(path));
+            visible
+                .filter_map(Path::parent)
+                .any(|folder| self.roots.contains(folder))
+        };
+        !self.roots.is_empty() && file.canonicalize().is_ok_and(is_in_a_root)
     }
 
     /// The addresses for TLS, and then those for plain HTTP.

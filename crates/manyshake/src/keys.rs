@@ -46,6 +46,19 @@ pub fn load(
     let token_keys: Vec<_> = in_tokens.iter().map(token_key).collect();
     let mut loaded = manyshake_keyfiles::load_with_tokens(&sources, &token_keys, now)?;
     warnings.extend(loaded.warnings);
+    let key_files = loaded
+        .identities
+        .iter()
+        .map(|identity| identity.key_file.as_path());
+    for file in key_files
+        .chain(password_file)
+        .filter(|file| config.serves(file))
+    {
+        warnings.push(format!(
+            "{} lies in a folder that is served, so anyone may download it; move it",
+            file.display()
+        ));
+    }
     // Where two have a name, the earlier one is served.
     loaded
         .identities

@@ -131,6 +131,11 @@ pub fn load(config: &Config) -> Result<Loaded> {
         let (span, site) = (entry.span(), entry.get_ref());
         let located = |error: anyhow::Error| config.source.error(&span, error);
         let (mut tls_site, summary) = load_site(site, config, &mut warnings).map_err(located)?;
+        if summary.is_made_up && !span.is_empty() {
+            let warning =
+                anyhow!("this site has no `cert`, so it gets a made-up one that no client trusts");
+            warnings.push(located(warning).to_string());
+        }
         // A name taken from a certificate gives way to another site's; one written twice is a slip.
         for name in site.names.0.iter().map(|name| &name.0) {
             if let Some(other) = owners

@@ -76,7 +76,12 @@ impl Options {
             .0
             .iter_mut()
             .filter_map(|backend| backend.url.path_mut());
-        for path in sockets.chain(&mut self.backend_ca).chain(&mut self.root) {
+        // An empty root must not become the configuration's own folder, where the keys are.
+        let root = self
+            .root
+            .iter_mut()
+            .filter(|root| !root.as_os_str().is_empty());
+        for path in sockets.chain(&mut self.backend_ca).chain(root) {
             *path = folder.join(&*path);
         }
         self

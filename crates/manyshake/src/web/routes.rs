@@ -159,6 +159,9 @@ impl Route {
                     "`balance`, `health_check`, `backend_ca` and `backend_name` belong beside a `to`"
                 )
             }
+            (true, Some(root)) if root.as_os_str().is_empty() => {
+                bail!("`root` is empty; give a folder")
+            }
             (true, Some(root)) => Destination::Files(Files::new(root, &prefix)?),
             (true, None) => unset,
         };

@@ -180,12 +180,33 @@ fn bad_settings_fail_at_the_start() {
             "[[site.route]]\nroot = 'gone'",
             "config.toml:3: cannot serve files",
         ),
+        ("root = ''", "`root` is empty"),
         ("root = '.'\nindex = '../a'", "no slash"),
         ("[[site.route]]\nindex = 'a'", "no `root`"),
     ] {
         configured(rest).run("check").fails(1, &[part]);
     }
     assert_contains(&site().run("check").succeeds(), "the files in www");
+}
+
+#[test]
+fn a_key_that_would_be_served_is_warned_of() {
+    for (path, is_served) in [
+        ("www/a/k.pem", true),
+        ("www/.a/k.pem", false),
+        ("k.pem", false),
+    ] {
+        let setup = Setup::new()
+            .file("www/index.html", "")
+            .cert(path, Key::P256, &["localhost"]);
+        let outcome = setup.args(["--root", "www", "--cert", path]).run("check");
+        assert_eq!(
+            outcome.stderr.contains("anyone may download"),
+            is_served,
+            "{path}"
+        );
+        outcome.succeeds();
+    }
 }
 
 #[test]
