@@ -17,6 +17,10 @@ use tokio::time::{Instant, sleep, timeout};
 /// How much a client may send ahead on all its streams together.
 const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
 
+/// `h2` charges up to 256 for each small DATA frame that waits to be read, and ends the connection
+/// at this sum. It is enough for a stream's window full of 16-byte messages, as gRPC may send.
+const SMALL_FRAME_BUDGET: usize = STREAM_WINDOW as usize / 16 * 256;
+
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
     let wire = RefCell::new(Wire::new(io));
@@ -27,6 +31,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
         .max_header_list_size(u32::try_from(limits.head_bytes).unwrap_or(u32::MAX))
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
+        .data_frame_budget(SMALL_FRAME_BUDGET)
         .handshake(Handle(&wire));
     let mut handshake = pin!(handshake);
     // Our SETTINGS go out at once, since a client may wait for them.

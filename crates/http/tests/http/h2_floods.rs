@@ -87,6 +87,16 @@ fn a_browser_may_cancel_pages_full_of_images() {
 }
 
 #[test]
+fn a_client_may_fill_a_window_with_small_messages() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), WIDE, &[post(1, &[])]).await;
+        let frames = raw.ask(&[frame(DATA, 0, 1, &[0; 16]).repeat(4000)]).await;
+        assert_eq!(reasons(&frames, GOAWAY), []);
+        assert!(!raw.is_closed);
+    });
+}
+
+#[test]
 fn a_client_may_ping_after_every_response() {
     run(async {
         let mut raw = Raw::new(&App::new(), WIDE, &[]).await;
