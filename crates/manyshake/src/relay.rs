@@ -4,7 +4,7 @@
 //! one call. It keeps only what the socket would not take, and reads no more until that has gone,
 //! so a slow reader slows the sender and an idle connection holds no buffer.
 
-use crate::side::{Ending, Side};
+use crate::side::{Ending, Side, Turn};
 use crate::tls_side::{Received, TlsSide};
 use crate::worker::{BUFFER_LEN, Worker};
 use manyshake_os::stream::Stream;
@@ -25,14 +25,6 @@ pub struct Relay {
     /// One side has failed, so the other must not take what it got for the whole.
     is_broken: bool,
     last_moved: Instant,
-}
-
-/// Why a turn ended.
-enum Turn {
-    /// There is more to do, after the other connections.
-    More,
-    Over,
-    TimeIsUp,
 }
 
 impl Relay {

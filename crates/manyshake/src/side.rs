@@ -50,6 +50,14 @@ pub enum Ending {
     Reset,
 }
 
+/// Why a connection's turn ended.
+pub enum Turn {
+    /// There is more to do, after the other connections.
+    More,
+    Over,
+    TimeIsUp,
+}
+
 impl Side {
     pub fn new(stream: Stream, backlog: Vec<u8>) -> Self {
         Self {
@@ -181,32 +189,28 @@ impl Side {
         let (mut last_moved, mut last_heard, mut undelivered) = (started, started, usize::MAX);
         let mut check = pin!(sleep(Duration::ZERO));
         loop {
-            let is_flushed = |side: &Self| side.backlog.is_empty();
-            let needs_no_wait = |side: &Self| {
-                side.output == Output::Failed
-                    || (is_flushed(side) && !side.is_sending && ending != Ending::Reset)
-            };
-            // `None` once it is over, and otherwise whether it is time for a check.
             let turn = poll_fn(|cx| {
                 let _ = self.poll_flush(cx, || last_moved = Instant::now());
                 let has_more = self.is_sending && self.poll_discard(cx, worker).is_ready();
                 if has_more {
                     last_heard = Instant::now();
                 }
-                if needs_no_wait(&self) {
-                    Poll::Ready(None)
+                let is_done =
+                    self.backlog.is_empty() && !self.is_sending && ending != Ending::Reset;
+                if self.has_failed() || is_done {
+                    Poll::Ready(Turn::Over)
                 } else if check.as_mut().poll(cx).is_ready() {
-                    Poll::Ready(Some(true))
+                    Poll::Ready(Turn::TimeIsUp)
                 } else if has_more {
-                    Poll::Ready(Some(false))
+                    Poll::Ready(Turn::More)
                 } else {
                     Poll::Pending
                 }
             });
             match turn.await {
-                None => break,
-                Some(false) => yield_now().await,
-                Some(true) => {
+                Turn::Over => break,
+                Turn::More => yield_now().await,
+                Turn::TimeIsUp => {
                     let (now, before) = (Instant::now(), undelivered);
                     undelivered = self.undelivered();
                     let is_heard_out =
