@@ -18,6 +18,7 @@ use aws_lc_rs::signature::{
 use fastrand::Rng;
 use keys::{F4, Parts, SIZES};
 use manyshake_kernels::rsa::{BATCH, Cpu, Engine, Key, Operation, Size};
+use manyshake_os::process::thread_cpu_time;
 use std::hint::black_box;
 
 const SECONDS_PER_SIZE: f64 = 4.0;
@@ -120,13 +121,7 @@ fn seconds(call: &mut dyn FnMut()) -> f64 {
 }
 
 fn thread_seconds() -> f64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the pointer is valid for the call.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+    thread_cpu_time().as_secs_f64()
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
