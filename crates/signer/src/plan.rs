@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-/// Turns that each provider gets at start-up. The first also builds its tables.
+/// Turns that each provider gets at start-up. The first also pays for one-time set-up.
 const TRIALS: usize = 5;
 
 /// For each algorithm, the provider that beats `scalar`, and from what batch size.

@@ -137,7 +137,7 @@ fn signers(algorithm: Algorithm) -> Result<Vec<Contestant>> {
                     .with_context(|| format!("provider {}", id.name()));
                 Ok((stopwatch.batch_len(), time?))
             };
-            // The first batch builds tables that a server builds once.
+            // The first batch does set-up that a server does once, such as parsing the public key.
             sign()?;
             contestants.push((id, Box::new(sign)));
         }
