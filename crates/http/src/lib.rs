@@ -1,4 +1,4 @@
-//! One model of requests and responses, with HTTP/1.1 and HTTP/2 behind it.
+//! One model of requests and responses, with HTTP/1.1, 2 and 3 behind it.
 //!
 //! A server ([`h1::serve`], [`h2::serve`]) gives each [`Request`] to a [`Handler`], with the
 //! [`Client`] that sent it. A backend is an [`Origin`]. Both are [`Channel`]s, and a [`Pump`]
@@ -10,6 +10,7 @@ mod channel;
 mod fields;
 pub mod h1;
 pub mod h2;
+pub mod h3;
 mod message;
 pub mod path;
 mod priority;

@@ -67,7 +67,7 @@ impl Rules {
 
     /// Some HTTP/1.1 clients take a 103 for the final response (RFC 8297, section 3).
     pub fn allows_hints(&self, request: &Request) -> bool {
-        request.version == Version::Http2 || self.hints_on_http1
+        matches!(request.version, Version::Http2 | Version::Http3) || self.hints_on_http1
     }
 
     /// The 103 to send before the backend has been asked.
