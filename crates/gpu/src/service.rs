@@ -41,8 +41,8 @@ struct ThreadEnd(Mutex<mpsc::Receiver<()>>);
 pub struct Share {
     /// When the batch was launched.
     pub started: Instant,
-    /// True for one parcel of each batch, so that batches can be counted.
-    pub is_first: bool,
+    /// Given to one parcel of each batch, so that batches can be counted.
+    pub batch_size: Option<usize>,
 }
 
 type Signed = (Vec<Operation>, Share);
@@ -281,9 +281,17 @@ impl Shared {
                 let (mut batch, started) = (Vec::new(), Instant::now());
                 let is_wanted = |parcel: &Parcel| !parcel.reply.sender.is_closed();
                 for Parcel { operations, reply } in launch.parcels.into_iter().filter(is_wanted) {
-                    let is_first = batch.is_empty();
                     batch.extend(operations);
-                    replies[launch.stream].push((reply, Share { started, is_first }));
+                    replies[launch.stream].push((
+                        reply,
+                        Share {
+                            started,
+                            batch_size: None,
+                        },
+                    ));
+                }
+                if let Some((_, share)) = replies[launch.stream].first_mut() {
+                    share.batch_size = Some(batch.len());
                 }
                 match batch.is_empty() {
                     true => dispatcher.finish(launch.stream),

@@ -85,9 +85,9 @@ impl Queue {
                 Ok((signatures, share)) => {
                     let waited = arrivals.iter().map(|&came| share.started - came).sum();
                     queue.counters.add_queue_time(ID, waited);
-                    match share.is_first {
-                        true => queue.counters.add_batch(ID, algorithm, requests.len()),
-                        false => queue.counters.add_to_batch(ID, algorithm, requests.len()),
+                    queue.counters.add_signatures(ID, algorithm, requests.len());
+                    if let Some(size) = share.batch_size {
+                        queue.counters.count_batch(ID, algorithm, size);
                     }
                     deliver(replies, signatures);
                 }
