@@ -1,5 +1,6 @@
 //! What to serve: the configuration file, with the flags laid over it.
 
+mod environment;
 mod key;
 mod providers;
 pub mod site;
@@ -165,7 +166,7 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let source = Source::read(path)?;
+        let mut source = Source::read(path)?;
         let mut config: Self = source.parse()?;
         let folder = path.parent().unwrap_or(Path::new(""));
         for site in &mut config.sites {

@@ -2,11 +2,13 @@
 //!
 //! No error quotes a line, since the file given may be a key.
 
+use super::environment::Environment;
 use anyhow::{Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use toml::de::{DeTable, Deserializer};
 
 /// Empty if there is no file.
 #[derive(Default)]
@@ -15,6 +17,7 @@ pub struct Source {
     line_starts: Vec<usize>,
     /// It may hold a PIN.
     text: zeroize::Zeroizing<String>,
+    environment: Environment,
 }
 
 impl Source {
@@ -32,30 +35,54 @@ impl Source {
             path: path.into(),
             line_starts,
             text,
+            environment: Environment::default(),
         })
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| {
-            let message = self.explain(error.message());
-            match error.span() {
-                Some(span) => anyhow!("{}:{}: {message}", self.path.display(), self.line(&span)),
-                None => anyhow!("{}: {message}", self.path.display()),
+    pub(super) fn parse<T: DeserializeOwned>(&mut self) -> Result<T> {
+        loop {
+            let literals = self.environment.begin_try();
+            let mut table = DeTable::parse(&self.text).map_err(|error| self.locate(&error))?;
+            if let Err((span, message)) = self.environment.expand("", table.get_mut(), &literals) {
+                return Err(anyhow!("{}: {message}", self.place(&span)));
             }
-        })
+            match T::deserialize(Deserializer::from(table)) {
+                Err(error) if self.environment.learn_type(&error) => {}
+                result => return result.map_err(|error| self.locate(&error)),
+            }
+        }
     }
 
     /// Puts the file and line before `message`, unless it is about a flag, which has no span.
     pub fn error(&self, span: &Range<usize>, message: impl Display) -> Error {
+        let message = self.conceal(format!("{message:#}"));
         match span.is_empty() {
-            true => anyhow!("{message:#}"),
-            false => anyhow!("{}:{}: {message:#}", self.path.display(), self.line(span)),
+            true => anyhow!("{message}"),
+            false => anyhow!("{}: {message}", self.place(span)),
         }
+    }
+
+    /// `message`, with the names of environment variables in place of their values.
+    pub fn conceal(&self, message: String) -> String {
+        self.environment.conceal(message)
     }
 
     pub fn line(&self, span: &Range<usize>) -> usize {
         self.line_starts
             .partition_point(|&start| start <= span.start)
+    }
+
+    fn place(&self, span: &Range<usize>) -> String {
+        format!("{}:{}", self.path.display(), self.line(span))
+    }
+
+    fn locate(&self, error: &toml::de::Error) -> Error {
+        let message = self.explain(error.message());
+        let Some(span) = error.span() else {
+            return anyhow!("{}: {}", self.path.display(), self.conceal(message));
+        };
+        let message = self.environment.blame(&span, message);
+        anyhow!("{}: {message}", self.place(&span))
     }
 
     /// Rewrites serde's "unknown field `x`, expected one of `a`, `b`".

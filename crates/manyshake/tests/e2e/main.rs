@@ -9,6 +9,7 @@ mod closing;
 mod commands;
 mod configuration;
 mod control;
+mod environment;
 mod files;
 mod flow;
 mod gpu;
