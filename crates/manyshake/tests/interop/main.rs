@@ -4,6 +4,7 @@
 mod support;
 
 mod clients;
+mod examples;
 mod openssl;
 mod pkcs11;
 mod program;

@@ -1,6 +1,6 @@
 //! Keys in SoftHSM 2. Needs `softhsm2-util`, its module, `openssl` and `cc`.
 
 mod faults;
-mod hsm;
+pub mod hsm;
 mod signing;
 mod start_up;
