@@ -1,6 +1,20 @@
 //! HTTP/3 (RFC 9114), on the streams of a `quinn-proto` connection.
 
-use quinn_proto::{Connection, TransportConfig};
+mod control;
+mod exchange;
+pub mod frame;
+pub mod head;
+mod huffman;
+mod input;
+mod life;
+mod output;
+pub mod qpack;
+mod server;
+mod table;
+
+pub use server::serve;
+
+use quinn_proto::{Connection, TransportConfig, VarInt};
 use std::task::Context;
 
 /// The protocol's name in a TLS handshake.
@@ -38,4 +52,33 @@ pub fn configure(transport: &mut TransportConfig) {
         .receive_window(CONNECTION_WINDOW.into())
         .send_fairness(true)
         .datagram_receive_buffer_size(None);
+}
+
+/// Why a stream or a connection ends (section 8.1, and RFC 9204, section 6).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Code {
+    NoError = 0x100,
+    InternalError = 0x102,
+    StreamCreationError = 0x103,
+    ClosedCriticalStream = 0x104,
+    FrameUnexpected = 0x105,
+    FrameError = 0x106,
+    ExcessiveLoad = 0x107,
+    IdError = 0x108,
+    SettingsError = 0x109,
+    MissingSettings = 0x10a,
+    RequestRejected = 0x10b,
+    RequestCancelled = 0x10c,
+    RequestIncomplete = 0x10d,
+    MessageError = 0x10e,
+    DecompressionFailed = 0x200,
+    EncoderStreamError = 0x201,
+    DecoderStreamError = 0x202,
+}
+
+impl From<Code> for VarInt {
+    fn from(code: Code) -> Self {
+        Self::from_u32(code as u32)
+    }
 }

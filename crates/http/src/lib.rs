@@ -1,12 +1,14 @@
 //! One model of requests and responses, with HTTP/1.1, 2 and 3 behind it.
 //!
-//! A server ([`h1::serve`], [`h2::serve`]) gives each [`Request`] to a [`Handler`], with the
-//! [`Client`] that sent it. A backend is an [`Origin`]. Both are [`Channel`]s, and a [`Pump`]
-//! moves a body from one to the other a piece at a time.
+//! A server ([`h1::serve`], [`h2::serve`], [`h3::serve`]) gives each [`Request`] to a [`Handler`],
+//! with the [`Client`] that sent it. A backend is an [`Origin`]. Both are [`Channel`]s, and a
+//! [`Pump`] moves a body from one to the other a piece at a time.
 
 #![forbid(unsafe_code)]
 
+mod allowance;
 mod channel;
+mod draft;
 mod fields;
 pub mod h1;
 pub mod h2;
@@ -21,4 +23,4 @@ pub use channel::{
 };
 pub use fields::Fields;
 pub use http::Method;
-pub use message::{Length, Request, Response, Version};
+pub use message::{Handshake, Length, Request, Response, Version};

@@ -6,6 +6,7 @@ use http::{Method, StatusCode};
 use std::cell::Cell;
 use std::io::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
+use tokio::sync::watch;
 
 /// The version of HTTP that a message came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,20 @@ pub struct Request {
     pub upgrade: Option<Vec<u8>>,
     /// The client sent `TE: trailers`.
     pub wants_trailers: bool,
+    /// There if the request is passed on ahead of its connection's handshake, and so may be a
+    /// replay (RFC 8470). Its method is then safe, and it has no body.
+    pub early: Option<Handshake>,
+}
+
+/// A TLS handshake that was not complete when a request came.
+#[derive(Clone, Debug)]
+pub struct Handshake(pub(crate) watch::Receiver<bool>);
+
+impl Handshake {
+    /// Waits for its end, and returns whether it has succeeded.
+    pub async fn completes(mut self) -> bool {
+        self.0.wait_for(|&is_complete| is_complete).await.is_ok()
+    }
 }
 
 impl Request {
@@ -74,6 +89,7 @@ impl Request {
             length,
             upgrade: None,
             wants_trailers: false,
+            early: None,
         }
     }
 

@@ -1,54 +1,30 @@
 //! Between our model and the types of the `http` crate, which `h2` speaks.
 
+use crate::draft::Draft;
 use crate::fields::{is_per_hop, parse_length};
 use crate::{Error, Fields, Length, Request, Response, Version};
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, COOKIE, HOST, TE};
+use http::header::{CONTENT_LENGTH, TE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, request, response};
 
 /// The error is the status to refuse the request with.
 pub(super) fn request_in(parts: request::Parts, has_ended: bool) -> Result<Request, u16> {
-    let request::Parts {
-        method,
-        uri,
-        headers,
-        ..
-    } = parts;
-    // RFC 9113, section 8.3.1.
-    let hosts = headers
-        .get_all(HOST)
-        .iter()
-        .map(|host| host.to_str().unwrap_or_default());
-    let mut hosts = uri
-        .authority()
-        .map(|authority| authority.as_str())
-        .into_iter()
-        .chain(hosts);
-    let host = hosts.next().unwrap_or_default();
-    if !hosts.all(|other| other.eq_ignore_ascii_case(host)) {
-        return Err(400);
+    let mut draft = Draft::new(parts.headers.len());
+    if let Some(authority) = parts.uri.authority() {
+        draft.add(b"host", authority.as_str().as_bytes());
     }
-    let mut fields = fields(&headers);
-    // Section 8.2.3.
-    if headers.get_all(COOKIE).iter().nth(1).is_some() {
-        let cookies = fields.joined("cookie", "; ").unwrap_or_default();
-        fields.remove("cookie");
-        fields.push("cookie", cookies);
+    for (name, value) in &parts.headers {
+        draft.add(name.as_ref(), value.as_bytes());
     }
-    let length = match content_length(&headers).map_err(|_| 400u16)? {
-        Some(len) => Length::Known(len),
-        None if has_ended => Length::Absent,
-        None => Length::Unknown,
-    };
-    let target = uri.path_and_query().map_or("", |target| target.as_str());
-    let request = Request {
-        fields,
-        version: Version::Http2,
-        length,
-        wants_trailers: headers.contains_key(TE),
-        ..Request::new(method, target.into(), host.into())
-    };
-    request.check().map(|()| request)
+    let target = parts
+        .uri
+        .path_and_query()
+        .map_or("", |target| target.as_str());
+    let mut request = draft.finish(parts.method, target, Version::Http2)?;
+    if has_ended && request.length == Length::Unknown {
+        request.length = Length::Absent;
+    }
+    Ok(request)
 }
 
 pub(super) fn request_out(

@@ -1,6 +1,7 @@
 //! Watches a client's frames on their way into the `h2` crate, for the two things that it does
 //! not do: it drops PRIORITY_UPDATE, and answers any number of PING and SETTINGS frames. No I/O.
 
+use crate::allowance::{Allowance, Flood};
 use crate::priority::Priority;
 use tokio::time::Instant;
 
@@ -17,15 +18,6 @@ const PRIORITY_UPDATE: u8 = 0x10;
 const END_STREAM: u8 = 0x1;
 const END_HEADERS: u8 = 0x4;
 
-/// Frames that carry no request and no data are paid for from an allowance: this many at once,
-/// then this many a second, and one more for each frame of a response that we send.
-const ALLOWANCE: u32 = 1000;
-const ALLOWANCE_A_SECOND: u32 = 100;
-
-/// The client has run out of its allowance.
-#[derive(Debug, PartialEq)]
-pub(super) struct Flood;
-
 pub(super) struct Watch {
     header: [u8; HEADER_LEN],
     header_len: usize,
@@ -34,8 +26,7 @@ pub(super) struct Watch {
     /// The payload so far, if the frame is a PRIORITY_UPDATE.
     update: Option<Vec<u8>>,
     is_last_of_head: bool,
-    allowance: u32,
-    refilled: Instant,
+    allowance: Allowance,
     /// When the head that is now arriving began.
     pub(super) head_began: Option<Instant>,
     /// Streams and their new priorities, for the caller to take.
@@ -50,8 +41,7 @@ impl Watch {
             left: PREFACE_LEN,
             update: None,
             is_last_of_head: false,
-            allowance: ALLOWANCE,
-            refilled: now,
+            allowance: Allowance::new(now),
             head_began: None,
             updates: Vec::new(),
         }
@@ -87,9 +77,9 @@ impl Watch {
         Ok(())
     }
 
-    /// We have sent `frames` of responses, which a client may well acknowledge with a PING.
+    /// We have sent `frames` of responses.
     pub(super) fn credit(&mut self, frames: u32) {
-        self.allowance = self.allowance.saturating_add(frames).min(ALLOWANCE);
+        self.allowance.credit(frames);
     }
 
     /// RFC 9113, section 4.1.
@@ -108,16 +98,7 @@ impl Watch {
             _ => false,
         };
         if !is_free {
-            let seconds = (now - self.refilled).as_secs();
-            if seconds > 0 {
-                self.credit(
-                    u32::try_from(seconds)
-                        .unwrap_or(u32::MAX)
-                        .saturating_mul(ALLOWANCE_A_SECOND),
-                );
-                self.refilled = now;
-            }
-            self.allowance = self.allowance.checked_sub(1).ok_or(Flood)?;
+            self.allowance.spend(1, now)?;
         }
         Ok(())
     }
@@ -144,6 +125,7 @@ impl Watch {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::allowance::{ALLOWANCE, ALLOWANCE_A_SECOND};
     use std::time::Duration;
 
     const PING: u8 = 0x6;

@@ -1,0 +1,40 @@
+//! Bounds the frames that carry no request and no data, which cost a client less than they do us.
+
+use tokio::time::Instant;
+
+/// This many at once, then this many a second, and one more for each frame of a response.
+pub(crate) const ALLOWANCE: u32 = 1000;
+pub(crate) const ALLOWANCE_A_SECOND: u32 = 100;
+
+/// The client has run out of its allowance.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Flood;
+
+pub(crate) struct Allowance {
+    left: u32,
+    refilled: Instant,
+}
+
+impl Allowance {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self {
+            left: ALLOWANCE,
+            refilled: now,
+        }
+    }
+
+    /// We have sent `frames` of responses, which a client may well acknowledge with a PING.
+    pub(crate) fn credit(&mut self, frames: u32) {
+        self.left = self.left.saturating_add(frames).min(ALLOWANCE);
+    }
+
+    pub(crate) fn spend(&mut self, frames: u32, now: Instant) -> Result<(), Flood> {
+        let seconds = u32::try_from((now - self.refilled).as_secs()).unwrap_or(u32::MAX);
+        if seconds > 0 {
+            self.credit(seconds.saturating_mul(ALLOWANCE_A_SECOND));
+            self.refilled = now;
+        }
+        self.left = self.left.checked_sub(frames).ok_or(Flood)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! The one-way streams: both control streams, and the client's for QPACK (RFC 9114, section 6.2).
+
+use super::Code;
+use super::frame::{self, Frame, Number, Reader};
+use super::input::{self, Next};
+use super::server::State;
+use crate::priority::Priority;
+use bytes::Bytes;
+use quinn_proto::{Connection, Dir, StreamId, VarInt};
+
+const CONTROL: u64 = 0x0;
+const PUSH: u64 = 0x1;
+const ENCODER: u64 = 0x2;
+const DECODER: u64 = 0x3;
+
+const MAX_FIELD_SECTION_SIZE: u64 = 0x6;
+/// A setting with no meaning, which keeps clients able to ignore new ones (section 7.2.4.1).
+const RESERVED_SETTING: u64 = 0x21;
+/// Of a frame on the client's control stream.
+const MOST_PAYLOAD: usize = 4 << 10;
+
+/// Our control stream.
+pub(super) struct Announcer {
+    pub(super) id: Option<StreamId>,
+    unsent: Vec<u8>,
+}
+
+impl Announcer {
+    pub(super) fn new(head_bytes: usize) -> Self {
+        let mut unsent = vec![CONTROL as u8];
+        frame::put(frame::SETTINGS, &mut unsent, |out| {
+            let size = head_bytes.min(u32::MAX as usize) as u64;
+            for number in [MAX_FIELD_SECTION_SIZE, size, RESERVED_SETTING, 0] {
+                frame::put_number(number, out);
+            }
+        });
+        Self { id: None, unsent }
+    }
+
+    /// No request is taken on this stream or a later one.
+    pub(super) fn go_away(&mut self, first_refused: u64) {
+        frame::put(frame::GOAWAY, &mut self.unsent, |out| {
+            frame::put_number(first_refused, out)
+        });
+    }
+
+    /// Sends as much as the client's limits allow.
+    pub(super) fn send(&mut self, connection: &mut Connection) {
+        if self.unsent.is_empty() {
+            return;
+        }
+        self.id = self.id.or_else(|| connection.streams().open(Dir::Uni));
+        if let Some(id) = self.id {
+            let mut stream = connection.send_stream(id);
+            let _ = stream.set_priority(i32::MAX);
+            self.unsent.drain(..stream.write(&self.unsent).unwrap_or(0));
+        }
+    }
+}
+
+/// The client's one-way streams.
+#[derive(Default)]
+pub(super) struct Listener {
+    streams: Vec<(StreamId, Role)>,
+    /// A bit for each type of which there may be only one.
+    seen: u8,
+}
+
+enum Role {
+    Untold(Number),
+    Control(Control),
+    Encoder,
+    Decoder { is_in_number: bool },
+    Unwanted,
+}
+
+struct Control {
+    reader: Reader,
+    has_settings: bool,
+    max_push_id: u64,
+    goaway_id: u64,
+}
+
+impl Listener {
+    pub(super) fn open(&mut self, id: StreamId, state: &mut State<'_>) -> Result<(), Code> {
+        state.spend(1)?;
+        self.streams.push((id, Role::Untold(Number::default())));
+        self.read(id, state)
+    }
+
+    /// Acts on all that has come on stream `id`.
+    pub(super) fn read(&mut self, id: StreamId, state: &mut State<'_>) -> Result<(), Code> {
+        let Some(position) = self.streams.iter().position(|(its_id, _)| *its_id == id) else {
+            return Ok(());
+        };
+        let role = &mut self.streams[position].1;
+        while !matches!(role, Role::Unwanted) {
+            match input::next_chunk(state.link.connection(), id) {
+                Next::Item(chunk) => role.take(chunk, &mut self.seen, state)?,
+                Next::Blocked => return Ok(()),
+                Next::End | Next::Reset if matches!(role, Role::Untold(_)) => break,
+                Next::End | Next::Reset => return Err(Code::ClosedCriticalStream),
+            }
+        }
+        input::stop(state.link.connection(), id, Code::StreamCreationError);
+        self.streams.swap_remove(position);
+        Ok(())
+    }
+}
+
+impl Role {
+    fn new(kind: u64, seen: &mut u8) -> Result<Self, Code> {
+        let role = match kind {
+            CONTROL => Self::Control(Control {
+                reader: Reader::new(MOST_PAYLOAD),
+                has_settings: false,
+                max_push_id: 0,
+                goaway_id: u64::MAX,
+            }),
+            ENCODER => Self::Encoder,
+            DECODER => Self::Decoder {
+                is_in_number: false,
+            },
+            PUSH => return Err(Code::StreamCreationError),
+            _ => return Ok(Self::Unwanted),
+        };
+        let is_first = *seen & 1 << kind == 0;
+        *seen |= 1 << kind;
+        is_first.then_some(role).ok_or(Code::StreamCreationError)
+    }
+
+    fn take(&mut self, mut chunk: Bytes, seen: &mut u8, state: &mut State<'_>) -> Result<(), Code> {
+        if let Self::Untold(number) = self
+            && let Some(kind) = number.read(&mut chunk)
+        {
+            *self = Self::new(kind, seen)?;
+        }
+        match self {
+            Self::Untold(_) | Self::Unwanted => {}
+            Self::Control(control) => {
+                while let Some(frame) = control.reader.read(&mut chunk) {
+                    control.take(frame, state)?;
+                }
+            }
+            // With no table, all that it may do is to set the capacity to 0 (RFC 9204, 4.3.1).
+            Self::Encoder if chunk.iter().any(|&byte| byte != 0x20) => {
+                return Err(Code::EncoderStreamError);
+            }
+            Self::Encoder => state.spend(chunk.len() as u32)?,
+            // And all that this may do is to cancel streams (section 4.4.2).
+            Self::Decoder { is_in_number } => {
+                state.spend(chunk.len().div_ceil(8) as u32)?;
+                for byte in chunk {
+                    *is_in_number = match byte {
+                        _ if *is_in_number => byte >= 0x80,
+                        0x40..=0x7f => byte == 0x7f,
+                        _ => return Err(Code::DecoderStreamError),
+                    };
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Control {
+    fn take(&mut self, frame: Frame, state: &mut State<'_>) -> Result<(), Code> {
+        state.spend_on_bytes(if let Frame::Unknown(len) = frame {
+            len
+        } else {
+            0
+        })?;
+        let is_first = !std::mem::replace(&mut self.has_settings, true);
+        match frame {
+            Frame::Known(frame::SETTINGS, payload) if is_first => check_settings(&payload),
+            Frame::TooLong(_) => Err(Code::ExcessiveLoad),
+            _ if is_first => Err(Code::MissingSettings),
+            Frame::Unknown(_) => Ok(()),
+            // RFC 9218, section 7.2.
+            Frame::Known(frame::PRIORITY_UPDATE, payload) => {
+                let mut field = &payload[..];
+                let id = VarInt::from_u64(number(&mut field)?)
+                    .ok()
+                    .filter(|id| id.into_inner() % 4 == 0);
+                state
+                    .output
+                    .update(id.ok_or(Code::IdError)?.into(), Priority::parse(field));
+                Ok(())
+            }
+            Frame::Known(frame::MAX_PUSH_ID, payload) => {
+                let before = std::mem::replace(&mut self.max_push_id, only_number(&payload)?);
+                (self.max_push_id >= before)
+                    .then_some(())
+                    .ok_or(Code::IdError)
+            }
+            Frame::Known(frame::GOAWAY, payload) => {
+                let before = std::mem::replace(&mut self.goaway_id, only_number(&payload)?);
+                (self.goaway_id <= before)
+                    .then_some(())
+                    .ok_or(Code::IdError)
+            }
+            // We promise no pushes.
+            Frame::Known(frame::CANCEL_PUSH | frame::PUSH_PRIORITY_UPDATE, _) => Err(Code::IdError),
+            Frame::Known(..) | Frame::Data(_) => Err(Code::FrameUnexpected),
+        }
+    }
+}
+
+/// None of a client's settings changes what we send.
+fn check_settings(mut payload: &[u8]) -> Result<(), Code> {
+    let mut names = Vec::new();
+    while !payload.is_empty() {
+        let (name, _value) = (number(&mut payload)?, number(&mut payload)?);
+        // Those of HTTP/2 are errors (section 7.2.4.1).
+        if matches!(name, 0 | 2..=5) || names.contains(&name) {
+            return Err(Code::SettingsError);
+        }
+        names.push(name);
+    }
+    Ok(())
+}
+
+fn number(payload: &mut &[u8]) -> Result<u64, Code> {
+    Number::default().read(payload).ok_or(Code::FrameError)
+}
+
+fn only_number(mut payload: &[u8]) -> Result<u64, Code> {
+    let value = number(&mut payload)?;
+    payload.is_empty().then_some(value).ok_or(Code::FrameError)
+}

@@ -1,0 +1,275 @@
+//! One request stream, from its first byte to the end of its handler, to which it is a [`Client`].
+
+use super::head::{self, Refusal};
+use super::input::{self, Input};
+use super::output::Stage;
+use super::server::State;
+use super::{Code, frame};
+use crate::channel::Patience;
+use crate::priority::Priority;
+use crate::{Channel, Client, Error, Handler, Length, Method, Piece, Presence, Request, Response};
+use quinn_proto::StreamId;
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// A piece up to this size is copied, so that it does not keep a large buffer alive until it is
+/// acknowledged. As much may also be queued without holding up the handler.
+const SMALL: usize = 4 << 10;
+
+/// The end of a request may come a packet after its head. Where a body would be a surprise we
+/// wait this long for it, since many backends refuse a chunked GET.
+const END_PATIENCE: Duration = Duration::from_millis(500);
+
+pub(super) struct Exchange<'a> {
+    state: &'a RefCell<State<'a>>,
+    key: usize,
+    input: Input,
+    /// What came of the body together with the head.
+    ahead: Option<Piece>,
+    has_bad_input: bool,
+    /// Frames that are not queued yet, so that a small response is one chunk.
+    text: Vec<u8>,
+    /// What the response's `content-length` still promises.
+    left: Option<u64>,
+    is_head: bool,
+    drops_data: bool,
+    patience: Patience,
+}
+
+impl<'a> Exchange<'a> {
+    pub(super) fn new(state: &'a RefCell<State<'a>>, id: StreamId, key: usize) -> Self {
+        let limits = state.borrow().limits;
+        Self {
+            state,
+            key,
+            input: Input::new(id, limits.head_bytes),
+            ahead: None,
+            has_bad_input: false,
+            text: Vec::new(),
+            left: None,
+            is_head: false,
+            drops_data: false,
+            patience: Patience::new(limits),
+        }
+    }
+
+    /// Not an `async fn`, which would hold its arguments twice.
+    #[allow(clippy::manual_async_fn)]
+    pub(super) fn run(mut self, handler: &impl Handler) -> impl Future<Output = ()> {
+        async move {
+            match self.request().await {
+                Ok(request) => handler.handle(request, &mut self).await,
+                Err(Refusal::Status(status)) => {
+                    <dyn Client>::reply(&mut self, Response::plain(status, None)).await
+                }
+                Err(refusal) => drop(self.refuse(refusal)),
+            }
+        }
+    }
+
+    async fn request(&mut self) -> Result<Request, Refusal> {
+        let head_time = self.state.borrow().limits.head_time;
+        let mut request = self
+            .read_within(head_time, Input::head)
+            .await?
+            .ok_or(Refusal::Status(408))?;
+        self.is_head = request.method == Method::HEAD;
+        let first_piece = |input: &mut Input, state: &mut State<'_>| input.piece(state, SMALL);
+        let expects_body = matches!(request.method, Method::POST | Method::PUT | Method::PATCH);
+        self.ahead = match request.length {
+            Length::Unknown if !expects_body => self.read_within(END_PATIENCE, first_piece).await?,
+            _ => first_piece(&mut self.input, &mut self.state.borrow_mut())?,
+        };
+        if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(is_nothing) {
+            request.length = Length::Absent;
+        }
+        self.state.borrow_mut().output.slot(self.key).by_header = Priority::of(&request.fields);
+
+        // RFC 8470, section 3. A body is not kept, so a request with one could not be repeated.
+        request.early = self.state.borrow().handshake();
+        let must_wait = !request.method.is_safe() || request.has_body();
+        if let Some(handshake) = request.early.take_if(|_| must_wait) {
+            let is_complete = Box::pin(handshake.completes()).await;
+            if !is_complete || self.state.borrow_mut().output.slot(self.key).stage == Stage::Failed
+            {
+                return Err(Refusal::Stream(Code::RequestCancelled));
+            }
+        }
+        Ok(request)
+    }
+
+    /// Tries `read` whenever more has come, for `limit` at most.
+    async fn read_within<T>(
+        &mut self,
+        limit: Duration,
+        read: impl Fn(&mut Input, &mut State<'_>) -> Result<Option<T>, Refusal>,
+    ) -> Result<Option<T>, Refusal> {
+        let mut poll = |cx: &mut Context<'_>| self.poll_read(cx, &read);
+        // Nearly always it is there, and needs no timer.
+        match poll_fn(|cx| Poll::Ready(poll(cx))).await {
+            Poll::Ready(result) => result.map(Some),
+            Poll::Pending => Box::pin(timeout(limit, poll_fn(poll)))
+                .await
+                .ok()
+                .transpose(),
+        }
+    }
+
+    fn poll_read<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        read: impl FnOnce(&mut Input, &mut State<'_>) -> Result<Option<T>, Refusal>,
+    ) -> Poll<Result<T, Refusal>> {
+        let state = &mut *self.state.borrow_mut();
+        if self.has_bad_input || state.output.slot(self.key).stage == Stage::Failed {
+            return Poll::Ready(Err(Refusal::Stream(Code::RequestCancelled)));
+        }
+        let result = read(&mut self.input, state).transpose();
+        if result.is_none() {
+            state.output.slot(self.key).watch(cx);
+        }
+        result.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Returns what to tell the handler.
+    fn refuse(&mut self, refusal: Refusal) -> Error {
+        self.has_bad_input = true;
+        let state = &mut *self.state.borrow_mut();
+        match refusal {
+            Refusal::Status(_) => return Error::TooLarge,
+            Refusal::Stream(code) => state.refuse(self.key, code),
+            Refusal::Connection(code) => state.fault = state.fault.or(Some(code)),
+        }
+        Error::Closed
+    }
+
+    fn queue_text(&mut self, state: &mut State<'_>) {
+        state
+            .output
+            .slot(self.key)
+            .push(std::mem::take(&mut self.text).into());
+    }
+}
+
+fn is_nothing(piece: &Piece) -> bool {
+    piece.data.is_empty()
+        && piece
+            .end
+            .as_ref()
+            .is_some_and(|trailers| trailers.is_empty())
+}
+
+impl Client for Exchange<'_> {
+    fn respond(&mut self, mut response: Response) {
+        if !response.is_interim() {
+            response.add_missing_date();
+            self.drops_data = !response.has_body(self.is_head);
+            self.left = response.length.filter(|_| !self.drops_data);
+            let state = &mut *self.state.borrow_mut();
+            state.output.slot(self.key).by_server = Priority::of(&response.fields);
+            state.allowance.credit(1);
+        }
+        let body_len = self.left.filter(|&len| len <= SMALL as u64).unwrap_or(0);
+        self.text
+            .reserve(response.fields.as_lines().len() + body_len as usize + 48);
+        head::put_response(&response, &mut self.text);
+    }
+
+    fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
+        let state = &mut *self.state.borrow_mut();
+        let slot = state.output.slot(self.key);
+        slot.watch(cx);
+        match slot.stage {
+            Stage::Failed => Presence::Gone,
+            _ => Presence::Waiting,
+        }
+    }
+}
+
+impl Channel for Exchange<'_> {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        if let Some(piece) = self.ahead.take() {
+            return Poll::Ready(Ok(piece));
+        }
+        self.poll_read(cx, |input, state| input.piece(state, appetite))
+            .map_err(|refusal| self.refuse(refusal))
+    }
+
+    fn send(&mut self, Piece { data, end }: Piece) {
+        let state = &mut *self.state.borrow_mut();
+        let len = if self.drops_data { 0 } else { data.len() };
+        if let Some(left) = self.left {
+            // Not every client checks the length.
+            self.left = left
+                .checked_sub(len as u64)
+                .filter(|&left| left == 0 || end.is_none());
+            if self.left.is_none() {
+                return state
+                    .output
+                    .slot(self.key)
+                    .fail(state.link.connection(), Code::InternalError);
+            }
+        }
+        if len > 0 {
+            frame::put_number(frame::DATA, &mut self.text);
+            frame::put_number(len as u64, &mut self.text);
+            state.allowance.credit(len.div_ceil(16 << 10) as u32);
+        }
+        if len > SMALL {
+            self.queue_text(state);
+            state.output.slot(self.key).push(data);
+        } else {
+            self.text.extend_from_slice(&data[..len]);
+        }
+        if let Some(trailers) = end.as_ref().filter(|it| !it.is_empty() && !self.drops_data) {
+            head::put_trailers(trailers, &mut self.text);
+        }
+        self.queue_text(state);
+        let slot = state.output.slot(self.key);
+        if end.is_some() && slot.stage == Stage::Open {
+            slot.stage = Stage::Ending;
+        }
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let state = &mut *self.state.borrow_mut();
+        if !self.text.is_empty() {
+            self.queue_text(state);
+        }
+        let slot = state.output.slot(self.key);
+        let flush = match slot.stage {
+            Stage::Failed => Poll::Ready(Err(Error::Closed)),
+            Stage::Open if slot.queued > SMALL => {
+                slot.wants_room = true;
+                slot.watch(cx);
+                Poll::Pending
+            }
+            // The last piece needs no handler to see it off, and the backend is free sooner.
+            _ => Poll::Ready(Ok(())),
+        };
+        self.patience.apply(cx, flush, state.output.sent)
+    }
+
+    fn appetite(&self) -> usize {
+        self.state.borrow().output.appetite()
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        let state = &mut *self.state.borrow_mut();
+        let connection = state.link.connection();
+        if !self.input.has_ended {
+            // RFC 9114, section 4.1: the response counts, though the request was not read.
+            input::stop(connection, state.output.slot(self.key).id, Code::NoError);
+        }
+        state.output.release(self.key, connection);
+    }
+}

@@ -1,0 +1,304 @@
+//! Chooses whose data goes next on a connection (RFC 9218, section 10).
+//!
+//! QUIC is given little more than it can send in a round trip, the most urgent first, and the rest
+//! waits here. It is also told each stream's rank, by which it fills its packets. So a late and
+//! urgent response passes both what waits here and what waits there.
+
+use super::{Code, MOST_STREAMS};
+use crate::priority::Priority;
+use bytes::Bytes;
+use quinn_proto::{Connection, SendStream, StreamId, WriteError};
+use std::collections::VecDeque;
+use std::task::{Context, Waker};
+
+/// What an incremental stream is given in one turn, if another is waiting.
+const TURN_LEN: usize = 16 << 10;
+/// To QUIC a stream that is reset is over, but its handler may still be here.
+const MOST_SLOTS: usize = 2 * MOST_STREAMS as usize;
+/// What QUIC may hold, sent or not, until it is acknowledged. Linux allows TCP as much.
+const MOST_UNACKNOWLEDGED: u64 = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct Output {
+    slots: Vec<Option<Slot>>,
+    /// Updates for streams that have not been opened yet.
+    early: Vec<(StreamId, Priority)>,
+    /// The streams that have been opened.
+    pub(super) opened: u64,
+    places: u64,
+    /// The rank, place and key of each stream that has something to send.
+    line: Vec<(i32, u64, usize)>,
+    /// The bytes of all streams.
+    pub(super) sent: u64,
+}
+
+pub(super) struct Slot {
+    pub(super) id: StreamId,
+    pub(super) by_header: Priority,
+    by_update: Option<Priority>,
+    pub(super) by_server: Priority,
+    place: u64,
+    queue: VecDeque<Bytes>,
+    /// The bytes in `queue`.
+    pub(super) queued: usize,
+    pub(super) stage: Stage,
+    waker: Option<Waker>,
+    /// The handler is to be woken when `queue` is empty.
+    pub(super) wants_room: bool,
+    /// The handler has returned, and the slot stays only until `queue` is empty.
+    is_released: bool,
+}
+
+/// How far a response has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Open,
+    /// The stream ends with what is queued.
+    Ending,
+    Ended,
+    Failed,
+}
+
+impl Output {
+    /// Returns the key of a slot for stream `id`, if it `is_wanted` and there is room.
+    pub(super) fn open(&mut self, id: StreamId, is_wanted: bool) -> Option<usize> {
+        self.opened = id.index() + 1;
+        let updated = self.early.iter().rev().find(|(stream, _)| *stream == id);
+        let by_update = updated.map(|(_, priority)| *priority);
+        self.early.retain(|(stream, _)| *stream > id);
+        if !is_wanted {
+            return None;
+        }
+        let key = self.slots.iter().position(Option::is_none).or_else(|| {
+            (self.slots.len() < MOST_SLOTS).then(|| self.slots.push(None))?;
+            Some(self.slots.len() - 1)
+        })?;
+        self.slots[key] = Some(Slot {
+            id,
+            by_header: Priority::default(),
+            by_update,
+            by_server: Priority::default(),
+            place: 0,
+            queue: VecDeque::new(),
+            queued: 0,
+            stage: Stage::Open,
+            waker: None,
+            wants_room: false,
+            is_released: false,
+        });
+        Some(key)
+    }
+
+    pub(super) fn slot(&mut self, key: usize) -> &mut Slot {
+        self.slots[key]
+            .as_mut()
+            .expect("a slot stays until its key is released")
+    }
+
+    pub(super) fn find(&mut self, id: StreamId) -> Option<&mut Slot> {
+        self.slots.iter_mut().flatten().find(|slot| slot.id == id)
+    }
+
+    /// Each stream that a slow client holds up keeps a piece, so many streams get small ones.
+    pub(super) fn appetite(&self) -> usize {
+        match self.slots.iter().flatten().nth(8) {
+            None => 112 << 10,
+            Some(_) => 32 << 10,
+        }
+    }
+
+    /// The handler has returned. A response that it left unfinished is reset.
+    pub(super) fn release(&mut self, key: usize, connection: &mut Connection) {
+        let slot = self.slot(key);
+        slot.is_released = true;
+        if slot.stage == Stage::Open {
+            slot.fail(connection, Code::InternalError);
+        }
+        self.slots[key].take_if(|slot| slot.is_spent());
+    }
+
+    /// The client wants no more of stream `id`.
+    pub(super) fn cancel(&mut self, id: StreamId, connection: &mut Connection) {
+        // Even with no slot left, QUIC may hold the end of the response.
+        let _ = connection
+            .send_stream(id)
+            .reset(Code::RequestCancelled.into());
+        for place in &mut self.slots {
+            if let Some(slot) = place.as_mut().filter(|slot| slot.id == id) {
+                slot.fail(connection, Code::RequestCancelled);
+                place.take_if(|slot| slot.is_spent());
+            }
+        }
+    }
+
+    /// A PRIORITY_UPDATE has come.
+    pub(super) fn update(&mut self, id: StreamId, priority: Priority) {
+        if let Some(slot) = self.find(id) {
+            slot.by_update = Some(priority);
+        } else if id.index() >= self.opened && self.early.len() < MOST_STREAMS as usize {
+            self.early.push((id, priority));
+        }
+    }
+
+    /// Gives QUIC up to about `room` bytes. Returns whether another round may give it more, once
+    /// the handlers have run.
+    pub(super) fn send(&mut self, connection: &mut Connection, room: usize) -> bool {
+        let mut line = std::mem::take(&mut self.line);
+        line.clear();
+        line.extend(self.slots.iter().enumerate().filter_map(|(key, slot)| {
+            let slot = slot
+                .as_ref()
+                .filter(|slot| slot.queued > 0 || slot.stage == Stage::Ending)?;
+            Some((slot.rank(), slot.place, key))
+        }));
+        line.sort_unstable();
+        let has_more = !line.is_empty() && self.serve_line(&line, connection, room);
+        self.line = line;
+        has_more
+    }
+
+    fn serve_line(
+        &mut self,
+        line: &[(i32, u64, usize)],
+        connection: &mut Connection,
+        room: usize,
+    ) -> bool {
+        // Twice the congestion window lets it grow, and lets a loss be repaired without a pause.
+        let window = connection.congestion_state().window();
+        let window =
+            (window.saturating_mul(2).saturating_add(2 * TURN_LEN as u64)).min(MOST_UNACKNOWLEDGED);
+        connection.set_send_window(window);
+        // Room comes back only when a whole chunk is acknowledged, and urgent data waits for that.
+        let chunk_len = (window as usize / 8).max(TURN_LEN / 2);
+        let (limit, mut has_more) = (self.sent + room as u64, false);
+        for equals in line.chunk_by(|a, b| a.0 == b.0) {
+            for &(.., key) in equals {
+                if self.sent >= limit {
+                    return true;
+                }
+                self.places += 1;
+                let (back, slot) = (self.places, self.slot(key));
+                let share = if equals.len() > 1 {
+                    TURN_LEN
+                } else {
+                    usize::MAX
+                };
+                let (sent, wants_more) = slot.send(connection, share, chunk_len);
+                if sent > 0 {
+                    slot.place = back;
+                }
+                self.slots[key].take_if(|slot| slot.is_spent());
+                self.sent += sent as u64;
+                has_more |= wants_more;
+            }
+            // Before anyone who ranks lower, a stream gets the chance to bring its next piece.
+            if has_more {
+                break;
+            }
+        }
+        has_more
+    }
+}
+
+impl Slot {
+    pub(super) fn push(&mut self, bytes: Bytes) {
+        if self.stage == Stage::Open && !bytes.is_empty() {
+            self.queued += bytes.len();
+            self.queue.push_back(bytes);
+        }
+    }
+
+    /// Resets the stream.
+    pub(super) fn fail(&mut self, connection: &mut Connection, code: Code) {
+        let _ = connection.send_stream(self.id).reset(code.into());
+        (self.stage, self.queue, self.queued) = (Stage::Failed, VecDeque::new(), 0);
+        self.wake();
+    }
+
+    /// Has the handler woken when the stream is readable or has failed, or as `wants_room` says.
+    pub(super) fn watch(&mut self, cx: &Context<'_>) {
+        match &mut self.waker {
+            Some(waker) => waker.clone_from(cx.waker()),
+            None => self.waker = Some(cx.waker().clone()),
+        }
+    }
+
+    pub(super) fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn is_spent(&self) -> bool {
+        self.is_released && matches!(self.stage, Stage::Ended | Stage::Failed)
+    }
+
+    /// The lowest goes first. Within an urgency, incremental streams are equal, and come after
+    /// the others, which go in order.
+    fn rank(&self) -> i32 {
+        const LAST: u64 = (1 << 28) - 1;
+        let priority = self
+            .by_server
+            .over(self.by_update.unwrap_or(self.by_header));
+        let order = if priority.is_incremental() {
+            LAST
+        } else {
+            self.id.index() % LAST
+        };
+        i32::from(priority.urgency()) << 28 | order as i32
+    }
+
+    /// Returns the bytes sent, and whether only `share` or the handler holds back more.
+    fn send(
+        &mut self,
+        connection: &mut Connection,
+        share: usize,
+        chunk_len: usize,
+    ) -> (usize, bool) {
+        let (mut stream, before) = (connection.send_stream(self.id), self.queued);
+        let _ = stream.set_priority(-self.rank());
+        let result = self.write(&mut stream, share, chunk_len);
+        let sent = before - self.queued;
+        let wants_more = match result {
+            Err(WriteError::Blocked) => false,
+            Err(_) => {
+                self.fail(connection, Code::RequestCancelled);
+                true
+            }
+            Ok(()) if self.queued > 0 => true,
+            Ok(()) if self.stage == Stage::Ending => {
+                // It fails only if the client has stopped the stream, of which we hear anyway.
+                let _ = stream.finish();
+                self.stage = Stage::Ended;
+                false
+            }
+            Ok(()) => self.wants_room,
+        };
+        if self.queued == 0 && std::mem::take(&mut self.wants_room) {
+            self.wake();
+            return (sent, true);
+        }
+        (sent, wants_more)
+    }
+
+    fn write(
+        &mut self,
+        stream: &mut SendStream<'_>,
+        mut share: usize,
+        chunk_len: usize,
+    ) -> Result<(), WriteError> {
+        while share > 0
+            && let Some(front) = self.queue.front_mut()
+        {
+            let len = chunk_len.min(share);
+            let written = if front.len() <= len {
+                stream.write_chunks(std::slice::from_mut(front))?.bytes
+            } else {
+                let written = stream.write_chunks(&mut [front.slice(..len)])?.bytes;
+                bytes::Buf::advance(front, written);
+                written
+            };
+            (self.queued, share) = (self.queued - written, share - written);
+            self.queue.pop_front_if(|front| front.is_empty());
+        }
+        Ok(())
+    }
+}
