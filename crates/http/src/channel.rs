@@ -157,6 +157,12 @@ pub trait Origin: Channel {
 pub trait Handler {
     /// Answers one request. Flushes to `client` have a time limit; other waits need the handler's.
     fn handle(&self, request: Request, client: &mut dyn Client) -> impl Future<Output = ()>;
+
+    /// Whether the connection is to close once the requests under way are answered. Whoever
+    /// changes the answer must wake the connection's task.
+    fn is_closing(&self) -> bool {
+        false
+    }
 }
 
 /// Moves a body from one channel to another. It holds one piece at most, so a slow receiver

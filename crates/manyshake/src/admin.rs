@@ -1,9 +1,11 @@
 //! The admin port: plain HTTP, served by the main thread.
 
-use crate::metrics::{self, Metrics};
+use crate::metrics::{self, Metrics, Process};
 use manyshake_http::{Client, Handler, Limits, Request, Response, h1};
-use manyshake_os::listen::Listener;
+use manyshake_os::listen::{Bound, Listener};
 use std::collections::VecDeque;
+use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_local};
@@ -16,7 +18,41 @@ const LIMITS: Limits = Limits {
     idle_time: Duration::from_secs(120),
 };
 
-pub async fn run(listener: Listener, workers: Arc<[Arc<Metrics>]>) {
+/// It lasts as long as the process, whether or not it has a socket.
+pub struct Port {
+    pub state: Rc<Process>,
+    workers: Arc<[Arc<Metrics>]>,
+    listening: Option<(Bound, JoinHandle<()>)>,
+}
+
+impl Port {
+    pub fn new(workers: Arc<[Arc<Metrics>]>) -> Self {
+        Self {
+            state: Rc::default(),
+            workers,
+            listening: None,
+        }
+    }
+
+    /// Accepts on `socket` from now on, and on no other.
+    pub async fn listen(&mut self, socket: Option<&Bound>) -> io::Result<()> {
+        if let Some((_, task)) = self.listening.take_if(|(old, _)| Some(&*old) != socket) {
+            task.abort();
+            let _ = task.await;
+        }
+        if let (None, Some(socket)) = (&self.listening, socket) {
+            let admin = Admin {
+                workers: self.workers.clone(),
+                process: self.state.clone(),
+            };
+            let task = spawn_local(run(Listener::new(socket.clone())?, admin));
+            self.listening = Some((socket.clone(), task));
+        }
+        Ok(())
+    }
+}
+
+async fn run(listener: Listener, admin: Admin) {
     let mut open = VecDeque::<JoinHandle<_>>::new();
     loop {
         let Ok((mut stream, _)) = listener.accept().await else {
@@ -30,20 +66,25 @@ pub async fn run(listener: Listener, workers: Arc<[Arc<Metrics>]>) {
         {
             oldest.abort();
         }
-        let admin = Admin(workers.clone());
+        let admin = admin.clone();
         open.push_back(spawn_local(async move {
             h1::serve(&mut stream, &admin, &LIMITS).await
         }));
     }
 }
 
-struct Admin(Arc<[Arc<Metrics>]>);
+#[derive(Clone)]
+struct Admin {
+    workers: Arc<[Arc<Metrics>]>,
+    process: Rc<Process>,
+}
 
 impl Handler for Admin {
     async fn handle(&self, request: Request, client: &mut dyn Client) {
         let (status, text) = match request.path() {
-            "/metrics" => (200, metrics::render(&self.0)),
-            "/healthz" => (200, "ok\n".into()),
+            "/metrics" => (200, metrics::render(&self.workers, &self.process)),
+            "/healthz" if self.process.is_healthy() => (200, "ok\n".into()),
+            "/healthz" => (503, "shutting down\n".into()),
             _ => (404, "Try /metrics or /healthz.\n".into()),
         };
         client

@@ -28,7 +28,7 @@ pub enum Command {
 }
 
 /// A flag overrides the configuration file's setting of the same name.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ServeFlags {
     /// The configuration file
     #[arg(long, value_name = "FILE")]

@@ -12,17 +12,21 @@ pub use speed::{Timed, speed};
 
 use crate::cli::ServeFlags;
 use crate::config::Config;
-use crate::server::{self, Loaded};
+use crate::server::{self, Loaded, Occasion};
 use anyhow::{Context, Result};
 
 /// What `serve` and `check` both start with.
-fn load(flags: ServeFlags) -> Result<(Config, Loaded)> {
+fn configure(flags: ServeFlags) -> Result<Config> {
     manyshake_os::process::hide_memory().context("cannot turn core dumps off")?;
     let config = Config::load(flags)?;
     crate::log::start(config.log.level.0);
-    let loaded = server::load(&config)?;
+    Ok(config)
+}
+
+fn load(config: &Config) -> Result<Loaded> {
+    let loaded = server::load(config, Occasion::Start)?;
     for warning in &loaded.warnings {
         tracing::warn!("{warning}");
     }
-    Ok((config, loaded))
+    Ok(loaded)
 }

@@ -21,13 +21,16 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::Spanned;
-use values::{Address, AesGcm, HeadLimit, List, LogLevel, Network, ProviderChoice, Time, Workers};
+use values::{
+    Address, AesGcm, Delay, HeadLimit, List, LogLevel, Network, ProviderChoice, Time, Workers,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: List<Address>,
     pub listen_http: List<Address>,
+    pub listen_nonlocal: bool,
     pub workers: Workers,
     pub user: Option<Spanned<String>>,
     pub admin: Option<Address>,
@@ -44,6 +47,9 @@ pub struct Config {
     /// Never empty once loaded.
     #[serde(rename = "site")]
     pub sites: Vec<Spanned<Site>>,
+    /// Neither the file nor a flag has set `listen`.
+    #[serde(skip)]
+    pub has_default_listen: bool,
     #[serde(skip)]
     pub source: Source,
     /// Where the relative paths of sites and routes start.
@@ -65,6 +71,8 @@ pub struct Timeouts {
     pub idle: Time,
     pub backend_idle: Time,
     pub keepalive: Time,
+    pub drain_delay: Delay,
+    pub shutdown: Time,
 }
 
 impl Default for Timeouts {
@@ -79,6 +87,8 @@ impl Default for Timeouts {
             idle: seconds(600),
             backend_idle: seconds(30),
             keepalive: seconds(60),
+            drain_delay: Delay(Duration::ZERO),
+            shutdown: seconds(30),
         }
     }
 }
@@ -98,7 +108,8 @@ impl Config {
         if !flags.listen.is_empty() {
             config.listen = List(flags.listen);
         }
-        if config.listen.0.is_empty() {
+        config.has_default_listen = config.listen.0.is_empty();
+        if config.has_default_listen {
             config.listen.0.push(Address(([127, 0, 0, 1], 8443).into()));
         }
         if !flags.listen_http.is_empty() {
@@ -139,6 +150,22 @@ impl Config {
                 .extend(roots.flat_map(|root| config.folder.join(root).canonicalize()));
         }
         Ok(config)
+    }
+
+    /// Puts back the settings that a running process cannot change, and names those that differed.
+    pub fn keep_fixed_settings(&mut self, old: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(new: &mut T, old: &T) -> bool {
+            std::mem::replace(new, old.clone()) != *old
+        }
+        let has_changed = [
+            ("workers", keep(&mut self.workers.0, &old.workers.0)),
+            ("user", keep(&mut self.user, &old.user)),
+            ("provider", keep(&mut self.provider.0, &old.provider.0)),
+            ("providers", keep(&mut self.providers.0, &old.providers.0)),
+            ("aes_gcm", keep(&mut self.aes_gcm.0, &old.aes_gcm.0)),
+        ];
+        let changed = has_changed.into_iter().filter(|(_, differs)| *differs);
+        changed.map(|(name, _)| name).collect()
     }
 
     /// Whether `file` lies in a folder that is served, under no hidden name.

@@ -7,8 +7,8 @@ use crate::secure::Secure;
 use crate::server::Service;
 use crate::side::{Ending, Side};
 use crate::tls_side::TlsSide;
-use crate::web::redirect::Redirect;
-use crate::web::{Sender, Visit};
+use crate::web::Visit;
+use crate::web::redirect::{Plain, Redirect};
 use crate::worker::Worker;
 use manyshake_http::{Limits, h1};
 use manyshake_os::stream::Stream;
@@ -37,18 +37,20 @@ pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr) {
 pub async fn redirect(worker: &Worker, mut client: Stream, peer: SocketAddr, to: Redirect) {
     let mut early = Vec::new();
     let header = handshake::read_proxy_header(worker, &client, peer, &mut early);
-    let Ok(Ok(_)) = timeout(worker.server.timeouts.handshake.0, header).await else {
+    let patience = worker.server().timeouts.handshake.0;
+    let Ok(Ok(_)) = timeout(patience, header).await else {
         return;
     };
     // A redirected client has no reason to stay.
+    let limits = worker.server().limits;
     let limits = Limits {
-        idle_time: worker.server.limits.head_time,
-        ..worker.server.limits
+        idle_time: limits.head_time,
+        ..limits
     };
     let (reader, writer) = tokio::io::split(&mut client);
     h1::serve(
         &mut tokio::io::join(early.as_slice().chain(reader), writer),
-        &to,
+        &Plain { worker, to },
         &limits,
     )
     .await;
@@ -58,10 +60,11 @@ pub async fn redirect(worker: &Worker, mut client: Stream, peer: SocketAddr, to:
 }
 
 async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<'_>> {
-    let limit = worker.server.timeouts.handshake.0;
+    let limit = worker.server().timeouts.handshake.0;
     let result = timeout(limit, handshake::accept(worker, &client, peer)).await;
     let Accepted {
-        site,
+        seat,
+        service,
         hello,
         forwarded,
         established,
@@ -87,23 +90,18 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
     let mut client = TlsSide::new(client, session, unread);
     worker.metrics.count_handshake(&negotiated);
 
-    let (upstream, send_proxy) = match &worker.server.services[site] {
+    let (upstream, send_proxy) = match service {
         Service::Relay {
             upstream,
             send_proxy,
         } => (upstream, send_proxy),
-        Service::Web(routes) => {
+        Service::Web(_) => {
             let is_h2 = negotiated.alpn.as_deref() == Some(b"h2");
             if is_h2 {
                 client.side.stream.limit_unsent(H2_UNSENT_BYTES);
             }
             let source = forwarded.map_or(peer, |addresses| addresses.source);
-            let visit = Visit {
-                worker,
-                site,
-                routes,
-                client: Sender::new(source.ip(), &worker.server.trusted_proxies),
-            };
+            let visit = Visit::new(worker, seat, hello.server_name(), source);
             let mut secure = Secure::new(worker, client);
             return Some(Box::pin(async move {
                 let alert = visit.serve(&mut secure, is_h2).await;
@@ -112,7 +110,7 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
         }
     };
     let mut header = Vec::new();
-    if let Some(version) = *send_proxy {
+    if let Some(version) = send_proxy {
         let destination = client.side.stream.local_address().ok()?;
         let addresses = forwarded.unwrap_or(Addresses {
             source: peer,

@@ -2,6 +2,7 @@
 
 use crate::metrics::Event;
 use crate::proxy_protocol::{self, Addresses, BadHeader};
+use crate::server::{Seat, Service};
 use crate::worker::Worker;
 use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
@@ -16,7 +17,8 @@ use std::task::{Poll, ready};
 const READ_LEN: usize = 32 << 10;
 
 pub struct Accepted {
-    pub site: usize,
+    pub seat: Seat,
+    pub service: Service,
     pub hello: ClientHello,
     /// The connection as a proxy in front of us saw it.
     pub forwarded: Option<Addresses>,
@@ -81,7 +83,6 @@ pub async fn accept(
     client: &Stream,
     peer: SocketAddr,
 ) -> Result<Accepted, Failure> {
-    let server = &worker.server;
     let mut early = Vec::new();
     let forwarded = read_proxy_header(worker, client, peer, &mut early).await?;
 
@@ -93,13 +94,15 @@ pub async fn accept(
         let Some(hello) = gatherer.push(&mut bytes)? else {
             return Ok(None);
         };
+        let server = worker.server();
         let (site, handshake) = server.sites.accept(&hello)?;
+        let site = (Seat::new(&server, site), server.services[site].clone());
         let mut handshake = Box::new(handshake);
         handshake.receive(bytes);
         Ok(Some((site, hello, handshake)))
     };
     let mut started = gather(&std::mem::take(&mut early))?;
-    let (site, hello, mut handshake) = loop {
+    let ((seat, service), hello, mut handshake) = loop {
         match started {
             Some(started) => break started,
             None => started = read(worker, client, &mut gather).await??,
@@ -123,7 +126,8 @@ pub async fn accept(
                 // data is still to be delivered, so it is the relay that notices the failure.
                 let _ = send(client, output).await;
                 return Ok(Accepted {
-                    site,
+                    seat,
+                    service,
                     hello,
                     forwarded,
                     established: handshake.finish()?,
@@ -142,7 +146,7 @@ pub async fn read_proxy_header(
     bytes: &mut Vec<u8>,
 ) -> Result<Option<Addresses>, Failure> {
     if !worker
-        .server
+        .server()
         .accept_proxy_from
         .iter()
         .any(|network| network.contains(&peer.ip()))

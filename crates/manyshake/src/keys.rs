@@ -1,31 +1,48 @@
 //! Loads a site's certificates and keys, and chooses who signs with them.
 
+mod ring;
+
+pub use ring::Ring;
+
 use crate::config::{Config, KeySource, Site};
-use crate::server::Summary;
+use crate::server::{Loading, Summary};
 use anyhow::{Context, Result, anyhow, bail};
-use manyshake_keyfiles::{Identity, Secret, Sources, TokenKey};
+use manyshake_keyfiles::{Secret, Sources, TokenKey};
 use manyshake_signer::pkcs11::{self, FoundKey, Uri};
 use manyshake_signer::{Algorithm, Plan, PlanError, PrivateKey, ProviderId, Scheme};
 use manyshake_tls::{Certificate, Pattern};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-/// The site's certificates, each with a few words that describe it. A site that names none gets
-/// one made up for `names`.
-pub fn load(
+/// A certificate with its key, and where they came from.
+pub struct Identity {
+    pub certificate: Certificate,
+    /// A few words for the operator.
+    pub description: String,
+    /// `None` if it is made up.
+    pub key_file: Option<PathBuf>,
+}
+
+/// The site's identities. A site that names none gets one made up for `names`. A leaf that is
+/// among those `known` keeps its key.
+fn load(
     site: &Site,
     names: &[Pattern],
     config: &Config,
+    known: &[Identity],
     warnings: &mut Vec<String>,
-) -> Result<Vec<(Certificate, String)>> {
+) -> Result<Vec<Identity>> {
     if site.cert.0.is_empty() {
         if !site.key.0.is_empty() {
             bail!("this site has a `key` but no `cert`");
         }
-        return Ok(vec![(
-            make_up_certificate(names, config)?,
-            "made up".into(),
-        )]);
+        return Ok(vec![Identity {
+            certificate: make_up_certificate(names, config)?,
+            description: "made up".into(),
+            key_file: None,
+        }]);
     }
     let (mut files, mut in_tokens) = (Vec::new(), Vec::new());
     for source in &site.key.0 {
@@ -46,27 +63,29 @@ pub fn load(
     let token_keys: Vec<_> = in_tokens.iter().map(token_key).collect();
     let mut loaded = manyshake_keyfiles::load_with_tokens(&sources, &token_keys, now)?;
     warnings.extend(loaded.warnings);
-    let key_files = loaded
-        .identities
-        .iter()
-        .map(|identity| identity.key_file.as_path());
-    for file in key_files
-        .chain(password_file)
-        .filter(|file| config.serves(file))
-    {
-        warnings.push(format!(
-            "{} lies in a folder that is served, so anyone may download it; move it",
-            file.display()
-        ));
-    }
     // Where two have a name, the earlier one is served.
     loaded
         .identities
         .sort_by_key(|identity| identity.not_after < now);
+    let known = known.iter().map(|known| &known.certificate);
+    let known = known
+        .map(|known| (&known.chain[0][..], &known.key))
+        .collect();
     let identities = loaded.identities.into_iter();
     identities
-        .map(|identity| certificate(identity, &in_tokens, warnings))
+        .map(|found| identity(found, &known, &in_tokens, warnings))
         .collect()
+}
+
+fn warn_of_served_keys(site: &Site, identities: &[Identity], loading: &mut Loading<'_>) {
+    let key_files = identities.iter().flat_map(|identity| &identity.key_file);
+    let files = key_files.chain(&site.key_password_file);
+    for file in files.filter(|file| loading.config.serves(file)) {
+        loading.warnings.push(format!(
+            "{} lies in a folder that is served, so anyone may download it; move it",
+            file.display()
+        ));
+    }
 }
 
 fn token_key(key: &FoundKey) -> TokenKey<'_> {
@@ -76,17 +95,21 @@ fn token_key(key: &FoundKey) -> TokenKey<'_> {
     }
 }
 
-fn certificate(
-    identity: Identity,
+fn identity(
+    identity: manyshake_keyfiles::Identity,
+    known: &HashMap<&[u8], &Arc<PrivateKey>>,
     in_tokens: &[FoundKey],
     warnings: &mut Vec<String>,
-) -> Result<(Certificate, String)> {
-    let key = match &identity.key {
-        Secret::Pkcs8(der) => PrivateKey::from_pkcs8(der),
-        Secret::InToken { position, public } => in_tokens[*position].with_public_half(public),
+) -> Result<Identity> {
+    let key = match (&identity.key, known.get(&identity.chain[0][..])) {
+        (Secret::Pkcs8(_), Some(&key)) => Ok(key.clone()),
+        (Secret::Pkcs8(der), None) => PrivateKey::from_pkcs8(der).map(Arc::new),
+        (Secret::InToken { position, public }, _) => {
+            in_tokens[*position].with_public_half(public).map(Arc::new)
+        }
     };
     let key_name = identity.key_file.display();
-    let key = Arc::new(key.with_context(|| key_name.to_string())?);
+    let key = key.with_context(|| key_name.to_string())?;
     if matches!(key.schemes().first(), Some(Scheme::RsaPkcs1(_))) {
         warnings.push(format!(
             "{key_name}: the token cannot sign with RSA-PSS, so clients that offer TLS 1.3 \
@@ -104,14 +127,15 @@ fn certificate(
         identity.chain.len(),
         manyshake_keyfiles::date(identity.not_after),
     );
-    Ok((
-        Certificate {
+    Ok(Identity {
+        certificate: Certificate {
             chain: identity.chain,
             key,
             names,
         },
         description,
-    ))
+        key_file: Some(identity.key_file),
+    })
 }
 
 /// A self-signed certificate, with a key that the allowed providers can sign with.
@@ -141,19 +165,29 @@ fn make_up_certificate(names: &[Pattern], config: &Config) -> Result<Certificate
 }
 
 /// Chooses who signs with each key.
-pub fn plan(config: &Config, summaries: &[Summary]) -> Result<Plan> {
-    let only = config.provider.0;
-    let certificates: Vec<_> = summaries
+pub fn plan(loading: &Loading<'_>, summaries: &[Summary]) -> Result<Arc<Plan>> {
+    let (config, only) = (loading.config, loading.config.provider.0);
+    let identities: Vec<_> = all_identities(summaries).collect();
+    let keys: Vec<_> = identities
         .iter()
-        .flat_map(|summary| &summary.certificates)
+        .map(|own| own.certificate.key.clone())
         .collect();
-    let keys: Vec<_> = certificates.iter().map(|(key, _)| key.clone()).collect();
     let key_at = |position: usize| {
-        let (key, certificate) = certificates[position];
-        format!("the {} key ({certificate})", key.algorithm().name())
+        let algorithm = keys[position].algorithm().name();
+        format!("the {algorithm} key ({})", identities[position].description)
     };
     let name = only.map_or("auto", ProviderId::name);
-    Plan::new(only, &config.providers.0, &keys).map_err(|error| match error {
+    let plan = match loading.previous.map(|previous| &previous.server.plan) {
+        Some(plan) => plan.admit(&keys).map(|()| plan.clone()),
+        None => Plan::new(only, &config.providers.0, &keys).map(Arc::new),
+    };
+    plan.map_err(|error| match error {
+        PlanError::NeedsRestart(position) => {
+            anyhow!(
+                "the GPU takes {} only at a restart or an upgrade",
+                key_at(position)
+            )
+        }
         PlanError::Key(position, why) => {
             let key = key_at(position);
             anyhow!("provider {name} cannot use {key}: {why}; use provider auto")
@@ -169,11 +203,15 @@ pub fn plan(config: &Config, summaries: &[Summary]) -> Result<Plan> {
 /// Tokens were opened with the rights of whoever started the server. This opens them again as
 /// `user`, who must be able to after every fault.
 pub fn confirm_tokens(summaries: &[Summary], user: &str) -> Result<()> {
-    let certificates = summaries.iter().flat_map(|summary| &summary.certificates);
-    pkcs11::start_over(certificates.map(|(key, _)| key.clone())).map_err(|error| {
+    let keys = all_identities(summaries).map(|identity| identity.certificate.key.clone());
+    pkcs11::start_over(keys).map_err(|error| {
         anyhow!(
             "a token works, but not for the user {user}: {error}; let that user at the module's \
              configuration and at the token's files, device or socket"
         )
     })
+}
+
+fn all_identities(summaries: &[Summary]) -> impl Iterator<Item = &Identity> {
+    summaries.iter().flat_map(|summary| &summary.identities[..])
 }

@@ -1,21 +1,28 @@
 //! The log on standard error, and limits on the lines that peers can cause.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
 pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
 pub static FILE_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
 pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
 
+/// The most detailed level that is logged.
+static LEVEL: RwLock<Level> = RwLock::new(Level::INFO);
+
 pub fn start(level: Level) {
+    set_level(level);
     // Only our own lines: a library's may quote what a peer sent.
-    let ours = Targets::new().with_target("manyshake", level);
+    let ours = filter_fn(|line| {
+        let level = *LEVEL.read().unwrap_or_else(PoisonError::into_inner);
+        line.target().starts_with("manyshake") && *line.level() <= level
+    });
     let log = tracing_subscriber::fmt()
-        .with_max_level(level)
+        .with_max_level(Level::DEBUG)
         .with_target(false);
     // A closed standard error must not take the server down.
     let log = log.with_writer(std::io::stderr).log_internal_errors(false);
@@ -24,6 +31,12 @@ pub fn start(level: Level) {
     } else {
         log.finish().with(ours).init();
     }
+}
+
+pub fn set_level(level: Level) {
+    *LEVEL.write().unwrap_or_else(PoisonError::into_inner) = level;
+    // Each place that logs asks the filter once, and keeps its answer.
+    tracing::callsite::rebuild_interest_cache();
 }
 
 /// Lets so many lines through in each interval, for all workers together.

@@ -9,6 +9,7 @@ mod config;
 mod connection;
 mod handshake;
 mod keys;
+mod listeners;
 mod log;
 mod metrics;
 mod proxy_protocol;
@@ -17,8 +18,10 @@ mod relay;
 mod secure;
 mod server;
 mod side;
+mod supervisor;
 mod tls_side;
 mod upstream;
+mod watched;
 mod web;
 mod worker;
 

@@ -1,7 +1,10 @@
 //! Counters, kept for each worker and added up when they are asked for.
 
 mod page;
+mod process;
 mod signing;
+
+pub use process::Process;
 mod tally;
 
 use manyshake_tls::{Negotiated, Version};
@@ -60,12 +63,13 @@ impl Metrics {
 }
 
 /// Prometheus's text format.
-pub fn render(workers: &[Arc<Metrics>]) -> String {
+pub fn render(workers: &[Arc<Metrics>], process: &Process) -> String {
     let mut page = Page::new(workers);
     page.connections();
     page.handshakes();
     page.events();
     page.signatures();
+    page.process(process);
     page.to_string()
 }
 

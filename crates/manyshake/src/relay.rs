@@ -40,7 +40,7 @@ impl Relay {
     }
 
     pub async fn run(mut self: Box<Self>, worker: &Worker) {
-        let idle_limit = worker.server.timeouts.idle.0;
+        let idle_limit = worker.server().timeouts.idle.0;
         let mut timer = pin!(sleep(idle_limit));
         let mut undelivered = 0;
         loop {

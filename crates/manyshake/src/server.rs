@@ -1,26 +1,33 @@
 //! Turns a configuration into all that the workers share: keys loaded, names resolved, and the
 //! fastest code chosen.
 
-use crate::config::target::Scheme;
-use crate::config::values::{List, Network, ProxyVersion};
+mod loading;
+mod service;
+
+pub use loading::{Loading, Occasion};
+pub use service::Service;
+
+use crate::config::values::{List, Network};
 use crate::config::{self, Config, Timeouts};
-use crate::keys;
-use crate::upstream::{Upstream, Upstreams};
-use crate::web::{self, routes::Routes};
+use crate::keys::{self, Identity};
+use crate::upstream::Upstreams;
+use crate::watched::Watched;
+use crate::web;
 use anyhow::{Context, Result, anyhow};
 use ipnet::IpNet;
 use manyshake_http::Limits;
 use manyshake_os::process::Account;
-use manyshake_signer::{Plan, PrivateKey};
+use manyshake_signer::Plan;
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::{Certificate, Pattern, Site, Sites};
+use manyshake_tls::{Pattern, Site, Sites};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use toml::Spanned;
 
-/// What a worker needs to serve a connection. It never changes.
+/// What a worker needs to serve a connection. It never changes: a reload makes a new one.
 pub struct Server {
+    /// Counts the loads.
+    pub generation: u32,
     pub sites: Sites,
     /// One for each site.
     pub services: Vec<Service>,
@@ -31,110 +38,62 @@ pub struct Server {
     pub plan: Arc<Plan>,
     pub timeouts: Timeouts,
     pub accept_proxy_from: Vec<IpNet>,
+    /// Whether the TLS addresses have UDP sockets too.
+    pub serves_quic: bool,
 }
 
-/// What a site does with a connection once its handshake is over.
-pub enum Service {
-    Relay {
-        upstream: Arc<Upstream>,
-        send_proxy: Option<ProxyVersion>,
-    },
-    Web(Box<Routes>),
+/// The site that a connection is for, in one generation of the server.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub generation: u32,
+    pub site: usize,
 }
 
-impl Service {
-    fn new(
-        config: &Config,
-        entry: &Spanned<config::Site>,
-        upstreams: &mut Upstreams,
-    ) -> Result<Self> {
-        let site = entry.get_ref();
-        let fail = |message: &str| Err(config.source.error(&entry.span(), message));
-        if !site
-            .to
-            .0
-            .iter()
-            .any(|backend| backend.url.scheme == Scheme::Tcp)
-        {
-            if site.send_proxy.is_some() {
-                return fail(
-                    "`send_proxy` needs a TCP backend; an HTTP one is told the client in X-Forwarded-For",
-                );
-            } else if !site
-                .alpn
-                .0
-                .iter()
-                .all(|protocol| web::ALPN.contains(&protocol.0.as_str()))
-            {
-                return fail("the `alpn` of an HTTP site can hold only h2, http/1.1 and http/1.0");
-            }
-            return Routes::new(config, entry, upstreams)
-                .map(Box::new)
-                .map(Self::Web);
-        }
-        let options = site.options(&config.folder);
-        if let Some(name) = options
-            .first_for_http()
-            .or((!site.routes.is_empty()).then_some("route"))
-        {
-            return fail(&format!(
-                "`{name}` is for HTTP, but this site passes bytes through; put http:// before its backend"
-            ));
-        }
-        let upstream = upstreams
-            .get(&options)
-            .map_err(|error| config.source.error(&entry.span(), error))?;
-        Ok(Self::Relay {
-            upstream,
-            send_proxy: site.send_proxy,
-        })
-    }
-
-    /// A line for each route, and where everything else goes.
-    pub fn describe(&self) -> (Vec<String>, String) {
-        match self {
-            Self::Relay {
-                upstream,
-                send_proxy: Some(version),
-            } => (
-                Vec::new(),
-                format!("{upstream}, with PROXY protocol {}", *version as u8),
-            ),
-            Self::Relay { upstream, .. } => (Vec::new(), upstream.to_string()),
-            Self::Web(routes) => routes.describe(),
+impl Seat {
+    pub fn new(server: &Server, site: usize) -> Self {
+        Self {
+            generation: server.generation,
+            site,
         }
     }
 }
 
 /// A server, and what to tell the operator about it.
 pub struct Loaded {
-    pub server: Server,
+    pub server: Arc<Server>,
+    /// Whom to become, at the start.
     pub account: Option<Account>,
     pub ciphers: Ciphers,
     /// One for each site.
     pub summaries: Vec<Summary>,
     pub warnings: Vec<String>,
+    /// Why some changed files are not in use.
+    pub faults: Vec<String>,
+    pub files: Arc<Watched>,
+    pub keys: keys::Ring,
 }
 
 pub struct Summary {
     pub names: Vec<Pattern>,
-    /// Each key, and a few words on its certificate.
-    pub certificates: Vec<(Arc<PrivateKey>, String)>,
+    pub identities: Arc<[Identity]>,
     pub is_made_up: bool,
 }
 
-pub fn load(config: &Config) -> Result<Loaded> {
-    let (mut sites, mut services, mut summaries, mut warnings) = (vec![], vec![], vec![], vec![]);
-    let mut upstreams = Upstreams::default();
+pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
+    let mut loading = Loading::new(config, occasion);
+    let previous = loading.previous;
+    let (mut sites, mut services, mut summaries) = (vec![], vec![], vec![]);
+    let mut upstreams = Upstreams::after(previous.map(|previous| &previous.server.upstreams));
+    let mut ring = keys::Ring::default();
     let mut owners = HashMap::new();
     for entry in &config.sites {
         let (span, site) = (entry.span(), entry.get_ref());
         let located = |error: anyhow::Error| config.source.error(&span, error);
-        let (mut tls_site, summary) = load_site(site, config, &mut warnings).map_err(located)?;
+        let (mut tls_site, summary) = load_site(site, &mut ring, &mut loading).map_err(located)?;
         if summary.is_made_up && !span.is_empty() {
             let warning =
                 anyhow!("this site has no `cert`, so it gets a made-up one that no client trusts");
-            warnings.push(located(warning).to_string());
+            loading.warnings.push(located(warning).to_string());
         }
         // A name taken from a certificate gives way to another site's; one written twice is a slip.
         for name in site.names.0.iter().map(|name| &name.0) {
@@ -153,7 +112,7 @@ pub fn load(config: &Config) -> Result<Loaded> {
                 "no client can reach this site: give it `names`"
             )));
         }
-        let service = Service::new(config, entry, &mut upstreams)?;
+        let service = Service::new(&mut loading, entry, &mut upstreams)?;
         if tls_site.alpn.is_empty() && matches!(service, Service::Web(_)) {
             tls_site.alpn = web::ALPN.map(Vec::from).into();
         }
@@ -170,14 +129,16 @@ pub fn load(config: &Config) -> Result<Loaded> {
         Some(name) => {
             Ciphers::named(name).map_err(|why| anyhow!("cannot use AES-GCM path {name}: {why}"))?
         }
-        None => Ciphers::fastest(),
+        None => previous.map_or_else(Ciphers::fastest, |previous| previous.ciphers),
     };
     let networks = |list: &List<Network>| list.0.iter().map(|network| network.0).collect();
     let server = Server {
-        plan: Arc::new(keys::plan(config, &summaries)?),
+        generation: previous.map_or(0, |previous| previous.server.generation.wrapping_add(1)),
+        serves_quic: false,
+        plan: keys::plan(&loading, &summaries)?,
         sites: Sites::new(sites, config.tickets.unwrap_or(true), ciphers)?,
         services,
-        upstreams,
+        upstreams: upstreams.finish(),
         timeouts: config.timeouts,
         limits: Limits {
             head_bytes: config.max_header_bytes.0,
@@ -191,24 +152,29 @@ pub fn load(config: &Config) -> Result<Loaded> {
         trusted_proxies: networks(&config.trusted_proxies),
     };
     Ok(Loaded {
-        server,
-        account: account(config)?,
+        server: Arc::new(server),
+        account: previous.map_or_else(|| account(config), |_| Ok(None))?,
         ciphers,
         summaries,
-        warnings,
+        warnings: loading.warnings,
+        faults: loading.faults,
+        files: Arc::new(loading.files),
+        keys: ring,
     })
 }
 
 fn load_site(
     site: &config::Site,
-    config: &Config,
-    warnings: &mut Vec<String>,
+    ring: &mut keys::Ring,
+    loading: &mut Loading<'_>,
 ) -> Result<(Site, Summary)> {
     let mut names: Vec<Pattern> = site.names.0.iter().map(|name| name.0.clone()).collect();
     let is_made_up = site.cert.0.is_empty();
-    let described = keys::load(site, &names, config, warnings)?;
-    let (certificates, descriptions): (Vec<Certificate>, Vec<String>) =
-        described.into_iter().unzip();
+    let identities = ring.get(site, &names, loading)?;
+    let certificates: Vec<_> = identities
+        .iter()
+        .map(|own| own.certificate.clone())
+        .collect();
 
     let certified = || {
         certificates
@@ -219,7 +185,7 @@ fn load_site(
         .iter()
         .filter(|name| !certified().any(|pattern| pattern.covers(name)))
     {
-        warnings.push(format!(
+        loading.warnings.push(format!(
             "no certificate of the site {name} is valid for that name"
         ));
     }
@@ -230,12 +196,9 @@ fn load_site(
             .cloned()
             .collect();
     }
-    let keys = certificates
-        .iter()
-        .map(|certificate| certificate.key.clone());
     let summary = Summary {
         names: names.clone(),
-        certificates: keys.zip(descriptions).collect(),
+        identities,
         is_made_up,
     };
     let alpn = site

@@ -219,7 +219,7 @@ impl Side {
                         break;
                     } else if undelivered != before || undelivered == 0 {
                         last_moved = now;
-                    } else if now - last_moved >= worker.server.timeouts.idle.0 {
+                    } else if now - last_moved >= worker.server().timeouts.idle.0 {
                         return;
                     }
                     check.as_mut().reset((now + CHECK_INTERVAL).into());

@@ -7,7 +7,7 @@ mod pool;
 mod tls;
 mod watch;
 
-pub use pool::{Busy, Pool};
+pub use pool::{Busy, Pools};
 pub use watch::watch;
 
 use crate::config::Timeouts;
@@ -37,7 +37,21 @@ use tokio::time::timeout;
 pub struct Upstreams {
     groups: HashMap<Settings, Arc<Upstream>>,
     trust: tls::Trust,
-    endpoints: usize,
+    endpoints: HashMap<Identity, Arc<Endpoint>>,
+    /// While a reload is under way, the endpoints in force.
+    earlier: HashMap<Identity, Arc<Endpoint>>,
+}
+
+/// An endpoint outlives a reload, with its connections and its health, if these stay the same.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Identity {
+    backend: Backend,
+    health_check: Option<HealthCheck>,
+    name: Option<Name>,
+    /// Of the authorities that may vouch for it.
+    trust: Option<u64>,
+    /// Tells apart those that are otherwise alike, in different groups.
+    repeat: usize,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -50,6 +64,23 @@ struct Settings {
 }
 
 impl Upstreams {
+    /// No groups yet. They will take over those of the `previous` endpoints that they need.
+    pub fn after(previous: Option<&Self>) -> Self {
+        let earlier = previous.map(|previous| previous.endpoints.clone());
+        Self {
+            earlier: earlier.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    /// Lets go of the endpoints that no group has taken over.
+    pub fn finish(self) -> Self {
+        Self {
+            earlier: HashMap::new(),
+            ..self
+        }
+    }
+
     /// The group that `options` describes. Its `to` is not empty.
     pub fn get(&mut self, options: &Options) -> Result<Arc<Upstream>> {
         let settings = Settings {
@@ -88,38 +119,38 @@ impl Upstreams {
         Ok(upstream)
     }
 
-    /// A worker's pools: one for each endpoint.
-    pub fn pools(&self) -> Vec<Pool> {
-        (0..self.endpoints).map(|_| Pool::default()).collect()
-    }
-
-    fn endpoint(&mut self, backend: &Backend, settings: &Settings) -> Result<Endpoint> {
-        let target = backend.url.clone();
+    fn endpoint(&mut self, backend: &Backend, settings: &Settings) -> Result<Arc<Endpoint>> {
+        let target = &backend.url;
         let unusable = || format!("cannot use the backend {target}");
         let connector = || {
             self.trust
-                .connector(&target, settings.ca.as_deref(), settings.name.as_ref())
+                .connector(target, settings.ca.as_deref(), settings.name.as_ref())
         };
         let tls = (target.scheme == Scheme::Https)
             .then(connector)
             .transpose()
             .with_context(unusable)?;
-        let addresses = Mutex::new(resolve(&target.place).with_context(unusable)?);
-        self.endpoints += 1;
-        Ok(Endpoint {
-            number: self.endpoints - 1,
-            target,
-            weight: backend.weight,
-            addresses,
-            generation: AtomicUsize::new(0),
-            health: Health::default(),
-            tls,
-        })
+        let mut identity = Identity {
+            backend: backend.clone(),
+            health_check: settings.health_check.clone(),
+            name: settings.name.clone(),
+            trust: tls.as_ref().map(|tls| tls.trust),
+            repeat: 0,
+        };
+        while self.endpoints.contains_key(&identity) {
+            identity.repeat += 1;
+        }
+        let endpoint = match self.earlier.remove(&identity) {
+            Some(endpoint) => endpoint,
+            None => Arc::new(Endpoint::new(backend, tls).with_context(unusable)?),
+        };
+        self.endpoints.insert(identity, endpoint.clone());
+        Ok(endpoint)
     }
 }
 
 pub struct Upstream {
-    endpoints: Vec<Endpoint>,
+    endpoints: Vec<Arc<Endpoint>>,
     balance: Balance,
     health_check: Option<HealthCheck>,
 }
@@ -133,12 +164,12 @@ impl Upstream {
 
     /// Connects to the backend whose turn it is, or else to the next that answers.
     pub async fn connect(&self, worker: &Worker, writes_at_once: bool) -> Option<(Stream, Busy)> {
-        let (mut tried, timeouts) = (Vec::new(), &worker.server.timeouts);
+        let (mut tried, timeouts) = (Vec::new(), worker.server().timeouts);
         while let Some(endpoint) = self.choose(worker, &tried) {
-            let pool = &worker.pools[endpoint.number];
+            let pool = worker.pools.of(endpoint);
             let busy = pool.occupy();
             match endpoint
-                .connect(timeouts, pool.next_turn(), writes_at_once)
+                .connect(&timeouts, pool.next_turn(), writes_at_once)
                 .await
             {
                 Ok(stream) => {
@@ -153,13 +184,13 @@ impl Upstream {
     }
 
     /// Those that are down come last, and are tried all the same: to refuse would help nobody.
-    fn choose(&self, worker: &Worker, tried: &[usize]) -> Option<&Endpoint> {
+    fn choose(&self, worker: &Worker, tried: &[usize]) -> Option<&Arc<Endpoint>> {
         let untried = self
             .endpoints
             .iter()
             .filter(|endpoint| !tried.contains(&endpoint.number));
         if self.endpoints.len() == 1 {
-            return untried.last();
+            return untried.clone().next();
         }
         let now = Instant::now();
         let pick = |wants_up| {
@@ -170,7 +201,7 @@ impl Upstream {
                 (
                     endpoint,
                     endpoint.weight,
-                    &worker.pools[endpoint.number].load,
+                    worker.pools.of(endpoint).load.clone(),
                 )
             });
             balance::choose(self.balance, candidates)
@@ -192,7 +223,7 @@ impl Display for Upstream {
 
 /// One backend.
 pub struct Endpoint {
-    /// Its position among a worker's pools.
+    /// No other has it, in any configuration.
     number: usize,
     pub target: Target,
     weight: u16,
@@ -204,6 +235,19 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    fn new(backend: &Backend, tls: Option<tls::Connector>) -> io::Result<Self> {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        Ok(Self {
+            number: MADE.fetch_add(1, Relaxed),
+            target: backend.url.clone(),
+            weight: backend.weight,
+            addresses: Mutex::new(resolve(&backend.url.place)?),
+            generation: AtomicUsize::new(0),
+            health: Health::default(),
+            tls,
+        })
+    }
+
     /// Tries each of its addresses, starting at the one whose `turn` it is.
     async fn connect(
         &self,

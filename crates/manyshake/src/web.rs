@@ -7,16 +7,19 @@ pub mod redirect;
 mod reply;
 pub mod routes;
 
-pub use headers::Sender;
-
 use crate::secure::Secure;
-use crate::worker::Worker;
+use crate::server::{Seat, Server, Service};
+use crate::worker::{Phase, Worker};
 use bytes::Bytes;
+use headers::Sender;
 use manyshake_http::{Client, Ending, Handler, Request, Response, h1, h2};
 use manyshake_tls::record::Alert;
 use reply::Reply;
 use routes::{Destination, Routes};
+use std::cell::Cell;
 use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 /// The protocols that an HTTP site offers, the preferred one first.
 pub const ALPN: [&str; 3] = ["h2", "http/1.1", "http/1.0"];
@@ -28,39 +31,83 @@ const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n
 /// A client's connection to an HTTP site.
 pub struct Visit<'a> {
     pub worker: &'a Worker,
-    /// The position of the site that the handshake was made for.
-    pub site: usize,
-    pub routes: &'a Routes,
-    pub client: Sender,
+    /// The name that the handshake was made for.
+    pub server_name: Option<Box<str>>,
+    /// The client's address, or what a PROXY header gave for it.
+    pub source: SocketAddr,
+    /// `None` once a reload has left the connection without a site.
+    seat: Cell<Option<Seat>>,
+    client: Sender,
 }
 
-impl Visit<'_> {
+impl<'a> Visit<'a> {
+    pub fn new(
+        worker: &'a Worker,
+        seat: Seat,
+        server_name: Option<&str>,
+        source: SocketAddr,
+    ) -> Self {
+        Self {
+            worker,
+            server_name: server_name.map(Into::into),
+            source,
+            seat: Cell::new(Some(seat)),
+            client: Sender::new(source.ip(), &worker.server().trusted_proxies),
+        }
+    }
+
     /// Returns the alert to close with, if the close must not look orderly.
     pub async fn serve(&self, secure: &mut Secure<'_>, is_h2: bool) -> Option<Alert> {
-        let limits = &self.worker.server.limits;
+        let limits = self.worker.server().limits;
         let ending = match is_h2 {
             // Boxed, so that an HTTP/1 connection has no room in it for this.
-            true => Box::pin(h2::serve(secure, self, limits)).await,
-            false => h1::serve(secure, self, limits).await,
+            true => Box::pin(h2::serve(secure, self, &limits)).await,
+            false => h1::serve(secure, self, &limits).await,
         };
         (ending == Ending::Broken).then_some(Alert::InternalError)
+    }
+
+    /// The routes in force, unless `request` must come on another connection.
+    fn routes(&self, request: &Request) -> Option<Arc<Routes>> {
+        let server = self.worker.server();
+        if self.seat.get()?.generation != server.generation {
+            self.seat.set(self.reseat(&server));
+        }
+        let own = self.seat.get()?.site;
+        // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
+        let is_for_another = server.services.len() > 1
+            && server
+                .sites
+                .find(request.host_name())
+                .is_some_and(|site| site != own);
+        match &server.services[own] {
+            Service::Web(routes) if !is_for_another => Some(routes.clone()),
+            _ => None,
+        }
+    }
+
+    /// After a reload: the site that a new handshake would get, if this connection may use it.
+    fn reseat(&self, server: &Server) -> Option<Seat> {
+        let found = self
+            .server_name
+            .as_ref()
+            .and_then(|name| server.sites.find(name));
+        let site = found.unwrap_or(0);
+        self.client.judge(self.source.ip(), &server.trusted_proxies);
+        matches!(server.services[site], Service::Web(_)).then(|| Seat::new(server, site))
     }
 }
 
 impl Handler for Visit<'_> {
+    fn is_closing(&self) -> bool {
+        self.worker.phase() != Phase::Serving || self.seat.get().is_none()
+    }
+
     async fn handle(&self, mut request: Request, client: &mut dyn Client) {
-        let server = &self.worker.server;
-        // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
-        let is_for_another = || {
-            server
-                .sites
-                .find(request.host_name())
-                .is_some_and(|site| site != self.site)
-        };
-        if server.services.len() > 1 && is_for_another() {
+        let Some(routes) = self.routes(&request) else {
             return client.reply(Response::plain(421, None)).await;
-        }
-        let Some(route) = self.routes.choose(&request) else {
+        };
+        let Some(route) = routes.choose(&request) else {
             let why = Bytes::from_static(b"This path can be read as one of another route.\n");
             return client.reply(Response::plain(400, Some(why))).await;
         };
@@ -78,7 +125,7 @@ impl Handler for Visit<'_> {
                 proxy::forward(self.worker, upstream, &mut request, &mut reply).await;
             }
             Destination::Files(files) => {
-                let patience = server.timeouts.first_byte.0;
+                let patience = self.worker.server().timeouts.first_byte.0;
                 // Boxed, so that a proxied request has no room in it for this.
                 Box::pin(files.serve(&request, &mut reply, patience)).await;
             }

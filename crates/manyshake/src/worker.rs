@@ -1,65 +1,146 @@
 //! One worker: a thread with its own runtime, listening sockets and signing queue.
 
-use crate::connection;
+mod accept;
+
+use crate::listeners::Role;
 use crate::metrics::{Event, Metrics};
 use crate::server::Server;
-use crate::upstream::Pool;
-use crate::web::redirect::Redirect;
-use manyshake_os::listen::{Bound, Listener, is_exhaustion};
+use crate::upstream::Pools;
+use accept::Acceptors;
+use manyshake_os::listen::Bound;
 use manyshake_signer::Queue;
-use std::cell::{Cell, RefCell, RefMut};
-use std::fmt::Display;
+use slab::Slab;
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::future::poll_fn;
 use std::io;
+use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
-use tokio::sync::{Semaphore, watch};
-use tokio::task::{JoinSet, spawn_local, yield_now};
-use tokio::time::{Instant, sleep};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
 
 /// The buffer that all of a worker's connections read into: eight full records and their framing.
 pub const BUFFER_LEN: usize = 8 * ((16 << 10) + 32);
-/// Connections accepted before the others get a turn.
-const ACCEPTS_IN_A_TURN: usize = 32;
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// How long open connections may go on once the server is told to stop.
-const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// How often a worker that winds down looks whether its last connection has closed.
+const DRAIN_CHECKS: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
     Serving,
+    /// The sockets close, and the open connections are finished.
     Draining,
+    /// Likewise, but a new process serves the sockets.
+    HandedOver,
     Stopping,
+}
+
+/// What the supervisor wants of a worker from now on.
+pub struct Order {
+    pub server: Arc<Server>,
+    pub sockets: Vec<(Role, Bound)>,
+    pub phase: Phase,
+    /// Dropped once the order is in force.
+    pub _receipt: mpsc::Sender<()>,
 }
 
 /// What a worker's thread starts with.
 pub struct Setup {
     pub server: Arc<Server>,
     pub metrics: Arc<Metrics>,
-    /// Each speaks TLS, or else plain HTTP with this redirect.
-    pub sockets: Vec<(Bound, Option<Redirect>)>,
     /// A permit for each connection that there are descriptors for, shared by all workers.
     pub room: Arc<Semaphore>,
-    pub phase: watch::Receiver<Phase>,
+    pub orders: mpsc::UnboundedReceiver<Order>,
 }
 
 /// What a worker's connections share.
 pub struct Worker {
-    pub server: Arc<Server>,
+    server: RefCell<Arc<Server>>,
     pub metrics: Arc<Metrics>,
-    /// One for each backend.
-    pub pools: Vec<Pool>,
+    pub pools: Pools,
+    room: Arc<Semaphore>,
+    phase: Cell<Phase>,
+    /// The task of each open connection.
+    enrolled: RefCell<Slab<Waker>>,
     buffer: RefCell<Box<[u8]>>,
     was_busy: Cell<bool>,
 }
 
 impl Worker {
+    /// The configuration in force, which must be given back before anything is awaited.
+    pub fn server(&self) -> Ref<'_, Arc<Server>> {
+        self.server.borrow()
+    }
+
     /// The worker's buffer, which must be given back before anything is awaited.
     pub fn buffer(&self) -> RefMut<'_, Box<[u8]>> {
         // Whatever a connection does starts with a read, so this is the place to notice work.
         self.was_busy.set(true);
         self.buffer.borrow_mut()
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase.get()
+    }
+
+    /// Counts a connection as open for as long as the result is held.
+    pub fn enrol(self: &Rc<Self>) -> Enrolment {
+        self.was_busy.set(true);
+        self.metrics.count(Event::Accepted);
+        let key = self.enrolled.borrow_mut().insert(Waker::noop().clone());
+        let worker = self.clone();
+        Enrolment { worker, key }
+    }
+
+    async fn obey(self: &Rc<Self>, order: Order, acceptors: &mut Acceptors) -> io::Result<()> {
+        self.server.replace(order.server);
+        let has_turned = self.phase.replace(order.phase) != order.phase;
+        acceptors.rearrange(self, order.sockets).await?;
+        if has_turned {
+            let enrolled = self.enrolled.borrow();
+            enrolled.iter().for_each(|(_, task)| task.wake_by_ref());
+        }
+        Ok(())
+    }
+
+    fn has_finished(&self) -> bool {
+        match self.phase() {
+            Phase::Serving => false,
+            Phase::Draining | Phase::HandedOver => self.enrolled.borrow().is_empty(),
+            Phase::Stopping => true,
+        }
+    }
+}
+
+/// An open connection's hold on its worker, however its task ends.
+pub struct Enrolment {
+    worker: Rc<Worker>,
+    key: usize,
+}
+
+impl Enrolment {
+    /// Has the current task woken whenever the worker's phase changes. It returns at once.
+    pub async fn follow_phase(&self) {
+        let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        self.worker.enrolled.borrow_mut()[self.key] = task;
+    }
+}
+
+impl Deref for Enrolment {
+    type Target = Rc<Worker>;
+
+    fn deref(&self) -> &Rc<Worker> {
+        &self.worker
+    }
+}
+
+impl Drop for Enrolment {
+    fn drop(&mut self) {
+        self.worker.enrolled.borrow_mut().remove(self.key);
+        self.worker.metrics.count(Event::Closed);
     }
 }
 
@@ -71,95 +152,47 @@ pub fn runtime() -> io::Result<LocalRuntime> {
 
 /// Serves until told to stop.
 pub fn run(setup: Setup) -> io::Result<()> {
-    let Setup {
-        server,
-        metrics,
-        sockets,
-        room,
-        mut phase,
-    } = setup;
-    let queue = Queue::install(server.plan.clone(), metrics.signing.clone());
-    let buffer = RefCell::new(vec![0; BUFFER_LEN].into());
+    let queue = Queue::install(setup.server.plan.clone(), setup.metrics.signing.clone());
     let worker = Rc::new(Worker {
-        pools: server.upstreams.pools(),
-        server,
-        metrics,
-        buffer,
+        server: RefCell::new(setup.server),
+        metrics: setup.metrics,
+        pools: Pools::default(),
+        room: setup.room,
+        phase: Cell::new(Phase::Serving),
+        enrolled: RefCell::default(),
+        buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
         was_busy: Cell::new(false),
     });
     let runtime = runtime()?;
-    let result = runtime.block_on(async {
-        let mut acceptors = JoinSet::new();
-        for (socket, redirect) in sockets {
-            acceptors.spawn_local(accept(
-                Listener::new(socket)?,
-                redirect,
-                worker.clone(),
-                room.clone(),
-            ));
-        }
-        spawn_local(sweep(worker.clone()));
-        let observed = worker.clone();
-        let signer = spawn_local(queue.run(move || observed.was_busy.take()));
-        tokio::select! {
-            _ = phase.wait_for(|phase| *phase != Phase::Serving) => {}
-            _ = acceptors.join_next() => return Err(io::Error::other("it stopped accepting")),
-            _ = signer => return Err(io::Error::other("it stopped signing")),
-        }
-
-        acceptors.shutdown().await;
-        let deadline = Instant::now() + DRAIN_TIME;
-        while worker.metrics.open_connections() > 0
-            && *phase.borrow() == Phase::Draining
-            && Instant::now() < deadline
-        {
-            sleep(Duration::from_millis(20)).await;
-        }
-        Ok(())
-    });
+    let result = runtime.block_on(serve(worker, queue, setup.orders));
     // Dropping it would wait for every thread that waits for a disk.
     runtime.shutdown_background();
     result
 }
 
-async fn accept(
-    listener: Listener,
-    redirect: Option<Redirect>,
+async fn serve(
     worker: Rc<Worker>,
-    room: Arc<Semaphore>,
-) {
-    loop {
-        for _ in 0..ACCEPTS_IN_A_TURN {
-            let (client, peer) = match listener.accept().await {
-                Ok(accepted) => accepted,
-                Err(error) if is_exhaustion(&error) => {
-                    report_pause(error);
-                    sleep(ACCEPT_PAUSE).await;
-                    continue;
-                }
-                // The others are errors of that one connection (accept(2)).
-                Err(_) => continue,
-            };
-            // Waiting here leaves every connection that is under way a descriptor for its backend.
-            if room.available_permits() == 0 {
-                report_pause("too many open files");
+    queue: Rc<Queue>,
+    mut orders: mpsc::UnboundedReceiver<Order>,
+) -> io::Result<()> {
+    let mut acceptors = Acceptors::default();
+    let mut sweeper = spawn_local(sweep(worker.clone()));
+    let observed = worker.clone();
+    let mut signer = spawn_local(queue.clone().run(move || observed.was_busy.take()));
+    while !worker.has_finished() {
+        tokio::select! {
+            order = orders.recv() => {
+                let Some(order) = order else { break };
+                queue.forget_keys();
+                worker.obey(order, &mut acceptors).await?;
             }
-            let Ok(permit) = room.clone().acquire_owned().await else {
-                return;
-            };
-            worker.was_busy.set(true);
-            worker.metrics.count(Event::Accepted);
-            let open = Open(worker.clone());
-            spawn_local(async move {
-                match redirect {
-                    Some(to) => Box::pin(connection::redirect(&open.0, client, peer, to)).await,
-                    None => connection::serve(&open.0, client, peer).await,
-                }
-                drop((open, permit));
-            });
+            () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
+            error = acceptors.failure() => return Err(error),
+            _ = &mut signer => return Err(io::Error::other("it stopped signing")),
+            _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
         }
-        yield_now().await;
     }
+    Ok(())
 }
 
 /// Closes pooled connections that are of no more use. Its timer also spares a system call for
@@ -167,27 +200,7 @@ async fn accept(
 async fn sweep(worker: Rc<Worker>) {
     loop {
         sleep(Duration::from_secs(1)).await;
-        let (now, limit) = (
-            Instant::now().into_std(),
-            worker.server.timeouts.backend_idle.0,
-        );
-        worker.pools.iter().for_each(|pool| pool.sweep(now, limit));
-    }
-}
-
-fn report_pause(why: impl Display) {
-    if crate::log::ACCEPT_PAUSES.allows() {
-        tracing::warn!(
-            "out of descriptors ({why}): new connections wait until others close; raise `ulimit -Hn`"
-        );
-    }
-}
-
-/// Counts a connection as closed, however its task ends.
-struct Open(Rc<Worker>);
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        self.0.metrics.count(Event::Closed);
+        let limit = worker.server().timeouts.backend_idle.0;
+        worker.pools.sweep(Instant::now(), limit);
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod fiber;
 pub mod files;
+pub mod inherit;
 pub mod listen;
 pub mod process;
 pub mod stream;

@@ -3,7 +3,9 @@
 use crate::stream::{Stream, keep_alive, register};
 use socket2::{Domain, Socket, Type};
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -11,68 +13,137 @@ use tokio::io::unix::AsyncFd;
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 
-/// How [`bind`] sets up its sockets. Accepted connections inherit this, at no cost for each.
-#[derive(Clone, Copy)]
-pub struct Options {
-    /// Keeps an IPv6 socket from taking IPv4 connections too.
-    pub only_v6: bool,
-    /// How long a connection is silent before TCP probes it.
-    pub keepalive: Duration,
+/// What a socket carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Protocol {
+    Tcp,
+    Udp,
 }
 
-/// A socket that listens, but belongs to no worker yet.
-pub struct Bound(Socket);
+/// How [`bind`] sets up its sockets.
+#[derive(Clone, Copy)]
+pub struct Options {
+    #[allow(missing_docs)]
+    pub protocol: Protocol,
+    /// Keeps an IPv6 socket from taking IPv4 too.
+    pub only_v6: bool,
+    /// Allows an address that this machine does not have yet.
+    pub nonlocal: bool,
+}
 
-/// Opens `count` sockets on `address`, among which the kernel spreads connections. Returns them
-/// with the address that they got, which differs if port 0 was asked for.
-pub fn bind(
-    address: SocketAddr,
-    count: usize,
-    options: Options,
-) -> io::Result<(SocketAddr, Vec<Bound>)> {
+/// A socket that listens. It closes with its last clone, so it can outlive those that serve it.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    socket: Arc<Socket>,
+    /// The address that it got, which has a port even if 0 was asked for.
+    pub address: SocketAddr,
+    #[allow(missing_docs)]
+    pub protocol: Protocol,
+}
+
+/// Opens `count` sockets on `address`, among which the kernel spreads clients.
+pub fn bind(address: SocketAddr, count: usize, options: Options) -> io::Result<Vec<Bound>> {
     // The first socket claims the port without SO_REUSEPORT. With it, a second server of the
     // same user would start without an error and take half of the connections.
     let first = open(address, options, false)?;
-    let address = first.local_addr()?.as_socket().unwrap_or(address);
-    first.set_reuse_port(count > 1)?;
-    let mut sockets = vec![Bound(first)];
-    for _ in 1..count {
-        sockets.push(Bound(open(address, options, true)?));
-    }
-    Ok((address, sockets))
+    first.socket.set_reuse_port(count > 1)?;
+    let address = first.address;
+    let others = (1..count).map(|_| open(address, options, true));
+    [Ok(first)].into_iter().chain(others).collect()
 }
 
-fn open(address: SocketAddr, options: Options, share: bool) -> io::Result<Socket> {
-    let socket = Socket::new(
-        Domain::for_address(address),
-        Type::STREAM.nonblocking(),
-        None,
-    )?;
+fn open(address: SocketAddr, options: Options, share: bool) -> io::Result<Bound> {
+    let is_tcp = options.protocol == Protocol::Tcp;
+    let kind = if is_tcp { Type::STREAM } else { Type::DGRAM };
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(options.only_v6)?;
     }
-    socket.set_reuse_address(true)?;
+    match address {
+        SocketAddr::V4(_) if options.nonlocal => socket.set_freebind_v4(true)?,
+        SocketAddr::V6(_) if options.nonlocal => socket.set_freebind_v6(true)?,
+        _ => {}
+    }
+    // On UDP this would let another program take the port over.
+    socket.set_reuse_address(is_tcp)?;
     socket.set_reuse_port(share)?;
-    socket.set_tcp_nodelay(true)?;
-    keep_alive(&socket, options.keepalive)?;
     socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket)
+    if is_tcp {
+        // Before the first connection can come.
+        socket.set_tcp_nodelay(true)?;
+        socket.listen(BACKLOG)?;
+    }
+    Bound::adopt(socket.into())
 }
 
-/// A listening socket on the current runtime.
-pub struct Listener(AsyncFd<Socket>);
+impl Bound {
+    /// Takes over a socket that is bound to an IP address, and that listens if it is for TCP.
+    pub fn adopt(descriptor: OwnedFd) -> io::Result<Self> {
+        let socket = Socket::from(descriptor);
+        let unfit = || io::Error::other("it is no listening TCP socket or bound UDP socket");
+        let address = socket.local_addr()?.as_socket().ok_or_else(unfit)?;
+        let protocol = match socket.r#type()? {
+            Type::STREAM if socket.is_listener()? => Protocol::Tcp,
+            Type::DGRAM => Protocol::Udp,
+            _ => return Err(unfit()),
+        };
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            socket: Arc::new(socket),
+            address,
+            protocol,
+        })
+    }
+
+    /// Sets what accepted connections inherit, at no cost for each: no Nagle delay, and probes
+    /// after `silence`.
+    pub fn set_keepalive(&self, silence: Duration) -> io::Result<()> {
+        if self.protocol == Protocol::Tcp {
+            self.socket.set_tcp_nodelay(true)?;
+            keep_alive(&self.socket, silence)?;
+        }
+        Ok(())
+    }
+
+    /// Another descriptor for a UDP socket.
+    pub fn to_udp(&self) -> io::Result<UdpSocket> {
+        self.socket.try_clone().map(Into::into)
+    }
+}
+
+impl PartialEq for Bound {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.socket, &other.socket)
+    }
+}
+
+impl AsFd for Bound {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// A listening TCP socket on the current runtime.
+pub struct Listener(AsyncFd<Arc<Socket>>);
 
 impl Listener {
-    /// Hands `bound` to the current runtime.
+    /// Hands `bound` to the current runtime, which must not have it already.
     pub fn new(bound: Bound) -> io::Result<Self> {
-        register(bound.0, Interest::READABLE).map(Self)
+        register(bound.socket, Interest::READABLE).map(Self)
     }
 
     /// The next connection, and where it comes from.
     pub async fn accept(&self) -> io::Result<(Stream, SocketAddr)> {
-        let accept = |socket: &Socket| socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
-        let (socket, peer) = self.0.async_io(Interest::READABLE, accept).await?;
+        self.0
+            .async_io(Interest::READABLE, |_| self.try_accept())
+            .await
+    }
+
+    /// A connection that is waiting now.
+    pub fn try_accept(&self) -> io::Result<(Stream, SocketAddr)> {
+        let flags = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+        let (socket, peer) = self.0.get_ref().accept4(flags)?;
         let peer = peer.as_socket().ok_or(io::ErrorKind::InvalidData)?;
         Ok((Stream::new(socket)?, canonical(peer)))
     }

@@ -228,7 +228,10 @@ impl Stream {
 
 /// Has the current runtime watch `socket`.
 #[allow(unsafe_code)]
-pub(crate) fn register(socket: Socket, interest: Interest) -> io::Result<AsyncFd<Socket>> {
+pub(crate) fn register<S>(socket: S, interest: Interest) -> io::Result<AsyncFd<S>>
+where
+    S: AsRawFd + std::borrow::Borrow<Socket>,
+{
     // SAFETY: a `Socket` owns its descriptor, and this crate never swaps one out of its `AsyncFd`.
     Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
 }

@@ -1,12 +1,12 @@
-//! Which provider signs what. It is decided at start-up by measuring, and shared by all workers.
+//! Which provider signs what. It is decided by measuring, and shared by all workers.
 
 mod gpus;
 
 pub(crate) use gpus::Use;
 
 use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch, Switches};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// Turns that each provider gets at start-up. The first also pays for one-time set-up.
@@ -15,7 +15,10 @@ const TRIALS: usize = 5;
 /// For each algorithm, the provider that beats `scalar`, and from what batch size.
 #[derive(Debug, Default)]
 pub struct Plan {
-    routes: [Option<Route>; Algorithm::ALL.len()],
+    only: Option<ProviderId>,
+    switches: Switches,
+    /// Set once there is a key to measure with.
+    routes: [OnceLock<Option<Route>>; Algorithm::ALL.len()],
     out_of_service: [AtomicBool; ProviderId::ALL.len()],
     pub(crate) gpus: gpus::Gpus,
 }
@@ -45,6 +48,9 @@ pub enum PlanError {
     /// All that could sign with the key at this position is turned off.
     #[error("it is turned off")]
     TurnedOff(usize),
+    /// Only a GPU may sign with the key at this position, and none was started for its size.
+    #[error("it needs a restart")]
+    NeedsRestart(usize),
 }
 
 impl Plan {
@@ -55,35 +61,60 @@ impl Plan {
         switches: &Switches,
         keys: &[Arc<PrivateKey>],
     ) -> Result<Self, PlanError> {
-        let switches = switches.naming(only);
-        let is_allowed = |id: ProviderId, key: &PrivateKey| {
-            only.is_none_or(|only| only == id)
-                && switches.allow(id, key.algorithm())
-                && id.serves(key)
+        let mut plan = Self {
+            only,
+            switches: switches.naming(only),
+            ..Self::default()
         };
+        plan.plan_cpu(keys)?;
+        plan.gpus = plan.start_gpus(keys)?;
+        Ok(plan)
+    }
+
+    /// Prepares for the `keys` of a reload. What is out of service stays so, and the GPUs keep the
+    /// algorithms that they started with.
+    pub fn admit(&self, keys: &[Arc<PrivateKey>]) -> Result<(), PlanError> {
+        self.plan_cpu(keys)?;
+        let lacks_gpu = |key: &Arc<PrivateKey>| {
+            key.in_token().is_none() && !self.has_cpu(key) && self.gpus.use_for(key).is_none()
+        };
+        let late = keys.iter().position(lacks_gpu);
+        late.map_or(Ok(()), |position| Err(PlanError::NeedsRestart(position)))
+    }
+
+    fn plan_cpu(&self, keys: &[Arc<PrivateKey>]) -> Result<(), PlanError> {
         for (position, key) in keys.iter().enumerate() {
-            if let Some(id) = only {
+            if let Some(id) = self.only {
                 check_usable(id)?;
                 if !id.serves(key) {
                     return Err(PlanError::Key(position, id.limit(key)));
                 }
             }
-            if !ProviderId::ALL.into_iter().any(|id| is_allowed(id, key)) {
+            if !ProviderId::ALL.into_iter().any(|id| self.allows(id, key)) {
                 return Err(PlanError::TurnedOff(position));
             }
         }
-
-        let (mut plan, provider) = (Self::default(), ProviderId::Simd);
+        let provider = ProviderId::Simd;
         for &algorithm in provider.algorithms() {
+            let route = &self.routes[algorithm as usize];
             let fits =
-                |key: &&Arc<PrivateKey>| key.algorithm() == algorithm && is_allowed(provider, key);
-            if let Some(key) = keys.iter().find(fits) {
-                let is_alone = !is_allowed(ProviderId::Scalar, key);
-                plan.routes[algorithm as usize] = plan.try_out(provider, key, is_alone)?;
+                |key: &&Arc<PrivateKey>| key.algorithm() == algorithm && self.allows(provider, key);
+            if let (None, Some(key)) = (route.get(), keys.iter().find(fits)) {
+                let is_alone = !self.allows(ProviderId::Scalar, key);
+                let _ = route.set(self.try_out(provider, key, is_alone)?);
             }
         }
-        plan.gpus = plan.start_gpus(keys, is_allowed)?;
-        Ok(plan)
+        Ok(())
+    }
+
+    fn allows(&self, id: ProviderId, key: &PrivateKey) -> bool {
+        self.only.is_none_or(|only| only == id)
+            && self.switches.allow(id, key.algorithm())
+            && id.serves(key)
+    }
+
+    fn has_cpu(&self, key: &PrivateKey) -> bool {
+        self.allows(ProviderId::Scalar, key) || self.allows(ProviderId::Simd, key)
     }
 
     /// The route to `provider` for keys like `key`, if it `is_alone` or beats `scalar`.
@@ -139,7 +170,7 @@ impl Plan {
 
     /// `None` means `scalar`.
     pub(crate) fn route(&self, key: &PrivateKey) -> Option<Route> {
-        let route = self.routes[key.algorithm() as usize]?;
+        let route = (*self.routes[key.algorithm() as usize].get()?)?;
         (self.is_in_service(route.provider) && route.provider.serves(key)).then_some(route)
     }
 
@@ -160,7 +191,7 @@ impl Plan {
     #[cfg(test)]
     pub(crate) fn with_route(route: Route) -> Self {
         Self {
-            routes: [Some(route); Algorithm::ALL.len()],
+            routes: Algorithm::ALL.map(|_| Some(route).into()),
             ..Self::default()
         }
     }

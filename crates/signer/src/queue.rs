@@ -71,6 +71,12 @@ impl Queue {
         key.algorithm().is_rsa() || key.in_token().is_some()
     }
 
+    /// Wipes what the providers have kept of the keys that they last signed with.
+    pub fn forget_keys(&self) {
+        let reopen = |id: ProviderId| id.open().ok().filter(|_| self.plan.is_in_service(id));
+        self.providers.replace(ProviderId::ALL.map(reopen));
+    }
+
     /// Signs what arrives, for ever. `was_busy` tells whether the worker has done anything else
     /// since it was last asked.
     pub async fn run(self: Rc<Self>, mut was_busy: impl FnMut() -> bool) {

@@ -3,7 +3,7 @@
 use crate::{Algorithm, ProviderId};
 
 /// What is not set is left to the provider's default.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Switches([[Option<bool>; Algorithm::ALL.len()]; ProviderId::ALL.len()]);
 
 impl Switches {

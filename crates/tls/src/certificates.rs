@@ -11,6 +11,7 @@ use rustls::{NamedGroup, SignatureAlgorithm, SignatureScheme, SupportedCipherSui
 use std::sync::Arc;
 
 /// A certificate chain with its key.
+#[derive(Clone)]
 pub struct Certificate {
     /// DER, leaf first.
     pub chain: Vec<Vec<u8>>,

@@ -11,11 +11,16 @@ use crate::{
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
+use std::time::Duration;
 use tokio::task::yield_now;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// Enough for nearly every head, and little to hold for a client that pipelines.
 const HEAD_READ_LEN: usize = 16 << 10;
+
+/// When the server winds down, a connection is closed once it has been idle for this long. A busy
+/// client's next request may be on its way, and its response can announce the close.
+const CLOSING_GRACE: Duration = Duration::from_secs(1);
 
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
@@ -23,7 +28,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     let mut timer = pin!(sleep(limits.idle_time));
     loop {
         // Boxed, so that an idle connection has no room in it for an exchange.
-        let exchange = match next_head(&mut wire, timer.as_mut(), limits).await {
+        let exchange = match next_head(&mut wire, timer.as_mut(), handler, limits).await {
             Err(None) => return Ending::Clean,
             head => Box::pin(exchange(&mut wire, head, handler, limits)),
         };
@@ -40,9 +45,10 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
 async fn next_head(
     wire: &mut Wire<&mut dyn Transport>,
     mut timer: Pin<&mut Sleep>,
+    handler: &impl Handler,
     limits: &Limits,
 ) -> Result<Head<Request>, Option<u16>> {
-    let mut has_begun = false;
+    let (mut has_begun, mut is_closing) = (false, false);
     timer.as_mut().reset(Instant::now() + limits.idle_time);
     poll_fn(|cx| {
         if let Poll::Ready(head) = wire.poll_head(cx, HEAD_READ_LEN, parse_request) {
@@ -51,6 +57,12 @@ async fn next_head(
         if !has_begun && !wire.unread.is_empty() {
             has_begun = true;
             timer.as_mut().reset(Instant::now() + limits.head_time);
+        } else if !has_begun && !is_closing && handler.is_closing() {
+            is_closing = true;
+            let idle_since = timer.deadline() - limits.idle_time;
+            timer
+                .as_mut()
+                .reset(idle_since + CLOSING_GRACE.min(limits.idle_time));
         }
         timer
             .as_mut()
@@ -69,6 +81,7 @@ async fn exchange(
 ) -> Option<Ending> {
     let mut client = Exchange {
         wire,
+        is_closing: &|| handler.is_closing(),
         first_piece: None,
         version: Version::Http11,
         is_head: false,
@@ -93,6 +106,7 @@ async fn exchange(
 
 struct Exchange<'a, 'io> {
     wire: &'a mut Wire<&'io mut dyn Transport>,
+    is_closing: &'a dyn Fn() -> bool,
     /// What came of the body together with the head.
     first_piece: Option<Piece>,
     version: Version,
@@ -151,7 +165,8 @@ impl Client for Exchange<'_, '_> {
         };
         // A client that is answered early may or may not send the rest of its body, so what
         // comes next on the connection cannot be known.
-        self.keep_alive &= self.wire.decoder.is_done() && framing != Framing::UntilClose;
+        self.keep_alive &=
+            self.wire.decoder.is_done() && framing != Framing::UntilClose && !(self.is_closing)();
         let connection = match self.keep_alive {
             _ if is_tunnel => None,
             true => is_old.then_some("keep-alive"),

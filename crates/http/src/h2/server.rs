@@ -12,6 +12,7 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 /// How much a client may send ahead on all its streams together.
@@ -20,6 +21,9 @@ const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
 /// `h2` charges up to 256 for each small DATA frame that waits to be read, and ends the connection
 /// at this sum. It is enough for a stream's window full of 16-byte messages, as gRPC may send.
 const SMALL_FRAME_BUDGET: usize = STREAM_WINDOW as usize / 16 * 256;
+
+/// When the server winds down, a connection is closed once it has been idle for this long.
+const CLOSING_GRACE: Duration = Duration::from_secs(1);
 
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
@@ -49,7 +53,13 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     let shared = Shared::default();
     let mut streams = FuturesUnordered::new();
     let (mut timer, mut last_busy) = (pin!(sleep(limits.idle_time)), Instant::now());
+    let mut is_closing = false;
     let farewell = poll_fn(|cx| {
+        if !is_closing && handler.is_closing() {
+            (is_closing, last_busy) = (true, Instant::now());
+            // Two GOAWAYs, a round trip apart, so that no request on its way is lost.
+            connection.graceful_shutdown();
+        }
         let round = loop {
             let mut is_busy = !streams.is_empty();
             while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
@@ -111,9 +121,15 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
             Instant::now()
         };
         let head_deadline = wire.watch.head_began.map(|began| began + limits.head_time);
+        // A client that sleeps does not answer the PING between the two.
+        let idle_time = if is_closing {
+            CLOSING_GRACE.min(limits.idle_time)
+        } else {
+            limits.idle_time
+        };
         timer
             .as_mut()
-            .reset(head_deadline.unwrap_or(idle_from + limits.idle_time));
+            .reset(head_deadline.unwrap_or(idle_from + idle_time));
         timer.as_mut().poll(cx).map(|()| Some(Reason::NO_ERROR))
     })
     .await;

@@ -5,7 +5,8 @@ use anyhow::Result;
 use std::io::Write;
 
 pub fn check(flags: ServeFlags) -> Result<()> {
-    let (config, loaded) = super::load(flags)?;
+    let config = super::configure(flags)?;
+    let loaded = super::load(&config)?;
     let out = &mut std::io::stdout().lock();
     for address in &config.listen.0 {
         writeln!(out, "listen   {}", address.0)?;
@@ -31,7 +32,8 @@ pub fn check(flags: ServeFlags) -> Result<()> {
         let mut names: Vec<_> = summary.names.iter().map(ToString::to_string).collect();
         names.extend((number == 0).then(|| "(default)".into()));
         writeln!(out, "\nsite     {}", names.join(" "))?;
-        for (key, certificate) in &summary.certificates {
+        for identity in &summary.identities[..] {
+            let (key, certificate) = (&identity.certificate.key, &identity.description);
             let (algorithm, provider) = (key.algorithm().name(), loaded.server.plan.describe(key));
             writeln!(
                 out,

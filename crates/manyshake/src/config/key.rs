@@ -3,13 +3,14 @@
 use manyshake_signer::pkcs11::Uri;
 use serde::{Deserialize, Deserializer};
 use std::ffi::OsString;
+use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use zeroize::Zeroizing;
 
 /// The value of `--key`, or one of a site's `key`. Any text is taken, since whoever refused one
 /// would quote it, and it may hold a PIN.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum KeySource {
     File(PathBuf),
     Token {
@@ -24,6 +25,15 @@ impl KeySource {
     pub(super) fn path_mut(&mut self) -> &mut PathBuf {
         match self {
             Self::File(path) | Self::Token { folder: path, .. } => path,
+        }
+    }
+}
+
+impl Hash for KeySource {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::File(path) => path.hash(state),
+            Self::Token { uri, .. } => uri.hash(state),
         }
     }
 }

@@ -194,6 +194,15 @@ parse!(Network, |text| {
         .map_err(|_| "give an IP address or a range, such as 10.0.0.0/8".into())
 });
 
+/// A time that may be zero.
+#[derive(Clone, Copy)]
+pub struct Delay(pub Duration);
+
+parse!(Delay, |text| match text {
+    "0" | "0s" | "0ms" => Ok(Self(Duration::ZERO)),
+    _ => text.parse().map(|Time(time)| Self(time)),
+});
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Name(pub Pattern);
 

@@ -2,6 +2,7 @@
 
 use crate::config::values::Balance;
 use std::cell::Cell;
+use std::ops::Deref;
 use std::rc::Rc;
 
 /// What one worker has given one backend.
@@ -24,9 +25,9 @@ impl Load {
 /// Round-robin raises each one's credit by its weight, and the one with the most pays for the
 /// round, so that a heavy backend's turns are spread out. Least-connections does the same among
 /// those with the fewest requests for their weight.
-pub(super) fn choose<'a, T>(
+pub(super) fn choose<T, L: Deref<Target = Load>>(
     balance: Balance,
-    candidates: impl Iterator<Item = (T, u16, &'a Load)> + Clone,
+    candidates: impl Iterator<Item = (T, u16, L)> + Clone,
 ) -> Option<T> {
     let burden = |weight: u16, load: &Load| match balance {
         Balance::RoundRobin => 0,
@@ -34,9 +35,9 @@ pub(super) fn choose<'a, T>(
     };
     let least = candidates
         .clone()
-        .map(|(_, weight, load)| burden(weight, load))
+        .map(|(_, weight, load)| burden(weight, &load))
         .min()?;
-    let (mut total, mut best) = (0, None::<(T, &Load)>);
+    let (mut total, mut best) = (0, None::<(T, L)>);
     for (item, weight, load) in
         candidates.filter(|(_, weight, load)| burden(*weight, load) == least)
     {

@@ -13,6 +13,7 @@ pub(super) struct Health {
     /// While it is 0, as it nearly always is, nothing here is written or locked.
     failures: AtomicU32,
     aside_until: Mutex<Option<Instant>>,
+    pub(super) failed_checks: AtomicU32,
     pub(super) fails_checks: AtomicBool,
 }
 

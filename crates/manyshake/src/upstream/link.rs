@@ -14,7 +14,7 @@ use tokio::time::timeout;
 /// A backend that is working on one request.
 pub struct Lease<'a> {
     pub endpoint: &'a Endpoint,
-    pool: &'a Pool,
+    pool: Rc<Pool>,
     exchange: Exchange,
     generation: usize,
     is_reused: bool,
@@ -32,23 +32,16 @@ impl Upstream {
     ) -> Result<Lease<'a>, u16> {
         let (mut tried, mut status) = (Vec::new(), 502);
         while let Some(endpoint) = self.choose(worker, &tried) {
-            let pool = &worker.pools[endpoint.number];
+            let pool = worker.pools.of(endpoint);
             let (busy, generation) = (pool.occupy(), endpoint.generation.load(Relaxed));
             pool.catch_up(generation);
-            let pooled = may_reuse.then(|| endpoint.pooled(pool, request)).flatten();
+            let pooled = may_reuse.then(|| endpoint.pooled(&pool, request)).flatten();
             let is_reused = pooled.is_some();
             let link = match pooled {
                 Some(link) => Ok(link),
                 // Boxed, since connecting is rare and its state is large.
                 None => {
-                    Box::pin(endpoint.add_link(
-                        &worker.server,
-                        pool,
-                        request,
-                        may_reuse,
-                        generation,
-                    ))
-                    .await
+                    Box::pin(endpoint.add_link(worker, &pool, request, may_reuse, generation)).await
                 }
             };
             match link {
@@ -188,20 +181,20 @@ impl Endpoint {
 
     async fn add_link(
         &self,
-        server: &Server,
+        worker: &Worker,
         pool: &Pool,
         request: &Request,
         may_reuse: bool,
         generation: usize,
     ) -> io::Result<Link> {
-        let mut _turn = None;
+        let (server, mut _turn) = (worker.server().clone(), None);
         if self.target.scheme == Scheme::H2c && may_reuse {
             _turn = Some(timeout(server.timeouts.connect.0, pool.connecting.lock()).await?);
             if let Some(connection) = pool.find_shared() {
                 return Ok(Link::H2(connection));
             }
         }
-        let link = self.link(server, pool.next_turn(), request).await?;
+        let link = self.link(&server, pool.next_turn(), request).await?;
         if let Link::H2(connection) = &link {
             pool.put_shared(connection.clone(), generation);
         }

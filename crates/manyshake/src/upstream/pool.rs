@@ -1,9 +1,12 @@
-//! One worker's open connections to one backend.
+//! One worker's open connections to its backends.
 
+use super::Endpoint;
 use super::balance::Load;
 use manyshake_http::{h1, h2};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
@@ -13,9 +16,35 @@ const MOST_IDLE: usize = 512;
 /// Counts a request or a connection as under way, for as long as it is held.
 pub type Busy = Rc<()>;
 
+/// A pool for each endpoint that has been used, by its number.
 #[derive(Default)]
-pub struct Pool {
-    pub(super) load: Load,
+pub struct Pools(RefCell<BTreeMap<usize, Rc<Pool>>>);
+
+impl Pools {
+    pub(super) fn of(&self, endpoint: &Arc<Endpoint>) -> Rc<Pool> {
+        let new = || {
+            Rc::new(Pool {
+                endpoint: Arc::downgrade(endpoint),
+                ..Pool::default()
+            })
+        };
+        let pools = &mut *self.0.borrow_mut();
+        pools.entry(endpoint.number).or_insert_with(new).clone()
+    }
+
+    /// Closes the connections that have ended, have been idle for `limit`, or go to a backend
+    /// that a reload has removed.
+    pub fn sweep(&self, now: Instant, limit: Duration) {
+        let pools = &mut *self.0.borrow_mut();
+        pools.retain(|_, pool| pool.endpoint.strong_count() > 0);
+        pools.values().for_each(|pool| pool.sweep(now, limit));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    endpoint: Weak<Endpoint>,
+    pub(super) load: Rc<Load>,
     /// Each with the time at which it was last in use, the most recent last.
     idle: RefCell<Vec<(Box<h1::Connection>, Instant)>>,
     shared: RefCell<Vec<(Rc<h2::Connection>, Instant)>>,
@@ -27,8 +56,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Closes the connections that have ended, or have been idle for `limit`.
-    pub fn sweep(&self, now: Instant, limit: Duration) {
+    fn sweep(&self, now: Instant, limit: Duration) {
         self.idle
             .borrow_mut()
             .retain_mut(|(connection, since)| now - *since < limit && connection.is_reusable());

@@ -5,6 +5,7 @@ use crate::config::values::Name;
 use anyhow::{Context, Result, bail};
 use manyshake_os::stream::Stream;
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,6 +35,11 @@ impl Trust {
                 .or_insert(Arc::new(read_roots(ca)?))
                 .clone(),
         };
+        let mut hasher = DefaultHasher::new();
+        for root in &roots.roots {
+            let constraints = root.name_constraints.as_deref();
+            (&*root.subject, &*root.subject_public_key_info, constraints).hash(&mut hasher);
+        }
         let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
         let config = builder
             .with_safe_default_protocol_versions()?
@@ -44,6 +50,7 @@ impl Trust {
         Ok(Connector {
             connector: Arc::new(config).into(),
             name,
+            trust: hasher.finish(),
         })
     }
 }
@@ -73,6 +80,8 @@ fn read_roots(ca: Option<&Path>) -> Result<RootCertStore> {
 pub(super) struct Connector {
     connector: TlsConnector,
     name: ServerName<'static>,
+    /// Changes with the authorities.
+    pub(super) trust: u64,
 }
 
 impl Connector {

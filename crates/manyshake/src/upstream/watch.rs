@@ -10,15 +10,16 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use tokio::task::{spawn_blocking, spawn_local};
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 /// Failed checks in a row that take a backend out. One good check brings it back.
 const FAILED_CHECKS: u32 = 2;
 
-/// Starts the tasks on the current runtime.
-pub fn watch(server: &Arc<Server>) {
-    spawn_local(follow_names(server.clone()));
+/// Starts the tasks on the current runtime. They end when the result is dropped.
+pub fn watch(server: &Arc<Server>) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    tasks.spawn_local(follow_names(server.clone()));
     for upstream in server
         .upstreams
         .groups
@@ -26,13 +27,14 @@ pub fn watch(server: &Arc<Server>) {
         .filter(|upstream| upstream.health_check.is_some())
     {
         for position in 0..upstream.endpoints.len() {
-            spawn_local(keep_checking(server.clone(), upstream.clone(), position));
+            tasks.spawn_local(keep_checking(server.clone(), upstream.clone(), position));
         }
     }
+    tasks
 }
 
 async fn follow_names(server: Arc<Server>) {
-    let is_name = |endpoint: &&Endpoint| matches!(&endpoint.target.place, Place::Network(authority) if authority.parse::<SocketAddr>().is_err());
+    let is_name = |endpoint: &&Arc<Endpoint>| matches!(&endpoint.target.place, Place::Network(authority) if authority.parse::<SocketAddr>().is_err());
     loop {
         sleep(server.resolve_interval).await;
         for endpoint in server
@@ -65,7 +67,7 @@ async fn keep_checking(server: Arc<Server>, upstream: Arc<Upstream>, position: u
     let (Some(settings), endpoint) = (&upstream.health_check, &upstream.endpoints[position]) else {
         return;
     };
-    let (target, mut failures) = (&endpoint.target, 0);
+    let (target, failures) = (&endpoint.target, &endpoint.health.failed_checks);
     for turn in 0.. {
         let result = timeout(
             server.timeouts.connect.0,
@@ -74,15 +76,16 @@ async fn keep_checking(server: Arc<Server>, upstream: Arc<Upstream>, position: u
         .await;
         match result.unwrap_or_else(|_| bail!("no answer in time")) {
             Ok(()) => {
-                failures = 0;
+                failures.store(0, Relaxed);
                 if endpoint.health.fails_checks.swap(false, Relaxed) {
                     endpoint.health.succeed();
                     tracing::info!("the backend {target} is up again");
                 }
             }
             Err(cause) => {
-                failures = FAILED_CHECKS.min(failures + 1);
-                if failures == FAILED_CHECKS && !endpoint.health.fails_checks.swap(true, Relaxed) {
+                let in_a_row = FAILED_CHECKS.min(failures.load(Relaxed) + 1);
+                failures.store(in_a_row, Relaxed);
+                if in_a_row == FAILED_CHECKS && !endpoint.health.fails_checks.swap(true, Relaxed) {
                     tracing::warn!("the backend {target} is down: {cause}");
                 }
             }

@@ -5,6 +5,7 @@ use crate::config::values::{FieldName, FieldValue, List};
 use anyhow::{Result, bail};
 use ipnet::IpNet;
 use manyshake_http::{Fields, Request, Response, Version};
+use std::cell::Cell;
 use std::net::IpAddr;
 
 /// A route's options, laid over its site's.
@@ -146,26 +147,30 @@ fn apply<'a>(edits: impl IntoIterator<Item = &'a Edit>, fields: &mut Fields) {
 pub struct Sender {
     address: Box<str>,
     /// It is a proxy whose word on earlier hops counts.
-    is_trusted: bool,
+    is_trusted: Cell<bool>,
 }
 
 impl Sender {
     pub fn new(address: IpAddr, trusted_proxies: &[IpNet]) -> Self {
-        Self {
+        let sender = Self {
             address: address.to_string().into(),
-            is_trusted: trusted_proxies
-                .iter()
-                .any(|network| network.contains(&address)),
-        }
+            is_trusted: Cell::new(false),
+        };
+        sender.judge(address, trusted_proxies);
+        sender
+    }
+
+    /// Decides anew whether it is trusted.
+    pub fn judge(&self, address: IpAddr, trusted_proxies: &[IpNet]) {
+        let mut networks = trusted_proxies.iter();
+        self.is_trusted
+            .set(networks.any(|network| network.contains(&address)));
     }
 }
 
 /// Makes `request` what the backend is to see.
 pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
-    let Sender {
-        address,
-        is_trusted,
-    } = sender;
+    let (address, is_trusted) = (&sender.address, sender.is_trusted.get());
     let fields = &mut request.fields;
     if !is_trusted {
         fields.remove_where(is_forwarding);

@@ -1,7 +1,6 @@
 //! Passes a request to a backend and its response to the client, both at once.
 
 use super::reply::Reply;
-use crate::config::Timeouts;
 use crate::upstream::Upstream;
 use crate::worker::Worker;
 use manyshake_http::{Client, Error, Origin, Presence, Pump, PumpError, Request, Response};
@@ -26,7 +25,6 @@ pub async fn forward(
     request: &mut Request,
     client: &mut Reply<'_>,
 ) {
-    let timeouts = &worker.server.timeouts;
     // RFC 9110, section 9.2.2. A body has been passed on and is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
     let mut may_reuse = true;
@@ -36,8 +34,9 @@ pub async fn forward(
             Err(status) => break status,
         };
         client.note_connected();
-        let mut exchange = Exchange::new(request, timeouts);
-        let mut timer = pin!(sleep(timeouts.first_byte.0));
+        let mut exchange = Exchange::new(request, worker);
+        let patience = exchange.limit(Wait::ResponseHead);
+        let mut timer = pin!(sleep(patience));
         let result = poll_fn(|cx| exchange.poll(cx, client, lease.origin(), timer.as_mut())).await;
         let status = match result {
             Ok(()) => {
@@ -80,7 +79,7 @@ enum Stop {
 }
 
 struct Exchange<'a> {
-    timeouts: &'a Timeouts,
+    worker: &'a Worker,
     upload: Option<Pump>,
     download: Option<Pump>,
     /// That of the final response, once it has come.
@@ -105,7 +104,7 @@ enum Wait {
 }
 
 impl<'a> Exchange<'a> {
-    fn new(request: &Request, timeouts: &'a Timeouts) -> Self {
+    fn new(request: &Request, worker: &'a Worker) -> Self {
         let expects = || {
             request
                 .fields
@@ -113,7 +112,7 @@ impl<'a> Exchange<'a> {
                 .is_some_and(|what| what.eq_ignore_ascii_case(b"100-continue"))
         };
         Self {
-            timeouts,
+            worker,
             upload: Some(Pump::default()),
             download: Some(Pump::default()),
             status: None,
@@ -244,11 +243,12 @@ impl<'a> Exchange<'a> {
     }
 
     fn limit(&self, wait: Wait) -> Duration {
+        let timeouts = &self.worker.server().timeouts;
         match wait {
             Wait::Continue => CONTINUE_AFTER,
-            Wait::RequestBody => self.timeouts.request_body.0,
-            Wait::ResponseHead => self.timeouts.first_byte.0,
-            Wait::ResponseBody | Wait::Anything => self.timeouts.idle.0,
+            Wait::RequestBody => timeouts.request_body.0,
+            Wait::ResponseHead => timeouts.first_byte.0,
+            Wait::ResponseBody | Wait::Anything => timeouts.idle.0,
             Wait::HalfClosed => HALF_CLOSED_PATIENCE,
         }
     }

@@ -1,12 +1,23 @@
 //! The plain-HTTP listener, which sends every client to HTTPS.
 
+use crate::worker::{Phase, Worker};
 use manyshake_http::{Client, Handler, Method, Request, Response};
 
 /// Redirects to the same host and target, on this port.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Redirect(pub u16);
 
-impl Handler for Redirect {
+/// A connection to that listener.
+pub struct Plain<'a> {
+    pub worker: &'a Worker,
+    pub to: Redirect,
+}
+
+impl Handler for Plain<'_> {
+    fn is_closing(&self) -> bool {
+        self.worker.phase() != Phase::Serving
+    }
+
     async fn handle(&self, request: Request, client: &mut dyn Client) {
         if request.host.is_empty() || request.target == "*" {
             return client.reply(Response::plain(400, None)).await;
@@ -17,10 +28,10 @@ impl Handler for Redirect {
         } else {
             308
         };
-        let port = if self.0 == 443 {
+        let port = if self.to.0 == 443 {
             String::new()
         } else {
-            format!(":{}", self.0)
+            format!(":{}", self.to.0)
         };
         let (mut response, body) = Response::plain(status, None);
         response.fields.push(

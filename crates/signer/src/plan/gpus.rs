@@ -29,24 +29,17 @@ impl Gpus {
 
 impl Plan {
     /// Starts the GPUs if one of `keys` may use them. The CPU's routes must be planned already.
-    pub(super) fn start_gpus(
-        &self,
-        keys: &[Arc<PrivateKey>],
-        is_allowed: impl Fn(ProviderId, &PrivateKey) -> bool,
-    ) -> Result<Gpus, PlanError> {
+    pub(super) fn start_gpus(&self, keys: &[Arc<PrivateKey>]) -> Result<Gpus, PlanError> {
         let sample = |&algorithm: &Algorithm| {
             let mut keys = keys.iter();
-            keys.find(|key| key.algorithm() == algorithm && is_allowed(ProviderId::Gpu, key))
+            keys.find(|key| key.algorithm() == algorithm && self.allows(ProviderId::Gpu, key))
         };
         let samples: Vec<_> = ProviderId::Gpu
             .algorithms()
             .iter()
             .filter_map(sample)
             .collect();
-        let has_cpu = |key: &PrivateKey| {
-            is_allowed(ProviderId::Scalar, key) || is_allowed(ProviderId::Simd, key)
-        };
-        let is_needed = !samples.iter().all(|key| has_cpu(key));
+        let is_needed = !samples.iter().all(|key| self.has_cpu(key));
         let mut gpus = Gpus::default();
         if samples.is_empty() {
             return Ok(gpus);
@@ -70,7 +63,7 @@ impl Plan {
             tracing::error!("{failure}; it is out of service until it passes a self-test");
         }
         for key in samples {
-            gpus.uses[key.algorithm() as usize] = Some(match has_cpu(key) {
+            gpus.uses[key.algorithm() as usize] = Some(match self.has_cpu(key) {
                 true => Use::WhenSooner(self.cpu_cost(key).map_err(self_test)?),
                 false => Use::Alone,
             });

@@ -1,0 +1,63 @@
+//! What is known of the process as a whole. The main thread writes and reads it.
+
+use super::Page;
+use std::cell::Cell;
+
+#[derive(Default)]
+pub struct Process {
+    /// By whether a changed file brought it about, then by whether it succeeded.
+    loads: [[Cell<u64>; 2]; 2],
+    /// Whether the last load on request has failed, and whether the last of changed files has.
+    is_behind: [Cell<bool>; 2],
+    failed_upgrades: Cell<u64>,
+    is_draining: Cell<bool>,
+}
+
+impl Process {
+    pub fn count_load(&self, is_refresh: bool, is_good: bool) {
+        self.loads[usize::from(is_refresh)][usize::from(is_good)].update(|count| count + 1);
+        self.is_behind[usize::from(is_refresh)].set(!is_good);
+        // A reload has read the changed files too.
+        if is_good {
+            self.is_behind[1].set(false);
+        }
+    }
+
+    pub fn count_failed_upgrade(&self) {
+        self.failed_upgrades.update(|count| count + 1);
+    }
+
+    pub fn fail_health(&self) {
+        self.is_draining.set(true);
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        !self.is_draining.get()
+    }
+}
+
+impl Page<'_> {
+    pub(super) fn process(&mut self, process: &Process) {
+        self.family(
+            "reloads_total",
+            "Loads of the configuration after the first.",
+        );
+        for (cause, loads) in ["signal", "file"].into_iter().zip(&process.loads) {
+            for (result, count) in ["failure", "success"].into_iter().zip(loads) {
+                self.sample(&[("cause", cause), ("result", result)], count.get());
+            }
+        }
+        self.family(
+            "configuration_stale",
+            "1 while a bad file keeps old settings or keys in force.",
+        );
+        self.sample(&[], u64::from(process.is_behind.iter().any(Cell::get)));
+        self.family(
+            "upgrade_failures_total",
+            "New processes that did not start.",
+        );
+        self.sample(&[], process.failed_upgrades.get());
+        self.family("draining", "1 once the server has been told to shut down.");
+        self.sample(&[], u64::from(process.is_draining.get()));
+    }
+}

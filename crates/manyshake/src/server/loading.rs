@@ -1,0 +1,62 @@
+//! What the loaders of a configuration's parts share.
+
+use super::Loaded;
+use crate::config::Config;
+use crate::watched::{Stamp, Watched};
+use anyhow::{Error, Result};
+use std::path::Path;
+
+/// Why a configuration is loaded.
+#[derive(Clone, Copy)]
+pub enum Occasion<'a> {
+    Start,
+    /// The operator asked, so all of it takes effect or none.
+    Reload(&'a Loaded),
+    /// The configuration is the one in force, and some of its files have changed.
+    Refresh(&'a Loaded),
+}
+
+/// A load under way. `check` loads too, so a loader starts nothing and writes nothing.
+pub struct Loading<'a> {
+    pub config: &'a Config,
+    /// What is in force, from which state carries over.
+    pub previous: Option<&'a Loaded>,
+    pub warnings: Vec<String>,
+    pub(super) files: Watched,
+    /// What [`Self::tolerate`] let pass.
+    pub(super) faults: Vec<String>,
+    is_refresh: bool,
+}
+
+impl<'a> Loading<'a> {
+    pub(super) fn new(config: &'a Config, occasion: Occasion<'a>) -> Self {
+        Self {
+            config,
+            previous: match occasion {
+                Occasion::Start => None,
+                Occasion::Reload(previous) | Occasion::Refresh(previous) => Some(previous),
+            },
+            warnings: Vec::new(),
+            files: Watched::default(),
+            faults: Vec::new(),
+            is_refresh: matches!(occasion, Occasion::Refresh(_)),
+        }
+    }
+
+    /// Has a change of this file or folder bring about a refresh. Call it before reading. While
+    /// the stamp stays the same, keep what was read before: it may no longer be readable.
+    pub fn watch(&mut self, path: &Path) -> Stamp {
+        let earlier = self.previous.map(|previous| &*previous.files);
+        self.files.add(path, earlier)
+    }
+
+    /// For a file that was good and is now bad. In a refresh, which must not let one site's file
+    /// hold up another's, this notes the fault and the caller keeps what it had. Otherwise it fails.
+    pub fn tolerate(&mut self, error: Error) -> Result<()> {
+        if !self.is_refresh {
+            return Err(error);
+        }
+        self.faults.push(format!("{error:#}"));
+        Ok(())
+    }
+}

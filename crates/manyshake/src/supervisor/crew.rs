@@ -1,0 +1,110 @@
+//! The workers' threads, as the main thread sees them.
+
+use crate::admin;
+use crate::config::Config;
+use crate::listeners::Listeners;
+use crate::metrics::Metrics;
+use crate::server::Server;
+use crate::worker::{self, Order, Phase, Setup};
+use anyhow::{Context, Result, anyhow};
+use manyshake_os::process;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use tokio::sync::{Semaphore, mpsc};
+
+pub struct Crew {
+    orders: Vec<mpsc::UnboundedSender<Order>>,
+    /// One for each worker.
+    pub metrics: Arc<[Arc<Metrics>]>,
+}
+
+/// How each worker has ended.
+pub struct Ends(mpsc::UnboundedReceiver<Result<()>>);
+
+impl Crew {
+    /// The workers have no sockets until their first order.
+    pub fn start(config: &Config, server: &Arc<Server>) -> Result<(Self, Ends)> {
+        let room = Arc::new(Semaphore::new(room_for_connections(config)?));
+        let metrics: Arc<[Arc<Metrics>]> = (0..config.workers.0).map(|_| Arc::default()).collect();
+        let (report, ends) = mpsc::unbounded_channel();
+        let mut senders = Vec::new();
+        for (number, metrics) in metrics.iter().enumerate() {
+            let (sender, orders) = mpsc::unbounded_channel();
+            let setup = Setup {
+                server: server.clone(),
+                metrics: metrics.clone(),
+                room: room.clone(),
+                orders,
+            };
+            start_worker(number, setup, report.clone())?;
+            senders.push(sender);
+        }
+        let orders = senders;
+        Ok((Self { orders, metrics }, Ends(ends)))
+    }
+
+    /// Returns once every worker has obeyed, or ended.
+    pub async fn order(&self, server: &Arc<Server>, listeners: &Listeners, phase: Phase) {
+        let (receipt, mut receipts) = mpsc::channel(1);
+        for (number, orders) in self.orders.iter().enumerate() {
+            let _ = orders.send(Order {
+                server: server.clone(),
+                sockets: listeners.of_worker(number, self.orders.len()),
+                phase,
+                _receipt: receipt.clone(),
+            });
+        }
+        drop(receipt);
+        receipts.recv().await;
+    }
+
+    pub fn open_connections(&self) -> u64 {
+        let each = self.metrics.iter().map(|worker| worker.open_connections());
+        each.sum()
+    }
+}
+
+impl Ends {
+    /// Ready when all have ended, or one has failed.
+    pub async fn all(&mut self) -> Result<()> {
+        while let Some(result) = self.0.recv().await {
+            result?;
+        }
+        Ok(())
+    }
+}
+
+/// A connection takes two descriptors, and the process needs some for itself.
+fn room_for_connections(config: &Config) -> Result<usize> {
+    const STDIO: usize = 3;
+    const FOR_A_RUNTIME: usize = 4;
+    /// For the files that a reload reads.
+    const FOR_A_RELOAD: usize = 2;
+    let limit = process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
+    let free = limit.saturating_sub(process::descriptors_beyond_stdio());
+    // Each listening socket may hold one accepted connection that waits for room.
+    let for_a_worker = FOR_A_RUNTIME + config.all_listeners().count();
+    let for_admin = config.admin.map_or(0, |_| admin::MOST_CONNECTIONS);
+    let own = STDIO + FOR_A_RELOAD + for_admin + config.workers.0 * for_a_worker;
+    let free = usize::try_from(free).unwrap_or(usize::MAX);
+    Ok((free.saturating_sub(own) / 2).clamp(1, Semaphore::MAX_PERMITS))
+}
+
+fn start_worker(
+    number: usize,
+    setup: Setup,
+    report: mpsc::UnboundedSender<Result<()>>,
+) -> Result<()> {
+    let work = move || {
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            worker::run(setup).map_err(anyhow::Error::new)
+        }));
+        let result = result.unwrap_or_else(|_| Err(anyhow!("it panicked")));
+        let _ = report.send(result.with_context(|| format!("worker {number} failed")));
+    };
+    let thread = std::thread::Builder::new().name(format!("worker-{number}"));
+    thread
+        .spawn(work)
+        .map(drop)
+        .context("cannot start a worker")
+}

@@ -1,0 +1,172 @@
+//! Sockets and notices that pass between processes: from systemd, from the process that this one
+//! replaces, and to the one that replaces it.
+//!
+//! Two releases speak the upgrade's protocol to each other, so it never changes. [`UPGRADE`] lists
+//! open descriptors, with commas between. The first is a Unix socket, to which the new process
+//! writes a byte once it serves. The others are the listening sockets.
+
+use crate::cli::ServeFlags;
+use crate::config::Config;
+use crate::config::values::Address;
+use crate::listeners::{Listeners, stands_for};
+use anyhow::{Context, Result, anyhow, bail};
+use manyshake_os::inherit;
+use manyshake_os::listen::{Bound, Protocol};
+use sd_notify::NotifyState;
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+use std::time::Duration;
+use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
+
+const UPGRADE: &str = "MANYSHAKE_UPGRADE";
+/// For a new process to load its keys and start serving.
+const START_TIME: Duration = Duration::from_secs(120);
+
+/// Whoever started this process, and how.
+pub struct Starter {
+    /// The program, as it was named, and its arguments.
+    command: Vec<OsString>,
+    /// The process that this one replaces, until it has been told that we serve.
+    predecessor: Option<UnixStream>,
+}
+
+impl Starter {
+    /// Also returns the sockets that it passed.
+    pub fn find() -> Result<(Self, Vec<Bound>)> {
+        let upgrade = std::env::var(UPGRADE).ok();
+        let mut descriptors = match &upgrade {
+            Some(list) => take_all(list.split(',').map(|number| number.parse().unwrap_or(-1))),
+            None => take_all(activated()),
+        }?;
+        let starter = Self {
+            command: std::env::args_os().collect(),
+            predecessor: upgrade.map(|_| descriptors.remove(0).into()),
+        };
+        let sockets = descriptors.into_iter().map(Bound::adopt);
+        let sockets = sockets.collect::<Result<_, _>>();
+        Ok((starter, sockets.context("cannot use an inherited socket")?))
+    }
+
+    /// Sees that each TCP socket from systemd has a role. If no `listen` is set, they make it up.
+    pub fn assign(
+        &mut self,
+        sockets: &[Bound],
+        flags: &mut ServeFlags,
+        config: &mut Config,
+    ) -> Result<()> {
+        if self.predecessor.is_some() {
+            return Ok(());
+        }
+        let named = config.all_listeners();
+        let named = named.skip(usize::from(config.has_default_listen));
+        let named: Vec<_> = named.chain(config.admin.map(|admin| admin.0)).collect();
+        for Bound { address, .. } in sockets.iter().filter(|s| s.protocol == Protocol::Tcp) {
+            let mut known = named.iter().chain(flags.listen.iter().map(|own| &own.0));
+            if known.any(|asked| stands_for(*address, *asked)) {
+                continue;
+            } else if !config.has_default_listen {
+                bail!(
+                    "systemd passed a socket on {address}; add it to `listen`, or stop passing it"
+                );
+            }
+            flags.listen.push(Address(*address));
+            self.command.push(format!("--listen={address}").into());
+            config.listen.0.clone_from(&flags.listen);
+        }
+        Ok(())
+    }
+
+    pub fn report_ready(&mut self) {
+        match self.predecessor.take() {
+            // It tells systemd, which does not know this process yet.
+            Some(mut predecessor) => drop(predecessor.write_all(b"1")),
+            None => notify(&[NotifyState::Ready]),
+        }
+    }
+
+    pub fn report_reloading(&self) {
+        if let Ok(now) = NotifyState::monotonic_usec_now() {
+            notify(&[NotifyState::Reloading, now]);
+        }
+    }
+
+    pub fn report_stopping(&self) {
+        notify(&[NotifyState::Stopping]);
+    }
+
+    /// Runs the command again, with the sockets. Succeeds once the new process serves them.
+    pub async fn upgrade(&self, listeners: &Listeners) -> Result<()> {
+        if std::process::id() == 1 {
+            bail!("this is a container's first process, whose end would end the new one too");
+        }
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut successor = Successor(Some(self.spawn(theirs, listeners)?));
+        ours.set_nonblocking(true)?;
+        let mut ours = tokio::net::UnixStream::from_std(ours)?;
+        match timeout(START_TIME, ours.read_u8()).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(_)) => bail!("the new process ended before it served; its error is above"),
+            Err(_) => bail!("the new process did not serve within {START_TIME:?}"),
+        }
+        if let Some(id) = successor.0.take().map(|child| child.id()) {
+            notify(&[NotifyState::MainPid(id), NotifyState::Ready]);
+            tracing::info!("process {id} has taken over; this one finishes its connections");
+        }
+        Ok(())
+    }
+
+    fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<Child> {
+        let sockets = listeners.sockets().map(AsFd::as_fd);
+        let descriptors: Vec<_> = [report.as_fd()].into_iter().chain(sockets).collect();
+        let numbers = descriptors.iter().map(|own| own.as_raw_fd().to_string());
+        let (program, arguments) = self.command.split_first().context("it has no name")?;
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .env(UPGRADE, numbers.collect::<Vec<_>>().join(","))
+            .env_remove("LISTEN_PID")
+            .env_remove("LISTEN_FDS");
+        inherit::spawn_with(command, &descriptors)
+            .with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+/// A new process that is ended again unless it comes to serve.
+struct Successor(Option<Child>);
+
+impl Drop for Successor {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            let _ = child.kill();
+            tokio::task::spawn_blocking(move || child.wait());
+        }
+    }
+}
+
+/// The descriptors of socket activation (sd_listen_fds(3)). The library's function would mark
+/// them as ours before they can be taken.
+fn activated() -> impl Iterator<Item = RawFd> {
+    const FIRST: RawFd = 3;
+    let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    let is_for_us = number("LISTEN_PID") == Some(std::process::id());
+    let count = number("LISTEN_FDS").filter(|_| is_for_us).unwrap_or(0);
+    (FIRST..).take(count as usize)
+}
+
+fn take_all(numbers: impl Iterator<Item = RawFd>) -> Result<Vec<OwnedFd>> {
+    let take = |number| {
+        inherit::take(number).map_err(|why| anyhow!("cannot use descriptor {number}: {why}"))
+    };
+    numbers.map(take).collect()
+}
+
+/// Does nothing unless systemd waits for it.
+fn notify(states: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::warn!("cannot notify systemd: {error}");
+    }
+}

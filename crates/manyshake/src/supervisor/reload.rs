@@ -1,0 +1,170 @@
+//! Loads the configuration again, when the operator asks or when one of its files has changed.
+
+use super::{Running, Supervisor};
+use crate::config::Config;
+use crate::listeners::Listeners;
+use crate::server::{self, Loaded, Occasion};
+use crate::watched::Watched;
+use crate::{log, redact};
+use anyhow::Result;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+/// The shortest and the longest pause between two looks at the files.
+const PAUSE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+/// Within those bounds, looking takes no more than one part in this many of a core.
+const LOOKING_SHARE: u32 = 100;
+/// Files that keep changing are loaded after this many looks all the same.
+const MOST_RESTLESS_LOOKS: u32 = 3;
+
+/// A configuration that is ready to be put in force.
+struct Candidate {
+    config: Arc<Config>,
+    loaded: Loaded,
+    listeners: Listeners,
+}
+
+impl Supervisor {
+    /// Returns whether the new configuration is in force.
+    pub(super) async fn reload(&mut self, running: &mut Running) -> Result<bool> {
+        self.starter.report_reloading();
+        let (flags, old) = (self.flags.clone(), self.config.clone());
+        let candidate = self.prepare(move |previous| {
+            let mut config = Config::load(flags)?;
+            for name in config.keep_fixed_settings(&old) {
+                tracing::warn!("`{name}` keeps its old value until a restart or an upgrade");
+            }
+            let loaded = server::load(&config, Occasion::Reload(previous))?;
+            Ok((Arc::new(config), loaded))
+        });
+        let candidate = candidate.await;
+        let is_good = self.adopt(candidate, running, false).await?;
+        self.starter.report_ready();
+        Ok(is_good)
+    }
+
+    /// Like a reload, but what the configuration file says now is left for the operator to apply.
+    pub(super) async fn refresh(&mut self, running: &mut Running) -> Result<bool> {
+        let config = self.config.clone();
+        let candidate = self.prepare(move |previous| {
+            let loaded = server::load(&config, Occasion::Refresh(previous))?;
+            Ok((config, loaded))
+        });
+        let candidate = candidate.await;
+        self.adopt(candidate, running, true).await
+    }
+
+    /// On another thread, so that the admin port and the health checks go on.
+    async fn prepare(
+        &self,
+        load: impl FnOnce(&Loaded) -> Result<(Arc<Config>, Loaded)> + Send + 'static,
+    ) -> Result<Candidate> {
+        let previous = self.loaded.clone();
+        let (config, loaded) = spawn_blocking(move || load(&previous)).await??;
+        let listeners = self
+            .listeners
+            .rearranged(&config, loaded.server.serves_quic)?;
+        Ok(Candidate {
+            config,
+            loaded,
+            listeners,
+        })
+    }
+
+    async fn adopt(
+        &mut self,
+        candidate: Result<Candidate>,
+        running: &mut Running,
+        is_refresh: bool,
+    ) -> Result<bool> {
+        let state = running.admin.state.clone();
+        let new = match candidate {
+            Ok(new) => new,
+            Err(error) => {
+                let why = redact::message(format!("{error:#}"));
+                tracing::error!("the reload failed, so the old configuration stays: {why}");
+                state.count_load(is_refresh, false);
+                return Ok(false);
+            }
+        };
+        log::set_level(new.config.log.level.0);
+        self.report_news(&new);
+        self.config = new.config;
+        self.listeners = new.listeners;
+        // Held until the workers have let go of it, so that none of them has to free it.
+        let old = std::mem::replace(&mut self.loaded, Arc::new(new.loaded));
+        self.put_in_force(running).await?;
+        drop(old);
+        let is_whole = self.loaded.faults.is_empty();
+        match is_refresh {
+            true if is_whole => tracing::info!("changed files are loaded"),
+            true => {}
+            false => tracing::info!("the configuration is reloaded"),
+        }
+        state.count_load(is_refresh, is_whole);
+        Ok(true)
+    }
+
+    /// Logs what has not been said of the old configuration.
+    fn report_news(&self, new: &Candidate) {
+        let old: HashSet<_> = self.loaded.warnings.iter().collect();
+        for warning in new.loaded.warnings.iter().filter(|w| !old.contains(w)) {
+            tracing::warn!("{warning}");
+        }
+        let faults = new.loaded.faults.iter();
+        for fault in faults.filter(|fault| !self.loaded.faults.contains(fault)) {
+            let why = redact::message(fault.clone());
+            tracing::error!("a changed file is not used, and its old contents stay: {why}");
+        }
+        let old = self.listeners.describe();
+        for line in new.listeners.describe().iter().filter(|l| !old.contains(l)) {
+            tracing::info!("{line}");
+        }
+    }
+}
+
+/// Notices when the files of a configuration have changed and come to rest. A certificate and its
+/// key are seldom written at one instant, and a chain that is half written may look whole.
+pub struct Watcher {
+    /// What was last loaded, or failed to load.
+    tried: Arc<Watched>,
+    seen: Arc<Watched>,
+    restless_looks: u32,
+    pause: Duration,
+}
+
+impl Watcher {
+    pub fn new(loaded: &Loaded) -> Self {
+        Self {
+            tried: loaded.files.clone(),
+            seen: loaded.files.clone(),
+            restless_looks: 0,
+            pause: PAUSE[0],
+        }
+    }
+
+    pub async fn changed(&mut self) {
+        loop {
+            sleep(self.pause).await;
+            let (files, started) = (self.seen.clone(), Instant::now());
+            let Ok(now) = spawn_blocking(move || files.look_again()).await else {
+                continue;
+            };
+            self.pause = (started.elapsed() * LOOKING_SHARE).clamp(PAUSE[0], PAUSE[1]);
+            let is_at_rest = now == *self.seen;
+            if !is_at_rest {
+                self.seen = Arc::new(now);
+                self.restless_looks += 1;
+            }
+            if is_at_rest || self.restless_looks >= MOST_RESTLESS_LOOKS {
+                self.restless_looks = 0;
+                if std::mem::replace(&mut self.tried, self.seen.clone()) != self.seen {
+                    return;
+                }
+            }
+        }
+    }
+}

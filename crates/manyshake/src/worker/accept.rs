@@ -1,0 +1,129 @@
+//! A worker's listening sockets, each with a task that takes its connections.
+
+use super::{Phase, Worker};
+use crate::connection;
+use crate::listeners::Role;
+use manyshake_os::listen::{Bound, Listener, is_exhaustion};
+use manyshake_os::stream::Stream;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::{JoinHandle, spawn_local, yield_now};
+use tokio::time::sleep;
+
+/// Connections accepted before the others get a turn.
+const ACCEPTS_IN_A_TURN: usize = 32;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Acceptors(Vec<Acceptor>);
+
+struct Acceptor {
+    socket: (Role, Bound),
+    task: JoinHandle<io::Result<()>>,
+}
+
+impl Acceptors {
+    /// Serves just `sockets` from now on. Those that are served already go on undisturbed.
+    pub async fn rearrange(
+        &mut self,
+        worker: &Rc<Worker>,
+        mut sockets: Vec<(Role, Bound)>,
+    ) -> io::Result<()> {
+        let unwanted = |acceptor: &mut Acceptor| !sockets.contains(&acceptor.socket);
+        for Acceptor { socket, task } in self.0.extract_if(.., unwanted).collect::<Vec<_>>() {
+            task.abort();
+            let _ = task.await;
+            if socket.0 != Role::Quic && worker.phase() == Phase::Draining {
+                take_last(worker, socket)?;
+            }
+        }
+        sockets.retain(|socket| self.0.iter().all(|acceptor| acceptor.socket != *socket));
+        for socket in sockets {
+            let (worker, (role, bound)) = (worker.clone(), socket.clone());
+            let task = spawn_local(accept(worker, role, Listener::new(bound)?));
+            self.0.push(Acceptor { socket, task });
+        }
+        Ok(())
+    }
+
+    /// Ready if one of the tasks ends.
+    pub async fn failure(&mut self) -> io::Error {
+        poll_fn(|cx| {
+            for acceptor in &mut self.0 {
+                if let Poll::Ready(result) = Pin::new(&mut acceptor.task).poll(cx) {
+                    let error = result.ok().and_then(Result::err);
+                    return Poll::Ready(error.unwrap_or(io::Error::other("it stopped accepting")));
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+async fn accept(worker: Rc<Worker>, role: Role, listener: Listener) -> io::Result<()> {
+    loop {
+        for _ in 0..ACCEPTS_IN_A_TURN {
+            let accepted = match listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) if is_exhaustion(&error) => {
+                    report_pause(error);
+                    sleep(ACCEPT_PAUSE).await;
+                    continue;
+                }
+                // The others are errors of that one connection (accept(2)).
+                Err(_) => continue,
+            };
+            // Waiting here leaves every connection that is under way a descriptor for its backend.
+            if worker.room.available_permits() == 0 {
+                report_pause("too many open files");
+            }
+            let permit = worker.room.clone().acquire_owned().await;
+            start(&worker, role, accepted, permit.map_err(io::Error::other)?);
+        }
+        yield_now().await;
+    }
+}
+
+/// Closing a socket would reset the connections that wait in its queue.
+fn take_last(worker: &Rc<Worker>, (role, bound): (Role, Bound)) -> io::Result<()> {
+    let listener = Listener::new(bound)?;
+    while let Ok(permit) = worker.room.clone().try_acquire_owned()
+        && let Ok(accepted) = listener.try_accept()
+    {
+        start(worker, role, accepted, permit);
+    }
+    Ok(())
+}
+
+fn start(
+    worker: &Rc<Worker>,
+    role: Role,
+    (client, peer): (Stream, SocketAddr),
+    permit: OwnedSemaphorePermit,
+) {
+    let worker = worker.enrol();
+    spawn_local(async move {
+        worker.follow_phase().await;
+        match role {
+            Role::Redirect(to) => Box::pin(connection::redirect(&worker, client, peer, to)).await,
+            _ => connection::serve(&worker, client, peer).await,
+        }
+        drop((worker, permit));
+    });
+}
+
+fn report_pause(why: impl Display) {
+    if crate::log::ACCEPT_PAUSES.allows() {
+        tracing::warn!(
+            "out of descriptors ({why}): new connections wait until others close; raise `ulimit -Hn`"
+        );
+    }
+}
