@@ -46,9 +46,10 @@ pub enum Failure {
 
 impl From<HandshakeError> for Failure {
     fn from(error: HandshakeError) -> Self {
+        let record = error.alert().map(|alert| alert.to_plain_record().into());
         Self::Tls {
             error,
-            alert: Vec::new(),
+            alert: record.unwrap_or_default(),
         }
     }
 }

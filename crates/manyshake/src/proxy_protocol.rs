@@ -207,6 +207,9 @@ mod tests {
             version: Version::Tls13,
             resumed: false,
             alpn: Some(b"h2".into()),
+            suite: manyshake_tls::Suite::ALL[0],
+            group: None,
+            client: None,
         };
         for _ in 0..200 {
             let addresses = random_addresses(&mut rng);

@@ -19,7 +19,7 @@ use manyshake_http::Limits;
 use manyshake_os::process::Account;
 use manyshake_signer::Plan;
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::{Pattern, Site, Sites};
+use manyshake_tls::{Options, Pattern, Site, Sites};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -116,6 +116,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         if tls_site.alpn.is_empty() && matches!(service, Service::Web(_)) {
             tls_site.alpn = web::ALPN.map(Vec::from).into();
         }
+        tls_site.http3 = matches!(service, Service::Web(_));
         services.push(service);
         sites.push(tls_site);
         summaries.push(summary);
@@ -131,12 +132,20 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         }
         None => previous.map_or_else(Ciphers::fastest, |previous| previous.ciphers),
     };
+    let options = Options {
+        tickets: config.tickets.unwrap_or(true),
+        ..Options::new(ciphers)
+    };
     let networks = |list: &List<Network>| list.0.iter().map(|network| network.0).collect();
     let server = Server {
         generation: previous.map_or(0, |previous| previous.server.generation.wrapping_add(1)),
         serves_quic: false,
         plan: keys::plan(&loading, &summaries)?,
-        sites: Sites::new(sites, config.tickets.unwrap_or(true), ciphers)?,
+        sites: Sites::new(
+            sites,
+            options,
+            previous.map(|previous| &previous.server.sites),
+        ),
         services,
         upstreams: upstreams.finish(),
         timeouts: config.timeouts,
@@ -212,6 +221,7 @@ fn load_site(
             names,
             certificates,
             alpn,
+            ..Site::default()
         },
         summary,
     ))

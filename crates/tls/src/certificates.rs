@@ -8,6 +8,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
 use rustls::{NamedGroup, SignatureAlgorithm, SignatureScheme, SupportedCipherSuite};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A certificate chain with its key.
@@ -21,17 +22,44 @@ pub struct Certificate {
     pub names: Vec<Pattern>,
 }
 
+/// An OCSP response to send with a certificate.
+#[derive(Clone, Debug)]
+pub struct Staple {
+    /// The certificate's position among those of its site.
+    pub certificate: usize,
+    /// DER.
+    pub response: Vec<u8>,
+    /// It is sent only at these times, in seconds since 1970.
+    pub valid: Range<u64>,
+}
+
 /// The certificates of one site.
 #[derive(Debug)]
 pub(crate) struct Resolver {
-    certificates: Vec<(Arc<PrivateKey>, Arc<CertifiedKey>)>,
+    certificates: Vec<Entry>,
     by_name: NameIndex,
     /// For a name that no certificate has: the first certificate, and those for the same names.
     default: Vec<usize>,
 }
 
+#[derive(Debug)]
+struct Entry {
+    key: Arc<PrivateKey>,
+    plain: Arc<CertifiedKey>,
+    stapled: Option<(Arc<CertifiedKey>, Range<u64>)>,
+}
+
+impl Entry {
+    fn certified(&self) -> Arc<CertifiedKey> {
+        match &self.stapled {
+            Some((stapled, valid)) if valid.contains(&crate::tickets::now()) => stapled.clone(),
+            _ => self.plain.clone(),
+        }
+    }
+}
+
 impl Resolver {
-    pub(crate) fn new(certificates: Vec<Certificate>) -> Self {
+    pub(crate) fn new(certificates: Vec<Certificate>, staples: Vec<Staple>) -> Self {
         let mut resolver = Self {
             certificates: vec![],
             by_name: NameIndex::default(),
@@ -49,7 +77,18 @@ impl Resolver {
             }
             let chain = chain.into_iter().map(CertificateDer::from);
             let certified = CertifiedKey::new(chain.collect(), Arc::new(Key(key.clone())));
-            resolver.certificates.push((key, Arc::new(certified)));
+            resolver.certificates.push(Entry {
+                key,
+                plain: Arc::new(certified),
+                stapled: None,
+            });
+        }
+        for staple in staples {
+            if let Some(entry) = resolver.certificates.get_mut(staple.certificate) {
+                let mut stapled = CertifiedKey::clone(&entry.plain);
+                stapled.ocsp = Some(staple.response);
+                entry.stapled = Some((Arc::new(stapled), staple.valid));
+            }
         }
         resolver
     }
@@ -58,7 +97,7 @@ impl Resolver {
     pub(crate) fn may_suspend(&self) -> bool {
         self.certificates
             .iter()
-            .any(|(key, _)| manyshake_signer::Queue::takes(key))
+            .any(|entry| manyshake_signer::Queue::takes(&entry.key))
     }
 }
 
@@ -68,8 +107,8 @@ impl ResolvesServerCert for Resolver {
         // Of those that the client can use, RSA is the last choice since it costs the most.
         let best = |numbers: &[usize]| {
             let candidates = numbers.iter().map(|&number| &self.certificates[number]);
-            let usable = candidates.filter(|(key, _)| can_use(&hello, key));
-            usable.min_by_key(|(key, _)| key.algorithm().is_rsa())
+            let usable = candidates.filter(|entry| can_use(&hello, &entry.key));
+            usable.min_by_key(|entry| entry.key.algorithm().is_rsa())
         };
         // If there is none, rustls finds out why and sends the right alert.
         let last_resort = || {
@@ -82,9 +121,7 @@ impl ResolvesServerCert for Resolver {
         } else {
             best(&self.default)
         };
-        chosen
-            .or_else(last_resort)
-            .map(|(_, certified)| certified.clone())
+        chosen.or_else(last_resort).map(Entry::certified)
     }
 }
 

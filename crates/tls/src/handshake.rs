@@ -1,11 +1,11 @@
 //! Drives rustls through a handshake, and takes the keys from it at the end.
 
 use crate::cipher::{Ciphers, TAG_LEN};
-use crate::record::{APPLICATION_DATA, HANDSHAKE, HEADER_LEN, MAX_RECORD_LEN};
-use crate::{ClientHello, Session};
+use crate::record::{APPLICATION_DATA, Alert, HANDSHAKE, HEADER_LEN, MAX_RECORD_LEN};
+use crate::{ClientChain, ClientHello, Group, Session, Suite};
 use rustls::server::UnbufferedServerConnection;
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
-use rustls::{HandshakeKind, ProtocolVersion, ServerConfig, server::ServerConnectionData};
+use rustls::{CommonState, HandshakeKind, ServerConfig, server::ServerConnectionData};
 use std::sync::Arc;
 
 /// Bounds what rustls leaves unconsumed: a handshake message of 64 KiB, and the records around it.
@@ -21,10 +21,23 @@ pub enum HandshakeError {
     TooLong,
     #[error("the client ended the handshake")]
     Abandoned,
-    #[error("there is no site")]
+    #[error("no site has the name that it asked for")]
     NoSite,
+    #[error("the site does not serve HTTP/3")]
+    NoHttp3,
     #[error("the negotiated cipher is not one of ours")]
     UnknownCipher,
+}
+
+impl HandshakeError {
+    /// What to send, if the hello was refused before rustls saw it.
+    pub fn alert(&self) -> Option<Alert> {
+        match self {
+            Self::NoSite => Some(Alert::UnrecognizedName),
+            Self::NoHttp3 => Some(Alert::NoApplicationProtocol),
+            _ => None,
+        }
+    }
 }
 
 /// A version of TLS.
@@ -46,12 +59,34 @@ impl Version {
 }
 
 /// What the two sides agreed on.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub struct Negotiated {
     pub version: Version,
     pub resumed: bool,
     pub alpn: Option<Vec<u8>>,
+    pub suite: Suite,
+    /// A resumed TLS 1.2 session has none.
+    pub group: Option<Group>,
+    /// Verified, in this handshake or again when its session resumed.
+    pub client: Option<Arc<ClientChain>>,
+}
+
+impl Negotiated {
+    /// For a handshake that is complete, or has accepted early data. `None` if it has no suite yet.
+    pub fn new(state: &CommonState) -> Option<Self> {
+        let suite = Suite::of(state.negotiated_cipher_suite()?.suite())?;
+        let group = state.negotiated_key_exchange_group();
+        let chain = state.peer_certificates().filter(|chain| !chain.is_empty());
+        Some(Self {
+            version: suite.version(),
+            resumed: state.handshake_kind() == Some(HandshakeKind::Resumed),
+            alpn: state.alpn_protocol().map(<[u8]>::to_vec),
+            suite,
+            group: group.and_then(|group| Group::of(group.name())),
+            client: chain.map(|chain| ClientChain(chain.to_vec()).into()),
+        })
+    }
 }
 
 /// The outcome of a handshake.
@@ -131,14 +166,7 @@ impl Handshake {
 
     /// Ends a complete handshake, whose output has been taken.
     pub fn finish(self) -> Result<Established, HandshakeError> {
-        let negotiated = Negotiated {
-            version: match self.connection.protocol_version() {
-                Some(ProtocolVersion::TLSv1_3) => Version::Tls13,
-                _ => Version::Tls12,
-            },
-            resumed: self.connection.handshake_kind() == Some(HandshakeKind::Resumed),
-            alpn: self.connection.alpn_protocol().map(<[u8]>::to_vec),
-        };
+        let negotiated = Negotiated::new(&self.connection).ok_or(HandshakeError::UnknownCipher)?;
         let (secrets, schedule) = self.connection.dangerous_into_kernel_connection()?;
         let session = Session::new(negotiated.version, self.ciphers, secrets, schedule);
         Ok(Established {

@@ -119,6 +119,20 @@ impl ClientHello {
         self.server_name.as_deref()
     }
 
+    /// The message, with its header of four bytes.
+    pub fn message(&self) -> &[u8] {
+        &self.message
+    }
+
+    /// Names the connection in logs. It is a hash of the client's random, and so no secret.
+    pub fn session_id(&self) -> [u8; 16] {
+        let random = self
+            .message
+            .get(MESSAGE_HEADER_LEN + 2..MESSAGE_HEADER_LEN + 34);
+        let hash = <sha2::Sha256 as sha2::Digest>::digest(random.unwrap_or_default());
+        std::array::from_fn(|position| hash[position])
+    }
+
     /// The version of the handshake, if that succeeds.
     pub(crate) fn version(&self) -> ProtocolVersion {
         match self.offers_tls13 {
@@ -147,7 +161,8 @@ impl ClientHello {
         records
     }
 
-    fn parse(message: Vec<u8>) -> Result<Self, HelloError> {
+    /// Reads a handshake message, with its header of four bytes.
+    pub fn parse(message: Vec<u8>) -> Result<Self, HelloError> {
         let mut hello = Self::default();
         hello
             .read_body(Reader(&message))

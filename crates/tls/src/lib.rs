@@ -8,19 +8,25 @@
 
 mod certificates;
 pub mod cipher;
+mod clients;
 mod handshake;
 mod hello;
 mod names;
+mod policy;
 pub mod record;
 mod sha256;
 mod sites;
+mod tickets;
 
-pub use certificates::Certificate;
+pub use certificates::{Certificate, Staple};
+pub use clients::{ClientChain, Clients, ClientsError};
 pub use handshake::{Established, Handshake, HandshakeError, Negotiated, Version};
 pub use hello::{ClientHello, Gatherer, HelloError};
 pub use names::Pattern;
+pub use policy::{Group, Policy, Suite};
 pub use record::Session;
-pub use sites::{Site, Sites};
+pub use sites::{Choice, Options, Site, Sites, Transport};
+pub use tickets::TicketKey;
 
 #[cfg(test)]
 mod testing;

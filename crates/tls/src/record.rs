@@ -44,6 +44,8 @@ pub enum Alert {
     DecodeError = 50,
     ProtocolVersion = 70,
     InternalError = 80,
+    UnrecognizedName = 112,
+    NoApplicationProtocol = 120,
 }
 
 impl Alert {

@@ -1,107 +1,98 @@
-//! Chooses the site for a ClientHello, and holds each site's rustls configuration.
+//! Chooses the site for a ClientHello, on TCP and on QUIC.
 
-use crate::certificates::{Certificate, Resolver};
+mod configs;
+
+use crate::certificates::{Certificate, Staple};
 use crate::cipher::Ciphers;
 use crate::names::{NameIndex, Pattern};
-use crate::{ClientHello, Handshake, HandshakeError};
+use crate::{ClientHello, Group, Handshake, HandshakeError, Negotiated, Policy, TicketKey};
+use configs::{Prepared, Sessions};
 use rustls::ServerConfig;
-use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, kx_group};
-use rustls::crypto::{CryptoProvider, SupportedKxGroup};
-use rustls::server::{NoServerSessionStorage, ResolvesServerCertUsingSni};
-use std::sync::{Arc, OnceLock};
-
-/// Key-exchange groups, the preferred one first.
-///
-/// rustls has an order of its own: it puts P-384, which costs the most, before X25519, and spends a
-/// round trip on a HelloRetryRequest if the client sent no share for its favourite. So we choose,
-/// and there is a configuration for each single group.
-static GROUPS: [&dyn SupportedKxGroup; 4] = [
-    kx_group::X25519MLKEM768,
-    kx_group::X25519,
-    kx_group::SECP256R1,
-    kx_group::SECP384R1,
-];
-
-/// How much early data is skipped for a client whose ticket an earlier server issued. rustls counts
-/// the tags too, so its own 16 KiB is less than the 16 KiB of data that OpenSSL's tickets allow.
-const SKIPPED_EARLY_DATA: u32 = 64 << 10;
+use std::sync::Arc;
 
 /// The TLS settings of one site.
+#[derive(Default)]
 pub struct Site {
     /// What clients ask for to get this site.
     pub names: Vec<Pattern>,
     /// Not empty. Among several, the name and the client's abilities choose.
     pub certificates: Vec<Certificate>,
-    /// Application protocols, the preferred one first. If empty, none is negotiated.
+    /// Application protocols on TCP, the preferred one first. If empty, none is negotiated.
     pub alpn: Vec<Vec<u8>>,
+    /// Whether QUIC reaches it.
+    pub http3: bool,
+    /// What it asks of a handshake.
+    pub policy: Policy,
+    /// OCSP responses for its certificates.
+    pub staples: Vec<Staple>,
+}
+
+/// The TLS settings of a whole server.
+pub struct Options {
+    /// Whose code seals records.
+    pub ciphers: Ciphers,
+    /// Whether sessions resume.
+    pub tickets: bool,
+    /// Shared with other servers, whose sessions then resume here.
+    pub ticket_key: Option<TicketKey>,
+    /// Whether QUIC takes 0-RTT data. Its sessions are then kept in this process, and resume once.
+    pub early_data: bool,
+    /// Otherwise the first site answers clients that send no name, or one that no site has.
+    pub refuse_unknown_names: bool,
+}
+
+impl Options {
+    /// Tickets are on, and the rest is off.
+    pub fn new(ciphers: Ciphers) -> Self {
+        Self {
+            ciphers,
+            tickets: true,
+            ticket_key: None,
+            early_data: false,
+            refuse_unknown_names: false,
+        }
+    }
+}
+
+/// What carries a handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Transport {
+    Tcp,
+    Quic,
+}
+
+/// The site for a ClientHello.
+pub struct Choice {
+    /// Its position.
+    pub site: usize,
+    /// Whether rustls may ask the signing queue, and so must be shown the hello on a fiber.
+    pub may_suspend: bool,
+    /// For this hello and transport.
+    pub config: Arc<ServerConfig>,
 }
 
 /// Every site of a server.
 pub struct Sites {
     sites: Vec<Prepared>,
     by_name: NameIndex,
-    /// What all sites have in common.
-    templates: Vec<ServerConfig>,
-    ciphers: Ciphers,
-}
-
-struct Prepared {
-    resolver: Arc<Resolver>,
-    may_suspend: bool,
-    alpn: Vec<Vec<u8>>,
-    configs: [OnceLock<Arc<ServerConfig>>; GROUPS.len()],
+    sessions: Sessions,
+    options: Options,
 }
 
 impl Sites {
-    /// The first of `sites` answers clients that send no name, or one that no site has.
-    pub fn new(sites: Vec<Site>, tickets: bool, ciphers: Ciphers) -> Result<Self, HandshakeError> {
-        // One set of ticket keys for all workers, so that a session resumes on any of them.
-        let ticketer = tickets.then(Ticketer::new).transpose()?;
-        let mut templates = Vec::new();
-        for group in GROUPS {
-            let provider = CryptoProvider {
-                kx_groups: vec![group],
-                cipher_suites: crate::sha256::suites(),
-                ..default_provider()
-            };
-            let builder = ServerConfig::builder_with_provider(Arc::new(provider));
-            let no_certificates = Arc::new(ResolvesServerCertUsingSni::new());
-            let mut config = builder
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_cert_resolver(no_certificates);
-            config.enable_secret_extraction = true;
-            config.session_storage = Arc::new(NoServerSessionStorage {});
-            // Without session storage, rustls neither offers nor accepts early data.
-            config.max_early_data_size = SKIPPED_EARLY_DATA;
-            match &ticketer {
-                Some(ticketer) => config.ticketer = ticketer.clone(),
-                None => config.send_tls13_tickets = 0,
-            }
-            templates.push(config);
-        }
-
+    /// Sessions that were made by `previous` go on resuming.
+    pub fn new(sites: Vec<Site>, options: Options, previous: Option<&Self>) -> Self {
         let mut by_name = NameIndex::default();
-        let prepare = |(number, site): (usize, Site)| {
-            site.names
-                .iter()
-                .for_each(|name| by_name.insert(name, number));
-            let resolver = Arc::new(Resolver::new(site.certificates));
-            let may_suspend = resolver.may_suspend();
-            Prepared {
-                resolver,
-                may_suspend,
-                alpn: site.alpn,
-                configs: Default::default(),
-            }
-        };
-        let sites = sites.into_iter().enumerate().map(prepare).collect();
-        Ok(Self {
-            sites,
+        for (number, site) in sites.iter().enumerate() {
+            (site.names.iter()).for_each(|name| by_name.insert(name, number));
+        }
+        Self {
+            sites: sites.into_iter().map(Prepared::new).collect(),
             by_name,
-            templates,
-            ciphers,
-        })
+            sessions: Sessions::new(&options, previous.map(|previous| &previous.sessions)),
+            options,
+        }
     }
 
     /// The position of the site that has `name`, if one has.
@@ -110,36 +101,66 @@ impl Sites {
         exact.first().or(wildcard.first()).copied()
     }
 
-    /// Chooses the site for `hello`. Returns its position, and a handshake that has yet to be
-    /// advanced.
-    pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
-        let number = hello
-            .server_name()
-            .and_then(|name| self.find(name))
-            .unwrap_or(0);
+    /// The position of the site that answers a client that asks for `name`, unless it is refused.
+    pub fn answering(&self, name: Option<&str>) -> Option<usize> {
+        let first = (!self.options.refuse_unknown_names).then_some(0);
+        name.and_then(|name| self.find(name)).or(first)
+    }
+
+    /// Chooses the site for `hello`.
+    pub fn choose(
+        &self,
+        hello: &ClientHello,
+        transport: Transport,
+    ) -> Result<Choice, HandshakeError> {
+        let number = (self.answering(hello.server_name())).ok_or(HandshakeError::NoSite)?;
         let site = self.sites.get(number).ok_or(HandshakeError::NoSite)?;
-        let variant = choose_group(hello);
-        let config = site.configs[variant].get_or_init(|| {
-            let mut config = self.templates[variant].clone();
-            config.cert_resolver = site.resolver.clone();
-            config.alpn_protocols = site.alpn.clone();
-            Arc::new(config)
-        });
-        let handshake = Handshake::new(config.clone(), hello, site.may_suspend, self.ciphers)?;
-        Ok((number, handshake))
+        if transport == Transport::Quic && !site.http3 {
+            return Err(HandshakeError::NoHttp3);
+        }
+        let group = choose_group(hello, site.policy.groups());
+        Ok(Choice {
+            site: number,
+            may_suspend: site.may_suspend,
+            config: site.config(transport, group, &self.sessions)?,
+        })
+    }
+
+    /// Chooses the site for `hello` on TCP. Returns its position, and a handshake that has yet to
+    /// be advanced.
+    pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
+        let choice = self.choose(hello, Transport::Tcp)?;
+        let ciphers = self.options.ciphers;
+        let handshake = Handshake::new(choice.config, hello, choice.may_suspend, ciphers)?;
+        Ok((choice.site, handshake))
+    }
+
+    /// Whether the site at `position` would make a connection like this one now. It verifies the
+    /// client's chain, so ask once after a reload, and not for each request.
+    pub fn admits(&self, position: usize, negotiated: &Negotiated) -> bool {
+        (self.sites.get(position)).is_some_and(|site| site.policy.admits(negotiated))
+    }
+
+    /// Whose code seals records and packets.
+    pub fn ciphers(&self) -> Ciphers {
+        self.options.ciphers
+    }
+
+    /// What the site at `position` asks of a handshake.
+    pub fn policy(&self, position: usize) -> Option<&Policy> {
+        self.sites.get(position).map(|site| &site.policy)
     }
 }
 
-/// A position in [`GROUPS`]. If the client can use none, any will have rustls send the right alert.
-fn choose_group(hello: &ClientHello) -> usize {
-    let shared = |group: &&dyn SupportedKxGroup| hello.has_share(group.name());
-    let supported = |group: &&dyn SupportedKxGroup| {
+/// If the client can use none of `allowed`, any of them will have rustls send the right alert.
+fn choose_group(hello: &ClientHello, allowed: &[Group]) -> Group {
+    let shared = |group: &&Group| hello.has_share(group.exchange().name());
+    let supported = |group: &&Group| {
+        let group = group.exchange();
         group.usable_for_version(hello.version()) && hello.supports(group.name())
     };
-    let position = GROUPS.iter().position(shared);
-    position
-        .or_else(|| GROUPS.iter().position(supported))
-        .unwrap_or(0)
+    let group = allowed.iter().find(shared);
+    *(group.or_else(|| allowed.iter().find(supported))).unwrap_or(&allowed[0])
 }
 
 #[cfg(test)]

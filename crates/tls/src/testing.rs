@@ -46,12 +46,12 @@ pub(crate) fn site(name: &str) -> Site {
     Site {
         names: vec![Pattern::new(name).unwrap()],
         certificates: algorithms.map(|each| certificate(each, name)).into(),
-        alpn: vec![],
+        ..Site::default()
     }
 }
 
 pub(crate) fn sites(ciphers: Ciphers) -> Sites {
-    Sites::new(vec![site(NAME)], true, ciphers).unwrap()
+    Sites::new(vec![site(NAME)], crate::Options::new(ciphers), None)
 }
 
 /// A client that offers `suites` and their versions alone.

@@ -5,6 +5,7 @@ use crate::Sites;
 use crate::record::Opened;
 use crate::testing::*;
 use manyshake_signer::Algorithm;
+use rustls::ProtocolVersion;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_256_GCM_SHA384;
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider, kx_group};

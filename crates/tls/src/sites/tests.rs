@@ -6,8 +6,9 @@ use crate::testing::{NAME, certificate, client, client_config, client_config_wit
 use crate::testing::{site, sites};
 use manyshake_signer::Algorithm::{self, *};
 use rustls::client::{ClientSessionMemoryCache, ClientSessionStore, Resumption};
-use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::crypto::aws_lc_rs::cipher_suite::*;
+use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::{ClientConfig, HandshakeKind, NamedGroup, SignatureScheme};
 
 /// The position of the certificate that the client gets, or `None` if the handshake fails.
@@ -20,16 +21,15 @@ fn chosen(
         .iter()
         .map(|&(algorithm, name)| certificate(algorithm, name));
     let site = Site {
-        names: vec![],
         certificates: certificates.collect(),
-        alpn: vec![],
+        ..Site::default()
     };
     let leaves: Vec<_> = site
         .certificates
         .iter()
         .map(|each| each.chain[0].clone())
         .collect();
-    let sites = Sites::new(vec![site], false, Ciphers::LIBRARY).unwrap();
+    let sites = Sites::new(vec![site], Options::new(Ciphers::LIBRARY), None);
     let mut client = client(config, name);
     connect(&sites, &mut client).ok()?;
     let got = &client.peer_certificates().unwrap()[0];
@@ -111,7 +111,7 @@ fn the_name_chooses_the_site_and_with_it_the_protocol() {
         alpn: vec![name.into()],
         ..site(name)
     };
-    let sites = Sites::new(names.map(site).into(), true, Ciphers::LIBRARY).unwrap();
+    let sites = Sites::new(names.map(site).into(), Options::new(Ciphers::LIBRARY), None);
     let mut config = client_config_with(default_provider());
     config.alpn_protocols = names.map(Into::into).into();
     for (name, expected) in [
@@ -135,9 +135,10 @@ fn send_share_for(group: NamedGroup, config: &mut ClientConfig) {
 #[test]
 fn only_a_client_with_no_usable_share_is_asked_to_retry() {
     let sites = sites(Ciphers::LIBRARY);
+    let groups = Group::ALL.map(Group::exchange);
     let outcome = |first| {
         let mut config = client_config_with(CryptoProvider {
-            kx_groups: [&GROUPS[..], &[kx_group::MLKEM768]].concat(),
+            kx_groups: [&groups[..], &[kx_group::MLKEM768]].concat(),
             ..default_provider()
         });
         send_share_for(first, &mut config);
@@ -146,17 +147,21 @@ fn only_a_client_with_no_usable_share_is_asked_to_retry() {
         let group = client.negotiated_key_exchange_group().unwrap();
         (client.handshake_kind().unwrap(), group.name())
     };
-    for group in GROUPS {
+    for group in groups {
         assert_eq!(outcome(group.name()), (HandshakeKind::Full, group.name()));
     }
-    let retried = (HandshakeKind::FullWithHelloRetryRequest, GROUPS[0].name());
+    let retried = (HandshakeKind::FullWithHelloRetryRequest, groups[0].name());
     assert_eq!(outcome(kx_group::MLKEM768.name()), retried);
 }
 
 #[test]
 fn sessions_resume_only_with_tickets() {
     for tickets in [true, false] {
-        let sites = Sites::new(vec![site(NAME)], tickets, Ciphers::LIBRARY).unwrap();
+        let options = Options {
+            tickets,
+            ..Options::new(Ciphers::LIBRARY)
+        };
+        let sites = Sites::new(vec![site(NAME)], options, None);
         for (suite, version) in [
             (TLS13_AES_128_GCM_SHA256, Version::Tls13),
             (TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, Version::Tls12),

@@ -1,0 +1,94 @@
+//! Decides whether a client's certificate lets it into a site.
+
+use rustls::RootCertStore;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
+use sha2::{Digest, Sha256};
+use std::sync::Arc;
+
+/// Beyond this, the authorities are not named to clients: the list must fit one message.
+const MAX_HINT_BYTES: usize = 16 << 10;
+
+/// The certificates that a client showed, its own first. Only that one is known to be valid.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ClientChain(pub(crate) Vec<CertificateDer<'static>>);
+
+impl ClientChain {
+    /// The client's own certificate, in DER.
+    pub fn leaf(&self) -> &[u8] {
+        self.0.first().map_or(&[], |leaf| leaf)
+    }
+}
+
+/// The authorities that a site trusts to certify its clients, and what they have revoked.
+#[derive(Debug)]
+pub struct Clients {
+    verifier: Arc<dyn ClientCertVerifier>,
+    digest: [u8; 32],
+}
+
+/// Why authorities or revocation lists cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ClientsError {
+    #[error("a certificate cannot be an authority: {0}")]
+    Authority(#[from] rustls::Error),
+    #[error(transparent)]
+    Lists(#[from] VerifierBuilderError),
+}
+
+impl Clients {
+    /// All are in DER. If there is any list, each issuer in a client's chain must have one.
+    pub fn new(
+        authorities: &[Vec<u8>],
+        lists: &[Vec<u8>],
+        is_required: bool,
+    ) -> Result<Self, ClientsError> {
+        let mut roots = RootCertStore::empty();
+        let mut digest = Sha256::new_with_prefix([u8::from(is_required)]);
+        for authority in authorities {
+            roots.add(authority.as_slice().into())?;
+            digest.update(authority);
+        }
+        let hint_bytes: usize = roots.roots.iter().map(|root| root.subject.len()).sum();
+        let mut builder =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into())
+                .with_crls(lists.iter().cloned().map(Into::into));
+        if hint_bytes > MAX_HINT_BYTES {
+            builder = builder.clear_root_hint_subjects();
+        }
+        if !is_required {
+            builder = builder.allow_unauthenticated();
+        }
+        Ok(Self {
+            verifier: builder.build()?,
+            digest: digest.finalize().into(),
+        })
+    }
+
+    /// Whether a client with no certificate is refused.
+    pub fn is_required(&self) -> bool {
+        self.verifier.client_auth_mandatory()
+    }
+
+    /// Whether a client that has proved to hold `chain`, or showed none, would be let in now.
+    pub(crate) fn admits(&self, chain: Option<&ClientChain>) -> bool {
+        match chain.and_then(|chain| chain.0.split_first()) {
+            None => !self.is_required(),
+            Some((leaf, rest)) => (self.verifier)
+                .verify_client_cert(leaf, rest, UnixTime::now())
+                .is_ok(),
+        }
+    }
+
+    pub(crate) fn verifier(&self) -> Arc<dyn ClientCertVerifier> {
+        self.verifier.clone()
+    }
+
+    /// Changes with the authorities, and with whether a certificate is required.
+    pub(crate) fn digest(&self) -> &[u8; 32] {
+        &self.digest
+    }
+}

@@ -1,0 +1,128 @@
+//! Makes a site's rustls configurations, each when it is first needed.
+
+use super::{Options, Site, Transport};
+use crate::certificates::Resolver;
+use crate::tickets::{self, Bound, Keys, Store};
+use crate::{Group, Pattern, Policy, Suite};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::server::NoServerSessionStorage;
+use rustls::version::{TLS12, TLS13};
+use rustls::{Error, ServerConfig, SupportedCipherSuite};
+use std::sync::{Arc, OnceLock};
+
+/// How much early data is skipped for a client whose ticket an earlier server issued. rustls counts
+/// the tags too, so its own 16 KiB is less than the 16 KiB of data that OpenSSL's tickets allow.
+const SKIPPED_EARLY_DATA: u32 = 64 << 10;
+
+/// What lets a session resume on any worker, and after a reload.
+pub(super) struct Sessions {
+    keys: Option<Arc<Keys>>,
+    /// For QUIC with early data, which rustls takes only with sessions that the server keeps.
+    store: Option<Arc<Store>>,
+}
+
+impl Sessions {
+    pub(super) fn new(options: &Options, previous: Option<&Self>) -> Self {
+        let keys = || {
+            let previous = previous.and_then(|previous| previous.keys.as_deref());
+            Keys::new(options.ticket_key.clone(), previous, tickets::now()).into()
+        };
+        let store = || previous.and_then(|previous| previous.store.clone());
+        Self {
+            keys: options.tickets.then(keys),
+            store: (options.tickets && options.early_data).then(|| store().unwrap_or_default()),
+        }
+    }
+}
+
+/// A site, ready for handshakes.
+pub(super) struct Prepared {
+    pub(super) policy: Policy,
+    pub(super) may_suspend: bool,
+    pub(super) http3: bool,
+    first_name: Option<Pattern>,
+    resolver: Arc<Resolver>,
+    alpn: Vec<Vec<u8>>,
+    /// By transport and group. rustls has an order of its own for groups: it puts P-384, which
+    /// costs the most, before X25519, and spends a round trip on a HelloRetryRequest if the client
+    /// sent no share for its favourite. So we choose, and each configuration has a single group.
+    configs: [[OnceLock<Arc<ServerConfig>>; Group::ALL.len()]; 2],
+}
+
+impl Prepared {
+    pub(super) fn new(site: Site) -> Self {
+        let resolver = Arc::new(Resolver::new(site.certificates, site.staples));
+        Self {
+            policy: site.policy,
+            may_suspend: resolver.may_suspend(),
+            http3: site.http3,
+            first_name: site.names.into_iter().next(),
+            resolver,
+            alpn: site.alpn,
+            configs: Default::default(),
+        }
+    }
+
+    pub(super) fn config(
+        &self,
+        transport: Transport,
+        group: Group,
+        sessions: &Sessions,
+    ) -> Result<Arc<ServerConfig>, Error> {
+        let slot = &self.configs[transport as usize][group as usize];
+        if let Some(config) = slot.get() {
+            return Ok(config.clone());
+        }
+        let mut config = self.build(transport, group)?;
+        self.add_resumption(&mut config, transport, sessions);
+        Ok(slot.get_or_init(|| config.into()).clone())
+    }
+
+    fn build(&self, transport: Transport, group: Group) -> Result<ServerConfig, Error> {
+        let is_allowed = |suite: &SupportedCipherSuite| {
+            Suite::of(suite.suite()).is_some_and(|suite| self.policy.suites().contains(&suite))
+        };
+        let mut provider = CryptoProvider {
+            kx_groups: vec![group.exchange()],
+            cipher_suites: crate::sha256::suites(),
+            ..default_provider()
+        };
+        provider.cipher_suites.retain(is_allowed);
+        let versions = match transport == Transport::Tcp && self.policy.allows_tls12() {
+            true => &[&TLS13, &TLS12][..],
+            false => &[&TLS13],
+        };
+        let builder = ServerConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(versions)?;
+        let builder = match &self.policy.clients {
+            Some(clients) => builder.with_client_cert_verifier(clients.verifier()),
+            None => builder.with_no_client_auth(),
+        };
+        let mut config = builder.with_cert_resolver(self.resolver.clone());
+        match transport {
+            Transport::Tcp => {
+                config.alpn_protocols = self.alpn.clone();
+                config.enable_secret_extraction = true;
+                // Without session storage, rustls neither offers nor accepts early data.
+                config.max_early_data_size = SKIPPED_EARLY_DATA;
+            }
+            Transport::Quic => config.alpn_protocols = vec![b"h3".into()],
+        }
+        Ok(config)
+    }
+
+    fn add_resumption(&self, config: &mut ServerConfig, transport: Transport, all: &Sessions) {
+        let (name, policy) = (self.first_name.as_ref(), &self.policy);
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        match (transport, &all.store, &all.keys) {
+            (Transport::Quic, Some(store), _) => {
+                config.session_storage = Bound::new(store, name, policy, transport);
+                // RFC 9001, section 4.6.1.
+                config.max_early_data_size = u32::MAX;
+            }
+            (_, _, Some(keys)) => config.ticketer = Bound::new(keys, name, policy, transport),
+            (_, _, None) => config.send_tls13_tickets = 0,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Resumption: ties each ticket to the site and policy that it was made under.
+//!
+//! rustls resumes any session that opens and has the same server name. It does not look at the
+//! client's certificate again, so that is done here, before rustls sees the session.
+
+mod keys;
+mod store;
+
+pub use keys::TicketKey;
+pub(crate) use {keys::Keys, store::Store};
+
+use crate::clients::{ClientChain, Clients};
+use crate::{Pattern, Policy, Transport};
+use rustls::pki_types::UnixTime;
+use rustls::server::{ProducesTickets, StoresServerSessions};
+use sha2::{Digest, Sha256};
+use std::sync::Arc;
+use zeroize::Zeroizing;
+
+/// For how many seconds a ticket is good.
+const LIFETIME: u64 = 12 * 60 * 60;
+
+/// A session holds the client's chain. A longer one gets no ticket, which must fit a ClientHello.
+const MAX_SESSION_LEN: usize = 12 << 10;
+
+/// What a ticket is good for: a hash of the site, its policy and the transport.
+type Scope = [u8; 32];
+
+/// One site's view of the ticket [`Keys`], or of the [`Store`].
+#[derive(Debug)]
+pub(crate) struct Bound<T> {
+    shared: Arc<T>,
+    scope: Scope,
+    clients: Option<Arc<Clients>>,
+}
+
+impl<T> Bound<T> {
+    /// A site is known by its first name, which other servers and later configurations share.
+    pub(crate) fn new(
+        shared: &Arc<T>,
+        first_name: Option<&Pattern>,
+        policy: &Policy,
+        transport: Transport,
+    ) -> Arc<Self> {
+        let mut scope = Sha256::new_with_prefix([transport as u8]);
+        scope.update(first_name.map(Pattern::to_string).unwrap_or_default());
+        scope.update([0]);
+        policy.hash(&mut scope);
+        Arc::new(Self {
+            shared: shared.clone(),
+            scope: scope.finalize().into(),
+            clients: policy.clients.clone(),
+        })
+    }
+
+    fn admit(&self, mut session: Zeroizing<Vec<u8>>) -> Option<Vec<u8>> {
+        if let Some(clients) = &self.clients
+            && !clients.admits(Some(&client_chain(&session)?))
+        {
+            return None;
+        }
+        Some(std::mem::take(&mut session))
+    }
+}
+
+impl ProducesTickets for Bound<Keys> {
+    fn enabled(&self) -> bool {
+        true
+    }
+
+    fn lifetime(&self) -> u32 {
+        LIFETIME as u32
+    }
+
+    fn encrypt(&self, session: &[u8]) -> Option<Vec<u8>> {
+        self.shared.seal(&self.scope, session, now())
+    }
+
+    fn decrypt(&self, ticket: &[u8]) -> Option<Vec<u8>> {
+        self.admit(self.shared.open(&self.scope, ticket, now())?)
+    }
+}
+
+impl StoresServerSessions for Bound<Store> {
+    fn put(&self, id: Vec<u8>, session: Vec<u8>) -> bool {
+        self.shared.put(&self.scope, &id, session.into(), now())
+    }
+
+    /// Only TLS 1.2 reads a session without using it up.
+    fn get(&self, _: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn take(&self, id: &[u8]) -> Option<Vec<u8>> {
+        self.admit(self.shared.take(&self.scope, id, now())?)
+    }
+
+    fn can_cache(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) fn now() -> u64 {
+    UnixTime::now().as_secs()
+}
+
+/// Finds the chain, which may be empty, in rustls's encoding of a session. rustls does not promise
+/// that encoding, so all of it is read: if it changes, guarded sites stop resuming, and tests fail.
+fn client_chain(mut session: &[u8]) -> Option<ClientChain> {
+    fn vector<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
+        let length = bytes.split_off(..length_bytes)?.iter();
+        bytes.split_off(..length.fold(0, |len, &byte| len << 8 | usize::from(byte)))
+    }
+    fn optional<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
+        match bytes.split_off_first()? {
+            0 => Some(&[]),
+            1 => vector(bytes, length_bytes),
+            _ => None,
+        }
+    }
+    let session = &mut session;
+    let _server_name = optional(session, 1)?;
+    let _version_and_suite = session.split_off(..4)?;
+    let _secret = vector(session, 1)?;
+    let _is_extended = session.split_off_first()?;
+    let mut certificates = optional(session, 3)?;
+    let _protocol = optional(session, 1)?;
+    let _application_data = vector(session, 2)?;
+    let _time_and_age_offset = session.split_off(..12)?;
+    let mut chain = Vec::new();
+    while !certificates.is_empty() {
+        chain.push(vector(&mut certificates, 3)?.to_vec().into());
+    }
+    session.is_empty().then_some(ClientChain(chain))
+}
