@@ -32,6 +32,11 @@ pub fn is_root() -> bool {
     Uid::effective().is_root()
 }
 
+/// Fails unless the process may write to the file or folder at `path`.
+pub fn may_write(path: &std::path::Path) -> io::Result<()> {
+    Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
+}
+
 /// Ends the process without running the exit handlers of the libraries in it.
 #[allow(unsafe_code)]
 pub fn exit_at_once(status: i32) -> ! {
@@ -52,6 +57,11 @@ impl Account {
     /// The account's name.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// The account's number.
+    pub fn id(&self) -> u32 {
+        self.0.uid.as_raw()
     }
 
     /// Becomes this user for good, with its groups and no others.

@@ -1,0 +1,139 @@
+//! What a line is made from.
+
+use crate::Format;
+use std::ops::Range;
+use std::time::Duration;
+
+/// What all requests on a connection have in common.
+#[derive(Debug, Default)]
+#[allow(missing_docs)]
+pub struct Connection {
+    pub local_address: Option<Box<str>>,
+    pub local_port: Option<u16>,
+    pub remote_port: Option<u16>,
+    /// The site's first name.
+    pub site: Option<Box<str>>,
+    pub tls: Option<Tls>,
+}
+
+/// What a handshake agreed on.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Tls {
+    pub version: &'static str,
+    pub suite: &'static str,
+    pub bits: u16,
+    pub resumed: bool,
+    pub session_id: Box<str>,
+    pub server_name: Option<Box<str>>,
+}
+
+/// A place for one text in an [`Entry`]. A [`Format`] has more, for the headers that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub(crate) usize);
+
+impl Slot {
+    /// The client's address.
+    pub const CLIENT: Self = Self(0);
+    /// Who has given a right password.
+    pub const USER: Self = Self(1);
+    /// The host name that the client asked for.
+    pub const HOST: Self = Self(2);
+    /// The request line.
+    pub const LINE: Self = Self(3);
+    /// Such as `HTTP/1.1`.
+    pub const PROTOCOL: Self = Self(4);
+    pub(crate) const METHOD: Self = Self(5);
+    pub(crate) const PATH: Self = Self(6);
+    pub(crate) const QUERY: Self = Self(7);
+    pub(crate) const FIRST_FOR_FIELDS: usize = 8;
+}
+
+/// A span of time in a request's life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// From the accept to the request's first byte.
+    Connect,
+    /// Receiving its head.
+    Head,
+    /// Receiving its body.
+    Body,
+    /// Receiving both.
+    Request,
+    /// From then to the head of the response.
+    Process,
+    /// Sending the response.
+    Response,
+    /// From the first byte of the request to the last of the response.
+    Total,
+}
+
+/// What is known of one request, or of one connection whose bytes were passed through.
+#[derive(Debug, Default)]
+pub struct Entry {
+    /// When it began, since the Unix epoch.
+    pub began: Duration,
+    /// The status of its response.
+    pub status: Option<u16>,
+    /// The bytes of the request's body that were read.
+    pub received: u64,
+    /// The bytes of the response's body that were sent.
+    pub sent: u64,
+    /// Whether it stands for a connection.
+    pub is_relay: bool,
+    pub(crate) micros: [Option<u64>; Timing::Total as usize + 1],
+    text: Vec<u8>,
+    /// Where each slot's value lies in `text`.
+    slots: Vec<Option<Range<usize>>>,
+}
+
+impl Entry {
+    /// Forgets all, and keeps its memory. Only after this can it be filled in for `format`.
+    pub fn clear(&mut self, format: &Format) {
+        (self.began, self.status, self.is_relay, self.micros) = Default::default();
+        (self.received, self.sent) = (0, 0);
+        self.text.clear();
+        self.slots.clear();
+        self.slots.resize(format.slots(), None);
+    }
+
+    /// Notes the request line and its parts.
+    pub fn set_request(&mut self, method: &str, target: &str, protocol: &str) {
+        let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+        let start = self.text.len();
+        self.set(Slot::METHOD, method.as_bytes());
+        self.text.push(b' ');
+        self.set(Slot::PATH, path.as_bytes());
+        self.set(Slot::QUERY, query.as_bytes());
+        self.text.push(b' ');
+        self.set(Slot::PROTOCOL, protocol.as_bytes());
+        self.slots[Slot::LINE.0] = Some(start..self.text.len());
+    }
+
+    /// Gives `slot` a value. Several in a row make a list, as the lines of a header do.
+    pub fn add(&mut self, slot: Slot, value: &[u8]) {
+        match &mut self.slots[slot.0] {
+            Some(earlier) if earlier.end == self.text.len() => {
+                self.text.extend_from_slice(b", ");
+                self.text.extend_from_slice(value);
+                earlier.end = self.text.len();
+            }
+            _ => self.set(slot, value),
+        }
+    }
+
+    /// Notes how long something took.
+    pub fn set_time(&mut self, timing: Timing, time: Duration) {
+        self.micros[timing as usize] = Some(time.as_micros() as u64);
+    }
+
+    pub(crate) fn get(&self, slot: Slot) -> Option<&[u8]> {
+        self.text.get(self.slots.get(slot.0)?.clone()?)
+    }
+
+    fn set(&mut self, slot: Slot, value: &[u8]) {
+        let start = self.text.len();
+        self.text.extend_from_slice(value);
+        self.slots[slot.0] = Some(start..self.text.len());
+    }
+}

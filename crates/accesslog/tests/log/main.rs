@@ -1,0 +1,4 @@
+//! Formats, and the writing of their lines.
+
+mod formats;
+mod sinks;
