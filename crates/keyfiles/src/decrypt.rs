@@ -19,9 +19,10 @@ use crate::asn1::Element;
 use crate::error::{KEY, Problem};
 use crate::pem;
 
-/// With these bounds a damaged cost field can neither stall a reload nor exhaust memory.
-pub const MAX_ITERATIONS: u32 = 10_000_000;
-const MAX_SCRYPT_BYTES: u128 = 1 << 30;
+/// With these bounds a damaged cost field can neither stall a reload nor exhaust memory. A
+/// fuzzer would spend all its time within them.
+pub const MAX_ITERATIONS: u32 = if cfg!(fuzzing) { 8 } else { 10_000_000 };
+const MAX_SCRYPT_BYTES: u128 = if cfg!(fuzzing) { 1 << 14 } else { 1 << 30 };
 
 const UNSUPPORTED: Problem = Problem::KeyEncryption;
 

@@ -9,4 +9,5 @@ mod h1_server;
 mod h2_floods;
 mod h2_messages;
 mod h2_priorities;
+mod readers;
 mod support;

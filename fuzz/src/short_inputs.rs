@@ -1,0 +1,197 @@
+//! The small parsers: PROXY headers, priorities, paths and ranges.
+//!
+//! Input: a byte that chooses the parser, and its text.
+
+use crate::priority::Priority;
+use crate::proxy_protocol::{self, Addresses};
+use crate::range::Extent;
+use crate::target::Target;
+use crate::tools::{byte, within_memory};
+use manyshake_http::path;
+use percent_encoding::percent_decode;
+use ppp::{v1, v2};
+use std::net::{IpAddr, SocketAddr};
+use std::path::Component;
+
+const PARSERS: [fn(&[u8]); 4] = [proxy_header, priority, request_path, range];
+
+/// See each parser's function.
+pub fn check(mut input: &[u8]) {
+    let parser = PARSERS[usize::from(byte(&mut input)) % PARSERS.len()];
+    within_memory(4096 + 400 * input.len(), || parser(input));
+}
+
+/// Inputs of each parser's own tests.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let v2 = |rest: &[u8]| [b"\0\r\n\r\n\0\r\nQUIT\n", rest, &[1; 40]].concat();
+    let texts = [
+        "\0PROXY TCP4 1.2.3.4 5.6.7.8 1 2\r\n\x16",
+        "\0PROXY TCP6 ::1 ::ffff:1.2.3.4 1 65535\r\n",
+        "\0PROXY UNKNOWN\r\n",
+        "\x01u=0, i",
+        "\x01i=?0, u=7;x=1, other=(1 2)",
+        "\x02/x/%2e%2E/admin/",
+        "\x02/x/..;/admin/",
+        "\x02/x\\..\\admin/",
+        "\x02/admin//y/../%C3%A9;a=1",
+        "\x02/.well-known/a%20b/100%",
+        "\x03\x0aBytes=2-5,",
+        "\x03\x0abytes=-3",
+        "\x03\x0abytes=4-99999999999999999999999",
+    ];
+    let binary = [b"\x21\x11\0\x0c", b"\x21\x21\0\x28", b"\x20\0\0\0"].map(|rest| v2(rest));
+    texts.map(Into::into).into_iter().chain(binary).collect()
+}
+
+/// No verdict changes as more arrives, and the `ppp` crate reads the same addresses.
+fn proxy_header(bytes: &[u8]) {
+    let whole = proxy_protocol::parse(bytes);
+    for len in 0..bytes.len().min(128) {
+        let early = proxy_protocol::parse(&bytes[..len]);
+        assert!(early == Ok(None) || early == whole);
+    }
+    let (ours, len) = match whole {
+        Ok(Some(header)) => header,
+        Ok(None) => {
+            return assert!(
+                bytes.len()
+                    < if bytes.starts_with(b"P") {
+                        107
+                    } else {
+                        16 + 0xffff
+                    }
+            );
+        }
+        Err(_) => return,
+    };
+    let header = &bytes[..len];
+    assert_eq!(proxy_protocol::parse(header), whole);
+    let Some(ours) = ours else { return };
+    let address = |ip: IpAddr, port| SocketAddr::new(ip.to_canonical(), port);
+    macro_rules! addresses {
+        ($theirs:expr) => {
+            Addresses {
+                source: address($theirs.source_address.into(), $theirs.source_port),
+                destination: address($theirs.destination_address.into(), $theirs.destination_port),
+            }
+        };
+    }
+    let theirs = match v2::Header::try_from(header).map(|header| header.addresses) {
+        Ok(v2::Addresses::IPv4(theirs)) => addresses!(theirs),
+        Ok(v2::Addresses::IPv6(theirs)) => addresses!(theirs),
+        _ => match v1::Header::try_from(header).unwrap().addresses {
+            v1::Addresses::Tcp4(theirs) => addresses!(theirs),
+            v1::Addresses::Tcp6(theirs) => addresses!(theirs),
+            v1::Addresses::Unknown => panic!("ppp finds no addresses"),
+        },
+    };
+    assert_eq!(ours, theirs);
+}
+
+/// The urgency is in range, and a later member overrides an earlier one.
+fn priority(text: &[u8]) {
+    let priority = Priority::parse(text);
+    assert!(priority.urgency() <= 7);
+    if priority != Priority::default() {
+        let later = Priority::parse(&[text, b",u=6"].concat());
+        assert_eq!(later, Priority::parse(b"u=6").over(priority));
+    }
+}
+
+/// A path that is given a route has it for every kind of server, and no file is outside the root.
+fn request_path(bytes: &[u8]) {
+    assert_eq!(path::decode(bytes), decode(bytes));
+    let Some(text) = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| text.starts_with('/'))
+    else {
+        return;
+    };
+    let route =
+        |path: &[u8]| ["/admin/", "/a/b/", "/é/"].map(|prefix| path.starts_with(prefix.as_bytes()));
+    if let Some(ours) = path::choose_unambiguously(text, route) {
+        let backslashes = |path: &[u8]| -> Vec<u8> {
+            path.iter()
+                .map(|&byte| if byte == b'\\' { b'/' } else { byte })
+                .collect()
+        };
+        let readings = [
+            ("a framework", decode(bytes)),
+            ("nginx", normalize(&decode(bytes), true)),
+            ("RFC 3986", decode(&normalize(bytes, false))),
+            (
+                "a URL parser",
+                decode(&normalize(&backslashes(bytes), false)),
+            ),
+            ("IIS", normalize(&backslashes(&decode(bytes)), true)),
+            (
+                "a servlet",
+                normalize(&decode(&without_parameters(bytes)), true),
+            ),
+        ];
+        for (server, reading) in readings {
+            assert_eq!(
+                route(&reading),
+                ours,
+                "{server} reads {}",
+                reading.escape_ascii()
+            );
+        }
+    }
+    if let Some(target) = Target::new(text, 0) {
+        assert!(
+            target
+                .path
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
+        );
+    }
+}
+
+fn decode(path: &[u8]) -> Vec<u8> {
+    percent_decode(path).collect()
+}
+
+fn without_parameters(path: &[u8]) -> Vec<u8> {
+    let mut is_parameter = false;
+    let is_kept = |&byte: &u8| {
+        is_parameter = byte == b';' || (is_parameter && byte != b'/');
+        !is_parameter
+    };
+    path.iter().copied().filter(is_kept).collect()
+}
+
+/// Removes dot segments from the text, as RFC 3986, section 5.2.4, describes it.
+fn normalize(path: &[u8], merges_slashes: bool) -> Vec<u8> {
+    let (mut input, mut output) = (path, Vec::new());
+    while let [_, after @ ..] = input {
+        let (name, rest) = after.split_at(after.iter().take_while(|&&byte| byte != b'/').count());
+        input = rest;
+        match name {
+            b".." => output.truncate(output.iter().rposition(|&byte| byte == b'/').unwrap_or(0)),
+            b"." => {}
+            b"" if merges_slashes => {}
+            _ => {
+                output.extend([b"/", name].concat());
+                continue;
+            }
+        }
+        if input.is_empty() {
+            output.push(b'/');
+        }
+    }
+    output
+}
+
+/// A part is within the file, and is itself when asked for plainly.
+fn range(mut value: &[u8]) {
+    // Small sizes, and the largest.
+    let size = byte(&mut value) as i8 as u64;
+    if let Extent::Part(part) = Extent::of(value, size) {
+        assert!(part.start < part.end && part.end <= size);
+        let plain = format!("bytes={}-{}", part.start, part.end - 1);
+        assert_eq!(Extent::of(plain.as_bytes(), size), Extent::Part(part));
+    }
+}
+
+crate::tools::test_seeds!();
