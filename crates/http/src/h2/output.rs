@@ -46,6 +46,7 @@ pub(super) struct Slot {
 #[derive(Default)]
 pub(super) struct Round {
     pub(super) frames: u32,
+    pub(super) bytes: usize,
     /// Data waits that no window holds back.
     pub(super) has_more: bool,
     /// Data waits for a window.
@@ -158,6 +159,7 @@ impl Output {
                 room -= sent;
                 self.sent += sent as u64;
                 round.frames += sent.div_ceil(TURN_LEN) as u32;
+                round.bytes += sent;
                 round.is_stalled |= is_stalled;
                 round.has_more |= wants_more;
                 // Before anyone who ranks lower, a stream gets the chance to bring its next piece.

@@ -67,7 +67,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
             let round = shared.output.borrow_mut().send(cx, room);
             wire.borrow_mut()
                 .watch
-                .credit(round.frames + shared.answered.take());
+                .credit(round.frames + shared.answered.take(), round.bytes);
 
             // This has `h2` write what it was given, and read what has come.
             let mut has_accepted = false;

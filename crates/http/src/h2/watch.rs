@@ -1,5 +1,6 @@
 //! Watches a client's frames on their way into the `h2` crate, for the two things that it does
-//! not do: it drops PRIORITY_UPDATE, and answers any number of PING and SETTINGS frames. No I/O.
+//! not do: it drops PRIORITY_UPDATE, and takes any number of PING, SETTINGS and WINDOW_UPDATE
+//! frames. No I/O.
 
 use crate::allowance::{Allowance, Flood};
 use crate::priority::Priority;
@@ -18,6 +19,11 @@ const PRIORITY_UPDATE: u8 = 0x10;
 const END_STREAM: u8 = 0x1;
 const END_HEADERS: u8 = 0x4;
 
+/// A download needs WINDOW_UPDATE frames in proportion, so those are earned apart: one by each
+/// request, and a pair, for the stream and the connection, by each frame of a response and by this
+/// many of its bytes. They keep, since a client may read long after we wrote.
+const BYTES_FOR_A_PAIR: usize = 512;
+
 pub(super) struct Watch {
     header: [u8; HEADER_LEN],
     header_len: usize,
@@ -27,6 +33,8 @@ pub(super) struct Watch {
     update: Option<Vec<u8>>,
     is_last_of_head: bool,
     allowance: Allowance,
+    /// The WINDOW_UPDATE frames that may come before they are paid for from the allowance.
+    window_updates: u32,
     /// When the head that is now arriving began.
     pub(super) head_began: Option<Instant>,
     /// Streams and their new priorities, for the caller to take.
@@ -42,6 +50,7 @@ impl Watch {
             update: None,
             is_last_of_head: false,
             allowance: Allowance::new(now),
+            window_updates: 0,
             head_began: None,
             updates: Vec::new(),
         }
@@ -77,8 +86,10 @@ impl Watch {
         Ok(())
     }
 
-    /// We have sent `frames` of responses.
-    pub(super) fn credit(&mut self, frames: u32) {
+    /// We have sent `frames` of responses, with `bytes` of data.
+    pub(super) fn credit(&mut self, frames: u32, bytes: usize) {
+        let pairs = frames.saturating_add((bytes / BYTES_FOR_A_PAIR) as u32);
+        self.window_updates = self.window_updates.saturating_add(pairs.saturating_mul(2));
         self.allowance.credit(frames);
     }
 
@@ -90,11 +101,15 @@ impl Watch {
         self.is_last_of_head = matches!(kind, HEADERS | CONTINUATION) && flags & END_HEADERS != 0;
         if kind == HEADERS {
             self.head_began = Some(now);
+            self.window_updates = self.window_updates.saturating_add(1);
         }
         let is_free = match kind {
             DATA => self.left > 0 || flags & END_STREAM != 0,
-            // A window is only a number to `h2`, and a fast download needs any amount of them.
-            HEADERS | WINDOW_UPDATE => true,
+            HEADERS => true,
+            WINDOW_UPDATE if self.window_updates > 0 => {
+                self.window_updates -= 1;
+                true
+            }
             _ => false,
         };
         if !is_free {
@@ -158,6 +173,19 @@ mod tests {
     }
 
     #[test]
+    fn window_updates_are_earned_by_requests_frames_and_bytes() {
+        let now = Instant::now();
+        let updates = |count| frame(WINDOW_UPDATE, 0, &[0, 0, 0, 1]).repeat(count);
+        let mut watch = Watch::new(now);
+        let start = [vec![0; PREFACE_LEN], frame(HEADERS, END_HEADERS, b"")];
+        watch.see(&start.concat(), now).unwrap();
+        watch.credit(3, 5000 * BYTES_FOR_A_PAIR);
+        let earned = 1 + 2 * (3 + 5000);
+        assert_eq!(watch.see(&updates(earned + ALLOWANCE as usize), now), Ok(()));
+        assert_eq!(watch.see(&updates(1), now), Err(Flood));
+    }
+
+    #[test]
     fn the_allowance_grows_back_with_time_and_with_responses() {
         let (start, pings) = (Instant::now(), |count| {
             frame(PING, 0, &[0; 8]).repeat(count as usize)
@@ -165,7 +193,7 @@ mod tests {
         let mut watch = Watch::new(start);
         watch.see(&[0; PREFACE_LEN], start).unwrap();
         assert_eq!(watch.see(&pings(ALLOWANCE), start), Ok(()));
-        watch.credit(5);
+        watch.credit(5, 0);
         let later = start + Duration::from_secs(2);
         assert_eq!(watch.see(&pings(2 * ALLOWANCE_A_SECOND + 5), later), Ok(()));
         assert_eq!(watch.see(&pings(1), later), Err(Flood));

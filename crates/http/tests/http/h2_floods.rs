@@ -19,6 +19,8 @@ fn a_flood_ends_the_connection() {
             ("RST_STREAM", open(), cancel(1)),
             ("PRIORITY", open(), frame(PRIORITY, 0, 1, &[0; 5])),
             ("PRIORITY_UPDATE", open(), reprioritize(1, "u=1")),
+            ("WINDOW_UPDATE", open(), widen(0, 1)),
+            ("WINDOW_UPDATE of a stream", open(), widen(1, 1)),
             ("unknown", open(), frame(0xee, 0, 0, b"abc")),
             ("empty DATA", open(), frame(DATA, 0, 1, &[])),
             ("padding alone", open(), frame(DATA, 0x8, 1, &[1, 0])),
@@ -93,6 +95,26 @@ fn a_client_may_fill_a_window_with_small_messages() {
         let frames = raw.ask(&[frame(DATA, 0, 1, &[0; 16]).repeat(4000)]).await;
         assert_eq!(reasons(&frames, GOAWAY), []);
         assert!(!raw.is_closed);
+    });
+}
+
+#[test]
+fn a_download_earns_window_updates_in_proportion() {
+    run(async {
+        const LEN: usize = 4_000_000;
+        let request = get(1, &format!("/bytes/{LEN}"), &[]);
+        let mut raw = Raw::new(&App::new(), WIDE, &[request]).await;
+        let (mut frames, mut received) = (raw.receive().await, 0);
+        // This client returns both windows after each kilobyte that it reads.
+        while let data @ [_, ..] = &body(&frames, 1)[..] {
+            received += data.len();
+            let pair = |read: &[u8]| [0, 1].map(|stream| widen(stream, read.len() as u32));
+            let updates: Vec<_> = data.chunks(1000).flat_map(pair).collect();
+            frames = raw.ask(&updates).await;
+        }
+        assert_eq!((received, raw.is_closed), (LEN, false));
+        let frames = raw.ask(&[widen(0, 1).repeat(LEN / 256)]).await;
+        assert_eq!(reasons(&frames, GOAWAY), [Reason::ENHANCE_YOUR_CALM]);
     });
 }
 
