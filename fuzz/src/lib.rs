@@ -8,6 +8,7 @@ mod tools;
 pub mod h1_requests;
 pub mod h1_responses;
 pub mod h2_frames;
+pub mod h3_frames;
 pub mod hello;
 pub mod key_files;
 pub mod records;

@@ -181,7 +181,10 @@ mod tests {
         watch.see(&start.concat(), now).unwrap();
         watch.credit(3, 5000 * BYTES_FOR_A_PAIR);
         let earned = 1 + 2 * (3 + 5000);
-        assert_eq!(watch.see(&updates(earned + ALLOWANCE as usize), now), Ok(()));
+        assert_eq!(
+            watch.see(&updates(earned + ALLOWANCE as usize), now),
+            Ok(())
+        );
         assert_eq!(watch.see(&updates(1), now), Err(Flood));
     }
 
