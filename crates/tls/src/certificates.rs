@@ -176,8 +176,9 @@ impl Signer for KeyAndScheme {
             scheme: self.1,
             message: message.to_vec(),
         };
+        let signature = crate::ech::set_aside(|| manyshake_signer::sign(request));
         // Blank, because rustls may pass the text on to the peer.
-        manyshake_signer::sign(request).map_err(|_| rustls::Error::General(String::new()))
+        signature.map_err(|_| rustls::Error::General(String::new()))
     }
 
     fn scheme(&self) -> SignatureScheme {

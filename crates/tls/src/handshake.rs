@@ -1,11 +1,16 @@
 //! Drives rustls through a handshake, and takes the keys from it at the end.
 
+mod hidden;
+
 use crate::cipher::{Ciphers, TAG_LEN};
+use crate::ech::Ech;
 use crate::record::{APPLICATION_DATA, Alert, HANDSHAKE, HEADER_LEN, MAX_RECORD_LEN};
 use crate::{ClientChain, ClientHello, Group, Session, Suite};
+use hidden::Hidden;
 use rustls::server::UnbufferedServerConnection;
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
 use rustls::{CommonState, HandshakeKind, ServerConfig, server::ServerConnectionData};
+use rustls::{Error, InvalidMessage, PeerMisbehaved};
 use std::sync::Arc;
 
 /// Bounds what rustls leaves unconsumed: a handshake message of 64 KiB, and the records around it.
@@ -16,9 +21,11 @@ const MAX_PENDING: usize = 128 << 10;
 #[allow(missing_docs)]
 pub enum HandshakeError {
     #[error(transparent)]
-    Tls(#[from] rustls::Error),
+    Tls(#[from] Error),
     #[error("a handshake message is too long")]
     TooLong,
+    #[error("the second ClientHello breaks a rule of ECH")]
+    SecondHello(Alert),
     #[error("the client ended the handshake")]
     Abandoned,
     #[error("no site has the name that it asked for")]
@@ -30,11 +37,16 @@ pub enum HandshakeError {
 }
 
 impl HandshakeError {
-    /// What to send, if the hello was refused before rustls saw it.
+    /// What to send, if a hello was refused and rustls has sent no alert.
     pub fn alert(&self) -> Option<Alert> {
         match self {
             Self::NoSite => Some(Alert::UnrecognizedName),
             Self::NoHttp3 => Some(Alert::NoApplicationProtocol),
+            Self::SecondHello(alert) => Some(*alert),
+            // rustls has no alert of its own for this.
+            Self::Tls(Error::PeerMisbehaved(PeerMisbehaved::ServerNameDifferedOnRetry)) => {
+                Some(Alert::IllegalParameter)
+            }
             _ => None,
         }
     }
@@ -105,6 +117,7 @@ pub struct Handshake {
     connection: UnbufferedServerConnection,
     ciphers: Ciphers,
     may_suspend: bool,
+    hidden: Option<Box<Hidden>>,
     /// What rustls has yet to see.
     input: Vec<u8>,
     /// The records that rustls has seen and still needs.
@@ -124,10 +137,17 @@ impl Handshake {
             connection,
             ciphers,
             may_suspend,
+            hidden: None,
             input: hello.to_records(),
             pending: vec![],
             output: vec![],
         })
+    }
+
+    /// Takes what [`crate::Sites::open_ech`] gave for its hello.
+    pub fn with_ech(mut self, ech: Option<Ech>) -> Self {
+        self.hidden = ech.map(Hidden::new);
+        self
     }
 
     /// Adds bytes from the client.
@@ -150,7 +170,8 @@ impl Handshake {
         while self.connection.is_handshaking()
             && let Some(record) = take_record(&mut rest)
         {
-            self.show(record).inspect_err(|_| self.encode_alert())?;
+            self.take(record)
+                .inspect_err(|error| self.encode_alert(error))?;
         }
         self.input = match input.len() - rest.len() {
             0 => input,
@@ -176,6 +197,15 @@ impl Handshake {
         })
     }
 
+    /// Shows `record` to rustls, unless it is part of an outer hello.
+    fn take(&mut self, record: &[u8]) -> Result<(), HandshakeError> {
+        let Some(hidden) = self.hidden.as_mut().filter(|hidden| hidden.wants(record)) else {
+            return self.show(record);
+        };
+        let inner = hidden.gather(record).map_err(HandshakeError::SecondHello)?;
+        inner.map_or(Ok(()), |inner| self.show(&inner.to_records()))
+    }
+
     fn show(&mut self, record: &[u8]) -> Result<(), HandshakeError> {
         let start = self.pending.len();
         self.pending.extend_from_slice(record);
@@ -192,7 +222,20 @@ impl Handshake {
         }
     }
 
-    fn encode_alert(&mut self) {
+    fn encode_alert(&mut self, error: &HandshakeError) {
+        if let Some(alert) = error.alert() {
+            self.output.extend(alert.to_plain_record());
+        } else if let HandshakeError::TooLong
+        | HandshakeError::Tls(Error::InvalidMessage(
+            InvalidMessage::HandshakePayloadTooLarge,
+        )) = error
+            && !self.connection.wants_write()
+        {
+            // rustls has sent nothing, and only it has the keys. An over-long record makes it
+            // send the decode_error that is due.
+            self.pending.extend([HANDSHAKE, 3, 3, 0xff, 0xff]);
+            drop(self.connection.process_tls_records(&mut self.pending));
+        }
         while self.connection.wants_write() {
             match self.connection.process_tls_records(&mut []).state {
                 Ok(ConnectionState::EncodeTlsData(data)) => encode(data, &mut self.output),
@@ -203,11 +246,19 @@ impl Handshake {
 
     fn process(&mut self) -> Result<(), HandshakeError> {
         loop {
-            let UnbufferedStatus { discard, state } =
-                self.connection.process_tls_records(&mut self.pending);
+            let (connection, pending) = (&mut self.connection, &mut self.pending[..]);
+            let step = move || { connection }.process_tls_records(pending);
+            let UnbufferedStatus { discard, state } = match &mut self.hidden {
+                Some(hidden) => hidden.ech.during(step),
+                None => step(),
+            };
             let is_blocked = match state? {
                 ConnectionState::EncodeTlsData(data) => {
+                    let start = self.output.len();
                     encode(data, &mut self.output);
+                    if let Some(hidden) = &mut self.hidden {
+                        hidden.patch(&mut self.output, start);
+                    }
                     false
                 }
                 ConnectionState::TransmitTlsData(data) => {

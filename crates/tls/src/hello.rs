@@ -7,8 +7,9 @@ use rustls::{NamedGroup, ProtocolVersion};
 
 /// The longest handshake message that rustls takes.
 const MAX_BODY_LEN: usize = 0xffff;
-const MESSAGE_HEADER_LEN: usize = 4;
-const CLIENT_HELLO: u8 = 1;
+pub(crate) const MESSAGE_HEADER_LEN: usize = 4;
+pub(crate) const VERSION_AND_RANDOM_LEN: usize = 2 + 32;
+pub(crate) const CLIENT_HELLO: u8 = 1;
 
 /// Why the first bytes of a connection are no ClientHello.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -179,7 +180,6 @@ impl ClientHello {
 
     /// RFC 8446, section 4.1.2.
     fn read_body(&mut self, mut body: Reader<'_>) -> Option<()> {
-        const VERSION_AND_RANDOM_LEN: usize = 2 + 32;
         body.take(MESSAGE_HEADER_LEN + VERSION_AND_RANDOM_LEN)?;
         let _session_id = body.vector::<1>()?;
         let _cipher_suites = body.vector::<2>()?;
@@ -230,14 +230,14 @@ impl ClientHello {
 }
 
 /// Reads TLS's presentation language from the front of a slice.
-struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+    pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }
 
-    fn number<const BYTES: usize>(&mut self) -> Option<usize> {
+    pub fn number<const BYTES: usize>(&mut self) -> Option<usize> {
         Some(
             self.take(BYTES)?
                 .iter()
@@ -245,7 +245,7 @@ impl<'a> Reader<'a> {
         )
     }
 
-    fn vector<const LENGTH_BYTES: usize>(&mut self) -> Option<Self> {
+    pub fn vector<const LENGTH_BYTES: usize>(&mut self) -> Option<Self> {
         let len = self.number::<LENGTH_BYTES>()?;
         self.take(len).map(Self)
     }

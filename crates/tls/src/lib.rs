@@ -9,6 +9,7 @@
 mod certificates;
 pub mod cipher;
 mod clients;
+pub mod ech;
 mod handshake;
 mod hello;
 mod names;

@@ -42,8 +42,10 @@ pub enum Alert {
     RecordOverflow = 22,
     IllegalParameter = 47,
     DecodeError = 50,
+    DecryptError = 51,
     ProtocolVersion = 70,
     InternalError = 80,
+    MissingExtension = 109,
     UnrecognizedName = 112,
     NoApplicationProtocol = 120,
 }

@@ -4,8 +4,11 @@ mod configs;
 
 use crate::certificates::{Certificate, Staple};
 use crate::cipher::Ciphers;
+use crate::ech::{self, Ech};
 use crate::names::{NameIndex, Pattern};
-use crate::{ClientHello, Group, Handshake, HandshakeError, Negotiated, Policy, TicketKey};
+use crate::{
+    ClientHello, Group, Handshake, HandshakeError, HelloError, Negotiated, Policy, TicketKey,
+};
 use configs::{Prepared, Sessions};
 use rustls::ServerConfig;
 use std::sync::Arc;
@@ -39,6 +42,8 @@ pub struct Options {
     pub early_data: bool,
     /// Otherwise the first site answers clients that send no name, or one that no site has.
     pub refuse_unknown_names: bool,
+    /// The live keys for Encrypted Client Hello. The first is offered to clients that have none.
+    pub ech_keys: Vec<Arc<ech::Key>>,
 }
 
 impl Options {
@@ -50,6 +55,7 @@ impl Options {
             ticket_key: None,
             early_data: false,
             refuse_unknown_names: false,
+            ech_keys: Vec::new(),
         }
     }
 }
@@ -77,6 +83,7 @@ pub struct Sites {
     sites: Vec<Prepared>,
     by_name: NameIndex,
     sessions: Sessions,
+    ech: Option<ech::Keys>,
     options: Options,
 }
 
@@ -87,8 +94,11 @@ impl Sites {
         for (number, site) in sites.iter().enumerate() {
             (site.names.iter()).for_each(|name| by_name.insert(name, number));
         }
+        let ech = ech::Keys::new(&options.ech_keys, &sites);
+        let prepare = |site| Prepared::new(site, ech.is_some());
         Self {
-            sites: sites.into_iter().map(Prepared::new).collect(),
+            sites: sites.into_iter().map(prepare).collect(),
+            ech,
             by_name,
             sessions: Sessions::new(&options, previous.map(|previous| &previous.sessions)),
             options,
@@ -105,6 +115,13 @@ impl Sites {
     pub fn answering(&self, name: Option<&str>) -> Option<usize> {
         let first = (!self.options.refuse_unknown_names).then_some(0);
         name.and_then(|name| self.find(name)).or(first)
+    }
+
+    /// Puts the inner hello in the place of `hello`, if an ECH key opens one. It comes before the
+    /// choice of the site. `None` if the client offers no ECH, or there is no key.
+    pub fn open_ech(&self, hello: &mut ClientHello) -> Result<Option<Ech>, HelloError> {
+        let opened = self.ech.as_ref().map(|keys| keys.open(hello));
+        opened.unwrap_or(Ok(None)).map_err(HelloError::Malformed)
     }
 
     /// Chooses the site for `hello`.

@@ -4,12 +4,13 @@ use crate::cipher::Ciphers;
 use crate::record::HEADER_LEN;
 use crate::{Certificate, Established, Gatherer, Handshake, HandshakeError, Pattern, Site, Sites};
 use manyshake_signer::{Algorithm, PrivateKey};
+use rustls::client::EchMode;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error};
-use rustls::{SignatureScheme, SupportedCipherSuite};
+use rustls::{ConfigBuilder, SignatureScheme, SupportedCipherSuite, WantsVerifier};
 use std::sync::{Arc, LazyLock};
 use zeroize::Zeroizing;
 
@@ -66,10 +67,18 @@ pub(crate) fn client_config(suites: &[SupportedCipherSuite]) -> ClientConfig {
 pub(crate) fn client_config_with(provider: CryptoProvider) -> ClientConfig {
     let suites = provider.cipher_suites.iter();
     let versions: Vec<_> = suites.map(SupportedCipherSuite::version).collect();
-    let verifier = AnyCertificate(provider.signature_verification_algorithms);
-    let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
-        .with_protocol_versions(&versions)
-        .unwrap()
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider));
+    trusting(builder.with_protocol_versions(&versions).unwrap())
+}
+
+pub(crate) fn client_config_with_ech(mode: EchMode) -> ClientConfig {
+    let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
+    trusting(builder.with_ech(mode).unwrap())
+}
+
+fn trusting(builder: ConfigBuilder<ClientConfig, WantsVerifier>) -> ClientConfig {
+    let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
+    let mut config = builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();

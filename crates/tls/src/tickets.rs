@@ -10,7 +10,7 @@ pub use keys::TicketKey;
 pub(crate) use {keys::Keys, store::Store};
 
 use crate::clients::{ClientChain, Clients};
-use crate::{Pattern, Policy, Transport};
+use crate::{Pattern, Policy, Transport, ech};
 use rustls::pki_types::UnixTime;
 use rustls::server::{ProducesTickets, StoresServerSessions};
 use sha2::{Digest, Sha256};
@@ -73,11 +73,15 @@ impl ProducesTickets for Bound<Keys> {
     }
 
     fn encrypt(&self, session: &[u8]) -> Option<Vec<u8>> {
+        let padded = ech::pad_session(session);
+        let session = padded.as_ref().map_or(session, |padded| padded);
         self.shared.seal(&self.scope, session, now())
     }
 
     fn decrypt(&self, ticket: &[u8]) -> Option<Vec<u8>> {
-        self.admit(self.shared.open(&self.scope, ticket, now())?)
+        let mut session = self.shared.open(&self.scope, ticket, now())?;
+        ech::unpad_session(&mut session);
+        self.admit(session)
     }
 }
 

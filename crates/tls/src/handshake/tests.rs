@@ -152,8 +152,50 @@ fn a_message_that_never_ends_is_cut_off() {
     let mut handshake = accept(&sites(Ciphers::LIBRARY), &sent_by(&mut client));
     handshake.receive(&[22, 3, 3, 0, 4, 16, 0, 0xff, 0xff]);
     assert!(!handshake.advance().unwrap());
+    handshake.take_output();
     handshake.receive(&[22, 3, 3, 0, 1, 0].repeat(MAX_PENDING / 6));
     assert!(matches!(handshake.advance(), Err(HandshakeError::TooLong)));
+    assert_eq!(
+        handshake.take_output(),
+        Alert::DecodeError.to_plain_record()
+    );
+}
+
+#[test]
+fn a_message_that_claims_too_much_gets_an_alert() {
+    let mut client = client(&client_config(&ALL_CIPHER_SUITES[3..]), NAME);
+    let mut handshake = accept(&sites(Ciphers::LIBRARY), &sent_by(&mut client));
+    assert!(!handshake.advance().unwrap());
+    handshake.take_output();
+    handshake.receive(&[22, 3, 3, 0, 4, 16, 1, 0, 0]);
+    assert!(handshake.advance().is_err());
+    assert_eq!(
+        handshake.take_output(),
+        Alert::DecodeError.to_plain_record()
+    );
+}
+
+#[test]
+fn a_protected_message_that_claims_too_much_gets_a_protected_alert() {
+    let suite = TLS13_AES_256_GCM_SHA384.tls13().unwrap();
+    let (mut config, secret) = (
+        client_config(&[suite.into()]),
+        Arc::<FinishedSecret>::default(),
+    );
+    config.key_log = secret.clone();
+    let mut client = client(&config, NAME);
+    let mut handshake = before_finished(&sites(Ciphers::LIBRARY), &mut client);
+    let message = OutboundPlainMessage {
+        typ: ContentType::Handshake,
+        version: ProtocolVersion::TLSv1_2,
+        payload: [20, 1, 0, 0][..].into(),
+    };
+    let (key, iv) = secret.key_and_iv(suite);
+    let record = suite.aead_alg.encrypter(key, iv).encrypt(message, 0);
+    handshake.receive(&record.unwrap().encode());
+    assert!(handshake.advance().is_err());
+    let alert = rustls::Error::AlertReceived(AlertDescription::DecodeError);
+    assert_eq!(deliver(&mut client, &handshake.take_output()), Err(alert));
 }
 
 /// A client that has sent `len` bytes of early data, with a ticket from another server.

@@ -3,7 +3,7 @@
 use super::{Options, Site, Transport};
 use crate::certificates::Resolver;
 use crate::tickets::{self, Bound, Keys, Store};
-use crate::{Group, Pattern, Policy, Suite};
+use crate::{Group, Pattern, Policy, Suite, ech};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::NoServerSessionStorage;
@@ -41,6 +41,7 @@ pub(super) struct Prepared {
     pub(super) policy: Policy,
     pub(super) may_suspend: bool,
     pub(super) http3: bool,
+    has_ech: bool,
     first_name: Option<Pattern>,
     resolver: Arc<Resolver>,
     alpn: Vec<Vec<u8>>,
@@ -51,12 +52,13 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    pub(super) fn new(site: Site) -> Self {
+    pub(super) fn new(site: Site, has_ech: bool) -> Self {
         let resolver = Arc::new(Resolver::new(site.certificates, site.staples));
         Self {
             policy: site.policy,
             may_suspend: resolver.may_suspend(),
             http3: site.http3,
+            has_ech,
             first_name: site.names.into_iter().next(),
             resolver,
             alpn: site.alpn,
@@ -89,6 +91,9 @@ impl Prepared {
             ..default_provider()
         };
         provider.cipher_suites.retain(is_allowed);
+        if self.has_ech {
+            provider.cipher_suites = provider.cipher_suites.into_iter().map(ech::wrap).collect();
+        }
         let versions = match transport == Transport::Tcp && self.policy.allows_tls12() {
             true => &[&TLS13, &TLS12][..],
             false => &[&TLS13],
@@ -100,6 +105,7 @@ impl Prepared {
             None => builder.with_no_client_auth(),
         };
         let mut config = builder.with_cert_resolver(self.resolver.clone());
+        config.max_fragment_size = self.has_ech.then_some(ech::MAX_FRAGMENT_SIZE);
         match transport {
             Transport::Tcp => {
                 config.alpn_protocols = self.alpn.clone();

@@ -1,0 +1,199 @@
+//! The hooks by which [`Edits`] reach into rustls: a cipher suite's hash, for the transcript, and
+//! its AEAD, for the protected flight.
+//!
+//! This leans on two habits of rustls, which the tests against other clients would show broken. It
+//! hashes each message in one call, and it starts a record with EncryptedExtensions.
+//!
+//! rustls's suites are static and are told nothing of the connection, so a handshake lends its
+//! edits to the thread for as long as it is inside rustls.
+
+use super::edits::{ENCRYPTED_EXTENSIONS, Edits};
+use super::key::MAX_CONFIGS_LEN;
+use crate::record::{HANDSHAKE, MAX_PLAINTEXT};
+use rustls::crypto::CipherSuiteCommon;
+use rustls::crypto::cipher::{
+    AeadKey, Iv, MessageDecrypter, MessageEncrypter, OutboundOpaqueMessage, OutboundPlainMessage,
+    Tls13AeadAlgorithm, UnsupportedOperationError,
+};
+use rustls::crypto::hash::{Context, Hash, HashAlgorithm, Output};
+use rustls::crypto::tls13::Hkdf;
+use rustls::{
+    ConnectionTrafficSecrets, ContentType, Error, SupportedCipherSuite, Tls13CipherSuite,
+};
+use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
+
+/// For a configuration with [`wrap`]ped suites. It leaves room in a record for `retry_configs`.
+pub(crate) const MAX_FRAGMENT_SIZE: usize = MAX_PLAINTEXT - MAX_CONFIGS_LEN - 8;
+
+thread_local! {
+    static LENT: RefCell<Option<Box<Edits>>> = const { RefCell::new(None) };
+}
+
+/// Has the hooks use `edits` until `call` returns or panics.
+pub(super) fn lend<T>(edits: &mut Option<Box<Edits>>, call: impl FnOnce() -> T) -> T {
+    struct Loan<'a>(&'a mut Option<Box<Edits>>);
+    impl Loan<'_> {
+        fn swap(&mut self) {
+            // It is gone if the thread is ending, and with it the use for any edits.
+            let _ = LENT.try_with(|lent| std::mem::swap(&mut *lent.borrow_mut(), self.0));
+        }
+    }
+    impl Drop for Loan<'_> {
+        fn drop(&mut self) {
+            self.swap();
+        }
+    }
+    let mut loan = Loan(edits);
+    loan.swap();
+    call()
+}
+
+/// Must surround whatever suspends a fiber inside rustls, as other handshakes run meanwhile.
+pub(crate) fn set_aside<T>(suspend: impl FnOnce() -> T) -> T {
+    lend(&mut None, suspend)
+}
+
+pub(super) fn with_lent<T>(act: impl FnOnce(&mut Edits) -> T) -> Option<T> {
+    let result = LENT.try_with(|lent| lent.borrow_mut().as_deref_mut().map(act));
+    result.ok().flatten()
+}
+
+/// `suite` with the hooks in it. They do nothing for a handshake without ECH.
+pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {
+    // Each of the few static suites is leaked once, however often the configuration is loaded.
+    static WRAPPED: Mutex<Vec<[&Tls13CipherSuite; 2]>> = Mutex::new(Vec::new());
+    let Some(plain) = suite.tls13() else {
+        return suite;
+    };
+    let mut all = WRAPPED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(&[_, wrapped]) = all.iter().find(|[each, _]| std::ptr::eq(*each, plain)) {
+        return wrapped.into();
+    }
+    let hooks: &Hooks = Box::leak(Box::new(Hooks(plain)));
+    let wrapped: &Tls13CipherSuite = Box::leak(Box::new(Tls13CipherSuite {
+        common: CipherSuiteCommon {
+            hash_provider: hooks,
+            ..plain.common
+        },
+        aead_alg: hooks,
+        ..*plain
+    }));
+    all.push([plain, wrapped]);
+    wrapped.into()
+}
+
+struct Hooks(&'static Tls13CipherSuite);
+
+impl Hash for Hooks {
+    fn start(&self) -> Box<dyn Context> {
+        Box::new(Transcript {
+            inner: self.0.common.hash_provider.start(),
+            hkdf: self.0.hkdf_provider,
+        })
+    }
+
+    fn hash(&self, data: &[u8]) -> Output {
+        self.0.common.hash_provider.hash(data)
+    }
+
+    fn output_len(&self) -> usize {
+        self.0.common.hash_provider.output_len()
+    }
+
+    fn algorithm(&self) -> HashAlgorithm {
+        self.0.common.hash_provider.algorithm()
+    }
+}
+
+struct Transcript {
+    inner: Box<dyn Context>,
+    hkdf: &'static dyn Hkdf,
+}
+
+impl Context for Transcript {
+    fn update(&mut self, message: &[u8]) {
+        let edit = |edits: &mut Edits| {
+            let edited = edits.edit(message, &*self.inner, self.hkdf);
+            self.inner.update(edited.unwrap_or(message));
+        };
+        if with_lent(edit).is_none() {
+            self.inner.update(message);
+        }
+    }
+
+    /// rustls forks to hash a binder's part of the hello, and never to add a message of its own.
+    fn fork(&self) -> Box<dyn Context> {
+        self.inner.fork()
+    }
+
+    fn fork_finish(&self) -> Output {
+        self.inner.fork_finish()
+    }
+
+    fn finish(self: Box<Self>) -> Output {
+        self.inner.finish()
+    }
+}
+
+impl Tls13AeadAlgorithm for Hooks {
+    fn encrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageEncrypter> {
+        Box::new(Encrypter(self.0.aead_alg.encrypter(key, iv)))
+    }
+
+    fn decrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageDecrypter> {
+        self.0.aead_alg.decrypter(key, iv)
+    }
+
+    fn key_len(&self) -> usize {
+        self.0.aead_alg.key_len()
+    }
+
+    fn extract_keys(
+        &self,
+        key: AeadKey,
+        iv: Iv,
+    ) -> Result<ConnectionTrafficSecrets, UnsupportedOperationError> {
+        self.0.aead_alg.extract_keys(key, iv)
+    }
+}
+
+struct Encrypter(Box<dyn MessageEncrypter>);
+
+impl MessageEncrypter for Encrypter {
+    fn encrypt(
+        &mut self,
+        record: OutboundPlainMessage<'_>,
+        sequence: u64,
+    ) -> Result<OutboundOpaqueMessage, Error> {
+        let may_be_flight = sequence == 0 && record.typ == ContentType::Handshake;
+        let edited = with_lent(|edits| may_be_flight.then(|| edit_flight(edits, &record))?);
+        let Some((&last, rest)) = edited.as_ref().and_then(|all| all.as_ref()?.split_last()) else {
+            return self.0.encrypt(record, sequence);
+        };
+        // The library appends the type. Given the last byte as that, it seals padding too.
+        let edited = OutboundPlainMessage {
+            typ: last.into(),
+            version: record.version,
+            payload: rest.into(),
+        };
+        self.0.encrypt(edited, sequence)
+    }
+
+    fn encrypted_payload_len(&self, payload_len: usize) -> usize {
+        self.0.encrypted_payload_len(payload_len)
+    }
+}
+
+/// The TLSInnerPlaintext (RFC 8446, section 5.2) for the record that starts the flight.
+fn edit_flight(edits: &mut Edits, record: &OutboundPlainMessage<'_>) -> Option<Vec<u8>> {
+    let mut flight = record.payload.to_vec();
+    if flight.first() != Some(&ENCRYPTED_EXTENSIONS) {
+        return None;
+    }
+    edits.patch(&mut flight, 0);
+    let padding = edits.padding(&flight);
+    flight.push(HANDSHAKE);
+    flight.resize(flight.len() + padding, 0);
+    Some(flight)
+}
