@@ -2,6 +2,7 @@
 
 mod environment;
 mod key;
+pub mod limits;
 mod providers;
 pub mod site;
 mod source;
@@ -43,6 +44,7 @@ pub struct Config {
     pub max_header_bytes: HeadLimit,
     pub resolve_interval: Option<Time>,
     pub timeouts: Timeouts,
+    pub limits: limits::Limits,
     pub log: Log,
     /// Never empty once loaded.
     #[serde(rename = "site")]

@@ -14,8 +14,9 @@ use manyshake_http::{Limits, h1};
 use manyshake_os::stream::Stream;
 use manyshake_tls::Established;
 use manyshake_tls::record::Alert;
+use std::io::IoSlice;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
@@ -33,8 +34,22 @@ pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr) {
     }
 }
 
-/// Serves a connection to a plain-HTTP listener.
-pub async fn redirect(worker: &Worker, mut client: Stream, peer: SocketAddr, to: Redirect) {
+/// Serves a connection to a plain-HTTP listener. It counts as a handshake, so that silent clients
+/// on this port cannot take all connections either.
+pub async fn redirect(worker: &Worker, client: Stream, peer: SocketAddr, to: Redirect) {
+    let Some(place) = worker.begin_handshake() else {
+        return Failure::TooManyHandshakes.count(worker);
+    };
+    if place
+        .hold(pin!(serve_plain(worker, client, peer, to)))
+        .await
+        .is_none()
+    {
+        Failure::Evicted.count(worker);
+    }
+}
+
+async fn serve_plain(worker: &Worker, mut client: Stream, peer: SocketAddr, to: Redirect) {
     let mut early = Vec::new();
     let header = handshake::read_proxy_header(worker, &client, peer, &mut early);
     let patience = worker.server().timeouts.handshake.0;
@@ -60,25 +75,16 @@ pub async fn redirect(worker: &Worker, mut client: Stream, peer: SocketAddr, to:
 }
 
 async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<'_>> {
-    let limit = worker.server().timeouts.handshake.0;
-    let result = timeout(limit, handshake::accept(worker, &client, peer)).await;
     let Accepted {
         seat,
         service,
         hello,
         forwarded,
         established,
-    } = match result.unwrap_or(Err(Failure::TimedOut)) {
+    } = match handshake::accept(worker, &client, peer).await {
         Ok(accepted) => accepted,
         Err(failure) => {
-            worker.metrics.count(failure.event());
-            tracing::debug!("handshake with {peer} failed: {failure}");
-            let reply = failure.into_reply();
-            if !reply.is_empty() {
-                Side::new(client, reply)
-                    .close(worker, Ending::Lingering)
-                    .await;
-            }
+            Box::pin(refuse(worker, client, peer, failure)).await;
             return None;
         }
     };
@@ -131,4 +137,22 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
         relay.run(worker).await;
         drop(busy);
     }))
+}
+
+async fn refuse(worker: &Worker, client: Stream, peer: SocketAddr, failure: Failure) {
+    failure.count(worker);
+    if crate::log::tells_of_bad_clients() {
+        tracing::debug!("handshake with {peer} failed: {failure}");
+    }
+    let (is_overload, reply) = (failure.is_overload(), failure.into_reply());
+    if reply.is_empty() {
+        return;
+    }
+    if is_overload {
+        let _ = client.try_write(&[IoSlice::new(&reply)]);
+    } else {
+        Side::new(client, reply)
+            .close(worker, Ending::Lingering)
+            .await;
+    }
 }

@@ -3,15 +3,17 @@
 use crate::metrics::Event;
 use crate::proxy_protocol::{self, Addresses, BadHeader};
 use crate::server::{Seat, Service};
-use crate::worker::Worker;
+use crate::worker::{Place, Worker};
 use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
+use manyshake_tls::record::Alert;
 use manyshake_tls::{ClientHello, Established, Gatherer, Handshake, HandshakeError, HelloError};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::task::{Poll, ready};
+use tokio::time::timeout;
 
 /// Bounds what a connection holds of the data that comes with its handshake.
 const READ_LEN: usize = 32 << 10;
@@ -29,6 +31,12 @@ pub struct Accepted {
 pub enum Failure {
     #[error("it took too long")]
     TimedOut,
+    #[error("it had waited longest when there were too many handshakes")]
+    Evicted,
+    #[error("there are too many handshakes")]
+    TooManyHandshakes,
+    #[error("the signing queue is full")]
+    SigningQueueFull,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
@@ -55,8 +63,29 @@ impl From<HandshakeError> for Failure {
 }
 
 impl Failure {
-    pub fn event(&self) -> Event {
+    pub fn count(&self, worker: &Worker) {
+        match (self, self.event()) {
+            (Self::Evicted | Self::TooManyHandshakes, event) => {
+                worker.report_overload(event, "handshakes")
+            }
+            (Self::SigningQueueFull, event) => worker.report_overload(event, "signatures"),
+            (_, event) => worker.metrics.count(event),
+        }
+    }
+
+    /// Whether to spend nothing more on the client.
+    pub fn is_overload(&self) -> bool {
+        matches!(
+            self,
+            Self::Evicted | Self::TooManyHandshakes | Self::SigningQueueFull
+        )
+    }
+
+    fn event(&self) -> Event {
         match self {
+            Self::Evicted => Event::HandshakeEvicted,
+            Self::TooManyHandshakes => Event::TooManyHandshakes,
+            Self::SigningQueueFull => Event::SigningQueueFull,
             Self::TimedOut => Event::HandshakeTimedOut,
             Self::Io(_) => Event::HandshakeAbandoned,
             Self::ProxyHeader(_) | Self::UnlistedProxy => Event::BadProxyHeader,
@@ -73,6 +102,9 @@ impl Failure {
         match self {
             Self::Hello(HelloError::PlainHttp) => USE_HTTPS.into(),
             Self::Hello(HelloError::Malformed(alert)) => alert.to_plain_record().into(),
+            Self::TooManyHandshakes | Self::SigningQueueFull => {
+                Alert::InternalError.to_plain_record().into()
+            }
             Self::Tls { alert, .. } => alert,
             _ => Vec::new(),
         }
@@ -83,6 +115,22 @@ pub async fn accept(
     worker: &Worker,
     client: &Stream,
     peer: SocketAddr,
+) -> Result<Accepted, Failure> {
+    let place = worker.begin_handshake().ok_or(Failure::TooManyHandshakes)?;
+    let patience = worker.server().timeouts.handshake.0;
+    let steps = pin!(shake_hands(worker, client, peer, &place));
+    match timeout(patience, place.hold(steps)).await {
+        Ok(Some(result)) => result,
+        Ok(None) => Err(Failure::Evicted),
+        Err(_) => Err(Failure::TimedOut),
+    }
+}
+
+async fn shake_hands(
+    worker: &Worker,
+    client: &Stream,
+    peer: SocketAddr,
+    place: &Place,
 ) -> Result<Accepted, Failure> {
     let mut early = Vec::new();
     let forwarded = read_proxy_header(worker, client, peer, &mut early).await?;
@@ -112,9 +160,13 @@ pub async fn accept(
 
     loop {
         let result;
-        (handshake, result) = advance(client, handshake).await?;
+        (handshake, result) = place.sign(advance(client, handshake)).await?;
         let output = handshake.take_output();
+        if !output.is_empty() {
+            place.note_progress();
+        }
         match result {
+            Err(_) if worker.queue.has_refused() => return Err(Failure::SigningQueueFull),
             Err(error) => {
                 return Err(Failure::Tls {
                     error,

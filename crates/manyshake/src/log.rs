@@ -1,6 +1,7 @@
 //! The log on standard error, and limits on the lines that peers can cause.
 
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use tracing::Level;
@@ -9,8 +10,12 @@ use tracing_subscriber::prelude::*;
 
 pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
 pub static FILE_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
+static BAD_CLIENTS: Limit = Limit::new(100, Duration::from_secs(10));
+pub static OVERLOADS: Limit = Limit::new(1, Duration::from_secs(10));
+static PANICS: Limit = Limit::new(5, Duration::from_secs(10));
 pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
 
+static PANIC_COUNT: AtomicU64 = AtomicU64::new(0);
 /// The most detailed level that is logged.
 static LEVEL: RwLock<Level> = RwLock::new(Level::INFO);
 
@@ -31,6 +36,26 @@ pub fn start(level: Level) {
     } else {
         log.finish().with(ours).init();
     }
+}
+
+/// A panic ends only the connection that it happened in, so a peer could have it logged without end.
+pub fn limit_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANIC_COUNT.fetch_add(1, Relaxed);
+        if PANICS.allows() {
+            report(panic);
+        }
+    }));
+}
+
+/// Whether to log, at the debug level, why one more connection has failed.
+pub fn tells_of_bad_clients() -> bool {
+    tracing::enabled!(Level::DEBUG) && BAD_CLIENTS.allows()
+}
+
+pub fn panics() -> u64 {
+    PANIC_COUNT.load(Relaxed)
 }
 
 pub fn set_level(level: Level) {

@@ -18,8 +18,12 @@ events! {
         HandshakeTimedOut reason = "timeout",
         HandshakeAbandoned reason = "abandoned",
         HandshakeRefused reason = "tls",
+        HandshakeEvicted reason = "evicted",
+        TooManyHandshakes reason = "too_many_handshakes",
+        SigningQueueFull reason = "signing_queue_full",
         NotTls reason = "not_tls",
         BadProxyHeader reason = "proxy_protocol";
+    "refused_connections_total", "Connections turned away at `limits.connections`.": TooManyConnections;
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
     "backend_failures_total", "Failed connects to a backend, and requests that one failed.": BackendFailure;

@@ -7,6 +7,7 @@ mod service;
 pub use loading::{Loading, Occasion};
 pub use service::Service;
 
+use crate::config::limits::Capacity;
 use crate::config::values::{List, Network};
 use crate::config::{self, Config, Timeouts};
 use crate::keys::{self, Identity};
@@ -33,6 +34,7 @@ pub struct Server {
     pub services: Vec<Service>,
     pub upstreams: Upstreams,
     pub limits: Limits,
+    pub capacity: Capacity,
     pub resolve_interval: Duration,
     pub trusted_proxies: Vec<IpNet>,
     pub plan: Arc<Plan>,
@@ -149,6 +151,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         services,
         upstreams: upstreams.finish(),
         timeouts: config.timeouts,
+        capacity: config.limits.capacity(config.workers.0),
         limits: Limits {
             head_bytes: config.max_header_bytes.0,
             head_time: config.timeouts.request_head.0,

@@ -132,7 +132,9 @@ impl TlsSide {
                 Received::Open
             }
             Err(error) => {
-                tracing::debug!("connection ended: {error}");
+                if crate::log::tells_of_bad_clients() {
+                    tracing::debug!("connection ended: {error}");
+                }
                 match error {
                     ReceiveError::Bad(alert) => {
                         worker.metrics.count(Event::BadRecord);

@@ -1,12 +1,16 @@
 //! One worker: a thread with its own runtime, listening sockets and signing queue.
 
 mod accept;
+mod handshakes;
+
+pub use handshakes::Place;
 
 use crate::listeners::Role;
 use crate::metrics::{Event, Metrics};
 use crate::server::Server;
 use crate::upstream::Pools;
 use accept::Acceptors;
+use handshakes::Handshakes;
 use manyshake_os::listen::Bound;
 use manyshake_signer::Queue;
 use slab::Slab;
@@ -16,6 +20,7 @@ use std::io;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
@@ -51,9 +56,15 @@ pub struct Order {
 pub struct Setup {
     pub server: Arc<Server>,
     pub metrics: Arc<Metrics>,
-    /// A permit for each connection that there are descriptors for, shared by all workers.
-    pub room: Arc<Semaphore>,
+    pub room: Arc<Room>,
     pub orders: mpsc::UnboundedReceiver<Order>,
+}
+
+/// What all workers' connections draw on.
+pub struct Room {
+    /// A permit for each TCP connection that there are descriptors for.
+    pub descriptors: Arc<Semaphore>,
+    pub connections: AtomicUsize,
 }
 
 /// What a worker's connections share.
@@ -61,7 +72,9 @@ pub struct Worker {
     server: RefCell<Arc<Server>>,
     pub metrics: Arc<Metrics>,
     pub pools: Pools,
-    room: Arc<Semaphore>,
+    pub queue: Rc<Queue>,
+    room: Arc<Room>,
+    handshakes: Rc<Handshakes>,
     phase: Cell<Phase>,
     /// The task of each open connection.
     enrolled: RefCell<Slab<Waker>>,
@@ -86,16 +99,41 @@ impl Worker {
         self.phase.get()
     }
 
+    /// Whether `limits.connections` allows one more. If not, that is counted.
+    pub fn admits_connection(&self) -> bool {
+        let has_room = self.room.connections.load(Relaxed) < self.server().capacity.connections;
+        if !has_room {
+            self.report_overload(Event::TooManyConnections, "connections");
+        }
+        has_room
+    }
+
+    /// `None` if `limits.handshakes` allows no more.
+    pub fn begin_handshake(&self) -> Option<Place> {
+        self.handshakes.begin(self.server().capacity.handshakes)
+    }
+
+    /// Counts a client that was turned away at the limit called `name`.
+    pub fn report_overload(&self, event: Event, name: &str) {
+        self.metrics.count(event);
+        if crate::log::OVERLOADS.allows() {
+            tracing::warn!("overloaded: clients are turned away at `limits.{name}`");
+        }
+    }
+
     /// Counts a connection as open for as long as the result is held.
     pub fn enrol(self: &Rc<Self>) -> Enrolment {
         self.was_busy.set(true);
         self.metrics.count(Event::Accepted);
+        self.room.connections.fetch_add(1, Relaxed);
         let key = self.enrolled.borrow_mut().insert(Waker::noop().clone());
         let worker = self.clone();
         Enrolment { worker, key }
     }
 
     async fn obey(self: &Rc<Self>, order: Order, acceptors: &mut Acceptors) -> io::Result<()> {
+        self.queue.forget_keys();
+        self.queue.set_limit(order.server.capacity.signatures);
         self.server.replace(order.server);
         let has_turned = self.phase.replace(order.phase) != order.phase;
         acceptors.rearrange(self, order.sockets).await?;
@@ -140,6 +178,7 @@ impl Deref for Enrolment {
 impl Drop for Enrolment {
     fn drop(&mut self) {
         self.worker.enrolled.borrow_mut().remove(self.key);
+        self.worker.room.connections.fetch_sub(1, Relaxed);
         self.worker.metrics.count(Event::Closed);
     }
 }
@@ -157,40 +196,37 @@ pub fn run(setup: Setup) -> io::Result<()> {
         server: RefCell::new(setup.server),
         metrics: setup.metrics,
         pools: Pools::default(),
+        queue,
         room: setup.room,
+        handshakes: Rc::default(),
         phase: Cell::new(Phase::Serving),
         enrolled: RefCell::default(),
         buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
         was_busy: Cell::new(false),
     });
     let runtime = runtime()?;
-    let result = runtime.block_on(serve(worker, queue, setup.orders));
+    let result = runtime.block_on(serve(worker, setup.orders));
     // Dropping it would wait for every thread that waits for a disk.
     runtime.shutdown_background();
     result
 }
 
-async fn serve(
-    worker: Rc<Worker>,
-    queue: Rc<Queue>,
-    mut orders: mpsc::UnboundedReceiver<Order>,
-) -> io::Result<()> {
+async fn serve(worker: Rc<Worker>, mut orders: mpsc::UnboundedReceiver<Order>) -> io::Result<()> {
     let mut acceptors = Acceptors::default();
     let mut sweeper = spawn_local(sweep(worker.clone()));
     let observed = worker.clone();
-    let mut signer = spawn_local(queue.clone().run(move || observed.was_busy.take()));
+    let mut signer = spawn_local(worker.queue.clone().run(move || observed.was_busy.take()));
     while !worker.has_finished() {
         tokio::select! {
-            order = orders.recv() => {
-                let Some(order) = order else { break };
-                queue.forget_keys();
-                worker.obey(order, &mut acceptors).await?;
-            }
-            () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
-            error = acceptors.failure() => return Err(error),
-            _ = &mut signer => return Err(io::Error::other("it stopped signing")),
-            _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
-        }
+                    order = orders.recv() => {
+                        let Some(order) = order else { break };
+        worker.obey(order, &mut acceptors).await?;
+                    }
+                    () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
+                    error = acceptors.failure() => return Err(error),
+                    _ = &mut signer => return Err(io::Error::other("it stopped signing")),
+                    _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
+                }
     }
     Ok(())
 }

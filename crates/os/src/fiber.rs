@@ -21,7 +21,7 @@ const STACK_BYTES: usize = 512 << 10;
 /// Finished fibers leave this many stacks with their thread, since a new one costs 16 µs.
 const POOLED_STACKS: usize = 256;
 /// A stack takes two of the 65,530 mappings that Linux allows, and `malloc` needs some too.
-const MOST_FIBERS: usize = 16_384;
+pub const MOST_FIBERS: usize = 16_384;
 
 static FIBERS: AtomicUsize = AtomicUsize::new(0);
 

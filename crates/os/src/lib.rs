@@ -5,5 +5,6 @@ pub mod fiber;
 pub mod files;
 pub mod inherit;
 pub mod listen;
+pub mod memory;
 pub mod process;
 pub mod stream;

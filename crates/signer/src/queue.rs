@@ -8,12 +8,16 @@ use crate::provider::Provider;
 use crate::scheduler::{Scheduler, turn_length};
 use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, ProviderId, Request, scalar};
 use manyshake_os::fiber;
-use std::cell::RefCell;
+use manyshake_os::process::thread_cpu_time;
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::yield_now;
+
+/// A queue with this much work in it is full, however few jobs that is.
+const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
 
 thread_local! {
     static QUEUE: RefCell<Weak<Queue>> = const { RefCell::new(Weak::new()) };
@@ -25,9 +29,15 @@ pub fn sign(request: Request) -> Result<Vec<u8>, Fault> {
     let Some(queue) = QUEUE.with_borrow(Weak::upgrade) else {
         return scalar::sign(&request);
     };
+    #[cfg(feature = "fault-injection")]
+    panic_if_asked("handshake", &request);
     let key = request.key.clone();
     let answer = match key.in_token() {
         Some(key) => key.submit(request, queue.counters.clone()),
+        None if Queue::takes(&key) && queue.is_full() => {
+            queue.has_refused.set(true);
+            return Err(Fault::Failed);
+        }
         None if Queue::takes(&key) => queue.push(request),
         None => return queue.sign_on_scalar(&request),
     };
@@ -43,6 +53,10 @@ pub struct Queue {
     providers: RefCell<[Option<Box<dyn Provider>>; ProviderId::ALL.len()]>,
     outbox: RefCell<offload::Outbox>,
     arrival: Notify,
+    limit: Cell<usize>,
+    /// The CPU time that a job has lately taken.
+    job_time: Cell<Duration>,
+    has_refused: Cell<bool>,
 }
 
 /// Jobs of one class can share a batch.
@@ -61,6 +75,9 @@ impl Queue {
             providers: RefCell::new(ProviderId::ALL.map(|id| id.open().ok())),
             outbox: RefCell::default(),
             arrival: Notify::new(),
+            limit: Cell::new(usize::MAX),
+            job_time: Cell::default(),
+            has_refused: Cell::new(false),
         });
         QUEUE.set(Rc::downgrade(&queue));
         queue
@@ -69,6 +86,26 @@ impl Queue {
     /// Whether signatures with `key` wait in a queue. The others are too quick to gain from it.
     pub fn takes(key: &PrivateKey) -> bool {
         key.algorithm().is_rsa() || key.in_token().is_some()
+    }
+
+    /// Sets how many jobs may wait for the CPU.
+    pub fn set_limit(&self, jobs: usize) {
+        self.limit.set(jobs);
+    }
+
+    /// Whether [`sign`] would refuse a job for the CPU.
+    pub fn is_full(&self) -> bool {
+        let jobs = self.scheduler.borrow().len();
+        let backlog = self
+            .job_time
+            .get()
+            .saturating_mul(jobs.try_into().unwrap_or(u32::MAX));
+        jobs >= self.limit.get() || backlog >= LONGEST_BACKLOG
+    }
+
+    /// Whether [`sign`] has done so since this was last asked.
+    pub fn has_refused(&self) -> bool {
+        self.has_refused.take()
     }
 
     /// Wipes what the providers have kept of the keys that they last signed with.
@@ -132,16 +169,24 @@ impl Queue {
             return false;
         };
         let (batch, replies): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        #[cfg(feature = "fault-injection")]
+        panic_if_asked("queue", &batch[0]);
         self.drop_providers_out_of_service();
         // Asked again, since the provider may have gone out of service while the jobs waited.
         let route = self.plan.route(&batch[0].key);
         let route = route.filter(|route| batch.len() >= route.smallest_batch);
         let id = route.map_or(ProviderId::Scalar, |route| route.provider);
         self.counters.add_queue_time(id, waited);
+        // The clock is a system call, and matters only once jobs pile up.
+        let began = (!self.scheduler.borrow().is_empty()).then(thread_cpu_time);
         let signed = match &mut self.providers.borrow_mut()[id as usize] {
             Some(provider) => provider.sign(&batch),
             None => Err(Fault::Failed),
         };
+        if let Some(began) = began {
+            let latest = (thread_cpu_time() - began) / batch.len() as u32;
+            self.job_time.update(|earlier| (earlier * 7 + latest) / 8);
+        }
         match signed.and_then(|unchecked| unchecked.release(id, &batch)) {
             Ok(signatures) => {
                 self.counters.add_batch(id, algorithm, batch.len());
@@ -185,6 +230,16 @@ impl Queue {
         }
         result
     }
+}
+
+/// For tests of what a panic takes with it. Only RSA keys set it off.
+#[cfg(feature = "fault-injection")]
+fn panic_if_asked(place: &str, request: &Request) {
+    let is_asked = || std::env::var_os("MANYSHAKE_PANIC_IN").is_some_and(|asked| asked == place);
+    assert!(
+        !(request.key.algorithm().is_rsa() && is_asked()),
+        "on purpose"
+    );
 }
 
 fn deliver(replies: Vec<Reply>, signatures: Vec<Vec<u8>>) {

@@ -21,6 +21,12 @@ pub fn check(flags: ServeFlags) -> Result<()> {
         writeln!(out, "user     {}", account.name())?;
     }
     writeln!(out, "workers  {}", config.workers.0)?;
+    let capacity = loaded.server.capacity;
+    writeln!(
+        out,
+        "limits   {} connections; for each worker, {} handshakes and {} signatures",
+        capacity.connections, capacity.handshakes, capacity.signatures
+    )?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
 
     let sites = loaded

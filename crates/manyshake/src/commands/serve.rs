@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub fn serve(mut flags: ServeFlags) -> Result<()> {
     process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
+    crate::log::limit_panics();
     let (mut starter, inherited) = Starter::find()?;
     let runtime = worker::runtime()?;
     let requests = runtime.block_on(async { Requests::catch() })?;

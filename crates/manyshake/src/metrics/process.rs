@@ -57,6 +57,11 @@ impl Page<'_> {
             "New processes that did not start.",
         );
         self.sample(&[], process.failed_upgrades.get());
+        self.family(
+            "panics_total",
+            "Faults of our own, each of which ended one connection.",
+        );
+        self.sample(&[], crate::log::panics());
         self.family("draining", "1 once the server has been told to shut down.");
         self.sample(&[], u64::from(process.is_draining.get()));
     }

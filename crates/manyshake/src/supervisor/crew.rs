@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::listeners::Listeners;
 use crate::metrics::Metrics;
 use crate::server::Server;
-use crate::worker::{self, Order, Phase, Setup};
+use crate::worker::{self, Order, Phase, Room, Setup};
 use anyhow::{Context, Result, anyhow};
 use manyshake_os::process;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,7 +24,10 @@ pub struct Ends(mpsc::UnboundedReceiver<Result<()>>);
 impl Crew {
     /// The workers have no sockets until their first order.
     pub fn start(config: &Config, server: &Arc<Server>) -> Result<(Self, Ends)> {
-        let room = Arc::new(Semaphore::new(room_for_connections(config)?));
+        let room = Arc::new(Room {
+            descriptors: Arc::new(Semaphore::new(room_for_connections(config)?)),
+            connections: 0.into(),
+        });
         let metrics: Arc<[Arc<Metrics>]> = (0..config.workers.0).map(|_| Arc::default()).collect();
         let (report, ends) = mpsc::unbounded_channel();
         let mut senders = Vec::new();

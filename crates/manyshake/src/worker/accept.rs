@@ -5,9 +5,10 @@ use crate::connection;
 use crate::listeners::Role;
 use manyshake_os::listen::{Bound, Listener, is_exhaustion};
 use manyshake_os::stream::Stream;
+use manyshake_tls::record::Alert;
 use std::fmt::Display;
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -81,11 +82,15 @@ async fn accept(worker: Rc<Worker>, role: Role, listener: Listener) -> io::Resul
                 // The others are errors of that one connection (accept(2)).
                 Err(_) => continue,
             };
+            if !worker.admits_connection() {
+                refuse(&accepted.0, role);
+                continue;
+            }
             // Waiting here leaves every connection that is under way a descriptor for its backend.
-            if worker.room.available_permits() == 0 {
+            if worker.room.descriptors.available_permits() == 0 {
                 report_pause("too many open files");
             }
-            let permit = worker.room.clone().acquire_owned().await;
+            let permit = worker.room.descriptors.clone().acquire_owned().await;
             start(&worker, role, accepted, permit.map_err(io::Error::other)?);
         }
         yield_now().await;
@@ -95,7 +100,7 @@ async fn accept(worker: Rc<Worker>, role: Role, listener: Listener) -> io::Resul
 /// Closing a socket would reset the connections that wait in its queue.
 fn take_last(worker: &Rc<Worker>, (role, bound): (Role, Bound)) -> io::Result<()> {
     let listener = Listener::new(bound)?;
-    while let Ok(permit) = worker.room.clone().try_acquire_owned()
+    while let Ok(permit) = worker.room.descriptors.clone().try_acquire_owned()
         && let Ok(accepted) = listener.try_accept()
     {
         start(worker, role, accepted, permit);
@@ -118,6 +123,16 @@ fn start(
         }
         drop((worker, permit));
     });
+}
+
+/// Says why before the connection is closed, without waiting for the client.
+fn refuse(client: &Stream, role: Role) {
+    const UNAVAILABLE: &[u8] =
+        b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+    let _ = match role {
+        Role::Redirect(_) => client.try_write(&[IoSlice::new(UNAVAILABLE)]),
+        _ => client.try_write(&[IoSlice::new(&Alert::InternalError.to_plain_record())]),
+    };
 }
 
 fn report_pause(why: impl Display) {
