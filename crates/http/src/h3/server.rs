@@ -56,7 +56,7 @@ pub async fn serve(link: &mut impl Link, handler: &impl Handler, limits: &Limits
         let state = &mut *shared.borrow_mut();
         let activity = Activity {
             is_busy: had_streams || state.output.sent > sent_before,
-            is_closing: false,
+            is_closing: handler.is_closing(),
         };
         if life.poll(cx, activity, state, &mut announcer).is_ready() || state.fault.is_some() {
             return state.close(cx);
