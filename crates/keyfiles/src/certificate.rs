@@ -7,8 +7,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use const_oid::db::rfc4519::COMMON_NAME;
 use const_oid::db::rfc5280::{
-    ID_AD_CA_ISSUERS, ID_CE_AUTHORITY_KEY_IDENTIFIER, ID_CE_BASIC_CONSTRAINTS,
-    ID_CE_SUBJECT_ALT_NAME, ID_CE_SUBJECT_KEY_IDENTIFIER, ID_PE_AUTHORITY_INFO_ACCESS,
+    ID_AD_CA_ISSUERS, ID_CE_AUTHORITY_KEY_IDENTIFIER, ID_CE_BASIC_CONSTRAINTS, ID_CE_EXT_KEY_USAGE,
+    ID_CE_SUBJECT_ALT_NAME, ID_CE_SUBJECT_KEY_IDENTIFIER, ID_KP_OCSP_SIGNING,
+    ID_PE_AUTHORITY_INFO_ACCESS,
 };
 use der::DateTime;
 use encoding_rs::{UTF_8, UTF_16BE};
@@ -41,32 +42,55 @@ pub struct Extensions {
     pub issuer_key_id: Option<Vec<u8>>,
     /// Public authorities say where their intermediate can be fetched.
     pub links_to_issuer: bool,
+    /// Its issuer lets it sign OCSP responses.
+    pub signs_ocsp: bool,
 }
 
 /// A distinguished name, equal across letter case and string types (RFC 5280 section 7.1).
 #[derive(PartialEq, Eq, Hash)]
 pub struct Name(Vec<(Vec<u8>, String)>);
 
-impl Certificate {
-    pub fn parse(der: &[u8]) -> Option<Self> {
-        let certificate = Element::first(der)?;
-        let fields = certificate.inner()?.children()?;
+/// The fields of a certificate as they are encoded.
+pub struct Parts<'a> {
+    pub serial: Element<'a>,
+    pub issuer: Element<'a>,
+    validity: Element<'a>,
+    pub subject: Element<'a>,
+    key: Element<'a>,
+    extensions: Option<Element<'a>>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn of(der: &'a [u8]) -> Option<Self> {
+        let fields = Element::first(der)?.inner()?.children()?;
         let has_version = fields.first()?.tag == EXPLICIT_0;
-        let [
-            _serial,
-            _algorithm,
+        let [serial, _, issuer, validity, subject, key, ref optional @ ..] =
+            *fields.get(has_version.into()..)?
+        else {
+            return None;
+        };
+        Some(Self {
+            serial,
             issuer,
             validity,
             subject,
             key,
-            optional @ ..,
-        ] = fields.get(has_version.into()..)?
-        else {
-            return None;
-        };
-        let ([not_before, not_after], [algorithm, public]) = (pair(*validity)?, pair(*key)?);
+            extensions: optional
+                .iter()
+                .find(|field| field.tag == EXPLICIT_3)
+                .copied(),
+        })
+    }
+}
+
+impl Certificate {
+    pub fn parse(der: &[u8]) -> Option<Self> {
+        let certificate = Element::first(der)?;
+        let parts = Parts::of(der)?;
+        let ([not_before, not_after], [algorithm, public]) =
+            (pair(parts.validity)?, pair(parts.key)?);
         let mut extensions = Extensions::default();
-        if let Some(list) = optional.iter().find(|field| field.tag == EXPLICIT_3) {
+        if let Some(list) = parts.extensions {
             for extension in list.inner()?.children()? {
                 // An extension that cannot be read counts as absent.
                 extensions.add(extension);
@@ -74,13 +98,23 @@ impl Certificate {
         }
         Some(Self {
             der: certificate.raw.to_vec(),
-            subject: Name::parse(*subject)?,
-            issuer: Name::parse(*issuer)?,
+            subject: Name::parse(parts.subject)?,
+            issuer: Name::parse(parts.issuer)?,
             public: PublicKey::new(Kind::of(algorithm), public.value.get(1..)?),
             not_before: time(not_before)?,
             not_after: time(not_after)?,
             extensions,
         })
+    }
+
+    pub fn parts(&self) -> Option<Parts<'_>> {
+        Parts::of(&self.der)
+    }
+
+    /// Its `subjectPublicKey`, with no point compressed.
+    pub fn key_bits(&self) -> &[u8] {
+        let bits = || pair(self.parts()?.key)?[1].bits();
+        bits().unwrap_or_default()
     }
 
     /// The DNS names, or else the common name.
@@ -150,6 +184,10 @@ impl Extensions {
                 let mut methods = value.children()?.into_iter().filter_map(Element::typed);
                 self.links_to_issuer = methods.any(|(method, _)| method == ID_AD_CA_ISSUERS);
             }
+            ID_CE_EXT_KEY_USAGE => {
+                let mut usages = value.children()?.into_iter().filter_map(Element::oid);
+                self.signs_ocsp = usages.any(|usage| usage == ID_KP_OCSP_SIGNING);
+            }
             _ => {}
         }
         Some(())
@@ -157,7 +195,7 @@ impl Extensions {
 }
 
 impl Name {
-    fn parse(name: Element) -> Option<Self> {
+    pub fn parse(name: Element) -> Option<Self> {
         let mut attributes = Vec::new();
         for set in name.children()? {
             for attribute in set.children()? {
@@ -196,7 +234,7 @@ fn text(string: Element) -> String {
 }
 
 /// Reads a Time (section 4.1.2.5). The seconds may be missing, and a zone is ignored.
-fn time(element: Element) -> Option<SystemTime> {
+pub fn time(element: Element) -> Option<SystemTime> {
     let mut pairs = element.value.chunks(2).map_while(|digits| match *digits {
         [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => Some((tens - b'0') * 10 + (ones - b'0')),
         _ => None,

@@ -93,6 +93,26 @@ pub enum Problem {
         "holds an {0} key, which is for SSH; give the private key that the certificate was issued for, as PEM, DER or PKCS#12"
     )]
     SshKey(&'static str),
+    #[error("holds no {0}; check that it is the right file")]
+    Lacks(&'static str),
+    #[error("the {0} is not an authority's; give only the certificates that sign those of clients")]
+    NoAuthority(String),
+    #[error(
+        "holds a revocation list of version 1, which is not supported; make one of version 2, as `openssl ca -gencrl` does once its configuration has `crlnumber`"
+    )]
+    OldList,
+    #[error("the {0} is not signed by the authority that it names; get it again")]
+    Forged(&'static str),
+    #[error("holds more than one OCSP response; put each in a file of its own")]
+    SeveralResponses,
+    #[error("holds an OCSP responder's refusal to answer; ask it again")]
+    ResponderRefused,
+    #[error(
+        "holds {0} bytes, counted after decoding hex or base64, and {min} are needed; make them with: openssl rand -base64 48", min = crate::random::MIN_LEN
+    )]
+    TooFewBytes(usize),
+    #[error("does not hold random bytes; make them with: openssl rand -base64 48")]
+    NotRandom,
 }
 
 impl Problem {

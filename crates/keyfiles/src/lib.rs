@@ -3,23 +3,31 @@
 //! [`load`] works in three steps. `inventory` reads every file, and `contents` tells by
 //! content what each one holds. `pairing` then finds each leaf by its key and accounts for
 //! whatever is left over. `chain` puts the issuers of each leaf in order.
+//!
+//! The other files of TLS are read here too: authorities and revocation lists for clients, OCSP
+//! responses, and ticket keys.
 
 #![forbid(unsafe_code)]
 
 mod asn1;
+mod authorities;
 mod certificate;
 mod chain;
 mod contents;
 mod decrypt;
 mod error;
 mod file;
+mod holder;
 mod inventory;
 mod key;
 mod leftovers;
+mod objects;
+mod ocsp;
 mod pairing;
 mod password;
 mod pem;
 mod pfx;
+mod random;
 mod signature;
 mod text;
 
@@ -30,7 +38,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use der::DateTime;
 use zeroize::Zeroizing;
 
+pub use authorities::{Authorities, RevocationLists, Trust};
 pub use error::Error;
+pub use holder::Holder;
+pub use ocsp::{OcspResponse, OcspStatus};
+pub use random::read_random;
 
 /// Reads every source and pairs the certificates with their keys.
 ///

@@ -10,9 +10,10 @@ use const_oid::db::rfc8410::ID_ED_25519;
 use crate::asn1::Element;
 use crate::key::{Kind, PublicKey};
 
-/// Whether `key` signed `certificate`, or `None` if the algorithm or size is not a common one.
+/// Whether `key` signed `certificate`, or a revocation list or OCSP response, which start alike.
+/// It is `None` if the algorithm or size is not a common one.
 pub fn verify(certificate: &[u8], key: &PublicKey) -> Option<bool> {
-    let [signed, algorithm, signature] = *Element::first(certificate)?.children()? else {
+    let [signed, algorithm, signature, ..] = *Element::first(certificate)?.children()? else {
         return None;
     };
     let algorithm: &dyn VerificationAlgorithm = match (algorithm.typed()?.0, key.kind) {

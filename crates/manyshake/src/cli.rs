@@ -74,6 +74,9 @@ pub struct ServeFlags {
     /// Turn session resumption off
     #[arg(long)]
     pub no_tickets: bool,
+    /// At least 32 random bytes. Servers that share the file resume each other's sessions
+    #[arg(long, value_name = "FILE")]
+    pub ticket_key: Option<PathBuf>,
     /// Serve /metrics and /healthz here, over plain HTTP
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<Address>,

@@ -7,6 +7,7 @@ mod providers;
 pub mod site;
 mod source;
 pub mod target;
+pub mod tls;
 pub mod values;
 
 pub use key::KeySource;
@@ -39,6 +40,8 @@ pub struct Config {
     pub providers: providers::Providers,
     pub aes_gcm: AesGcm,
     pub tickets: Option<bool>,
+    pub ticket_key: Option<PathBuf>,
+    pub refuse_unknown_names: bool,
     pub accept_proxy_from: List<Network>,
     pub trusted_proxies: List<Network>,
     pub max_header_bytes: HeadLimit,
@@ -121,6 +124,8 @@ impl Config {
         config.admin = flags.admin.or(config.admin);
         config.provider = flags.provider.unwrap_or(config.provider);
         config.aes_gcm = flags.aes_gcm.unwrap_or(config.aes_gcm);
+        let ticket_key = config.ticket_key.map(|path| config.folder.join(path));
+        config.ticket_key = flags.ticket_key.or(ticket_key);
         if flags.no_tickets {
             config.tickets = Some(false);
         }

@@ -107,7 +107,7 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
                 client.side.stream.limit_unsent(H2_UNSENT_BYTES);
             }
             let source = forwarded.map_or(peer, |addresses| addresses.source);
-            let visit = Visit::new(worker, seat, hello.server_name(), source);
+            let visit = Visit::new(worker, seat, hello.server_name(), source, negotiated);
             let mut secure = Secure::new(worker, client);
             return Some(Box::pin(async move {
                 let alert = visit.serve(&mut secure, is_h2).await;

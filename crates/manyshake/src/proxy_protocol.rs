@@ -2,6 +2,7 @@
 //! client is. Section numbers are those of HAProxy's `proxy-protocol.txt`.
 
 use crate::config::values::ProxyVersion;
+use manyshake_keyfiles::Holder;
 use manyshake_tls::Negotiated;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
@@ -24,7 +25,8 @@ pub struct Addresses {
 #[error("an address in accept_proxy_from sent no valid PROXY header")]
 pub struct BadHeader;
 
-/// Version 2 also carries the server name, the application protocol and the TLS version.
+/// Version 2 also carries the server name, the application protocol, the TLS version and who
+/// the client is.
 pub fn header(
     version: ProxyVersion,
     addresses: Addresses,
@@ -66,23 +68,50 @@ fn v2_fields(server_name: Option<&str>, negotiated: &Negotiated) -> Vec<u8> {
     const AUTHORITY: u8 = 0x02;
     const SSL: u8 = 0x20;
     const SSL_VERSION: u8 = 0x21;
-    /// The client used TLS. A `verify` that is not zero says that it showed no valid certificate.
-    const SSL_START: [u8; 5] = [0x01, 0, 0, 0, 1];
-    let ssl = [
-        &SSL_START[..],
-        &field(SSL_VERSION, negotiated.version.name().as_bytes()),
-    ]
-    .concat();
+    const SSL_COMMON_NAME: u8 = 0x22;
+    /// From the range that is left to applications.
+    const SUBJECT: u8 = 0xe0;
+    const FINGERPRINT: u8 = 0xe1;
+    /// Backends take a header of only a few kilobytes.
+    const MAX_NAME_LEN: usize = 512;
+    fn bounded(name: &str) -> Option<&[u8]> {
+        (name.len() <= MAX_NAME_LEN).then_some(name.as_bytes())
+    }
+    let holder = (negotiated.client.as_ref()).and_then(|chain| Holder::of(chain.leaf()));
+    let holder = holder.as_ref();
+    let mut ssl = ssl_start(negotiated).to_vec();
+    ssl.extend(field(SSL_VERSION, negotiated.version.name().as_bytes()));
+    if let Some(name) = holder.and_then(|holder| bounded(holder.common_name.as_ref()?)) {
+        ssl.extend(field(SSL_COMMON_NAME, name));
+    }
     let fields = [
         (ALPN, negotiated.alpn.as_deref()),
         (AUTHORITY, server_name.map(str::as_bytes)),
         (SSL, Some(&ssl)),
+        (SUBJECT, holder.and_then(|holder| bounded(&holder.subject))),
+        (
+            FINGERPRINT,
+            holder.map(|holder| holder.fingerprint.as_bytes()),
+        ),
     ];
     fields
         .into_iter()
         .filter_map(|(kind, value)| Some(field(kind, value?)))
         .flatten()
         .collect()
+}
+
+/// The `client` flags, and `verify`, which is zero only for a valid certificate.
+fn ssl_start(negotiated: &Negotiated) -> [u8; 5] {
+    const USED_TLS: u8 = 0x01;
+    const CERTIFICATE_IN_CONNECTION: u8 = 0x02;
+    const CERTIFICATE_IN_SESSION: u8 = 0x04;
+    let certificate = match (&negotiated.client, negotiated.resumed) {
+        (None, _) => 0,
+        (Some(_), true) => CERTIFICATE_IN_SESSION,
+        (Some(_), false) => CERTIFICATE_IN_SESSION | CERTIFICATE_IN_CONNECTION,
+    };
+    [USED_TLS | certificate, 0, 0, 0, u8::from(certificate == 0)]
 }
 
 /// A type, a length and a value. rustls has held names and protocols to 255 bytes.

@@ -3,6 +3,7 @@
 
 mod loading;
 mod service;
+mod tls;
 
 pub use loading::{Loading, Occasion};
 pub use service::Service;
@@ -73,6 +74,7 @@ pub struct Loaded {
     pub faults: Vec<String>,
     pub files: Arc<Watched>,
     pub keys: keys::Ring,
+    tls_files: tls::Files,
 }
 
 pub struct Summary {
@@ -87,6 +89,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     let (mut sites, mut services, mut summaries) = (vec![], vec![], vec![]);
     let mut upstreams = Upstreams::after(previous.map(|previous| &previous.server.upstreams));
     let mut ring = keys::Ring::default();
+    let mut tls_files = tls::Files::default();
     let mut owners = HashMap::new();
     for entry in &config.sites {
         let (span, site) = (entry.span(), entry.get_ref());
@@ -119,6 +122,9 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
             tls_site.alpn = web::ALPN.map(Vec::from).into();
         }
         tls_site.http3 = matches!(service, Service::Web(_));
+        tls_files
+            .apply(site, &mut tls_site, &mut loading)
+            .map_err(located)?;
         services.push(service);
         sites.push(tls_site);
         summaries.push(summary);
@@ -136,6 +142,8 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     };
     let options = Options {
         tickets: config.tickets.unwrap_or(true),
+        ticket_key: tls_files.ticket_key(&mut loading)?,
+        refuse_unknown_names: config.refuse_unknown_names,
         ..Options::new(ciphers)
     };
     let networks = |list: &List<Network>| list.0.iter().map(|network| network.0).collect();
@@ -172,6 +180,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         faults: loading.faults,
         files: Arc::new(loading.files),
         keys: ring,
+        tls_files,
     })
 }
 

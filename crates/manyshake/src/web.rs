@@ -2,6 +2,7 @@
 
 mod files;
 mod headers;
+mod identity;
 mod proxy;
 pub mod redirect;
 mod reply;
@@ -13,6 +14,7 @@ use crate::worker::{Phase, Worker};
 use bytes::Bytes;
 use headers::Sender;
 use manyshake_http::{Client, Ending, Handler, Request, Response, h1, h2};
+use manyshake_tls::Negotiated;
 use manyshake_tls::record::Alert;
 use reply::Reply;
 use routes::{Destination, Routes};
@@ -35,6 +37,8 @@ pub struct Visit<'a> {
     pub server_name: Option<Box<str>>,
     /// The client's address, or what a PROXY header gave for it.
     pub source: SocketAddr,
+    /// What its handshake agreed on.
+    pub tls: Negotiated,
     /// `None` once a reload has left the connection without a site.
     seat: Cell<Option<Seat>>,
     client: Sender,
@@ -46,13 +50,17 @@ impl<'a> Visit<'a> {
         seat: Seat,
         server_name: Option<&str>,
         source: SocketAddr,
+        tls: Negotiated,
     ) -> Self {
+        let client = Sender::new(source.ip(), &worker.server().trusted_proxies);
+        client.identify(tls.client.as_deref());
         Self {
             worker,
             server_name: server_name.map(Into::into),
             source,
             seat: Cell::new(Some(seat)),
-            client: Sender::new(source.ip(), &worker.server().trusted_proxies),
+            tls,
+            client,
         }
     }
 
@@ -76,10 +84,11 @@ impl<'a> Visit<'a> {
         let own = self.seat.get()?.site;
         // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
         let is_for_another = server.services.len() > 1
-            && server
-                .sites
-                .find(request.host_name())
-                .is_some_and(|site| site != own);
+            && match server.sites.find(request.host_name()) {
+                Some(site) => site != own,
+                // Such a name is the first site's. A backend that both share may think so too.
+                None => own != 0 && server.sites.is_guarded(0) && !request.host.is_empty(),
+            };
         match &server.services[own] {
             Service::Web(routes) if !is_for_another => Some(routes.clone()),
             _ => None,
@@ -88,11 +97,12 @@ impl<'a> Visit<'a> {
 
     /// After a reload: the site that a new handshake would get, if this connection may use it.
     fn reseat(&self, server: &Server) -> Option<Seat> {
-        let found = self
-            .server_name
-            .as_ref()
-            .and_then(|name| server.sites.find(name));
-        let site = found.unwrap_or(0);
+        let site = server.sites.answering(self.server_name.as_deref())?;
+        if !server.sites.admits(site, &self.tls) {
+            return None;
+        }
+        let chain = self.tls.client.as_deref();
+        (self.client).identify(chain.filter(|_| server.sites.is_guarded(site)));
         self.client.judge(self.source.ip(), &server.trusted_proxies);
         matches!(server.services[site], Service::Web(_)).then(|| Seat::new(server, site))
     }

@@ -50,11 +50,7 @@ impl Policy {
         let chain = negotiated.client.as_deref();
         (negotiated.version == Version::Tls13 || self.allows_tls12())
             && self.suites().contains(&negotiated.suite)
-            && match negotiated.group {
-                Some(group) => self.groups().contains(&group),
-                // A resumed TLS 1.2 session does not say which group made it.
-                None => self.groups.is_empty(),
-            }
+            && (negotiated.group).is_none_or(|group| self.groups().contains(&group))
             && (self.clients.as_ref()).is_none_or(|clients| clients.admits(chain))
     }
 

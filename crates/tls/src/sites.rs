@@ -163,9 +163,9 @@ impl Sites {
         self.options.ciphers
     }
 
-    /// What the site at `position` asks of a handshake.
-    pub fn policy(&self, position: usize) -> Option<&Policy> {
-        self.sites.get(position).map(|site| &site.policy)
+    /// Whether the site at `position` asks for client certificates.
+    pub fn is_guarded(&self, position: usize) -> bool {
+        (self.sites.get(position)).is_some_and(|site| site.policy.clients.is_some())
     }
 }
 

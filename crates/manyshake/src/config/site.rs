@@ -2,6 +2,7 @@
 
 use super::KeySource;
 use super::target::Backend;
+use super::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use super::values::{
     Balance, FieldName, FieldValue, List, Name, PathPrefix, Protocol, ProxyVersion, Time,
 };
@@ -57,6 +58,13 @@ tables! {
         pub cert: List<PathBuf>,
         pub key: List<KeySource>,
         pub key_password_file: Option<PathBuf>,
+        pub ocsp: List<PathBuf>,
+        pub client_ca: Option<List<PathBuf>>,
+        pub client_crl: List<PathBuf>,
+        pub client_cert: Option<ClientCert>,
+        pub tls_min_version: Option<MinVersion>,
+        pub tls_suites: Option<List<SuiteName>>,
+        pub tls_groups: Option<List<GroupName>>,
         pub alpn: List<Protocol>,
         pub send_proxy: Option<ProxyVersion>,
         #[serde(rename = "route")]

@@ -1,11 +1,13 @@
 //! What a route does to the headers that pass through it.
 
+use super::identity::{Identity, is_identity};
 use crate::config::site::{HeaderRules, Options};
 use crate::config::values::{FieldName, FieldValue, List};
 use anyhow::{Result, bail};
 use ipnet::IpNet;
 use manyshake_http::{Fields, Request, Response, Version};
-use std::cell::Cell;
+use manyshake_tls::ClientChain;
+use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 
 /// A route's options, laid over its site's.
@@ -93,7 +95,7 @@ impl Rules {
 
     /// Some backends merge trailers into the headers.
     pub fn filter_request_trailers(&self, trailers: &mut Fields) {
-        trailers.remove_where(is_forwarding);
+        trailers.remove_where(|name| is_forwarding(name) || is_identity(name));
         apply(self.request.iter().filter(is_removal), trailers);
     }
 }
@@ -148,6 +150,7 @@ pub struct Sender {
     address: Box<str>,
     /// It is a proxy whose word on earlier hops counts.
     is_trusted: Cell<bool>,
+    identity: RefCell<Option<Box<Identity>>>,
 }
 
 impl Sender {
@@ -155,9 +158,15 @@ impl Sender {
         let sender = Self {
             address: address.to_string().into(),
             is_trusted: Cell::new(false),
+            identity: RefCell::new(None),
         };
         sender.judge(address, trusted_proxies);
         sender
+    }
+
+    /// Sets what backends are told of its certificate, which must have been verified.
+    pub fn identify(&self, chain: Option<&ClientChain>) {
+        self.identity.replace(chain.and_then(Identity::new));
     }
 
     /// Decides anew whether it is trusted.
@@ -172,8 +181,9 @@ impl Sender {
 pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
     let (address, is_trusted) = (&sender.address, sender.is_trusted.get());
     let fields = &mut request.fields;
-    if !is_trusted {
-        fields.remove_where(is_forwarding);
+    fields.remove_where(|name| is_identity(name) || (!is_trusted && is_forwarding(name)));
+    if let Some(identity) = &*sender.identity.borrow() {
+        identity.add_to(fields);
     }
     if rules.adds_forwarding {
         append(fields, "X-Forwarded-For", address);

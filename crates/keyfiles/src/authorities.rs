@@ -1,0 +1,194 @@
+//! The authorities that certify clients, and their revocation lists (RFC 5280, section 5).
+//!
+//! The TLS library judges clients. This finds what would make it misjudge them: it takes the first
+//! list of an issuer and not the newest, and never asks whether an authority itself is revoked.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::asn1::{Element, GENERALIZED_TIME, INTEGER, SEQUENCE, UTC_TIME};
+use crate::certificate::{Certificate, Name, time};
+use crate::error::{Error, Problem};
+use crate::{date, objects, signature};
+
+const LIST: &str = "revocation list";
+
+/// A file of authorities' certificates.
+pub struct Authorities {
+    path: PathBuf,
+    certificates: Vec<Certificate>,
+}
+
+impl Authorities {
+    /// Fails unless the file holds certificates, and each may issue others.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let all = crate::read_certificates(path)?;
+        let certificates: Vec<_> = all.iter().flat_map(|der| Certificate::parse(der)).collect();
+        let is_leaf = |each: &&Certificate| {
+            each.extensions.is_authority != Some(true) && !each.is_self_signed()
+        };
+        if certificates.is_empty() {
+            return Err(Error::new(path, Problem::Lacks("certificate")));
+        } else if let Some(leaf) = certificates.iter().find(is_leaf) {
+            return Err(Error::new(path, Problem::NoAuthority(leaf.title())));
+        }
+        Ok(Self {
+            path: path.into(),
+            certificates,
+        })
+    }
+}
+
+/// A file of revocation lists.
+pub struct RevocationLists {
+    path: PathBuf,
+    lists: Vec<List>,
+}
+
+impl RevocationLists {
+    /// Reads PEM or DER.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let parse = |der: Vec<u8>| match Fields::parse(&der) {
+            Some(fields) if !fields.has_version => Err(Problem::OldList),
+            _ => List::parse(der).ok_or(Problem::Damaged(LIST)),
+        };
+        let lists = objects::read(path, "X509 CRL", LIST)?
+            .into_iter()
+            .map(parse);
+        Ok(Self {
+            lists: (lists.collect::<Result<_, _>>()).map_err(|why| Error::new(path, why))?,
+            path: path.into(),
+        })
+    }
+}
+
+/// What to give the TLS library, in DER.
+#[derive(Default)]
+pub struct Trust {
+    /// Without those that a list revokes.
+    pub authorities: Vec<Vec<u8>>,
+    /// The newest first.
+    pub lists: Vec<Vec<u8>>,
+    /// What the operator should hear of.
+    pub warnings: Vec<String>,
+}
+
+impl Trust {
+    /// Fails if a list bears the name of one of the authorities, and not its signature.
+    pub fn new(
+        authorities: &[&Authorities],
+        files: &[&RevocationLists],
+        now: SystemTime,
+    ) -> Result<Self, Error> {
+        let mut trust = Self::default();
+        let mut lists = Vec::new();
+        for file in files {
+            for list in &file.lists {
+                let all = authorities.iter().flat_map(|file| &file.certificates);
+                if !list.may_be_signed_by(all) {
+                    return Err(Error::new(&file.path, Problem::Forged(LIST)));
+                }
+                lists.push((list, file.path.display()));
+            }
+        }
+        // Of two from the same second, the later one in the files is taken for the newer.
+        lists.reverse();
+        lists.sort_by_key(|(list, _)| Reverse(list.made));
+        for (position, (list, path)) in lists.iter().enumerate() {
+            let is_newest =
+                (lists[..position].iter()).all(|(newer, _)| newer.issuer != list.issuer);
+            if let Some(due) = list.due.filter(|&due| is_newest && due < now) {
+                trust.warnings.push(format!(
+                    "{path}: a revocation list was due to be replaced on {}; it stays in use, but get a new one",
+                    date(due)
+                ));
+            }
+        }
+        let lists: Vec<_> = lists.into_iter().map(|(list, _)| list).collect();
+        for file in authorities {
+            for authority in &file.certificates {
+                trust.add(authority, &file.path, &lists, now);
+            }
+        }
+        trust.lists = lists.iter().map(|list| list.der.clone()).collect();
+        Ok(trust)
+    }
+
+    fn add(&mut self, authority: &Certificate, path: &Path, lists: &[&List], now: SystemTime) {
+        let mut warn = |what: &str| {
+            let (path, title) = (path.display(), authority.title());
+            self.warnings.push(format!("{path}: the {title} {what}"));
+        };
+        if authority.subject != authority.issuer && lists.iter().any(|list| list.has(authority)) {
+            return warn("is revoked, so the clients that it certified are refused");
+        }
+        if !authority.is_valid_at(now) {
+            warn("is outside its dates, and is trusted until you take it out of the file");
+        }
+        if !lists.is_empty() && !lists.iter().any(|list| list.issuer == authority.subject) {
+            warn("has no revocation list, so the clients that it certified are refused");
+        }
+        self.authorities.push(authority.der.clone());
+    }
+}
+
+struct List {
+    der: Vec<u8>,
+    issuer: Name,
+    made: SystemTime,
+    due: Option<SystemTime>,
+}
+
+impl List {
+    fn parse(der: Vec<u8>) -> Option<Self> {
+        let fields = Fields::parse(&der)?;
+        Some(Self {
+            issuer: Name::parse(fields.issuer)?,
+            made: fields.made,
+            due: fields.due,
+            der,
+        })
+    }
+
+    /// Its issuer may be an intermediate that only clients have. That is checked when one comes.
+    fn may_be_signed_by<'a>(&self, authorities: impl Iterator<Item = &'a Certificate>) -> bool {
+        let mut named = (authorities.filter(|each| each.subject == self.issuer)).peekable();
+        named.peek().is_none()
+            || named.any(|each| signature::verify(&self.der, &each.public) != Some(false))
+    }
+
+    fn has(&self, certificate: &Certificate) -> bool {
+        let serial = certificate.parts().map(|parts| parts.serial.raw);
+        let entries = || Fields::parse(&self.der)?.revoked?.children();
+        let is_it = |entry: &Element| entry.inner().map(|own| own.raw) == serial;
+        self.issuer == certificate.issuer && entries().is_some_and(|all| all.iter().any(is_it))
+    }
+}
+
+/// TBSCertList.
+struct Fields<'a> {
+    has_version: bool,
+    issuer: Element<'a>,
+    made: SystemTime,
+    due: Option<SystemTime>,
+    revoked: Option<Element<'a>>,
+}
+
+impl<'a> Fields<'a> {
+    fn parse(der: &'a [u8]) -> Option<Self> {
+        let fields = Element::first(der)?.inner()?.children()?;
+        let has_version = fields.first()?.tag == INTEGER;
+        let [_algorithm, issuer, made, optional @ ..] = fields.get(has_version.into()..)? else {
+            return None;
+        };
+        let is_time = |field: &&Element| matches!(field.tag, UTC_TIME | GENERALIZED_TIME);
+        Some(Self {
+            has_version,
+            issuer: *issuer,
+            made: time(*Some(made).filter(is_time)?)?,
+            due: optional.first().filter(is_time).copied().and_then(time),
+            revoked: optional.iter().find(|field| field.tag == SEQUENCE).copied(),
+        })
+    }
+}

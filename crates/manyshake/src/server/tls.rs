@@ -1,0 +1,57 @@
+//! Loads what TLS needs besides certificates and keys: each site's policy, the authorities for its
+//! clients and its OCSP responses, and the ticket key.
+
+mod clients;
+mod kept;
+mod policy;
+mod staples;
+
+use super::Loading;
+use crate::config;
+use anyhow::Result;
+use kept::Kept;
+use manyshake_tls::{Site, TicketKey};
+use std::path::Path;
+
+/// What was read from those files, for the next load to fall back on.
+#[derive(Default)]
+pub struct Files {
+    ticket_key: Kept<TicketKey>,
+    guards: clients::Guards,
+    responses: staples::Responses,
+}
+
+impl Files {
+    /// Completes `site`, which has its certificates and knows whether it serves HTTP/3.
+    pub fn apply(
+        &mut self,
+        settings: &config::Site,
+        site: &mut Site,
+        loading: &mut Loading<'_>,
+    ) -> Result<()> {
+        let earlier = loading.previous.map(|previous| &previous.tls_files);
+        site.policy = policy::new(settings, site)?;
+        let guards = earlier.map(|earlier| &earlier.guards);
+        site.policy.clients = self.guards.get(settings, guards, loading)?;
+        let responses = earlier.map(|earlier| &earlier.responses);
+        site.staples =
+            (self.responses).staples(settings, &site.certificates, responses, loading)?;
+        Ok(())
+    }
+
+    pub fn ticket_key(&mut self, loading: &mut Loading<'_>) -> Result<Option<TicketKey>> {
+        let Some(path) = &loading.config.ticket_key else {
+            return Ok(None);
+        };
+        let earlier = loading.previous.map(|old| &old.tls_files.ticket_key);
+        let read = |path: &Path| Ok(TicketKey::new(&manyshake_keyfiles::read_random(path)?));
+        let key = self.ticket_key.get(path, earlier, loading, read)?;
+        if loading.config.serves(path) {
+            loading.warnings.push(format!(
+                "{}: this ticket key is in a folder that is served, so anyone can fetch it; move it",
+                path.display()
+            ));
+        }
+        Ok(Some(TicketKey::clone(&key)))
+    }
+}
