@@ -8,3 +8,4 @@ pub mod listen;
 pub mod memory;
 pub mod process;
 pub mod stream;
+pub mod udp;

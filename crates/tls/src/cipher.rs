@@ -107,7 +107,11 @@ impl Ciphers {
 
     /// Whether `cipher` runs on our kernel.
     pub fn is_ours(self, cipher: Cipher) -> bool {
-        self.0.is_some() && cipher != Cipher::ChaCha20Poly1305
+        self.path_for(cipher).is_some()
+    }
+
+    pub(crate) fn path_for(self, cipher: Cipher) -> Option<Path> {
+        self.0.filter(|_| cipher != Cipher::ChaCha20Poly1305)
     }
 
     /// The CPU time that sealing `count` records of `len` bytes takes.
@@ -163,7 +167,7 @@ pub(crate) enum Key {
 
 impl Key {
     pub(crate) fn new(ciphers: Ciphers, cipher: Cipher, bytes: &[u8]) -> Option<Self> {
-        match ciphers.0.filter(|_| ciphers.is_ours(cipher)) {
+        match ciphers.path_for(cipher) {
             Some(path) => gcm::Key::new(path, bytes).map(Self::Ours),
             None => UnboundKey::new(cipher.library(), bytes)
                 .ok()

@@ -14,6 +14,7 @@ mod handshake;
 mod hello;
 mod names;
 mod policy;
+pub mod quic;
 pub mod record;
 mod sha256;
 mod sites;

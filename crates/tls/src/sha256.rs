@@ -14,24 +14,25 @@ use std::sync::LazyLock;
 
 const OUTPUT_LEN: usize = 32;
 
-/// rustls's cipher suites, with this SHA-256 where it is the faster.
+/// rustls's cipher suites, with this SHA-256 where it is the faster, and with our keys for QUIC.
 pub(crate) fn suites() -> Vec<SupportedCipherSuite> {
     static REPLACED: LazyLock<Vec<Tls13CipherSuite>> = LazyLock::new(|| {
-        let suites = aws_lc_rs::DEFAULT_CIPHER_SUITES
-            .iter()
-            .filter_map(|suite| suite.tls13());
-        let suites =
-            suites.filter(|suite| suite.common.hash_provider.algorithm() == HashAlgorithm::SHA256);
-        let replace = |suite: &Tls13CipherSuite| Tls13CipherSuite {
-            common: CipherSuiteCommon {
-                hash_provider: &Sha256,
-                ..suite.common
-            },
-            hkdf_provider: &HkdfUsingHmac(&Sha256),
-            ..*suite
+        let replace = |suite: &Tls13CipherSuite| {
+            let mut ours = Tls13CipherSuite {
+                common: CipherSuiteCommon { ..suite.common },
+                quic: crate::quic::courier(suite.common.suite),
+                ..*suite
+            };
+            let is_sha256 = suite.common.hash_provider.algorithm() == HashAlgorithm::SHA256;
+            if is_sha256 && has_sha_instructions() {
+                ours.common.hash_provider = &Sha256;
+                ours.hkdf_provider = &HkdfUsingHmac(&Sha256);
+            }
+            ours
         };
+        let suites = aws_lc_rs::DEFAULT_CIPHER_SUITES.iter();
         suites
-            .filter(|_| has_sha_instructions())
+            .filter_map(|suite| suite.tls13())
             .map(replace)
             .collect()
     });

@@ -1,0 +1,258 @@
+//! A UDP socket that moves many datagrams in one system call, where the kernel can.
+
+#![allow(unsafe_code)]
+
+use crate::stream::register;
+use quinn_udp::UdpSocketState;
+use std::cell::RefCell;
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+pub use quinn_udp::{EcnCodepoint, RecvMeta, Transmit};
+
+/// The most that one message holds: a datagram, or several that GSO splits or GRO has joined.
+pub const MESSAGE_LEN: usize = 65_507;
+const MESSAGES_IN_A_CALL: usize = 16;
+/// All of a worker's connections share it. The kernel lowers it to `net.core.{r,w}mem_max`.
+const KERNEL_BUFFER_LEN: usize = 4 << 20;
+
+/// A bound UDP socket on the current runtime.
+pub struct Socket {
+    /// Not watched for room to write, which would be an event for each message sent.
+    socket: AsyncFd<socket2::Socket>,
+    state: RefCell<UdpSocketState>,
+}
+
+/// Room for what one call receives. Only the pages that are written take memory.
+pub struct Batch {
+    buffer: Vec<u8>,
+    messages: [RecvMeta; MESSAGES_IN_A_CALL],
+    len: usize,
+}
+
+impl Socket {
+    /// Hands `socket` to the current runtime.
+    pub fn new(socket: OwnedFd) -> io::Result<Self> {
+        let socket = socket2::Socket::from(socket);
+        socket.set_recv_buffer_size(KERNEL_BUFFER_LEN)?;
+        socket.set_send_buffer_size(KERNEL_BUFFER_LEN)?;
+        Ok(Self {
+            state: RefCell::new(prepare(&socket)?),
+            socket: register(socket, Interest::READABLE)?,
+        })
+    }
+
+    /// Waits for datagrams, and fills `batch` with them.
+    pub async fn receive(&self, batch: &mut Batch) -> io::Result<()> {
+        batch.len = 0;
+        let mut readiness = self.socket.readable().await?;
+        let mut chunks = batch.buffer.chunks_mut(Batch::STRIDE);
+        let mut buffers: [_; MESSAGES_IN_A_CALL] =
+            std::array::from_fn(|_| IoSliceMut::new(chunks.next().unwrap_or_default()));
+        let state = self.state.borrow();
+        match state.recv((&self.socket).into(), &mut buffers, &mut batch.messages) {
+            Ok(len) => batch.len = len,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error),
+        }
+        // A short batch has emptied the socket, which spares the call that would say so.
+        if !batch.is_full() {
+            readiness.clear_ready();
+        }
+        Ok(())
+    }
+
+    /// How many datagrams one [`Self::send`] takes.
+    pub fn most_segments(&self) -> usize {
+        self.state.borrow().max_gso_segments()
+    }
+
+    /// Fails with `WouldBlock` if the kernel has no room.
+    pub fn send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
+        let had_gso = self.most_segments() > 1;
+        let send = |transmit: &Transmit<'_>| {
+            let state = self.state.borrow();
+            state.try_send((&self.socket).into(), transmit)
+        };
+        let segment_size = transmit.segment_size.unwrap_or(transmit.contents.len());
+        let send_singly = || {
+            let mut datagrams = transmit.contents.chunks(segment_size.max(1));
+            datagrams.try_for_each(|contents| {
+                send(&Transmit {
+                    contents,
+                    segment_size: None,
+                    ..*transmit
+                })
+            })
+        };
+        if !had_gso {
+            return send_singly();
+        }
+        let result = send(transmit);
+        if self.most_segments() > 1 {
+            return result;
+        }
+        // quinn-udp has given GSO up, as it must on some devices. But if the datagrams fail singly
+        // too, the fault lay with this peer's address, and other peers must not pay for it.
+        let result = send_singly();
+        if result
+            .as_ref()
+            .is_err_and(|error| error.kind() != ErrorKind::WouldBlock)
+        {
+            self.state.replace(prepare(self.socket.get_ref())?);
+        }
+        result
+    }
+
+    /// Waits until [`Self::send`] may find room again.
+    pub async fn writable(&self) {
+        let twin = self.socket.get_ref().try_clone();
+        match twin.and_then(|twin| register(twin, Interest::WRITABLE)) {
+            Ok(twin) => drop(twin.writable().await),
+            Err(_) => tokio::time::sleep(Duration::from_millis(1)).await,
+        }
+    }
+
+    /// The MTU of the interface with this index.
+    pub fn mtu_of(&self, interface: u32) -> Option<usize> {
+        // SAFETY: `ifreq` is plain data, for which zeros are valid.
+        let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+        request.ifr_ifru.ifru_ifindex = interface.try_into().ok()?;
+        for call in [libc::SIOCGIFNAME, libc::SIOCGIFMTU] {
+            // SAFETY: both calls read and write one `ifreq`, and nothing else.
+            if unsafe { libc::ioctl(self.socket.as_raw_fd(), call as _, &raw mut request) } != 0 {
+                return None;
+            }
+        }
+        // SAFETY: SIOCGIFMTU has set this field.
+        unsafe { request.ifr_ifru.ifru_mtu }.try_into().ok()
+    }
+}
+
+/// Turns on GSO, GRO, ECN and the report of each datagram's destination.
+fn prepare(socket: &socket2::Socket) -> io::Result<UdpSocketState> {
+    let state = UdpSocketState::new(socket.into())?;
+    // While any socket wants timestamps, the kernel reads the clock for every packet, TCP's too.
+    let off: libc::c_int = 0;
+    // SAFETY: the pointer and the length are those of `off`.
+    unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_TIMESTAMPNS,
+            (&raw const off).cast(),
+            size_of_val(&off) as _,
+        )
+    };
+    Ok(state)
+}
+
+impl Batch {
+    const STRIDE: usize = 64 << 10;
+
+    /// Whether the socket may hold more.
+    pub fn is_full(&self) -> bool {
+        self.len == MESSAGES_IN_A_CALL
+    }
+
+    /// Each datagram, with its addresses and ECN mark.
+    pub fn datagrams(&self) -> impl Iterator<Item = (&RecvMeta, &[u8])> {
+        let messages = self.messages[..self.len].iter();
+        messages
+            .zip(self.buffer.chunks(Self::STRIDE))
+            .flat_map(|(meta, buffer)| {
+                let datagrams = buffer[..meta.len.min(Self::STRIDE)].chunks(meta.stride.max(1));
+                datagrams.map(move |datagram| (meta, datagram))
+            })
+    }
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self {
+            buffer: vec![0; MESSAGES_IN_A_CALL * Self::STRIDE],
+            messages: Default::default(),
+            len: 0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::net::{SocketAddr, UdpSocket};
+
+    fn open() -> (Socket, SocketAddr) {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let address = socket.local_addr().unwrap();
+        (Socket::new(socket.into()).unwrap(), address)
+    }
+
+    fn three_datagrams(destination: SocketAddr) -> Transmit<'static> {
+        Transmit {
+            destination,
+            ecn: Some(EcnCodepoint::Ect0),
+            contents: b"aaaabbbbcc",
+            segment_size: Some(4),
+            src_ip: None,
+        }
+    }
+
+    async fn receive_three(socket: &Socket) -> Vec<(Vec<u8>, RecvMeta)> {
+        let (mut batch, mut received) = (Batch::default(), Vec::new());
+        while received.len() < 3 {
+            socket.receive(&mut batch).await.unwrap();
+            received.extend(
+                batch
+                    .datagrams()
+                    .map(|(meta, bytes)| (bytes.to_vec(), *meta)),
+            );
+        }
+        let datagrams: Vec<_> = received.iter().map(|(bytes, _)| &bytes[..]).collect();
+        assert_eq!(datagrams, [&b"aaaa"[..], b"bbbb", b"cc"]);
+        received
+    }
+
+    #[tokio::test]
+    async fn a_batch_arrives_as_its_datagrams_with_their_marks() {
+        let ((sender, from), (receiver, to)) = (open(), open());
+        sender.writable().await;
+        sender.send(&three_datagrams(to)).unwrap();
+        for (_, meta) in receive_three(&receiver).await {
+            assert_eq!((meta.addr, meta.dst_ip), (from, Some(to.ip())));
+            assert_eq!(meta.ecn, Some(EcnCodepoint::Ect0));
+            assert!(receiver.mtu_of(meta.interface_index.unwrap()).unwrap() >= 1280);
+        }
+        assert_eq!(receiver.mtu_of(0), None);
+    }
+
+    #[tokio::test]
+    async fn a_batch_is_sent_singly_where_gso_fails() {
+        let ((sender, _), (receiver, to)) = (open(), open());
+        // The kernel refuses GSO without checksums, as on a device that cannot compute them.
+        let on: libc::c_int = 1;
+        let (socket, on) = (sender.socket.as_raw_fd(), (&raw const on).cast());
+        // SAFETY: `on` points to an `int`.
+        unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_NO_CHECK, on, 4) };
+        for _ in 0..2 {
+            sender.send(&three_datagrams(to)).unwrap();
+            receive_three(&receiver).await;
+            assert_eq!(sender.most_segments(), 1);
+        }
+    }
+
+    #[tokio::test]
+    async fn one_bad_address_does_not_turn_gso_off() {
+        let (sender, _) = open();
+        let before = sender.most_segments();
+        assert!(
+            sender
+                .send(&three_datagrams("127.0.0.1:0".parse().unwrap()))
+                .is_err()
+        );
+        assert_eq!(sender.most_segments(), before);
+    }
+}

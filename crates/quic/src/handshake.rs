@@ -1,0 +1,106 @@
+//! Runs a connection's handshake, with each step on a fiber in case it asks for a signature.
+
+use crate::link::Link;
+use crate::router::Slot;
+use manyshake_os::fiber;
+use manyshake_tls::quic::Agreed;
+use quinn_proto::{ConnectionError, Endpoint, Event, Incoming, ServerConfig};
+use std::future::poll_fn;
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// Why a handshake failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The first packet only looked like QUIC.
+    #[error("its first packet does not open")]
+    Junk,
+    /// The client closed the connection, or fell silent.
+    #[error("the client ended the handshake")]
+    Abandoned,
+    /// We closed it.
+    #[error("{0}")]
+    Refused(String),
+    /// There was no fiber for it.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// An accepted attempt.
+pub struct Handshake {
+    pub(crate) endpoint: Box<Endpoint>,
+    pub(crate) incoming: Incoming,
+    /// The length of the first datagram.
+    pub(crate) received: usize,
+    pub(crate) config: Arc<ServerConfig>,
+    pub(crate) slot: Slot,
+}
+
+impl Handshake {
+    /// Ends when requests can be read: when the handshake is complete, or before that if early
+    /// data is accepted. It sets no time limit.
+    pub async fn run(self: Box<Self>) -> Result<(Box<Link>, Agreed), Failure> {
+        let mut link = fiber::run(move || self.start()).await??;
+        loop {
+            let step = move || {
+                link.feed();
+                link
+            };
+            link = fiber::run(step).await?;
+            let connection = link.connection();
+            if connection.is_closed() {
+                link.flush();
+                return Err(why_closed(&mut link));
+            }
+            if !connection.is_handshaking() || connection.has_0rtt() {
+                let agreed = Agreed::take_from(connection.crypto_session());
+                return Ok((link, agreed.ok_or(Failure::Abandoned)?));
+            }
+            poll_fn(|cx| {
+                link.transmit(cx);
+                link.poll_news(cx)
+            })
+            .await;
+        }
+    }
+
+    fn start(mut self: Box<Self>) -> Result<Box<Link>, Failure> {
+        let is_validated = self.incoming.remote_address_validated();
+        let (mut response, config) = (Vec::new(), Some(self.config));
+        match self
+            .endpoint
+            .accept(self.incoming, Instant::now(), &mut response, config)
+        {
+            Ok(accepted) => {
+                // It is not to start another connection.
+                self.endpoint.set_server_config(None);
+                let unproved = (!is_validated).then_some(self.received);
+                Ok(Link::new(self.endpoint, accepted, self.slot, unproved))
+            }
+            Err(error) => {
+                let transmit = error.response.ok_or(Failure::Junk)?;
+                self.slot.port.send(transmit, &response);
+                Err(error.cause.into())
+            }
+        }
+    }
+}
+
+fn why_closed(link: &mut Link) -> Failure {
+    let reason = std::iter::from_fn(|| link.connection().poll()).find_map(|event| match event {
+        Event::ConnectionLost { reason } => Some(reason),
+        _ => None,
+    });
+    reason.map_or(Failure::Abandoned, Failure::from)
+}
+
+impl From<ConnectionError> for Failure {
+    fn from(error: ConnectionError) -> Self {
+        match error {
+            ConnectionError::TransportError(error) => Self::Refused(error.to_string()),
+            // The rest may quote the peer.
+            _ => Self::Abandoned,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The datagrams that wait for one connection's task.
+
+use bytes::BytesMut;
+use manyshake_os::udp::RecvMeta;
+use quinn_proto::{DatagramEvent, EcnCodepoint, Endpoint};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::net::{IpAddr, SocketAddr};
+use std::task::Waker;
+use std::time::Instant;
+
+/// What may wait while the handshake waits for its signature.
+const HANDSHAKE_BYTES: usize = 32 << 10;
+/// Afterwards the task empties it in every turn of the worker, and this is more than a turn brings.
+const MOST_BYTES: usize = 2 << 20;
+/// An idle connection keeps room for no more datagrams than this.
+const KEPT_PLACES: usize = 16;
+
+pub(crate) struct Datagram {
+    pub(crate) peer: SocketAddr,
+    pub(crate) local: Option<IpAddr>,
+    pub(crate) ecn: Option<EcnCodepoint>,
+    /// An allocation of its own, since quinn-proto holds on to parts of it and bounds those.
+    pub(crate) bytes: BytesMut,
+}
+
+impl Datagram {
+    pub(crate) fn new(meta: &RecvMeta, bytes: &[u8]) -> Self {
+        Self {
+            peer: meta.addr,
+            local: meta.dst_ip,
+            ecn: meta.ecn.and_then(|ecn| EcnCodepoint::from_bits(ecn as u8)),
+            bytes: bytes.into(),
+        }
+    }
+
+    pub(crate) fn show(
+        self,
+        endpoint: &mut Endpoint,
+        now: Instant,
+        response: &mut Vec<u8>,
+    ) -> Option<DatagramEvent> {
+        endpoint.handle(now, self.peer, self.local, self.ecn, self.bytes, response)
+    }
+
+    fn cost(&self) -> usize {
+        size_of::<Self>() + self.bytes.len()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    datagrams: RefCell<VecDeque<Datagram>>,
+    bytes: Cell<usize>,
+    waker: RefCell<Option<Waker>>,
+    pub(crate) is_established: Cell<bool>,
+    /// Whether the connection is in line for room in its socket.
+    pub(crate) is_in_line: Cell<bool>,
+}
+
+impl Inbox {
+    /// Drops `datagram` if there is no room, as a network would.
+    pub(crate) fn push(&self, datagram: Datagram) {
+        let room = if self.is_established.get() {
+            MOST_BYTES
+        } else {
+            HANDSHAKE_BYTES
+        };
+        if self.bytes.get() + datagram.cost() > room {
+            return;
+        }
+        if self.bytes.replace(self.bytes.get() + datagram.cost()) == 0 {
+            self.wake();
+        }
+        self.datagrams.borrow_mut().push_back(datagram);
+    }
+
+    pub(crate) fn pop(&self) -> Option<Datagram> {
+        let mut datagrams = self.datagrams.borrow_mut();
+        let Some(datagram) = datagrams.pop_front() else {
+            datagrams.shrink_to(KEPT_PLACES);
+            return None;
+        };
+        self.bytes.set(self.bytes.get() - datagram.cost());
+        Some(datagram)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes.get() == 0
+    }
+
+    /// Has `waker` woken when a datagram comes to the empty inbox.
+    pub(crate) fn register(&self, waker: &Waker) {
+        let mut own = self.waker.borrow_mut();
+        if !own.as_ref().is_some_and(|own| own.will_wake(waker)) {
+            *own = Some(waker.clone());
+        }
+    }
+
+    pub(crate) fn wake(&self) {
+        if let Some(waker) = &*self.waker.borrow() {
+            waker.wake_by_ref();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_bounded_however_small_the_datagrams() {
+        let inbox = Inbox::default();
+        for (is_established, room) in [(false, HANDSHAKE_BYTES), (true, MOST_BYTES)] {
+            inbox.is_established.set(is_established);
+            (0..100_000).for_each(|_| inbox.push(Datagram::new(&RecvMeta::default(), b"x")));
+            let kept = std::iter::from_fn(|| inbox.pop()).count();
+            assert_eq!(kept, room / (size_of::<Datagram>() + 1));
+            assert!(inbox.is_empty() && inbox.datagrams.borrow().capacity() <= KEPT_PLACES);
+        }
+    }
+}

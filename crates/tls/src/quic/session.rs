@@ -1,0 +1,269 @@
+//! One handshake under QUIC. It gathers the ClientHello, has the site chosen, and replays the hello
+//! into that site's configuration. rustls's state is dropped as soon as the handshake is over.
+
+use super::keys::{Maker, Masks, cipher_of};
+use super::{Agreed, HasSites};
+use crate::cipher::Ciphers;
+use crate::{ClientHello, HelloError, Negotiated, Transport};
+use quinn_proto::crypto::{self, ExportKeyingMaterialError, HeaderKey, KeyPair, PacketKey};
+use quinn_proto::transport_parameters::TransportParameters;
+use quinn_proto::{ConnectionId, Side, TransportError, TransportErrorCode};
+use rustls::AlertDescription;
+use rustls::quic::{KeyChange, Secrets, ServerConnection, Space, Version};
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+/// The longest handshake message that rustls takes.
+const MAX_BODY_LEN: usize = 0xffff;
+const MESSAGE_HEADER_LEN: usize = 4;
+const CLIENT_HELLO: u8 = 1;
+
+pub(super) struct Session {
+    ciphers: Ciphers,
+    state: State,
+    agreed: Mutex<Option<Box<Agreed>>>,
+    /// For key updates.
+    next: Option<(Maker, Secrets, Masks)>,
+}
+
+enum State {
+    Gathering(Box<Gathering>),
+    Running(Box<Running>),
+    Over,
+}
+
+struct Gathering {
+    sites: Arc<dyn HasSites>,
+    parameters: Vec<u8>,
+    message: Vec<u8>,
+}
+
+struct Running {
+    tls: ServerConnection,
+    /// The encryption level that the client's next bytes come in.
+    space: Space,
+    /// The site and its hello, until they go into [`Agreed`].
+    choice: Option<(usize, ClientHello)>,
+}
+
+impl Session {
+    pub(super) fn new(
+        ciphers: Ciphers,
+        sites: Option<Arc<dyn HasSites>>,
+        parameters: Vec<u8>,
+    ) -> Self {
+        let gather = |sites| {
+            State::Gathering(Box::new(Gathering {
+                sites,
+                parameters,
+                message: Vec::new(),
+            }))
+        };
+        Self {
+            ciphers,
+            state: sites.map_or(State::Over, gather),
+            agreed: Mutex::new(None),
+            next: None,
+        }
+    }
+
+    fn tls(&self) -> Option<&ServerConnection> {
+        match &self.state {
+            State::Running(running) => Some(&running.tls),
+            _ => None,
+        }
+    }
+
+    fn maker(&self) -> Option<Maker> {
+        let suite = self.tls()?.negotiated_cipher_suite()?.suite();
+        Some(Maker(self.ciphers, cipher_of(suite)?))
+    }
+}
+
+impl Gathering {
+    fn push(&mut self, bytes: &[u8]) -> Result<Option<ClientHello>, TransportError> {
+        self.message.extend_from_slice(bytes);
+        let Some(&[kind, a, b, c]) = self.message.first_chunk() else {
+            return Ok(None);
+        };
+        let body_len = u32::from_be_bytes([0, a, b, c]) as usize;
+        let len = MESSAGE_HEADER_LEN + body_len;
+        if body_len > MAX_BODY_LEN {
+            return Err(refusal(AlertDescription::DecodeError, HelloError::NotTls));
+        } else if kind != CLIENT_HELLO || self.message.len() > len {
+            return Err(refusal(
+                AlertDescription::UnexpectedMessage,
+                HelloError::NotTls,
+            ));
+        } else if self.message.len() < len {
+            return Ok(None);
+        }
+        let hello = ClientHello::parse(std::mem::take(&mut self.message));
+        hello.map(Some).map_err(|error| match error {
+            HelloError::Malformed(alert) => refusal(alert as u8, error),
+            _ => refusal(AlertDescription::DecodeError, error),
+        })
+    }
+
+    /// The hello goes in here.
+    fn start(&mut self, hello: ClientHello) -> Result<Running, TransportError> {
+        let choice =
+            self.sites
+                .sites()
+                .choose(&hello, Transport::Quic)
+                .map_err(|error| match error.alert() {
+                    Some(alert) => refusal(alert as u8, error),
+                    None => refusal(AlertDescription::InternalError, error),
+                })?;
+        let parameters = std::mem::take(&mut self.parameters);
+        let tls = ServerConnection::new(choice.config, Version::V1, parameters);
+        let mut running = Running {
+            tls: tls.map_err(|error| refusal(AlertDescription::InternalError, error))?,
+            space: Space::Initial,
+            choice: None,
+        };
+        running.read(hello.message())?;
+        running.choice = Some((choice.site, hello));
+        Ok(running)
+    }
+}
+
+impl Running {
+    /// All of the client's handshake bytes go in here. It may suspend the fiber.
+    fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
+        let result = self.tls.read_hs_in_space(bytes, self.space);
+        let alert = self.tls.alert().unwrap_or(AlertDescription::InternalError);
+        result.map_err(|error| refusal(alert, error))
+    }
+
+    /// All of ours come out here, up to the next change of keys.
+    fn write(&mut self, output: &mut Vec<u8>) -> Option<KeyChange> {
+        let change = self.tls.write_hs(output)?;
+        self.space = Space::Handshake;
+        Some(change)
+    }
+
+    fn take_agreed(&mut self) -> Option<Box<Agreed>> {
+        // Before then a client's certificate has not been verified.
+        if self.tls.is_handshaking() && self.tls.zero_rtt_keys().is_none() {
+            return None;
+        }
+        let (site, hello) = self.choice.take()?;
+        let negotiated = Negotiated::new(&self.tls)?;
+        Some(Box::new(Agreed {
+            site,
+            hello,
+            negotiated,
+        }))
+    }
+}
+
+impl crypto::Session for Session {
+    fn read_handshake(&mut self, bytes: &[u8]) -> Result<bool, TransportError> {
+        match &mut self.state {
+            State::Gathering(gathering) => match gathering.push(bytes)? {
+                Some(hello) => self.state = State::Running(Box::new(gathering.start(hello)?)),
+                None => return Ok(false),
+            },
+            State::Running(running) => running.read(bytes)?,
+            // QUIC has no KeyUpdate, and no authentication after the handshake.
+            State::Over => {
+                let why = "a TLS message after the handshake";
+                return Err(refusal(AlertDescription::UnexpectedMessage, why));
+            }
+        }
+        if let State::Running(running) = &mut self.state
+            && let Some(agreed) = running.take_agreed()
+        {
+            self.agreed = Mutex::new(Some(agreed));
+        }
+        Ok(false)
+    }
+
+    fn write_handshake(&mut self, output: &mut Vec<u8>) -> Option<crypto::Keys> {
+        let State::Running(running) = &mut self.state else {
+            return None;
+        };
+        let Some(change) = running.write(output) else {
+            // The tickets were the last to come out.
+            if !running.tls.is_handshaking() {
+                self.state = State::Over;
+            }
+            return None;
+        };
+        let maker = self.maker()?;
+        Some(match change {
+            KeyChange::Handshake { keys } => maker.both(keys).0,
+            KeyChange::OneRtt { keys, next } => {
+                let (keys, masks) = maker.both(keys);
+                self.next = Some((maker, next, masks));
+                keys
+            }
+        })
+    }
+
+    fn initial_keys(&self, id: &ConnectionId, _: Side) -> crypto::Keys {
+        super::initial_keys(self.ciphers, id)
+    }
+
+    fn early_crypto(&self) -> Option<(Box<dyn HeaderKey>, Box<dyn PacketKey>)> {
+        Some(self.maker()?.one(self.tls()?.zero_rtt_keys()?))
+    }
+
+    fn next_1rtt_keys(&mut self) -> Option<KeyPair<Box<dyn PacketKey>>> {
+        let (maker, secrets, masks) = self.next.as_mut()?;
+        Some(maker.next(secrets.next_packet_keys(), masks))
+    }
+
+    fn transport_parameters(&self) -> Result<Option<TransportParameters>, TransportError> {
+        let bytes = self.tls().and_then(|tls| tls.quic_transport_parameters());
+        let read = |mut bytes| TransportParameters::read(Side::Server, &mut bytes);
+        Ok(bytes.map(read).transpose()?)
+    }
+
+    fn is_handshaking(&self) -> bool {
+        match &self.state {
+            State::Gathering(_) => true,
+            State::Running(running) => running.tls.is_handshaking(),
+            State::Over => self.next.is_none(),
+        }
+    }
+
+    fn handshake_data(&self) -> Option<Box<dyn Any>> {
+        Some(self.agreed.lock().ok()?.take()?)
+    }
+
+    /// It is in [`Agreed`].
+    fn peer_identity(&self) -> Option<Box<dyn Any>> {
+        None
+    }
+
+    /// Only a client asks.
+    fn early_data_accepted(&self) -> Option<bool> {
+        None
+    }
+
+    /// Only a client asks.
+    fn is_valid_retry(&self, _: &ConnectionId, _: &[u8], _: &[u8]) -> bool {
+        false
+    }
+
+    /// The exporter's secret is not kept.
+    fn export_keying_material(
+        &self,
+        _: &mut [u8],
+        _: &[u8],
+        _: &[u8],
+    ) -> Result<(), ExportKeyingMaterialError> {
+        Err(ExportKeyingMaterialError)
+    }
+}
+
+/// An alert, as RFC 9001 has it sent in section 4.8. The peer is told `why`.
+fn refusal(alert: impl Into<u8>, why: impl ToString) -> TransportError {
+    TransportError {
+        code: TransportErrorCode::crypto(alert.into()),
+        frame: None,
+        reason: why.to_string(),
+    }
+}
