@@ -1,5 +1,6 @@
 //! What to serve: the configuration file, with the flags laid over it.
 
+pub mod acme;
 mod environment;
 mod key;
 pub mod limits;
@@ -46,6 +47,7 @@ pub struct Config {
     pub trusted_proxies: List<Network>,
     pub max_header_bytes: HeadLimit,
     pub resolve_interval: Option<Time>,
+    pub acme: Option<Spanned<acme::Acme>>,
     pub timeouts: Timeouts,
     pub limits: limits::Limits,
     pub log: Log,

@@ -1,5 +1,6 @@
 //! Carries a handshake over a socket, from the first byte to the client's Finished.
 
+use crate::acme;
 use crate::metrics::Event;
 use crate::proxy_protocol::{self, Addresses, BadHeader};
 use crate::server::{Seat, Service};
@@ -43,6 +44,8 @@ pub enum Failure {
     ProxyHeader(#[from] BadHeader),
     #[error("it sent a PROXY header, and is not in accept_proxy_from")]
     UnlistedProxy,
+    #[error("it was an ACME challenge, which is now answered")]
+    Challenge,
     #[error(transparent)]
     Hello(#[from] HelloError),
     #[error("{error}")]
@@ -87,6 +90,7 @@ impl Failure {
             Self::TooManyHandshakes => Event::TooManyHandshakes,
             Self::SigningQueueFull => Event::SigningQueueFull,
             Self::TimedOut => Event::HandshakeTimedOut,
+            Self::Challenge => Event::TlsChallenge,
             Self::Io(_) => Event::HandshakeAbandoned,
             Self::ProxyHeader(_) | Self::UnlistedProxy => Event::BadProxyHeader,
             Self::Hello(HelloError::PlainHttp | HelloError::NotTls) => Event::NotTls,
@@ -144,14 +148,18 @@ async fn shake_hands(
             return Ok(None);
         };
         let server = worker.server();
+        if server.answers_challenges && hello.is_challenge() {
+            let handshake = Box::new(acme::answer(&hello, bytes, server.sites.ciphers())?);
+            return Ok(Some((None, hello, handshake)));
+        }
         let (site, handshake) = server.sites.accept(&hello)?;
         let site = (Seat::new(&server, site), server.services[site].clone());
         let mut handshake = Box::new(handshake);
         handshake.receive(bytes);
-        Ok(Some((site, hello, handshake)))
+        Ok(Some((Some(site), hello, handshake)))
     };
     let mut started = gather(&std::mem::take(&mut early))?;
-    let ((seat, service), hello, mut handshake) = loop {
+    let (site, hello, mut handshake) = loop {
         match started {
             Some(started) => break started,
             None => started = read(worker, client, &mut gather).await??,
@@ -178,6 +186,7 @@ async fn shake_hands(
                 // A client may send its data and close without waiting for our tickets. That
                 // data is still to be delivered, so it is the relay that notices the failure.
                 let _ = send(client, output).await;
+                let (seat, service) = site.ok_or(Failure::Challenge)?;
                 return Ok(Accepted {
                     seat,
                     service,

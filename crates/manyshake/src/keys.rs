@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 /// A certificate with its key, and where they came from.
+#[derive(Clone)]
 pub struct Identity {
     pub certificate: Certificate,
     /// A few words for the operator.
@@ -138,15 +139,19 @@ fn identity(
     })
 }
 
-/// A self-signed certificate, with a key that the allowed providers can sign with.
-fn make_up_certificate(names: &[Pattern], config: &Config) -> Result<Certificate> {
+/// For a key that we make: one that the allowed providers can sign with.
+pub fn new_key_algorithm(config: &Config) -> Algorithm {
     let provider = config.provider.0.unwrap_or(ProviderId::Scalar);
-    let algorithm = if config.providers.0.allow(provider, Algorithm::EcdsaP256) {
+    if config.providers.0.allow(provider, Algorithm::EcdsaP256) {
         Algorithm::EcdsaP256
     } else {
         Algorithm::Rsa2048
-    };
-    let pkcs8 = PrivateKey::generate_pkcs8(algorithm)?;
+    }
+}
+
+/// A self-signed certificate.
+pub fn make_up_certificate(names: &[Pattern], config: &Config) -> Result<Certificate> {
+    let pkcs8 = PrivateKey::generate_pkcs8(new_key_algorithm(config))?;
 
     let localhost = [Pattern::new("localhost").map_err(|why| anyhow!(why))?];
     let names = if names.is_empty() { &localhost } else { names };

@@ -8,7 +8,7 @@ pub use process::Process;
 mod tally;
 
 use manyshake_tls::{Negotiated, Version};
-use page::Page;
+pub use page::Page;
 use std::sync::Arc;
 use tally::{Counter, events};
 
@@ -24,6 +24,9 @@ events! {
         NotTls reason = "not_tls",
         BadProxyHeader reason = "proxy_protocol";
     "refused_connections_total", "Connections turned away at `limits.connections`.": TooManyConnections;
+    "acme_challenges_total", "ACME challenges answered.":
+        TlsChallenge challenge = "tls-alpn-01",
+        HttpChallenge challenge = "http-01";
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
     "backend_failures_total", "Failed connects to a backend, and requests that one failed.": BackendFailure;
@@ -73,6 +76,7 @@ pub fn render(workers: &[Arc<Metrics>], process: &Process) -> String {
     page.handshakes();
     page.events();
     page.signatures();
+    crate::acme::report(&mut page);
     page.process(process);
     page.to_string()
 }

@@ -8,6 +8,7 @@ mod tls;
 pub use loading::{Loading, Occasion};
 pub use service::Service;
 
+use crate::acme::Managed;
 use crate::config::limits::Capacity;
 use crate::config::values::{List, Network};
 use crate::config::{self, Config, Timeouts};
@@ -43,6 +44,8 @@ pub struct Server {
     pub accept_proxy_from: Vec<IpNet>,
     /// Whether the TLS addresses have UDP sockets too.
     pub serves_quic: bool,
+    /// Whether ACME is on, so that `acme-tls/1` is ours to answer.
+    pub answers_challenges: bool,
 }
 
 /// The site that a connection is for, in one generation of the server.
@@ -74,6 +77,7 @@ pub struct Loaded {
     pub faults: Vec<String>,
     pub files: Arc<Watched>,
     pub keys: keys::Ring,
+    pub acme: Option<Managed>,
     tls_files: tls::Files,
 }
 
@@ -90,12 +94,14 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     let mut upstreams = Upstreams::after(previous.map(|previous| &previous.server.upstreams));
     let mut ring = keys::Ring::default();
     let mut tls_files = tls::Files::default();
+    let acme = Managed::load(&mut loading)?;
     let mut owners = HashMap::new();
     for entry in &config.sites {
         let (span, site) = (entry.span(), entry.get_ref());
         let located = |error: anyhow::Error| config.source.error(&span, error);
-        let (mut tls_site, summary) = load_site(site, &mut ring, &mut loading).map_err(located)?;
-        if summary.is_made_up && !span.is_empty() {
+        let (mut tls_site, summary) =
+            load_site(site, &mut ring, acme.as_ref(), &mut loading).map_err(located)?;
+        if summary.is_made_up && !config.orders_for(site) && !span.is_empty() {
             let warning =
                 anyhow!("this site has no `cert`, so it gets a made-up one that no client trusts");
             loading.warnings.push(located(warning).to_string());
@@ -150,6 +156,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     let server = Server {
         generation: previous.map_or(0, |previous| previous.server.generation.wrapping_add(1)),
         serves_quic: false,
+        answers_challenges: acme.is_some(),
         plan: keys::plan(&loading, &summaries)?,
         sites: Sites::new(
             sites,
@@ -180,6 +187,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         faults: loading.faults,
         files: Arc::new(loading.files),
         keys: ring,
+        acme,
         tls_files,
     })
 }
@@ -187,11 +195,15 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
 fn load_site(
     site: &config::Site,
     ring: &mut keys::Ring,
+    acme: Option<&Managed>,
     loading: &mut Loading<'_>,
 ) -> Result<(Site, Summary)> {
     let mut names: Vec<Pattern> = site.names.0.iter().map(|name| name.0.clone()).collect();
-    let is_made_up = site.cert.0.is_empty();
-    let identities = ring.get(site, &names, loading)?;
+    let identities = match acme.filter(|_| loading.config.orders_for(site)) {
+        Some(acme) => acme.identities(&names),
+        None => ring.get(site, &names, loading)?,
+    };
+    let is_made_up = identities[0].key_file.is_none();
     let certificates: Vec<_> = identities
         .iter()
         .map(|own| own.certificate.clone())

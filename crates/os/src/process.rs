@@ -64,6 +64,11 @@ impl Account {
         self.0.uid.as_raw()
     }
 
+    /// The numbers of the user and of its main group.
+    pub fn ids(&self) -> (u32, u32) {
+        (self.0.uid.as_raw(), self.0.gid.as_raw())
+    }
+
     /// Becomes this user for good, with its groups and no others.
     pub fn switch_to(&self) -> io::Result<()> {
         let User { name, uid, gid, .. } = &self.0;

@@ -32,6 +32,8 @@ pub enum HandshakeError {
     NoSite,
     #[error("the site does not serve HTTP/3")]
     NoHttp3,
+    #[error("no ACME challenge is under way for the name that it asked for")]
+    NoChallenge,
     #[error("the negotiated cipher is not one of ours")]
     UnknownCipher,
 }
@@ -41,7 +43,7 @@ impl HandshakeError {
     pub fn alert(&self) -> Option<Alert> {
         match self {
             Self::NoSite => Some(Alert::UnrecognizedName),
-            Self::NoHttp3 => Some(Alert::NoApplicationProtocol),
+            Self::NoHttp3 | Self::NoChallenge => Some(Alert::NoApplicationProtocol),
             Self::SecondHello(alert) => Some(*alert),
             // rustls has no alert of its own for this.
             Self::Tls(Error::PeerMisbehaved(PeerMisbehaved::ServerNameDifferedOnRetry)) => {

@@ -108,6 +108,7 @@ pub struct ClientHello {
     server_name: Option<String>,
     lists_versions: bool,
     offers_tls13: bool,
+    is_challenge: bool,
     /// The groups that it supports, as they are on the wire.
     groups: Vec<[u8; 2]>,
     /// The first few groups that it carries a key share for.
@@ -132,6 +133,11 @@ impl ClientHello {
             .get(MESSAGE_HEADER_LEN + 2..MESSAGE_HEADER_LEN + 34);
         let hash = <sha2::Sha256 as sha2::Digest>::digest(random.unwrap_or_default());
         std::array::from_fn(|position| hash[position])
+    }
+
+    /// Whether it offers just the protocol with which an ACME authority validates (RFC 8737).
+    pub fn is_challenge(&self) -> bool {
+        self.is_challenge
     }
 
     /// The version of the handshake, if that succeeds.
@@ -199,6 +205,7 @@ impl ClientHello {
     fn read_extension(&mut self, kind: usize, mut data: Reader<'_>) -> Option<()> {
         const SERVER_NAME: usize = 0;
         const SUPPORTED_GROUPS: usize = 10;
+        const ALPN: usize = 16;
         const SUPPORTED_VERSIONS: usize = 43;
         const KEY_SHARE: usize = 51;
         const MOST_SHARES: usize = 16;
@@ -211,6 +218,8 @@ impl ClientHello {
                 }
             }
             SUPPORTED_GROUPS => self.groups = data.vector::<2>()?.0.as_chunks().0.to_vec(),
+            // Two lengths come before the first protocol's name.
+            ALPN => self.is_challenge = data.0.get(3..) == Some(crate::challenge::PROTOCOL),
             SUPPORTED_VERSIONS => {
                 self.lists_versions = true;
                 self.offers_tls13 = data.vector::<1>()?.0.as_chunks().0.contains(&[3, 4]);

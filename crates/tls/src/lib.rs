@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod certificates;
+mod challenge;
 pub mod cipher;
 mod clients;
 pub mod ech;

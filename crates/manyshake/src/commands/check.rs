@@ -20,6 +20,9 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     if let Some(account) = &loaded.account {
         writeln!(out, "user     {}", account.name())?;
     }
+    if let Some(acme) = &loaded.acme {
+        writeln!(out, "acme     {acme}")?;
+    }
     writeln!(out, "workers  {}", config.workers.0)?;
     let capacity = loaded.server.capacity;
     writeln!(

@@ -1,5 +1,6 @@
 //! `manyshake serve`: loads, binds, drops privileges, and hands over to the supervisor.
 
+use crate::acme;
 use crate::cli::ServeFlags;
 use crate::listeners::Listeners;
 use crate::server::Loaded;
@@ -24,6 +25,7 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let listeners =
         Listeners::inherited(inherited).rearranged(&config, loaded.server.serves_quic)?;
     drop_privileges(&loaded)?;
+    acme::confirm_store(&loaded)?;
 
     let lines = listeners.describe().join("\n");
     let greeting = format!("{lines}\n{}", invitation(&loaded, listeners.first()));
@@ -52,6 +54,7 @@ fn drop_privileges(loaded: &Loaded) -> Result<()> {
     };
     let user = account.name();
     let failure = || format!("cannot become the user {user}; start as root, or remove `user`");
+    acme::hand_store_to(account, loaded)?;
     account.switch_to().with_context(failure)?;
     if let Some(file) = loaded.files.forbidden().first() {
         tracing::warn!(

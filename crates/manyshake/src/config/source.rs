@@ -102,6 +102,7 @@ impl Source {
             "",
             "[[site]]",
             "[[site]]\n[[site.route]]",
+            "[acme]",
             "[timeouts]",
             "[log]",
         ]

@@ -1,5 +1,6 @@
 //! The main thread's tasks that belong to a configuration.
 
+use crate::acme;
 use crate::server::Loaded;
 use crate::upstream;
 use std::sync::Arc;
@@ -15,10 +16,12 @@ impl Background {
     /// Called at the start and after each load, once the process is `user`.
     pub fn start(&mut self, loaded: &Arc<Loaded>) {
         self.backends = upstream::watch(&loaded.server);
+        acme::follow(Some(loaded));
     }
 
     /// A new process has taken over, and this one only finishes its connections.
     pub fn hand_over(&mut self) {
         self.backends = JoinSet::new();
+        acme::follow(None);
     }
 }

@@ -88,7 +88,9 @@ fn room_for_connections(config: &Config) -> Result<usize> {
     // Each listening socket may hold one accepted connection that waits for room.
     let for_a_worker = FOR_A_RUNTIME + config.all_listeners().count();
     let for_admin = config.admin.map_or(0, |_| admin::MOST_CONNECTIONS);
-    let own = STDIO + FOR_A_RELOAD + for_admin + config.workers.0 * for_a_worker;
+    // Its runtime, the lock, a socket and a file.
+    let for_acme = config.acme.as_ref().map_or(0, |_| FOR_A_RUNTIME + 3);
+    let own = STDIO + for_acme + FOR_A_RELOAD + for_admin + config.workers.0 * for_a_worker;
     let free = usize::try_from(free).unwrap_or(usize::MAX);
     Ok((free.saturating_sub(own) / 2).clamp(1, Semaphore::MAX_PERMITS))
 }

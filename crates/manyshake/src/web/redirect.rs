@@ -1,5 +1,7 @@
-//! The plain-HTTP listener, which sends every client to HTTPS.
+//! The plain-HTTP listener, which sends every client to HTTPS, but for an ACME authority.
 
+use crate::acme::KEEPER;
+use crate::metrics::Event;
 use crate::worker::{Phase, Worker};
 use manyshake_http::{Client, Handler, Method, Request, Response};
 
@@ -21,6 +23,10 @@ impl Handler for Plain<'_> {
     async fn handle(&self, request: Request, client: &mut dyn Client) {
         if request.host.is_empty() || request.target == "*" {
             return client.reply(Response::plain(400, None)).await;
+        }
+        if let Some(text) = KEEPER.answers().text(request.host_name(), &request.target) {
+            self.worker.metrics.count(Event::HttpChallenge);
+            return client.reply(Response::plain(200, Some(text.into()))).await;
         }
         // After a 301 a client may turn a POST into a GET; 308 is newer than some clients.
         let status = if matches!(request.method, Method::GET | Method::HEAD) {

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod acme;
 mod backends;
 mod bad_clients;
 mod closing;

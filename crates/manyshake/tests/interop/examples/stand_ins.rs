@@ -40,6 +40,8 @@ impl StandIns {
             "key" => self.write(path, key_for(path).key_pem()),
             "cert" => self.certificate(path),
             "key_password_file" => self.write(path, "password"),
+            "acme.store" => {}
+            "acme.directory" => return Some("https://127.0.0.1:9/directory".into()),
             "config" => self.write(path, ""),
             "root" => self.write(&format!("{path}/index.html"), ""),
             "backend_ca" | "client_ca" => self.shell(path, "cp ca.pem $out"),

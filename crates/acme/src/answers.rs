@@ -1,0 +1,88 @@
+//! What the server tells an authority that comes to validate a name.
+
+use crate::Challenge;
+use instant_acme::KeyAuthorization;
+use rcgen::{CertificateParams, CustomExtension, KeyPair};
+use rustls::crypto::aws_lc_rs::sign::any_ecdsa_type;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::sign::CertifiedKey;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The answer to the challenge under way. Orders take turns, so there is one at most.
+#[derive(Default)]
+pub struct Answers(Mutex<Option<(String, Answer)>>);
+
+enum Answer {
+    Certificate(Arc<CertifiedKey>),
+    Text { token: String, text: String },
+}
+
+/// Takes the answer down when dropped.
+pub(crate) struct Posted<'a>(&'a Answers);
+
+impl Answers {
+    /// What to show a client that asks for `name` with the protocol `acme-tls/1`.
+    pub fn certificate(&self, name: &str) -> Option<Arc<CertifiedKey>> {
+        match self.current().as_ref()? {
+            (ours, Answer::Certificate(key)) if ours.eq_ignore_ascii_case(name) => {
+                Some(key.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// The body for a plain HTTP request, if that is the authority's.
+    pub fn text(&self, host: &str, target: &str) -> Option<String> {
+        let asked = target.strip_prefix("/.well-known/acme-challenge/")?;
+        match self.current().as_ref()? {
+            (ours, Answer::Text { token, text })
+                if ours.eq_ignore_ascii_case(host) && token == asked =>
+            {
+                Some(text.clone())
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn post(
+        &self,
+        name: &str,
+        challenge: Challenge,
+        token: &str,
+        proof: &KeyAuthorization,
+    ) -> Result<Posted<'_>, rcgen::Error> {
+        let answer = match challenge {
+            Challenge::TlsAlpn => Answer::Certificate(certify(name, proof)?.into()),
+            Challenge::Http => Answer::Text {
+                token: token.into(),
+                text: proof.as_str().into(),
+            },
+        };
+        *self.current() = Some((name.into(), answer));
+        Ok(Posted(self))
+    }
+
+    fn current(&self) -> MutexGuard<'_, Option<(String, Answer)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Posted<'_> {
+    fn drop(&mut self) {
+        *self.0.current() = None;
+    }
+}
+
+/// RFC 8737, section 3.
+fn certify(name: &str, proof: &KeyAuthorization) -> Result<CertifiedKey, rcgen::Error> {
+    let mut params = CertificateParams::new([name.to_owned()])?;
+    params.custom_extensions = vec![CustomExtension::new_acme_identifier(
+        proof.digest().as_ref(),
+    )];
+    let pair = KeyPair::generate()?;
+    let key = any_ecdsa_type(&PrivatePkcs8KeyDer::from(pair.serialized_der()).into());
+    Ok(CertifiedKey::new(
+        vec![params.self_signed(&pair)?.into()],
+        key.or(Err(rcgen::Error::CouldNotParseKeyPair))?,
+    ))
+}

@@ -1,0 +1,115 @@
+//! The thread that keeps certificates fresh. It outlives reloads, and may block on the disk.
+
+use crate::pass::Pass;
+use crate::schedule::now;
+use crate::{Answers, Settings, StoreError};
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+/// In seconds. Timers follow neither a change of the clock nor another process's work.
+const LONGEST_SLEEP: u64 = 60;
+
+type Wanted = watch::Receiver<Option<Arc<Settings>>>;
+
+/// Does nothing until it is given settings.
+#[derive(Default)]
+pub struct Keeper {
+    settings: watch::Sender<Option<Arc<Settings>>>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub answers: Answers,
+    pub orders: AtomicU64,
+    pub failures: AtomicU64,
+}
+
+impl Keeper {
+    /// Puts `settings` in force. An order under way goes on, unless they are `None`: then it is
+    /// left in the store for whoever comes next.
+    pub fn follow(&self, settings: Option<Arc<Settings>>) -> io::Result<()> {
+        let needs_thread = settings.is_some() && self.settings.is_closed();
+        self.settings.send_replace(settings);
+        if !needs_thread {
+            return Ok(());
+        }
+        let (wanted, shared) = (self.settings.subscribe(), self.shared.clone());
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build()?;
+        let work = move || {
+            let run = || runtime.block_on(run(wanted.clone(), &shared));
+            // Certificates must not expire because of one bug.
+            while catch_unwind(AssertUnwindSafe(run)).is_err() {
+                shared.failures.fetch_add(1, Relaxed);
+                std::thread::sleep(Duration::from_secs(LONGEST_SLEEP));
+            }
+        };
+        let thread = std::thread::Builder::new().name("acme".into());
+        thread.spawn(work).map(drop)
+    }
+
+    /// What to tell an authority that comes to validate.
+    pub fn answers(&self) -> &Answers {
+        &self.shared.answers
+    }
+
+    /// How many orders the authority has taken.
+    pub fn orders(&self) -> u64 {
+        self.shared.orders.load(Relaxed)
+    }
+
+    /// How many attempts to get a certificate have failed, with faults of the store.
+    pub fn failures(&self) -> u64 {
+        self.shared.failures.load(Relaxed)
+    }
+}
+
+async fn run(mut wanted: Wanted, shared: &Shared) {
+    loop {
+        let settings = wanted.borrow_and_update().clone();
+        let mut due = u64::MAX;
+        if let Some(settings) = settings {
+            let mut stop = wanted.clone();
+            tokio::select! {
+                next = tend_all(&settings, &wanted, shared) => due = next,
+                _ = stop.wait_for(Option::is_none) => {}
+            }
+        }
+        let sleep = Duration::from_secs(due.saturating_sub(now()).min(LONGEST_SLEEP));
+        if let Ok(Err(_)) = timeout(sleep, wanted.changed()).await {
+            return;
+        }
+    }
+}
+
+/// Returns when to look again.
+async fn tend_all(settings: &Settings, wanted: &Wanted, shared: &Shared) -> u64 {
+    let report = |error: StoreError| {
+        shared.failures.fetch_add(1, Relaxed);
+        tracing::error!("acme: {error}");
+        u64::MAX
+    };
+    let mut pass = match settings.store.lock() {
+        Ok(Some(store)) => Pass::new(settings, shared, store),
+        Ok(None) => {
+            tracing::debug!("acme: another process has the store");
+            return now() + 1;
+        }
+        Err(error) => return report(error),
+    };
+    let mut due = u64::MAX;
+    for name in &settings.names {
+        // A reload may have removed it while others had their turns.
+        let has_it = |new: &Arc<Settings>| new.store == settings.store && new.names.contains(name);
+        if wanted.has_changed().is_ok_and(|has| !has) || wanted.borrow().iter().any(has_it) {
+            due = due.min(pass.tend(name).await.unwrap_or_else(report));
+        }
+    }
+    due
+}

@@ -1,0 +1,94 @@
+use super::*;
+
+const START: u64 = 1_800_000_000;
+
+fn holding(length: u64, chance: f64) -> Schedule {
+    Schedule::new("id".into(), START..START + length, chance)
+}
+
+/// The times of the orders before `end`, when each fails and the authority gives no advice.
+fn orders(mut schedule: Schedule, end: u64, chance: f64) -> Vec<u64> {
+    let (mut now, mut orders) = (START, Vec::new());
+    while now < START + end {
+        match schedule.next(now, 0) {
+            Step::WaitUntil(time) => now = time,
+            Step::Ask => schedule.advise(now, None, None, chance),
+            Step::Order => {
+                orders.push(now - START);
+                schedule.begin(now, chance);
+            }
+        }
+    }
+    orders
+}
+
+#[test]
+fn renewal_follows_the_lifetime() {
+    let first = |length, chance| orders(holding(length, chance), length, chance)[0];
+    assert_eq!(first(90 * DAY, 0.0), 60 * DAY);
+    assert_eq!(first(90 * DAY, 1.0), 55 * DAY + 12 * HOUR);
+    assert_eq!(first(6 * DAY, 0.0), 3 * DAY);
+    assert_eq!(first(20, 1.0), 9);
+}
+
+#[test]
+fn failures_are_spaced_ever_wider() {
+    let times = orders(Schedule::default(), 10 * DAY, 0.0);
+    assert_eq!(times[..6], [0, 2, 12, 72, 672, 4272]);
+    assert_eq!(times[20] - times[19], 6 * HOUR);
+    assert_eq!(orders(Schedule::default(), HOUR, 1.0), [0, 2, 14, 89, 839]);
+}
+
+#[test]
+fn any_lifetime_leaves_a_dozen_attempts() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let (length, chance) = ((2 * MINUTE) << random.u32(..18), random.f64());
+        let times = orders(holding(length, chance), length, chance);
+        assert!(times.len() >= 12, "{length}: {times:?}");
+    }
+}
+
+#[test]
+fn retry_after_outlasts_the_back_off_but_never_shortens_it() {
+    let mut schedule = Schedule::default();
+    schedule.begin(START, 0.0);
+    assert_eq!(schedule.fail(START, Some(START), 0.0), START + 2);
+    schedule.fail(START, Some(START + DAY), 0.0);
+    let until = START + DAY;
+    assert_eq!(schedule.next(until - 1, 0), Step::WaitUntil(until));
+    assert_eq!(schedule.next(until, 0), Step::Order);
+    assert_eq!(schedule.next(until, until + 5), Step::WaitUntil(until + 5));
+}
+
+#[test]
+fn a_clock_that_was_years_ahead_does_not_stop_orders() {
+    let mut schedule = Schedule::default();
+    schedule.begin(START + 900 * DAY, 0.0);
+    assert_eq!(schedule.next(START, START + 900 * DAY), Step::Order);
+}
+
+#[test]
+fn advice_moves_the_renewal_within_bounds() {
+    let advised = |window: Range<u64>| {
+        let mut schedule = holding(90 * DAY, 0.0);
+        schedule.advise(START, Some(window.clone()), None, 0.5);
+        // The same window again must not draw a new time.
+        schedule.advise(START, Some(window), None, 0.0);
+        orders(schedule, 90 * DAY, 0.0)[0]
+    };
+    assert_eq!(advised(START + 10 * DAY..START + 12 * DAY), 11 * DAY);
+    assert_eq!(advised(5..6), HOUR);
+    assert_eq!(advised(START + 100 * DAY..START + 101 * DAY), 81 * DAY);
+    assert_eq!(advised(START + DAY..START + DAY), 60 * DAY);
+}
+
+#[test]
+fn advice_is_asked_for_between_once_a_minute_and_once_a_day() {
+    for (said, wait) in [(0, MINUTE), (HOUR, HOUR), (9 * DAY, DAY)] {
+        let mut schedule = holding(90 * DAY, 0.0);
+        assert_eq!(schedule.next(START, 0), Step::Ask);
+        schedule.advise(START, None, Some(START + said), 0.0);
+        assert_eq!(schedule.next(START, 0), Step::WaitUntil(START + wait));
+    }
+}

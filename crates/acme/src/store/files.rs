@@ -1,0 +1,91 @@
+//! Private files, changed so that a crash leaves either the old one or the new.
+
+use crate::StoreError;
+use std::fmt::Display;
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
+use std::path::Path;
+use zeroize::Zeroizing;
+
+pub fn read(path: &Path) -> Result<Option<Zeroizing<Vec<u8>>>, StoreError> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(Some(bytes.into())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(StoreError::at(path)(error)),
+    }
+}
+
+/// Makes the folders that lead to `path` too. The caller has the lock.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<(), StoreError> {
+    let new = path.with_added_extension("new");
+    let steps = || {
+        make_folder(parent(path), 0o700)?;
+        // What a crash left there may have any mode.
+        let _ = fs::remove_file(&new);
+        let mut file = private().create_new(true).open(&new)?;
+        file.write_all(contents)?;
+        file.sync_all()?;
+        fs::rename(&new, path)?;
+        File::open(parent(path))?.sync_all()
+    };
+    steps().map_err(StoreError::at(path))
+}
+
+/// Gives the file a name that nothing reads, and reports `why`.
+pub fn set_aside(path: &Path, why: impl Display) -> Result<(), StoreError> {
+    let mut names = (1_u64..).map(|number| path.with_added_extension(format!("aside-{number}")));
+    let aside = names.find(|name| name.symlink_metadata().is_err());
+    let aside = aside.unwrap_or_default();
+    fs::rename(path, &aside).map_err(StoreError::at(path))?;
+    tracing::error!("acme: {why}; it is kept as {}", aside.display());
+    Ok(())
+}
+
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600);
+    options
+}
+
+/// The folders above it stay open, so that another user can be given this one.
+pub fn make_root(root: &Path) -> Result<(), StoreError> {
+    let made = make_folder(parent(root), 0o755).and_then(|()| make_folder(root, 0o700));
+    made.map_err(StoreError::at(root))
+}
+
+pub fn make_private(folder: &Path) -> Result<(), StoreError> {
+    let steps = || match fs::metadata(folder)?.mode() & 0o077 {
+        0 => Ok(()),
+        _ => fs::set_permissions(folder, Permissions::from_mode(0o700)),
+    };
+    steps().map_err(StoreError::at(folder))
+}
+
+/// A folder changes hands after its contents, so its new owner cannot swap them meanwhile.
+pub fn give(path: &Path, user: u32, group: u32) -> Result<(), StoreError> {
+    let failed = StoreError::at(path);
+    if fs::symlink_metadata(path).map_err(&failed)?.is_dir() {
+        for entry in fs::read_dir(path).map_err(&failed)? {
+            give(&entry.map_err(&failed)?.path(), user, group)?;
+        }
+    }
+    lchown(path, Some(user), Some(group)).map_err(failed)
+}
+
+fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+    if path.try_exists()? {
+        return Ok(());
+    } else if parent(path) != path {
+        make_folder(parent(path), mode)?;
+    }
+    match DirBuilder::new().mode(mode).create(path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => File::open(parent(path))?.sync_all(),
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    let parent = path.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
+}

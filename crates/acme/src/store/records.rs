@@ -1,0 +1,55 @@
+//! What the store's JSON files hold. A field may be added if it has a default; any other change
+//! needs a new format number, and code that still reads this one.
+
+use crate::Challenge;
+use crate::schedule::Schedule;
+use rcgen::KeyPair;
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize, Serialize)]
+pub struct StoredAccount {
+    /// For whoever looks into the folder.
+    pub directory: String,
+    pub url: String,
+    #[serde(with = "pem")]
+    pub key: KeyPair,
+    /// As the authority has it.
+    pub contact: Vec<String>,
+}
+
+/// A `Retry-After` that is for every name.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Hold {
+    pub until: u64,
+}
+
+/// All about a name but its certificate.
+#[derive(Default, Deserialize, Serialize)]
+pub struct State {
+    pub schedule: Schedule,
+    /// The challenge that failed last, and so is tried last.
+    pub avoid: Option<Challenge>,
+    pub order: Option<Placed>,
+}
+
+/// An order under way, and the key that its certificate will be for.
+#[derive(Deserialize, Serialize)]
+pub struct Placed {
+    pub url: String,
+    #[serde(with = "pem")]
+    pub key: KeyPair,
+}
+
+mod pem {
+    use rcgen::KeyPair;
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use zeroize::Zeroizing;
+
+    pub fn serialize<S: Serializer>(key: &KeyPair, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&Zeroizing::new(key.serialize_pem()))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<KeyPair, D::Error> {
+        KeyPair::from_pem(&Zeroizing::new(String::deserialize(from)?)).map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,72 @@
+//! The certificate that is served for a name: the stored one, or a stand-in until that arrives.
+
+use crate::keys::{self, Identity};
+use crate::server::Loading;
+use crate::watched::Stamp;
+use anyhow::{Context, Result, anyhow};
+use manyshake_acme::{Issued, Store, StoreError};
+use manyshake_signer::PrivateKey;
+use manyshake_tls::{Certificate, Pattern};
+use std::path::Path;
+use std::sync::Arc;
+
+pub struct Held {
+    pub identity: Identity,
+    /// Of the file, if this is what it has.
+    stamp: Option<Stamp>,
+}
+
+impl Held {
+    /// While the file is missing or damaged, the `earlier` certificate goes on serving.
+    pub fn load(
+        name: &str,
+        store: &Store,
+        earlier: Option<&Arc<Self>>,
+        loading: &mut Loading<'_>,
+    ) -> Result<Arc<Self>> {
+        let path = store.certificate_path(name);
+        let stamp = Some(loading.watch(&path));
+        if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
+            return Ok(earlier.clone());
+        }
+        let names = vec![Pattern::new(name).map_err(|why| anyhow!(why))?];
+        match store.certificate(name) {
+            Ok(Some(issued)) => {
+                let identity = identity(issued, names, &path)?;
+                return Ok(Arc::new(Self { identity, stamp }));
+            }
+            Ok(None) => {}
+            // The keeper replaces it, so it must not keep the server from starting.
+            Err(error @ StoreError::Damaged { .. }) => loading.warnings.push(error.to_string()),
+            Err(error) => loading.tolerate(error.into())?,
+        }
+        if let Some(earlier) = earlier {
+            return Ok(earlier.clone());
+        }
+        let identity = Identity {
+            certificate: keys::make_up_certificate(&names, loading.config)?,
+            description: format!("made up until the authority issues one for {name}"),
+            key_file: None,
+        };
+        let stamp = None;
+        Ok(Arc::new(Self { identity, stamp }))
+    }
+}
+
+fn identity(issued: Issued, names: Vec<Pattern>, path: &Path) -> Result<Identity> {
+    let key = PrivateKey::from_pkcs8(&issued.key).with_context(|| path.display().to_string())?;
+    Ok(Identity {
+        description: format!(
+            "{}, chain of {}, valid until {}",
+            path.display(),
+            issued.chain.len(),
+            manyshake_keyfiles::date(issued.not_after()),
+        ),
+        certificate: Certificate {
+            chain: issued.chain,
+            key: Arc::new(key),
+            names,
+        },
+        key_file: Some(path.into()),
+    })
+}
