@@ -17,6 +17,8 @@ const TURN_LEN: usize = 16 << 10;
 const MOST_SLOTS: usize = 2 * MOST_STREAMS as usize;
 /// What QUIC may hold, sent or not, until it is acknowledged. Linux allows TCP as much.
 const MOST_UNACKNOWLEDGED: u64 = 4 << 20;
+/// The bits of a rank below its urgency.
+const ORDER_BITS: u32 = 28;
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -28,6 +30,8 @@ pub(super) struct Output {
     places: u64,
     /// The rank, place and key of each stream that has something to send.
     line: Vec<(i32, u64, usize)>,
+    /// For each urgency, the largest window that it has had.
+    widest: [u64; 8],
     /// The bytes of all streams.
     pub(super) sent: u64,
 }
@@ -164,14 +168,17 @@ impl Output {
         room: usize,
     ) -> bool {
         // Twice the congestion window lets it grow, and lets a loss be repaired without a pause.
-        let window = connection.congestion_state().window();
-        let window =
-            (window.saturating_mul(2).saturating_add(2 * TURN_LEN as u64)).min(MOST_UNACKNOWLEDGED);
-        connection.set_send_window(window);
-        // Room comes back only when a whole chunk is acknowledged, and urgent data waits for that.
-        let chunk_len = (window as usize / 8).max(TURN_LEN / 2);
+        let enough = 2
+            * (connection
+                .congestion_state()
+                .window()
+                .min(MOST_UNACKNOWLEDGED)
+                + TURN_LEN as u64);
+        // Room comes back only when a whole chunk is acknowledged.
+        let chunk_len = (enough as usize / 4).max(TURN_LEN);
         let (limit, mut has_more) = (self.sent + room as u64, false);
         for equals in line.chunk_by(|a, b| a.0 == b.0) {
+            connection.set_send_window(self.window(equals[0].0, enough));
             for &(.., key) in equals {
                 if self.sent >= limit {
                     return true;
@@ -197,6 +204,16 @@ impl Output {
             }
         }
         has_more
+    }
+
+    /// How much QUIC may hold after it has taken data of this `rank`. That is `enough` on top of
+    /// all that less urgent streams may have left there.
+    fn window(&mut self, rank: i32, enough: u64) -> u64 {
+        let urgency = (rank >> ORDER_BITS) as usize;
+        let lesser = self.widest[urgency + 1..].iter().max().unwrap_or(&0);
+        let window = (lesser + enough).min(MOST_UNACKNOWLEDGED);
+        self.widest[urgency] = self.widest[urgency].max(window);
+        window
     }
 }
 
@@ -234,7 +251,7 @@ impl Slot {
     /// The lowest goes first. Within an urgency, incremental streams are equal, and come after
     /// the others, which go in order.
     fn rank(&self) -> i32 {
-        const LAST: u64 = (1 << 28) - 1;
+        const LAST: u64 = (1 << ORDER_BITS) - 1;
         let priority = self
             .by_server
             .over(self.by_update.unwrap_or(self.by_header));
@@ -243,7 +260,7 @@ impl Slot {
         } else {
             self.id.index() % LAST
         };
-        i32::from(priority.urgency()) << 28 | order as i32
+        i32::from(priority.urgency()) << ORDER_BITS | order as i32
     }
 
     /// Returns the bytes sent, and whether only `share` or the handler holds back more.

@@ -9,5 +9,6 @@ mod h1_server;
 mod h2_floods;
 mod h2_messages;
 mod h2_priorities;
+mod h3;
 mod readers;
 mod support;
