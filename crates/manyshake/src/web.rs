@@ -1,5 +1,6 @@
 //! The web server: what happens to a request, whichever version of HTTP brought it.
 
+mod early;
 mod files;
 mod headers;
 mod identity;

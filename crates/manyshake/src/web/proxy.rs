@@ -1,5 +1,6 @@
 //! Passes a request to a backend and its response to the client, both at once.
 
+use super::early;
 use super::reply::Reply;
 use crate::upstream::Upstream;
 use crate::worker::Worker;
@@ -28,6 +29,7 @@ pub async fn forward(
     // RFC 9110, section 9.2.2. A body has been passed on and is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
     let mut may_reuse = true;
+    early::mark(request);
     let status = loop {
         let mut lease = match upstream.lease(worker, request, may_reuse).await {
             Ok(lease) => lease,
@@ -48,6 +50,13 @@ pub async fn forward(
             {
                 may_reuse = false;
                 continue;
+            }
+            Err(Stop::TooEarly) => {
+                drop(lease);
+                match Box::pin(early::outwait(request)).await {
+                    true => continue,
+                    false => return,
+                }
             }
             Err(Stop::Backend(error)) => {
                 lease.report(worker, &error);
@@ -74,6 +83,8 @@ pub async fn forward(
 enum Stop {
     Backend(Error),
     BackendIsSlow,
+    /// The request is to be repeated once its client's handshake is complete.
+    TooEarly,
     /// With the status to tell it, if it is still there.
     Client(Option<u16>),
 }
@@ -87,6 +98,8 @@ struct Exchange<'a> {
     heads: u64,
     /// The client waits for a 100 before it sends its body.
     owes_continue: bool,
+    /// A status that means [`Stop::TooEarly`].
+    too_early: Option<u16>,
     /// What the timer was last set for: the progress until then, and the wait.
     timed: Option<([u64; 3], Wait)>,
 }
@@ -118,6 +131,7 @@ impl<'a> Exchange<'a> {
             status: None,
             heads: 0,
             owes_continue: request.has_body() && expects(),
+            too_early: early::refusal(request),
             timed: None,
         }
     }
@@ -175,6 +189,9 @@ impl<'a> Exchange<'a> {
             ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
             let response =
                 ready!(origin.poll_response(cx, client.appetite())).map_err(Stop::Backend)?;
+            if Some(response.status) == self.too_early {
+                return Poll::Ready(Err(Stop::TooEarly));
+            }
             self.heads += 1;
             self.owes_continue &= response.is_interim() && response.status != 100;
             self.status = (!response.is_interim()).then_some(response.status);
