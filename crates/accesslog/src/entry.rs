@@ -4,6 +4,9 @@ use crate::Format;
 use std::ops::Range;
 use std::time::Duration;
 
+/// The most memory for text that an entry keeps from one use to the next.
+const KEPT_LEN: usize = 4 << 10;
+
 /// What all requests on a connection have in common.
 #[derive(Debug, Default)]
 #[allow(missing_docs)]
@@ -79,8 +82,7 @@ pub struct Entry {
     pub received: u64,
     /// The bytes of the response's body that were sent.
     pub sent: u64,
-    /// Whether it stands for a connection.
-    pub is_relay: bool,
+    pub(crate) is_relay: bool,
     pub(crate) micros: [Option<u64>; Timing::Total as usize + 1],
     text: Vec<u8>,
     /// Where each slot's value lies in `text`.
@@ -93,6 +95,7 @@ impl Entry {
         (self.began, self.status, self.is_relay, self.micros) = Default::default();
         (self.received, self.sent) = (0, 0);
         self.text.clear();
+        self.text.shrink_to(KEPT_LEN);
         self.slots.clear();
         self.slots.resize(format.slots(), None);
     }
@@ -110,7 +113,24 @@ impl Entry {
         self.slots[Slot::LINE.0] = Some(start..self.text.len());
     }
 
-    /// Gives `slot` a value. Several in a row make a list, as the lines of a header do.
+    /// Makes it the entry of a connection whose bytes were passed through to `site`.
+    pub fn set_relay(&mut self, site: Option<&str>) {
+        let start = self.text.len();
+        self.is_relay = true;
+        self.set(Slot::PROTOCOL, b"TCP");
+        self.text.push(b' ');
+        self.text.extend(site.unwrap_or("-").as_bytes());
+        self.slots[Slot::LINE.0] = Some(start..self.text.len());
+    }
+
+    /// Gives `slot` a value.
+    pub fn set(&mut self, slot: Slot, value: &[u8]) {
+        let start = self.text.len();
+        self.text.extend_from_slice(value);
+        self.slots[slot.0] = Some(start..self.text.len());
+    }
+
+    /// Like [`Self::set`], but several in a row make a list, as the lines of a header do.
     pub fn add(&mut self, slot: Slot, value: &[u8]) {
         match &mut self.slots[slot.0] {
             Some(earlier) if earlier.end == self.text.len() => {
@@ -127,13 +147,12 @@ impl Entry {
         self.micros[timing as usize] = Some(time.as_micros() as u64);
     }
 
-    pub(crate) fn get(&self, slot: Slot) -> Option<&[u8]> {
-        self.text.get(self.slots.get(slot.0)?.clone()?)
+    /// What [`Self::set_time`] was given, in whole microseconds.
+    pub fn time(&self, timing: Timing) -> Option<Duration> {
+        self.micros[timing as usize].map(Duration::from_micros)
     }
 
-    fn set(&mut self, slot: Slot, value: &[u8]) {
-        let start = self.text.len();
-        self.text.extend_from_slice(value);
-        self.slots[slot.0] = Some(start..self.text.len());
+    pub(crate) fn get(&self, slot: Slot) -> Option<&[u8]> {
+        self.text.get(self.slots.get(slot.0)?.clone()?)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -67,6 +67,17 @@ impl Output {
             file,
             is_in_a_line: false,
         })
+    }
+
+    /// Whether opening `destination` would give the file that is open already.
+    pub(crate) fn is_at(&self, destination: &Destination) -> bool {
+        let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
+        match destination {
+            Destination::Stdout => true,
+            Destination::File(path) => {
+                identity(fs::metadata(path)) == identity(self.file.metadata())
+            }
+        }
     }
 
     /// Takes from `lines` those that it has written.

@@ -131,6 +131,10 @@ impl Writer {
     }
 
     fn reopen(&mut self) {
+        // It may have been opened with rights that the process has given up since.
+        if self.output.is_at(&self.destination) {
+            return;
+        }
         match Output::open(&self.destination, None) {
             Ok(output) => self.output = output,
             Err(error) => tracing::error!(

@@ -1,11 +1,11 @@
 //! The two sides of an exchange, as every protocol presents them.
 
-use crate::{Fields, Request, Response};
+use crate::{Fields, Refused, Request, Response};
 use bytes::Bytes;
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Sleep, sleep};
 
@@ -126,6 +126,14 @@ pub trait Client: Channel {
 
     /// Wakes the task if the answer changes.
     fn presence(&mut self, cx: &mut Context<'_>) -> Presence;
+
+    /// When the first bytes of the request came, if its head is known to have come in parts.
+    fn head_began(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Tells whoever keeps a record of the exchange which user has given a right password.
+    fn note_user(&mut self, _name: &[u8]) {}
 }
 
 impl dyn Client + '_ {
@@ -157,6 +165,11 @@ pub trait Origin: Channel {
 pub trait Handler {
     /// Answers one request. Flushes to `client` have a time limit; other waits need the handler's.
     fn handle(&self, request: Request, client: &mut dyn Client) -> impl Future<Output = ()>;
+
+    /// Answers a request that is not fit for [`Self::handle`].
+    fn refuse(&self, refused: Refused, client: &mut dyn Client) -> impl Future<Output = ()> {
+        client.reply(Response::plain(refused.status, None))
+    }
 
     /// Whether the connection is to close once the requests under way are answered. Whoever
     /// changes the answer must wake the connection's task.

@@ -23,4 +23,4 @@ pub use channel::{
 };
 pub use fields::Fields;
 pub use http::Method;
-pub use message::{Handshake, Length, Request, Response, Version};
+pub use message::{Handshake, Length, Refused, Request, Response, Version};

@@ -19,6 +19,16 @@ pub enum Version {
 }
 
 impl Version {
+    /// As logs write it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http10 => "HTTP/1.0",
+            Self::Http11 => "HTTP/1.1",
+            Self::Http2 => "HTTP/2.0",
+            Self::Http3 => "HTTP/3.0",
+        }
+    }
+
     /// As `Via` writes it.
     pub fn number(self) -> &'static str {
         match self {
@@ -150,6 +160,34 @@ fn is_host_name(name: &str) -> bool {
                     .bytes()
                     .all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
         }
+    }
+}
+
+/// What is known of a request that its protocol does not allow, or that was too large or too slow.
+#[derive(Debug)]
+pub struct Refused {
+    /// What to answer.
+    pub status: u16,
+    /// The client's version, as far as it can be told.
+    pub version: Version,
+    /// The start of its request line, in any bytes. Empty if it is not known.
+    pub line: Vec<u8>,
+}
+
+impl Refused {
+    pub(crate) fn new(status: u16, version: Version, text: &[u8]) -> Self {
+        const LONGEST_LINE: usize = 1024;
+        let line = text.iter().take_while(|byte| !b"\r\n".contains(byte));
+        Self {
+            status,
+            version,
+            line: line.take(LONGEST_LINE).copied().collect(),
+        }
+    }
+
+    pub(crate) fn of(status: u16, version: Version, method: &Method, target: &str) -> Self {
+        let line = format!("{method} {target} {}", version.name());
+        Self::new(status, version, line.as_bytes())
     }
 }
 

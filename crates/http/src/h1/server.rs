@@ -5,8 +5,8 @@ use super::wire::{READ_LEN, Wire};
 use super::{Framing, Strictness};
 use crate::channel::Patience;
 use crate::{
-    Channel, Client, Ending, Error, Handler, Limits, Method, Piece, Presence, Request, Response,
-    Transport, Version,
+    Channel, Client, Ending, Error, Handler, Limits, Method, Piece, Presence, Refused, Request,
+    Response, Transport, Version,
 };
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -29,8 +29,11 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     loop {
         // Boxed, so that an idle connection has no room in it for an exchange.
         let exchange = match next_head(&mut wire, timer.as_mut(), handler, limits).await {
-            Err(None) => return Ending::Clean,
-            head => Box::pin(exchange(&mut wire, head, handler, limits)),
+            (Err(None), _) => return Ending::Clean,
+            (head, has_paused) => {
+                let began = has_paused.then(|| (timer.deadline() - limits.head_time).into_std());
+                Box::pin(exchange(&mut wire, head, began, handler, limits))
+            }
         };
         if let Some(ending) = exchange.await {
             return ending;
@@ -41,16 +44,17 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     }
 }
 
-/// The error is the status to refuse with, if there is anyone to tell.
+/// The error is the status to refuse with, if there is anyone to tell. The flag says that the head
+/// came in parts, and so that `timer` was set at the first.
 async fn next_head(
     wire: &mut Wire<&mut dyn Transport>,
     mut timer: Pin<&mut Sleep>,
     handler: &impl Handler,
     limits: &Limits,
-) -> Result<Head<Request>, Option<u16>> {
+) -> (Result<Head<Request>, Option<u16>>, bool) {
     let (mut has_begun, mut is_closing) = (false, false);
     timer.as_mut().reset(Instant::now() + limits.idle_time);
-    poll_fn(|cx| {
+    let head = poll_fn(|cx| {
         if let Poll::Ready(head) = wire.poll_head(cx, HEAD_READ_LEN, parse_request) {
             return Poll::Ready(head.map_err(|error| error.status()));
         }
@@ -69,19 +73,22 @@ async fn next_head(
             .poll(cx)
             .map(|()| Err(has_begun.then_some(408)))
     })
-    .await
+    .await;
+    (head, has_begun)
 }
 
 /// `None` if the connection is fit for another request.
 async fn exchange(
     wire: &mut Wire<&mut dyn Transport>,
     head: Result<Head<Request>, Option<u16>>,
+    head_began: Option<std::time::Instant>,
     handler: &impl Handler,
     limits: &Limits,
 ) -> Option<Ending> {
     let mut client = Exchange {
         wire,
         is_closing: &|| handler.is_closing(),
+        head_began,
         first_piece: None,
         version: Version::Http11,
         is_head: false,
@@ -90,12 +97,11 @@ async fn exchange(
         state: State::Unanswered,
         patience: Patience::new(limits),
     };
-    match head.and_then(|head| client.begin(head)) {
+    match client.begin(head) {
         Ok(request) => handler.handle(request, &mut client).await,
-        Err(status) => {
+        Err(refused) => {
             client.keep_alive = false;
-            let refusal = Response::plain(status.unwrap_or(400), None);
-            <dyn Client>::reply(&mut client, refusal).await;
+            handler.refuse(refused, &mut client).await;
         }
     }
     if client.state == State::Unanswered || !client.wire.has_sent_all() {
@@ -107,6 +113,7 @@ async fn exchange(
 struct Exchange<'a, 'io> {
     wire: &'a mut Wire<&'io mut dyn Transport>,
     is_closing: &'a dyn Fn() -> bool,
+    head_began: Option<std::time::Instant>,
     /// What came of the body together with the head.
     first_piece: Option<Piece>,
     version: Version,
@@ -125,17 +132,22 @@ enum State {
 }
 
 impl Exchange<'_, '_> {
-    fn begin(&mut self, head: Head<Request>) -> Result<Request, Option<u16>> {
+    fn begin(&mut self, head: Result<Head<Request>, Option<u16>>) -> Result<Request, Refused> {
+        let head = head.map_err(|status| {
+            Refused::new(status.unwrap_or(400), self.version, &self.wire.unread)
+        })?;
         let request = head.message;
         (self.version, self.is_head) = (request.version, request.method == Method::HEAD);
         (self.wants_trailers, self.keep_alive) = (request.wants_trailers, head.keep_alive);
-        request.check()?;
+        let refused =
+            |status| Refused::of(status, request.version, &request.method, &request.target);
+        request.check().map_err(refused)?;
         // So that a request whose bad chunks are here already is not passed on at all.
         self.first_piece = self
             .wire
             .decoder
             .decode(&mut self.wire.unread)
-            .map_err(|error| error.status())?;
+            .map_err(|error| refused(error.status().unwrap_or(400)))?;
         Ok(request)
     }
 }
@@ -198,6 +210,10 @@ impl Client for Exchange<'_, '_> {
             }
         }
         Presence::Waiting
+    }
+
+    fn head_began(&self) -> Option<std::time::Instant> {
+        self.head_began
     }
 }
 

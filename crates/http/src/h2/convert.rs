@@ -2,13 +2,12 @@
 
 use crate::draft::Draft;
 use crate::fields::{is_per_hop, parse_length};
-use crate::{Error, Fields, Length, Request, Response, Version};
+use crate::{Error, Fields, Length, Refused, Request, Response, Version};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, request, response};
 
-/// The error is the status to refuse the request with.
-pub(super) fn request_in(parts: request::Parts, has_ended: bool) -> Result<Request, u16> {
+pub(super) fn request_in(parts: request::Parts, has_ended: bool) -> Result<Request, Refused> {
     let mut draft = Draft::new(parts.headers.len());
     if let Some(authority) = parts.uri.authority() {
         draft.add(b"host", authority.as_str().as_bytes());
@@ -20,7 +19,9 @@ pub(super) fn request_in(parts: request::Parts, has_ended: bool) -> Result<Reque
         .uri
         .path_and_query()
         .map_or("", |target| target.as_str());
-    let mut request = draft.finish(parts.method, target, Version::Http2)?;
+    let mut request = draft
+        .finish(parts.method.clone(), target, Version::Http2)
+        .map_err(|status| Refused::of(status, Version::Http2, &parts.method, target))?;
     if has_ended && request.length == Length::Unknown {
         request.length = Length::Absent;
     }

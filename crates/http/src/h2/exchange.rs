@@ -4,7 +4,7 @@ use super::output::Output;
 use super::{convert, poll_piece};
 use crate::channel::Patience;
 use crate::priority::Priority;
-use crate::{Channel, Client, Error, Limits, Method, Piece, Presence, Request, Response};
+use crate::{Channel, Client, Error, Limits, Method, Piece, Presence, Refused, Request, Response};
 use bytes::Bytes;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
@@ -33,13 +33,12 @@ pub(super) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    /// The second result is the request, or the status to refuse it with.
     pub(super) fn new(
         shared: &'a Shared,
         limits: &Limits,
         request: http::Request<RecvStream>,
         respond: SendResponse<Bytes>,
-    ) -> (Self, Result<Request, u16>) {
+    ) -> (Self, Result<Request, Refused>) {
         let (parts, body) = request.into_parts();
         let is_head = parts.method == Method::HEAD;
         let request = convert::request_in(parts, body.is_end_stream());

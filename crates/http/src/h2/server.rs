@@ -4,7 +4,7 @@ use super::exchange::{Exchange, Shared};
 use super::wire::{Handle, Wire};
 use super::{MOST_STREAMS, STREAM_WINDOW};
 use crate::channel::yield_turn;
-use crate::{Client, Ending, Handler, Limits, Request, Response, Transport};
+use crate::{Ending, Handler, Limits, Refused, Request, Transport};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use h2::Reason;
 use h2::server::Builder;
@@ -151,13 +151,13 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
 /// and their size shows in the cache.
 #[allow(clippy::manual_async_fn)]
 fn exchange(
-    (mut client, request): (Exchange<'_>, Result<Request, u16>),
+    (mut client, request): (Exchange<'_>, Result<Request, Refused>),
     handler: &impl Handler,
 ) -> impl Future<Output = ()> {
     async move {
         match request {
             Ok(request) => handler.handle(request, &mut client).await,
-            Err(status) => <dyn Client>::reply(&mut client, Response::plain(status, None)).await,
+            Err(refused) => handler.refuse(refused, &mut client).await,
         }
     }
 }

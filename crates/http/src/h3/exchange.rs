@@ -7,7 +7,10 @@ use super::server::State;
 use super::{Code, frame};
 use crate::channel::Patience;
 use crate::priority::Priority;
-use crate::{Channel, Client, Error, Handler, Length, Method, Piece, Presence, Request, Response};
+use crate::{
+    Channel, Client, Error, Handler, Length, Method, Piece, Presence, Refused, Request, Response,
+    Version,
+};
 use quinn_proto::StreamId;
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -63,7 +66,8 @@ impl<'a> Exchange<'a> {
             match self.request().await {
                 Ok(request) => handler.handle(request, &mut self).await,
                 Err(Refusal::Status(status)) => {
-                    <dyn Client>::reply(&mut self, Response::plain(status, None)).await
+                    let refused = Refused::new(status, Version::Http3, b"");
+                    handler.refuse(refused, &mut self).await
                 }
                 Err(refusal) => drop(self.refuse(refusal)),
             }
