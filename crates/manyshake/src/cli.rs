@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::commands::{ProvidersFlags, Timed};
+use crate::commands::{EchKeyFlags, ProvidersFlags, Timed};
 use crate::config::KeySource;
 use crate::config::target::Target;
 use crate::config::values::{Address, AesGcm, ProviderChoice, Workers};
@@ -25,6 +25,8 @@ pub enum Command {
     Providers(ProvidersFlags),
     /// Time the providers side by side
     Speed(SpeedFlags),
+    /// Make a key for Encrypted Client Hello, and print its DNS record
+    EchKey(EchKeyFlags),
 }
 
 /// A flag overrides the configuration file's setting of the same name.
@@ -77,6 +79,10 @@ pub struct ServeFlags {
     /// At least 32 random bytes. Servers that share the file resume each other's sessions
     #[arg(long, value_name = "FILE")]
     pub ticket_key: Option<PathBuf>,
+    /// A key for Encrypted Client Hello; repeatable, and the first is offered to clients with an
+    /// old one
+    #[arg(long, value_name = "FILE")]
+    pub ech_key: Vec<PathBuf>,
     /// Serve /metrics and /healthz here, over plain HTTP
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<Address>,

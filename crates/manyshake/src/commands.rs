@@ -1,11 +1,13 @@
 //! One module for each command.
 
 mod check;
+mod ech_key;
 mod providers;
 mod serve;
 mod speed;
 
 pub use check::check;
+pub use ech_key::{EchKeyFlags, ech_key};
 pub use providers::{ProvidersFlags, providers};
 pub use serve::serve;
 pub use speed::{Timed, speed};

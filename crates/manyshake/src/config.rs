@@ -43,6 +43,7 @@ pub struct Config {
     pub tickets: Option<bool>,
     pub ticket_key: Option<PathBuf>,
     pub refuse_unknown_names: bool,
+    pub ech_key: List<PathBuf>,
     pub accept_proxy_from: List<Network>,
     pub trusted_proxies: List<Network>,
     pub max_header_bytes: HeadLimit,
@@ -121,6 +122,9 @@ impl Config {
         }
         if !flags.listen_http.is_empty() {
             config.listen_http = List(flags.listen_http);
+        }
+        if !flags.ech_key.is_empty() {
+            config.ech_key = List(flags.ech_key);
         }
         config.workers = flags.workers.unwrap_or(config.workers);
         config.admin = flags.admin.or(config.admin);
@@ -205,6 +209,9 @@ impl Config {
         let mut source = Source::read(path)?;
         let mut config: Self = source.parse()?;
         let folder = path.parent().unwrap_or(Path::new(""));
+        for path in &mut config.ech_key.0 {
+            *path = folder.join(&*path);
+        }
         for site in &mut config.sites {
             let Site {
                 cert,

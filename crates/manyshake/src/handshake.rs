@@ -144,7 +144,7 @@ async fn shake_hands(
         if proxy_protocol::starts(bytes) && gatherer.is_empty() {
             return Err(Failure::UnlistedProxy);
         }
-        let Some(hello) = gatherer.push(&mut bytes)? else {
+        let Some(mut hello) = gatherer.push(&mut bytes)? else {
             return Ok(None);
         };
         let server = worker.server();
@@ -152,9 +152,13 @@ async fn shake_hands(
             let handshake = Box::new(acme::answer(&hello, bytes, server.sites.ciphers())?);
             return Ok(Some((None, hello, handshake)));
         }
+        let ech = server.sites.open_ech(&mut hello)?;
+        if let Some(ech) = &ech {
+            worker.metrics.count_ech(ech.is_accepted());
+        }
         let (site, handshake) = server.sites.accept(&hello)?;
         let site = (Seat::new(&server, site), server.services[site].clone());
-        let mut handshake = Box::new(handshake);
+        let mut handshake = Box::new(handshake.with_ech(ech));
         handshake.receive(bytes);
         Ok(Some((Some(site), hello, handshake)))
     };

@@ -8,6 +8,7 @@ mod cli;
 mod commands;
 mod config;
 mod connection;
+mod ech_keys;
 mod handshake;
 mod keys;
 mod listeners;
@@ -51,6 +52,7 @@ fn run() -> ExitCode {
         Command::Serve(flags) => commands::serve(flags),
         Command::Check(flags) => commands::check(flags),
         Command::Providers(flags) => commands::providers(&flags),
+        Command::EchKey(flags) => commands::ech_key(&flags),
         Command::Speed(flags) => commands::speed(&flags),
     };
     let Err(error) = result else {

@@ -27,6 +27,9 @@ events! {
     "acme_challenges_total", "ACME challenges answered.":
         TlsChallenge challenge = "tls-alpn-01",
         HttpChallenge challenge = "http-01";
+    "ech_hellos_total", "Hellos that offered ECH, in earnest or as GREASE.":
+        EchAccepted outcome = "accepted",
+        EchRejected outcome = "rejected";
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
     "backend_failures_total", "Failed connects to a backend, and requests that one failed.": BackendFailure;
@@ -53,6 +56,13 @@ pub struct Metrics {
 impl Metrics {
     pub fn count(&self, event: Event) {
         self.events.0[event as usize].add(1);
+    }
+
+    pub fn count_ech(&self, is_accepted: bool) {
+        self.count(match is_accepted {
+            true => Event::EchAccepted,
+            false => Event::EchRejected,
+        });
     }
 
     pub fn count_handshake(&self, negotiated: &Negotiated) {

@@ -12,6 +12,7 @@ use crate::acme::Managed;
 use crate::config::limits::Capacity;
 use crate::config::values::{List, Network};
 use crate::config::{self, Config, Timeouts};
+use crate::ech_keys::EchKeys;
 use crate::keys::{self, Identity};
 use crate::upstream::Upstreams;
 use crate::watched::Watched;
@@ -78,6 +79,7 @@ pub struct Loaded {
     pub files: Arc<Watched>,
     pub keys: keys::Ring,
     pub acme: Option<Managed>,
+    pub ech_keys: EchKeys,
     tls_files: tls::Files,
 }
 
@@ -140,6 +142,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
             .retain(|name| owners.get(name).is_none_or(|owner| *owner == entry.span()));
     }
 
+    let ech_keys = EchKeys::load(&mut loading)?;
     let ciphers = match config.aes_gcm.0 {
         Some(name) => {
             Ciphers::named(name).map_err(|why| anyhow!("cannot use AES-GCM path {name}: {why}"))?
@@ -147,6 +150,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         None => previous.map_or_else(Ciphers::fastest, |previous| previous.ciphers),
     };
     let options = Options {
+        ech_keys: ech_keys.keys(),
         tickets: config.tickets.unwrap_or(true),
         ticket_key: tls_files.ticket_key(&mut loading)?,
         refuse_unknown_names: config.refuse_unknown_names,
@@ -178,6 +182,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         accept_proxy_from: networks(&config.accept_proxy_from),
         trusted_proxies: networks(&config.trusted_proxies),
     };
+    (loading.warnings).extend(ech_keys.warnings(&server.sites, &summaries));
     Ok(Loaded {
         server: Arc::new(server),
         account: previous.map_or_else(|| account(config), |_| Ok(None))?,
@@ -188,6 +193,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         files: Arc::new(loading.files),
         keys: ring,
         acme,
+        ech_keys,
         tls_files,
     })
 }

@@ -31,6 +31,9 @@ pub fn check(flags: ServeFlags) -> Result<()> {
         capacity.connections, capacity.handshakes, capacity.signatures
     )?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
+    for key in loaded.ech_keys.describe() {
+        writeln!(out, "ech      {key}")?;
+    }
 
     let sites = loaded
         .summaries

@@ -10,6 +10,7 @@ mod closing;
 mod commands;
 mod configuration;
 mod control;
+mod ech;
 mod environment;
 mod files;
 mod flow;

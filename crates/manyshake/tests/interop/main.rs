@@ -6,6 +6,7 @@ mod support;
 mod acme;
 mod chromium;
 mod clients;
+mod ech;
 mod examples;
 mod openssl;
 mod pkcs11;

@@ -70,7 +70,7 @@ impl<'a> Outer<'a> {
             return Err(IllegalParameter);
         }
         let extensions = self.expand(fields.extensions)?;
-        check_inner(Extensions(&extensions))?;
+        check_inner(Extensions(&extensions), fields.extensions)?;
         let body = [
             fields.version_and_random,
             &vector::<1>(self.fields.session_id),
@@ -113,19 +113,20 @@ impl<'a> Offer<'a> {
     }
 }
 
-fn check_inner(extensions: Extensions<'_>) -> Result<(), Alert> {
+fn check_inner(expanded: Extensions<'_>, encoded: Extensions<'_>) -> Result<(), Alert> {
     const TLS13: u16 = 0x0304;
-    extensions.check()?;
-    let data = |kind| {
-        let found = { extensions }.find(|each| each.kind == kind);
-        found.map(|each| each.data).ok_or(IllegalParameter)
+    expanded.check()?;
+    let mut versions = numbers(expanded.get(SUPPORTED_VERSIONS).ok_or(IllegalParameter)?)?;
+    let is_tls13 = match encoded.get(SUPPORTED_VERSIONS) {
+        Some(_) => versions.all(|version| version >= TLS13),
+        // The RFC would refuse TLS 1.2 here too, but by default OpenSSL 4.0 refers to an outer list
+        // that has it. No site would choose it over TLS 1.3.
+        None => versions.any(|version| version == TLS13),
     };
-    if data(ENCRYPTED_CLIENT_HELLO)? != [INNER]
-        || numbers(data(SUPPORTED_VERSIONS)?)?.any(|version| version < TLS13)
-    {
-        return Err(IllegalParameter);
-    }
-    Ok(())
+    let is_marked = expanded.get(ENCRYPTED_CLIENT_HELLO) == Some(&[INNER]);
+    (is_tls13 && is_marked)
+        .then_some(())
+        .ok_or(IllegalParameter)
 }
 
 /// An extension's data that is a `uint16 list<2..254>`.
@@ -180,7 +181,11 @@ struct Extension<'a> {
     whole: &'a [u8],
 }
 
-impl Extensions<'_> {
+impl<'a> Extensions<'a> {
+    fn get(mut self, kind: u16) -> Option<&'a [u8]> {
+        self.find(|each| each.kind == kind).map(|each| each.data)
+    }
+
     /// None may come twice (RFC 8446, section 4.2), and `ech_outer_extensions` not at all.
     fn check(self) -> Result<(), Alert> {
         let mut seen = vec![0u64; (1 << u16::BITS) / 64];

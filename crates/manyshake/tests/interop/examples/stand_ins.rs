@@ -45,6 +45,10 @@ impl StandIns {
             "config" => self.write(path, ""),
             "root" => self.write(&format!("{path}/index.html"), ""),
             "backend_ca" | "client_ca" => self.shell(path, "cp ca.pem $out"),
+            "ech_key" => self.shell(
+                path,
+                "$manyshake ech-key --public-name example.com --out $out",
+            ),
             "ticket_key" => self.write(path, random_bytes(1, 48)),
             "basic_auth" | "basic_auth.file" => self.shell(path, "htpasswd -nbs a b >$out"),
             "log.access" | "access_log" if value != "-" => self.write(path, ""),

@@ -1,0 +1,144 @@
+//! ECH key files: a PKCS#8 key and an ECHConfigList in PEM, as OpenSSL has them.
+
+use crate::server::{Loading, Summary};
+use crate::watched::Stamp;
+use anyhow::{Context, Result, anyhow, bail};
+use base64ct::{Base64, Encoding};
+use manyshake_tls::ech::Key;
+use manyshake_tls::{Pattern, Sites};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio_rustls::rustls::pki_types::pem::{PemObject, SectionKind};
+use zeroize::Zeroizing;
+
+const HINT: &str = "`manyshake ech-key` makes such a file";
+
+/// The configured keys, in their order.
+pub struct EchKeys(Vec<File>);
+
+#[derive(Clone)]
+struct File {
+    path: PathBuf,
+    stamp: Stamp,
+    key: Arc<Key>,
+}
+
+impl EchKeys {
+    pub fn load(loading: &mut Loading<'_>) -> Result<Self> {
+        let paths = loading.config.ech_key.0.iter();
+        let files = paths.map(|path| File::load(path, loading));
+        files.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn keys(&self) -> Vec<Arc<Key>> {
+        self.0.iter().map(|file| file.key.clone()).collect()
+    }
+
+    /// A client with an old key takes a new one only from a server that proves the public name.
+    pub fn warnings(&self, sites: &Sites, summaries: &[Summary]) -> Vec<String> {
+        let configs = self.0.iter().flat_map(|file| file.key.configs());
+        let names: BTreeSet<_> = configs.map(|(_, name)| name).collect();
+        let is_certified = |name: &str| {
+            let site = summaries.get(sites.answering(Some(name))?)?;
+            let name = Pattern::new(name).ok()?;
+            let mut certified = site
+                .identities
+                .iter()
+                .flat_map(|own| &own.certificate.names);
+            Some(certified.any(|each| each.covers(&name)))
+        };
+        let warn = |name| {
+            format!(
+                "no site answers the ECH public name {name} with a certificate for it, so \
+                 clients with an old ECH key cannot connect"
+            )
+        };
+        let uncertified = names
+            .into_iter()
+            .filter(|name| is_certified(name) != Some(true));
+        uncertified.map(warn).collect()
+    }
+
+    /// A line for each key.
+    pub fn describe(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|File { path, key, .. }| {
+            let configs = key.configs().map(|(id, name)| format!("{name} (id {id})"));
+            let configs = configs.collect::<Vec<_>>().join(", ");
+            let value = dns_value(&key.config_list());
+            format!("{}: {configs}; {value}", path.display())
+        })
+    }
+}
+
+impl File {
+    /// Reads it only if it has changed since the last load.
+    fn load(path: &Path, loading: &mut Loading<'_>) -> Result<Self> {
+        if loading.config.serves(path) {
+            loading.warnings.push(format!(
+                "{} lies in a folder that is served, so anyone may download it; move it",
+                path.display()
+            ));
+        }
+        let stamp = loading.watch(path);
+        let mut earlier = loading.previous.iter().flat_map(|old| &old.ech_keys.0);
+        let earlier = earlier.find(|file| file.path == path);
+        if let Some(unchanged) = earlier.filter(|file| file.stamp == stamp) {
+            return Ok(unchanged.clone());
+        }
+        match (read(path), earlier) {
+            (Ok(key), _) => Ok(Self {
+                path: path.into(),
+                stamp,
+                key: key.into(),
+            }),
+            (Err(error), Some(earlier)) => loading.tolerate(error).map(|()| earlier.clone()),
+            (Err(error), None) => Err(error),
+        }
+    }
+}
+
+/// The parameter of an HTTPS record.
+pub fn dns_value(list: &[u8]) -> String {
+    format!("ech={}", Base64::encode_string(list))
+}
+
+pub fn to_pem(pkcs8: &[u8], list: &[u8]) -> Zeroizing<Vec<u8>> {
+    const BYTES_PER_LINE: usize = 48;
+    // With room to spare, since growing would leave a copy behind.
+    let mut text = Zeroizing::new(Vec::with_capacity(2 * (pkcs8.len() + list.len()) + 128));
+    for (label, bytes) in [("PRIVATE KEY", pkcs8), ("ECHCONFIG", list)] {
+        text.extend(format!("-----BEGIN {label}-----\n").bytes());
+        for line in bytes.chunks(BYTES_PER_LINE) {
+            text.extend(Zeroizing::new(Base64::encode_string(line)).bytes());
+            text.push(b'\n');
+        }
+        text.extend(format!("-----END {label}-----\n").bytes());
+    }
+    text
+}
+
+fn read(path: &Path) -> Result<Key> {
+    let text = manyshake_keyfiles::read_text(path)?;
+    parse(&text).with_context(|| path.display().to_string())
+}
+
+fn parse(text: &str) -> Result<Key> {
+    let (mut keys, mut lists) = (Vec::new(), Vec::new());
+    for block in <(SectionKind, Vec<u8>)>::pem_slice_iter(text.as_bytes()) {
+        // The library's error may quote the file.
+        let (kind, bytes) = block.map_err(|_| anyhow!("a PEM block is damaged or cut short"))?;
+        let bytes = Zeroizing::new(bytes);
+        match kind {
+            SectionKind::PrivateKey => keys.push(bytes),
+            SectionKind::EchConfigList => lists.push(bytes),
+            _ => {}
+        }
+    }
+    match (&keys[..], &lists[..]) {
+        ([key], [list]) => Ok(Key::new(key, list)?),
+        (_, []) => bail!("it has no ECHCONFIG block; {HINT}"),
+        ([], _) => bail!("it has no PRIVATE KEY block, or an encrypted one; {HINT}"),
+        _ => bail!("it holds several keys; give each a file of its own"),
+    }
+}

@@ -1,0 +1,114 @@
+//! Encrypted Client Hello with OpenSSL 4, which `.ci/interop` installs.
+
+use crate::program::Program;
+use crate::splitter::splitter;
+use crate::support::ech::*;
+use crate::support::*;
+use std::net::SocketAddr;
+use std::path::Path;
+
+fn openssl(folder: &Path, arguments: &str) -> Program {
+    let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/openssl4/bin/openssl");
+    assert!(program.exists(), "run .ci/interop to install OpenSSL 4");
+    Program::start(folder, &format!("'{}' {arguments}", program.display()))
+}
+
+/// Asks for the hidden site, and describes the connection on standard output.
+fn s_client(server: &Server, address: SocketAddr, flags: &str) -> Program {
+    let always = format!("-servername {HIDDEN} -CAfile ca.pem -verify_return_error");
+    let arguments = format!("s_client -connect {address} {always} {flags}");
+    openssl(&server.path(""), &arguments)
+}
+
+fn with_key(key: &EchKey, flags: &str) -> String {
+    format!("-ech_config_list {} {flags}", key.base64())
+}
+
+/// Returns the description of a connection that has echoed a line.
+#[track_caller]
+fn visit(server: &Server, address: SocketAddr, flags: &str) -> String {
+    let mut client = s_client(server, address, flags);
+    client.send(b"an echo\n");
+    client.wait_until("the echo has come", |client| {
+        has_bytes(&client.stdout(), b"an echo\n")
+    });
+    client.finish().succeeds()
+}
+
+const ACCEPTED: &str = "ECH: success: 1";
+/// Its only key share is for a group that the server lacks.
+const NEEDING_A_RETRY: &str = "-groups P-521:X25519";
+
+#[test]
+fn it_is_accepted_and_resumes_with_and_without_a_retry_and_shows_no_inner_name() {
+    let (backend, key) = (Backend::echo(), EchKey::new());
+    let server = setup(&[&key], Key::Rsa2048, backend.url(), "").start();
+    for groups in ["", NEEDING_A_RETRY] {
+        for (session, kind) in [
+            ("-sess_out", "New, TLSv1.3"),
+            ("-sess_in", "Reused, TLSv1.3"),
+        ] {
+            let observer = Observer::before(server.address);
+            let flags = with_key(&key, &format!("{groups} {session} session.pem"));
+            let description = visit(&server, observer.address, &flags);
+            assert_contains(&description, ACCEPTED);
+            assert_contains(&description, kind);
+            let seen = observer.capture().concat();
+            assert_eq!(has_bytes(&seen, RETRY_RANDOM), !groups.is_empty());
+            assert!(has_bytes(&seen, PUBLIC.as_bytes()) && !has_bytes(&seen, HIDDEN.as_bytes()));
+        }
+    }
+    let relay = splitter(server.address, 1);
+    let description = visit(&server, relay.address(), &with_key(&key, NEEDING_A_RETRY));
+    assert_contains(&description, ACCEPTED);
+    assert_eq!(server.metric("ech_hellos_total outcome=accepted"), 5);
+}
+
+#[test]
+fn an_old_key_is_replaced_and_grease_connects() {
+    let (backend, key, old) = (Backend::echo(), EchKey::new(), EchKey::new());
+    let server = setup(&[&key], Key::P256, backend.url(), "").start();
+    for groups in ["", NEEDING_A_RETRY] {
+        let outcome = s_client(&server, server.address, &with_key(&old, groups)).finish();
+        assert_offers(&outcome, &key);
+        let description = visit(&server, server.address, &format!("-ech_grease {groups}"));
+        assert_contains(&description, "GREASE");
+    }
+    assert_eq!(server.metric("ech_hellos_total outcome=rejected"), 4);
+}
+
+#[track_caller]
+fn assert_offers(outcome: &Outcome, key: &EchKey) {
+    let public_key: String = key.list()[11..43]
+        .iter()
+        .map(|b| format!("{b:02x}"))
+        .collect();
+    assert_contains(&outcome.stdout, "ECH: failed+retry-configs");
+    assert_contains(&outcome.stdout, &public_key);
+}
+
+#[test]
+fn each_reads_the_keys_of_the_other() {
+    let (backend, folder) = (
+        Backend::echo(),
+        Setup::new().file("ours.pem", EchKey::new().0),
+    );
+    let run = |arguments: &str| openssl(&folder.path(""), arguments).finish().succeeds();
+    let description = run("ech -in ours.pem -text 2>&1");
+    assert_contains(&description, "(has private key)");
+    assert_contains(&description, PUBLIC);
+
+    let keys = ["0x20,1,1", "0x20,1,3", "0x10,1,2", "0x11,2,2", "0x12,3,2"].map(|suite| {
+        run(&format!(
+            "ech -public_name {PUBLIC} -suite {suite} -out theirs.pem"
+        ));
+        EchKey(std::fs::read_to_string(folder.path("theirs.pem")).unwrap())
+    });
+    let server = setup(&keys.each_ref(), Key::P256, backend.url(), "").start();
+    for key in &keys {
+        assert_contains(
+            &visit(&server, server.address, &with_key(key, "")),
+            ACCEPTED,
+        );
+    }
+}
