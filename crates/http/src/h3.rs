@@ -10,6 +10,7 @@ mod life;
 mod output;
 pub mod qpack;
 mod server;
+mod slot;
 mod table;
 
 pub use server::serve;

@@ -2,8 +2,8 @@
 
 use super::head::{self, Refusal};
 use super::input::{self, Input};
-use super::output::Stage;
 use super::server::State;
+use super::slot::Stage;
 use super::{Code, frame};
 use crate::channel::Patience;
 use crate::priority::Priority;

@@ -4,12 +4,10 @@
 //! waits here. It is also told each stream's rank, by which it fills its packets. So a late and
 //! urgent response passes both what waits here and what waits there.
 
+use super::slot::{ORDER_BITS, Slot, Stage};
 use super::{Code, MOST_STREAMS};
 use crate::priority::Priority;
-use bytes::Bytes;
-use quinn_proto::{Connection, SendStream, StreamId, WriteError};
-use std::collections::VecDeque;
-use std::task::{Context, Waker};
+use quinn_proto::{Connection, StreamId};
 
 /// What an incremental stream is given in one turn, if another is waiting.
 const TURN_LEN: usize = 16 << 10;
@@ -17,8 +15,6 @@ const TURN_LEN: usize = 16 << 10;
 const MOST_SLOTS: usize = 2 * MOST_STREAMS as usize;
 /// What QUIC may hold, sent or not, until it is acknowledged. Linux allows TCP as much.
 const MOST_UNACKNOWLEDGED: u64 = 4 << 20;
-/// The bits of a rank below its urgency.
-const ORDER_BITS: u32 = 28;
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -36,33 +32,6 @@ pub(super) struct Output {
     pub(super) sent: u64,
 }
 
-pub(super) struct Slot {
-    pub(super) id: StreamId,
-    pub(super) by_header: Priority,
-    by_update: Option<Priority>,
-    pub(super) by_server: Priority,
-    place: u64,
-    queue: VecDeque<Bytes>,
-    /// The bytes in `queue`.
-    pub(super) queued: usize,
-    pub(super) stage: Stage,
-    waker: Option<Waker>,
-    /// The handler is to be woken when `queue` is empty.
-    pub(super) wants_room: bool,
-    /// The handler has returned, and the slot stays only until `queue` is empty.
-    is_released: bool,
-}
-
-/// How far a response has come.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    Open,
-    /// The stream ends with what is queued.
-    Ending,
-    Ended,
-    Failed,
-}
-
 impl Output {
     /// Returns the key of a slot for stream `id`, if it `is_wanted` and there is room.
     pub(super) fn open(&mut self, id: StreamId, is_wanted: bool) -> Option<usize> {
@@ -77,19 +46,7 @@ impl Output {
             (self.slots.len() < MOST_SLOTS).then(|| self.slots.push(None))?;
             Some(self.slots.len() - 1)
         })?;
-        self.slots[key] = Some(Slot {
-            id,
-            by_header: Priority::default(),
-            by_update,
-            by_server: Priority::default(),
-            place: 0,
-            queue: VecDeque::new(),
-            queued: 0,
-            stage: Stage::Open,
-            waker: None,
-            wants_room: false,
-            is_released: false,
-        });
+        self.slots[key] = Some(Slot::new(id, by_update));
         Some(key)
     }
 
@@ -214,108 +171,5 @@ impl Output {
         let window = (lesser + enough).min(MOST_UNACKNOWLEDGED);
         self.widest[urgency] = self.widest[urgency].max(window);
         window
-    }
-}
-
-impl Slot {
-    pub(super) fn push(&mut self, bytes: Bytes) {
-        if self.stage == Stage::Open && !bytes.is_empty() {
-            self.queued += bytes.len();
-            self.queue.push_back(bytes);
-        }
-    }
-
-    /// Resets the stream.
-    pub(super) fn fail(&mut self, connection: &mut Connection, code: Code) {
-        let _ = connection.send_stream(self.id).reset(code.into());
-        (self.stage, self.queue, self.queued) = (Stage::Failed, VecDeque::new(), 0);
-        self.wake();
-    }
-
-    /// Has the handler woken when the stream is readable or has failed, or as `wants_room` says.
-    pub(super) fn watch(&mut self, cx: &Context<'_>) {
-        match &mut self.waker {
-            Some(waker) => waker.clone_from(cx.waker()),
-            None => self.waker = Some(cx.waker().clone()),
-        }
-    }
-
-    pub(super) fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
-    }
-
-    fn is_spent(&self) -> bool {
-        self.is_released && matches!(self.stage, Stage::Ended | Stage::Failed)
-    }
-
-    /// The lowest goes first. Within an urgency, incremental streams are equal, and come after
-    /// the others, which go in order.
-    fn rank(&self) -> i32 {
-        const LAST: u64 = (1 << ORDER_BITS) - 1;
-        let priority = self
-            .by_server
-            .over(self.by_update.unwrap_or(self.by_header));
-        let order = if priority.is_incremental() {
-            LAST
-        } else {
-            self.id.index() % LAST
-        };
-        i32::from(priority.urgency()) << ORDER_BITS | order as i32
-    }
-
-    /// Returns the bytes sent, and whether only `share` or the handler holds back more.
-    fn send(
-        &mut self,
-        connection: &mut Connection,
-        share: usize,
-        chunk_len: usize,
-    ) -> (usize, bool) {
-        let (mut stream, before) = (connection.send_stream(self.id), self.queued);
-        let _ = stream.set_priority(-self.rank());
-        let result = self.write(&mut stream, share, chunk_len);
-        let sent = before - self.queued;
-        let wants_more = match result {
-            Err(WriteError::Blocked) => false,
-            Err(_) => {
-                self.fail(connection, Code::RequestCancelled);
-                true
-            }
-            Ok(()) if self.queued > 0 => true,
-            Ok(()) if self.stage == Stage::Ending => {
-                // It fails only if the client has stopped the stream, of which we hear anyway.
-                let _ = stream.finish();
-                self.stage = Stage::Ended;
-                false
-            }
-            Ok(()) => self.wants_room,
-        };
-        if self.queued == 0 && std::mem::take(&mut self.wants_room) {
-            self.wake();
-            return (sent, true);
-        }
-        (sent, wants_more)
-    }
-
-    fn write(
-        &mut self,
-        stream: &mut SendStream<'_>,
-        mut share: usize,
-        chunk_len: usize,
-    ) -> Result<(), WriteError> {
-        while share > 0
-            && let Some(front) = self.queue.front_mut()
-        {
-            let len = chunk_len.min(share);
-            let written = if front.len() <= len {
-                stream.write_chunks(std::slice::from_mut(front))?.bytes
-            } else {
-                let written = stream.write_chunks(&mut [front.slice(..len)])?.bytes;
-                bytes::Buf::advance(front, written);
-                written
-            };
-            (self.queued, share) = (self.queued - written, share - written);
-            self.queue.pop_front_if(|front| front.is_empty());
-        }
-        Ok(())
     }
 }

@@ -3,7 +3,8 @@
 use super::control::{Announcer, Listener};
 use super::exchange::Exchange;
 use super::life::{Activity, Life};
-use super::output::{Output, Stage};
+use super::output::Output;
+use super::slot::Stage;
 use super::{Code, Link, input};
 use crate::allowance::Allowance;
 use crate::channel::yield_turn;
