@@ -6,7 +6,7 @@ use crate::record::{Alert, HANDSHAKE, HEADER_LEN, MAX_PLAINTEXT};
 use rustls::{NamedGroup, ProtocolVersion};
 
 /// The longest handshake message that rustls takes.
-const MAX_BODY_LEN: usize = 0xffff;
+pub(crate) const MAX_BODY_LEN: usize = 0xffff;
 pub(crate) const MESSAGE_HEADER_LEN: usize = 4;
 pub(crate) const VERSION_AND_RANDOM_LEN: usize = 2 + 32;
 pub(crate) const CLIENT_HELLO: u8 = 1;

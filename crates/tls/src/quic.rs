@@ -21,6 +21,9 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 pub trait HasSites: Send + Sync {
     /// Its sites.
     fn sites(&self) -> &Sites;
+
+    /// Is told of a hello that offers ECH, on the thread that runs the handshake.
+    fn note_ech(&self, _is_accepted: bool) {}
 }
 
 /// What a handshake has settled, by the time that requests can be read.

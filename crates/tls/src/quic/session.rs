@@ -4,7 +4,10 @@
 use super::keys::{Maker, Masks, cipher_of};
 use super::{Agreed, HasSites};
 use crate::cipher::Ciphers;
-use crate::{ClientHello, HelloError, Negotiated, Transport};
+use crate::ech::Ech;
+use crate::hello::{CLIENT_HELLO, MAX_BODY_LEN, MESSAGE_HEADER_LEN};
+use crate::record::Alert;
+use crate::{ClientHello, HandshakeError, HelloError, Negotiated, Transport};
 use quinn_proto::crypto::{self, ExportKeyingMaterialError, HeaderKey, KeyPair, PacketKey};
 use quinn_proto::transport_parameters::TransportParameters;
 use quinn_proto::{ConnectionId, Side, TransportError, TransportErrorCode};
@@ -12,11 +15,6 @@ use rustls::AlertDescription;
 use rustls::quic::{KeyChange, Secrets, ServerConnection, Space, Version};
 use std::any::Any;
 use std::sync::{Arc, Mutex};
-
-/// The longest handshake message that rustls takes.
-const MAX_BODY_LEN: usize = 0xffff;
-const MESSAGE_HEADER_LEN: usize = 4;
-const CLIENT_HELLO: u8 = 1;
 
 pub(super) struct Session {
     ciphers: Ciphers,
@@ -44,6 +42,9 @@ struct Running {
     space: Space,
     /// The site and its hello, until they go into [`Agreed`].
     choice: Option<(usize, ClientHello)>,
+    ech: Option<Ech>,
+    /// The outer hello that answers a HelloRetryRequest, as far as it has come.
+    second_hello: Vec<u8>,
 }
 
 impl Session {
@@ -52,7 +53,7 @@ impl Session {
         sites: Option<Arc<dyn HasSites>>,
         parameters: Vec<u8>,
     ) -> Self {
-        let gather = |sites| {
+        let gathering = |sites| {
             State::Gathering(Box::new(Gathering {
                 sites,
                 parameters,
@@ -61,7 +62,7 @@ impl Session {
         };
         Self {
             ciphers,
-            state: sites.map_or(State::Over, gather),
+            state: sites.map_or(State::Over, gathering),
             agreed: Mutex::new(None),
             next: None,
         }
@@ -81,46 +82,23 @@ impl Session {
 }
 
 impl Gathering {
-    fn push(&mut self, bytes: &[u8]) -> Result<Option<ClientHello>, TransportError> {
-        self.message.extend_from_slice(bytes);
-        let Some(&[kind, a, b, c]) = self.message.first_chunk() else {
-            return Ok(None);
-        };
-        let body_len = u32::from_be_bytes([0, a, b, c]) as usize;
-        let len = MESSAGE_HEADER_LEN + body_len;
-        if body_len > MAX_BODY_LEN {
-            return Err(refusal(AlertDescription::DecodeError, HelloError::NotTls));
-        } else if kind != CLIENT_HELLO || self.message.len() > len {
-            return Err(refusal(
-                AlertDescription::UnexpectedMessage,
-                HelloError::NotTls,
-            ));
-        } else if self.message.len() < len {
-            return Ok(None);
-        }
-        let hello = ClientHello::parse(std::mem::take(&mut self.message));
-        hello.map(Some).map_err(|error| match error {
-            HelloError::Malformed(alert) => refusal(alert as u8, error),
-            _ => refusal(AlertDescription::DecodeError, error),
-        })
-    }
-
     /// The hello goes in here.
-    fn start(&mut self, hello: ClientHello) -> Result<Running, TransportError> {
-        let choice =
-            self.sites
-                .sites()
-                .choose(&hello, Transport::Quic)
-                .map_err(|error| match error.alert() {
-                    Some(alert) => refusal(alert as u8, error),
-                    None => refusal(AlertDescription::InternalError, error),
-                })?;
+    fn start(&mut self, mut hello: ClientHello) -> Result<Running, TransportError> {
+        let ech = self.sites.sites().open_ech(&mut hello).map_err(malformed)?;
+        let is_hidden = ech.as_ref().is_some_and(Ech::is_accepted);
+        if ech.is_some() {
+            self.sites.note_ech(is_hidden);
+        }
+        let choice = self.sites.sites().choose(&hello, Transport::Quic);
+        let choice = choice.map_err(|error| discreet(refusal_of(error), is_hidden))?;
         let parameters = std::mem::take(&mut self.parameters);
         let tls = ServerConnection::new(choice.config, Version::V1, parameters);
         let mut running = Running {
             tls: tls.map_err(|error| refusal(AlertDescription::InternalError, error))?,
             space: Space::Initial,
             choice: None,
+            ech,
+            second_hello: Vec::new(),
         };
         running.read(hello.message())?;
         running.choice = Some((choice.site, hello));
@@ -131,16 +109,37 @@ impl Gathering {
 impl Running {
     /// All of the client's handshake bytes go in here. It may suspend the fiber.
     fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
-        let result = self.tls.read_hs_in_space(bytes, self.space);
-        let alert = self.tls.alert().unwrap_or(AlertDescription::InternalError);
-        result.map_err(|error| refusal(alert, error))
+        let Some(ech) = self.ech.as_mut().filter(|ech| ech.awaits_second_hello()) else {
+            return self.show(bytes);
+        };
+        let Some(outer) = gather(&mut self.second_hello, bytes)? else {
+            return Ok(());
+        };
+        let inner = ech.open_second(&outer).map_err(HandshakeError::SecondHello);
+        self.show(inner.map_err(refusal_of)?.message())
+    }
+
+    fn show(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
+        let mut step = || self.tls.read_hs_in_space(bytes, self.space);
+        let (result, is_hidden) = match &mut self.ech {
+            Some(ech) => (ech.during(step), ech.is_accepted()),
+            None => (step(), false),
+        };
+        let refuse = |error| match self.tls.alert() {
+            Some(alert) => refusal(alert, error),
+            None => refusal_of(HandshakeError::Tls(error)),
+        };
+        result.map_err(|error| discreet(refuse(error), is_hidden))
     }
 
     /// All of ours come out here, up to the next change of keys.
     fn write(&mut self, output: &mut Vec<u8>) -> Option<KeyChange> {
-        let change = self.tls.write_hs(output)?;
-        self.space = Space::Handshake;
-        Some(change)
+        let start = output.len();
+        let change = self.tls.write_hs(output);
+        if let Some(ech) = &mut self.ech {
+            ech.patch(output, start);
+        }
+        change.inspect(|_| self.space = Space::Handshake)
     }
 
     fn take_agreed(&mut self) -> Option<Box<Agreed>> {
@@ -161,7 +160,7 @@ impl Running {
 impl crypto::Session for Session {
     fn read_handshake(&mut self, bytes: &[u8]) -> Result<bool, TransportError> {
         match &mut self.state {
-            State::Gathering(gathering) => match gathering.push(bytes)? {
+            State::Gathering(gathering) => match gather(&mut gathering.message, bytes)? {
                 Some(hello) => self.state = State::Running(Box::new(gathering.start(hello)?)),
                 None => return Ok(false),
             },
@@ -257,6 +256,47 @@ impl crypto::Session for Session {
     ) -> Result<(), ExportKeyingMaterialError> {
         Err(ExportKeyingMaterialError)
     }
+}
+
+/// Adds `bytes` to `message`, and takes the hello out of it once that is whole.
+fn gather(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, TransportError> {
+    message.extend_from_slice(bytes);
+    let Some(&[kind, a, b, c]) = message.first_chunk() else {
+        return Ok(None);
+    };
+    let body_len = u32::from_be_bytes([0, a, b, c]) as usize;
+    let len = MESSAGE_HEADER_LEN + body_len;
+    if body_len > MAX_BODY_LEN {
+        return Err(refusal(AlertDescription::DecodeError, HelloError::NotTls));
+    } else if kind != CLIENT_HELLO || message.len() > len {
+        return Err(refusal(
+            AlertDescription::UnexpectedMessage,
+            HelloError::NotTls,
+        ));
+    } else if message.len() < len {
+        return Ok(None);
+    }
+    let hello = ClientHello::parse(std::mem::take(message));
+    hello.map(Some).map_err(malformed)
+}
+
+fn malformed(error: HelloError) -> TransportError {
+    match error {
+        HelloError::Malformed(alert) => refusal(alert as u8, error),
+        _ => refusal(AlertDescription::DecodeError, error),
+    }
+}
+
+/// An observer can read the first packets, so they say no more of a hidden site than the alert.
+fn discreet(mut error: TransportError, is_hidden: bool) -> TransportError {
+    if is_hidden {
+        error.reason.clear();
+    }
+    error
+}
+
+fn refusal_of(error: HandshakeError) -> TransportError {
+    refusal(error.alert().unwrap_or(Alert::InternalError) as u8, error)
 }
 
 /// An alert, as RFC 9001 has it sent in section 4.8. The peer is told `why`.
