@@ -51,6 +51,8 @@ impl Announcer {
         }
         self.id = self.id.or_else(|| connection.streams().open(Dir::Uni));
         if let Some(id) = self.id {
+            // These few bytes wait for no response. `Output` sets the window anew for those.
+            connection.set_send_window(u64::MAX);
             let mut stream = connection.send_stream(id);
             let _ = stream.set_priority(i32::MAX);
             self.unsent.drain(..stream.write(&self.unsent).unwrap_or(0));

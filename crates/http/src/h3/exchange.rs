@@ -258,7 +258,12 @@ impl Channel for Exchange<'_> {
             // The last piece needs no handler to see it off, and the backend is free sooner.
             _ => Poll::Ready(Ok(())),
         };
-        self.patience.apply(cx, flush, state.output.sent)
+        // A client that has slowed down may take long to empty what QUIC holds.
+        let progress = match flush {
+            Poll::Pending => state.link.connection().stats().frame_tx.stream,
+            Poll::Ready(_) => 0,
+        };
+        self.patience.apply(cx, flush, progress)
     }
 
     fn appetite(&self) -> usize {

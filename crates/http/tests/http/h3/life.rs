@@ -91,6 +91,21 @@ fn pings_do_not_keep_an_idle_connection_but_a_request_does() {
 }
 
 #[test]
+fn a_client_that_slows_down_has_no_time_limit_while_it_reads() {
+    run(async {
+        let network = Network::new();
+        network.set(|path| path.delay = Duration::from_millis(50));
+        let raw = Raw::on(&network, &App::new()).await;
+        let download = tokio::task::spawn_local(answer(raw.send(&get("/bytes/1500000")).await));
+        sleep(Duration::from_millis(500)).await;
+        network.set(|path| path.spacing = Duration::from_secs(1));
+        sleep(4 * LIMITS.idle_time).await;
+        network.set(|path| path.spacing = Duration::from_millis(1));
+        assert!(download.await.unwrap() == Answer::ok(pattern(0, 1_500_000)));
+    });
+}
+
+#[test]
 fn a_response_that_is_not_taken_is_given_up() {
     run(async {
         let network = Network::with(|client| _ = client.stream_receive_window(5000u32.into()));
