@@ -1,8 +1,11 @@
 //! The admin port: plain HTTP, served by the main thread.
 
-use crate::metrics::{self, Metrics, Process};
-use manyshake_http::{Client, Handler, Limits, Request, Response, h1};
+mod routes;
+
+use crate::metrics::{Metrics, Process};
+use manyshake_http::{Limits, h1};
 use manyshake_os::listen::{Bound, Listener};
+use routes::Admin;
 use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
@@ -70,25 +73,5 @@ async fn run(listener: Listener, admin: Admin) {
         open.push_back(spawn_local(async move {
             h1::serve(&mut stream, &admin, &LIMITS).await
         }));
-    }
-}
-
-#[derive(Clone)]
-struct Admin {
-    workers: Arc<[Arc<Metrics>]>,
-    process: Rc<Process>,
-}
-
-impl Handler for Admin {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
-        let (status, text) = match request.path() {
-            "/metrics" => (200, metrics::render(&self.workers, &self.process)),
-            "/healthz" if self.process.is_healthy() => (200, "ok\n".into()),
-            "/healthz" => (503, "shutting down\n".into()),
-            _ => (404, "Try /metrics or /healthz.\n".into()),
-        };
-        client
-            .reply(Response::plain(status, Some(text.into())))
-            .await;
     }
 }

@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::commands::{EchKeyFlags, ProvidersFlags, Timed};
+use crate::commands::{EchKeyFlags, ProvidersFlags, StatusFlags, Timed};
 use crate::config::KeySource;
 use crate::config::target::Target;
 use crate::config::values::{Address, AesGcm, ProviderChoice, Workers};
@@ -25,6 +25,8 @@ pub enum Command {
     Providers(ProvidersFlags),
     /// Time the providers side by side
     Speed(SpeedFlags),
+    /// Print a running server's counters
+    Status(StatusFlags),
     /// Make a key for Encrypted Client Hello, and print its DNS record
     EchKey(EchKeyFlags),
 }
@@ -83,9 +85,12 @@ pub struct ServeFlags {
     /// old one
     #[arg(long, value_name = "FILE")]
     pub ech_key: Vec<PathBuf>,
-    /// Serve /metrics and /healthz here, over plain HTTP
+    /// Serve /metrics, /healthz and a status page here, over plain HTTP
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<Address>,
+    /// Append a line for each request to this file; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub access_log: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -5,12 +5,14 @@ mod ech_key;
 mod providers;
 mod serve;
 mod speed;
+mod status;
 
 pub use check::check;
 pub use ech_key::{EchKeyFlags, ech_key};
 pub use providers::{ProvidersFlags, providers};
 pub use serve::serve;
 pub use speed::{Timed, speed};
+pub use status::{StatusFlags, status};
 
 use crate::cli::ServeFlags;
 use crate::config::Config;

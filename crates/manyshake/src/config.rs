@@ -4,6 +4,7 @@ pub mod acme;
 mod environment;
 mod key;
 pub mod limits;
+mod log;
 mod providers;
 pub mod site;
 mod source;
@@ -24,9 +25,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::Spanned;
-use values::{
-    Address, AesGcm, Delay, HeadLimit, List, LogLevel, Network, ProviderChoice, Time, Workers,
-};
+use values::{Address, AesGcm, Delay, HeadLimit, List, Network, ProviderChoice, Time, Workers};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,7 +50,7 @@ pub struct Config {
     pub acme: Option<Spanned<acme::Acme>>,
     pub timeouts: Timeouts,
     pub limits: limits::Limits,
-    pub log: Log,
+    pub log: log::Log,
     /// Never empty once loaded.
     #[serde(rename = "site")]
     pub sites: Vec<Spanned<Site>>,
@@ -101,12 +100,6 @@ impl Default for Timeouts {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Log {
-    pub level: LogLevel,
-}
-
 impl Config {
     pub fn load(flags: ServeFlags) -> Result<Self> {
         let mut config = match &flags.config {
@@ -132,6 +125,7 @@ impl Config {
         config.aes_gcm = flags.aes_gcm.unwrap_or(config.aes_gcm);
         let ticket_key = config.ticket_key.map(|path| config.folder.join(path));
         config.ticket_key = flags.ticket_key.or(ticket_key);
+        config.log.locate(&config.folder, flags.access_log);
         if flags.no_tickets {
             config.tickets = Some(false);
         }

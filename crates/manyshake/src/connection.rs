@@ -1,5 +1,6 @@
 //! The life of one connection: the handshake, and then a relay or HTTP.
 
+use crate::access::{Caller, Passage};
 use crate::handshake::{self, Accepted, Failure};
 use crate::proxy_protocol::{self, Addresses};
 use crate::relay::Relay;
@@ -12,8 +13,8 @@ use crate::web::redirect::{Plain, Redirect};
 use crate::worker::Worker;
 use manyshake_http::{Limits, h1};
 use manyshake_os::stream::Stream;
-use manyshake_tls::Established;
 use manyshake_tls::record::Alert;
+use manyshake_tls::{Established, HelloError};
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
@@ -50,11 +51,18 @@ pub async fn redirect(worker: &Worker, client: Stream, peer: SocketAddr, to: Red
 }
 
 async fn serve_plain(worker: &Worker, mut client: Stream, peer: SocketAddr, to: Redirect) {
-    let mut early = Vec::new();
+    let (accepted, mut early) = (worker.now_if_observed(), Vec::new());
     let header = handshake::read_proxy_header(worker, &client, peer, &mut early);
     let patience = worker.server().timeouts.handshake.0;
-    let Ok(Ok(_)) = timeout(patience, header).await else {
+    let Ok(Ok(forwarded)) = timeout(patience, header).await else {
         return;
+    };
+    let source = forwarded.map_or(peer, |addresses| addresses.source);
+    let plain = Plain {
+        worker,
+        to,
+        source: source.ip(),
+        caller: Caller::new(worker, accepted, source, || local(&client, forwarded), None),
     };
     // A redirected client has no reason to stay.
     let limits = worker.server().limits;
@@ -65,7 +73,7 @@ async fn serve_plain(worker: &Worker, mut client: Stream, peer: SocketAddr, to: 
     let (reader, writer) = tokio::io::split(&mut client);
     h1::serve(
         &mut tokio::io::join(early.as_slice().chain(reader), writer),
-        &Plain { worker, to },
+        &plain,
         &limits,
     )
     .await;
@@ -75,6 +83,7 @@ async fn serve_plain(worker: &Worker, mut client: Stream, peer: SocketAddr, to: 
 }
 
 async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<'_>> {
+    let accepted = worker.now_if_observed();
     let Accepted {
         seat,
         service,
@@ -93,6 +102,16 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
         negotiated,
         unread,
     } = established;
+    worker.metrics.time_handshake(accepted);
+    let source = forwarded.map_or(peer, |addresses| addresses.source);
+    let handshake = Some((&hello, &negotiated));
+    let caller = Caller::new(
+        worker,
+        accepted,
+        source,
+        || local(&client, forwarded),
+        handshake,
+    );
     let mut client = TlsSide::new(client, session, unread);
     worker.metrics.count_handshake(&negotiated);
 
@@ -106,8 +125,8 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
             if is_h2 {
                 client.side.stream.limit_unsent(H2_UNSENT_BYTES);
             }
-            let source = forwarded.map_or(peer, |addresses| addresses.source);
-            let visit = Visit::new(worker, seat, hello.server_name(), source, negotiated);
+            let mut visit = Visit::new(worker, seat, hello.server_name(), source, negotiated);
+            visit.caller = caller;
             let mut secure = Secure::new(worker, client);
             return Some(Box::pin(async move {
                 let alert = visit.serve(&mut secure, is_h2).await;
@@ -115,6 +134,7 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
             }));
         }
     };
+    let mut passage = Passage::new(worker, caller, 502);
     let mut header = Vec::new();
     if let Some(version) = send_proxy {
         let destination = client.side.stream.local_address().ok()?;
@@ -132,17 +152,28 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
         client.side.close(worker, Ending::Lingering).await;
         return None;
     };
-    let relay = Relay::new(client, backend, header);
+    passage.status = 200;
+    let relay = Relay::new(client, backend, header, passage);
     Some(Box::pin(async move {
         relay.run(worker).await;
         drop(busy);
     }))
 }
 
+/// The address that the client connected to.
+fn local(client: &Stream, forwarded: Option<Addresses>) -> Option<SocketAddr> {
+    let told = forwarded.map(|addresses| addresses.destination);
+    told.or_else(|| client.local_address().ok())
+}
+
 async fn refuse(worker: &Worker, client: Stream, peer: SocketAddr, failure: Failure) {
     failure.count(worker);
     if crate::log::tells_of_bad_clients() {
         tracing::debug!("handshake with {peer} failed: {failure}");
+    }
+    if matches!(failure, Failure::Hello(HelloError::PlainHttp)) {
+        let caller = Caller::new(worker, None, peer, || local(&client, None), None);
+        drop(Passage::new(worker, caller, 400));
     }
     let (is_overload, reply) = (failure.is_overload(), failure.into_reply());
     if reply.is_empty() {

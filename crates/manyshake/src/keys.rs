@@ -24,6 +24,8 @@ pub struct Identity {
     pub description: String,
     /// `None` if it is made up.
     pub key_file: Option<PathBuf>,
+    /// The certificate's file and its expiry, unless it is made up.
+    pub issued: Option<(PathBuf, SystemTime)>,
 }
 
 /// The site's identities. A site that names none gets one made up for `names`. A leaf that is
@@ -43,6 +45,7 @@ fn load(
             certificate: make_up_certificate(names, config)?,
             description: "made up".into(),
             key_file: None,
+            issued: None,
         }]);
     }
     let (mut files, mut in_tokens) = (Vec::new(), Vec::new());
@@ -136,6 +139,7 @@ fn identity(
         },
         description,
         key_file: Some(identity.key_file),
+        issued: Some((identity.cert_file, identity.not_after)),
     })
 }
 

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod acme;
 mod admin;
 mod cli;
@@ -53,6 +54,7 @@ fn run() -> ExitCode {
         Command::Check(flags) => commands::check(flags),
         Command::Providers(flags) => commands::providers(&flags),
         Command::EchKey(flags) => commands::ech_key(&flags),
+        Command::Status(flags) => commands::status(&flags),
         Command::Speed(flags) => commands::speed(&flags),
     };
     let Err(error) = result else {

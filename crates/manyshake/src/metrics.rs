@@ -1,14 +1,18 @@
 //! Counters, kept for each worker and added up when they are asked for.
 
+mod inventory;
 mod page;
 mod process;
+mod report;
 mod signing;
-
-pub use process::Process;
 mod tally;
+mod traffic;
+
+pub use page::Page;
+pub use process::Process;
+pub use report::{Reading, Report};
 
 use manyshake_tls::{Negotiated, Version};
-pub use page::Page;
 use std::sync::Arc;
 use tally::{Counter, events};
 
@@ -32,7 +36,8 @@ events! {
         EchRejected outcome = "rejected";
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
-    "backend_failures_total", "Failed connects to a backend, and requests that one failed.": BackendFailure;
+    "received_bytes_total", "Bytes of bodies and of TCP streams from clients.": ByteReceived;
+    "sent_bytes_total", "Bytes of bodies and of TCP streams to clients.": ByteSent;
     "rule_refusals_total", "Requests that a route's rule refused.":
         RefusedAddress rule = "address",
         RefusedRate rule = "rate_limit",
@@ -50,12 +55,17 @@ pub struct Metrics {
     events: Events,
     /// By version, then by whether the session was resumed.
     handshakes: [[Counter; 2]; VERSIONS.len()],
+    traffic: traffic::Traffic,
     pub signing: Arc<manyshake_signer::Counters>,
 }
 
 impl Metrics {
     pub fn count(&self, event: Event) {
-        self.events.0[event as usize].add(1);
+        self.add(event, 1);
+    }
+
+    pub fn add(&self, event: Event, count: u64) {
+        self.events.0[event as usize].add(count);
     }
 
     pub fn count_ech(&self, is_accepted: bool) {
@@ -81,14 +91,28 @@ impl Metrics {
 
 /// Prometheus's text format.
 pub fn render(workers: &[Arc<Metrics>], process: &Process) -> String {
+    read(workers, process, usize::MAX).to_string()
+}
+
+/// The same for JSON. The status page asks every second, so it has only so many certificates.
+pub fn report(workers: &[Arc<Metrics>], process: &Process) -> Report {
+    read(workers, process, 100).into_report()
+}
+
+fn read<'a>(workers: &'a [Arc<Metrics>], process: &Process, most_certificates: usize) -> Page<'a> {
     let mut page = Page::new(workers);
     page.connections();
     page.handshakes();
+    page.traffic();
     page.events();
     page.signatures();
     crate::acme::report(&mut page);
     page.process(process);
-    page.to_string()
+    if let Some(inventory) = &*process.inventory.borrow() {
+        page.backends(inventory);
+        page.certificates(inventory, most_certificates);
+    }
+    page
 }
 
 impl Page<'_> {

@@ -4,6 +4,7 @@
 //! one call. It keeps only what the socket would not take, and reads no more until that has gone,
 //! so a slow reader slows the sender and an idle connection holds no buffer.
 
+use crate::access::Passage;
 use crate::side::{Ending, Side, Turn};
 use crate::tls_side::{Received, TlsSide};
 use crate::worker::{BUFFER_LEN, Worker};
@@ -17,7 +18,8 @@ use std::time::Instant;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-pub struct Relay {
+pub struct Relay<'a> {
+    passage: Passage<'a>,
     client: TlsSide,
     backend: Side,
     /// How much to read from the backend at once. It shrinks for a client that falls behind.
@@ -27,10 +29,16 @@ pub struct Relay {
     last_moved: Instant,
 }
 
-impl Relay {
+impl<'a> Relay<'a> {
     /// `header` goes to the backend first.
-    pub fn new(client: TlsSide, backend: Stream, header: Vec<u8>) -> Box<Self> {
+    pub fn new(
+        client: TlsSide,
+        backend: Stream,
+        header: Vec<u8>,
+        passage: Passage<'a>,
+    ) -> Box<Self> {
         Box::new(Self {
+            passage,
             client,
             backend: Side::new(backend, header),
             batch_len: BUFFER_LEN,
@@ -125,6 +133,8 @@ impl Relay {
                 break;
             }
             let deliver = |slices: &[IoSlice<'_>]| {
+                self.passage
+                    .count_received(slices.iter().map(|slice| slice.len()).sum());
                 self.backend.send(slices);
                 self.last_moved = Instant::now();
             };
@@ -192,7 +202,10 @@ impl Relay {
         }
         match read {
             Poll::Pending => {}
-            Poll::Ready(Ok(1..)) => self.last_moved = now,
+            Poll::Ready(Ok(count @ 1..)) => {
+                self.passage.count_sent(count);
+                self.last_moved = now;
+            }
             Poll::Ready(Ok(0)) => {
                 self.backend.end_input();
                 self.client.end_output(None);

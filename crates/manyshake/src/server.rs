@@ -8,6 +8,7 @@ mod tls;
 pub use loading::{Loading, Occasion};
 pub use service::Service;
 
+use crate::access;
 use crate::acme::Managed;
 use crate::config::limits::Capacity;
 use crate::config::values::{List, Network};
@@ -43,6 +44,9 @@ pub struct Server {
     pub plan: Arc<Plan>,
     pub timeouts: Timeouts,
     pub accept_proxy_from: Vec<IpNet>,
+    pub log: Option<Arc<access::Log>>,
+    /// Whether the access log or the admin port wants to know of requests and their times.
+    pub is_observed: bool,
     /// Whether the TLS addresses have UDP sockets too.
     pub serves_quic: bool,
     /// Whether ACME is on, so that `acme-tls/1` is ours to answer.
@@ -157,6 +161,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         ..Options::new(ciphers)
     };
     let networks = |list: &List<Network>| list.0.iter().map(|network| network.0).collect();
+    let log = access::Log::load(&mut loading, &summaries)?;
     let server = Server {
         generation: previous.map_or(0, |previous| previous.server.generation.wrapping_add(1)),
         serves_quic: false,
@@ -167,6 +172,8 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
             options,
             previous.map(|previous| &previous.server.sites),
         ),
+        is_observed: log.is_some() || config.admin.is_some(),
+        log,
         services,
         upstreams: upstreams.finish(),
         timeouts: config.timeouts,

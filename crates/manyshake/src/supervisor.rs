@@ -109,8 +109,9 @@ impl Supervisor {
                         watcher = Watcher::new(&self.loaded);
                     }
                 }
-                // Reopen: the access log's file is opened again here.
-                _ = requests.reopen.recv() => {}
+                _ = requests.reopen.recv() => {
+                    self.loaded.server.log.iter().for_each(|log| log.reopen());
+                }
                 _ = requests.upgrade.recv() => match self.starter.upgrade(&self.listeners).await {
                     Ok(()) => return Ok(()),
                     Err(error) => {
@@ -159,6 +160,7 @@ impl Supervisor {
 
     async fn put_in_force(&self, running: &mut Running) -> Result<()> {
         self.order(Phase::Serving, running).await;
+        running.admin.state.show(&self.loaded);
         running.admin.listen(self.listeners.admin()).await?;
         running.background.start(&self.loaded);
         Ok(())

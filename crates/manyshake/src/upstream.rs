@@ -14,7 +14,6 @@ use crate::config::Timeouts;
 use crate::config::site::{HealthCheck, Options};
 use crate::config::target::{Backend, Place, Scheme, Target};
 use crate::config::values::{Balance, Name};
-use crate::metrics::Event;
 use crate::worker::Worker;
 use anyhow::{Context, Result, bail};
 use health::Health;
@@ -26,7 +25,7 @@ use std::fmt::{self, Display};
 use std::io::{self, ErrorKind};
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 use tokio::time::timeout;
@@ -119,6 +118,15 @@ impl Upstreams {
         Ok(upstream)
     }
 
+    /// Each backend of each group, whether it is up, and how often it has failed.
+    pub fn states(&self) -> impl Iterator<Item = (&Target, bool, u64)> {
+        let now = Instant::now();
+        self.endpoints.values().map(move |endpoint| {
+            let failures = endpoint.failures.load(Relaxed);
+            (&endpoint.target, endpoint.health.is_up(now), failures)
+        })
+    }
+
     fn endpoint(&mut self, backend: &Backend, settings: &Settings) -> Result<Arc<Endpoint>> {
         let target = &backend.url;
         let unusable = || format!("cannot use the backend {target}");
@@ -176,7 +184,7 @@ impl Upstream {
                     endpoint.health.succeed();
                     return Some((stream, busy));
                 }
-                Err(error) => endpoint.report_unreachable(worker, &error),
+                Err(error) => endpoint.report_unreachable(&error),
             }
             tried.push(endpoint.number);
         }
@@ -231,6 +239,7 @@ pub struct Endpoint {
     /// Raised when an address is withdrawn, which retires the connections made before.
     generation: AtomicUsize,
     health: Health,
+    failures: AtomicU64,
     tls: Option<tls::Connector>,
 }
 
@@ -244,6 +253,7 @@ impl Endpoint {
             addresses: Mutex::new(resolve(&backend.url.place)?),
             generation: AtomicUsize::new(0),
             health: Health::default(),
+            failures: AtomicU64::new(0),
             tls,
         })
     }
@@ -288,38 +298,35 @@ impl Endpoint {
         *addresses = new;
     }
 
-    fn report_unreachable(&self, worker: &Worker, error: &io::Error) {
+    fn report_unreachable(&self, error: &io::Error) {
         if !is_exhaustion(error) {
             self.health.set_aside(Instant::now());
         }
-        report(
-            worker,
-            format_args!("cannot connect to the backend {}: {error}", self.target),
-        );
+        self.report(format_args!(
+            "cannot connect to the backend {}: {error}",
+            self.target
+        ));
     }
 
     /// It was reached, and did not give a whole, valid answer.
-    pub fn report_failure(&self, worker: &Worker, cause: impl Display) {
+    pub fn report_failure(&self, cause: impl Display) {
         self.health.fail(Instant::now());
-        self.log_failure(worker, cause);
+        self.log_failure(cause);
     }
 
-    fn log_failure(&self, worker: &Worker, cause: impl Display) {
-        report(
-            worker,
-            format_args!("the backend {} failed: {cause}", self.target),
-        );
+    fn log_failure(&self, cause: impl Display) {
+        self.report(format_args!("the backend {} failed: {cause}", self.target));
     }
 
     pub fn report_success(&self) {
         self.health.succeed();
     }
-}
 
-fn report(worker: &Worker, message: fmt::Arguments<'_>) {
-    worker.metrics.count(Event::BackendFailure);
-    if crate::log::BACKEND_FAILURES.allows() {
-        tracing::warn!("{message}");
+    fn report(&self, message: fmt::Arguments<'_>) {
+        self.failures.fetch_add(1, Relaxed);
+        if crate::log::BACKEND_FAILURES.allows() {
+            tracing::warn!("{message}");
+        }
     }
 }
 

@@ -9,12 +9,13 @@ pub mod redirect;
 mod reply;
 pub mod routes;
 
+use crate::access::{Caller, Tap};
 use crate::secure::Secure;
 use crate::server::{Seat, Server, Service};
 use crate::worker::{Phase, Worker};
 use bytes::Bytes;
 use headers::Sender;
-use manyshake_http::{Client, Ending, Handler, Request, Response, h1, h2};
+use manyshake_http::{Client, Ending, Handler, Refused, Request, Response, h1, h2};
 use manyshake_tls::Negotiated;
 use manyshake_tls::record::Alert;
 use reply::Reply;
@@ -40,6 +41,8 @@ pub struct Visit<'a> {
     pub source: SocketAddr,
     /// What its handshake agreed on.
     pub tls: Negotiated,
+    /// What the access log shows of it.
+    pub caller: Option<Box<Caller>>,
     /// `None` once a reload has left the connection without a site.
     seat: Cell<Option<Seat>>,
     client: Sender,
@@ -59,6 +62,7 @@ impl<'a> Visit<'a> {
             worker,
             server_name: server_name.map(Into::into),
             source,
+            caller: None,
             seat: Cell::new(Some(seat)),
             tls,
             client,
@@ -114,7 +118,31 @@ impl Handler for Visit<'_> {
         self.worker.phase() != Phase::Serving || self.seat.get().is_none()
     }
 
+    async fn refuse(&self, refused: Refused, client: &mut dyn Client) {
+        Tap::refuse(
+            self.worker,
+            self.caller.as_deref(),
+            self.source.ip(),
+            refused,
+            client,
+        )
+        .await;
+    }
+
     async fn handle(&self, mut request: Request, client: &mut dyn Client) {
+        let mut tap;
+        let client: &mut dyn Client = if self.worker.server().is_observed {
+            tap = Tap::new(
+                self.worker,
+                self.caller.as_deref(),
+                self.source.ip(),
+                &request,
+                client,
+            );
+            &mut tap
+        } else {
+            client
+        };
         let Some(routes) = self.routes(&request) else {
             return client.reply(Response::plain(421, None)).await;
         };

@@ -5,6 +5,7 @@ mod handshakes;
 
 pub use handshakes::Place;
 
+use crate::access::Pen;
 use crate::listeners::Role;
 use crate::metrics::{Event, Metrics};
 use crate::server::Server;
@@ -75,6 +76,7 @@ pub struct Worker {
     pub queue: Rc<Queue>,
     room: Arc<Room>,
     handshakes: Rc<Handshakes>,
+    pen: RefCell<Option<Rc<Pen>>>,
     phase: Cell<Phase>,
     /// The task of each open connection.
     enrolled: RefCell<Slab<Waker>>,
@@ -93,6 +95,16 @@ impl Worker {
         // Whatever a connection does starts with a read, so this is the place to notice work.
         self.was_busy.set(true);
         self.buffer.borrow_mut()
+    }
+
+    /// What to write lines of the access log with, if that is on.
+    pub fn pen(&self) -> Option<Rc<Pen>> {
+        self.pen.borrow().clone()
+    }
+
+    /// Reads the clock only if someone will want the time.
+    pub fn now_if_observed(&self) -> Option<Instant> {
+        self.server().is_observed.then(Instant::now)
     }
 
     pub fn phase(&self) -> Phase {
@@ -134,6 +146,9 @@ impl Worker {
     async fn obey(self: &Rc<Self>, order: Order, acceptors: &mut Acceptors) -> io::Result<()> {
         self.queue.forget_keys();
         self.queue.set_limit(order.server.capacity.signatures);
+        // The old one's lines go first.
+        self.pen.replace(None).inspect(|old| old.flush());
+        self.pen.replace(order.server.log.as_ref().map(Pen::start));
         self.server.replace(order.server);
         let has_turned = self.phase.replace(order.phase) != order.phase;
         acceptors.rearrange(self, order.sockets).await?;
@@ -199,15 +214,18 @@ pub fn run(setup: Setup) -> io::Result<()> {
         queue,
         room: setup.room,
         handshakes: Rc::default(),
+        pen: RefCell::default(),
         phase: Cell::new(Phase::Serving),
         enrolled: RefCell::default(),
         buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
         was_busy: Cell::new(false),
     });
     let runtime = runtime()?;
-    let result = runtime.block_on(serve(worker, setup.orders));
+    let result = runtime.block_on(serve(worker.clone(), setup.orders));
     // Dropping it would wait for every thread that waits for a disk.
     runtime.shutdown_background();
+    // Only now, since the requests that were cut off have lines too.
+    worker.pen().inspect(|pen| pen.flush());
     result
 }
 

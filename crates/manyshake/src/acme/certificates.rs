@@ -47,6 +47,7 @@ impl Held {
             certificate: keys::make_up_certificate(&names, loading.config)?,
             description: format!("made up until the authority issues one for {name}"),
             key_file: None,
+            issued: None,
         };
         let stamp = None;
         Ok(Arc::new(Self { identity, stamp }))
@@ -56,6 +57,7 @@ impl Held {
 fn identity(issued: Issued, names: Vec<Pattern>, path: &Path) -> Result<Identity> {
     let key = PrivateKey::from_pkcs8(&issued.key).with_context(|| path.display().to_string())?;
     Ok(Identity {
+        issued: Some((path.into(), issued.not_after())),
         description: format!(
             "{}, chain of {}, valid until {}",
             path.display(),

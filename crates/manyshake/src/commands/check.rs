@@ -17,6 +17,9 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     if let Some(address) = config.admin {
         writeln!(out, "admin    {}", address.0)?;
     }
+    if let Some(log) = &loaded.server.log {
+        writeln!(out, "log      {}", log.destination)?;
+    }
     if let Some(account) = &loaded.account {
         writeln!(out, "user     {}", account.name())?;
     }

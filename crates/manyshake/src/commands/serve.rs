@@ -24,6 +24,9 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let loaded = super::load(&config)?;
     let listeners =
         Listeners::inherited(inherited).rearranged(&config, loaded.server.serves_quic)?;
+    if let Some(log) = &loaded.server.log {
+        log.open(loaded.account.as_ref().map(process::Account::id))?;
+    }
     drop_privileges(&loaded)?;
     acme::confirm_store(&loaded)?;
 
@@ -39,7 +42,7 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
         listeners,
     };
     let result = runtime.block_on(supervisor.run(requests, greet));
-    // Flush: the workers have ended, so the access log's last lines are written here.
+    crate::access::finish();
     // Dropping it would wait for a reload that is under way.
     runtime.shutdown_background();
     result

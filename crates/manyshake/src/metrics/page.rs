@@ -1,6 +1,6 @@
 //! All metrics as read at one moment, and Prometheus's text format for them.
 
-use super::Metrics;
+use super::{Metrics, Reading, Report};
 use serde_json::Number;
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -70,6 +70,26 @@ impl<'a> Page<'a> {
         }
         self.push("_sum", labels, sum);
         self.push("_count", labels, so_far.into());
+    }
+
+    pub(super) fn into_report(self) -> Report {
+        let mut report = Report::new();
+        for family in self.families {
+            for Sample {
+                suffix,
+                labels,
+                value,
+            } in family.samples
+            {
+                let labels = labels
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), value))
+                    .collect();
+                let readings = report.entry(format!("manyshake_{}{suffix}", family.name));
+                readings.or_default().push(Reading { labels, value });
+            }
+        }
+        report
     }
 
     fn start(&mut self, name: &'static str, help: &'static str, kind: &'static str) {

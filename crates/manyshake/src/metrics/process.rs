@@ -1,7 +1,11 @@
 //! What is known of the process as a whole. The main thread writes and reads it.
 
 use super::Page;
-use std::cell::Cell;
+use super::inventory::Inventory;
+use crate::server::Loaded;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 #[derive(Default)]
 pub struct Process {
@@ -11,9 +15,19 @@ pub struct Process {
     is_behind: [Cell<bool>; 2],
     failed_upgrades: Cell<u64>,
     is_draining: Cell<bool>,
+    /// In seconds since the Unix epoch.
+    started: OnceCell<u64>,
+    pub(super) inventory: RefCell<Option<Inventory>>,
 }
 
 impl Process {
+    /// `loaded` is now in force.
+    pub fn show(&self, loaded: &Arc<Loaded>) {
+        self.started
+            .get_or_init(|| UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        self.inventory.replace(Some(Inventory::new(loaded.clone())));
+    }
+
     pub fn count_load(&self, is_refresh: bool, is_good: bool) {
         self.loads[usize::from(is_refresh)][usize::from(is_good)].update(|count| count + 1);
         self.is_behind[usize::from(is_refresh)].set(!is_good);
@@ -38,6 +52,15 @@ impl Process {
 
 impl Page<'_> {
     pub(super) fn process(&mut self, process: &Process) {
+        self.family("build_info", "1, with the version as its label.");
+        self.sample(&[("version", env!("CARGO_PKG_VERSION"))], 1);
+        self.family("start_time_seconds", "When the process began to serve.");
+        self.sample(&[], process.started.get().copied().unwrap_or(0));
+        self.family(
+            "access_log_dropped_lines_total",
+            "Lines that the access log had no room for, or could not write.",
+        );
+        self.sample(&[], crate::access::dropped_lines());
         self.family(
             "reloads_total",
             "Loads of the configuration after the first.",

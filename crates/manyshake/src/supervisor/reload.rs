@@ -38,6 +38,9 @@ impl Supervisor {
                 tracing::warn!("`{name}` keeps its old value until a restart or an upgrade");
             }
             let loaded = server::load(&config, Occasion::Reload(previous))?;
+            if let Some(log) = &loaded.server.log {
+                log.open(None)?;
+            }
             Ok((Arc::new(config), loaded))
         });
         let candidate = candidate.await;

@@ -62,7 +62,7 @@ impl Upstream {
                         }
                         // It is valid HTTP/1.1 that HTTP/2 cannot express.
                         Err(Error::Malformed(_)) => return Err(400),
-                        Err(error) => endpoint.report_failure(worker, error),
+                        Err(error) => endpoint.report_failure(error),
                     }
                 }
                 Err(error) => {
@@ -71,7 +71,7 @@ impl Upstream {
                     } else {
                         502
                     };
-                    endpoint.report_unreachable(worker, &error);
+                    endpoint.report_unreachable(&error);
                 }
             }
             tried.push(endpoint.number);
@@ -96,11 +96,11 @@ impl Lease<'_> {
     }
 
     /// Logs `error`, and holds it against the backend unless it concerns just this request.
-    pub fn report(&self, worker: &Worker, error: &Error) {
+    pub fn report(&self, error: &Error) {
         if is_rejection(error) {
-            self.endpoint.log_failure(worker, error);
+            self.endpoint.log_failure(error);
         } else {
-            self.endpoint.report_failure(worker, error);
+            self.endpoint.report_failure(error);
         }
     }
 

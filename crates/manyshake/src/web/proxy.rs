@@ -59,13 +59,13 @@ pub async fn forward(
                 }
             }
             Err(Stop::Backend(error)) => {
-                lease.report(worker, &error);
+                lease.report(&error);
                 Some(502)
             }
             Err(Stop::BackendIsSlow) => {
                 // Its peer may have vanished, which TCP takes many minutes to notice.
                 lease.retire();
-                lease.endpoint.report_failure(worker, "timed out");
+                lease.endpoint.report_failure("timed out");
                 Some(504)
             }
             Err(Stop::Client(status)) => status,

@@ -1,9 +1,11 @@
 //! The plain-HTTP listener, which sends every client to HTTPS, but for an ACME authority.
 
+use crate::access::{Caller, Tap};
 use crate::acme::KEEPER;
 use crate::metrics::Event;
 use crate::worker::{Phase, Worker};
-use manyshake_http::{Client, Handler, Method, Request, Response};
+use manyshake_http::{Client, Handler, Method, Refused, Request, Response};
+use std::net::IpAddr;
 
 /// Redirects to the same host and target, on this port.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,6 +15,8 @@ pub struct Redirect(pub u16);
 pub struct Plain<'a> {
     pub worker: &'a Worker,
     pub to: Redirect,
+    pub source: IpAddr,
+    pub caller: Option<Box<Caller>>,
 }
 
 impl Handler for Plain<'_> {
@@ -20,7 +24,21 @@ impl Handler for Plain<'_> {
         self.worker.phase() != Phase::Serving
     }
 
+    async fn refuse(&self, refused: Refused, client: &mut dyn Client) {
+        Tap::refuse(
+            self.worker,
+            self.caller.as_deref(),
+            self.source,
+            refused,
+            client,
+        )
+        .await;
+    }
+
     async fn handle(&self, request: Request, client: &mut dyn Client) {
+        let caller = self.caller.as_deref();
+        let client: &mut dyn Client =
+            &mut Tap::new(self.worker, caller, self.source, &request, client);
         if request.host.is_empty() || request.target == "*" {
             return client.reply(Response::plain(400, None)).await;
         }

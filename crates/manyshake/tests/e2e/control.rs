@@ -33,8 +33,7 @@ fn what_is_turned_off_signs_nothing() {
             1
         );
         let page = server.admin_get("/metrics");
-        let waited =
-            |name| !page.contains(&format!("seconds_total{{provider=\"{name}\"}} 0.000000"));
+        let waited = |name| !page.contains(&format!("seconds_total{{provider=\"{name}\"}} 0.0\n"));
         assert!(waited(signer) && !waited("pkcs11"), "{page}");
     }
 }
