@@ -5,6 +5,7 @@
 mod borrowed;
 mod tools;
 
+pub mod ech;
 pub mod h1_requests;
 pub mod h1_responses;
 pub mod h2_frames;
