@@ -122,7 +122,8 @@ impl Prepared {
         let (name, policy) = (self.first_name.as_ref(), &self.policy);
         config.session_storage = Arc::new(NoServerSessionStorage {});
         match (transport, &all.store, &all.keys) {
-            (Transport::Quic, Some(store), _) => {
+            // Whoever has copied early data has proved nothing, so it speaks for no certificate.
+            (Transport::Quic, Some(store), _) if policy.clients.is_none() => {
                 config.session_storage = Bound::new(store, name, policy, transport);
                 // RFC 9001, section 4.6.1.
                 config.max_early_data_size = u32::MAX;
