@@ -46,6 +46,8 @@ pub enum Error {
     Malformed(&'static str),
     #[error("the headers are too large")]
     TooLarge,
+    #[error("the body is too large")]
+    BodyTooLarge,
     #[error(transparent)]
     H2(#[from] h2::Error),
 }
@@ -56,6 +58,7 @@ impl Error {
         match self {
             Self::Malformed(_) => Some(400),
             Self::TooLarge => Some(431),
+            Self::BodyTooLarge => Some(413),
             Self::Io(_) | Self::Closed | Self::H2(_) => None,
         }
     }

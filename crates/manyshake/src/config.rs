@@ -6,6 +6,7 @@ mod key;
 pub mod limits;
 mod log;
 mod providers;
+pub mod rules;
 pub mod site;
 mod source;
 pub mod target;

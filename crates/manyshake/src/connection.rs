@@ -115,11 +115,12 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
     let mut client = TlsSide::new(client, session, unread);
     worker.metrics.count_handshake(&negotiated);
 
-    let (upstream, send_proxy) = match service {
+    let (upstream, send_proxy, guard) = match service {
         Service::Relay {
             upstream,
             send_proxy,
-        } => (upstream, send_proxy),
+            guard,
+        } => (upstream, send_proxy, guard),
         Service::Web(_) => {
             let is_h2 = negotiated.alpn.as_deref() == Some(b"h2");
             if is_h2 {
@@ -134,6 +135,14 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
             }));
         }
     };
+    let source = forwarded.map_or(peer, |addresses| addresses.source);
+    if let Some(Err(refusal)) = guard.map(|guard| guard.admit_connection(source.ip())) {
+        worker.metrics.count(refusal);
+        drop(Passage::new(worker, caller, 403));
+        client.end_output(Some(Alert::AccessDenied));
+        client.side.close(worker, Ending::Lingering).await;
+        return None;
+    }
     let mut passage = Passage::new(worker, caller, 502);
     let mut header = Vec::new();
     if let Some(version) = send_proxy {

@@ -1,19 +1,26 @@
 //! The web server: what happens to a request, whichever version of HTTP brought it.
 
+mod answer;
+mod client_address;
 mod early;
 mod files;
+pub mod guard;
 mod headers;
 mod identity;
 mod proxy;
 pub mod redirect;
 mod reply;
 pub mod routes;
+mod scope;
+
+pub use client_address::client_address;
 
 use crate::access::{Caller, Tap};
 use crate::secure::Secure;
 use crate::server::{Seat, Server, Service};
 use crate::worker::{Phase, Worker};
 use bytes::Bytes;
+use guard::{Capped, Verdict};
 use headers::Sender;
 use manyshake_http::{Client, Ending, Handler, Refused, Request, Response, h1, h2};
 use manyshake_tls::Negotiated;
@@ -31,6 +38,8 @@ pub const ALPN: [&str; 3] = ["h2", "http/1.1", "http/1.0"];
 const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n\
     To put it in front of your own server:\n\n    \
     manyshake serve --listen [::]:443 --cert site.pem --key site.key --to http://127.0.0.1:8080\n";
+
+const AMBIGUOUS: &str = "This path can be read as one of another route.\n";
 
 /// A client's connection to an HTTP site.
 pub struct Visit<'a> {
@@ -147,11 +156,22 @@ impl Handler for Visit<'_> {
             return client.reply(Response::plain(421, None)).await;
         };
         let Some(route) = routes.choose(&request) else {
-            let why = Bytes::from_static(b"This path can be read as one of another route.\n");
+            let why = Bytes::from_static(AMBIGUOUS.as_bytes());
             return client.reply(Response::plain(400, Some(why))).await;
         };
 
+        let mut capped;
         let mut reply = Reply::new(client, &route.rules, &request);
+        if !route.guards.is_empty() {
+            match guard::admit(self, &route.guards, &request, &mut reply).await {
+                Verdict::Refused => return,
+                Verdict::Admitted => {}
+                Verdict::UpTo(room) => {
+                    capped = Capped::new(reply.client, &self.worker.metrics, room);
+                    reply.client = &mut capped;
+                }
+            }
+        }
         if let Some(hints) = route.rules.early_hints(&request) {
             reply.client.respond(hints);
             if poll_fn(|cx| reply.client.poll_flush(cx)).await.is_err() {
@@ -168,6 +188,10 @@ impl Handler for Visit<'_> {
                 // Boxed, so that a proxied request has no room in it for this.
                 Box::pin(files.serve(&request, &mut reply, patience)).await;
             }
+            Destination::Redirect(to) => {
+                <dyn Client>::reply(&mut reply, to.response(&request)).await
+            }
+            Destination::Fixed(fixed) => <dyn Client>::reply(&mut reply, fixed.response()).await,
             Destination::Welcome => reply.plain(200, Some(WELCOME)).await,
             Destination::Nowhere => reply.plain(404, None).await,
         }

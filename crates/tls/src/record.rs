@@ -41,6 +41,7 @@ pub enum Alert {
     BadRecordMac = 20,
     RecordOverflow = 22,
     IllegalParameter = 47,
+    AccessDenied = 49,
     DecodeError = 50,
     DecryptError = 51,
     ProtocolVersion = 70,

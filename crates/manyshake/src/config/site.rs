@@ -1,6 +1,7 @@
 //! The `[[site]]` and `[[site.route]]` tables.
 
 use super::KeySource;
+use super::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Size, Switch};
 use super::target::Backend;
 use super::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use super::values::{
@@ -51,6 +52,13 @@ tables! {
         early_hints: Option<List<FieldValue>>,
         early_hints_http1: Option<bool>,
         server_timing: Option<bool>,
+        redirect: Option<Short<Redirect>>,
+        reply: Option<Short<FixedReply>>,
+        allow: Option<List<Clients>>,
+        deny: Option<List<Clients>>,
+        rate_limit: Option<Switch<RateLimit>>,
+        basic_auth: Option<Switch<BasicAuth>>,
+        max_body_bytes: Option<Switch<Size>>,
     }
     /// A `[[site]]`.
     Site {
@@ -92,6 +100,9 @@ impl Options {
         for path in sockets.chain(&mut self.backend_ca).chain(root) {
             *path = folder.join(&*path);
         }
+        if let Some(Switch(Some(BasicAuth { file, .. }))) = &mut self.basic_auth {
+            *file = folder.join(&*file);
+        }
         self
     }
 
@@ -112,6 +123,10 @@ impl Options {
             ("server_timing", self.server_timing.is_some()),
             ("index", self.index.is_some()),
             ("root", self.root.is_some()),
+            ("redirect", self.redirect.is_some()),
+            ("reply", self.reply.is_some()),
+            ("basic_auth", self.basic_auth.is_some()),
+            ("max_body_bytes", self.max_body_bytes.is_some()),
         ];
         set.into_iter()
             .find_map(|(name, is_set)| is_set.then_some(name))

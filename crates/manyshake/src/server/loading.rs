@@ -3,6 +3,7 @@
 use super::Loaded;
 use crate::config::Config;
 use crate::watched::{Stamp, Watched};
+use crate::web::guard::PasswordFiles;
 use anyhow::{Error, Result};
 use std::path::Path;
 
@@ -22,6 +23,7 @@ pub struct Loading<'a> {
     /// What is in force, from which state carries over.
     pub previous: Option<&'a Loaded>,
     pub warnings: Vec<String>,
+    pub passwords: PasswordFiles,
     pub(super) files: Watched,
     /// What [`Self::tolerate`] let pass.
     pub(super) faults: Vec<String>,
@@ -37,6 +39,7 @@ impl<'a> Loading<'a> {
                 Occasion::Reload(previous) | Occasion::Refresh(previous) => Some(previous),
             },
             warnings: Vec::new(),
+            passwords: PasswordFiles::default(),
             files: Watched::default(),
             faults: Vec::new(),
             is_refresh: matches!(occasion, Occasion::Refresh(_)),

@@ -5,6 +5,7 @@ use crate::config;
 use crate::config::target::Scheme;
 use crate::config::values::ProxyVersion;
 use crate::upstream::{Upstream, Upstreams};
+use crate::web::guard::{Guard, Watching};
 use crate::web::{self, routes::Routes};
 use anyhow::Result;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub enum Service {
     Relay {
         upstream: Arc<Upstream>,
         send_proxy: Option<ProxyVersion>,
+        guard: Option<Arc<Guard>>,
     },
     Web(Arc<Routes>),
 }
@@ -46,7 +48,7 @@ impl Service {
             {
                 return fail("the `alpn` of an HTTP site can hold only h2, http/1.1 and http/1.0");
             }
-            return Routes::new(config, entry, upstreams)
+            return Routes::new(loading, entry, upstreams)
                 .map(Arc::new)
                 .map(Self::Web);
         }
@@ -62,7 +64,10 @@ impl Service {
         let upstream = upstreams
             .get(&options)
             .map_err(|error| config.source.error(&entry.span(), error))?;
+        let guard = Guard::new(loading, site, &Default::default(), &options, &[])
+            .map_err(|error| config.source.error(&entry.span(), error))?;
         Ok(Self::Relay {
+            guard: guard.map(Arc::new),
             upstream,
             send_proxy: site.send_proxy,
         })
@@ -73,12 +78,20 @@ impl Service {
         match self {
             Self::Relay {
                 upstream,
-                send_proxy: Some(version),
-            } => (
-                Vec::new(),
-                format!("{upstream}, with PROXY protocol {}", *version as u8),
-            ),
-            Self::Relay { upstream, .. } => (Vec::new(), upstream.to_string()),
+                send_proxy,
+                guard,
+            } => {
+                let mut line = upstream.to_string();
+                line.extend(
+                    send_proxy.map(|version| format!(", with PROXY protocol {}", version as u8)),
+                );
+                line.extend(
+                    guard
+                        .as_ref()
+                        .map(|guard| Watching::alone(guard).to_string()),
+                );
+                (Vec::new(), line)
+            }
             Self::Web(routes) => routes.describe(),
         }
     }

@@ -65,6 +65,15 @@ impl Files {
         Ok(())
     }
 
+    pub fn index(&self) -> &[String] {
+        &self.index
+    }
+
+    /// The folder, and how much of a request's path stands for it.
+    pub fn mount(&self) -> (&Path, usize) {
+        (self.root.path(), self.prefix_len)
+    }
+
     /// Answers `request`. No one wait for the disk lasts longer than `patience`.
     pub async fn serve(&self, request: &Request, client: &mut dyn Client, patience: Duration) {
         let disk = Disk::new(&self.threads, patience);

@@ -1,16 +1,23 @@
 //! An HTTP site's routes, and the choice among them.
 
-use super::files::Files;
+mod destination;
+mod exposure;
+
+pub(super) use destination::Destination;
+
+use super::guard::{Guard, Watching};
 use super::headers::Rules;
-use crate::config::Config;
+use super::scope::Scope;
 use crate::config::site::{Options, Site};
-use crate::upstream::{Upstream, Upstreams};
+use crate::server::Loading;
+use crate::upstream::Upstreams;
 use anyhow::{Result, bail};
 use manyshake_http::{Request, path};
 use manyshake_tls::Pattern;
 use std::cmp::Reverse;
-use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
+use toml::Spanned;
 
 pub struct Routes {
     /// The most particular first.
@@ -20,73 +27,107 @@ pub struct Routes {
 }
 
 pub struct Route {
-    host: Option<Pattern>,
-    /// As [`path::literal`] reads it.
-    prefix: Vec<u8>,
+    scope: Scope,
     pub(super) destination: Destination,
     pub(super) rules: Rules,
-}
-
-#[derive(Clone)]
-pub(super) enum Destination {
-    Proxy(Arc<Upstream>),
-    Files(Files),
-    Welcome,
-    Nowhere,
+    /// All that may watch one of its requests.
+    pub(super) guards: Vec<Arc<Guard>>,
+    /// Where it is in the configuration.
+    span: Range<usize>,
 }
 
 impl Routes {
     /// The error has the line of the route, if it is about one.
     pub fn new(
-        config: &Config,
-        site: &toml::Spanned<Site>,
+        loading: &mut Loading<'_>,
+        entry: &Spanned<Site>,
         upstreams: &mut Upstreams,
     ) -> Result<Self> {
-        let (span, site) = (site.span(), site.get_ref());
+        let (config, site) = (loading.config, entry.get_ref());
         let of_site = site.options(&config.folder);
-        let unset = if site.routes.is_empty() {
-            Destination::Welcome
-        } else {
-            Destination::Nowhere
+        let mut guards = Vec::new();
+        let mut build = |scope: Scope, layers: &[&Options], unset, span: Range<usize>| {
+            let mut build = || {
+                let destination = Destination::new(&scope, layers, unset, upstreams)?;
+                let guard = Guard::new(
+                    loading,
+                    site,
+                    &scope,
+                    layers[layers.len() - 1],
+                    destination.index(),
+                )?;
+                guards.extend(guard.map(Arc::new));
+                anyhow::Ok((destination, Rules::new(layers)?))
+            };
+            let (destination, rules) =
+                build().map_err(|error| config.source.error(&span, error))?;
+            anyhow::Ok(Route {
+                scope,
+                destination,
+                rules,
+                guards: Vec::new(),
+                span,
+            })
         };
-        let fallback = Route::new(None, "", &[&of_site], unset, upstreams);
-        let fallback = fallback.map_err(|error| config.source.error(&span, error))?;
-
-        let mut routes = Vec::<Route>::new();
+        let unset = match site.routes.is_empty() {
+            true => Destination::Welcome,
+            false => Destination::Nowhere,
+        };
+        let fallback = build(Scope::default(), &[&of_site], &unset, entry.span())?;
+        let mut routes = Vec::new();
         for entry in &site.routes {
-            let (settings, located) = (entry.get_ref(), |error| {
-                config.source.error(&entry.span(), error)
-            });
-            let (host, own) = (
-                settings.host.clone().map(|host| host.0),
-                settings.options(&config.folder),
-            );
-            let route = Route::new(
-                host,
-                &settings.path.0,
-                &[&of_site, &own],
-                fallback.destination.clone(),
-                upstreams,
-            );
-            let route = route.map_err(located)?;
-            if routes
-                .iter()
-                .any(|other| (&other.host, &other.prefix) == (&route.host, &route.prefix))
-            {
-                return Err(located(anyhow::anyhow!(
-                    "an earlier route has the same host and path"
-                )));
-            }
-            routes.push(route);
+            let scope = Scope {
+                host: entry.get_ref().host.clone().map(|host| host.0),
+                prefix: path::literal(entry.get_ref().path.0.as_bytes()),
+            };
+            let layers = [&of_site, &entry.get_ref().options(&config.folder)];
+            routes.push(build(scope, &layers, &fallback.destination, entry.span())?);
         }
-        let breadth = |route: &Route| {
-            route
+
+        let all = Self::arrange(routes, fallback, &guards);
+        for route in all.iter() {
+            let located = |error| config.source.error(&route.span, error);
+            all.check(route).map_err(located)?;
+        }
+        Ok(all)
+    }
+
+    fn arrange(mut routes: Vec<Route>, mut fallback: Route, guards: &[Arc<Guard>]) -> Self {
+        routes.sort_by_key(|Route { scope, .. }| {
+            let breadth = scope
                 .host
                 .as_ref()
-                .map_or(2, |host| u8::from(host.is_wildcard()))
-        };
-        routes.sort_by_key(|route| (breadth(route), Reverse(route.prefix.len())));
-        Ok(Self { routes, fallback })
+                .map_or(2, |host| u8::from(host.is_wildcard()));
+            (breadth, Reverse(scope.prefix.len()))
+        });
+        for route in routes.iter_mut().chain([&mut fallback]) {
+            let near = guards
+                .iter()
+                .filter(|guard| guard.may_overlap(&route.scope));
+            route.guards = near.cloned().collect();
+        }
+        Self { routes, fallback }
+    }
+
+    fn check(&self, route: &Route) -> Result<()> {
+        if !std::ptr::eq(self.serving(&route.scope), route) {
+            bail!("an earlier route has the same host and path");
+        }
+        if let Destination::Redirect(redirect) = &route.destination
+            && let Some(prefix) = redirect.local_path()
+            && std::ptr::eq(
+                self.serving(&Scope {
+                    prefix,
+                    ..route.scope.clone()
+                }),
+                route,
+            )
+        {
+            bail!(
+                "this would redirect its own target again; give that path a route with a `to` or `root`"
+            );
+        }
+        exposure::check(self, route)
     }
 
     /// `None` if backends could disagree on which route the path belongs to.
@@ -94,18 +135,11 @@ impl Routes {
         if self.routes.is_empty() {
             return Some(&self.fallback);
         }
-        let host = self.routes[0]
-            .host
-            .as_ref()
+        let host = (self.routes[0].scope.host.as_ref())
             .and_then(|_| Pattern::new(request.host_name()).ok());
-        let has_host = |route: &Route| match (&route.host, &host) {
-            (Some(pattern), Some(host)) => pattern.covers(host),
-            (pattern, _) => pattern.is_none(),
-        };
         let find = |path: &[u8]| {
-            self.routes
-                .iter()
-                .position(|route| has_host(route) && route.has_path(path))
+            let mut scopes = self.routes.iter().map(|route| &route.scope);
+            scopes.position(|scope| scope.has_host(host.as_ref()) && scope.has_path(path))
         };
         let position = path::choose_unambiguously(request.path(), find)?;
         Some(position.map_or(&self.fallback, |position| &self.routes[position]))
@@ -113,90 +147,30 @@ impl Routes {
 
     /// A line for each route, in the order in which they are tried, and the site's own last.
     pub fn describe(&self) -> (Vec<String>, String) {
-        let describe = |route: &Route| {
-            let host = route
-                .host
-                .as_ref()
-                .map_or(String::new(), Pattern::to_string);
-            format!(
-                "{host}{} to {}",
-                String::from_utf8_lossy(&route.prefix),
-                route.destination
-            )
-        };
+        let describe = |route: &Route| format!("{} to {}", route.scope, route.describe());
         (
             self.routes.iter().map(describe).collect(),
-            self.fallback.destination.to_string(),
+            self.fallback.describe(),
         )
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Route> {
+        self.routes.iter().chain([&self.fallback])
+    }
+
+    /// The route for those requests in `scope` that no narrower one takes.
+    fn serving(&self, scope: &Scope) -> &Route {
+        let found = self.routes.iter().find(|route| route.scope.encloses(scope));
+        found.unwrap_or(&self.fallback)
     }
 }
 
 impl Route {
-    /// `layers` are the site's options and then the route's own. If the last names no
-    /// destination, it is `unset`.
-    fn new(
-        host: Option<Pattern>,
-        prefix: &str,
-        layers: &[&Options],
-        unset: Destination,
-        upstreams: &mut Upstreams,
-    ) -> Result<Self> {
-        let prefix = path::literal(prefix.as_bytes());
-        let own = layers[layers.len() - 1];
-        let mut destination = match (own.to.0.is_empty(), &own.root) {
-            (false, Some(_)) => bail!("give `to` or `root`, not both"),
-            (false, None) => match upstreams.get(own)? {
-                upstream if upstream.is_http() => Destination::Proxy(upstream),
-                _ => bail!("a route's backend must speak HTTP: put http:// before it"),
-            },
-            (true, _)
-                if own.balance.is_some()
-                    || own.health_check.is_some()
-                    || own.backend_ca.is_some()
-                    || own.backend_name.is_some() =>
-            {
-                bail!(
-                    "`balance`, `health_check`, `backend_ca` and `backend_name` belong beside a `to`"
-                )
-            }
-            (true, Some(root)) if root.as_os_str().is_empty() => {
-                bail!("`root` is empty; give a folder")
-            }
-            (true, Some(root)) => Destination::Files(Files::new(root, &prefix)?),
-            (true, None) => unset,
-        };
-        let index = layers.iter().rev().find_map(|layer| layer.index.as_ref());
-        match (&mut destination, index) {
-            (Destination::Files(files), Some(index)) => files.set_index(&index.0)?,
-            // A site may have it just for its routes.
-            _ if own.index.is_some() && layers.len() > 1 => {
-                bail!("`index` is for files, but this route has no `root`")
-            }
-            _ => {}
-        }
-        Ok(Self {
-            host,
-            prefix,
-            destination,
-            rules: Rules::new(layers)?,
-        })
-    }
-
-    /// A prefix matches whole segments: `/api` has `/api` and `/api/x`, but not `/apis`.
-    fn has_path(&self, path: &[u8]) -> bool {
-        let is_boundary =
-            |rest: &[u8]| self.prefix.ends_with(b"/") || matches!(rest, [] | [b'/', ..]);
-        path.strip_prefix(&self.prefix[..]).is_some_and(is_boundary)
-    }
-}
-
-impl fmt::Display for Destination {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Proxy(upstream) => upstream.fmt(f),
-            Self::Files(files) => files.fmt(f),
-            Self::Welcome => f.write_str("the built-in page"),
-            Self::Nowhere => f.write_str("404 Not Found"),
-        }
+    fn describe(&self) -> String {
+        format!(
+            "{}{}",
+            self.destination,
+            Watching::around(&self.guards, &self.scope)
+        )
     }
 }

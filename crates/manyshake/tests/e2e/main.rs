@@ -20,6 +20,7 @@ mod process;
 mod proxy_protocol;
 mod raw;
 mod records;
+mod rules;
 mod signing;
 mod sites;
 mod time_limits;

@@ -8,6 +8,7 @@ mod chromium;
 mod clients;
 mod ech;
 mod examples;
+mod htpasswd;
 mod openssl;
 mod pkcs11;
 mod program;

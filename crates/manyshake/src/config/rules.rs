@@ -1,0 +1,235 @@
+//! The values of the rules that a site or a route can have.
+
+use super::values::{Network, Time};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeOwned, MapAccess, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer};
+use std::fmt;
+use std::marker::PhantomData;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// A rule, or `false`, which lifts the one that would be inherited.
+#[derive(Clone)]
+pub struct Switch<T>(pub Option<T>);
+
+/// A setting that is a string or a number, or else a table that spells it out.
+#[derive(Clone)]
+pub struct Short<T>(pub T);
+
+/// A member of `allow` or `deny`: an address, a range, or `all`.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Clients(pub Vec<IpNet>);
+
+impl TryFrom<String> for Clients {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "all" {
+            return Ok(Self(vec![
+                Ipv4Net::default().into(),
+                Ipv6Net::default().into(),
+            ]));
+        }
+        let network = text
+            .parse::<Network>()
+            .map_err(|why| why + r#", or "all""#)?
+            .0;
+        // Clients on IPv4 are known by their IPv4 address, whichever socket they came to.
+        let address = network.addr().to_canonical();
+        if address != network.addr() {
+            return Err("write an IPv4 address without ::ffff:".into());
+        }
+        Ok(Self(vec![network]))
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BasicAuth {
+    pub file: PathBuf,
+    pub realm: Option<String>,
+}
+
+impl FromStr for BasicAuth {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let file = text.into();
+        Ok(Self { file, realm: None })
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, Hash)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    pub rate: Rate,
+    pub burst: Option<NonZero<u32>>,
+}
+
+impl FromStr for RateLimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let rate = Rate::try_from(text.to_owned())?;
+        Ok(Self { rate, burst: None })
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, Hash)]
+#[serde(try_from = "String")]
+pub struct Rate {
+    pub count: NonZero<u32>,
+    pub period: Duration,
+}
+
+impl TryFrom<String> for Rate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = |(count, period): (&str, &str)| {
+            let one = if period.starts_with(char::is_numeric) {
+                ""
+            } else {
+                "1"
+            };
+            let Time(period) = format!("{one}{period}")
+                .parse()
+                .ok()
+                .filter(|_| !period.is_empty())?;
+            let count = count.parse().ok()?;
+            Some(Self { count, period })
+        };
+        let rate = text.split_once('/').and_then(parse);
+        rate.ok_or(r#"give a rate such as "10/s", "600/m" or "5/10m""#.into())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let unit: Option<u64> = match text[number.len()..].to_ascii_lowercase().as_str() {
+            "" | "b" => Some(1),
+            "kb" => Some(1_000),
+            "mb" => Some(1_000_000),
+            "gb" => Some(1_000_000_000),
+            "k" | "kib" => Some(1 << 10),
+            "m" | "mib" => Some(1 << 20),
+            "g" | "gib" => Some(1 << 30),
+            _ => None,
+        };
+        let bytes = unit.and_then(|unit| unit.checked_mul(number.trim_end().parse().ok()?));
+        bytes
+            .map(Self)
+            .ok_or(r#"give a number of bytes, a size such as "64KiB" or "10MB", or false"#.into())
+    }
+}
+
+/// A size has no long form, so this only ever refuses a table.
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        u64::deserialize(deserializer).map(Self)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Redirect {
+    pub to: String,
+    pub status: Option<u16>,
+    pub keep_path: Option<bool>,
+}
+
+impl FromStr for Redirect {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self {
+            to: text.into(),
+            status: None,
+            keep_path: None,
+        })
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FixedReply {
+    pub status: Option<u16>,
+    pub body: Option<String>,
+}
+
+impl FromStr for FixedReply {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(match text.parse() {
+            Ok(status) => Self {
+                status: Some(status),
+                body: None,
+            },
+            Err(_) => Self {
+                status: None,
+                body: Some(text.into()),
+            },
+        })
+    }
+}
+
+impl<'de, T: FromStr<Err = String> + DeserializeOwned> Deserialize<'de> for Switch<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyForm(PhantomData)).map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err = String> + DeserializeOwned> Deserialize<'de> for Short<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = deserializer.deserialize_any(AnyForm(PhantomData))?;
+        value.map(Self).ok_or_else(|| {
+            de::Error::custom(
+                "this cannot be turned off; give the route a `to` or `root` of its own",
+            )
+        })
+    }
+}
+
+/// Gives `None` for `false`.
+struct AnyForm<T>(PhantomData<T>);
+
+impl<'de, T: FromStr<Err = String> + DeserializeOwned> Visitor<'de> for AnyForm<T> {
+    type Value = Option<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string in quotes, or a table")
+    }
+
+    fn visit_bool<E: de::Error>(self, is_on: bool) -> Result<Option<T>, E> {
+        match is_on {
+            true => Err(E::invalid_type(Unexpected::Bool(true), &self)),
+            false => Ok(None),
+        }
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Option<T>, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Option<T>, E> {
+        // As an environment variable gives it.
+        let is_on = text != "false";
+        is_on.then(|| text.parse().map_err(E::custom)).transpose()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Option<T>, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(table)).map(Some)
+    }
+}

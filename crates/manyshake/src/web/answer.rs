@@ -1,0 +1,150 @@
+//! The answers that a route gives by itself: a redirect, or a fixed reply.
+
+use super::scope::Scope;
+use crate::config::rules;
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use manyshake_http::{Method, Request, Response, path};
+use std::fmt::{self, Write};
+
+#[derive(Clone)]
+pub struct Fixed(Response, Bytes);
+
+impl Fixed {
+    pub fn new(settings: &rules::FixedReply) -> Result<Self> {
+        let status = settings.status.unwrap_or(200);
+        let body = settings.body.clone().map(Bytes::from);
+        let (response, body) = match status {
+            ..200 | 600.. => bail!("give `reply` a status from 200 to 599"),
+            204 | 205 | 304 if body.is_some() => bail!("a reply with status {status} has no body"),
+            204 | 205 | 304 => (
+                Response {
+                    length: (status == 205).then_some(0),
+                    ..Response::new(status)
+                },
+                Bytes::new(),
+            ),
+            _ => Response::plain(status, body),
+        };
+        Ok(Self(response, body))
+    }
+
+    pub fn response(&self) -> (Response, Bytes) {
+        (self.0.clone(), self.1.clone())
+    }
+}
+
+impl fmt::Display for Fixed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a fixed reply with status {}", self.0.status)
+    }
+}
+
+#[derive(Clone)]
+pub struct Redirect {
+    /// These three make up the URL that was given. The last two have their `?` and `#`.
+    base: String,
+    query: String,
+    fragment: String,
+    status: Option<u16>,
+    /// How much of a request's path `base` stands for, if the rest is kept.
+    prefix_len: Option<usize>,
+}
+
+impl Redirect {
+    pub fn new(settings: &rules::Redirect, scope: &Scope) -> Result<Self> {
+        let to = settings.to.as_str();
+        let absolute = to.strip_prefix("https://").or(to.strip_prefix("http://"));
+        let is_url = match absolute {
+            Some(rest) => rest.starts_with(|c| !"/?#".contains(c)),
+            None => to.starts_with('/') && !to.starts_with("//"),
+        };
+        if !is_url || to.contains(|c: char| c.is_control() || c == '\\') {
+            bail!(
+                "give `redirect` a URL that starts with https:// or http://, or a path that starts with one /"
+            );
+        }
+        if !matches!(settings.status, None | Some(301..=303 | 307 | 308)) {
+            bail!("a redirect's status is 301, 302, 303, 307 or 308");
+        }
+        let to = escape(to.as_bytes());
+        let (to, fragment) = to.split_at(to.find('#').unwrap_or(to.len()));
+        let (base, query) = to.split_at(to.find('?').unwrap_or(to.len()));
+        Ok(Self {
+            base: base.into(),
+            query: query.into(),
+            fragment: fragment.into(),
+            status: settings.status,
+            prefix_len: settings
+                .keep_path
+                .unwrap_or(true)
+                .then(|| scope.stem().len()),
+        })
+    }
+
+    /// Where it sends clients, if that is on the host that they asked for.
+    pub fn local_path(&self) -> Option<Vec<u8>> {
+        self.base
+            .starts_with('/')
+            .then(|| path::literal(self.base.as_bytes()))
+    }
+
+    pub fn response(&self, request: &Request) -> (Response, Bytes) {
+        // After a 301 a client may turn a POST into a GET; 308 is newer than some clients.
+        let usual = match request.method {
+            Method::GET | Method::HEAD => 301,
+            _ => 308,
+        };
+        let (mut response, body) = Response::plain(self.status.unwrap_or(usual), None);
+        response.fields.push("Location", self.location(request));
+        (response, body)
+    }
+
+    fn location(&self, request: &Request) -> String {
+        let Self {
+            base,
+            query,
+            fragment,
+            ..
+        } = self;
+        let Some(prefix_len) = self.prefix_len else {
+            return format!("{base}{query}{fragment}");
+        };
+        let path = path::literal(request.path().as_bytes());
+        let rest = path.get(prefix_len..).filter(|rest| rest.starts_with(b"/"));
+        // One slash joins the two. So the rest can neither lengthen a host nor, as `//`, name one.
+        let rest = escape(rest.unwrap_or_default());
+        let mut location = match rest.trim_start_matches('/') {
+            "" => base.clone(),
+            rest => format!("{}/{rest}", base.trim_end_matches('/')),
+        };
+        location += query;
+        if let Some((_, asked)) = request.target.split_once('?') {
+            location.push(if query.is_empty() { '?' } else { '&' });
+            location += &escape(asked.as_bytes());
+        }
+        location + fragment
+    }
+}
+
+impl fmt::Display for Redirect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "a redirect to {}{}{}",
+            self.base, self.query, self.fragment
+        )
+    }
+}
+
+/// Browsers take a backslash for a slash, and skip tabs.
+fn escape(text: &[u8]) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for &byte in text {
+        match byte.is_ascii_graphic() && byte != b'\\' {
+            true => escaped.push(byte.into()),
+            false => _ = write!(escaped, "%{byte:02X}"),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,118 @@
+//! Basic authentication (RFC 7617).
+
+use super::hashing;
+use super::htpasswd::{User, Users};
+use super::refusal::Refusal;
+use crate::config::rules::BasicAuth;
+use crate::server::Loading;
+use anyhow::{Result, anyhow, bail};
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::hmac;
+use aws_lc_rs::rand::SystemRandom;
+use base64ct::{Base64, Encoding};
+use manyshake_http::{Client, Request};
+use std::sync::{Arc, LazyLock};
+use zeroize::Zeroizing;
+
+/// For a name, a colon and a password. `htpasswd` takes 255 bytes of each, and SHA-crypt's time
+/// grows with the square of the length.
+const MOST_BYTES: usize = 512;
+
+/// Keys the digests by which right passwords are remembered.
+static KEY: LazyLock<Option<hmac::Key>> =
+    LazyLock::new(|| hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new()).ok());
+
+pub struct Realm {
+    users: Arc<Users>,
+    challenge: String,
+    key: &'static hmac::Key,
+}
+
+impl Realm {
+    pub fn new(loading: &mut Loading<'_>, settings: &BasicAuth) -> Result<Self> {
+        let realm = settings.realm.as_deref().unwrap_or("Restricted");
+        if realm.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
+            bail!("a `realm` is one line of text, with no quote or backslash");
+        }
+        if settings.file.as_os_str().is_empty() || settings.file.is_dir() {
+            bail!("give `basic_auth` the name of an htpasswd file");
+        }
+        Ok(Self {
+            users: Users::load(loading, &settings.file)?,
+            challenge: format!(r#"Basic realm="{realm}", charset="UTF-8""#),
+            key: KEY
+                .as_ref()
+                .ok_or(anyhow!("the system gives no random bytes"))?,
+        })
+    }
+
+    pub async fn admit(
+        &self,
+        request: &Request,
+        client: &mut dyn Client,
+    ) -> Result<&User, Refusal<'_>> {
+        let wrong = || Refusal::Password(&self.challenge);
+        let given = Credentials::of(request, self.key).ok_or_else(wrong)?;
+        let user = self.users.get(given.name());
+        if !given.is_remembered(user) {
+            let users = self.users.clone();
+            // Boxed, so that a remembered password has no room in it for this.
+            match Box::pin(hashing::run(client, move || given.verify(&users))).await {
+                Some(true) => {}
+                Some(false) => return Err(wrong()),
+                None => return Err(Refusal::Busy),
+            }
+        }
+        user.ok_or_else(wrong)
+    }
+}
+
+struct Credentials {
+    text: Zeroizing<Vec<u8>>,
+    colon: usize,
+    proof: [u8; 32],
+}
+
+impl Credentials {
+    fn of(request: &Request, key: &hmac::Key) -> Option<Self> {
+        let mut values = request.fields.values("authorization");
+        // A backend that goes by the name must not be able to pick another one than we checked.
+        let value = values.next().filter(|_| values.next().is_none())?;
+        let (scheme, encoded) = value.split_at_checked("basic ".len())?;
+        if !scheme.eq_ignore_ascii_case(b"basic ") {
+            return None;
+        }
+        let mut text = Zeroizing::new(vec![0; encoded.len().min(MOST_BYTES)]);
+        let len = Base64::decode(encoded.trim_ascii(), &mut text).ok()?.len();
+        text.truncate(len);
+        // RFC 7617, section 2, rules out control characters, and bcrypt ends a password with a NUL.
+        if text.contains(&0) {
+            return None;
+        }
+        Some(Self {
+            colon: text.iter().position(|&byte| byte == b':')?,
+            proof: hmac::sign(key, &text).as_ref().try_into().ok()?,
+            text,
+        })
+    }
+
+    fn name(&self) -> &[u8] {
+        &self.text[..self.colon]
+    }
+
+    fn is_remembered(&self, user: Option<&User>) -> bool {
+        let proof = user.and_then(|user| user.proof.get());
+        proof.is_some_and(|proof| verify_slices_are_equal(proof, &self.proof).is_ok())
+    }
+
+    fn verify(&self, users: &Users) -> bool {
+        let user = users.get(self.name());
+        // A request ahead in the queue may have had the same password.
+        let is_right =
+            self.is_remembered(user) || users.verify(self.name(), &self.text[self.colon + 1..]);
+        if let Some(user) = user.filter(|_| is_right) {
+            let _ = user.proof.set(self.proof);
+        }
+        is_right
+    }
+}

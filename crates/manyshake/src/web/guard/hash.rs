@@ -1,0 +1,88 @@
+//! The password hashes that an htpasswd file can hold.
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use base64ct::{Base64, Encoding};
+use crypt3_rs::crypt::{apr1, md5};
+use sha_crypt::{PasswordHashRef, PasswordVerifier, ShaCrypt};
+use zeroize::Zeroizing;
+
+#[derive(Clone, PartialEq)]
+pub struct Hash {
+    pub kind: Kind,
+    text: Zeroizing<String>,
+}
+
+/// Hashes of one kind take the same time to check.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// With its cost.
+    Bcrypt(u8),
+    /// With their rounds.
+    Sha256Crypt(u32),
+    Sha512Crypt(u32),
+    Apr1,
+    Md5Crypt,
+    Sha1,
+}
+
+impl Hash {
+    /// `None` unless it is whole, and of a known kind.
+    pub fn parse(text: &str) -> Option<Self> {
+        let kind = match text.strip_prefix("{SHA}") {
+            Some(digest) => sha1_digest(digest).map(|_| Kind::Sha1),
+            None => crypt_kind(text),
+        };
+        Some(Self {
+            kind: kind?,
+            text: text.to_owned().into(),
+        })
+    }
+
+    /// This may take seconds.
+    pub fn verify(&self, password: &[u8]) -> bool {
+        let text = self.text.as_str();
+        match self.kind {
+            Kind::Bcrypt(_) => bcrypt::verify(password, text).unwrap_or(false),
+            Kind::Sha256Crypt(_) | Kind::Sha512Crypt(_) => {
+                ShaCrypt::default().verify_password(password, text).is_ok()
+            }
+            Kind::Apr1 => apr1::verify(password, text),
+            Kind::Md5Crypt => md5::verify(password, text),
+            Kind::Sha1 => sha1_digest(&text["{SHA}".len()..]).is_some_and(|wanted| {
+                let given = digest(&SHA1_FOR_LEGACY_USE_ONLY, password);
+                verify_slices_are_equal(given.as_ref(), &wanted).is_ok()
+            }),
+        }
+    }
+}
+
+fn sha1_digest(text: &str) -> Option<[u8; 20]> {
+    Base64::decode(text, &mut [0; 20]).ok()?.try_into().ok()
+}
+
+/// The bounds on cost are those of `htpasswd`.
+fn crypt_kind(text: &str) -> Option<Kind> {
+    let fields: Vec<_> = text.strip_prefix('$')?.split('$').collect();
+    let (digest, settings) = fields.split_last()?;
+    let rounds = |settings: &[&str]| match settings {
+        [_salt] => Some(5000),
+        [rounds, _salt] => (rounds.strip_prefix("rounds=")?.parse().ok())
+            .filter(|rounds| (1000..1_000_000_000).contains(rounds)),
+        _ => None,
+    };
+    let is_readable = PasswordHashRef::new(text).is_ok();
+    let (kind, len) = match settings {
+        ["2a" | "2b" | "2y", cost] if text.parse::<bcrypt::HashParts>().is_ok() => (
+            Kind::Bcrypt(cost.parse().ok().filter(|cost| (4..=17).contains(cost))?),
+            53,
+        ),
+        ["5", settings @ ..] if is_readable => (Kind::Sha256Crypt(rounds(settings)?), 43),
+        ["6", settings @ ..] if is_readable => (Kind::Sha512Crypt(rounds(settings)?), 86),
+        ["apr1", salt] if salt.len() <= 8 && salt.is_ascii() => (Kind::Apr1, 22),
+        ["1", salt] if salt.len() <= 8 && salt.is_ascii() => (Kind::Md5Crypt, 22),
+        _ => return None,
+    };
+    let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || b"./".contains(&byte);
+    (digest.len() == len && digest.bytes().all(is_digit)).then_some(kind)
+}

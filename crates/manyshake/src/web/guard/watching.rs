@@ -1,0 +1,148 @@
+//! The guards of one request, and their verdicts on it.
+
+use super::Guard;
+use super::htpasswd::User;
+use super::refusal::Refusal;
+use crate::web::scope::Scope;
+use manyshake_http::{Client, Length, Request, path};
+use manyshake_tls::Pattern;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// The guards that watch one request, each with whether the request is surely in its scope. One
+/// that it may be in applies its rules, and lifts none.
+pub struct Watching<'a>(Vec<(&'a Guard, bool)>);
+
+impl<'a> Watching<'a> {
+    /// `None` if servers could disagree on them.
+    pub fn find(guards: &'a [Arc<Guard>], request: &Request) -> Option<Self> {
+        if let [guard] = guards
+            && guard.is_of_site()
+        {
+            return Some(Self::alone(guard));
+        }
+        let has_hosts = guards.iter().any(|guard| guard.scope.host.is_some());
+        let name = request.host_name();
+        let host = has_hosts
+            .then(|| Pattern::new(name.trim_end_matches('.')).ok())
+            .flatten();
+        // Such a name has no route of its own, and a backend may drop all of its dots.
+        let is_plain_host = !name.ends_with("..");
+        let find = |path: &[u8]| -> Vec<_> {
+            let level = |(position, guard): (usize, &Arc<Guard>)| {
+                let is_sure = guard.scope.has_path(path);
+                (guard.scope.has_host(host.as_ref()) && (is_sure || guard.lenient.has(path)))
+                    .then_some((position, is_sure && is_plain_host))
+            };
+            guards.iter().enumerate().filter_map(level).collect()
+        };
+        let found = path::choose_unambiguously(request.path(), find)?.into_iter();
+        Some(Self(
+            found
+                .map(|(position, is_sure)| (&*guards[position], is_sure))
+                .collect(),
+        ))
+    }
+
+    /// Those that watch all of `scope`.
+    pub fn around(guards: &'a [Arc<Guard>], scope: &Scope) -> Self {
+        let around = guards.iter().filter(|guard| guard.scope.encloses(scope));
+        Self(around.map(|guard| (&**guard, true)).collect())
+    }
+
+    pub fn alone(guard: &'a Guard) -> Self {
+        Self(vec![(guard, true)])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The names of the rules in force, each with its guard.
+    pub fn rules(&self) -> Vec<(&'static str, &'a Guard)> {
+        let mut rules = Vec::new();
+        for &(guard, _) in &self.0 {
+            for (rule, is_on) in guard.rules() {
+                if is_on == Some(true)
+                    && (rule == "deny" || !self.gives_way(guard, |other| other.sets(rule)))
+                {
+                    rules.push((rule, guard));
+                }
+            }
+        }
+        rules
+    }
+
+    /// `client` is `None` if a proxy's word on it cannot be read; `peer` is then that proxy.
+    pub fn admit_address(&self, client: Option<IpAddr>, peer: IpAddr) -> Result<(), Refusal<'a>> {
+        let mut denied = self
+            .0
+            .iter()
+            .filter_map(|(guard, _)| guard.deny.as_ref()?.as_ref());
+        let mut allowed = self.in_force(|guard| &guard.allow);
+        if denied.any(|list| client.is_none_or(|client| list.has(client)))
+            || !allowed.all(|list| client.is_some_and(|client| list.has(client)))
+        {
+            return Err(Refusal::Address);
+        }
+        self.in_force(|guard| &guard.rate)
+            .try_for_each(|limiter| limiter.take(client.unwrap_or(peer), Instant::now()))
+            .map_err(Refusal::Rate)
+    }
+
+    /// Returns the user, if a password was asked for.
+    pub async fn admit_user(
+        &self,
+        request: &Request,
+        client: &mut dyn Client,
+    ) -> Result<Option<&'a User>, Refusal<'a>> {
+        let mut user = None;
+        for realm in self.in_force(|guard| &guard.realm) {
+            user = Some(realm.admit(request, client).await?);
+        }
+        Ok(user)
+    }
+
+    /// Returns the limit, if the body has to be counted as it comes.
+    pub fn admit_body(&self, request: &Request) -> Result<Option<u64>, Refusal<'a>> {
+        match (self.in_force(|guard| &guard.body).min(), request.length) {
+            (Some(&limit), Length::Known(len)) if len > limit => Err(Refusal::Body),
+            (limit, Length::Unknown) => Ok(limit.copied()),
+            _ => Ok(None),
+        }
+    }
+
+    fn in_force<T: 'a>(
+        &self,
+        rule: fn(&Guard) -> &Option<Option<T>>,
+    ) -> impl Iterator<Item = &'a T> {
+        self.0.iter().filter_map(move |&(guard, _)| {
+            let value = rule(guard).as_ref()?.as_ref()?;
+            (!self.gives_way(guard, |other| rule(other).is_some())).then_some(value)
+        })
+    }
+
+    fn gives_way(&self, guard: &Guard, has_rule: impl Fn(&Guard) -> bool) -> bool {
+        self.0.iter().any(|&(other, is_sure)| {
+            is_sure
+                && !std::ptr::eq(other, guard)
+                && has_rule(other)
+                && guard.scope.encloses(&other.scope)
+        })
+    }
+}
+
+/// What follows a destination in the report of `check`.
+impl fmt::Display for Watching<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, (rule, guard)) in self.rules().into_iter().enumerate() {
+            write!(f, "{} {rule}", if position == 0 { "; with" } else { "," })?;
+            if !guard.is_of_site() {
+                write!(f, " of {}", guard.scope)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! What `check` says of rules that are wrong.
+
+use super::*;
+
+#[test]
+fn a_bad_rule_gets_its_line_and_what_to_write() {
+    for (rule, line, hint) in [
+        ("allow = 'office'", 2, "10.0.0.0/8"),
+        ("deny = '::ffff:10.0.0.1'", 2, "without ::ffff:"),
+        ("allow = '10.0.0.1'\ndeny = 'all'", 1, "nobody"),
+        ("rate_limit = 10", 2, "\"10/s\""),
+        ("rate_limit = '0/s'", 2, "\"10/s\""),
+        ("rate_limit = '1/'", 2, "\"10/s\""),
+        ("rate_limit = { rate = '1/s', burst = 0 }", 2, "nonzero"),
+        ("rate_limit = { rate = '1/s', brust = 1 }", 2, "`burst`?"),
+        ("max_body_bytes = '1.5MB'", 2, "10MB"),
+        ("max_body_bytes = -1", 2, "10MB"),
+        ("max_body_bytes = '99999999999G'", 2, "10MB"),
+        ("basic_auth = true", 2, "a string"),
+        ("basic_auth = 'missing'", 1, "missing"),
+        ("basic_auth = ''", 1, "basic_auth"),
+        ("basic_auth = 'plain'", 1, "plain:2: this is not NAME:HASH"),
+        (
+            "basic_auth = { file = 'plain', realm = '\"' }",
+            1,
+            "no quote",
+        ),
+        ("redirect = 'example.com'", 1, "https://"),
+        ("redirect = '//example.com'", 1, "https://"),
+        ("redirect = 'https://'", 1, "https://"),
+        ("redirect = \"https://a/\\r\\nb: c\"", 1, "https://"),
+        ("redirect = { to = 'https://a', status = 200 }", 1, "308"),
+        ("redirect = '/app/'", 1, "its own target"),
+        ("reply = 101", 1, "200 to 599"),
+        ("reply = false", 2, "`to` or `root`"),
+        ("reply = { status = 204, body = 'a' }", 1, "no body"),
+        ("reply = 'a'\nroot = '.'", 1, "only one of"),
+        ("to = '127.0.0.1:1'\nbasic_auth = 'plain'", 1, "for HTTP"),
+        ("to = '127.0.0.1:1'\nmax_body_bytes = 1", 1, "for HTTP"),
+        ("to = '127.0.0.1:1'\nredirect = '/'", 1, "for HTTP"),
+    ] {
+        let setup = Setup::new().file("plain", "# users\nann:hunter2");
+        let outcome = setup.config(format!("[[site]]\n{rule}")).run("check");
+        outcome.fails(1, &[&format!("config.toml:{line}:"), hint]);
+        assert!(!outcome.stderr.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_password_file_that_is_served_is_warned_of() {
+    let setup = Setup::site(
+        "",
+        "root = 'www'\n[[site.route]]\npath = '/a'\nbasic_auth = 'www/users'",
+    );
+    let outcome = setup.file("www/users", user("ann", "a")).run("check");
+    assert_contains(&outcome.stderr, "users holds password hashes");
+}
