@@ -12,6 +12,8 @@ use rustls::NamedGroup;
 use rustls::client::{ClientSessionMemoryCache, ClientSessionStore, EchStatus, Resumption};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider};
+use rustls::pki_types::pem::PemObject;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use std::io::Write;
 use std::sync::Arc;
 
@@ -144,4 +146,21 @@ fn handshakes_that_wait_for_signatures_together_keep_their_own_edits() {
     // Only the vector kernel has a queue.
     let in_queue = server.metric("signatures_total provider=simd");
     assert!(in_queue == 0 || server.metric("signature_batches_total provider=simd") < in_queue);
+}
+
+#[test]
+fn a_hidden_site_asks_for_its_client_certificate_and_resumes_with_it() {
+    let (backend, key) = (Backend::echo(), EchKey::new());
+    let server = setup(&[&key], Key::P256, backend.url(), "client_ca = 'ca.pem'").start();
+    let refusal = End::Alert(rustls::AlertDescription::CertificateRequired);
+    assert_eq!(read_to_end(key.client().connect(&server)).1, refusal);
+
+    let pem = Key::P256.cert_pem(&["client.test"]) + &Key::P256.key_pem();
+    let chain = vec![PemObject::from_pem_slice(pem.as_bytes()).unwrap()];
+    let private = PemObject::from_pem_slice(pem.as_bytes()).unwrap();
+    let own = CertifiedKey::from_der(chain, private, &default_provider()).unwrap();
+    let mut tls = key.client();
+    tls.config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(own));
+    assert_eq!(visit(&server, &tls), (EchStatus::Accepted, Full));
+    assert_eq!(visit(&server, &tls), (EchStatus::Accepted, Resumed));
 }

@@ -1,8 +1,10 @@
-//! Encrypted Client Hello with OpenSSL 4, which `.ci/interop` installs.
+//! Encrypted Client Hello with Chromium, and with OpenSSL 4, which `.ci/interop` installs.
 
+use crate::chromium::Chromium;
 use crate::program::Program;
 use crate::splitter::splitter;
 use crate::support::ech::*;
+use crate::support::http::{HttpBackend, Message, Protocol};
 use crate::support::*;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -79,12 +81,8 @@ fn an_old_key_is_replaced_and_grease_connects() {
 
 #[track_caller]
 fn assert_offers(outcome: &Outcome, key: &EchKey) {
-    let public_key: String = key.list()[11..43]
-        .iter()
-        .map(|b| format!("{b:02x}"))
-        .collect();
     assert_contains(&outcome.stdout, "ECH: failed+retry-configs");
-    assert_contains(&outcome.stdout, &public_key);
+    assert_contains(&outcome.stdout, &key.public_hex());
 }
 
 #[test]
@@ -111,4 +109,67 @@ fn each_reads_the_keys_of_the_other() {
             ACCEPTED,
         );
     }
+}
+
+#[test]
+fn chromium_connects_with_grease() {
+    let server = Setup::site("ech_key = 'ech.pem'", "");
+    let server = server.file("ech.pem", EchKey::new().0).start();
+    let url = format!("https://localhost:{}/", server.address.port());
+    assert_contains(&Chromium::new(&server).dom(&url), "manyshake is working");
+    assert_ne!(server.metric("ech_hellos_total outcome=rejected"), 0);
+}
+
+#[test]
+fn chromium_finds_an_old_key_in_dns_and_retries_with_the_offered_one() {
+    let (key, old) = (EchKey::new(), EchKey::new().list());
+    let resolver = HttpBackend::new(Protocol::Http).answer(move |request| {
+        Message::ok(dns_answer(&request.body, &old))
+            .field("content-type", "application/dns-message")
+    });
+    let resolver = Setup::site("", &format!("to = '{}'", resolver.url())).start();
+    let backend = HttpBackend::new(Protocol::Http).answer(|_| Message::ok("the hidden site"));
+    let server = setup(&[&key], Key::P256, backend.url(), "").start();
+
+    // It looks for keys only through DNS over HTTPS.
+    let rules = format!("MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE {HIDDEN}");
+    // Without this it waits only milliseconds longer for the record than for the address.
+    let patience = "UseDnsHttpsSvcb:UseDnsHttpsSvcbEnforceSecureResponse/true";
+    let flags = format!("--host-resolver-rules='{rules}' --enable-features={patience}");
+    let browser = Chromium::new(&server).flags(&flags);
+    let state = format!(
+        r#"{{"dns_over_https": {{"mode": "secure", "templates": "https://localhost:{}/"}}}}"#,
+        resolver.address.port()
+    );
+    let profile = browser.home.path().join("profile");
+    std::fs::create_dir(&profile).unwrap();
+    std::fs::write(profile.join("Local State"), state).unwrap();
+
+    let url = format!("https://{HIDDEN}:{}/", server.address.port());
+    assert_contains(&browser.dom(&url), "the hidden site");
+    for outcome in ["rejected", "accepted"] {
+        assert_ne!(
+            server.metric(&format!("ech_hellos_total outcome={outcome}")),
+            0
+        );
+    }
+}
+
+/// Every name is at 127.0.0.1, and has an HTTPS record that leads to [`HIDDEN`] with the keys in
+/// `list`.
+fn dns_answer(query: &[u8], list: &[u8]) -> Vec<u8> {
+    let vector = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
+    let name_len = query[12..].iter().position(|&byte| byte == 0).unwrap() + 1;
+    let question = &query[12..][..name_len + 4];
+    let data = match question[name_len + 1] {
+        1 => vec![127, 0, 0, 1],
+        65 => [b"\0\x01\x06hidden\x04test\0\0\x05", &vector(list)[..]].concat(),
+        _ => vec![],
+    };
+    let header = [0x81, 0x80, 0, 1, 0, (!data.is_empty()).into(), 0, 0, 0, 0];
+    let mut answer = [&query[..2], &header, question].concat();
+    if !data.is_empty() {
+        answer.extend([question, &[0, 0, 1, 0], &vector(&data)].concat());
+    }
+    answer
 }

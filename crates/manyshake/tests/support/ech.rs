@@ -48,6 +48,14 @@ impl EchKey {
         lines.filter(|line| !line.starts_with('-')).collect()
     }
 
+    /// The public key, as clients print it.
+    pub fn public_hex(&self) -> String {
+        self.list()[11..43]
+            .iter()
+            .map(|b| format!("{b:02x}"))
+            .collect()
+    }
+
     /// The same key, published under another identifier.
     pub fn with_id(&self, id: u8) -> Self {
         use base64ct::{Base64, Encoding};
