@@ -106,21 +106,31 @@ impl Trust {
             }
         }
         let lists: Vec<_> = lists.into_iter().map(|(list, _)| list).collect();
+        let all = authorities.iter().flat_map(|file| &file.certificates);
+        let revoked = revoked(&all.collect::<Vec<_>>(), &lists);
         for file in authorities {
             for authority in &file.certificates {
-                trust.add(authority, &file.path, &lists, now);
+                let is_revoked = revoked.iter().any(|each| each.der == authority.der);
+                trust.add(authority, is_revoked, &file.path, &lists, now);
             }
         }
         trust.lists = lists.iter().map(|list| list.der.clone()).collect();
         Ok(trust)
     }
 
-    fn add(&mut self, authority: &Certificate, path: &Path, lists: &[&List], now: SystemTime) {
+    fn add(
+        &mut self,
+        authority: &Certificate,
+        is_revoked: bool,
+        path: &Path,
+        lists: &[&List],
+        now: SystemTime,
+    ) {
         let mut warn = |what: &str| {
             let (path, title) = (path.display(), authority.title());
             self.warnings.push(format!("{path}: the {title} {what}"));
         };
-        if authority.subject != authority.issuer && lists.iter().any(|list| list.has(authority)) {
+        if is_revoked {
             return warn("is revoked, so the clients that it certified are refused");
         }
         if !authority.is_valid_at(now) {
@@ -131,6 +141,21 @@ impl Trust {
         }
         self.authorities.push(authority.der.clone());
     }
+}
+
+/// The intermediates that a list revokes, and those below them.
+fn revoked<'a>(authorities: &[&'a Certificate], lists: &[&List]) -> Vec<&'a Certificate> {
+    let intermediates = (authorities.iter()).filter(|each| each.subject != each.issuer);
+    let (mut revoked, mut rest): (Vec<&Certificate>, Vec<_>) =
+        intermediates.partition(|each| lists.iter().any(|list| list.has(each)));
+    let mut done = 0;
+    while let Some(&issuer) = revoked.get(done) {
+        let is_below =
+            |each: &mut &Certificate| each.issuer == issuer.subject && each.is_signed_by(issuer);
+        revoked.extend(rest.extract_if(.., is_below));
+        done += 1;
+    }
+    revoked
 }
 
 struct List {

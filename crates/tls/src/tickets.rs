@@ -137,3 +137,6 @@ fn client_chain(mut session: &[u8]) -> Option<ClientChain> {
     }
     session.is_empty().then_some(ClientChain(chain))
 }
+
+#[cfg(test)]
+mod tests;

@@ -65,6 +65,9 @@ pub fn check(flags: ServeFlags) -> Result<()> {
         if !alpn.is_empty() {
             writeln!(out, "  alpn   {}", alpn.join(", "))?;
         }
+        for line in loaded.describe_tls(number) {
+            writeln!(out, "  {line}")?;
+        }
         let (routes, rest) = service.describe();
         for route in routes {
             writeln!(out, "  route  {route}")?;

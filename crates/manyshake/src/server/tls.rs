@@ -6,12 +6,13 @@ mod kept;
 mod policy;
 mod staples;
 
-use super::Loading;
+use super::{Loaded, Loading};
 use crate::config;
 use anyhow::Result;
 use kept::Kept;
 use manyshake_tls::{Site, TicketKey};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// What was read from those files, for the next load to fall back on.
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub struct Files {
     ticket_key: Kept<TicketKey>,
     guards: clients::Guards,
     responses: staples::Responses,
+    /// For each site.
+    descriptions: Vec<Vec<String>>,
 }
 
 impl Files {
@@ -30,12 +33,13 @@ impl Files {
         loading: &mut Loading<'_>,
     ) -> Result<()> {
         let earlier = loading.previous.map(|previous| &previous.tls_files);
-        site.policy = policy::new(settings, site)?;
+        site.policy = policy::new(settings, site, loading)?;
         let guards = earlier.map(|earlier| &earlier.guards);
         site.policy.clients = self.guards.get(settings, guards, loading)?;
         let responses = earlier.map(|earlier| &earlier.responses);
         site.staples =
             (self.responses).staples(settings, &site.certificates, responses, loading)?;
+        self.descriptions.push(describe(site));
         Ok(())
     }
 
@@ -54,4 +58,28 @@ impl Files {
         }
         Ok(Some(TicketKey::clone(&key)))
     }
+}
+
+impl Loaded {
+    /// Lines for `check`, on the staples, policy and clients of the site at `position`.
+    pub fn describe_tls(&self, position: usize) -> &[String] {
+        &self.tls_files.descriptions[position]
+    }
+}
+
+fn describe(site: &Site) -> Vec<String> {
+    let policy = policy::describe(&site.policy).map(|policy| format!("tls    {policy}"));
+    let clients = site.policy.clients.iter().map(|clients| {
+        let need = if clients.is_required() {
+            "required"
+        } else {
+            "optional"
+        };
+        format!("client certificate {need}")
+    });
+    let staples = site.staples.iter().map(|staple| {
+        let end = manyshake_keyfiles::date(UNIX_EPOCH + Duration::from_secs(staple.valid.end));
+        format!("ocsp   stapled until {end}")
+    });
+    staples.chain(policy).chain(clients).collect()
 }

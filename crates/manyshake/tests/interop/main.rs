@@ -4,6 +4,7 @@
 mod support;
 
 mod acme;
+mod authority;
 mod chromium;
 mod clients;
 mod ech;

@@ -7,6 +7,7 @@
 
 mod backend;
 mod client;
+pub mod door;
 pub mod ech;
 pub mod http;
 pub mod machine;

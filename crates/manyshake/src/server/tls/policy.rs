@@ -1,13 +1,14 @@
 //! A site's versions, suites and groups, and the combinations of them that cannot work.
 
 use crate::config;
-use anyhow::{Result, bail};
+use crate::server::Loading;
+use anyhow::{Result, anyhow, bail};
 use manyshake_tls::{Policy, Site, Suite, Version};
 
 /// It protects the first packets of every QUIC connection (RFC 9001, section 5.2).
 const QUIC_SUITE: &str = "TLS_AES_128_GCM_SHA256";
 
-pub fn new(settings: &config::Site, site: &Site) -> Result<Policy> {
+pub fn new(settings: &config::Site, site: &Site, loading: &mut Loading<'_>) -> Result<Policy> {
     let lowest = settings.tls_min_version.map(|version| version.0);
     let (suites, groups) = (settings.tls_suites.as_ref(), settings.tls_groups.as_ref());
     if suites.is_some_and(|list| list.0.is_empty()) || groups.is_some_and(|list| list.0.is_empty())
@@ -39,13 +40,13 @@ pub fn new(settings: &config::Site, site: &Site) -> Result<Policy> {
             "{name} is for TLS 1.2, which `tls_min_version` refuses; take it out of `tls_suites`"
         );
     } else if tls12_suite.is_some() || lowest == Some(Version::Tls12) {
-        check_tls12(&policy, site)?;
+        check_tls12(&policy, site, loading)?;
     }
     Ok(policy)
 }
 
 /// For a site whose settings say that TLS 1.2 is wanted.
-fn check_tls12(policy: &Policy, site: &Site) -> Result<()> {
+fn check_tls12(policy: &Policy, site: &Site, loading: &mut Loading<'_>) -> Result<()> {
     let suites = || (policy.suites().iter()).filter(|suite| suite.version() == Version::Tls12);
     let has_key = |suite: &Suite| {
         let mut keys = site.certificates.iter().map(|each| each.key.algorithm());
@@ -58,10 +59,20 @@ fn check_tls12(policy: &Policy, site: &Site) -> Result<()> {
     } else if !policy.allows_tls12() {
         bail!("`tls_groups` has no group for TLS 1.2; add X25519, or allow TLS 1.3 alone");
     } else if !suites().any(has_key) {
-        bail!(
+        // A renewal can bring this about, and TLS 1.3 still works.
+        loading.tolerate(anyhow!(
             "no TLS 1.2 suite in `tls_suites` fits this site's key: an RSA key needs one of \
              ECDHE-RSA-*, and any other key one of ECDHE-ECDSA-*"
-        );
+        ))?;
     }
     Ok(())
+}
+
+/// For `check`: a few words, unless all is allowed.
+pub fn describe(policy: &Policy) -> Option<String> {
+    let mut parts = Vec::new();
+    parts.extend((!policy.allows_tls12()).then_some("1.3 only"));
+    parts.extend(policy.suites.iter().map(|suite| suite.name()));
+    parts.extend(policy.groups.iter().map(|group| group.name()));
+    (!parts.is_empty()).then(|| parts.join(", "))
 }

@@ -49,6 +49,8 @@ impl StandIns {
                 path,
                 "$manyshake ech-key --public-name example.com --out $out",
             ),
+            "client_crl" => self.write(path, crate::authority::any_list()),
+            "ocsp" => self.write(path, crate::authority::any_response()),
             "ticket_key" => self.write(path, random_bytes(1, 48)),
             "basic_auth" | "basic_auth.file" => self.shell(path, "htpasswd -nbs a b >$out"),
             "log.access" | "access_log" if value != "-" => self.write(path, ""),

@@ -1,0 +1,133 @@
+//! Who gets into a site that asks for certificates.
+
+mod files;
+mod identity;
+mod pki;
+mod ways_round;
+
+use crate::support::door::Answer::{self, Refused};
+use crate::support::door::Door;
+use crate::support::http::{HttpBackend, Message, Protocol};
+use crate::support::*;
+use pki::{Authority, DAY, Person, now};
+use rustls::AlertDescription::*;
+
+const GUARD: &str = "client_ca = 'clients.pem'";
+const WITH_LIST: &str = "client_ca = 'clients.pem'\nclient_crl = 'revoked.crl'";
+
+/// It answers with the subject that it is told of.
+fn mirror() -> HttpBackend {
+    HttpBackend::new(Protocol::Http).answer(|request| {
+        Message::ok(
+            request
+                .fields
+                .get("x-client-cert-subject")
+                .unwrap_or("nobody"),
+        )
+    })
+}
+
+/// `authority` is in `clients.pem`, and revokes nobody in `revoked.crl`.
+fn site(backend: &HttpBackend, authority: &Authority, global: &str, settings: &str) -> Setup {
+    Setup::site(global, &format!("to = '{}'\n{settings}", backend.url()))
+        .file("clients.pem", authority.pem())
+        .file("revoked.crl", authority.list(&[]).der())
+}
+
+fn full(subject: &str) -> Answer {
+    Answer::Full(subject.into())
+}
+
+fn resumed(subject: &str) -> Answer {
+    Answer::Resumed(subject.into())
+}
+
+/// With no session.
+fn first_knock(door: Door, server: &Server, person: &Person) -> Answer {
+    door.knock(server, &person.on(door.client()))
+}
+
+#[test]
+fn only_the_holder_of_a_valid_certificate_is_known_by_it() {
+    let (backend, authority) = (mirror(), Authority::new("root"));
+    let alice = authority.issue("alice");
+    let thief = Person {
+        chain: alice.chain.clone(),
+        ..authority.issue("thief")
+    };
+    let for_servers = |params: &mut rcgen::CertificateParams| {
+        params.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
+    };
+    let cases = [
+        (
+            authority.intermediate("middle").issue("bob"),
+            full("CN=bob"),
+        ),
+        (Authority::new("other").issue("alice"), Refused(UnknownCA)),
+        (Authority::new("root").issue("alice"), Refused(DecryptError)),
+        (thief, Refused(DecryptError)),
+        (
+            authority.issue_until("late", now() - DAY),
+            Refused(CertificateExpired),
+        ),
+        (
+            authority.issue_with("web", for_servers),
+            Refused(UnsupportedCertificate),
+        ),
+    ];
+    for need in ["required", "optional"] {
+        let settings = format!("{GUARD}\nclient_cert = '{need}'");
+        let server = site(&backend, &authority, "", &settings).start();
+        for door in Door::each() {
+            let tls = alice.on(door.client());
+            assert_eq!(door.knock(&server, &tls), full("CN=alice"));
+            assert_eq!(door.knock(&server, &tls), resumed("CN=alice"));
+            for (person, expected) in &cases {
+                assert_eq!(first_knock(door, &server, person), *expected);
+            }
+            let tls = door.client();
+            let expected = match need {
+                "optional" => [full("nobody"), resumed("nobody")],
+                _ => [Refused(CertificateRequired), Refused(CertificateRequired)],
+            };
+            assert_eq!([(); 2].map(|()| door.knock(&server, &tls)), expected);
+        }
+    }
+}
+
+#[test]
+fn a_revoked_certificate_or_issuer_is_refused_and_so_is_one_with_no_list() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let [good, bad, unlisted] = ["good", "bad", "unlisted"].map(|name| root.intermediate(name));
+    let below_bad = bad.intermediate("below");
+    // The older list comes first, and must not count.
+    let lists = [
+        root.list_made(now() - DAY / 2, &[]),
+        root.list(&["carol", "bad"]),
+        good.list(&["dave"]),
+        bad.list(&[]),
+        below_bad.list(&[]),
+    ];
+    let lists: String = lists.iter().map(|list| list.pem().unwrap()).collect();
+    let cases = [
+        (root.issue("alice"), full("CN=alice")),
+        (root.issue("carol"), Refused(CertificateRevoked)),
+        (good.issue("carol"), full("CN=carol")),
+        (good.issue("dave"), Refused(CertificateRevoked)),
+        (bad.issue("erin"), Refused(CertificateRevoked)),
+        (below_bad.issue("grace"), Refused(UnknownCA)),
+        (unlisted.issue("frank"), Refused(UnknownCA)),
+    ];
+    for authorities in [
+        root.pem(),
+        root.pem() + &good.pem() + &bad.pem() + &below_bad.pem(),
+    ] {
+        let setup = site(&backend, &root, "", WITH_LIST).file("clients.pem", authorities);
+        let server = setup.file("revoked.crl", &lists).start();
+        for door in Door::each() {
+            for (person, expected) in &cases {
+                assert_eq!(first_knock(door, &server, person), *expected);
+            }
+        }
+    }
+}

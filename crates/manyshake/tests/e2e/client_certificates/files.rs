@@ -1,0 +1,90 @@
+//! Bad settings, and files of authorities and revocations that are bad or change.
+
+use super::*;
+use std::fs;
+
+#[test]
+fn settings_and_files_that_would_guard_nothing_are_errors() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let list = root.list(&[]).der().to_vec();
+    let forged = Authority::new("root").list(&[]).der().to_vec();
+    for settings in [
+        "client_cert = 'required'",
+        "client_crl = 'revoked.crl'",
+        "client_ca = []",
+    ] {
+        let outcome = site(&backend, &root, "", settings).run("check");
+        outcome.fails(1, &["config.toml:2", "set `client_ca`"]);
+    }
+    for (path, contents, why) in [
+        ("clients.pem", Vec::new(), "holds no certificate"),
+        (
+            "clients.pem",
+            root.issue("alice").pem.into(),
+            "alice is not an authority's",
+        ),
+        ("revoked.crl", Vec::new(), "is empty"),
+        ("revoked.crl", root.pem().into(), "holds no revocation list"),
+        ("revoked.crl", root.issue("a").chain[0].to_vec(), "damaged"),
+        ("revoked.crl", list[..list.len() - 1].into(), "cut short"),
+        ("revoked.crl", forged, "is not signed by the authority"),
+    ] {
+        let setup = site(&backend, &root, "", WITH_LIST).file(path, contents);
+        setup.run("check").fails(1, &["config.toml:2", path, why]);
+    }
+}
+
+#[test]
+fn a_list_that_is_overdue_or_lacking_is_warned_of() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let outcome = site(&backend, &root, "", WITH_LIST)
+        .file("clients.pem", root.pem() + &Authority::new("second").pem())
+        .file("revoked.crl", root.list_made(now() - 2 * DAY, &[]).der())
+        .run("check");
+    assert_contains(&outcome.stderr, "revoked.crl: a revocation list was due");
+    assert_contains(&outcome.stderr, "for second has no revocation list");
+    assert_contains(&outcome.succeeds(), "client certificate required");
+}
+
+#[test]
+fn changed_files_are_picked_up_and_a_bad_one_holds_up_no_other() {
+    let (backend, root, second) = (mirror(), Authority::new("root"), Authority::new("second"));
+    let others = format!(
+        "{WITH_LIST}\n[[site]]\ncert = 'b.pem'\nto = '{}'\nclient_ca = 'b-clients.pem'",
+        backend.url()
+    );
+    let server = site(&backend, &root, "", &others)
+        .cert("b.pem", Key::P256, &["b.test"])
+        .file("b-clients.pem", root.pem())
+        .start();
+    let door = Door::Tls13;
+    let [alice, bob, carol] = [
+        root.issue("alice"),
+        root.issue("bob"),
+        second.issue("carol"),
+    ];
+    fs::write(server.path("revoked.crl"), root.list(&["bob"]).der()).unwrap();
+    wait_until("it is logged", || {
+        server.log().contains("changed files are loaded")
+    });
+    assert_eq!(
+        first_knock(door, &server, &bob),
+        Refused(CertificateRevoked)
+    );
+
+    fs::write(server.path("revoked.crl"), "<h1>404</h1>").unwrap();
+    fs::write(server.path("b-clients.pem"), second.pem()).unwrap();
+    wait_until("it is logged", || {
+        server
+            .log()
+            .contains("revoked.crl: holds no revocation list")
+    });
+    wait_until("the other site has its new authority", || {
+        door.knock(&server, &carol.on(door.client().name("b.test"))) == full("CN=carol")
+    });
+    assert_eq!(first_knock(door, &server, &alice), full("CN=alice"));
+    assert_eq!(
+        first_knock(door, &server, &bob),
+        Refused(CertificateRevoked)
+    );
+}

@@ -1,0 +1,76 @@
+//! One request on a new connection, for tests of who is let in and whose session resumes.
+
+use super::{End, Server, Tls, dial, read_to_end};
+use rustls::version::{TLS12, TLS13};
+use rustls::{AlertDescription, HandshakeKind};
+use std::io::Write;
+
+/// A kind of handshake.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Door {
+    Tls12,
+    Tls13,
+}
+
+/// How a knock was answered. A client that is let in has the body of a 200.
+#[derive(Debug, PartialEq)]
+pub enum Answer {
+    Full(String),
+    Resumed(String),
+    Refused(AlertDescription),
+}
+
+impl Door {
+    /// Each in turn, named in the output of a test that fails.
+    pub fn each() -> impl Iterator<Item = Self> {
+        let all = [Self::Tls12, Self::Tls13].into_iter();
+        all.inspect(|door| eprintln!("door: {door:?}"))
+    }
+
+    /// A client with no session yet.
+    pub fn client(self) -> Tls {
+        Tls::version(if self == Self::Tls12 { &TLS12 } else { &TLS13 })
+    }
+
+    /// Asks for `/` under the client's own name. The client is left with any tickets.
+    #[track_caller]
+    pub fn knock(self, server: &Server, tls: &Tls) -> Answer {
+        let refused = |end| match end {
+            End::Alert(alert) => Answer::Refused(alert),
+            _ => panic!("it ended with no alert: {end:?}"),
+        };
+        let mut client = match tls.over(dial(server.address)).handshake() {
+            Ok(client) => client,
+            Err(error) => return refused(error.into()),
+        };
+        let name = &tls.name;
+        let request = format!("GET / HTTP/1.1\r\nHost: {name}\r\nConnection: close\r\n\r\n");
+        // A refusal may already have closed the connection.
+        let _ = client.write_all(request.as_bytes());
+        let (bytes, end) = read_to_end(&mut client);
+        if bytes.is_empty() {
+            return refused(end);
+        }
+        let response = String::from_utf8(bytes).unwrap();
+        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+        let body = response.split_once("\r\n\r\n").unwrap().1.into();
+        match client.tls.handshake_kind() {
+            Some(HandshakeKind::Resumed) => Answer::Resumed(body),
+            _ => Answer::Full(body),
+        }
+    }
+}
+
+/// Sends SIGHUP, and waits until the new configuration is in force.
+#[track_caller]
+pub fn reload(server: &Server) {
+    let count = || {
+        server
+            .log()
+            .matches("the configuration is reloaded")
+            .count()
+    };
+    let before = count();
+    server.signal("HUP");
+    super::wait_until("it has reloaded", || count() > before);
+}
