@@ -38,34 +38,12 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    /// Ends when requests can be read: when the handshake is complete, or before that if early
-    /// data is accepted. It sets no time limit.
-    pub async fn run(self: Box<Self>) -> Result<(Box<Link>, Agreed), Failure> {
-        let mut link = fiber::run(move || self.start()).await??;
-        loop {
-            let step = move || {
-                link.feed();
-                link
-            };
-            link = fiber::run(step).await?;
-            let connection = link.connection();
-            if connection.is_closed() {
-                link.flush();
-                return Err(why_closed(&mut link));
-            }
-            if !connection.is_handshaking() || connection.has_0rtt() {
-                let agreed = Agreed::take_from(connection.crypto_session());
-                return Ok((link, agreed.ok_or(Failure::Abandoned)?));
-            }
-            poll_fn(|cx| {
-                link.transmit(cx);
-                link.poll_news(cx)
-            })
-            .await;
-        }
+    /// Opens the first packet. Like [`Link::advance`], it waits for nothing but a signature.
+    pub async fn start(self: Box<Self>) -> Result<Box<Link>, Failure> {
+        fiber::run(move || self.accept()).await?
     }
 
-    fn start(mut self: Box<Self>) -> Result<Box<Link>, Failure> {
+    fn accept(mut self: Box<Self>) -> Result<Box<Link>, Failure> {
         let is_validated = self.incoming.remote_address_validated();
         let (mut response, config) = (Vec::new(), Some(self.config));
         match self
@@ -84,6 +62,35 @@ impl Handshake {
                 Err(error.cause.into())
             }
         }
+    }
+}
+
+impl Link {
+    /// Takes the handshake as far as the datagrams at hand allow. There is an [`Agreed`] once
+    /// requests can be read: when it is complete, or before that if early data is accepted.
+    pub async fn advance(mut self: Box<Self>) -> Result<(Box<Self>, Option<Agreed>), Failure> {
+        let step = move || {
+            self.feed();
+            self
+        };
+        let mut link = fiber::run(step).await?;
+        let connection = link.connection();
+        if connection.is_closed() {
+            link.flush();
+            return Err(why_closed(&mut link));
+        }
+        let is_ready = !connection.is_handshaking() || connection.has_0rtt();
+        let agreed = is_ready.then(|| Agreed::take_from(connection.crypto_session()));
+        Ok((link, agreed.flatten()))
+    }
+
+    /// Sends what there is, and waits until [`Self::advance`] has something to do.
+    pub async fn exchange(&mut self) {
+        poll_fn(|cx| {
+            self.transmit(cx);
+            self.poll_news(cx)
+        })
+        .await;
     }
 }
 
