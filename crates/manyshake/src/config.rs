@@ -23,6 +23,7 @@ use clap::error::ErrorKind;
 use serde::Deserialize;
 use std::collections::HashSet;
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::Spanned;
@@ -44,6 +45,9 @@ pub struct Config {
     pub ticket_key: Option<PathBuf>,
     pub refuse_unknown_names: bool,
     pub ech_key: List<PathBuf>,
+    pub http3: Option<bool>,
+    pub http3_port: Option<NonZeroU16>,
+    pub early_data: bool,
     pub accept_proxy_from: List<Network>,
     pub trusted_proxies: List<Network>,
     pub max_header_bytes: HeadLimit,

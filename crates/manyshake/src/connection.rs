@@ -14,7 +14,7 @@ use crate::worker::Worker;
 use manyshake_http::{Limits, h1};
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::Alert;
-use manyshake_tls::{Established, HelloError};
+use manyshake_tls::{Established, HelloError, Transport};
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
@@ -113,7 +113,7 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
         handshake,
     );
     let mut client = TlsSide::new(client, session, unread);
-    worker.metrics.count_handshake(&negotiated);
+    worker.metrics.count_handshake(Transport::Tcp, &negotiated);
 
     let (upstream, send_proxy, guard) = match service {
         Service::Relay {
@@ -127,6 +127,10 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<
                 client.side.stream.limit_unsent(H2_UNSENT_BYTES);
             }
             let mut visit = Visit::new(worker, seat, hello.server_name(), source, negotiated);
+            if !worker.server().http3.is_empty() {
+                let own = client.side.stream.local_address();
+                visit.tcp_port = own.ok().and_then(|own| own.port().try_into().ok());
+            }
             visit.caller = caller;
             let mut secure = Secure::new(worker, client);
             return Some(Box::pin(async move {

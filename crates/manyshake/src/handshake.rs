@@ -48,6 +48,8 @@ pub enum Failure {
     Challenge,
     #[error(transparent)]
     Hello(#[from] HelloError),
+    #[error(transparent)]
+    Quic(manyshake_quic::Failure),
     #[error("{error}")]
     Tls {
         error: HandshakeError,
@@ -89,6 +91,9 @@ impl Failure {
             Self::Evicted => Event::HandshakeEvicted,
             Self::TooManyHandshakes => Event::TooManyHandshakes,
             Self::SigningQueueFull => Event::SigningQueueFull,
+            Self::Quic(manyshake_quic::Failure::Junk) => Event::NotTls,
+            Self::Quic(manyshake_quic::Failure::Refused(_)) => Event::HandshakeRefused,
+            Self::Quic(_) => Event::HandshakeAbandoned,
             Self::TimedOut => Event::HandshakeTimedOut,
             Self::Challenge => Event::TlsChallenge,
             Self::Io(_) => Event::HandshakeAbandoned,

@@ -228,7 +228,7 @@ fn explain(address: SocketAddr, protocol: Protocol, error: &io::Error) -> anyhow
     };
     let which = match protocol {
         Protocol::Tcp => "",
-        Protocol::Udp => " (UDP, for HTTP/3)",
+        Protocol::Udp => " (UDP, for HTTP/3; `http3 = false` does without)",
     };
     anyhow!("cannot listen on {address}{which}: {error}{advice}")
 }

@@ -16,6 +16,7 @@ mod listeners;
 mod log;
 mod metrics;
 mod proxy_protocol;
+mod quic;
 mod redact;
 mod relay;
 mod secure;

@@ -12,7 +12,7 @@ pub use page::Page;
 pub use process::Process;
 pub use report::{Reading, Report};
 
-use manyshake_tls::{Negotiated, Version};
+use manyshake_tls::{Negotiated, Transport, Version};
 use std::sync::Arc;
 use tally::{Counter, events};
 
@@ -34,6 +34,7 @@ events! {
     "ech_hellos_total", "Hellos that offered ECH, in earnest or as GREASE.":
         EchAccepted outcome = "accepted",
         EchRejected outcome = "rejected";
+    "quic_retries_total", "QUIC clients asked to prove their address, with many handshakes in flight.": QuicRetry;
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
     "received_bytes_total", "Bytes of bodies and of TCP streams from clients.": ByteReceived;
@@ -46,15 +47,19 @@ events! {
         RefusedBody rule = "max_body_bytes";
 }
 
-const VERSIONS: [Version; 2] = [Version::Tls12, Version::Tls13];
+const KINDS: [(&str, Version); 3] = [
+    ("tcp", Version::Tls12),
+    ("tcp", Version::Tls13),
+    ("quic", Version::Tls13),
+];
 
 /// Each counter is written by one thread only. Aligned so that workers share no cache line.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Metrics {
     events: Events,
-    /// By version, then by whether the session was resumed.
-    handshakes: [[Counter; 2]; VERSIONS.len()],
+    /// By kind, then by whether the session was resumed.
+    handshakes: [[Counter; 2]; KINDS.len()],
     traffic: traffic::Traffic,
     pub signing: Arc<manyshake_signer::Counters>,
 }
@@ -75,8 +80,9 @@ impl Metrics {
         });
     }
 
-    pub fn count_handshake(&self, negotiated: &Negotiated) {
-        self.handshakes[negotiated.version as usize][usize::from(negotiated.resumed)].add(1);
+    pub fn count_handshake(&self, transport: Transport, negotiated: &Negotiated) {
+        let kind = negotiated.version as usize + usize::from(transport == Transport::Quic);
+        self.handshakes[kind][usize::from(negotiated.resumed)].add(1);
     }
 
     pub fn open_connections(&self) -> u64 {
@@ -128,14 +134,15 @@ impl Page<'_> {
 
     fn handshakes(&mut self) {
         self.family("handshakes_total", "Handshakes completed.");
-        for (version, resumed) in VERSIONS.into_iter().flat_map(|v| [(v, false), (v, true)]) {
+        for (kind, resumed) in (0..KINDS.len()).flat_map(|kind| [(kind, false), (kind, true)]) {
+            let (transport, version) = KINDS[kind];
             let labels = [
-                ("transport", "tcp"),
+                ("transport", transport),
                 ("version", version.name()),
                 ("resumed", if resumed { "true" } else { "false" }),
             ];
             self.total(&labels, |worker| {
-                worker.handshakes[version as usize][usize::from(resumed)].get()
+                worker.handshakes[kind][usize::from(resumed)].get()
             });
         }
     }

@@ -15,6 +15,7 @@ use crate::config::values::{List, Network};
 use crate::config::{self, Config, Timeouts};
 use crate::ech_keys::EchKeys;
 use crate::keys::{self, Identity};
+use crate::quic::Offer;
 use crate::upstream::Upstreams;
 use crate::watched::Watched;
 use crate::web;
@@ -47,8 +48,8 @@ pub struct Server {
     pub log: Option<Arc<access::Log>>,
     /// Whether the access log or the admin port wants to know of requests and their times.
     pub is_observed: bool,
-    /// Whether the TLS addresses have UDP sockets too.
-    pub serves_quic: bool,
+    /// Unless it is empty, the TLS addresses have UDP sockets too.
+    pub http3: Offer,
     /// Whether ACME is on, so that `acme-tls/1` is ours to answer.
     pub answers_challenges: bool,
 }
@@ -134,7 +135,9 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         if tls_site.alpn.is_empty() && matches!(service, Service::Web(_)) {
             tls_site.alpn = web::ALPN.map(Vec::from).into();
         }
-        tls_site.http3 = matches!(service, Service::Web(_));
+        if matches!(service, Service::Web(_)) {
+            Offer::take_from_alpn(config, &mut tls_site);
+        }
         tls_files
             .apply(site, &mut tls_site, &mut loading)
             .map_err(located)?;
@@ -159,13 +162,14 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         tickets: config.tickets.unwrap_or(true),
         ticket_key: tls_files.ticket_key(&mut loading)?,
         refuse_unknown_names: config.refuse_unknown_names,
+        early_data: config.early_data,
         ..Options::new(ciphers)
     };
     let networks = |list: &List<Network>| list.0.iter().map(|network| network.0).collect();
     let log = access::Log::load(&mut loading, &summaries)?;
     let server = Server {
         generation: previous.map_or(0, |previous| previous.server.generation.wrapping_add(1)),
-        serves_quic: false,
+        http3: Offer::new(config, &sites),
         answers_challenges: acme.is_some(),
         plan: keys::plan(&loading, &summaries)?,
         sites: Sites::new(

@@ -70,7 +70,7 @@ impl Supervisor {
         };
         self.put_in_force(&mut running).await?;
         on_ready();
-        self.starter.report_ready();
+        self.starter.report_ready(&running.crew.quic);
 
         let life = async {
             let has_handed_over = tokio::select! {
@@ -112,7 +112,7 @@ impl Supervisor {
                 _ = requests.reopen.recv() => {
                     self.loaded.server.log.iter().for_each(|log| log.reopen());
                 }
-                _ = requests.upgrade.recv() => match self.starter.upgrade(&self.listeners).await {
+                _ = requests.upgrade.recv() => match self.starter.upgrade(&self.listeners, &running.crew.quic).await {
                     Ok(()) => return Ok(()),
                     Err(error) => {
                         running.admin.state.count_failed_upgrade();

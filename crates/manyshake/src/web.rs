@@ -30,10 +30,11 @@ use routes::{Destination, Routes};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 /// The protocols that an HTTP site offers, the preferred one first.
-pub const ALPN: [&str; 3] = ["h2", "http/1.1", "http/1.0"];
+pub const ALPN: [&str; 4] = ["h3", "h2", "http/1.1", "http/1.0"];
 
 const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n\
     To put it in front of your own server:\n\n    \
@@ -52,6 +53,8 @@ pub struct Visit<'a> {
     pub tls: Negotiated,
     /// What the access log shows of it.
     pub caller: Option<Box<Caller>>,
+    /// The port that it came to, if it is on TCP and so is to be told of HTTP/3.
+    pub tcp_port: Option<NonZeroU16>,
     /// `None` once a reload has left the connection without a site.
     seat: Cell<Option<Seat>>,
     client: Sender,
@@ -72,6 +75,7 @@ impl<'a> Visit<'a> {
             server_name: server_name.map(Into::into),
             source,
             caller: None,
+            tcp_port: None,
             seat: Cell::new(Some(seat)),
             tls,
             client,
@@ -87,6 +91,16 @@ impl<'a> Visit<'a> {
             false => h1::serve(secure, self, &limits).await,
         };
         (ending == Ending::Broken).then_some(Alert::InternalError)
+    }
+
+    /// Has the connection take no more requests.
+    pub fn unseat(&self) {
+        self.seat.set(None);
+    }
+
+    fn http3_port(&self) -> Option<NonZeroU16> {
+        let (site, own) = (self.seat.get()?.site, self.tcp_port?);
+        self.worker.server().http3.port(site, own)
     }
 
     /// The routes in force, unless `request` must come on another connection.
@@ -162,6 +176,7 @@ impl Handler for Visit<'_> {
 
         let mut capped;
         let mut reply = Reply::new(client, &route.rules, &request);
+        reply.http3_port = self.http3_port();
         if !route.guards.is_empty() {
             match guard::admit(self, &route.guards, &request, &mut reply).await {
                 Verdict::Refused => return,

@@ -8,6 +8,7 @@ pub use handshakes::Place;
 use crate::access::Pen;
 use crate::listeners::Role;
 use crate::metrics::{Event, Metrics};
+use crate::quic;
 use crate::server::Server;
 use crate::upstream::Pools;
 use accept::Acceptors;
@@ -59,6 +60,7 @@ pub struct Setup {
     pub metrics: Arc<Metrics>,
     pub room: Arc<Room>,
     pub orders: mpsc::UnboundedReceiver<Order>,
+    pub quic: manyshake_quic::Place,
 }
 
 /// What all workers' connections draw on.
@@ -107,6 +109,11 @@ impl Worker {
         self.server().is_observed.then(Instant::now)
     }
 
+    /// Tells the signing queue that the worker is not idle.
+    pub fn note_work(&self) {
+        self.was_busy.set(true);
+    }
+
     pub fn phase(&self) -> Phase {
         self.phase.get()
     }
@@ -123,6 +130,11 @@ impl Worker {
     /// `None` if `limits.handshakes` allows no more.
     pub fn begin_handshake(&self) -> Option<Place> {
         self.handshakes.begin(self.server().capacity.handshakes)
+    }
+
+    /// Whether half of `limits.handshakes` are in flight.
+    pub fn has_many_handshakes(&self) -> bool {
+        2 * self.handshakes.in_flight() >= self.server().capacity.handshakes
     }
 
     /// Counts a client that was turned away at the limit called `name`.
@@ -143,7 +155,12 @@ impl Worker {
         Enrolment { worker, key }
     }
 
-    async fn obey(self: &Rc<Self>, order: Order, acceptors: &mut Acceptors) -> io::Result<()> {
+    async fn obey(
+        self: &Rc<Self>,
+        order: Order,
+        acceptors: &mut Acceptors,
+        quic: &mut quic::Sockets,
+    ) -> io::Result<()> {
         self.queue.forget_keys();
         self.queue.set_limit(order.server.capacity.signatures);
         // The old one's lines go first.
@@ -151,7 +168,12 @@ impl Worker {
         self.pen.replace(order.server.log.as_ref().map(Pen::start));
         self.server.replace(order.server);
         let has_turned = self.phase.replace(order.phase) != order.phase;
-        acceptors.rearrange(self, order.sockets).await?;
+        let (udp, tcp): (Vec<_>, _) = order
+            .sockets
+            .into_iter()
+            .partition(|(role, _)| *role == Role::Quic);
+        quic.rearrange(self, udp.into_iter().map(|(_, socket)| socket).collect())?;
+        acceptors.rearrange(self, tcp).await?;
         if has_turned {
             let enrolled = self.enrolled.borrow();
             enrolled.iter().for_each(|(_, task)| task.wake_by_ref());
@@ -221,7 +243,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
         was_busy: Cell::new(false),
     });
     let runtime = runtime()?;
-    let result = runtime.block_on(serve(worker.clone(), setup.orders));
+    let result = runtime.block_on(serve(worker.clone(), setup.orders, setup.quic));
     // Dropping it would wait for every thread that waits for a disk.
     runtime.shutdown_background();
     // Only now, since the requests that were cut off have lines too.
@@ -229,8 +251,13 @@ pub fn run(setup: Setup) -> io::Result<()> {
     result
 }
 
-async fn serve(worker: Rc<Worker>, mut orders: mpsc::UnboundedReceiver<Order>) -> io::Result<()> {
+async fn serve(
+    worker: Rc<Worker>,
+    mut orders: mpsc::UnboundedReceiver<Order>,
+    place: manyshake_quic::Place,
+) -> io::Result<()> {
     let mut acceptors = Acceptors::default();
+    let mut quic = quic::Sockets::new(place);
     let mut sweeper = spawn_local(sweep(worker.clone()));
     let observed = worker.clone();
     let mut signer = spawn_local(worker.queue.clone().run(move || observed.was_busy.take()));
@@ -238,7 +265,7 @@ async fn serve(worker: Rc<Worker>, mut orders: mpsc::UnboundedReceiver<Order>) -
         tokio::select! {
                     order = orders.recv() => {
                         let Some(order) = order else { break };
-        worker.obey(order, &mut acceptors).await?;
+        worker.obey(order, &mut acceptors, &mut quic).await?;
                     }
                     () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
                     error = acceptors.failure() => return Err(error),

@@ -11,7 +11,7 @@ use quinn_proto::{
     ConnectionId, DatagramEvent, Endpoint, EndpointConfig, Incoming, MtuDiscoveryConfig,
     ServerConfig, TransportConfig, VarInt,
 };
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -106,6 +106,11 @@ impl Attempt<'_> {
     pub fn peer(&self) -> SocketAddr {
         let peer = self.incoming.remote_address();
         SocketAddr::new(peer.ip().to_canonical(), peer.port())
+    }
+
+    /// The address that it was sent to.
+    pub fn local_ip(&self) -> Option<IpAddr> {
+        self.incoming.local_ip().map(|ip| ip.to_canonical())
     }
 
     /// Whether the client has shown that it receives at that address.

@@ -23,7 +23,7 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     starter.assign(&inherited, &mut flags, &mut config)?;
     let loaded = super::load(&config)?;
     let listeners =
-        Listeners::inherited(inherited).rearranged(&config, loaded.server.serves_quic)?;
+        Listeners::inherited(inherited).rearranged(&config, !loaded.server.http3.is_empty())?;
     if let Some(log) = &loaded.server.log {
         log.open(loaded.account.as_ref().map(process::Account::id))?;
     }

@@ -46,7 +46,11 @@ impl Service {
                 .iter()
                 .all(|protocol| web::ALPN.contains(&protocol.0.as_str()))
             {
-                return fail("the `alpn` of an HTTP site can hold only h2, http/1.1 and http/1.0");
+                return fail(
+                    "the `alpn` of an HTTP site can hold only h3, h2, http/1.1 and http/1.0",
+                );
+            } else if !site.alpn.0.is_empty() && site.alpn.0.iter().all(|name| name.0 == "h3") {
+                return fail("clients learn of h3 over TCP, so add h2 or http/1.1 to `alpn`");
             }
             return Routes::new(loading, entry, upstreams)
                 .map(Arc::new)

@@ -8,6 +8,7 @@ use crate::server::Server;
 use crate::worker::{self, Order, Phase, Room, Setup};
 use anyhow::{Context, Result, anyhow};
 use manyshake_os::process;
+use manyshake_quic::Hub;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use tokio::sync::{Semaphore, mpsc};
@@ -16,6 +17,7 @@ pub struct Crew {
     orders: Vec<mpsc::UnboundedSender<Order>>,
     /// One for each worker.
     pub metrics: Arc<[Arc<Metrics>]>,
+    pub quic: Arc<Hub>,
 }
 
 /// How each worker has ended.
@@ -31,19 +33,28 @@ impl Crew {
         let metrics: Arc<[Arc<Metrics>]> = (0..config.workers.0).map(|_| Arc::default()).collect();
         let (report, ends) = mpsc::unbounded_channel();
         let mut senders = Vec::new();
-        for (number, metrics) in metrics.iter().enumerate() {
+        let (quic, places) = Hub::new(config.workers.0.try_into()?);
+        for (number, (metrics, quic)) in metrics.iter().zip(places).enumerate() {
             let (sender, orders) = mpsc::unbounded_channel();
             let setup = Setup {
                 server: server.clone(),
                 metrics: metrics.clone(),
                 room: room.clone(),
                 orders,
+                quic,
             };
             start_worker(number, setup, report.clone())?;
             senders.push(sender);
         }
         let orders = senders;
-        Ok((Self { orders, metrics }, Ends(ends)))
+        Ok((
+            Self {
+                orders,
+                quic,
+                metrics,
+            },
+            Ends(ends),
+        ))
     }
 
     /// Returns once every worker has obeyed, or ended.
@@ -85,8 +96,9 @@ fn room_for_connections(config: &Config) -> Result<usize> {
     const FOR_A_RELOAD: usize = 2;
     let limit = process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
     let free = limit.saturating_sub(process::descriptors_beyond_stdio());
-    // Each listening socket may hold one accepted connection that waits for room.
-    let for_a_worker = FOR_A_RUNTIME + config.all_listeners().count();
+    // Each listening socket may hold one accepted connection that waits for room, and a worker has
+    // a descriptor of its own for each UDP socket.
+    let for_a_worker = FOR_A_RUNTIME + config.all_listeners().count() + config.listen.0.len();
     let for_admin = config.admin.map_or(0, |_| admin::MOST_CONNECTIONS);
     // Its runtime, the lock, a socket and a file.
     let for_acme = config.acme.as_ref().map_or(0, |_| FOR_A_RUNTIME + 3);

@@ -3,7 +3,8 @@
 //!
 //! Two releases speak the upgrade's protocol to each other, so it never changes. [`UPGRADE`] lists
 //! open descriptors, with commas between. The first is a Unix socket, to which the new process
-//! writes a byte once it serves. The others are the listening sockets.
+//! writes a byte once it serves, and then the QUIC datagrams that are not its own (see [`Hub`]). The
+//! others are the listening sockets.
 
 use crate::cli::ServeFlags;
 use crate::config::Config;
@@ -12,14 +13,17 @@ use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
 use manyshake_os::inherit;
 use manyshake_os::listen::{Bound, Protocol};
+use manyshake_quic::Hub;
 use sd_notify::NotifyState;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
+use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 const UPGRADE: &str = "MANYSHAKE_UPGRADE";
@@ -80,10 +84,16 @@ impl Starter {
         Ok(())
     }
 
-    pub fn report_ready(&mut self) {
+    pub fn report_ready(&mut self, quic: &Arc<Hub>) {
         match self.predecessor.take() {
             // It tells systemd, which does not know this process yet.
-            Some(mut predecessor) => drop(predecessor.write_all(b"1")),
+            Some(mut predecessor) => {
+                let _ = predecessor.write_all(b"1");
+                let _ = predecessor.set_nonblocking(true);
+                if let Ok(stream) = tokio::net::UnixStream::from_std(predecessor) {
+                    spawn_local(quic.clone().feed_predecessor(stream));
+                }
+            }
             None => notify(&[NotifyState::Ready]),
         }
     }
@@ -99,7 +109,7 @@ impl Starter {
     }
 
     /// Runs the command again, with the sockets. Succeeds once the new process serves them.
-    pub async fn upgrade(&self, listeners: &Listeners) -> Result<()> {
+    pub async fn upgrade(&self, listeners: &Listeners, quic: &Arc<Hub>) -> Result<()> {
         if std::process::id() == 1 {
             bail!("this is a container's first process, whose end would end the new one too");
         }
@@ -112,6 +122,7 @@ impl Starter {
             Ok(Err(_)) => bail!("the new process ended before it served; its error is above"),
             Err(_) => bail!("the new process did not serve within {START_TIME:?}"),
         }
+        spawn_local(quic.clone().heed_successor(ours));
         if let Some(id) = successor.0.take().map(|child| child.id()) {
             notify(&[NotifyState::MainPid(id), NotifyState::Ready]);
             tracing::info!("process {id} has taken over; this one finishes its connections");

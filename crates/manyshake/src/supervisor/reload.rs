@@ -45,7 +45,7 @@ impl Supervisor {
         });
         let candidate = candidate.await;
         let is_good = self.adopt(candidate, running, false).await?;
-        self.starter.report_ready();
+        self.starter.report_ready(&running.crew.quic);
         Ok(is_good)
     }
 
@@ -69,7 +69,7 @@ impl Supervisor {
         let (config, loaded) = spawn_blocking(move || load(&previous)).await??;
         let listeners = self
             .listeners
-            .rearranged(&config, loaded.server.serves_quic)?;
+            .rearranged(&config, !loaded.server.http3.is_empty())?;
         Ok(Candidate {
             config,
             loaded,

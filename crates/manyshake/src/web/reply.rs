@@ -4,11 +4,14 @@ use super::headers::Rules;
 use bytes::Bytes;
 use manyshake_http::{Channel, Client, Error, Method, Piece, Presence, Request, Response, Version};
 use std::fmt::Write;
+use std::num::NonZeroU16;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 pub struct Reply<'a> {
     pub client: &'a mut dyn Client,
+    /// To be advertised.
+    pub http3_port: Option<NonZeroU16>,
     rules: &'a Rules,
     allows_hints: bool,
     is_head: bool,
@@ -35,6 +38,7 @@ impl<'a> Reply<'a> {
         Self {
             client,
             rules,
+            http3_port: None,
             allows_hints: rules.allows_hints(request),
             is_head: request.method == Method::HEAD,
             timing: rules.server_timing.then(timing),
@@ -78,6 +82,9 @@ impl Client for Reply<'_> {
         if response.is_interim() {
             self.rules.filter_response(&mut response.fields);
         } else {
+            if let Some(port) = self.http3_port {
+                crate::quic::alt_svc(&mut response.fields, port);
+            }
             self.rules.edit_response(&mut response.fields);
             if let Some(timing) = &mut self.timing {
                 response.fields.push("Server-Timing", timing.report());

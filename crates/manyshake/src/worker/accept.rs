@@ -41,7 +41,7 @@ impl Acceptors {
         for Acceptor { socket, task } in self.0.extract_if(.., unwanted).collect::<Vec<_>>() {
             task.abort();
             let _ = task.await;
-            if socket.0 != Role::Quic && worker.phase() == Phase::Draining {
+            if worker.phase() == Phase::Draining {
                 take_last(worker, socket)?;
             }
         }

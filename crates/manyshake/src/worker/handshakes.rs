@@ -17,6 +17,10 @@ pub struct Handshakes {
 }
 
 impl Handshakes {
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.get()
+    }
+
     /// `None` if there are `limit` already, and all of them wait for a signature.
     pub fn begin(self: &Rc<Self>, limit: usize) -> Option<Place> {
         while self.in_flight.get() >= limit {
