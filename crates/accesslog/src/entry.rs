@@ -124,6 +124,7 @@ impl Entry {
     }
 
     /// Gives `slot` a value.
+    #[inline]
     pub fn set(&mut self, slot: Slot, value: &[u8]) {
         let start = self.text.len();
         self.text.extend_from_slice(value);
@@ -152,6 +153,7 @@ impl Entry {
         self.micros[timing as usize].map(Duration::from_micros)
     }
 
+    #[inline]
     pub(crate) fn get(&self, slot: Slot) -> Option<&[u8]> {
         self.text.get(self.slots.get(slot.0)?.clone()?)
     }

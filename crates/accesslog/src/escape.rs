@@ -10,41 +10,33 @@ pub enum Escape {
 }
 
 impl Escape {
-    #[inline]
+    #[cold]
     pub(crate) fn append(self, text: &[u8], out: &mut Vec<u8>) {
         match self {
-            _ if is_plain(text) => out.extend_from_slice(text),
             Self::Apache => append_for_apache(text, out),
             Self::Json => append_for_json(text, out),
         }
     }
 }
 
-/// Looks at whole blocks with no early exit, which compiles to vector instructions.
-#[inline]
-fn is_plain(text: &[u8]) -> bool {
-    let has_special = |block: &[u8; 16]| {
-        let found = block.map(|byte| if is_special(byte) { 0xff } else { 0 });
-        u128::from_ne_bytes(found) != 0
-    };
-    if let Some(last) = text.last_chunk() {
-        !has_special(last) && !text.as_chunks().0.iter().any(has_special)
-    } else if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
-        let mut block = [0; 16];
-        block[..8].copy_from_slice(first);
-        block[8..].copy_from_slice(last);
-        !has_special(&block)
-    } else {
-        !text.iter().any(|&byte| is_special(byte))
-    }
+/// Zero unless one of the eight bytes [`is_special`]. Each term sets the top bit of such a byte,
+/// and only such a byte can carry into the next.
+#[inline(always)]
+pub(crate) fn specials(word: u64) -> u64 {
+    let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    let equal_to = |byte| (word ^ each(byte)).wrapping_sub(each(1));
+    let (below_space, above_tilde) = (
+        word.wrapping_sub(each(b' ')),
+        word | word.wrapping_add(each(1)),
+    );
+    (below_space | above_tilde | equal_to(b'"') | equal_to(b'\\')) & each(0x80)
 }
 
-#[inline]
+/// Text with no such byte is the same in either escape.
 fn is_special(byte: u8) -> bool {
     !(b' '..=b'~').contains(&byte) | (byte == b'"') | (byte == b'\\')
 }
 
-#[cold]
 fn append_for_apache(text: &[u8], out: &mut Vec<u8>) {
     for &byte in text {
         if is_special(byte) {
@@ -56,7 +48,6 @@ fn append_for_apache(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-#[cold]
 fn append_for_json(text: &[u8], out: &mut Vec<u8>) {
     let by_number = |number: u16, out: &mut Vec<u8>| {
         out.extend(b"\\u");

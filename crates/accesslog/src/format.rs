@@ -1,6 +1,7 @@
 //! Compiles a format into steps, each a piece of fixed text and then a value.
 
-use crate::specifier::{Arguments, Source};
+use crate::cursor::BLOCK_LEN;
+use crate::specifier::{Arguments, Number, Source};
 use crate::{Escape, Slot, Timing};
 
 const COMBINED: &str = r#"%h %l %u %t "%r" %>s %b "%{referer}i" "%{user-agent}i""#;
@@ -10,9 +11,6 @@ const JSON: &str = concat!(
     r#""received":%I,"sent":%O,"seconds":%{duration}x,"referer":"%{referer}i","#,
     r#""agent":"%{user-agent}i","tls":"%{ssl.protocol-version}x"}"#,
 );
-
-/// Fixed text is copied in blocks of this size, whatever its length.
-const BLOCK_LEN: usize = 16;
 
 /// A compiled format.
 #[derive(Debug)]
@@ -39,6 +37,15 @@ pub(crate) enum Style {
     Bare,
     /// In quotes, or `null`.
     Quoted,
+}
+
+impl Style {
+    fn missing(self) -> &'static str {
+        match self {
+            Self::Text => "-",
+            Self::Bare | Self::Quoted => "null",
+        }
+    }
 }
 
 /// What is wrong with a format.
@@ -179,7 +186,9 @@ impl Compiler {
             Place::Outside if self.is_document && source.is_text() => (Style::Quoted, " null "),
             // Its leading zeros are no number.
             Place::Outside if matches!(source, Source::Fraction(..)) => (Style::Bare, "007"),
-            Place::Outside if matches!(source, Source::SinceEpoch(..)) => (Style::Bare, "17"),
+            Place::Outside if matches!(source, Source::Number(Number::SinceEpoch(..))) => {
+                (Style::Bare, "17")
+            }
             Place::Outside => (Style::Bare, " null "),
             // The step takes both quotes over, so that it can leave them out.
             Place::AtStartOfString if rest.starts_with('"') => {
@@ -198,6 +207,9 @@ impl Compiler {
     }
 
     fn add_step(&mut self, source: Source, style: Style) {
+        if source == Source::Missing {
+            return self.text.extend(style.missing().as_bytes());
+        }
         let text = std::mem::take(&mut self.text);
         let mut rest = &text[..];
         while rest.len() > BLOCK_LEN {

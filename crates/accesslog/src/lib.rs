@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cursor;
 mod entry;
 mod escape;
 mod format;

@@ -1,7 +1,9 @@
 //! Runs a format's steps.
 
+use crate::cursor::Cursor;
+use crate::escape::specials;
 use crate::format::{Step, Style};
-use crate::specifier::{Moment, Source};
+use crate::specifier::{Fact, Moment, Number, Source};
 use crate::{Connection, Entry, Escape, Format, Slot, Timing};
 use manyshake_os::clock::local_time;
 use std::ffi::CStr;
@@ -14,8 +16,12 @@ pub(crate) const LONGEST_TIME: usize = 256;
 /// Whole lines in one format.
 pub struct Lines {
     format: Arc<Format>,
-    bytes: Vec<u8>,
+    /// The lines take its first `len` bytes.
+    room: Vec<u8>,
+    len: usize,
     clocks: Vec<Clock>,
+    /// Where the rare value that needs it is escaped.
+    escaped: Vec<u8>,
 }
 
 /// The text of the second that was last asked for.
@@ -29,7 +35,9 @@ impl Lines {
     /// None yet.
     pub fn new(format: Arc<Format>) -> Self {
         Self {
-            bytes: Vec::new(),
+            room: Vec::new(),
+            len: 0,
+            escaped: Vec::new(),
             clocks: vec![Clock::default(); format.arguments.clocks.len()],
             format,
         }
@@ -37,140 +45,155 @@ impl Lines {
 
     /// Appends the line for `entry`.
     pub fn push(&mut self, connection: &Connection, entry: &Entry) {
-        let mut line = Line {
-            format: &self.format,
-            out: &mut self.bytes,
-            clocks: &mut self.clocks,
-            connection,
-            entry,
-        };
-        for step in &self.format.steps {
-            line.run(step);
+        loop {
+            let mut line = Line {
+                format: &self.format,
+                out: Cursor {
+                    room: &mut self.room,
+                    at: self.len,
+                },
+                clocks: &mut self.clocks,
+                escaped: &mut self.escaped,
+                connection,
+                entry,
+            };
+            for step in &self.format.steps {
+                line.run(step);
+            }
+            let (end, needed) = (line.out.at, line.out.needed());
+            if needed <= self.room.len() {
+                return self.len = end;
+            }
+            self.room.resize(needed.next_power_of_two(), 0);
         }
     }
 
     /// All that has been appended.
     pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.room[..self.len]
     }
 
     /// Forgets the lines, and keeps their memory.
     pub fn clear(&mut self) {
-        self.bytes.clear();
+        self.len = 0;
     }
 }
 
 struct Line<'a> {
     format: &'a Format,
-    out: &'a mut Vec<u8>,
+    out: Cursor<'a>,
+    escaped: &'a mut Vec<u8>,
     clocks: &'a mut [Clock],
     connection: &'a Connection,
     entry: &'a Entry,
 }
 
-impl Line<'_> {
-    #[inline]
+impl<'a> Line<'a> {
+    #[inline(always)]
     fn run(&mut self, step: &Step) {
-        // A copy of fixed size is two instructions, and any other a call.
-        let end = self.out.len() + step.text_len;
-        self.out.extend_from_slice(&step.text);
-        self.out.truncate(end);
-
-        let is_quoted = step.style == Style::Quoted;
+        self.out.block(&step.text, step.text_len);
+        let (start, is_quoted) = (self.out.at, step.style == Style::Quoted);
         if is_quoted {
-            self.out.push(b'"');
+            self.out.block(b"\"", 1);
         }
-        match self.value(step.source) {
-            Some(()) if is_quoted => self.out.push(b'"'),
+        match self.value(&step.source) {
+            Some(()) if is_quoted => self.out.block(b"\"", 1),
             Some(()) => {}
-            None if step.style == Style::Text => self.out.push(b'-'),
+            None if step.style == Style::Text => self.out.block(b"-", 1),
             None => {
-                self.out.truncate(end);
-                self.out.extend_from_slice(b"null");
+                self.out.at = start;
+                self.out.block(b"null", 4);
             }
         }
     }
 
     /// Appends the value, unless it is missing.
-    #[inline]
-    fn value(&mut self, source: Source) -> Option<()> {
-        let (entry, connection, tls) = (self.entry, self.connection, self.connection.tls.as_ref());
-        match source {
+    #[inline(always)]
+    fn value(&mut self, source: &Source) -> Option<()> {
+        match *source {
             Source::Nothing => {}
             Source::Missing => return None,
-            Source::Slot(slot) => self.text(entry.get(slot)?),
-            Source::Host => {
-                let name = tls.and_then(|tls| tls.server_name.as_deref());
-                let name = name.or(connection.site.as_deref()).map(str::as_bytes);
-                self.text(entry.get(Slot::HOST).or(name)?);
-            }
-            Source::Site => self.text(connection.site.as_ref()?.as_bytes()),
-            Source::LocalAddress => self.text(connection.local_address.as_ref()?.as_bytes()),
-            Source::TlsVersion => self.text(tls?.version.as_bytes()),
-            Source::Suite => self.text(tls?.suite.as_bytes()),
-            Source::SessionId => self.text(tls?.session_id.as_bytes()),
-            Source::ServerName => self.text(tls?.server_name.as_ref()?.as_bytes()),
+            Source::Slot(slot) => self.text(self.entry.get(slot)?),
+            Source::Fact(fact) => self.text(self.fact(fact)?),
             Source::Time(moment, clock) => self.time(moment, clock),
-            Source::LocalPort => self.number(connection.local_port?.into()),
-            Source::RemotePort => self.number(connection.remote_port?.into()),
-            Source::Status => self.number(entry.status?.into()),
-            Source::SentIfAny if entry.sent == 0 && self.format.escape == Escape::Apache => {
-                return None;
-            }
-            Source::Sent | Source::SentIfAny => self.number(entry.sent),
-            Source::Received => self.number(entry.received),
-            Source::ReceivedIfRelay if !entry.is_relay => {}
+            Source::Number(number) => self.out.number(self.number(number)?),
+            Source::ReceivedIfRelay if !self.entry.is_relay => {}
             Source::ReceivedIfRelay => {
-                self.out.push(b' ');
-                self.number(entry.received);
-            }
-            Source::Resumed => self.number(tls?.resumed.into()),
-            Source::Bits => self.number(tls?.bits.into()),
-            Source::SinceEpoch(moment, unit) => {
-                self.number(self.at(moment).as_micros() as u64 / unit)
+                self.out.block(b" ", 1);
+                self.out.number(self.entry.received);
             }
             Source::Fraction(moment, digits) => {
-                self.fraction(self.at(moment).subsec_micros().into(), digits)
+                let fraction = self.at(moment).subsec_micros() / 10u32.pow(6 - digits);
+                self.out.digits(fraction.into(), digits);
             }
-            Source::Elapsed(unit) => self.number(entry.micros[Timing::Total as usize]? / unit),
             Source::Seconds(timing) => {
-                let micros = entry.micros[timing as usize]?;
-                self.number(micros / 1_000_000);
-                self.out.push(b'.');
-                self.fraction(micros % 1_000_000, 6);
+                let micros = self.entry.micros[timing as usize]?;
+                self.out.number(micros / 1_000_000);
+                self.out.block(b".", 1);
+                self.out.digits(micros, 6);
             }
         }
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
+    fn fact(&self, fact: Fact) -> Option<&'a [u8]> {
+        let (connection, tls) = (self.connection, self.connection.tls.as_ref());
+        let server_name = || tls?.server_name.as_deref();
+        let text = match (fact, self.entry.get(Slot::HOST)) {
+            (Fact::Host, Some(host)) => return Some(host),
+            (Fact::Host, None) => server_name().or(connection.site.as_deref())?,
+            (Fact::Site, _) => connection.site.as_deref()?,
+            (Fact::LocalAddress, _) => connection.local_address.as_deref()?,
+            (Fact::TlsVersion, _) => tls?.version,
+            (Fact::Suite, _) => tls?.suite,
+            (Fact::SessionId, _) => &tls?.session_id,
+            (Fact::ServerName, _) => server_name()?,
+        };
+        Some(text.as_bytes())
+    }
+
+    #[inline(always)]
+    fn number(&self, number: Number) -> Option<u64> {
+        let (entry, connection) = (self.entry, self.connection);
+        Some(match number {
+            Number::LocalPort => connection.local_port?.into(),
+            Number::RemotePort => connection.remote_port?.into(),
+            Number::Status => entry.status?.into(),
+            Number::SentIfAny if entry.sent == 0 && self.format.escape == Escape::Apache => {
+                return None;
+            }
+            Number::Sent | Number::SentIfAny => entry.sent,
+            Number::Received => entry.received,
+            Number::Resumed => connection.tls.as_ref()?.resumed.into(),
+            Number::Bits => connection.tls.as_ref()?.bits.into(),
+            Number::SinceEpoch(moment, unit) => self.at(moment).as_micros() as u64 / unit,
+            Number::Elapsed(unit) => entry.micros[Timing::Total as usize]? / unit,
+        })
+    }
+
+    #[inline(always)]
     fn text(&mut self, text: &[u8]) {
-        self.format.escape.append(text, self.out);
+        let start = self.out.at;
+        if self.out.text(text, specials) != 0 {
+            self.escaped.clear();
+            self.format.escape.append(text, self.escaped);
+            self.out.at = start;
+            self.out.text(self.escaped, |_| 0);
+        }
     }
 
-    #[inline]
-    fn number(&mut self, number: u64) {
-        let mut digits = itoa::Buffer::new();
-        self.out.extend_from_slice(digits.format(number).as_bytes());
-    }
-
-    /// The first `count` of the six digits of `micros`.
-    fn fraction(&mut self, micros: u64, count: u32) {
-        let mut digits = itoa::Buffer::new();
-        let digits = digits.format(1_000_000 + micros).as_bytes();
-        self.out.extend_from_slice(&digits[1..=count as usize]);
-    }
-
-    #[inline]
+    #[inline(always)]
     fn time(&mut self, moment: Moment, position: usize) {
         let (second, format) = (self.at(moment).as_secs(), self.format);
         let clock = &mut self.clocks[position];
         if clock.second != Some(second) {
             clock.set(second, &format.arguments.clocks[position], format.escape);
         }
-        self.out.extend_from_slice(&clock.text);
+        self.out.text(&clock.text, |_| 0);
     }
 
+    #[inline(always)]
     fn at(&self, moment: Moment) -> Duration {
         let (began, total) = (self.entry.began, self.entry.micros[Timing::Total as usize]);
         match moment {

@@ -9,10 +9,27 @@ const SECOND: u64 = 1_000_000;
 
 /// Where a step finds its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// A tag of its own is quicker to branch on than one packed among the payloads.
+#[repr(u8)]
 pub(crate) enum Source {
     Nothing,
     Missing,
     Slot(Slot),
+    Fact(Fact),
+    /// With the position of its format among the clocks.
+    Time(Moment, usize),
+    Number(Number),
+    /// A space and a number, which the combined format has only for a relay.
+    ReceivedIfRelay,
+    /// Of a second, with so many digits.
+    Fraction(Moment, u32),
+    Seconds(Timing),
+}
+
+/// A text that the connection has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fact {
+    /// Unless the request has one.
     Host,
     Site,
     LocalAddress,
@@ -20,25 +37,22 @@ pub(crate) enum Source {
     Suite,
     SessionId,
     ServerName,
-    /// With the position of its format among the clocks.
-    Time(Moment, usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Number {
     LocalPort,
     RemotePort,
     Status,
     Sent,
     SentIfAny,
     Received,
-    /// A space and a number, which the combined format has only for a relay.
-    ReceivedIfRelay,
     Resumed,
     Bits,
     /// In units of so many microseconds.
     SinceEpoch(Moment, u64),
-    /// Of a second, with so many digits.
-    Fraction(Moment, u32),
-    /// In units of so many microseconds.
+    /// Likewise.
     Elapsed(u64),
-    Seconds(Timing),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,12 +62,12 @@ pub(crate) enum Moment {
 }
 
 const EXTENSIONS: [(&str, Source); 13] = [
-    ("ssl.protocol-version", Source::TlsVersion),
-    ("ssl.cipher", Source::Suite),
-    ("ssl.cipher-bits", Source::Bits),
-    ("ssl.session-reused", Source::Resumed),
-    ("ssl.session-id", Source::SessionId),
-    ("ssl.server-name", Source::ServerName),
+    ("ssl.protocol-version", Source::Fact(Fact::TlsVersion)),
+    ("ssl.cipher", Source::Fact(Fact::Suite)),
+    ("ssl.cipher-bits", Source::Number(Number::Bits)),
+    ("ssl.session-reused", Source::Number(Number::Resumed)),
+    ("ssl.session-id", Source::Fact(Fact::SessionId)),
+    ("ssl.server-name", Source::Fact(Fact::ServerName)),
     ("connect-time", Source::Seconds(Timing::Connect)),
     ("request-header-time", Source::Seconds(Timing::Head)),
     ("request-body-time", Source::Seconds(Timing::Body)),
@@ -65,19 +79,7 @@ const EXTENSIONS: [(&str, Source); 13] = [
 
 impl Source {
     pub(crate) fn is_text(self) -> bool {
-        use Source::*;
-        matches!(
-            self,
-            Slot(_)
-                | Host
-                | Site
-                | LocalAddress
-                | TlsVersion
-                | Suite
-                | SessionId
-                | ServerName
-                | Time(..)
-        )
+        matches!(self, Self::Slot(_) | Self::Fact(_) | Self::Time(..))
     }
 }
 
@@ -121,9 +123,9 @@ impl Arguments {
     fn source(&mut self, argument: Option<&str>, letter: char) -> Result<Source, String> {
         Ok(match (argument, letter) {
             (None, 'h' | 'a') => Source::Slot(Slot::CLIENT),
-            (None, 'A') => Source::LocalAddress,
-            (None | Some("local" | "canonical"), 'p') => Source::LocalPort,
-            (Some("remote"), 'p') => Source::RemotePort,
+            (None, 'A') => Source::Fact(Fact::LocalAddress),
+            (None | Some("local" | "canonical"), 'p') => Source::Number(Number::LocalPort),
+            (Some("remote"), 'p') => Source::Number(Number::RemotePort),
             (None, 'l') => Source::Missing,
             (None, 'u') => Source::Slot(Slot::USER),
             (None, 'r') => Source::Slot(Slot::LINE),
@@ -131,15 +133,15 @@ impl Arguments {
             (None, 'U') => Source::Slot(Slot::PATH),
             (None, 'q') => Source::Slot(Slot::QUERY),
             (None, 'H') => Source::Slot(Slot::PROTOCOL),
-            (None, 's') => Source::Status,
-            (None, 'b') => Source::SentIfAny,
-            (None, 'B' | 'O') => Source::Sent,
-            (None, 'I') => Source::Received,
-            (None, 'D') | (Some("us"), 'T') => Source::Elapsed(1),
-            (Some("ms"), 'T') => Source::Elapsed(1000),
-            (None | Some("s"), 'T') => Source::Elapsed(SECOND),
-            (None, 'v') => Source::Site,
-            (None, 'V') => Source::Host,
+            (None, 's') => Source::Number(Number::Status),
+            (None, 'b') => Source::Number(Number::SentIfAny),
+            (None, 'B' | 'O') => Source::Number(Number::Sent),
+            (None, 'I') => Source::Number(Number::Received),
+            (None, 'D') | (Some("us"), 'T') => Source::Number(Number::Elapsed(1)),
+            (Some("ms"), 'T') => Source::Number(Number::Elapsed(1000)),
+            (None | Some("s"), 'T') => Source::Number(Number::Elapsed(SECOND)),
+            (None, 'v') => Source::Fact(Fact::Site),
+            (None, 'V') => Source::Fact(Fact::Host),
             (_, 't') => self.time(argument.unwrap_or_default())?,
             (Some(name), 'i' | 'o') => Source::Slot(self.field(name, letter == 'i')?),
             (Some(name), 'x') => extension(name)?,
@@ -159,9 +161,9 @@ impl Arguments {
             _ => (Moment::Begin, argument),
         };
         let format = match format {
-            "sec" => return Ok(Source::SinceEpoch(moment, SECOND)),
-            "msec" => return Ok(Source::SinceEpoch(moment, 1000)),
-            "usec" => return Ok(Source::SinceEpoch(moment, 1)),
+            "sec" => return Ok(Source::Number(Number::SinceEpoch(moment, SECOND))),
+            "msec" => return Ok(Source::Number(Number::SinceEpoch(moment, 1000))),
+            "usec" => return Ok(Source::Number(Number::SinceEpoch(moment, 1))),
             "msec_frac" => return Ok(Source::Fraction(moment, 3)),
             "usec_frac" => return Ok(Source::Fraction(moment, 6)),
             "" => "[%d/%b/%Y:%H:%M:%S %z]",
