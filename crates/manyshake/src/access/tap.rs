@@ -2,6 +2,7 @@
 
 use super::{Caller, Pen};
 use crate::metrics::Event;
+use crate::web::client_address;
 use crate::worker::Worker;
 use manyshake_accesslog::{Connection, Entry, Slot, Timing};
 use manyshake_http::{
@@ -48,7 +49,11 @@ impl<'a> Tap<'a> {
         let mut tap = Self::begin(worker, caller, request.version, client);
         tap.drops_data = request.method == Method::HEAD;
         if let Some(note) = &mut tap.note {
-            note.source(caller, source);
+            let behind = client_address(source, &request.fields, &worker.server().trusted_proxies);
+            match behind.filter(|&behind| behind != source) {
+                Some(behind) => add_shown(&mut note.entry, Slot::CLIENT, behind),
+                None => note.source(caller, source),
+            }
             note.request(request);
         }
         if !request.has_body() {

@@ -1,6 +1,6 @@
 // Asks for the metrics once a second, and shows them and how they change.
 
-import { SPAN, chart, element, refresh, table } from "./widgets.js";
+import { SPAN, chart, element, isUsed, refresh, table } from "./widgets.js";
 
 const INTERVAL_MS = 1000;
 const PATIENCE_MS = 4000;
@@ -155,8 +155,7 @@ function showCharts() {
       colour,
       points: moments.map(({ at, values }) => [at, values[number][line]]),
     }));
-    const isUsed = ({ points }) => !spec.hidesUnused || points.some(([, value]) => value > 0);
-    return chart(spec, lines.filter(isUsed), now, span);
+    return chart(spec, spec.hidesUnused ? lines.filter(isUsed) : lines, now, span);
   });
   refresh(byId("charts"), ...charts);
 }

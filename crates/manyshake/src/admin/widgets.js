@@ -12,7 +12,7 @@ export function element(tag, className, ...children) {
 
 function shape(tag, attributes) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, value));
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   return made;
 }
 
@@ -34,7 +34,7 @@ export function chart({ title, unit, show, least }, lines, now, span) {
 
   const svg = shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true });
   svg.append(shape("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }));
-  for (const { colour, points } of lines.toReversed()) {
+  for (const { colour, points } of lines.filter(isUsed).toReversed()) {
     for (const run of runs(points.map(place))) {
       const d = `M${run[0]}L${run.join(" ")}`;
       svg.append(shape("path", { class: `area ${colour}`, d: `${d}V100H${run[0][0]}Z` }));
@@ -58,6 +58,10 @@ export function chart({ title, unit, show, least }, lines, now, span) {
       labels("times", [`${Math.round(span)} s ago`, "now"]),
     ),
   );
+}
+
+export function isUsed({ points }) {
+  return points.some(([, value]) => value > 0);
 }
 
 /** The next number that is round, and whose half is too. */

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access_log;
 mod acme;
 mod backends;
 mod bad_clients;
@@ -24,6 +25,7 @@ mod records;
 mod rules;
 mod signing;
 mod sites;
+mod status;
 mod ticket_keys;
 mod time_limits;
 mod tls_policy;

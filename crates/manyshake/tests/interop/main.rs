@@ -15,4 +15,5 @@ mod pkcs11;
 mod program;
 mod proxies;
 mod splitter;
+mod status;
 mod web;
