@@ -53,7 +53,7 @@ pub fn check(mut input: &[u8]) {
 
     let mut handshake = sites.accept(&hello).unwrap().1.with_ech(ech);
     let first = handshake.advance();
-    assert_ne!(handshake.take_output(), [], "{first:?}");
+    assert_ne!(handshake.take_output(), b"", "{first:?}");
     if first.is_ok() {
         let second = seal(&mut *sealer, &[], second_outer, second_encoded);
         for piece in second.chunks(1 << 14) {

@@ -70,7 +70,7 @@ impl Handler for Recorder {
         let start = format!("{} {}", request.method, request.target);
         if let Ok(message) = Message::read(start, &request.fields, client).await {
             match request.length {
-                Length::Absent => assert_eq!(message.body, []),
+                Length::Absent => assert_eq!(message.body, b""),
                 Length::Known(len) => assert_eq!(message.body.len() as u64, len),
                 Length::Unknown => {}
             }

@@ -5,7 +5,7 @@
 
 use crate::cipher::Ciphers;
 use crate::record::Alert;
-use crate::testing::{NAME, client, client_config, client_config_with, sent_by, sites};
+use crate::testing::{NAME, client, client_config, client_config_with, connect, sent_by, sites};
 use crate::tools::{byte, pieces, within_memory};
 use crate::{ClientHello, Gatherer, HelloError, Sites};
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider};
@@ -44,7 +44,7 @@ pub fn check(mut input: &[u8]) {
     }
 }
 
-/// Hellos of rustls's client, with every suite, and with what may follow them.
+/// Hellos of rustls's client, with every suite, with tickets, and with what may follow them.
 pub fn seeds() -> Vec<Vec<u8>> {
     let single = ALL_CIPHER_SUITES.chunks(1).map(client_config);
     let mut seeds = Vec::new();
@@ -55,6 +55,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let behind = b"\x14\x03\x03\0\x01\x01\x17\x03\x03\0\x11seventeen bytes..";
         seeds.push([&[1], &halves[..], behind].concat());
         seeds.push([&[BODY_ONLY | 2], &wire[9..]].concat());
+        // Now with a ticket, which opens in this process.
+        connect(&SITES, &mut client(&config, NAME)).unwrap();
+        seeds.push([&[BODY_ONLY | 2], &sent_by(&mut client(&config, NAME))[9..]].concat());
     }
     seeds
 }
@@ -69,7 +72,7 @@ fn gather<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Gathered {
         if let Some(hello) = gatherer.push(&mut piece)? {
             return Ok(Some((hello, given - piece.len())));
         }
-        assert_eq!(piece, []);
+        assert_eq!(piece, b"");
     }
     Ok(None)
 }
@@ -83,7 +86,7 @@ fn summary(gathered: &Gathered) -> Result<Option<(Option<&str>, usize)>, &HelloE
 fn shake_hands(hello: &ClientHello, behind: &[u8], seed: u8) -> bool {
     let (_, mut handshake) = SITES.accept(hello).unwrap();
     let first = handshake.advance();
-    assert_ne!(handshake.take_output(), [], "{first:?}");
+    assert_ne!(handshake.take_output(), b"", "{first:?}");
     if first.is_err() {
         return true;
     }

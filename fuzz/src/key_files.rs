@@ -73,7 +73,7 @@ fn assert_key_is_in_leaf(identity: &Identity) {
 }
 
 /// Names from certificates are in lower case, so a long word in both cases is base64.
-fn assert_harmless(message: &str) {
+pub(crate) fn assert_harmless(message: &str) {
     let is_base64 = |word: &str| word.len() > 24 && word.contains(|c: char| c.is_ascii_uppercase());
     let mut words = message.split(|c: char| !c.is_ascii_alphanumeric());
     assert!(!words.any(is_base64), "{message:?}");

@@ -12,8 +12,10 @@ pub mod h2_frames;
 pub mod h3_frames;
 pub mod hello;
 pub mod key_files;
+pub mod log_formats;
 pub mod records;
 pub mod short_inputs;
+pub mod trust_files;
 
 use borrowed::*;
 use std::{env, fs, path::Path};

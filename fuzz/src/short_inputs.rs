@@ -1,6 +1,8 @@
-//! The small parsers: PROXY headers, priorities, paths and ranges.
+//! The small parsers: PROXY headers, priorities, paths, ranges, variables and password hashes.
 //!
 //! Input: a byte that chooses the parser, and its text.
+
+mod settings;
 
 use crate::priority::Priority;
 use crate::proxy_protocol::{self, Addresses};
@@ -13,12 +15,19 @@ use ppp::{v1, v2};
 use std::net::{IpAddr, SocketAddr};
 use std::path::Component;
 
-const PARSERS: [fn(&[u8]); 4] = [proxy_header, priority, request_path, range];
+const PARSERS: [fn(&[u8]); 6] = [
+    proxy_header,
+    priority,
+    request_path,
+    range,
+    settings::variables,
+    settings::password_hash,
+];
 
 /// See each parser's function.
 pub fn check(mut input: &[u8]) {
     let parser = PARSERS[usize::from(byte(&mut input)) % PARSERS.len()];
-    within_memory(4096 + 400 * input.len(), || parser(input));
+    within_memory((64 << 10) + 400 * input.len(), || parser(input));
 }
 
 /// Inputs of each parser's own tests.
@@ -38,9 +47,27 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "\x03\x0aBytes=2-5,",
         "\x03\x0abytes=-3",
         "\x03\x0abytes=4-99999999999999999999999",
+        "\x04a${B:-c}$${d}${PATH}",
+        "\x04${LIST[@]:-a, b}",
     ];
+    let hashes = [
+        ("$2y$04$", 53),
+        ("$apr1$salt$", 22),
+        ("$1$s$", 22),
+        ("$5$rounds=1000$s$", 43),
+        ("$6$s$", 86),
+    ];
+    let hashes = hashes.map(|(start, len)| format!("\x05{start}{}", ".".repeat(len)));
+    let hashes = hashes
+        .into_iter()
+        .chain([format!("\x05{{SHA}}{}=", "A".repeat(27))]);
     let binary = [b"\x21\x11\0\x0c", b"\x21\x21\0\x28", b"\x20\0\0\0"].map(|rest| v2(rest));
-    texts.map(Into::into).into_iter().chain(binary).collect()
+    texts
+        .map(Into::into)
+        .into_iter()
+        .chain(binary)
+        .chain(hashes.map(Into::into))
+        .collect()
 }
 
 /// No verdict changes as more arrives, and the `ppp` crate reads the same addresses.

@@ -18,7 +18,7 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) fn connect(sites: &Sites, suite: Suite) -> (Self, Box<Session>) {
         let (peer, session, unread) = Self::connect_and_send(sites, suite, |_| vec![]);
-        assert_eq!(unread, []);
+        assert_eq!(unread, b"");
         (peer, session)
     }
 

@@ -1,0 +1,5 @@
+//! See `src/trust_files.rs`.
+
+#![cfg_attr(fuzzing, no_main)]
+
+manyshake_fuzz::target!(trust_files);
