@@ -29,6 +29,13 @@ pub enum Command {
     Status(StatusFlags),
     /// Make a key for Encrypted Client Hello, and print its DNS record
     EchKey(EchKeyFlags),
+    /// Print the manual page
+    Man,
+    /// Print a shell's completion script
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// A flag overrides the configuration file's setting of the same name.

@@ -2,6 +2,7 @@
 
 mod check;
 mod ech_key;
+mod manual;
 mod providers;
 mod serve;
 mod speed;
@@ -9,6 +10,7 @@ mod status;
 
 pub use check::check;
 pub use ech_key::{EchKeyFlags, ech_key};
+pub use manual::{completions, man};
 pub use providers::{ProvidersFlags, providers};
 pub use serve::serve;
 pub use speed::{Timed, speed};

@@ -57,6 +57,8 @@ fn run() -> ExitCode {
         Command::EchKey(flags) => commands::ech_key(&flags),
         Command::Status(flags) => commands::status(&flags),
         Command::Speed(flags) => commands::speed(&flags),
+        Command::Man => commands::man(),
+        Command::Completions { shell } => commands::completions(shell),
     };
     let Err(error) = result else {
         return ExitCode::SUCCESS;

@@ -11,6 +11,7 @@ mod ech;
 mod examples;
 mod htpasswd;
 mod openssl;
+mod package;
 mod pkcs11;
 mod program;
 mod proxies;

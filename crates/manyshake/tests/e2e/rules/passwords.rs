@@ -97,3 +97,18 @@ fn a_full_queue_refuses_at_once_and_holds_up_nobody_else() {
     }
     assert_statuses(&server, &others);
 }
+
+#[test]
+fn the_access_log_has_the_user_only_after_a_right_password() {
+    let log = "log = { access = 'access.log', format = '%u %s' }";
+    let setup = Setup::site(log, "reply = 'in'\nbasic_auth = 'users'");
+    let server = setup.file("users", user("ann", "a")).start();
+    assert_statuses(
+        &server,
+        &[(get_as("ann:b", "/"), 401), (get_as("ann:a", "/"), 200)],
+    );
+    let read = || std::fs::read_to_string(server.path("access.log")).unwrap();
+    let wanted = "- 401\nann 200\n".repeat(Version::each().count());
+    wait_until("every line is written", || read().len() >= wanted.len());
+    assert_eq!(read(), wanted);
+}
