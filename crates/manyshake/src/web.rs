@@ -178,7 +178,7 @@ impl Handler for Visit<'_> {
         let mut reply = Reply::new(client, &route.rules, &request);
         reply.http3_port = self.http3_port();
         if !route.guards.is_empty() {
-            match guard::admit(self, &route.guards, &request, &mut reply).await {
+            match guard::admit(self, &route.guards, &mut request, &mut reply).await {
                 Verdict::Refused => return,
                 Verdict::Admitted => {}
                 Verdict::UpTo(room) => {

@@ -94,6 +94,11 @@ impl Source {
         else {
             return message.trim_end().into();
         };
+        // In a small table, such as that of `basic_auth`, a name is more likely wrong than misplaced.
+        let valid: Vec<_> = quoted.collect();
+        if valid.len() <= 3 {
+            return unknown_name("setting", name, &valid);
+        }
         let is_in = |table: &str| {
             let probe = toml::from_str::<super::Config>(&format!("{table}\n{name:?} = 0"));
             !probe.is_err_and(|error| error.message().starts_with("unknown field"))
@@ -104,6 +109,7 @@ impl Source {
             "[[site]]\n[[site.route]]",
             "[acme]",
             "[timeouts]",
+            "[limits]",
             "[log]",
         ]
         .into_iter()
@@ -116,7 +122,7 @@ impl Source {
                 "`{name}` belongs under {}",
                 table.lines().last().unwrap_or(table)
             ),
-            None => unknown_name("setting", name, &quoted.collect::<Vec<_>>()),
+            None => unknown_name("setting", name, &valid),
         }
     }
 }

@@ -8,7 +8,7 @@ use manyshake_http::{Client, Request};
 use std::sync::Arc;
 
 pub enum Verdict {
-    /// It has been told so.
+    /// It has been told so, if it is still there.
     Refused,
     Admitted,
     /// Admitted, if its body turns out to have no more bytes than this.
@@ -18,7 +18,7 @@ pub enum Verdict {
 pub async fn admit(
     visit: &Visit<'_>,
     guards: &[Arc<Guard>],
-    request: &Request,
+    request: &mut Request,
     reply: &mut Reply<'_>,
 ) -> Verdict {
     let Some(watching) = Watching::find(guards, request) else {
@@ -27,6 +27,12 @@ pub async fn admit(
     };
     if watching.is_empty() {
         return Verdict::Admitted;
+    }
+    // Until its handshake is complete, a 0-RTT request may have a forged address.
+    if let Some(handshake) = request.early.take_if(|_| watching.goes_by_address())
+        && !handshake.completes().await
+    {
+        return Verdict::Refused;
     }
     let refusal = match judge(visit, &watching, request, reply).await {
         Ok(limit) => return limit.map_or(Verdict::Admitted, Verdict::UpTo),

@@ -75,6 +75,13 @@ impl<'a> Watching<'a> {
         rules
     }
 
+    pub fn goes_by_address(&self) -> bool {
+        let denies = |(guard, _): &(&Guard, bool)| matches!(guard.deny, Some(Some(_)));
+        self.0.iter().any(denies)
+            || self.in_force(|guard| &guard.allow).next().is_some()
+            || self.in_force(|guard| &guard.rate).next().is_some()
+    }
+
     /// `client` is `None` if a proxy's word on it cannot be read; `peer` is then that proxy.
     pub fn admit_address(&self, client: Option<IpAddr>, peer: IpAddr) -> Result<(), Refusal<'a>> {
         let mut denied = self

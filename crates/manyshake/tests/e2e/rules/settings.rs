@@ -16,6 +16,7 @@ fn a_bad_rule_gets_its_line_and_what_to_write() {
         ("max_body_bytes = '1.5MB'", 2, "10MB"),
         ("max_body_bytes = -1", 2, "10MB"),
         ("max_body_bytes = '99999999999G'", 2, "10MB"),
+        ("basic_auth = { path = 'a' }", 2, "file, realm"),
         ("basic_auth = true", 2, "a string"),
         ("basic_auth = 'missing'", 1, "missing"),
         ("basic_auth = ''", 1, "basic_auth"),
