@@ -10,6 +10,17 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::de::{DeTable, Deserializer};
 
+/// The tables between which a setting is easily misplaced.
+const TABLES: [&str; 7] = [
+    "",
+    "[[site]]",
+    "[[site]]\n[[site.route]]",
+    "[acme]",
+    "[timeouts]",
+    "[limits]",
+    "[log]",
+];
+
 /// Empty if there is no file.
 #[derive(Default)]
 pub struct Source {
@@ -94,26 +105,18 @@ impl Source {
         else {
             return message.trim_end().into();
         };
-        // In a small table, such as that of `basic_auth`, a name is more likely wrong than misplaced.
         let valid: Vec<_> = quoted.collect();
-        if valid.len() <= 3 {
-            return unknown_name("setting", name, &valid);
-        }
-        let is_in = |table: &str| {
+        let has = |table: &str, name: &str| {
             let probe = toml::from_str::<super::Config>(&format!("{table}\n{name:?} = 0"));
             !probe.is_err_and(|error| error.message().starts_with("unknown field"))
         };
-        match [
-            "",
-            "[[site]]",
-            "[[site]]\n[[site.route]]",
-            "[acme]",
-            "[timeouts]",
-            "[limits]",
-            "[log]",
-        ]
-        .into_iter()
-        .find(|table| is_in(table))
+        // In any other table, such as that of `basic_auth`, a name is wrong rather than misplaced.
+        let is_in_one = TABLES
+            .iter()
+            .any(|table| valid.iter().all(|name| has(table, name)));
+        match TABLES
+            .into_iter()
+            .find(|table| is_in_one && has(table, name))
         {
             Some("") => {
                 format!("`{name}` belongs at the top of the file, before the first [table]")
