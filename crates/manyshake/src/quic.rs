@@ -2,19 +2,17 @@
 
 mod connection;
 mod offer;
+mod sites;
 
 pub use offer::{Offer, alt_svc};
 
 use crate::handshake::Failure;
 use crate::metrics::Event;
-use crate::server::Server;
 use crate::worker::{Phase, Worker};
 use manyshake_http::h3;
 use manyshake_os::listen::Bound;
 use manyshake_os::udp::Socket;
 use manyshake_quic::{Attempt, Listener, Place, Router, Settings};
-use manyshake_tls::Sites;
-use manyshake_tls::quic::HasSites;
 use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
@@ -103,7 +101,7 @@ fn greet(worker: &Rc<Worker>, attempt: Attempt<'_>, port: u16, unproved: &Rc<Cel
         local: attempt.local_ip().map(|ip| (ip, port).into()),
         unproved: (!attempt.is_validated()).then(|| Unproved::new(unproved)),
         handshake: attempt.accept(Settings {
-            sites: server.clone(),
+            sites: sites::for_handshake(worker, server.clone()),
             idle_time: server.limits.idle_time.saturating_add(IDLE_MARGIN),
             configure: h3::configure,
         }),
@@ -111,10 +109,4 @@ fn greet(worker: &Rc<Worker>, attempt: Attempt<'_>, port: u16, unproved: &Rc<Cel
         place,
     };
     spawn_local(connection::serve(worker.enrol(), Box::new(start)));
-}
-
-impl HasSites for Server {
-    fn sites(&self) -> &Sites {
-        &self.sites
-    }
 }

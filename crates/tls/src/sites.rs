@@ -117,6 +117,11 @@ impl Sites {
         name.and_then(|name| self.find(name)).or(first)
     }
 
+    /// Whether there is an ECH key.
+    pub fn has_ech(&self) -> bool {
+        self.ech.is_some()
+    }
+
     /// Puts the inner hello in the place of `hello`, if an ECH key opens one. It comes before the
     /// choice of the site. `None` if the client offers no ECH, or there is no key.
     pub fn open_ech(&self, hello: &mut ClientHello) -> Result<Option<Ech>, HelloError> {

@@ -79,6 +79,23 @@ fn an_old_key_is_replaced_and_grease_connects() {
     assert_eq!(server.metric("ech_hellos_total outcome=rejected"), 4);
 }
 
+#[test]
+fn under_quic_it_is_accepted_and_an_old_key_is_replaced() {
+    let (key, old) = (EchKey::new(), EchKey::new());
+    let backend = HttpBackend::new(Protocol::Http);
+    let server = setup(&[&key], Key::Rsa2048, backend.url(), "").start();
+    let connect =
+        |key| s_client(&server, server.address, &with_key(key, "-quic -alpn h3")).finish();
+    assert_contains(&connect(&key).stdout, ACCEPTED);
+    assert_offers(&connect(&old), &key);
+    for outcome in ["accepted", "rejected"] {
+        assert_eq!(
+            server.metric(&format!("ech_hellos_total outcome={outcome}")),
+            1
+        );
+    }
+}
+
 #[track_caller]
 fn assert_offers(outcome: &Outcome, key: &EchKey) {
     assert_contains(&outcome.stdout, "ECH: failed+retry-configs");
