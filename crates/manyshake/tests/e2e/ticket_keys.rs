@@ -85,10 +85,12 @@ fn a_key_is_replaced_on_one_server_at_a_time_and_no_session_is_lost() {
 
 #[test]
 fn sessions_outlive_a_reload_with_no_key_file() {
-    let server = Setup::site("", "").start();
-    let clients = sessions(&server);
-    door::reload(&server);
-    assert!(resume(&clients, &server));
+    for global in ["", "early_data = true"] {
+        let server = Setup::site(global, "").start();
+        let clients = sessions(&server);
+        door::reload(&server);
+        assert!(resume(&clients, &server));
+    }
 }
 
 #[test]

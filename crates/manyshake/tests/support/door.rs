@@ -1,5 +1,7 @@
 //! One request on a new connection, for tests of who is let in and whose session resumes.
 
+mod quic;
+
 use super::{End, Server, Tls, dial, read_to_end};
 use rustls::version::{TLS12, TLS13};
 use rustls::{AlertDescription, HandshakeKind};
@@ -10,6 +12,7 @@ use std::io::Write;
 pub enum Door {
     Tls12,
     Tls13,
+    Quic,
 }
 
 /// How a knock was answered. A client that is let in has the body of a 200.
@@ -23,7 +26,7 @@ pub enum Answer {
 impl Door {
     /// Each in turn, named in the output of a test that fails.
     pub fn each() -> impl Iterator<Item = Self> {
-        let all = [Self::Tls12, Self::Tls13].into_iter();
+        let all = [Self::Tls12, Self::Tls13, Self::Quic].into_iter();
         all.inspect(|door| eprintln!("door: {door:?}"))
     }
 
@@ -35,6 +38,9 @@ impl Door {
     /// Asks for `/` under the client's own name. The client is left with any tickets.
     #[track_caller]
     pub fn knock(self, server: &Server, tls: &Tls) -> Answer {
+        if self == Self::Quic {
+            return quic::knock(server, tls);
+        }
         let refused = |end| match end {
             End::Alert(alert) => Answer::Refused(alert),
             _ => panic!("it ended with no alert: {end:?}"),

@@ -14,7 +14,7 @@ fn replace(server: &Server, path: &str, from: &str, to: &str) {
 }
 
 /// Each way of keeping sessions.
-const RESUMPTION: [&str; 1] = [""];
+const RESUMPTION: [&str; 2] = ["", "early_data = true"];
 
 /// A client for each door that has resumed once, and can again.
 fn with_sessions(server: &Server, make: impl Fn(Tls) -> Tls, subject: &str) -> Vec<(Door, Tls)> {
