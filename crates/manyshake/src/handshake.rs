@@ -161,6 +161,10 @@ async fn shake_hands(
         if let Some(ech) = &ech {
             worker.metrics.count_ech(ech.is_accepted());
         }
+        // Before the key exchange, which would take the time that the queue needs.
+        if worker.queue.is_full() && server.sites.needs_the_queue(&hello) {
+            return Err(Failure::SigningQueueFull);
+        }
         let (site, handshake) = server.sites.accept(&hello)?;
         let site = (Seat::new(&server, site), server.services[site].clone());
         let mut handshake = Box::new(handshake.with_ech(ech));

@@ -102,6 +102,11 @@ impl PrivateKey {
         self.algorithm
     }
 
+    /// Whether a token signs with it.
+    pub fn is_in_token(&self) -> bool {
+        self.in_token().is_some()
+    }
+
     /// The schemes that it can sign with, the preferred one first. A token may lack some.
     pub fn schemes(&self) -> &[Scheme] {
         self.in_token()

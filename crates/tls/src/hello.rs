@@ -109,6 +109,7 @@ pub struct ClientHello {
     lists_versions: bool,
     offers_tls13: bool,
     is_challenge: bool,
+    has_ticket: bool,
     /// The groups that it supports, as they are on the wire.
     groups: Vec<[u8; 2]>,
     /// The first few groups that it carries a key share for.
@@ -138,6 +139,11 @@ impl ClientHello {
     /// Whether it offers just the protocol with which an ACME authority validates (RFC 8737).
     pub fn is_challenge(&self) -> bool {
         self.is_challenge
+    }
+
+    /// Whether it asks to resume a session.
+    pub(crate) fn has_ticket(&self) -> bool {
+        self.has_ticket
     }
 
     /// The version of the handshake, if that succeeds.
@@ -206,6 +212,8 @@ impl ClientHello {
         const SERVER_NAME: usize = 0;
         const SUPPORTED_GROUPS: usize = 10;
         const ALPN: usize = 16;
+        const SESSION_TICKET: usize = 35;
+        const PRE_SHARED_KEY: usize = 41;
         const SUPPORTED_VERSIONS: usize = 43;
         const KEY_SHARE: usize = 51;
         const MOST_SHARES: usize = 16;
@@ -220,6 +228,7 @@ impl ClientHello {
             SUPPORTED_GROUPS => self.groups = data.vector::<2>()?.0.as_chunks().0.to_vec(),
             // Two lengths come before the first protocol's name.
             ALPN => self.is_challenge = data.0.get(3..) == Some(crate::challenge::PROTOCOL),
+            SESSION_TICKET | PRE_SHARED_KEY => self.has_ticket |= !data.0.is_empty(),
             SUPPORTED_VERSIONS => {
                 self.lists_versions = true;
                 self.offers_tls13 = data.vector::<1>()?.0.as_chunks().0.contains(&[3, 4]);

@@ -81,6 +81,8 @@ pub struct Choice {
 /// Every site of a server.
 pub struct Sites {
     sites: Vec<Prepared>,
+    /// For each site, whether all its keys are RSA keys that the workers sign with.
+    is_rsa_only: Vec<bool>,
     by_name: NameIndex,
     sessions: Sessions,
     ech: Option<ech::Keys>,
@@ -95,8 +97,11 @@ impl Sites {
             (site.names.iter()).for_each(|name| by_name.insert(name, number));
         }
         let ech = ech::Keys::new(&options.ech_keys, &sites);
+        let is_rsa = |own: &Certificate| own.key.algorithm().is_rsa() && !own.key.is_in_token();
+        let is_rsa_only = |site: &Site| site.certificates.iter().all(is_rsa);
         let prepare = |site| Prepared::new(site, ech.is_some());
         Self {
+            is_rsa_only: sites.iter().map(is_rsa_only).collect(),
             sites: sites.into_iter().map(prepare).collect(),
             ech,
             by_name,
@@ -155,6 +160,12 @@ impl Sites {
         let ciphers = self.options.ciphers;
         let handshake = Handshake::new(choice.config, hello, choice.may_suspend, ciphers)?;
         Ok((choice.site, handshake))
+    }
+
+    /// Whether the handshake for `hello` is sure to need a place in the worker's signing queue.
+    pub fn needs_the_queue(&self, hello: &ClientHello) -> bool {
+        let site = self.answering(hello.server_name());
+        !hello.has_ticket() && site.and_then(|site| self.is_rsa_only.get(site)) == Some(&true)
     }
 
     /// Whether the site at `position` would make a connection like this one now. It verifies the
