@@ -73,11 +73,11 @@ impl Supervisor {
         self.starter.report_ready(&running.crew.quic);
 
         let life = async {
-            let has_handed_over = tokio::select! {
-                result = self.heed(&mut requests, &mut running) => result.map(|()| true)?,
-                _ = terminate.recv() => false,
+            let successor = tokio::select! {
+                result = self.heed(&mut requests, &mut running) => Some(result?),
+                _ = terminate.recv() => None,
             };
-            self.wind_down(has_handed_over, &mut running, &mut terminate)
+            self.wind_down(successor, &mut running, &mut terminate)
                 .await
         };
         let stop = async {
@@ -87,15 +87,16 @@ impl Supervisor {
             }
         };
         tokio::select! {
-            result = ends.all() => return result,
+            biased;
             result = stop => result?,
+            result = ends.all() => return result,
         }
         self.order(Phase::Stopping, &running).await;
         ends.all().await
     }
 
-    /// Does what is asked, one thing at a time, until a new process has taken over.
-    async fn heed(&mut self, requests: &mut Requests, running: &mut Running) -> Result<()> {
+    /// Does what is asked, one thing at a time, until a new process takes over. Returns its ID.
+    async fn heed(&mut self, requests: &mut Requests, running: &mut Running) -> Result<u32> {
         let mut watcher = Watcher::new(&self.loaded);
         loop {
             tokio::select! {
@@ -113,7 +114,7 @@ impl Supervisor {
                     self.loaded.server.log.iter().for_each(|log| log.reopen());
                 }
                 _ = requests.upgrade.recv() => match self.starter.upgrade(&self.listeners, &running.crew.quic).await {
-                    Ok(()) => return Ok(()),
+                    Ok(id) => return Ok(id),
                     Err(error) => {
                         running.admin.state.count_failed_upgrade();
                         tracing::error!("the upgrade failed, so this process carries on: {error:#}");
@@ -126,21 +127,22 @@ impl Supervisor {
     /// Ends when open connections are to be cut off.
     async fn wind_down(
         &mut self,
-        has_handed_over: bool,
+        successor: Option<u32>,
         running: &mut Running,
         terminate: &mut Signal,
     ) -> Result<()> {
         let timeouts = self.config.timeouts;
-        if has_handed_over {
+        if let Some(id) = successor {
             self.listeners = Listeners::default();
             running.admin.listen(None).await?;
             running.background.hand_over();
             self.order(Phase::HandedOver, running).await;
+            tracing::info!("process {id} has taken over; this one finishes its connections");
             // Nobody waits for this process to end, so its connections have no deadline.
             terminate.recv().await;
         }
         let drain = async {
-            if !has_handed_over {
+            if successor.is_none() {
                 self.starter.report_stopping();
                 running.admin.state.fail_health();
                 tracing::info!("shutting down");

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 const UPGRADE: &str = "MANYSHAKE_UPGRADE";
 /// For a new process to load its keys and start serving.
@@ -108,8 +108,8 @@ impl Starter {
         notify(&[NotifyState::Stopping]);
     }
 
-    /// Runs the command again, with the sockets. Succeeds once the new process serves them.
-    pub async fn upgrade(&self, listeners: &Listeners, quic: &Arc<Hub>) -> Result<()> {
+    /// Runs the command again, with the sockets. Returns the new process's ID once it serves.
+    pub async fn upgrade(&self, listeners: &Listeners, quic: &Arc<Hub>) -> Result<u32> {
         if std::process::id() == 1 {
             bail!("this is a container's first process, whose end would end the new one too");
         }
@@ -119,15 +119,13 @@ impl Starter {
         let mut ours = tokio::net::UnixStream::from_std(ours)?;
         match timeout(START_TIME, ours.read_u8()).await {
             Ok(Ok(_)) => {}
-            Ok(Err(_)) => bail!("the new process ended before it served; its error is above"),
+            Ok(Err(_)) => bail!("the new process {}", successor.ending().await),
             Err(_) => bail!("the new process did not serve within {START_TIME:?}"),
         }
         spawn_local(quic.clone().heed_successor(ours));
-        if let Some(id) = successor.0.take().map(|child| child.id()) {
-            notify(&[NotifyState::MainPid(id), NotifyState::Ready]);
-            tracing::info!("process {id} has taken over; this one finishes its connections");
-        }
-        Ok(())
+        let id = successor.0.take().map_or(0, |child| child.id());
+        notify(&[NotifyState::MainPid(id), NotifyState::Ready]);
+        Ok(id)
     }
 
     fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<Child> {
@@ -148,6 +146,19 @@ impl Starter {
 
 /// A new process that is ended again unless it comes to serve.
 struct Successor(Option<Child>);
+
+impl Successor {
+    /// It has closed its end of the report, and may have yet to print why.
+    async fn ending(&mut self) -> String {
+        for _ in 0..250 {
+            if let Some(Ok(Some(status))) = self.0.as_mut().map(Child::try_wait) {
+                return format!("ended with {status}");
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        "neither served nor ended".into()
+    }
+}
 
 impl Drop for Successor {
     fn drop(&mut self) {

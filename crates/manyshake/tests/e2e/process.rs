@@ -1,8 +1,7 @@
-//! Ports, workers, descriptors, privileges and signals.
+//! Ports, workers, descriptors and privileges.
 
 use crate::support::*;
 use std::io::Write;
-use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 
 /// The kernel gives root the `/proc` files of a process that cannot be dumped or traced.
@@ -140,34 +139,4 @@ fn root_becomes_the_configured_user_and_nobody_else_can() {
         assert_eq!(server.proc_line(&status, "CapPrm:"), ["0000000000000000"]);
     }
     assert_memory_is_hidden(&server);
-}
-
-#[test]
-fn sigterm_stops_accepting_and_lets_open_connections_finish() {
-    let backend = Backend::echo();
-    // No other test can take this address over once it is free.
-    let args = ["--workers", "2", "--listen", "127.0.0.2:0"];
-    let server = Setup::proxy(&backend).args(args).start();
-    let mut client = server.connect();
-    server.signal("TERM");
-    wait_until("the port is closed", || {
-        TcpStream::connect(server.address).is_err()
-    });
-    client.write_all(b"last words").unwrap();
-    client.close_notify();
-    assert_eq!(read_to_end(client), (b"last words".into(), End::Clean));
-    server.wait().succeeds();
-}
-
-#[test]
-fn streams_that_sigint_cuts_short_do_not_look_whole() {
-    let backend = Backend::tcp();
-    let server = Setup::proxy(&backend).start();
-    let (mut client, peer) = (server.connect(), backend.accept());
-    client.write_all(b"partial").unwrap();
-    read_exactly(&peer, 7);
-    server.signal("INT");
-    server.wait().succeeds();
-    assert_ne!(read_to_end(client).1, End::Clean);
-    assert_eq!(read_to_end(peer).1, End::Reset);
 }

@@ -17,4 +17,5 @@ mod program;
 mod proxies;
 mod splitter;
 mod status;
+mod systemd;
 mod web;

@@ -7,17 +7,20 @@
 
 mod backend;
 mod client;
+mod control;
 pub mod door;
 pub mod ech;
 pub mod http;
 pub mod machine;
 mod pki;
 mod server;
+mod upgrade;
 
 pub use backend::{Backend, reset};
 pub use client::{Client, End, Tls, dial, read_exactly, read_record, read_to_end};
 pub use pki::Key;
 pub use server::{Outcome, Server, Setup};
+pub use upgrade::Successor;
 
 use std::io::Write;
 use std::time::{Duration, Instant};

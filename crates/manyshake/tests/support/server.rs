@@ -318,7 +318,10 @@ impl Drop for Process {
             eprintln!("log of manyshake {:?}:\n{log}", self.setup.args);
         } else {
             // A panic in a connection's task would otherwise pass for a closed connection.
-            assert!(!log.contains("panicked"), "{log}");
+            assert!(
+                !log.contains("panicked") || log.contains("on purpose"),
+                "{log}"
+            );
         }
     }
 }

@@ -1,0 +1,81 @@
+//! SIGUSR2: a new binary takes the sockets over.
+
+use crate::support::http::{HttpBackend, Message, Version};
+use crate::support::*;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+/// Runs the program through a link that the test can replace.
+const THROUGH_A_LINK: &str = r#"ln -s "$0" program && exec ./program "$@""#;
+
+#[test]
+fn no_client_is_turned_away_and_open_connections_go_on() {
+    let backend = Backend::echo();
+    let setup = Setup::proxy(&backend).config("timeouts.shutdown = '1ms'");
+    let server = setup.args(["--workers", "2"]).start();
+    let (mut open, is_over) = (server.connect(), AtomicBool::new(false));
+    let _successors = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(SeqCst) {
+                server.connect().assert_echoes(b"at any moment");
+            }
+        });
+        let second = Successor::of(&server, |name| server.signal(name));
+        let held = server.connect();
+        let third = Successor::of(&server, |name| second.signal(name));
+        is_over.store(true, SeqCst);
+        (held, second, third)
+    });
+    open.assert_echoes(b"still with the first");
+    server.connect().assert_echoes(b"with the third");
+    assert_contains(&server.admin_get("/healthz"), "200 OK");
+    open.close_notify();
+    assert_eq!(read_to_end(open).1, End::Clean);
+    server.wait().succeeds();
+}
+
+#[test]
+fn the_new_process_reads_the_file_anew_and_may_have_other_workers() {
+    for (old, new) in [(3, 2), (1, 3)] {
+        let backends = ["old", "new"].map(HttpBackend::saying);
+        let [old_workers, new_workers] = [old, new].map(|count| format!("workers = {count}"));
+        let setup = Setup::site(&old_workers, &format!("to = '{}'", backends[0].url()));
+        let run =
+            r#"exec "$0" serve --config config.toml --listen 127.0.0.1:0 --admin 127.0.0.1:0"#;
+        let server = setup.after(run).start();
+        server.edit(backends[0].url(), backends[1].url());
+        server.edit(&old_workers, &new_workers);
+        let _successor = Successor::of(&server, |name| server.signal(name));
+        let page = server.admin_get("/metrics");
+        assert_eq!(page.matches("manyshake_connections_total{").count(), new);
+        let fetch = |version: Version| version.fetch(&server, &Message::get("/"));
+        // Enough to reach each of the old sockets.
+        (0..20).for_each(|_| assert_eq!(fetch(Version::Http1).text(), "new"));
+        Version::each().for_each(|version| assert_eq!(fetch(version).text(), "new"));
+    }
+}
+
+#[test]
+fn if_the_new_process_fails_the_old_one_carries_on() {
+    let backend = Backend::echo();
+    let setup = Setup::proxy(&backend).config("# global");
+    let server = setup.after(THROUGH_A_LINK).start();
+    let program = server.path("program");
+    let real = fs::read_link(&program).unwrap();
+    let assert_fails = |count, complaint| {
+        server.signal("USR2");
+        server.wait_for_metric("upgrade_failures_total", count);
+        server.wait_for_log(complaint);
+        server.connect().assert_echoes(b"carrying on");
+    };
+    fs::remove_file(&program).unwrap();
+    assert_fails(1, "cannot run ./program");
+    symlink(real, &program).unwrap();
+    server.edit("# global", "tickts = 1");
+    assert_fails(2, "unknown setting `tickts`");
+
+    server.edit("tickts = 1", "");
+    let _successor = Successor::of(&server, |name| server.signal(name));
+    server.connect().assert_echoes(b"at the third try");
+}

@@ -1,0 +1,62 @@
+//! Sockets from `systemd-socket-activate`, and the notices that systemd waits for.
+
+use crate::support::http::{Message, Version};
+use crate::support::*;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::net::UnixDatagram;
+
+/// Has `setup` started on a socket at `ip`, which no other test uses. A thread plays the first
+/// client, for which the program is started.
+fn activated(setup: Setup, ip: &str, options: &str) -> (Setup, SocketAddr) {
+    let address = TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap();
+    std::thread::spawn(move || wait_until("it listens", || TcpStream::connect(address).is_ok()));
+    let run = format!(
+        r#"exec systemd-socket-activate -E NOTIFY_SOCKET -l {address} "$0" serve {options}"#
+    );
+    (setup.after(&run), address)
+}
+
+#[test]
+fn a_passed_socket_is_served_through_reload_and_upgrade_with_a_notice_for_each() {
+    let setup = Setup::site("", "");
+    let notices = UnixDatagram::bind(setup.path("notify")).unwrap();
+    notices.set_read_timeout(Some(PATIENCE)).unwrap();
+    let next = || {
+        let mut notice = [0; 200];
+        let len = notices.recv(&mut notice).unwrap();
+        String::from_utf8_lossy(&notice[..len]).into_owned()
+    };
+    let setup = setup.after("export NOTIFY_SOCKET=$PWD/notify");
+    let options = "--config config.toml --admin 127.0.0.1:0 --workers 2";
+    let (setup, address) = activated(setup, "127.0.0.4", options);
+    let server = setup.start();
+    assert_eq!(server.addresses, [address]);
+    let assert_serves = || {
+        for version in Version::each() {
+            assert_eq!(version.fetch(&server, &Message::get("/")).status, 200);
+        }
+    };
+    assert_eq!(next(), "READY=1\n");
+    assert_serves();
+
+    server.reload();
+    assert!(next().starts_with("RELOADING=1\nMONOTONIC_USEC="));
+    assert_eq!(next(), "READY=1\n");
+    assert_serves();
+
+    let successor = Successor::of(&server, |name| server.signal(name));
+    assert_eq!(next(), format!("MAINPID={}\nREADY=1\n", successor.0));
+    wait_until("the old process has ended", || {
+        server.proc_line("status", "State:")[0] == "Z"
+    });
+    assert_serves();
+    successor.signal("TERM");
+    assert_eq!(next(), "STOPPING=1\n");
+}
+
+#[test]
+fn a_passed_socket_that_no_setting_names_is_an_error() {
+    let (setup, address) = activated(Setup::new(), "127.0.0.5", "--listen 127.0.0.1:0");
+    let outcome = setup.run("serve");
+    outcome.fails(1, &[&format!("systemd passed a socket on {address}")]);
+}
