@@ -10,6 +10,7 @@ mod clients;
 mod ech;
 mod examples;
 mod htpasswd;
+mod http3;
 mod openssl;
 mod package;
 mod pkcs11;
