@@ -48,9 +48,10 @@ fn the_flag_writes_the_combined_format_in_local_time() {
     let ends = [
         r#""GET /a?b HTTP/1.1" 200 5 "-" "say \x22\x5c\xff\x09!""#,
         r#""GET /a?b HTTP/2.0" 200 5 "-" "say \x22\x5c\xff\x09!""#,
+        r#""GET /a?b HTTP/3.0" 200 5 "-" "say \x22\x5c\xff\x09!""#,
         r#""HEAD / HTTP/1.1" 200 - "r" "-""#,
     ];
-    for (line, end) in lines(&server, 3).iter().zip(ends) {
+    for (line, end) in lines(&server, 4).iter().zip(ends) {
         let (start, rest) = line.split_once(" +0530] ").unwrap();
         let is_dated = start.len() == "127.0.0.1 - - [25/Dec/2026:19:30:00".len();
         assert!(is_dated && start.starts_with("127.0.0.1 - - ["), "{line}");

@@ -20,16 +20,17 @@ fn requests_bytes_and_backends_are_counted_and_printed() {
         version.fetch(&server, &Message::post("/").body("abc"));
     }
     let failure = Version::Http2.fetch(&server, &Message::get("/dead/"));
-    server.wait_for_metric("request_duration_seconds_count", 3);
+    server.wait_for_metric("request_duration_seconds_count", 4);
     for (query, value) in [
         ("requests_total version=HTTP/1.1 status=2xx", 1),
         ("requests_total version=HTTP/2.0 status=2xx", 1),
+        ("requests_total version=HTTP/3.0 status=2xx", 1),
         ("requests_total version=HTTP/2.0 status=5xx", 1),
-        ("request_duration_seconds_bucket le=60", 3),
-        ("handshake_duration_seconds_bucket le=+Inf", 3),
-        ("signature_batch_size_bucket provider=scalar le=1", 3),
-        ("received_bytes_total", 6),
-        ("sent_bytes_total", 10 + failure.body.len() as u64),
+        ("request_duration_seconds_bucket le=60", 4),
+        ("handshake_duration_seconds_bucket le=+Inf", 4),
+        ("signature_batch_size_bucket provider=scalar le=1", 4),
+        ("received_bytes_total", 9),
+        ("sent_bytes_total", 15 + failure.body.len() as u64),
         (&format!("backend_up backend={up}"), 1),
         (&format!("backend_failures_total backend={up}"), 0),
         (&format!("backend_failures_total backend={down}"), 1),
@@ -44,8 +45,8 @@ fn requests_bytes_and_backends_are_counted_and_printed() {
     let text = status(server.admin, &[]).succeeds();
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
-        "status: 2xx 2, 5xx",
-        "received bytes 6 B",
+        "status: 2xx 3, 5xx",
+        "received bytes 9 B",
         &format!("{up} up 0"),
         "localhost ecdsa",
     ] {
@@ -55,7 +56,7 @@ fn requests_bytes_and_backends_are_counted_and_printed() {
         serde_json::from_str(&status(server.admin, &["--json"]).succeeds()).unwrap();
     assert_eq!(
         report["manyshake_received_bytes_total"],
-        json!([{"labels": {}, "value": 6}])
+        json!([{"labels": {}, "value": 9}])
     );
 }
 

@@ -2,6 +2,7 @@
 
 mod backends;
 mod bad_input;
+mod early_data;
 mod headers;
 mod http1;
 mod http2;

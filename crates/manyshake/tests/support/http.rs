@@ -3,6 +3,7 @@
 mod backend;
 mod h1;
 mod h2;
+mod h3;
 mod message;
 
 pub use backend::{HttpBackend, Protocol};
@@ -10,27 +11,37 @@ pub use message::{Fields, Message};
 
 use super::{End, Server, Tls, dial};
 use std::io::{self, ErrorKind};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 /// What a client speaks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Version {
     Http1,
     Http2,
+    Http3,
 }
 
 impl Version {
     /// Each in turn, named in the output of a test that fails.
     pub fn each() -> impl Iterator<Item = Self> {
-        let all = [Self::Http1, Self::Http2].into_iter();
+        let all = [Self::Http1, Self::Http2, Self::Http3].into_iter();
         all.inspect(|version| eprintln!("client: {version:?}"))
     }
 
     #[track_caller]
     pub fn connect(self, server: &Server) -> Connection {
-        self.over(&Tls::new(), dial(server.address))
+        self.connect_as(&Tls::new(), server.address)
     }
 
+    #[track_caller]
+    pub fn connect_as(self, tls: &Tls, address: SocketAddr) -> Connection {
+        match self {
+            Self::Http1 | Self::Http2 => self.over(tls, dial(address)),
+            Self::Http3 => Connection(Link::Http3(h3::connect(tls, address))),
+        }
+    }
+
+    /// Only for the versions that run on TCP.
     #[track_caller]
     pub fn over(self, tls: &Tls, socket: TcpStream) -> Connection {
         match self {
@@ -39,6 +50,7 @@ impl Version {
                 Connection(Link::Http1(h1::Link::new(client.handshake().unwrap())))
             }
             Self::Http2 => Connection(Link::Http2(h2::connect(tls, socket))),
+            Self::Http3 => panic!("HTTP/3 does not run on TCP"),
         }
     }
 
@@ -55,9 +67,16 @@ pub struct Connection(Link);
 enum Link {
     Http1(h1::Link),
     Http2(h2::Link),
+    Http3(h3::Link),
 }
 
 impl Connection {
+    /// HTTP/3 whose requests go out with its hello, if `tls` has a ticket that allows that.
+    #[track_caller]
+    pub fn early(tls: &Tls, address: SocketAddr) -> Option<Self> {
+        h3::connect_early(tls, address).map(Link::Http3).map(Self)
+    }
+
     /// Sends `request`, and reads the whole final response.
     #[track_caller]
     pub fn fetch(&mut self, request: &Message) -> Message {
@@ -86,6 +105,7 @@ impl Connection {
         Exchange::new(match &mut self.0 {
             Link::Http1(link) => Box::new(link.request(request, is_all).unwrap()),
             Link::Http2(link) => Box::new(link.request(request, is_all).unwrap()),
+            Link::Http3(link) => Box::new(link.request(request, is_all).unwrap()),
         })
     }
 }

@@ -40,7 +40,7 @@ fn told(
         request = request.field("X-CLIENT-CERT-SUBJECT", "forged");
         request = request.field("Connection", "x-client-cert-fingerprint");
     }
-    let mut connection = version.over(tls, dial(server.address));
+    let mut connection = version.connect_as(tls, server.address);
     let mut exchange = connection.send(&request);
     let mut seen = backend.accept();
     let Message {

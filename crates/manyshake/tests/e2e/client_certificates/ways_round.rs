@@ -147,7 +147,7 @@ fn no_name_in_the_handshake_or_the_request_leads_round_the_guard() {
         assert_refused(&server, &clients, CertificateRequired);
     }
     for version in Version::each() {
-        let mut connection = version.over(&Tls::new().name("open.b.test"), dial(server.address));
+        let mut connection = version.connect_as(&Tls::new().name("open.b.test"), server.address);
         let mut status = |host| connection.fetch(&Message::get("/").host(host)).status;
         assert_eq!(status("other.b.test"), 200);
         for host in [
@@ -186,7 +186,7 @@ fn a_name_that_moves_to_a_guarded_site_takes_no_session_or_connection_along() {
 /// A connection of each version, whose handshake the server has finished.
 fn open(server: &Server, tls: &Tls) -> Vec<Connection> {
     let connect = |version: Version| {
-        let mut connection = version.over(tls, dial(server.address));
+        let mut connection = version.connect_as(tls, server.address);
         connection.fetch(&Message::get("/"));
         connection
     };

@@ -71,12 +71,13 @@ fn a_bad_chunk_that_comes_later_cuts_the_request() {
 }
 
 #[test]
-fn an_http2_body_must_match_its_length() {
+fn an_http2_or_3_body_must_match_its_length() {
     for protocol in Protocol::each_plain() {
         let proxy = Proxy::with(protocol, "", "");
-        for rest in ["", "too long"] {
+        let versions = [Version::Http2, Version::Http3].into_iter();
+        for (version, rest) in versions.flat_map(|each| [(each, ""), (each, "too long")]) {
             let head = Message::post("/").field("content-length", "5");
-            let (mut front, mut back) = proxy.begin(Version::Http2, &head);
+            let (mut front, mut back) = proxy.begin(version, &head);
             front.send("part");
             back.assert_receives("part");
             match rest {

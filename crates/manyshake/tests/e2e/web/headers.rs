@@ -35,10 +35,10 @@ fn the_backend_is_told_who_asked_and_not_what_a_stranger_claims() {
             forwarding(&request.fields),
             [Some("127.0.0.1"), Some("https"), None, None]
         );
-        let number = if version == Version::Http1 {
-            "1.1"
-        } else {
-            "2"
+        let number = match version {
+            Version::Http1 => "1.1",
+            Version::Http2 => "2",
+            Version::Http3 => "3",
         };
         assert_eq!(
             request.fields.all("via"),
@@ -77,7 +77,7 @@ fn trust_goes_by_the_address_in_a_proxy_header() {
             [Some("2001:db8::1"), Some("https"), None, None],
         ),
     ] {
-        for version in Version::each() {
+        for version in [Version::Http1, Version::Http2] {
             let mut socket = dial(proxy.server.address);
             write!(socket, "PROXY {addresses} 1234 443\r\n").unwrap();
             let mut front = version.over(&Tls::new(), socket).send(&forged());

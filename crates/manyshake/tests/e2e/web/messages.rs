@@ -71,7 +71,7 @@ fn cookies_from_http2_are_joined_and_set_cookie_never_is() {
     each_pair("", "", |version, proxy| {
         let (request, response) = proxy.pass(version, &request, &response);
         assert_eq!(response.fields.all("set-cookie"), ["a=1", "b=2"]);
-        if version == Version::Http2 {
+        if version != Version::Http1 {
             assert_eq!(request.fields.all("cookie"), ["a=1; b=2"]);
         }
     });

@@ -46,11 +46,7 @@ pub(super) fn connect(tls: &Tls, socket: TcpStream) -> Link {
 
 impl Link {
     pub(super) fn request(&mut self, request: &Message, is_all: bool) -> io::Result<Stream> {
-        let mut head = http::Request::new(());
-        let uri = format!("https://{}{}", request.host, request.target);
-        *head.uri_mut() = uri.parse().unwrap();
-        *head.method_mut() = request.method.parse().unwrap();
-        *head.headers_mut() = header_map(&request.fields);
+        let head = request_head(request);
         wait(async {
             poll_fn(|cx| self.0.poll_ready(cx)).await?;
             let (response, output) = self.0.send_request(head, is_all)?;
@@ -190,9 +186,9 @@ impl super::Stream for Stream {
     }
 }
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-fn wait<T>(work: impl Future<Output = Result<T, Failure>>) -> io::Result<T> {
+pub(super) fn wait<T>(work: impl Future<Output = Result<T, Failure>>) -> io::Result<T> {
     let result = RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, work).await })?;
     result.map_err(io::Error::other)
 }
@@ -202,13 +198,22 @@ fn adopt(socket: TcpStream) -> io::Result<tokio::net::TcpStream> {
     tokio::net::TcpStream::from_std(socket)
 }
 
-fn fields(headers: &HeaderMap) -> Fields {
+pub(super) fn request_head(request: &Message) -> http::Request<()> {
+    let mut head = http::Request::new(());
+    let uri = format!("https://{}{}", request.host, request.target);
+    *head.uri_mut() = uri.parse().unwrap();
+    *head.method_mut() = request.method.parse().unwrap();
+    *head.headers_mut() = header_map(&request.fields);
+    head
+}
+
+pub(super) fn fields(headers: &HeaderMap) -> Fields {
     let pairs = headers.iter();
     let pairs = pairs.map(|(name, value)| (name.to_string(), value.as_bytes().into()));
     Fields(pairs.collect())
 }
 
-fn header_map(fields: &Fields) -> HeaderMap {
+pub(super) fn header_map(fields: &Fields) -> HeaderMap {
     let convert = |(name, value): &(String, Vec<u8>)| {
         let name = HeaderName::from_bytes(name.as_bytes()).unwrap();
         (name, HeaderValue::from_bytes(value).unwrap())
