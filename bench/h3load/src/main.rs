@@ -1,0 +1,178 @@
+//! A load generator for HTTP/3, on the quinn and h3 crates.
+
+#![forbid(unsafe_code)]
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Buf, Bytes};
+use clap::Parser;
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{ClientConfig, Endpoint, EndpointConfig, TransportConfig};
+use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider, kx_group};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use socket2::{Domain, Socket, Type};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use tokio::task::JoinSet;
+
+type Sender = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
+
+/// Makes HTTP/3 requests (X25519, AES-128-GCM, no resumption), and fails unless each response is a
+/// 200 with the expected bytes.
+#[derive(Parser)]
+struct Flags {
+    /// The server: an IPv4 address on loopback, or in 198.18.0.0/15, the range for benchmarks
+    #[arg(value_parser = own_address)]
+    address: SocketAddr,
+    /// What to ask for
+    url: http::Uri,
+    /// The server's certificate, or its issuer's
+    #[arg(long, value_name = "FILE")]
+    ca: PathBuf,
+    /// The body of each response
+    #[arg(long, value_name = "FILE")]
+    expect: PathBuf,
+    /// Requests in all
+    #[arg(long, default_value_t = 1)]
+    requests: u64,
+    /// Connections, each from a port of its own
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    connections: u16,
+    /// Requests that each connection has under way at once
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    streams: u16,
+    /// The largest datagram to take. The default is what browsers take.
+    #[arg(long, default_value_t = 1472)]
+    datagram: u16,
+}
+
+struct Load {
+    flags: Flags,
+    config: ClientConfig,
+    expected: Vec<u8>,
+    started: AtomicU64,
+    succeeded: AtomicU64,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let flags = Flags::parse();
+    let load = Arc::new(Load {
+        config: client_config(&flags)?,
+        expected: std::fs::read(&flags.expect).context("cannot read --expect")?,
+        started: 0.into(),
+        succeeded: 0.into(),
+        flags,
+    });
+    let connections: JoinSet<_> = (0..load.flags.connections)
+        .map(|_| load.clone().connection())
+        .collect();
+    let (mut datagrams, mut bytes) = (0, 0);
+    for received in connections.join_all().await {
+        let received = received?;
+        (datagrams, bytes) = (datagrams + received.datagrams, bytes + received.bytes);
+    }
+    let succeeded = load.succeeded.load(Relaxed);
+    println!(
+        "{succeeded} succeeded, in {datagrams} datagrams of {} bytes on average",
+        bytes / datagrams.max(1)
+    );
+    Ok(())
+}
+
+impl Load {
+    async fn connection(self: Arc<Self>) -> Result<quinn::UdpStats> {
+        let name = self.flags.url.host().context("the URL has no host")?;
+        let endpoint = self.endpoint()?;
+        let quic = endpoint
+            .connect_with(self.config.clone(), self.flags.address, name)?
+            .await?;
+        let (mut driver, sender) = h3::client::new(h3_quinn::Connection::new(quic.clone())).await?;
+        tokio::spawn(async move { driver.wait_idle().await });
+        let streams: JoinSet<_> = (0..self.flags.streams)
+            .map(|_| self.clone().stream(sender.clone()))
+            .collect();
+        streams
+            .join_all()
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
+        const H3_NO_ERROR: u32 = 0x100;
+        quic.close(H3_NO_ERROR.into(), b"");
+        endpoint.wait_idle().await;
+        Ok(quic.stats().udp_rx)
+    }
+
+    fn endpoint(&self) -> Result<Endpoint> {
+        let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+        socket.set_recv_buffer_size(4 << 20)?;
+        let own = match self.flags.address.ip().is_loopback() {
+            true => Ipv4Addr::LOCALHOST,
+            false => Ipv4Addr::UNSPECIFIED,
+        };
+        socket.bind(&SocketAddr::from((own, 0)).into())?;
+        let mut config = EndpointConfig::default();
+        config.max_udp_payload_size(self.flags.datagram)?;
+        Ok(Endpoint::new(
+            config,
+            None,
+            socket.into(),
+            Arc::new(quinn::TokioRuntime),
+        )?)
+    }
+
+    async fn stream(self: Arc<Self>, mut sender: Sender) -> Result<()> {
+        while self.started.fetch_add(1, Relaxed) < self.flags.requests {
+            let request = http::Request::get(self.flags.url.clone()).header("user-agent", "h3load");
+            let mut stream = sender.send_request(request.body(())?).await?;
+            stream.finish().await?;
+            let status = stream.recv_response().await?.status();
+            ensure!(status == 200, "the status is {status}");
+            let mut rest = &self.expected[..];
+            while let Some(mut data) = stream.recv_data().await? {
+                let data = data.copy_to_bytes(data.remaining());
+                rest = rest
+                    .strip_prefix(&data[..])
+                    .context("a response has the wrong bytes")?;
+            }
+            ensure!(rest.is_empty(), "a response is {} bytes short", rest.len());
+            self.succeeded.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+fn client_config(flags: &Flags) -> Result<ClientConfig> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(&flags.ca).context("cannot read --ca")?)?;
+    let provider = rustls::crypto::CryptoProvider {
+        cipher_suites: vec![cipher_suite::TLS13_AES_128_GCM_SHA256],
+        kx_groups: vec![kx_group::X25519],
+        ..default_provider()
+    };
+    let mut tls = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    tls.alpn_protocols = vec![b"h3".into()];
+    tls.resumption = rustls::client::Resumption::disabled();
+
+    let mut transport = TransportConfig::default();
+    // Chromium's windows. Requests are small, so they need no probes for a larger MTU.
+    transport
+        .stream_receive_window((6u32 << 20).into())
+        .receive_window((15u32 << 20).into());
+    transport.mtu_discovery_config(None);
+    let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
+    config.transport_config(transport.into());
+    Ok(config)
+}
+
+fn own_address(text: &str) -> Result<SocketAddr> {
+    let address: SocketAddr = text.parse()?;
+    match address.ip() {
+        IpAddr::V4(ip) if matches!(ip.octets(), [127, ..] | [198, 18 | 19, ..]) => Ok(address),
+        _ => bail!("it is neither on loopback nor in 198.18.0.0/15"),
+    }
+}
