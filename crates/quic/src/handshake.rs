@@ -77,7 +77,9 @@ impl Link {
         let connection = link.connection();
         if connection.is_closed() {
             link.flush();
-            return Err(why_closed(&mut link));
+            let failure = why_closed(&mut link);
+            link.linger();
+            return Err(failure);
         }
         let is_ready = !connection.is_handshaking() || connection.has_0rtt();
         let agreed = is_ready.then(|| Agreed::take_from(connection.crypto_session()));

@@ -6,14 +6,19 @@ use manyshake_os::udp::MESSAGE_LEN;
 use quinn_proto::{Connection, ConnectionHandle, DatagramEvent, Endpoint};
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Instant;
-use tokio::time::{Sleep, sleep_until};
+use std::time::{Duration, Instant};
+use tokio::task::spawn_local;
+use tokio::time::{Sleep, sleep_until, timeout};
 
 /// Then other connections get a turn.
 const BYTES_IN_A_TURN: usize = 256 << 10;
 /// RFC 9000, section 8.
 const AMPLIFICATION: usize = 3;
+/// Closed connections count against no other limit, and their peers set the length of a round trip.
+const MOST_LINGERING: usize = 1024;
+const LONGEST_LINGER: Duration = Duration::from_secs(3);
 
 /// A connection, for the one task that runs it.
 pub struct Link {
@@ -82,17 +87,23 @@ impl Link {
         }
     }
 
-    /// Answers what still comes to a closed connection, for as long as RFC 9000 asks in section 10.2.
-    pub async fn linger(&mut self) {
-        poll_fn(|cx| {
+    /// Has a task answer what still comes to a closed connection (RFC 9000, section 10.2), which
+    /// would otherwise get a reset in place of the reason. An unproved address is not worth that.
+    pub fn linger(mut self: Box<Self>) {
+        let count = self.slot.router.lingering.clone();
+        if self.credit.is_some() || Rc::strong_count(&count) > MOST_LINGERING {
+            return;
+        }
+        let drain = poll_fn(move |cx| {
+            let _counted = &count;
             self.receive(cx);
             self.transmit(cx);
             match self.connection.is_drained() {
                 true => Poll::Ready(()),
                 false => Poll::Pending,
             }
-        })
-        .await;
+        });
+        spawn_local(timeout(LONGEST_LINGER, drain));
     }
 
     /// Ready if [`Self::feed`] has something to do.

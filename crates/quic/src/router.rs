@@ -31,6 +31,8 @@ pub struct Router {
     last_slot: Cell<u64>,
     by_home: RefCell<HashMap<Home, Rc<Inbox>>>,
     by_first_id: RefCell<HashMap<FirstId, Rc<Inbox>>>,
+    /// Each closed connection that is kept holds a clone.
+    pub(crate) lingering: Rc<()>,
     /// Where every connection builds its packets.
     pub(crate) output: RefCell<Vec<u8>>,
 }
@@ -44,6 +46,7 @@ impl Router {
             last_slot: Cell::new(0),
             by_home: RefCell::default(),
             by_first_id: RefCell::default(),
+            lingering: Rc::default(),
             output: RefCell::default(),
         });
         let (own, mut handed_over) = (router.clone(), place.handed_over);

@@ -32,23 +32,18 @@ pub struct Start {
 pub async fn serve(worker: Enrolment, start: Box<Start>) {
     worker.follow_phase().await;
     // Each part is boxed, so that an open connection has no room in it for the handshake.
-    let mut link = {
-        let Some((link, visit, unfinished)) = Box::pin(open(&worker, start)).await else {
-            return;
-        };
-        let mut driver = Driver {
-            link,
-            visit: &visit,
-            unfinished: Some(unfinished),
-        };
-        let limits = worker.server().limits;
-        Box::pin(h3::serve(&mut driver, &visit, &limits)).await;
-        driver.count_handshake();
-        driver.link
+    let Some((link, visit, unfinished)) = Box::pin(open(&worker, start)).await else {
+        return;
     };
-    // A shutdown does not wait for this.
-    drop(worker);
-    link.linger().await;
+    let mut driver = Driver {
+        link,
+        visit: &visit,
+        unfinished: Some(unfinished),
+    };
+    let limits = worker.server().limits;
+    Box::pin(h3::serve(&mut driver, &visit, &limits)).await;
+    driver.count_handshake();
+    driver.link.linger();
 }
 
 async fn open(
