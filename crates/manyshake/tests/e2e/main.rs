@@ -21,6 +21,7 @@ mod handshakes;
 mod overload;
 mod process;
 mod proxy_protocol;
+mod quic;
 mod raw;
 mod records;
 mod reload;

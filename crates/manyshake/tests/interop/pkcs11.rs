@@ -2,5 +2,6 @@
 
 mod faults;
 pub mod hsm;
+mod quic;
 mod signing;
 mod start_up;

@@ -13,6 +13,7 @@ pub mod ech;
 pub mod http;
 pub mod machine;
 mod pki;
+pub mod quic;
 mod server;
 mod upgrade;
 

@@ -1,0 +1,79 @@
+//! A fault in serving one client costs the others nothing.
+
+use manyshake_os::udp::Socket;
+use manyshake_quic::{Attempt, Hub, Router, Settings};
+use manyshake_tls::cipher::Ciphers;
+use manyshake_tls::quic::HasSites;
+use manyshake_tls::{Options, Sites};
+use std::net::UdpSocket;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+struct NoSites(Sites);
+
+impl HasSites for NoSites {
+    fn sites(&self) -> &Sites {
+        &self.0
+    }
+}
+
+fn settings() -> Settings {
+    let sites = Sites::new(Vec::new(), Options::new(Ciphers::LIBRARY), None);
+    Settings {
+        sites: Arc::new(NoSites(sites)),
+        idle_time: PATIENCE,
+        configure: |_| (),
+    }
+}
+
+/// It has the form of an Initial packet. One in four has valid reserved bits under its mask.
+fn initial(id: u64) -> Vec<u8> {
+    let mut packet = [
+        b"\xc0\0\0\0\x01\x08",
+        &id.to_be_bytes()[..],
+        b"\0\0\x44\x00",
+    ]
+    .concat();
+    packet.resize(1200, 0);
+    packet
+}
+
+async fn panic_in_turn() {
+    let (server, client) = (
+        UdpSocket::bind("127.0.0.1:0").unwrap(),
+        UdpSocket::bind("127.0.0.1:0").unwrap(),
+    );
+    client.connect(server.local_addr().unwrap()).unwrap();
+    let router = Router::start(Hub::new(1).1.remove(0));
+    let ((report, mut tasks), mut is_first) = (unbounded_channel(), true);
+    let greet = move |attempt: Attempt<'_>| {
+        assert!(!std::mem::take(&mut is_first), "on purpose");
+        let handshake = attempt.accept(settings());
+        let _ = report.send(spawn_local(async move {
+            let _held = handshake;
+            panic!("on purpose");
+        }));
+    };
+    let listener = router.listen(Socket::new(server.into()).unwrap(), greet);
+    for id in 0..40 {
+        client.send(&initial(id)).unwrap();
+    }
+    for _ in 0..2 {
+        assert!(tasks.recv().await.unwrap().await.unwrap_err().is_panic());
+    }
+    // It ends only once every slot has been given back.
+    listener.retire().await;
+}
+
+#[tokio::test]
+async fn the_socket_is_still_read_after_a_panic_and_the_slot_is_freed() {
+    let test = LocalSet::new();
+    timeout(PATIENCE, test.run_until(panic_in_turn()))
+        .await
+        .unwrap();
+}
