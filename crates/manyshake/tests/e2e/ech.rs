@@ -4,6 +4,7 @@ mod forged;
 mod keys;
 mod malformed;
 mod observed;
+mod quic;
 
 use crate::support::ech::*;
 use crate::support::*;
