@@ -1,4 +1,4 @@
-//! Keeps a fixed number of handshakes under way until the time is up.
+//! Makes handshakes until the time is up: a fixed number at once, or at a fixed rate.
 
 use crate::client;
 use anyhow::{Error, Result, anyhow};
@@ -15,8 +15,16 @@ pub struct Load {
     pub address: SocketAddr,
     pub hello: Arc<[u8]>,
     /// For each thread.
-    pub connections: usize,
+    pub pace: Pace,
     pub end: Instant,
+}
+
+#[derive(Clone, Copy)]
+pub enum Pace {
+    /// This many are under way at once.
+    Connections(usize),
+    /// One starts this often, whatever has become of the others.
+    Every(Duration),
 }
 
 #[derive(Default)]
@@ -46,10 +54,24 @@ impl Load {
             .enable_all()
             .build()?;
         let tallies = runtime.block_on(async {
-            let clients = (0..self.connections).map(|_| self.clone().run_client());
-            JoinSet::from_iter(clients).join_all().await
+            let clients = match self.pace {
+                Pace::Connections(count) => (0..count).map(|_| self.clone().run_client()).collect(),
+                Pace::Every(gap) => self.offer(gap).await,
+            };
+            clients.join_all().await
         });
         Ok(tallies.into_iter().fold(Tally::default(), Tally::plus))
+    }
+
+    /// Starts a client for one handshake every `gap`, and catches up if it falls behind.
+    async fn offer(&self, gap: Duration) -> JoinSet<Tally> {
+        let (mut clients, mut ticks) = (JoinSet::new(), tokio::time::interval(gap));
+        while Instant::now() < self.end {
+            let mut once = self.clone();
+            once.end = ticks.tick().await.into_std();
+            clients.spawn(once.run_client());
+        }
+        clients
     }
 
     /// Makes at least one handshake, and stops at its first failure.

@@ -10,6 +10,7 @@ mod report;
 
 use anyhow::{Result, bail};
 use clap::Parser;
+use load::Pace;
 use report::{CpuTimes, Report};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -33,6 +34,9 @@ struct Flags {
     /// Handshakes that each thread has under way at once
     #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     connections: u16,
+    /// Starts this many a second in each thread instead, however many are under way
+    #[arg(long, conflicts_with = "connections", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    rate: Option<u32>,
     /// How long to start new handshakes for
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
@@ -50,7 +54,10 @@ fn main() -> Result<()> {
     let load = load::Load {
         address: flags.address,
         hello: hello::client_hello(&flags.name).into(),
-        connections: flags.connections.into(),
+        pace: match flags.rate {
+            Some(rate) => Pace::Every(Duration::from_secs(1) / rate),
+            None => Pace::Connections(flags.connections.into()),
+        },
         end: start + Duration::from_secs(flags.seconds),
     };
     let tally = load.run(flags.threads.into())?;

@@ -1,7 +1,7 @@
 //! The client against a rustls server.
 
 use crate::hello::client_hello;
-use crate::load::{Load, Tally};
+use crate::load::{Load, Pace, Tally};
 use crate::report::percentile;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::PrivateKeyDer;
@@ -32,7 +32,7 @@ fn run(fragment_len: Option<usize>, finish: fn(Accepted)) -> Tally {
     let load = Load {
         address: listener.local_addr().unwrap(),
         hello: client_hello("site.test").into(),
-        connections: CLIENTS / 2,
+        pace: Pace::Connections(CLIENTS / 2),
         end: Instant::now(),
     };
     let server = std::thread::spawn(move || {
