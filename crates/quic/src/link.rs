@@ -144,6 +144,9 @@ impl Link {
 
     /// Returns whether all has been sent that can be for now.
     pub(crate) fn flush(&mut self) -> bool {
+        // With a fresh time for each call, the pacer would allow a packet or two in the time that
+        // the call before took, and so keep the worker busy sending them singly.
+        let now = Instant::now();
         let (mut buffer, mut sent) = (self.slot.router.output.borrow_mut(), 0);
         while sent < BYTES_IN_A_TURN && !self.slot.port.is_full() {
             let fitting = MESSAGE_LEN / usize::from(self.connection.current_mtu());
@@ -161,10 +164,7 @@ impl Link {
                 return true;
             }
             buffer.clear();
-            let Some(transmit) =
-                self.connection
-                    .poll_transmit(Instant::now(), datagrams, &mut buffer)
-            else {
+            let Some(transmit) = self.connection.poll_transmit(now, datagrams, &mut buffer) else {
                 return true;
             };
             self.credit = self

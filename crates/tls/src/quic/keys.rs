@@ -97,8 +97,9 @@ struct PacketKey {
 impl PacketKey {
     fn nonce(&self, number: u64) -> [u8; NONCE_LEN] {
         let mut nonce = *self.iv;
-        let low = nonce[NONCE_LEN - 8..].iter_mut();
-        low.zip(number.to_be_bytes()).for_each(|(a, b)| *a ^= b);
+        if let Some(low) = nonce.last_chunk_mut() {
+            *low = (u64::from_be_bytes(*low) ^ number).to_be_bytes();
+        }
         nonce
     }
 }
