@@ -13,11 +13,8 @@ pub fn knock(server: &Server, tls: &Tls) -> Answer {
     let before = resumed();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().unwrap();
-    let attempt = |_| runtime.block_on(async { timeout(PATIENCE, visit(server, tls)).await });
-    // A request that follows a refused handshake is answered by a reset, which may hide the alert.
-    let mut outcomes = (0..20).map(attempt).map(Result::unwrap);
-    let outcome = outcomes.find(|outcome| *outcome != Err(ConnectionError::Reset));
-    match outcome.expect("every attempt was reset") {
+    let outcome = runtime.block_on(async { timeout(PATIENCE, visit(server, tls)).await });
+    match outcome.unwrap() {
         Ok(body) if resumed() > before => Answer::Resumed(body),
         Ok(body) => Answer::Full(body),
         // RFC 9001, section 4.8.
