@@ -6,27 +6,24 @@ use rcgen::{CertificateParams, CustomExtension, KeyPair};
 use rustls::crypto::aws_lc_rs::sign::any_ecdsa_type;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::sign::CertifiedKey;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// The answer to the challenge under way. Orders take turns, so there is one at most.
+/// The answer for each name whose challenge is under way. It stays between attempts, since the
+/// authority may come at any time (RFC 8555, section 8.3).
 #[derive(Default)]
-pub struct Answers(Mutex<Option<(String, Answer)>>);
+pub struct Answers(Mutex<HashMap<String, Answer>>);
 
 enum Answer {
     Certificate(Arc<CertifiedKey>),
     Text { token: String, text: String },
 }
 
-/// Takes the answer down when dropped.
-pub(crate) struct Posted<'a>(&'a Answers);
-
 impl Answers {
     /// What to show a client that asks for `name` with the protocol `acme-tls/1`.
     pub fn certificate(&self, name: &str) -> Option<Arc<CertifiedKey>> {
-        match self.current().as_ref()? {
-            (ours, Answer::Certificate(key)) if ours.eq_ignore_ascii_case(name) => {
-                Some(key.clone())
-            }
+        match self.current().get(&name.to_ascii_lowercase())? {
+            Answer::Certificate(key) => Some(key.clone()),
             _ => None,
         }
     }
@@ -34,12 +31,8 @@ impl Answers {
     /// The body for a plain HTTP request, if that is the authority's.
     pub fn text(&self, host: &str, target: &str) -> Option<String> {
         let asked = target.strip_prefix("/.well-known/acme-challenge/")?;
-        match self.current().as_ref()? {
-            (ours, Answer::Text { token, text })
-                if ours.eq_ignore_ascii_case(host) && token == asked =>
-            {
-                Some(text.clone())
-            }
+        match self.current().get(&host.to_ascii_lowercase())? {
+            Answer::Text { token, text } if token == asked => Some(text.clone()),
             _ => None,
         }
     }
@@ -50,7 +43,7 @@ impl Answers {
         challenge: Challenge,
         token: &str,
         proof: &KeyAuthorization,
-    ) -> Result<Posted<'_>, rcgen::Error> {
+    ) -> Result<(), rcgen::Error> {
         let answer = match challenge {
             Challenge::TlsAlpn => Answer::Certificate(certify(name, proof)?.into()),
             Challenge::Http => Answer::Text {
@@ -58,18 +51,16 @@ impl Answers {
                 text: proof.as_str().into(),
             },
         };
-        *self.current() = Some((name.into(), answer));
-        Ok(Posted(self))
+        self.current().insert(name.to_ascii_lowercase(), answer);
+        Ok(())
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<(String, Answer)>> {
+    pub(crate) fn take_down(&self, name: &str) {
+        self.current().remove(&name.to_ascii_lowercase());
+    }
+
+    fn current(&self) -> MutexGuard<'_, HashMap<String, Answer>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Drop for Posted<'_> {
-    fn drop(&mut self) {
-        *self.0.current() = None;
     }
 }
 

@@ -40,6 +40,9 @@ impl Attempt<'_> {
         if matches!(result, Err(Error::Dead(_))) || self.client.last().is_refusal() {
             self.state.order = None;
         }
+        if self.state.order.is_none() || order.state().status != OrderStatus::Pending {
+            self.shared.answers.take_down(self.name);
+        }
         result
     }
 
@@ -125,7 +128,7 @@ impl Attempt<'_> {
             found.ok_or_else(|| dead("the authority offers none of our `challenges`"))?;
         let proof = challenge.key_authorization();
         let answers = &self.shared.answers;
-        let _posted = answers.post(self.name, kind, &challenge.token, &proof)?;
+        answers.post(self.name, kind, &challenge.token, &proof)?;
         if challenge.status == ChallengeStatus::Pending {
             let result = challenge.set_ready().await;
             // An authority that validates at once reports a failure in a successful response.

@@ -3,43 +3,57 @@
 //! They are looked at by `stat`, which follows links. So it makes no difference whether a file is
 //! rewritten, renamed over or swapped by a symlink, or what file system it is on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// Each path, with its stamp from before it was read.
 #[derive(Clone, Default, PartialEq)]
-pub struct Watched(HashMap<PathBuf, Stamp>);
+pub struct Watched {
+    /// Each from before its path was read.
+    stamps: HashMap<PathBuf, Stamp>,
+    /// The paths that only root could read at the start. They count as unchanged while they are
+    /// out of sight. For any other, going out of sight is a change, whose error is then reported.
+    closed: Arc<HashSet<PathBuf>>,
+}
 
 /// Changes whenever the contents of a file, or of a folder's files, do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp(u64);
 
 impl Watched {
-    /// Adds `path`, which has yet to be read. `earlier` has what the last load saw.
-    pub fn add(&mut self, path: &Path, earlier: Option<&Self>) -> Stamp {
-        let earlier = earlier.and_then(|earlier| earlier.stamp(path));
-        let entry = self.0.entry(path.into());
-        *entry.or_insert_with(|| Stamp::of(path, earlier))
+    /// No paths yet, for the load that follows this one's.
+    pub fn successor(&self) -> Self {
+        Self {
+            stamps: HashMap::new(),
+            closed: self.closed.clone(),
+        }
     }
 
-    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
-        self.0.get(path).copied()
+    /// Adds `path`, which has yet to be read. `earlier` has what the last load saw.
+    pub fn add(&mut self, path: &Path, earlier: Option<&Self>) -> Stamp {
+        let look = || earlier.map_or_else(|| Stamp::of(path, None), |earlier| earlier.look(path));
+        *self.stamps.entry(path.into()).or_insert_with(look)
     }
 
     /// The same paths as they are now.
     pub fn look_again(&self) -> Self {
-        let look = |(path, stamp): (&PathBuf, _)| (path.clone(), Stamp::of(path, Some(stamp)));
-        let stamps = self.0.iter().map(|(path, stamp)| (path, *stamp));
-        Self(stamps.map(look).collect())
+        let stamps = self
+            .stamps
+            .keys()
+            .map(|path| (path.clone(), self.look(path)));
+        Self {
+            stamps: stamps.collect(),
+            closed: self.closed.clone(),
+        }
     }
 
-    /// Those that this process has no right to read, in order.
-    pub fn forbidden(&self) -> Vec<&Path> {
-        let is_forbidden = |path: &&Path| {
+    /// Call it on becoming `user`. Returns the first path that this user has no right to read.
+    pub fn note_closed(&mut self) -> Option<&PathBuf> {
+        let is_forbidden = |path: &&PathBuf| {
             // To open a pipe would block.
             let opened = fs::metadata(path).and_then(|metadata| match is_stream(&metadata) {
                 true => Ok(()),
@@ -47,15 +61,18 @@ impl Watched {
             });
             opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         };
-        let paths = self.0.keys().map(PathBuf::as_path);
-        let mut forbidden: Vec<_> = paths.filter(is_forbidden).collect();
-        forbidden.sort();
-        forbidden
+        self.closed = Arc::new(self.stamps.keys().filter(is_forbidden).cloned().collect());
+        self.closed.iter().min()
+    }
+
+    fn look(&self, path: &Path) -> Stamp {
+        let earlier = self.stamps.get(path).filter(|_| self.closed.contains(path));
+        Stamp::of(path, earlier.copied())
     }
 }
 
 impl Stamp {
-    /// What only root could see at the start counts as unchanged once we are `user`.
+    /// `earlier` stands in if there is no right to look.
     fn of(path: &Path, earlier: Option<Self>) -> Self {
         let mut hasher = DefaultHasher::new();
         match (hash_contents(path, &mut hasher), earlier) {

@@ -2,11 +2,12 @@
 
 use rustls::RootCertStore;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
 use sha2::{Digest, Sha256};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Beyond this, the authorities are not named to clients: the list must fit one message.
 const MAX_HINT_BYTES: usize = 16 << 10;
@@ -27,6 +28,9 @@ impl ClientChain {
 pub struct Clients {
     verifier: Arc<dyn ClientCertVerifier>,
     digest: [u8; 32],
+    /// A second, and the verdicts made in it, by the hash of the chain. One hello can carry a
+    /// hundred tickets, and each would otherwise have the lists' signatures checked again.
+    verdicts: Mutex<(u64, HashMap<[u8; 32], bool>)>,
 }
 
 /// Why authorities or revocation lists cannot be used.
@@ -41,6 +45,7 @@ pub enum ClientsError {
 
 impl Clients {
     /// All are in DER. If there is any list, each issuer in a client's chain must have one.
+    /// With no authority, as when all are revoked, no certificate is valid.
     pub fn new(
         authorities: &[Vec<u8>],
         lists: &[Vec<u8>],
@@ -53,10 +58,18 @@ impl Clients {
             digest.update(authority);
         }
         let hint_bytes: usize = roots.roots.iter().map(|root| root.subject.len()).sum();
+        if roots.is_empty() {
+            // rustls wants one. This has no key, and so vouches for nobody.
+            roots.roots.push(TrustAnchor {
+                subject: [][..].into(),
+                subject_public_key_info: [][..].into(),
+                name_constraints: None,
+            });
+        }
         let mut builder =
             WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into())
                 .with_crls(lists.iter().cloned().map(Into::into));
-        if hint_bytes > MAX_HINT_BYTES {
+        if authorities.is_empty() || hint_bytes > MAX_HINT_BYTES {
             builder = builder.clear_root_hint_subjects();
         }
         if !is_required {
@@ -65,6 +78,7 @@ impl Clients {
         Ok(Self {
             verifier: builder.build()?,
             digest: digest.finalize().into(),
+            verdicts: Mutex::default(),
         })
     }
 
@@ -75,12 +89,26 @@ impl Clients {
 
     /// Whether a client that has proved to hold `chain`, or showed none, would be let in now.
     pub(crate) fn admits(&self, chain: Option<&ClientChain>) -> bool {
-        match chain.and_then(|chain| chain.0.split_first()) {
-            None => !self.is_required(),
-            Some((leaf, rest)) => (self.verifier)
-                .verify_client_cert(leaf, rest, UnixTime::now())
-                .is_ok(),
+        let Some((leaf, rest)) = chain.and_then(|chain| chain.0.split_first()) else {
+            return !self.is_required();
+        };
+        let hash = |hash: Sha256, der: &CertificateDer<'_>| hash.chain_update(Sha256::digest(der));
+        let key = [leaf].into_iter().chain(rest).fold(Sha256::new(), hash);
+        let (key, now) = (key.finalize().into(), UnixTime::now());
+        let lock = || self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
+        if let (second, verdicts) = &*lock()
+            && *second == now.as_secs()
+            && let Some(&verdict) = verdicts.get(&key)
+        {
+            return verdict;
         }
+        let verdict = self.verifier.verify_client_cert(leaf, rest, now).is_ok();
+        let (second, verdicts) = &mut *lock();
+        if std::mem::replace(second, now.as_secs()) != now.as_secs() {
+            *verdicts = HashMap::new();
+        }
+        verdicts.insert(key, verdict);
+        verdict
     }
 
     pub(crate) fn verifier(&self) -> Arc<dyn ClientCertVerifier> {

@@ -14,6 +14,7 @@ use crate::{Pattern, Policy, Transport, ech};
 use rustls::pki_types::UnixTime;
 use rustls::server::{ProducesTickets, StoresServerSessions};
 use sha2::{Digest, Sha256};
+use std::cell::Cell;
 use std::sync::Arc;
 use zeroize::Zeroizing;
 
@@ -22,6 +23,11 @@ const LIFETIME: u64 = 12 * 60 * 60;
 
 /// A session holds the client's chain. A longer one gets no ticket, which must fit a ClientHello.
 const MAX_SESSION_LEN: usize = 12 << 10;
+
+thread_local! {
+    /// The [`tls12_secret`] of the last session that this thread resumed.
+    static RESUMED: Cell<Option<[u8; 32]>> = const { Cell::new(None) };
+}
 
 /// What a ticket is good for: a hash of the site, its policy and the transport.
 type Scope = [u8; 32];
@@ -73,14 +79,28 @@ impl ProducesTickets for Bound<Keys> {
     }
 
     fn encrypt(&self, session: &[u8]) -> Option<Vec<u8>> {
+        // rustls renews a TLS 1.2 ticket in the step that opened it, before the client has proved
+        // anything. Whoever saw the hello could so keep its secret under a live key for ever. The
+        // client gets an empty ticket, and keeps its own (RFC 5077, section 3.3).
+        if RESUMED
+            .take()
+            .is_some_and(|resumed| Some(resumed) == tls12_secret(session))
+        {
+            return None;
+        }
         let padded = ech::pad_session(session);
         let session = padded.as_ref().map_or(session, |padded| padded);
         self.shared.seal(&self.scope, session, now())
     }
 
     fn decrypt(&self, ticket: &[u8]) -> Option<Vec<u8>> {
-        let mut session = self.shared.open(&self.scope, ticket, now())?;
+        // A ticket forged with a stolen key must not be traded for one under the next.
+        let mut session = match self.clients {
+            Some(_) => self.shared.open_current(&self.scope, ticket, now()),
+            None => self.shared.open(&self.scope, ticket, now()),
+        }?;
         ech::unpad_session(&mut session);
+        RESUMED.set(tls12_secret(&session));
         self.admit(session)
     }
 }
@@ -111,17 +131,6 @@ pub(crate) fn now() -> u64 {
 /// Finds the chain, which may be empty, in rustls's encoding of a session. rustls does not promise
 /// that encoding, so all of it is read: if it changes, guarded sites stop resuming, and tests fail.
 fn client_chain(mut session: &[u8]) -> Option<ClientChain> {
-    fn vector<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
-        let length = bytes.split_off(..length_bytes)?.iter();
-        bytes.split_off(..length.fold(0, |len, &byte| len << 8 | usize::from(byte)))
-    }
-    fn optional<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
-        match bytes.split_off_first()? {
-            0 => Some(&[]),
-            1 => vector(bytes, length_bytes),
-            _ => None,
-        }
-    }
     let session = &mut session;
     let _server_name = optional(session, 1)?;
     let _version_and_suite = session.split_off(..4)?;
@@ -136,6 +145,28 @@ fn client_chain(mut session: &[u8]) -> Option<ClientChain> {
         chain.push(vector(&mut certificates, 3)?.to_vec().into());
     }
     session.is_empty().then_some(ClientChain(chain))
+}
+
+/// A hash of the master secret, if `session` is one of TLS 1.2.
+fn tls12_secret(mut session: &[u8]) -> Option<[u8; 32]> {
+    let _server_name = optional(&mut session, 1)?;
+    let [3, 3, ..] = session.split_off(..4)? else {
+        return None;
+    };
+    Some(Sha256::digest(vector(&mut session, 1)?).into())
+}
+
+fn vector<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
+    let length = bytes.split_off(..length_bytes)?.iter();
+    bytes.split_off(..length.fold(0, |len, &byte| len << 8 | usize::from(byte)))
+}
+
+fn optional<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
+    match bytes.split_off_first()? {
+        0 => Some(&[]),
+        1 => vector(bytes, length_bytes),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

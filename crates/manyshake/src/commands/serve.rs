@@ -21,13 +21,13 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let requests = runtime.block_on(async { Requests::catch() })?;
     let mut config = super::configure(flags.clone())?;
     starter.assign(&inherited, &mut flags, &mut config)?;
-    let loaded = super::load(&config)?;
+    let mut loaded = super::load(&config)?;
     let listeners =
         Listeners::inherited(inherited).rearranged(&config, !loaded.server.http3.is_empty())?;
     if let Some(log) = &loaded.server.log {
         log.open(loaded.account.as_ref().map(process::Account::id))?;
     }
-    drop_privileges(&loaded)?;
+    drop_privileges(&mut loaded)?;
     acme::confirm_store(&loaded)?;
 
     let lines = listeners.describe().join("\n");
@@ -48,7 +48,7 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     result
 }
 
-fn drop_privileges(loaded: &Loaded) -> Result<()> {
+fn drop_privileges(loaded: &mut Loaded) -> Result<()> {
     let Some(account) = &loaded.account else {
         if process::is_root() {
             tracing::warn!("running as root; set `user` in the configuration file");
@@ -59,7 +59,7 @@ fn drop_privileges(loaded: &Loaded) -> Result<()> {
     let failure = || format!("cannot become the user {user}; start as root, or remove `user`");
     acme::hand_store_to(account, loaded)?;
     account.switch_to().with_context(failure)?;
-    if let Some(file) = loaded.files.forbidden().first() {
+    if let Some(file) = Arc::make_mut(&mut loaded.files).note_closed() {
         tracing::warn!(
             "the user {user} cannot read {}, so its renewal and an upgrade need a restart; let \
              that user's group read it",

@@ -32,15 +32,18 @@ pub struct Loading<'a> {
 
 impl<'a> Loading<'a> {
     pub(super) fn new(config: &'a Config, occasion: Occasion<'a>) -> Self {
+        let previous = match occasion {
+            Occasion::Start => None,
+            Occasion::Reload(previous) | Occasion::Refresh(previous) => Some(previous),
+        };
         Self {
             config,
-            previous: match occasion {
-                Occasion::Start => None,
-                Occasion::Reload(previous) | Occasion::Refresh(previous) => Some(previous),
-            },
+            previous,
             warnings: Vec::new(),
             passwords: PasswordFiles::default(),
-            files: Watched::default(),
+            files: previous
+                .map(|previous| previous.files.successor())
+                .unwrap_or_default(),
             faults: Vec::new(),
             is_refresh: matches!(occasion, Occasion::Refresh(_)),
         }

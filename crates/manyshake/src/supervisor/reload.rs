@@ -20,6 +20,9 @@ const LOOKING_SHARE: u32 = 100;
 /// Files that keep changing are loaded after this many looks all the same.
 const MOST_RESTLESS_LOOKS: u32 = 3;
 
+/// A file that could not be loaded is tried again this often, since the cause may have passed.
+const RETRY: Duration = Duration::from_secs(30);
+
 /// A configuration that is ready to be put in force.
 struct Candidate {
     config: Arc<Config>,
@@ -137,6 +140,7 @@ pub struct Watcher {
     seen: Arc<Watched>,
     restless_looks: u32,
     pause: Duration,
+    retry_at: Option<Instant>,
 }
 
 impl Watcher {
@@ -146,6 +150,7 @@ impl Watcher {
             seen: loaded.files.clone(),
             restless_looks: 0,
             pause: PAUSE[0],
+            retry_at: (!loaded.faults.is_empty()).then(|| Instant::now() + RETRY),
         }
     }
 
@@ -164,7 +169,11 @@ impl Watcher {
             }
             if is_at_rest || self.restless_looks >= MOST_RESTLESS_LOOKS {
                 self.restless_looks = 0;
-                if std::mem::replace(&mut self.tried, self.seen.clone()) != self.seen {
+                let has_changed =
+                    std::mem::replace(&mut self.tried, self.seen.clone()) != self.seen;
+                if has_changed || self.retry_at.is_some_and(|time| time <= started) {
+                    // A load that succeeds brings a new watcher.
+                    self.retry_at = Some(started + RETRY);
                     return;
                 }
             }

@@ -220,8 +220,8 @@ fn keys_that_only_root_may_read_are_kept() {
     set_mode(0);
     let has_reloaded = server.try_reload();
     set_mode(0o700);
-    assert!(has_reloaded);
+    // Without root, it was readable at the start, and its loss is an error.
+    assert_eq!(has_reloaded, machine::is_root());
+    assert_contains(&server.log(), "private/a.pem");
     server.connect().assert_echoes(b"hello");
-    let is_warned = server.log().contains("cannot read private/a.pem");
-    assert_eq!(is_warned, machine::is_root());
 }

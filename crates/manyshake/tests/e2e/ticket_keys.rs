@@ -3,6 +3,7 @@
 use crate::support::door::{Answer, Door};
 use crate::support::*;
 use std::fs;
+use std::io::Write;
 
 fn with_key(contents: impl AsRef<[u8]>) -> Setup {
     let setup = Setup::site("", "").file("tickets", contents);
@@ -88,7 +89,7 @@ fn sessions_outlive_a_reload_with_no_key_file() {
     for global in ["", "early_data = true"] {
         let server = Setup::site(global, "").start();
         let clients = sessions(&server);
-        door::reload(&server);
+        server.reload();
         assert!(resume(&clients, &server));
     }
 }
@@ -117,4 +118,24 @@ fn a_file_with_too_little_randomness_is_refused_and_not_shown() {
         &outcome.stderr,
         "this ticket key is in a folder that is served",
     );
+}
+
+#[test]
+fn a_replayed_tls12_hello_earns_no_new_ticket() {
+    const EMPTY_TICKET: [u8; 4] = [4, 0, 0, 6];
+    const CHANGE_CIPHER_SPEC: u8 = 20;
+    let (server, door) = (Setup::site("", "").start(), Door::Tls12);
+    let tls = door.client();
+    door.knock(&server, &tls);
+    let mut client = tls.over(dial(server.address));
+    let hello = client.unsent();
+    client.socket.write_all(&hello).unwrap();
+    let records = std::iter::repeat_with(|| read_record(&client.socket));
+    let flight: Vec<_> = records
+        .take_while(|record| record[0] != CHANGE_CIPHER_SPEC)
+        .collect();
+    assert!(has_bytes(&flight.concat(), &EMPTY_TICKET));
+    for _ in 0..3 {
+        assert!(matches!(door.knock(&server, &tls), Answer::Resumed(_)));
+    }
 }

@@ -133,7 +133,7 @@ fn a_stricter_policy_ends_the_connections_and_sessions_that_it_rules_out() {
         let text = fs::read_to_string(server.path("config.toml")).unwrap();
         let text = text.replace("# global", global).replace("# site", settings);
         fs::write(server.path("config.toml"), text).unwrap();
-        door::reload(&server);
+        server.reload();
         assert_eq!(statuses(), [421, 200], "{global}{settings}");
         assert!(matches!(Door::Tls13.knock(&server, &tls), Refused(_)));
     }

@@ -66,17 +66,3 @@ impl Door {
         }
     }
 }
-
-/// Sends SIGHUP, and waits until the new configuration is in force.
-#[track_caller]
-pub fn reload(server: &Server) {
-    let count = || {
-        server
-            .log()
-            .matches("the configuration is reloaded")
-            .count()
-    };
-    let before = count();
-    server.signal("HUP");
-    super::wait_until("it has reloaded", || count() > before);
-}

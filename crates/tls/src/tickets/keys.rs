@@ -96,6 +96,26 @@ impl Keys {
     pub(super) fn open(
         &self,
         scope: &Scope,
+        ticket: &[u8],
+        now: u64,
+    ) -> Option<Zeroizing<Vec<u8>>> {
+        self.open_within(OVERLAP + LIFETIME, scope, ticket, now)
+    }
+
+    /// Like [`Self::open`], but under no key that has been replaced.
+    pub(super) fn open_current(
+        &self,
+        scope: &Scope,
+        ticket: &[u8],
+        now: u64,
+    ) -> Option<Zeroizing<Vec<u8>>> {
+        self.open_within(0, scope, ticket, now)
+    }
+
+    fn open_within(
+        &self,
+        seconds: u64,
+        scope: &Scope,
         mut ticket: &[u8],
         now: u64,
     ) -> Option<Zeroizing<Vec<u8>>> {
@@ -104,7 +124,7 @@ impl Keys {
             let len = u16::from_be_bytes(ticket.split_off(..2)?.try_into().ok()?);
             let copy = ticket.split_off(..NONCE_LEN + usize::from(len))?;
             let open = |keys: &[Key]| keys.iter().find(|key| key.name == name)?.open(scope, copy);
-            let replaced = self.replaced_within(OVERLAP + LIFETIME, now);
+            let replaced = self.replaced_within(seconds, now);
             let mut all = [&self.current]
                 .into_iter()
                 .chain(replaced.map(|(each, _)| each));
@@ -116,7 +136,7 @@ impl Keys {
     }
 
     fn replaced_within(&self, seconds: u64, now: u64) -> impl Iterator<Item = &(Arc<Series>, u64)> {
-        (self.replaced.iter()).filter(move |(_, time)| now < time + seconds)
+        (self.replaced.iter()).filter(move |(_, time)| seconds > 0 && now < time + seconds)
     }
 }
 

@@ -71,6 +71,9 @@ fn crypt_kind(text: &str) -> Option<Kind> {
             .filter(|rounds| (1000..1_000_000_000).contains(rounds)),
         _ => None,
     };
+    let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || b"./".contains(&byte);
+    // The library matches no other salt, and may panic on one.
+    let is_salt = |salt: &str| salt.len() <= 8 && salt.bytes().all(is_digit);
     let is_readable = PasswordHashRef::new(text).is_ok();
     let (kind, len) = match settings {
         ["2a" | "2b" | "2y", cost] if text.parse::<bcrypt::HashParts>().is_ok() => (
@@ -79,10 +82,23 @@ fn crypt_kind(text: &str) -> Option<Kind> {
         ),
         ["5", settings @ ..] if is_readable => (Kind::Sha256Crypt(rounds(settings)?), 43),
         ["6", settings @ ..] if is_readable => (Kind::Sha512Crypt(rounds(settings)?), 86),
-        ["apr1", salt] if salt.len() <= 8 && salt.is_ascii() => (Kind::Apr1, 22),
-        ["1", salt] if salt.len() <= 8 && salt.is_ascii() => (Kind::Md5Crypt, 22),
+        ["apr1", salt] if is_salt(salt) => (Kind::Apr1, 22),
+        ["1", salt] if is_salt(salt) => (Kind::Md5Crypt, 22),
         _ => return None,
     };
-    let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || b"./".contains(&byte);
     (digest.len() == len && digest.bytes().all(is_digit)).then_some(kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_salt_outside_the_alphabet_is_no_hash() {
+        let hash = |kind, salt| Hash::parse(&format!("${kind}${salt}${}", ".".repeat(22)));
+        for kind in ["apr1", "1"] {
+            assert!(!hash(kind, "3a.lt").unwrap().verify(b"password"));
+            assert!(hash(kind, "3a\x1elt").is_none() && hash(kind, "3a-lt").is_none());
+        }
+    }
 }

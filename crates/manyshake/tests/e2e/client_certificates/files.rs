@@ -88,3 +88,19 @@ fn changed_files_are_picked_up_and_a_bad_one_holds_up_no_other() {
         Refused(CertificateRevoked)
     );
 }
+
+#[test]
+fn a_site_whose_only_authority_is_revoked_admits_nobody() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let issuer = root.intermediate("issuer");
+    let lists = |revoked| root.list(revoked).pem().unwrap() + &issuer.list(&[]).pem().unwrap();
+    let setup = site(&backend, &issuer, "", WITH_LIST);
+    let server = setup.file("revoked.crl", lists(&[])).start();
+    let alice = issuer.issue("alice");
+    assert_eq!(first_knock(Door::Tls13, &server, &alice), full("CN=alice"));
+    server.write("revoked.crl", lists(&["issuer"]));
+    server.reload();
+    for door in Door::each() {
+        assert_eq!(first_knock(door, &server, &alice), Refused(UnknownCA));
+    }
+}

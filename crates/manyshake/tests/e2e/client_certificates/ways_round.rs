@@ -10,7 +10,7 @@ fn replace(server: &Server, path: &str, from: &str, to: &str) {
     let text = fs::read_to_string(server.path(path)).unwrap();
     assert_contains(&text, from);
     fs::write(server.path(path), text.replace(from, to)).unwrap();
-    door::reload(server);
+    server.reload();
 }
 
 /// Each way of keeping sessions.
@@ -72,7 +72,7 @@ fn a_certificate_that_is_revoked_or_no_longer_trusted_does_not_resume() {
         let alices = with_sessions(&server, |tls| alice.on(tls), "CN=alice");
         let bobs = with_sessions(&server, |tls| bob.on(tls), "CN=bob");
         fs::write(server.path("revoked.crl"), root.list(&["bob"]).der()).unwrap();
-        door::reload(&server);
+        server.reload();
         assert_refused(&server, &bobs, CertificateRevoked);
         for (door, tls) in &alices {
             assert_eq!(door.knock(&server, tls), resumed("CN=alice"));
@@ -163,6 +163,27 @@ fn no_name_in_the_handshake_or_the_request_leads_round_the_guard() {
     let raw = RawHttp1::new(Tls::new().name("open.b.test").connect(&server));
     raw.write("GET https://secret.b.test/ HTTP/1.1\r\nHost: open.b.test\r\n\r\n");
     assert_eq!(raw.response().status, 421);
+    raw.write("GET / HTTP/1.0\r\n\r\n");
+    assert_eq!(raw.response().status, 421);
+}
+
+#[test]
+fn a_ticket_under_a_replaced_key_is_not_traded_for_a_new_one() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let setup = site(&backend, &root, "ticket_key = 'tickets'", GUARD);
+    let server = setup.file("tickets", random_bytes(1, 32)).start();
+    let alice = root.issue("alice");
+    let clients: Vec<_> = Door::each()
+        .map(|door| (door, alice.on(door.client())))
+        .collect();
+    for key in [2, 3] {
+        for (door, tls) in &clients {
+            assert_eq!(door.knock(&server, tls), full("CN=alice"));
+            assert_eq!(door.knock(&server, tls), resumed("CN=alice"));
+        }
+        server.write("tickets", random_bytes(key, 32));
+        server.reload();
+    }
 }
 
 #[test]
@@ -214,7 +235,7 @@ fn an_open_connection_is_judged_again_after_a_reload() {
         ["alice", "bob"].map(|name| open(&server, &root.issue(name).on(Tls::new())));
 
     fs::write(server.path("revoked.crl"), root.list(&["bob"]).der()).unwrap();
-    door::reload(&server);
+    server.reload();
     assert_all(&mut bob, 421, None);
     assert_all(&mut nobody, 200, Some("nobody"));
 

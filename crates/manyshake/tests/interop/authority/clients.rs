@@ -47,7 +47,7 @@ fn a_backend_sees_a_subject_as_openssl_prints_it_until_it_is_revoked() {
     }
     openssl(folder, "ca -config ca.cnf -revoke zoe.crt");
     make_list("DER");
-    door::reload(&server);
+    server.reload();
     assert_contains(&curl("--tls-max 1.2").stderr, "certificate revoked");
 }
 

@@ -128,7 +128,7 @@ fn a_response_for_another_or_a_revoked_certificate_is_not_stapled() {
     fs::rename(folder.join("c.ocsp"), folder.join("a.ocsp")).unwrap();
     openssl(folder, "ca -config ca.cnf -revoke b.crt");
     respond(folder, "b", BY_ROOT);
-    door::reload(&server);
+    server.reload();
     assert_eq!(
         [stapled(&server, "a"), stapled(&server, "b")],
         [last_good, None]
@@ -140,7 +140,7 @@ fn a_response_for_another_or_a_revoked_certificate_is_not_stapled() {
     );
 
     issue_for(folder, "a");
-    door::reload(&server);
+    server.reload();
     assert_eq!(stapled(&server, "a"), None);
 }
 
@@ -189,7 +189,7 @@ fn a_response_is_not_stapled_once_it_expires_though_nothing_is_reloaded() {
         response[next_update.unwrap() + 4..][..14]
             .copy_from_slice(date.succeeds().trim().as_bytes());
         fs::write(folder.join("a.ocsp"), &response).unwrap();
-        door::reload(&server);
+        server.reload();
         let line = format!("s_client -connect {} -status", server.address);
         openssl(folder, &line)
             .contains("Cert Status: good")
@@ -198,6 +198,6 @@ fn a_response_is_not_stapled_once_it_expires_though_nothing_is_reloaded() {
     let end = [3, 10, 40].into_iter().find_map(attempt).unwrap();
     wait_until("it has expired", || now() >= end);
     assert_eq!(stapled(&server, "a"), None);
-    door::reload(&server);
+    server.reload();
     assert_contains(&server.log(), "a.ocsp: the OCSP response expired on");
 }
