@@ -155,7 +155,10 @@ fn is_host_name(name: &str) -> bool {
     {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => {
+            // `a.test..` is no site's name to us, and `a.test` to some backends.
             !name.is_empty()
+                && !name.starts_with('.')
+                && !name.contains("..")
                 && name
                     .bytes()
                     .all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))

@@ -8,7 +8,7 @@ use manyshake_os::listen::{Bound, Listener};
 use routes::Admin;
 use std::collections::VecDeque;
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_local};
@@ -47,6 +47,7 @@ impl Port {
             let admin = Admin {
                 workers: self.workers.clone(),
                 process: self.state.clone(),
+                listening: Weak::new(),
             };
             let task = spawn_local(run(Listener::new(socket.clone())?, admin));
             self.listening = Some((socket.clone(), task));
@@ -55,7 +56,9 @@ impl Port {
     }
 }
 
-async fn run(listener: Listener, admin: Admin) {
+async fn run(listener: Listener, mut admin: Admin) {
+    let listening = Rc::new(());
+    admin.listening = Rc::downgrade(&listening);
     let mut open = VecDeque::<JoinHandle<_>>::new();
     loop {
         let Ok((mut stream, _)) = listener.accept().await else {

@@ -192,11 +192,12 @@ async fn refuse(worker: &Worker, client: Stream, peer: SocketAddr, failure: Fail
     if reply.is_empty() {
         return;
     }
-    if is_overload {
-        let _ = client.try_write(&[IoSlice::new(&reply)]);
-    } else {
-        Side::new(client, reply)
-            .close(worker, Ending::Lingering)
-            .await;
+    // While it lingers it is a stalled handshake still, and can be made to give way.
+    match (!is_overload).then(|| worker.begin_handshake()).flatten() {
+        Some(place) => {
+            let close = pin!(Side::new(client, reply).close(worker, Ending::Lingering));
+            place.hold(close).await;
+        }
+        None => drop(client.try_write(&[IoSlice::new(&reply)])),
     }
 }

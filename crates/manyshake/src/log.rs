@@ -1,11 +1,13 @@
 //! The log on standard error, and limits on the lines that peers can cause.
 
-use std::io::IsTerminal;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use manyshake_os::process::stderr_has_room;
+use std::io::{IsTerminal, Stderr};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::prelude::*;
 
 pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
@@ -15,6 +17,7 @@ pub static OVERLOADS: Limit = Limit::new(1, Duration::from_secs(10));
 static PANICS: Limit = Limit::new(5, Duration::from_secs(10));
 pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
 
+static IS_SERVING: AtomicBool = AtomicBool::new(false);
 static PANIC_COUNT: AtomicU64 = AtomicU64::new(0);
 /// The most detailed level that is logged.
 static LEVEL: RwLock<Level> = RwLock::new(Level::INFO);
@@ -30,7 +33,7 @@ pub fn start(level: Level) {
         .with_max_level(Level::DEBUG)
         .with_target(false);
     // A closed standard error must not take the server down.
-    let log = log.with_writer(std::io::stderr).log_internal_errors(false);
+    let log = log.with_writer(destination).log_internal_errors(false);
     if std::io::stderr().is_terminal() {
         log.without_time().finish().with(ours).init();
     } else {
@@ -38,12 +41,25 @@ pub fn start(level: Level) {
     }
 }
 
+/// From now on, a line is dropped if whoever reads standard error has stopped.
+pub fn stop_waiting() {
+    IS_SERVING.store(true, Relaxed);
+}
+
+fn destination() -> OptionalWriter<Stderr> {
+    can_write().then(std::io::stderr).into()
+}
+
+fn can_write() -> bool {
+    !IS_SERVING.load(Relaxed) || stderr_has_room(Duration::from_millis(10))
+}
+
 /// A panic ends only the connection that it happened in, so a peer could have it logged without end.
 pub fn limit_panics() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         PANIC_COUNT.fetch_add(1, Relaxed);
-        if PANICS.allows() {
+        if PANICS.allows() && can_write() {
             report(panic);
         }
     }));

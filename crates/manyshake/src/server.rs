@@ -54,6 +54,15 @@ pub struct Server {
     pub answers_challenges: bool,
 }
 
+impl Server {
+    /// Whether a client certificate or a rule can keep a request from the site at `position`.
+    pub fn is_guarded(&self, position: usize) -> bool {
+        let has_rules =
+            matches!(&self.services[position], Service::Web(routes) if routes.is_guarded);
+        has_rules || self.sites.is_guarded(position)
+    }
+}
+
 /// The site that a connection is for, in one generation of the server.
 #[derive(Clone, Copy)]
 pub struct Seat {
@@ -100,6 +109,9 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     let previous = loading.previous;
     let (mut sites, mut services, mut summaries) = (vec![], vec![], vec![]);
     let mut upstreams = Upstreams::after(previous.map(|previous| &previous.server.upstreams));
+    if let Occasion::Refresh(previous) = occasion {
+        upstreams.keep_trust(&previous.server.upstreams);
+    }
     let mut ring = keys::Ring::default();
     let mut tls_files = tls::Files::default();
     let acme = Managed::load(&mut loading)?;
@@ -131,7 +143,14 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
                 "no client can reach this site: give it `names`"
             )));
         }
-        let service = Service::new(&mut loading, entry, &mut upstreams)?;
+        let service = match (Service::new(&mut loading, entry, &mut upstreams), occasion) {
+            // Its `root` may be away for a moment.
+            (Err(error), Occasion::Refresh(previous)) => {
+                loading.tolerate(error)?;
+                previous.server.services[services.len()].clone()
+            }
+            (service, _) => service?,
+        };
         if tls_site.alpn.is_empty() && matches!(service, Service::Web(_)) {
             tls_site.alpn = web::ALPN.map(Vec::from).into();
         }

@@ -70,6 +70,7 @@ impl Supervisor {
         };
         self.put_in_force(&mut running).await?;
         on_ready();
+        crate::log::stop_waiting();
         self.starter.report_ready(&running.crew.quic);
 
         let life = async {
@@ -77,8 +78,17 @@ impl Supervisor {
                 result = self.heed(&mut requests, &mut running) => Some(result?),
                 _ = terminate.recv() => None,
             };
-            self.wind_down(successor, &mut running, &mut terminate)
-                .await
+            let server = self.loaded.server.clone();
+            let reopen = async {
+                while requests.reopen.recv().await.is_some() {
+                    server.log.iter().for_each(|log| log.reopen());
+                }
+            };
+            tokio::select! {
+                biased;
+                result = self.wind_down(successor, &mut running, &mut terminate) => result,
+                () = reopen => Ok(()),
+            }
         };
         let stop = async {
             tokio::select! {

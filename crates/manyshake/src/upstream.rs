@@ -72,6 +72,11 @@ impl Upstreams {
         }
     }
 
+    /// Has the authorities of `previous` vouch for backends, so that their files are not read.
+    pub fn keep_trust(&mut self, previous: &Self) {
+        self.trust = previous.trust.clone();
+    }
+
     /// Lets go of the endpoints that no group has taken over.
     pub fn finish(self) -> Self {
         Self {

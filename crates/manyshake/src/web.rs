@@ -115,7 +115,7 @@ impl<'a> Visit<'a> {
             && match server.sites.find(request.host_name()) {
                 Some(site) => site != own,
                 // Such a name is the first site's. A backend that both share may think so too.
-                None => own != 0 && server.sites.is_guarded(0),
+                None => own != 0 && server.is_guarded(0),
             };
         match &server.services[own] {
             Service::Web(routes) if !is_for_another => Some(routes.clone()),

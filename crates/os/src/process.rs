@@ -45,6 +45,19 @@ pub fn exit_at_once(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// Whether standard error takes a line now, or comes to within `patience`.
+#[allow(unsafe_code)]
+pub fn stderr_has_room(patience: Duration) -> bool {
+    let mut stderr = libc::pollfd {
+        fd: libc::STDERR_FILENO,
+        events: libc::POLLOUT,
+        revents: 0,
+    };
+    let milliseconds = patience.as_millis().try_into().unwrap_or(libc::c_int::MAX);
+    // SAFETY: it is given one valid `pollfd`.
+    unsafe { libc::poll(&mut stderr, 1, milliseconds) != 0 }
+}
+
 /// An account of this system.
 pub struct Account(User);
 

@@ -25,6 +25,9 @@ const SMALL_FRAME_BUDGET: usize = STREAM_WINDOW as usize / 16 * 256;
 /// When the server winds down, a connection is closed once it has been idle for this long.
 const CLOSING_GRACE: Duration = Duration::from_secs(1);
 
+/// This long after the first GOAWAY, new streams are refused.
+const LAST_CALL: Duration = Duration::from_secs(3);
+
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
     let wire = RefCell::new(Wire::new(io));
@@ -53,10 +56,10 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     let shared = Shared::default();
     let mut streams = FuturesUnordered::new();
     let (mut timer, mut last_busy) = (pin!(sleep(limits.idle_time)), Instant::now());
-    let mut is_closing = false;
+    let mut closing_since = None;
     let farewell = poll_fn(|cx| {
-        if !is_closing && handler.is_closing() {
-            (is_closing, last_busy) = (true, Instant::now());
+        if closing_since.is_none() && handler.is_closing() {
+            last_busy = *closing_since.insert(Instant::now());
             // Two GOAWAYs, a round trip apart, so that no request on its way is lost.
             connection.graceful_shutdown();
         }
@@ -82,7 +85,9 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
                 {
                     continue;
                 }
-                if !shared.output.borrow_mut().make_room() {
+                // `h2` takes streams for as long as the client leaves that PING unanswered.
+                let is_late = closing_since.is_some_and(|since| since.elapsed() > LAST_CALL);
+                if is_late || !shared.output.borrow_mut().make_room() {
                     respond.send_reset(Reason::REFUSED_STREAM);
                     continue;
                 }
@@ -122,7 +127,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
         };
         let head_deadline = wire.watch.head_began.map(|began| began + limits.head_time);
         // A client that sleeps does not answer the PING between the two.
-        let idle_time = if is_closing {
+        let idle_time = if closing_since.is_some() {
             CLOSING_GRACE.min(limits.idle_time)
         } else {
             limits.idle_time

@@ -3,7 +3,7 @@
 use crate::metrics::{self, Metrics, Process};
 use bytes::Bytes;
 use manyshake_http::{Client, Handler, Method, Request, Response};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -30,9 +30,16 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 pub(super) struct Admin {
     pub(super) workers: Arc<[Arc<Metrics>]>,
     pub(super) process: Rc<Process>,
+    /// Gone once this process no longer accepts on the socket.
+    pub(super) listening: Weak<()>,
 }
 
 impl Handler for Admin {
+    /// A scraper that keeps its connection must move on to the process that has taken over.
+    fn is_closing(&self) -> bool {
+        self.listening.strong_count() == 0
+    }
+
     async fn handle(&self, request: Request, client: &mut dyn Client) {
         let (status, media_type, body) = self.answer(&request);
         let mut response = Response::new(status);

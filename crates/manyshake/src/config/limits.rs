@@ -43,8 +43,8 @@ impl Limits {
         let connections = set_or(self.connections, count(memory / CONNECTION_BYTES));
         // Handshakes must reach their own limit before they can take all the connections.
         let room = connections.min(count(descriptors / 2)) / 2;
-        let fitting = room.min(count(memory / HANDSHAKE_BYTES));
-        let handshakes = set_or(self.handshakes, fitting.max(FEWEST_HANDSHAKES * workers));
+        let fitting = count(memory / HANDSHAKE_BYTES).max(FEWEST_HANDSHAKES * workers);
+        let handshakes = set_or(self.handshakes, fitting.min(room).max(1));
         let signatures = set_or(
             self.signatures,
             handshakes.div_ceil(2).min(fiber::MOST_FIBERS / 2),
@@ -70,6 +70,7 @@ mod tests {
         assert_eq!(fitted(2, 256, 1 << 20), (4096, 256, 128));
         assert_eq!(fitted(1, 16 << 10, 1024), (262_144, 256, 128));
         assert_eq!(fitted(8, 16 << 10, 1 << 20), (262_144, 4096, 1024));
-        assert_eq!(fitted(64, 64, 1024), (1024, 64, 32));
+        assert_eq!(fitted(8, 128, 1 << 20), (2048, 64, 32));
+        assert_eq!(fitted(64, 64, 1024), (1024, 4, 2));
     }
 }

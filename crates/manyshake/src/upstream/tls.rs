@@ -16,7 +16,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 /// The authorities in each CA file, and the system's, read once each.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Trust(HashMap<Option<PathBuf>, Arc<RootCertStore>>);
 
 impl Trust {

@@ -35,8 +35,12 @@ pub fn watch(server: &Arc<Server>) -> JoinSet<()> {
 
 async fn follow_names(server: Arc<Server>) {
     let is_name = |endpoint: &&Arc<Endpoint>| matches!(&endpoint.target.place, Place::Network(authority) if authority.parse::<SocketAddr>().is_err());
+    // A reload looks at once, or frequent ones would put it off for ever.
+    let mut is_due = server.generation > 0;
     loop {
-        sleep(server.resolve_interval).await;
+        if !std::mem::take(&mut is_due) {
+            sleep(server.resolve_interval).await;
+        }
         for endpoint in server
             .upstreams
             .groups

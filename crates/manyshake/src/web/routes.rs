@@ -24,6 +24,8 @@ pub struct Routes {
     routes: Vec<Route>,
     /// The site's own, for what no route takes.
     fallback: Route,
+    /// Whether any has a rule that can refuse a request.
+    pub is_guarded: bool,
 }
 
 pub struct Route {
@@ -106,7 +108,11 @@ impl Routes {
                 .filter(|guard| guard.may_overlap(&route.scope));
             route.guards = near.cloned().collect();
         }
-        Self { routes, fallback }
+        Self {
+            routes,
+            fallback,
+            is_guarded: !guards.is_empty(),
+        }
     }
 
     fn check(&self, route: &Route) -> Result<()> {

@@ -1,8 +1,10 @@
 //! What happens at each limit, and what a fault of our own takes with it.
 
-use crate::support::http::RawHttp1;
+use crate::support::http::{Message, RawHttp1, Version};
 use crate::support::*;
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 
 #[track_caller]
 fn assert_refused(handshake: std::io::Result<Client>) {
@@ -13,7 +15,7 @@ fn assert_refused(handshake: std::io::Result<Client>) {
 #[test]
 fn a_connection_beyond_the_limit_is_told_so_at_once() {
     let backend = Backend::echo();
-    let config = "limits.connections = 2\nlisten_http = '127.0.0.1:0'";
+    let config = "limits = { connections = 2, handshakes = 64 }\nlisten_http = '127.0.0.1:0'";
     let setup = Setup::proxy(&backend).config(config);
     let server = setup.args(["--workers", "2"]).start();
     let [mut first, second] = [server.connect(), server.connect()];
@@ -53,7 +55,38 @@ fn silent_and_trickling_clients_make_room_for_a_real_one() {
     server.wait_for_metric("handshake_failures_total reason=evicted", 100);
     server.connect().assert_echoes(b"let in again");
     open.assert_echoes(b"never at risk");
-    assert!(server.log().matches("`limits.handshakes`").count() < 10);
+    assert!((1..10).contains(&server.log().matches("`limits.handshakes`").count()));
+}
+
+#[test]
+fn clients_without_a_handshake_cannot_take_all_connections() {
+    let backend = Backend::echo();
+    let setup = Setup::proxy(&backend).config("limits.connections = 20");
+    let server = setup.args(["--workers", "2"]).start();
+    let mut held = Vec::new();
+    for (count, first_words) in (1..=60).zip([&b""[..], b"GET / HTTP/1.1\r\n"].iter().cycle()) {
+        held.push(dial(server.address));
+        held[count - 1].write_all(first_words).unwrap();
+        server.wait_for_metric("connections_total", count as u64);
+    }
+    server.connect().assert_echoes(b"let in");
+}
+
+#[test]
+fn a_log_that_nobody_reads_stalls_no_worker() {
+    let dead = Backend::dead();
+    let setup = Setup::site("", &format!("to = 'http://{}'", dead.url()));
+    let server = setup.after("mkfifo pipe && exec 2<>pipe").start();
+    let mut pipe = File::options();
+    let pipe = pipe.write(true).custom_flags(libc::O_NONBLOCK);
+    let mut pipe = pipe.open(server.path("pipe")).unwrap();
+    while pipe.write(b".").is_ok() {}
+    for _ in 0..2 {
+        assert_eq!(
+            Version::Http1.fetch(&server, &Message::get("/")).status,
+            502
+        );
+    }
 }
 
 #[test]

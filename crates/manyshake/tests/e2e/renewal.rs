@@ -90,3 +90,14 @@ fn a_pair_that_does_not_match_waits_and_holds_up_no_other() {
     wait_until_shown(&server, "localhost", Key::P384);
     server.wait_for_metric("configuration_stale", 0);
 }
+
+#[test]
+fn files_that_are_not_watched_hold_up_no_renewal() {
+    let sites = "to = 'https://127.0.0.1:1'\nbackend_ca = 'ca.pem'\n\
+                 [[site]]\nnames = 'files.test'\nroot = 'public'";
+    let server = Setup::site("", sites).file("public/a", "").start();
+    fs::remove_file(server.path("ca.pem")).unwrap();
+    fs::remove_dir_all(server.path("public")).unwrap();
+    server.write("localhost.pem", pair(Key::P384, "localhost"));
+    wait_until_shown(&server, "localhost", Key::P384);
+}

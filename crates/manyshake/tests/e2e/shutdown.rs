@@ -4,6 +4,7 @@ use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 use std::io::Write;
 use std::net::TcpStream;
+use std::time::Duration;
 
 /// No other test can take this address over once it is free.
 const OWN_ADDRESS: [&str; 2] = ["--listen", "127.0.0.2:0"];
@@ -61,7 +62,7 @@ fn requests_are_finished_and_idle_connections_closed() {
 }
 
 #[test]
-fn http2_is_told_to_go_away_while_a_request_is_under_way() {
+fn http2_is_told_to_go_away_and_a_client_that_will_not_is_refused() {
     const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
     const GET: &[u8] = b"\0\0\x06\x01\x05\0\0\0\x01\x82\x87\x84\x01\x01a";
     const GOAWAY: u8 = 7;
@@ -80,6 +81,25 @@ fn http2_is_told_to_go_away_while_a_request_is_under_way() {
     };
     // No stream is ruled out yet, and there is no error (RFC 9113, section 6.8).
     assert_eq!(payload, [0x7f, 0xff, 0xff, 0xff, 0, 0, 0, 0]);
+
+    // It never answers the PING that would bring the second GOAWAY.
+    const RST_STREAM: u8 = 3;
+    const REFUSED_STREAM: [u8; 4] = [0, 0, 0, 7];
+    let mut stream = 1_u32;
+    wait_until("a new stream is refused", || {
+        std::thread::sleep(Duration::from_millis(200));
+        stream += 2;
+        // A host that we refuse by ourselves, so that the backend is not needed.
+        let request = [&GET[..5], &stream.to_be_bytes(), b"\x82\x87\x84\x01\x01,"];
+        client.write_all(&request.concat()).unwrap();
+        loop {
+            let header = read_exactly(&mut client, 9);
+            let payload = read_exactly(&mut client, header[2].into());
+            if header[5..] == stream.to_be_bytes() {
+                return header[3] == RST_STREAM && payload == REFUSED_STREAM;
+            }
+        }
+    });
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! SIGUSR2: a new binary takes the sockets over.
 
-use crate::support::http::{HttpBackend, Message, Version};
+use crate::support::http::{HttpBackend, Message, RawHttp1, Version};
 use crate::support::*;
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -33,6 +33,20 @@ fn no_client_is_turned_away_and_open_connections_go_on() {
     open.close_notify();
     assert_eq!(read_to_end(open).1, End::Clean);
     server.wait().succeeds();
+}
+
+#[test]
+fn a_scraper_is_sent_on_to_the_new_process() {
+    let backend = Backend::echo();
+    let server = Setup::proxy(&backend).start();
+    let (_keeps_it_alive, scraper) = (server.connect(), RawHttp1::new(dial(server.admin)));
+    let is_kept = || {
+        scraper.write("GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n");
+        scraper.response().fields.get("connection").is_none()
+    };
+    assert!(is_kept());
+    let _successor = Successor::of(&server, |name| server.signal(name));
+    assert!(!is_kept());
 }
 
 #[test]

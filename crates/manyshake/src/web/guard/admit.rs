@@ -56,7 +56,10 @@ async fn judge<'a>(
         &visit.worker.server().trusted_proxies,
     );
     watching.admit_address(client, peer)?;
-    if let Some(user) = watching.admit_user(request, reply).await? {
+    if let Some(user) = watching
+        .admit_user(request, client.unwrap_or(peer), reply)
+        .await?
+    {
         reply.client.note_user(user.name.as_bytes());
     }
     watching.admit_body(request)

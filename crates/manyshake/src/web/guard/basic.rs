@@ -2,8 +2,9 @@
 
 use super::hashing;
 use super::htpasswd::{User, Users};
+use super::rate::Limiter;
 use super::refusal::Refusal;
-use crate::config::rules::BasicAuth;
+use crate::config::rules::{BasicAuth, Rate, RateLimit};
 use crate::server::Loading;
 use anyhow::{Result, anyhow, bail};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
@@ -11,7 +12,10 @@ use aws_lc_rs::hmac;
 use aws_lc_rs::rand::SystemRandom;
 use base64ct::{Base64, Encoding};
 use manyshake_http::{Client, Request};
+use std::net::IpAddr;
+use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 use zeroize::Zeroizing;
 
 /// For a name, a colon and a password. `htpasswd` takes 255 bytes of each, and SHA-crypt's time
@@ -21,6 +25,21 @@ const MOST_BYTES: usize = 512;
 /// Keys the digests by which right passwords are remembered.
 static KEY: LazyLock<Option<hmac::Key>> =
     LazyLock::new(|| hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new()).ok());
+
+/// Passwords from one client that are not remembered. All streams of two connections can come at once.
+static GUESSES: LazyLock<Limiter> = LazyLock::new(|| {
+    let rate = Rate {
+        count: NonZero::<u32>::MIN,
+        period: Duration::from_millis(200),
+    };
+    Limiter::new(
+        RateLimit {
+            rate,
+            burst: NonZero::new(200),
+        },
+        "passwords",
+    )
+});
 
 pub struct Realm {
     users: Arc<Users>,
@@ -49,12 +68,21 @@ impl Realm {
     pub async fn admit(
         &self,
         request: &Request,
+        address: IpAddr,
         client: &mut dyn Client,
     ) -> Result<&User, Refusal<'_>> {
         let wrong = || Refusal::Password(&self.challenge);
         let given = Credentials::of(request, self.key).ok_or_else(wrong)?;
         let user = self.users.get(given.name());
-        if !given.is_remembered(user) {
+        let (is_remembered, now) = (given.is_remembered(user), Instant::now());
+        // A remembered password is answered at once, so a guesser need not wait for a hash to
+        // know that it has missed. Once its guesses are used up, right and wrong look alike.
+        let guess = match is_remembered {
+            true => GUESSES.peek(address, now),
+            false => GUESSES.take(address, now),
+        };
+        guess.map_err(Refusal::Rate)?;
+        if !is_remembered {
             let users = self.users.clone();
             // Boxed, so that a remembered password has no room in it for this.
             match Box::pin(hashing::run(client, move || given.verify(&users))).await {

@@ -41,6 +41,15 @@ impl Limiter {
     pub fn take(&self, client: IpAddr, now: Instant) -> Result<(), Duration> {
         TABLE.take(self, client, now)
     }
+
+    /// The same, but nothing is counted.
+    pub fn peek(&self, client: IpAddr, now: Instant) -> Result<(), Duration> {
+        let free = Self {
+            interval: 0,
+            ..*self
+        };
+        TABLE.take(&free, client, now)
+    }
 }
 
 struct Table {
@@ -83,8 +92,10 @@ impl Table {
         if owed > limiter.tolerance {
             return Err(Duration::from_nanos(owed - limiter.tolerance));
         }
-        let whole_at = now.saturating_add(owed).saturating_add(limiter.interval);
-        *entry = Entry { key, whole_at };
+        if limiter.interval > 0 {
+            let whole_at = now.saturating_add(owed).saturating_add(limiter.interval);
+            *entry = Entry { key, whole_at };
+        }
         Ok(())
     }
 }

@@ -103,11 +103,12 @@ impl<'a> Watching<'a> {
     pub async fn admit_user(
         &self,
         request: &Request,
+        address: IpAddr,
         client: &mut dyn Client,
     ) -> Result<Option<&'a User>, Refusal<'a>> {
         let mut user = None;
         for realm in self.in_force(|guard| &guard.realm) {
-            user = Some(realm.admit(request, client).await?);
+            user = Some(realm.admit(request, address, client).await?);
         }
         Ok(user)
     }

@@ -112,3 +112,46 @@ fn the_access_log_has_the_user_only_after_a_right_password() {
     wait_until("every line is written", || read().len() >= wanted.len());
     assert_eq!(read(), wanted);
 }
+
+#[test]
+fn a_client_that_has_used_up_its_guesses_cannot_tell_a_right_one() {
+    let site = "reply = 'in'\nbasic_auth = 'users'";
+    let setup = Setup::site("trusted_proxies = '127.0.0.1'", site);
+    let server = setup.file("users", user("ann", "right")).start();
+    let mut connection = Version::Http1.connect(&server);
+    let mut status = |who, address| {
+        let request = get_as(who, "/").field("x-forwarded-for", address);
+        connection.fetch(&request).status
+    };
+    assert_eq!(status("ann:right", "192.0.2.1"), 200);
+    wait_until("even the right one is refused", || {
+        (0..20).for_each(|_| assert_ne!(status("ann:wrong", "192.0.2.2"), 200));
+        status("ann:right", "192.0.2.2") == 429
+    });
+    assert_eq!(status("ann:right", "192.0.2.1"), 200);
+}
+
+#[test]
+fn another_sites_connection_does_not_lead_to_a_guarded_one() {
+    let backend = HttpBackend::saying("in");
+    let to = format!("to = '{}'", backend.url());
+    let sites = format!("{to}\nbasic_auth = 'users'\n[[site]]\ncert = 'open.pem'\n{to}");
+    let setup = Setup::site("", &sites).file("users", user("ann", "right"));
+    let server = setup.cert("open.pem", Key::P256, &["open.test"]).start();
+    let tls = Tls::new().name("open.test");
+    for (host, status) in [
+        ("open.test", 200),
+        ("localhost.", 421),
+        ("localhost..", 400),
+        ("other", 421),
+    ] {
+        for version in Version::each() {
+            let mut connection = version.connect_as(&tls, server.address);
+            assert_eq!(
+                connection.fetch(&Message::get("/").host(host)).status,
+                status,
+                "{host}"
+            );
+        }
+    }
+}

@@ -32,7 +32,7 @@ fn a_rule_gives_way_only_to_the_same_rule_of_a_route_inside() {
         ("10.1.0.1", "a.shop.test", "/admin", 401),
         ("10.1.0.1", "a.shop.test", "/x/../admin", 400),
         ("10.0.0.1", "a.shop.test", "/public", 403),
-        ("10.0.0.1", "A.Shop.test..:1", "/", 403),
+        ("10.0.0.1", "A.Shop.test.:1", "/", 403),
     ];
     let row = |(client, host, path, status)| (get_from(client, path).host(host), status);
     assert_statuses(&server, &rows.map(row));
