@@ -1,0 +1,1 @@
+"""Stress tests of the server. `bench/stress` runs them."""

@@ -1,0 +1,119 @@
+"""Clients that keep within every limit, and make the server hold all that it will for them."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from . import capped
+from .cap import CAP
+from .client import Client, Session, TcpClient
+from .http1 import Http1, Passage
+from .http2 import Http2
+from .http3 import Http3
+from .job import Job
+from .load import connect
+from .processes import Backend, Server, sites
+from .run import KIB, MIB, Run, mib, shell
+
+LARGE = Job(down=4 * MIB)
+FILE = replace(LARGE, is_file=True)
+STREAMS, FILL_SECONDS = 100, 0.2
+
+
+@dataclass
+class Hoard:
+    what: str
+    protocol: str
+    connections: int
+    begin: Callable[[Client], Awaitable[None]]
+
+
+async def main(run: Run) -> None:
+    capped.describe_cap(run)
+    # Smaller socket buffers fill sooner, and spare the machine. They are this namespace's own.
+    shell("ip link set lo mtu 1500")
+    Path("/proc/sys/net/ipv4/tcp_rmem").write_text(f"4096 {128 * KIB} {128 * KIB}")
+    Path("/proc/sys/net/ipv4/tcp_wmem").write_text(f"4096 {32 * KIB} {32 * KIB}")
+    most = capped.CONNECTIONS
+    for hoard in (
+        Hoard("TCP, unread downloads", "TCP", most, partial(leave_unread, LARGE)),
+        Hoard("HTTP/1.1, unread downloads", "HTTP/1.1", most, partial(leave_unread, LARGE)),
+        Hoard("HTTP/1.1, unread files", "HTTP/1.1", most, partial(leave_unread, FILE)),
+        Hoard("HTTP/1.1, unfinished heads of 60 KiB", "HTTP/1.1", most, leave_head_open),
+        Hoard("HTTP/2, 100 unread downloads each", "HTTP/2", 80, partial(leave_unread, LARGE)),
+        Hoard("HTTP/2, 100 unread files each", "HTTP/2", 80, partial(leave_unread, FILE)),
+        Hoard("HTTP/3, 100 unread downloads each", "HTTP/3", 80, partial(leave_unread, LARGE)),
+        Hoard("HTTP/3, 100 unread files each", "HTTP/3", 80, partial(leave_unread, FILE)),
+    ):
+        backend = await Backend().start()
+        server = await capped.start(run, f"[timeouts]\nrequest_head = 60\n{sites([backend])}")
+        await judge(run, server, hoard)
+        await server.kill()
+        await backend.kill()
+
+
+async def judge(run: Run, server: Server, hoard: Hoard) -> None:
+    clients: list[Client] = []
+    empty = server.memory()
+    each, peak, step = 0.0, 0, max(hoard.connections // 64, 1)
+    with suppress(OSError):  # it has refused one, or has been killed
+        session = await first_session(hoard.protocol)
+        while len(clients) < hoard.connections and peak <= CAP:
+            async with asyncio.timeout(20):
+                opening = (connect(hoard.protocol, session=session) for _ in range(step))
+                clients += await asyncio.gather(*opening)
+                await asyncio.gather(*map(hoard.begin, clients[-step:]))
+            each, peak = (server.memory() - empty) / len(clients), server.memory("VmHWM")
+        await asyncio.sleep(2)
+        each, peak = (server.memory() - empty) / len(clients), server.memory("VmHWM")
+    for client in clients:
+        if isinstance(client, Http3):
+            await client.close()
+        client.reset()
+    await asyncio.sleep(1)
+    if capped.is_within_cap(server):
+        is_met, end = await capped.still_serves(server), f"peak {mib(peak)}"
+    else:
+        is_met, end = False, "KILLED at the cap" if server.is_gone else "over the cap"
+    figure = f"{end}, with {len(clients)} connections of {each / KIB:.0f} KiB"
+    run.judge(hoard.what, figure, f"under {mib(CAP)}, and serves afterwards", is_met)
+
+
+async def first_session(protocol: str) -> Session:
+    client = await connect(protocol)
+    await client.exchange(Job())
+    session = client.session()
+    await client.close()
+    return session
+
+
+async def leave_unread(job: Job, client: Client) -> None:
+    if isinstance(client, TcpClient):
+        client.tls.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 * KIB)
+    if isinstance(client, Passage):
+        await client.tls.write(f"{job.path}\n".encode())
+    elif isinstance(client, Http1):
+        await client.tls.write(client.head(job))
+    elif isinstance(client, Http2):
+        client.reading.cancel()
+        await client.tls.write(b"".join(client.head(job)[1] for _ in range(STREAMS)))
+    elif isinstance(client, Http3):
+        client.stop_reading()
+        for _ in range(STREAMS):
+            client.begin(job)
+        client.transmit()
+    await asyncio.sleep(FILL_SECONDS)
+    if isinstance(client, Passage | Http1):
+        # The backend is ahead by now, so making room draws as much as the server takes at once.
+        while client.tls.incoming.pending < 96 * KIB:
+            await client.tls.fill()
+        client.tls.incoming.read()
+
+
+async def leave_head_open(client: Client) -> None:
+    if isinstance(client, Http1):
+        await client.tls.write(b"GET / HTTP/1.1\r\nx-long: " + b"x" * 60 * KIB)
