@@ -21,8 +21,9 @@ use std::task::Context;
 /// The protocol's name in a TLS handshake.
 pub const ALPN: &[u8] = b"h3";
 
-/// The requests that a connection may have open.
-const MOST_STREAMS: u32 = 100;
+/// The requests that a connection may have open. quinn-proto grants new streams only once more than
+/// an eighth of these have ended, so this leaves a client the 100 of section 6.1 at all times.
+const MOST_STREAMS: u32 = 115;
 /// A client needs three, and may try a few of kinds that we do not know (section 6.2).
 const MOST_ONE_WAY_STREAMS: u32 = 8;
 /// How much a client may send ahead on one stream.

@@ -12,7 +12,7 @@ use quinn_proto::{Connection, StreamId};
 /// What an incremental stream is given in one turn, if another is waiting.
 const TURN_LEN: usize = 16 << 10;
 /// To QUIC a stream that is reset is over, but its handler may still be here.
-const MOST_SLOTS: usize = 2 * MOST_STREAMS as usize;
+const MOST_SLOTS: usize = 200;
 /// What QUIC may hold, sent or not, until it is acknowledged. Linux allows TCP as much.
 const MOST_UNACKNOWLEDGED: u64 = 4 << 20;
 

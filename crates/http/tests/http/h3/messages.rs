@@ -245,7 +245,7 @@ fn an_early_answer_stops_the_upload_without_an_error() {
 }
 
 #[test]
-fn a_body_that_is_not_as_announced_never_looks_whole() {
+fn a_body_that_is_not_as_announced_never_ends_for_the_handler() {
     run(async {
         let app = App::new();
         let (raw, malformed) = (Raw::new(&app).await, || Answer::reset(Code::MessageError));
