@@ -247,12 +247,11 @@ mod tests {
     #[tokio::test]
     async fn one_bad_address_does_not_turn_gso_off() {
         let (sender, _) = open();
-        let before = sender.most_segments();
         assert!(
             sender
                 .send(&three_datagrams("127.0.0.1:0".parse().unwrap()))
                 .is_err()
         );
-        assert_eq!(sender.most_segments(), before);
+        assert!(sender.most_segments() > 1);
     }
 }

@@ -10,10 +10,12 @@
 #![forbid(unsafe_code)]
 
 mod door;
+mod guard;
 mod handshake;
 mod hub;
 mod ids;
 mod inbox;
+mod linger;
 mod link;
 mod port;
 mod router;

@@ -1,24 +1,23 @@
 //! Joins one connection to its datagrams, its socket and its timer.
 
 use crate::door::SMALLEST_MTU;
+use crate::guard::Guard;
+use crate::inbox::Datagram;
+use crate::linger::{self, Farewell};
 use crate::router::Slot;
 use manyshake_os::udp::MESSAGE_LEN;
-use quinn_proto::{Connection, ConnectionHandle, DatagramEvent, Endpoint};
-use std::future::poll_fn;
+use quinn_proto::{Connection, ConnectionHandle, DatagramEvent, Endpoint, Transmit};
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
-use tokio::task::spawn_local;
-use tokio::time::{Sleep, sleep_until, timeout};
+use std::time::Instant;
+use tokio::time::{Sleep, sleep_until};
 
 /// Then other connections get a turn.
 const BYTES_IN_A_TURN: usize = 256 << 10;
 /// RFC 9000, section 8.
 const AMPLIFICATION: usize = 3;
-/// Closed connections count against no other limit, and their peers set the length of a round trip.
-const MOST_LINGERING: usize = 1024;
-const LONGEST_LINGER: Duration = Duration::from_secs(3);
+/// Each queues an event, and the queue never shrinks. Then the application must take them.
+const STREAM_FRAMES_IN_A_TURN: u64 = 1024;
 
 /// A connection, for the one task that runs it.
 pub struct Link {
@@ -32,6 +31,8 @@ pub struct Link {
     /// What may still be sent, until the client's address is proved. quinn-proto's own count lets
     /// the last datagram overshoot.
     credit: Option<usize>,
+    guard: Guard,
+    farewell: Option<Box<Farewell>>,
 }
 
 impl Link {
@@ -48,6 +49,8 @@ impl Link {
             handle,
             slot,
             timer: Box::pin(sleep_until(Instant::now().into())),
+            guard: Guard::new(),
+            farewell: None,
             credit: unproved.map(|received| AMPLIFICATION * received),
         })
     }
@@ -66,6 +69,9 @@ impl Link {
     pub fn receive(&mut self, cx: &mut Context<'_>) {
         self.slot.inbox.register(cx.waker());
         self.feed();
+        if !self.slot.inbox.is_empty() {
+            cx.waker().wake_by_ref();
+        }
     }
 
     /// Sends what the connection will, and has the task woken when there may be more.
@@ -87,23 +93,16 @@ impl Link {
         }
     }
 
-    /// Has a task answer what still comes to a closed connection (RFC 9000, section 10.2), which
-    /// would otherwise get a reset in place of the reason. An unproved address is not worth that.
-    pub fn linger(mut self: Box<Self>) {
-        let count = self.slot.router.lingering.clone();
-        if self.credit.is_some() || Rc::strong_count(&count) > MOST_LINGERING {
-            return;
+    /// Frees a closed connection. If we closed it, a task repeats the reason for a while.
+    pub fn linger(self: Box<Self>) {
+        let has_peer_closed = self.connection.stats().frame_rx.connection_close > 0;
+        // An unproved address is not worth it.
+        if let Some(farewell) = self
+            .farewell
+            .filter(|_| self.credit.is_none() && !has_peer_closed)
+        {
+            linger::start(self.slot, farewell, self.connection.rtt());
         }
-        let drain = poll_fn(move |cx| {
-            let _counted = &count;
-            self.receive(cx);
-            self.transmit(cx);
-            match self.connection.is_drained() {
-                true => Poll::Ready(()),
-                false => Poll::Pending,
-            }
-        });
-        spawn_local(timeout(LONGEST_LINGER, drain));
     }
 
     /// Ready if [`Self::feed`] has something to do.
@@ -115,31 +114,49 @@ impl Link {
         }
     }
 
+    /// It may leave datagrams for another turn.
     pub(crate) fn feed(&mut self) {
-        let now = Instant::now();
-        while let Some(datagram) = self.slot.inbox.pop() {
-            if let Some(credit) = self.credit {
-                let credit = credit + AMPLIFICATION * datagram.bytes.len();
-                self.credit = (!self.slot.is_proved_by(&datagram)).then_some(credit);
-            }
-            // Any response would be a reset for an ID that the client has retired.
-            let event = datagram.show(&mut self.endpoint, now, &mut Vec::new());
-            if let Some(DatagramEvent::ConnectionEvent(_, event)) = event {
-                self.connection.handle_event(event);
+        let (now, mut stream_frames) = (Instant::now(), 0);
+        while stream_frames < STREAM_FRAMES_IN_A_TURN
+            && let Some(datagram) = self.slot.inbox.pop()
+        {
+            if self
+                .guard
+                .admits(&self.connection, datagram.peer, datagram.bytes.len())
+            {
+                self.take(datagram, now);
+                stream_frames += self.guard.review(&mut self.connection, now);
             }
         }
         if self.is_due(now) {
             self.connection.handle_timeout(now);
         }
+        self.serve_endpoint();
+        self.slot
+            .inbox
+            .is_established
+            .set(!self.connection.is_handshaking());
+    }
+
+    fn take(&mut self, datagram: Datagram, now: Instant) {
+        if let Some(credit) = self.credit {
+            let credit = credit + AMPLIFICATION * datagram.bytes.len();
+            self.credit = (!self.slot.is_proved_by(&datagram)).then_some(credit);
+        }
+        // Any response would be a reset for an ID that the client has retired.
+        let event = datagram.show(&mut self.endpoint, now, &mut Vec::new());
+        if let Some(DatagramEvent::ConnectionEvent(_, event)) = event {
+            self.connection.handle_event(event);
+        }
+        self.serve_endpoint();
+    }
+
+    fn serve_endpoint(&mut self) {
         while let Some(event) = self.connection.poll_endpoint_events() {
             if let Some(event) = self.endpoint.handle_event(self.handle, event) {
                 self.connection.handle_event(event);
             }
         }
-        self.slot
-            .inbox
-            .is_established
-            .set(!self.connection.is_handshaking());
     }
 
     /// Returns whether all has been sent that can be for now.
@@ -172,6 +189,9 @@ impl Link {
                 .map(|credit| credit.saturating_sub(transmit.size));
             // A lone datagram costs a system call too.
             sent += transmit.size.max(4 << 10);
+            if self.connection.is_closed() {
+                self.farewell = Some(Box::new(Farewell(Transmit { ..transmit }, buffer.clone())));
+            }
             self.slot.port.send(transmit, &buffer);
         }
         false

@@ -1,7 +1,9 @@
 //! A blocking QUIC client with just enough HTTP/3 to exercise the transport.
 
+mod keys;
 mod relay;
 
+pub use keys::{OpenKeys, as_frames};
 pub use relay::{Relay, Weather};
 
 use super::{PATIENCE, Server, Tls, has_bytes, wait_until};

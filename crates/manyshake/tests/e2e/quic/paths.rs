@@ -1,7 +1,7 @@
 //! The same bytes arrive whatever the network does, and whatever the kernel lacks.
 
 use super::*;
-use crate::support::quic::{Relay, Weather};
+use crate::support::quic::{OpenKeys, Relay, Weather};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -20,7 +20,7 @@ fn echoes_through(weather: Weather) {
 }
 
 /// So that there are many packets to harm.
-const ETHERNET: Weather = Weather {
+pub(super) const ETHERNET: Weather = Weather {
     loss: 0.0,
     reordering: 0.0,
     duplication: 0.0,
@@ -63,18 +63,17 @@ fn keys_are_updated_under_every_cipher_and_path() {
         let server = proxy(&backend, "").args(["--aes-gcm", path]).start();
         let suites = rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES.iter();
         for &suite in suites.filter(|suite| suite.tls13().is_some()) {
-            // The client's order decides, and QUIC needs AES-128 on offer.
-            let mut provider = rustls::crypto::aws_lc_rs::default_provider();
-            provider.cipher_suites.sort_by_key(|other| *other != suite);
-            let quic = Quic::connect(&Tls::custom(provider, &[suite.version()]), server.address);
-            assert_echoes(&quic, 1);
-            // quinn starts one as soon as the one before is over.
-            let (connection, body) = (quic.connection.clone(), random_bytes(1, 100_000));
-            let echo = quic.fetch("POST", "/", body.clone(), move |_| {
-                connection.force_key_update()
-            });
-            assert_same(&block_on(echo).unwrap(), &body);
-            assert_echoes(&quic, 1);
+            let (keys, tls) = OpenKeys::of(suite);
+            let quic = Quic::connect(&tls, server.address);
+            let before = keys.made();
+            wait_until(
+                "the keys of this suite have been updated three times",
+                || {
+                    quic.connection.force_key_update();
+                    assert_echoes(&quic, 5000);
+                    keys.made() >= before + 3 * 2
+                },
+            );
         }
     }
 }

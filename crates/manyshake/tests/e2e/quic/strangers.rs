@@ -12,7 +12,7 @@ fn probe() -> Vec<u8> {
 }
 
 /// What the server sends before it answers a probe.
-fn replies(socket: &UdpSocket) -> Vec<Vec<u8>> {
+pub(super) fn replies(socket: &UdpSocket) -> Vec<Vec<u8>> {
     socket.send(&probe()).unwrap();
     let receive = || {
         let mut buffer = vec![0; 1 << 16];
@@ -22,7 +22,7 @@ fn replies(socket: &UdpSocket) -> Vec<Vec<u8>> {
     std::iter::from_fn(receive).collect()
 }
 
-fn stranger(server: &Server) -> UdpSocket {
+pub(super) fn stranger(server: &Server) -> UdpSocket {
     let socket = loopback_socket(server.address);
     socket.connect(server.address).unwrap();
     socket
@@ -50,7 +50,7 @@ fn an_unknown_version_is_told_of_version_1() {
 }
 
 #[test]
-fn junk_leaves_nothing_behind_and_gets_less_than_it_sent() {
+fn junk_keeps_no_connection_open_and_gets_less_than_it_sent() {
     let server = Setup::site("", "").start();
     let quic = Quic::connect(&Tls::new(), server.address);
     let (socket, mut random) = (stranger(&server), fastrand::Rng::with_seed(4));

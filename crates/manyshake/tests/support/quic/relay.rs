@@ -3,6 +3,7 @@
 use super::RUNTIME;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use tokio::net::UdpSocket;
 use tokio::task::AbortHandle;
@@ -35,6 +36,8 @@ pub struct State {
     pub from_client: AtomicUsize,
     /// The client's datagrams after so many are lost.
     pub allowance: AtomicUsize,
+    /// While this is set, the client's datagrams are put here and go no further.
+    pub tap: Mutex<Option<Sender<Vec<u8>>>>,
 }
 
 impl std::ops::Deref for Relay {
@@ -54,6 +57,7 @@ impl Relay {
             harmed: 0.into(),
             from_client: 0.into(),
             allowance: usize::MAX.into(),
+            tap: Mutex::default(),
         });
         Self {
             address: socket.local_addr().unwrap(),
@@ -80,6 +84,10 @@ async fn run(socket: std::net::UdpSocket, server: SocketAddr, state: Arc<State>)
     while let Ok((len, from)) = socket.recv_from(&mut buffer).await {
         if from != server {
             client = from;
+            if let Some(tap) = &*state.tap.lock().unwrap() {
+                let _ = tap.send(buffer[..len].to_vec());
+                continue;
+            }
             if state.from_client.fetch_add(1, Relaxed) >= state.allowance.load(Relaxed) {
                 continue;
             }
