@@ -35,6 +35,7 @@ events! {
         EchAccepted outcome = "accepted",
         EchRejected outcome = "rejected";
     "quic_retries_total", "QUIC clients asked to prove their address, with many handshakes in flight.": QuicRetry;
+    "refused_requests_total", "Requests turned away at `limits.requests`.": TooManyRequests;
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
     "received_bytes_total", "Bytes of bodies and of TCP streams from clients.": ByteReceived;

@@ -166,6 +166,14 @@ impl Handler for Visit<'_> {
         } else {
             client
         };
+        // A tunnel has a connection to itself, and may rightly stay for days.
+        let place = request
+            .upgrade
+            .is_none()
+            .then(|| self.worker.begin_request());
+        if let Some(None) = place {
+            return client.reply(Response::plain(503, None)).await;
+        }
         let Some(routes) = self.routes(&request) else {
             return client.reply(Response::plain(421, None)).await;
         };

@@ -78,6 +78,8 @@ pub struct Worker {
     pub queue: Rc<Queue>,
     room: Arc<Room>,
     handshakes: Rc<Handshakes>,
+    /// Each request under way holds a clone.
+    requests: Rc<()>,
     pen: RefCell<Option<Rc<Pen>>>,
     phase: Cell<Phase>,
     /// The task of each open connection.
@@ -135,6 +137,16 @@ impl Worker {
     /// Whether half of `limits.handshakes` are in flight.
     pub fn has_many_handshakes(&self) -> bool {
         2 * self.handshakes.in_flight() >= self.server().capacity.handshakes
+    }
+
+    /// Counts a request as under way for as long as the result is held. `None`, which is counted
+    /// too, if `limits.requests` allows no more.
+    pub fn begin_request(&self) -> Option<Rc<()>> {
+        if Rc::strong_count(&self.requests) > self.server().capacity.requests {
+            self.report_overload(Event::TooManyRequests, "requests");
+            return None;
+        }
+        Some(self.requests.clone())
     }
 
     /// Counts a client that was turned away at the limit called `name`.
@@ -236,6 +248,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
         queue,
         room: setup.room,
         handshakes: Rc::default(),
+        requests: Rc::default(),
         pen: RefCell::default(),
         phase: Cell::new(Phase::Serving),
         enrolled: RefCell::default(),

@@ -30,8 +30,8 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     let capacity = loaded.server.capacity;
     writeln!(
         out,
-        "limits   {} connections; for each worker, {} handshakes and {} signatures",
-        capacity.connections, capacity.handshakes, capacity.signatures
+        "limits   {} connections; for each worker, {} requests, {} handshakes and {} signatures",
+        capacity.connections, capacity.requests, capacity.handshakes, capacity.signatures
     )?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
     for key in loaded.ech_keys.describe() {

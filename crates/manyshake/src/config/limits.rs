@@ -6,6 +6,10 @@ use std::num::NonZero;
 
 /// Allowed for a connection, with what the kernel holds for it. An idle one takes far less.
 const CONNECTION_BYTES: u64 = 64 << 10;
+/// A response that its client does not read holds up to 160 KiB.
+const REQUEST_BYTES: u64 = 256 << 10;
+/// The streams of two connections.
+const FEWEST_REQUESTS: usize = 200;
 /// A handshake can be made to hold 128 KiB, and all of them together get a quarter of the memory.
 const HANDSHAKE_BYTES: u64 = 4 * (128 << 10);
 /// Below this, honest clients would push one another out.
@@ -16,6 +20,7 @@ const FEWEST_HANDSHAKES: usize = 64;
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     connections: Option<NonZero<usize>>,
+    requests: Option<NonZero<usize>>,
     handshakes: Option<NonZero<usize>>,
     signatures: Option<NonZero<usize>>,
 }
@@ -25,6 +30,8 @@ pub struct Limits {
 pub struct Capacity {
     /// For the whole process.
     pub connections: usize,
+    /// For each worker.
+    pub requests: usize,
     /// For each worker.
     pub handshakes: usize,
     /// For each worker.
@@ -41,6 +48,10 @@ impl Limits {
         let count = |number: u64| usize::try_from(number).unwrap_or(usize::MAX).max(1);
         let set_or = |set: Option<NonZero<usize>>, default| set.map_or(default, NonZero::get);
         let connections = set_or(self.connections, count(memory / CONNECTION_BYTES));
+        let requests = set_or(
+            self.requests,
+            count(memory / REQUEST_BYTES).max(FEWEST_REQUESTS * workers),
+        );
         // Handshakes must reach their own limit before they can take all the connections.
         let room = connections.min(count(descriptors / 2)) / 2;
         let fitting = count(memory / HANDSHAKE_BYTES).max(FEWEST_HANDSHAKES * workers);
@@ -51,6 +62,7 @@ impl Limits {
         );
         Capacity {
             connections,
+            requests: requests.div_ceil(workers),
             handshakes: handshakes.div_ceil(workers),
             signatures: signatures.div_ceil(workers),
         }

@@ -1,6 +1,6 @@
 //! What happens at each limit, and what a fault of our own takes with it.
 
-use crate::support::http::{Message, RawHttp1, Version};
+use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 use std::fs::File;
 use std::io::Write;
@@ -34,6 +34,24 @@ fn a_connection_beyond_the_limit_is_told_so_at_once() {
     drop(second);
     server.wait_for_metric("open_connections", 1);
     server.connect().assert_echoes(b"there is room again");
+}
+
+#[test]
+fn a_request_beyond_the_limit_gets_503_while_the_others_go_on() {
+    let backend = HttpBackend::new(Protocol::Http);
+    let server = Setup::site("limits.requests = 2", &format!("to = '{}'", backend.url())).start();
+    let (mut connection, request) = (Version::Http2.connect(&server), Message::get("/"));
+    for round in 1..=2 {
+        let held = [(); 2].map(|()| (connection.send(&request), backend.accept()));
+        for version in Version::each() {
+            assert_eq!(version.fetch(&server, &request).status, 503);
+        }
+        assert_eq!(server.metric("refused_requests_total"), 3 * round);
+        for (mut front, mut back) in held {
+            back.respond(&Message::ok("done"));
+            assert_eq!(front.response().text(), "done");
+        }
+    }
 }
 
 #[test]
