@@ -22,6 +22,7 @@ from .run import KIB, MIB, Run, mib, shell
 LARGE = Job(down=4 * MIB)
 FILE = replace(LARGE, is_file=True)
 STREAMS, FILL_SECONDS = 100, 0.2
+FEW = 80  # connections with streams, each of which takes a descriptor and buffers of the kernel
 
 
 @dataclass
@@ -41,13 +42,14 @@ async def main(run: Run) -> None:
     most = capped.CONNECTIONS
     for hoard in (
         Hoard("TCP, unread downloads", "TCP", most, partial(leave_unread, LARGE)),
+        Hoard("Tunnels, unread downloads", "tunnel", most, partial(leave_unread, LARGE)),
         Hoard("HTTP/1.1, unread downloads", "HTTP/1.1", most, partial(leave_unread, LARGE)),
         Hoard("HTTP/1.1, unread files", "HTTP/1.1", most, partial(leave_unread, FILE)),
         Hoard("HTTP/1.1, unfinished heads of 60 KiB", "HTTP/1.1", most, leave_head_open),
-        Hoard("HTTP/2, 100 unread downloads each", "HTTP/2", 80, partial(leave_unread, LARGE)),
-        Hoard("HTTP/2, 100 unread files each", "HTTP/2", 80, partial(leave_unread, FILE)),
-        Hoard("HTTP/3, 100 unread downloads each", "HTTP/3", 80, partial(leave_unread, LARGE)),
-        Hoard("HTTP/3, 100 unread files each", "HTTP/3", 80, partial(leave_unread, FILE)),
+        Hoard("HTTP/2, 100 unread downloads each", "HTTP/2", FEW, partial(leave_unread, LARGE)),
+        Hoard("HTTP/2, 100 unread files each", "HTTP/2", FEW, partial(leave_unread, FILE)),
+        Hoard("HTTP/3, 100 unread downloads each", "HTTP/3", FEW, partial(leave_unread, LARGE)),
+        Hoard("HTTP/3, 100 unread files each", "HTTP/3", FEW, partial(leave_unread, FILE)),
     ):
         backend = await Backend().start()
         server = await capped.start(run, f"[timeouts]\nrequest_head = 60\n{sites([backend])}")
@@ -75,12 +77,21 @@ async def judge(run: Run, server: Server, hoard: Hoard) -> None:
             await client.close()
         client.reset()
     await asyncio.sleep(1)
-    if capped.is_within_cap(server):
-        is_met, end = await capped.still_serves(server), f"peak {mib(peak)}"
+    if not capped.is_within_cap(server):
+        is_met, end = False, "killed at the cap" if server.is_gone else "at the cap"
+    elif each * capped.CONNECTIONS > CAP and not await has_refused(server):
+        is_met, end = False, f"about {(CAP - empty) / each:.0f} would reach the cap"
+    elif len(clients) < hoard.connections and not await server.metric("refused_connections_total"):
+        is_met, end = False, "a client failed before any limit"
     else:
-        is_met, end = False, "KILLED at the cap" if server.is_gone else "over the cap"
-    figure = f"{end}, with {len(clients)} connections of {each / KIB:.0f} KiB"
+        is_met, end = await capped.still_serves(server), f"peak {mib(peak)}"
+    figure = f"{end}; {len(clients)} connections of {each / KIB:.0f} KiB"
     run.judge(hoard.what, figure, f"under {mib(CAP)}, and serves afterwards", is_met)
+
+
+async def has_refused(server: Server) -> bool:
+    names = ("refused_connections_total", "refused_requests_total")
+    return any([await server.metric(name) for name in names])
 
 
 async def first_session(protocol: str) -> Session:
@@ -109,7 +120,8 @@ async def leave_unread(job: Job, client: Client) -> None:
     await asyncio.sleep(FILL_SECONDS)
     if isinstance(client, Passage | Http1):
         # The backend is ahead by now, so making room draws as much as the server takes at once.
-        while client.tls.incoming.pending < 96 * KIB:
+        is_refused = (await client.tls.read()).startswith(b"HTTP/1.1 503")
+        while not is_refused and client.tls.incoming.pending < 96 * KIB:
             await client.tls.fill()
         client.tls.incoming.read()
 

@@ -6,7 +6,7 @@ from .load import fetch
 from .processes import LISTEN, Server
 from .run import Run, mib, say
 
-CONNECTIONS, HANDSHAKES, SIGNATURES = 4096, 512, 256  # the defaults under the cap
+CONNECTIONS, REQUESTS, HANDSHAKES, SIGNATURES = 4096, 1024, 512, 256  # the defaults under the cap
 HTTP = ["HTTP/1.1", "HTTP/2", "HTTP/3"]
 
 
@@ -23,6 +23,7 @@ async def start(run: Run, config: str) -> Server:
         enter = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(run.group)]
         return await Server(run).start(settings + config, *enter)
     limits = f"connections = {CONNECTIONS}, handshakes = {HANDSHAKES}, signatures = {SIGNATURES}"
+    limits += f", requests = {REQUESTS}"
     return await Server(run).start(f"{settings}limits = {{ {limits} }}\n{config}")
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from aioquic.h3.connection import encode_frame
 
 from . import http2
-from .capped import HTTP
+from .capped import HTTP, REQUESTS
 from .excess import REQUEST_BYTES, TIME_LIMIT, Excess, Stopwatch, first_answer
 from .http1 import Http1
 from .http2 import Http2, frame
@@ -37,6 +37,7 @@ def sizes() -> Iterator[Excess]:
     yield Excess("HTTP/1.1, 300 fields", "431", partial(ask, "HTTP/1.1", many_fields))
     yield Excess("8 requests at a rate limit of 5", "200 x5, 429 x3", exceed_rate)
     yield Excess("HTTP/2, 150 streams", f"200 x{STREAMS}, {REFUSED_STREAM} x50", open_streams, 1)
+    yield Excess(f"over {REQUESTS} requests under way", "503", pile_requests_up)
 
 
 def floods() -> Iterator[Excess]:
@@ -90,6 +91,23 @@ async def open_streams(_: Stopwatch) -> str:
     answers = await asyncio.gather(*asked, return_exceptions=True)
     await client.close()
     return tally([str(getattr(answer, "status", answer)) for answer in answers])
+
+
+async def pile_requests_up(watch: Stopwatch) -> str:
+    """The backend answers none, so the first answer is a refusal."""
+    clients = [await connect("HTTP/2") for _ in range(REQUESTS // STREAMS + 1)]
+    watch.restart()
+    job = Job(pause_ms=30_000)
+    asked = [asyncio.create_task(c.exchange(job)) for c in clients for _ in range(STREAMS)]
+    done, _ = await asyncio.wait(asked, return_when=asyncio.FIRST_COMPLETED)
+    watch.stop()
+    for client in clients:
+        client.reset()
+    await asyncio.gather(*asked, return_exceptions=True)
+    while await watch.server.metric("open_connections"):
+        await asyncio.sleep(0.1)
+    counted = await watch.server.metric("refused_requests_total")
+    return str(done.pop().result().status) if counted else "none counted"
 
 
 async def flood_http2(make: Callable[[Http2], bytes], watch: Stopwatch) -> str:

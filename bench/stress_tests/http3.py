@@ -86,6 +86,10 @@ class Http3(QuicConnectionProtocol, Client):
             with suppress(ValueError, ConnectionError):  # that part has ended
                 part(number, ErrorCode.H3_REQUEST_CANCELLED)
 
+    def transmit(self) -> None:
+        if self._transport and not self._transport.is_closing():
+            super().transmit()
+
     def quic_event_received(self, event: events.QuicEvent) -> None:
         if isinstance(event, events.HandshakeCompleted):
             self.is_resumed = event.session_resumed
@@ -129,8 +133,8 @@ class Http3(QuicConnectionProtocol, Client):
 
     def reset(self) -> None:
         """Unless it was closed first, the server is not told."""
-        if self._transport and not self._transport.is_closing():
-            self.transmit()
+        self.transmit()
+        if self._transport:
             self._transport.close()
         self.end(ConnectionAbortedError("reset by this client"))
 

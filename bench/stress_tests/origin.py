@@ -61,7 +61,7 @@ async def serve_http(reader: StreamReader, writer: StreamWriter) -> None:
         if (b"upgrade", b"websocket") in request.headers:
             reset_on_close(writer.get_extra_info("socket"), True)
             writer.write(b"HTTP/1.1 101 \r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
-            return await serve_stream(reader, writer)
+            return await serve_stream(reader, writer, is_tunnel=True)
         job = Job.parse(request.target.decode())
         await asyncio.sleep(job.pause_ms / 1000)
         body = Body(job.offset, job.up)
@@ -77,13 +77,15 @@ async def serve_http(reader: StreamReader, writer: StreamWriter) -> None:
         http.start_next_cycle()
 
 
-async def serve_stream(reader: StreamReader, writer: StreamWriter) -> None:
+async def serve_stream(reader: StreamReader, writer: StreamWriter, is_tunnel: bool = False) -> None:
     while (line := await reader.readline()).strip():
         job = Job.parse(line.decode())
         await asyncio.sleep(job.pause_ms / 1000)
         body = Body(job.offset, job.up)
         while data := await reader.read(job.up - body.seen):
             body.take(data)
+        if is_tunnel and body.seen < job.up:
+            return  # a WebSocket marks its own end, so a FIN claims nothing
         body.end()
         async for piece in pieces(job, writer):
             writer.write(piece)

@@ -29,8 +29,8 @@ class Run:
             say(f"  {line}")
 
     def show_logs(self) -> None:
-        for log in sorted(FOLDER.glob("*.log")):
-            for line in log.read_text().splitlines()[-5:]:
+        for log in sorted(FOLDER.glob("server*.log")):
+            for line in log.read_text().splitlines()[-3:]:
                 say(f"{log.name}: {line}")
 
 
