@@ -196,7 +196,13 @@ impl Parser<'_> {
     }
 
     fn certificate(&mut self, der: &[u8]) -> Result<(), Problem> {
-        let certificate = Certificate::parse(der).ok_or(Problem::Damaged(CERTIFICATE))?;
+        // One inside a bundle or an archive must pass what one on its own does.
+        let is_one = matches!(
+            Element::first(der).and_then(shape),
+            Some(Shape::Certificate)
+        );
+        let certificate = Certificate::parse(der).filter(|_| is_one);
+        let certificate = certificate.ok_or(Problem::Damaged(CERTIFICATE))?;
         self.found.certificates.push(certificate);
         Ok(())
     }

@@ -66,3 +66,13 @@ fn a_changed_byte_never_panics_leaks_or_shortens_the_chain_in_silence() {
         }
     }
 }
+
+/// Our fuzzer made this archive, which has no MAC, from a throwaway key.
+#[test]
+fn a_damaged_certificate_in_an_archive_is_an_error() {
+    let folder = Folder::new();
+    folder.put("password", "sesame");
+    let loaded = folder.load_one(include_bytes!("damaged-certificate.p12"));
+    let message = loaded.unwrap_err().to_string();
+    assert!(message.contains("certificate is damaged"), "{message}");
+}
