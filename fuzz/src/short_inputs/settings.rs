@@ -5,6 +5,8 @@
 mod environment;
 #[path = "../../../crates/manyshake/src/web/guard/hash.rs"]
 mod hash;
+#[path = "../../../crates/manyshake/src/web/guard/md5_crypt.rs"]
+mod md5_crypt;
 
 use environment::{Environment, Literals};
 use hash::{Hash, Kind};

@@ -10,6 +10,7 @@ mod capped;
 mod hash;
 mod hashing;
 mod htpasswd;
+mod md5_crypt;
 mod rate;
 mod refusal;
 mod watching;

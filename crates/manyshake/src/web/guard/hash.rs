@@ -1,9 +1,9 @@
 //! The password hashes that an htpasswd file can hold.
 
+use super::md5_crypt;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use base64ct::{Base64, Encoding};
-use crypt3_rs::crypt::{apr1, md5};
 use sha_crypt::{PasswordHashRef, PasswordVerifier, ShaCrypt};
 use zeroize::Zeroizing;
 
@@ -47,14 +47,24 @@ impl Hash {
             Kind::Sha256Crypt(_) | Kind::Sha512Crypt(_) => {
                 ShaCrypt::default().verify_password(password, text).is_ok()
             }
-            Kind::Apr1 => apr1::verify(password, text),
-            Kind::Md5Crypt => md5::verify(password, text),
+            Kind::Apr1 => is_md5_crypt_of(password, "$apr1$", text),
+            Kind::Md5Crypt => is_md5_crypt_of(password, "$1$", text),
             Kind::Sha1 => sha1_digest(&text["{SHA}".len()..]).is_some_and(|wanted| {
                 let given = digest(&SHA1_FOR_LEGACY_USE_ONLY, password);
                 verify_slices_are_equal(given.as_ref(), &wanted).is_ok()
             }),
         }
     }
+}
+
+fn is_md5_crypt_of(password: &[u8], prefix: &str, text: &str) -> bool {
+    let fields = text
+        .strip_prefix(prefix)
+        .and_then(|rest| rest.split_once('$'));
+    fields.is_some_and(|(salt, wanted)| {
+        let given = md5_crypt::checksum(password, prefix, salt);
+        verify_slices_are_equal(given.as_bytes(), wanted.as_bytes()).is_ok()
+    })
 }
 
 fn sha1_digest(text: &str) -> Option<[u8; 20]> {
@@ -72,7 +82,6 @@ fn crypt_kind(text: &str) -> Option<Kind> {
         _ => None,
     };
     let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || b"./".contains(&byte);
-    // The library matches no other salt, and may panic on one.
     let is_salt = |salt: &str| salt.len() <= 8 && salt.bytes().all(is_digit);
     let is_readable = PasswordHashRef::new(text).is_ok();
     let (kind, len) = match settings {
