@@ -4,6 +4,10 @@ mod background;
 mod crew;
 pub mod handover;
 mod reload;
+mod requests;
+mod watcher;
+
+pub use requests::Requests;
 
 use crate::admin;
 use crate::cli::ServeFlags;
@@ -15,30 +19,11 @@ use anyhow::Result;
 use background::Background;
 use crew::Crew;
 use handover::Starter;
-use reload::Watcher;
-use std::io;
 use std::sync::Arc;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::yield_now;
 use tokio::time::sleep;
-
-/// The signals that ask for a change. One that comes while another is dealt with waits its turn,
-/// and several of one kind count as one.
-pub struct Requests {
-    reload: Signal,
-    reopen: Signal,
-    upgrade: Signal,
-}
-
-impl Requests {
-    /// From now on these signals do not end the process.
-    pub fn catch() -> io::Result<Self> {
-        Ok(Self {
-            reload: signal(SignalKind::hangup())?,
-            reopen: signal(SignalKind::user_defined1())?,
-            upgrade: signal(SignalKind::user_defined2())?,
-        })
-    }
-}
+use watcher::Watcher;
 
 /// A running server.
 pub struct Supervisor {
@@ -73,23 +58,7 @@ impl Supervisor {
         crate::log::stop_waiting();
         self.starter.report_ready(&running.crew.quic);
 
-        let life = async {
-            let successor = tokio::select! {
-                result = self.heed(&mut requests, &mut running) => Some(result?),
-                _ = terminate.recv() => None,
-            };
-            let server = self.loaded.server.clone();
-            let reopen = async {
-                while requests.reopen.recv().await.is_some() {
-                    server.log.iter().for_each(|log| log.reopen());
-                }
-            };
-            tokio::select! {
-                biased;
-                result = self.wind_down(successor, &mut running, &mut terminate) => result,
-                () = reopen => Ok(()),
-            }
-        };
+        let life = self.live(&mut requests, &mut running, &mut terminate);
         let stop = async {
             tokio::select! {
                 result = life => result,
@@ -105,69 +74,110 @@ impl Supervisor {
         ends.all().await
     }
 
+    /// Serves, and then winds down. Ends when open connections are to be cut off.
+    async fn live(
+        &mut self,
+        requests: &mut Requests,
+        running: &mut Running,
+        terminate: &mut Signal,
+    ) -> Result<()> {
+        let successor = tokio::select! {
+            result = self.heed(requests, running) => Some(result?),
+            _ = terminate.recv() => None,
+        };
+        let log = self.loaded.server.log.clone();
+        let reopen = || log.iter().for_each(|log| log.reopen());
+        let mut is_terminated = true;
+        if let Some(id) = successor {
+            // The runtime learns of signals only when it looks at its sockets.
+            yield_now().await;
+            self.hand_over(running).await?;
+            // Nothing may be awaited here: the process ends as soon as its workers have.
+            let passed = requests.pass_on(terminate, id);
+            tracing::info!("process {id} has taken over; this one finishes its connections");
+            is_terminated = passed.contains(&SignalKind::terminate());
+            if passed.contains(&SignalKind::user_defined1()) {
+                reopen();
+            }
+        }
+        let wind_down = async {
+            // Nobody waits for a replaced process to end, so its connections have no deadline.
+            if !is_terminated {
+                terminate.recv().await;
+            }
+            tokio::select! {
+                () = self.drain(running, successor.is_some()) => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        let keep_reopening = async {
+            while requests.reopen.recv().await.is_some() {
+                reopen();
+            }
+        };
+        tokio::select! {
+            () = wind_down => Ok(()),
+            () = keep_reopening => Ok(()),
+        }
+    }
+
     /// Does what is asked, one thing at a time, until a new process takes over. Returns its ID.
     async fn heed(&mut self, requests: &mut Requests, running: &mut Running) -> Result<u32> {
-        let mut watcher = Watcher::new(&self.loaded);
+        let mut watcher = Watcher::of(&self.loaded);
         loop {
             tokio::select! {
                 _ = requests.reload.recv() => {
                     if self.reload(running).await? {
-                        watcher = Watcher::new(&self.loaded);
+                        watcher = Watcher::of(&self.loaded);
                     }
                 }
                 () = watcher.changed() => {
                     if self.refresh(running).await? {
-                        watcher = Watcher::new(&self.loaded);
+                        watcher = Watcher::of(&self.loaded);
                     }
                 }
                 _ = requests.reopen.recv() => {
                     self.loaded.server.log.iter().for_each(|log| log.reopen());
                 }
-                _ = requests.upgrade.recv() => match self.starter.upgrade(&self.listeners, &running.crew.quic).await {
-                    Ok(id) => return Ok(id),
-                    Err(error) => {
-                        running.admin.state.count_failed_upgrade();
-                        tracing::error!("the upgrade failed, so this process carries on: {error:#}");
+                _ = requests.upgrade.recv() => {
+                    if let Some(id) = self.upgrade(running).await {
+                        return Ok(id);
                     }
-                },
+                }
             }
         }
     }
 
-    /// Ends when open connections are to be cut off.
-    async fn wind_down(
-        &mut self,
-        successor: Option<u32>,
-        running: &mut Running,
-        terminate: &mut Signal,
-    ) -> Result<()> {
-        let timeouts = self.config.timeouts;
-        if let Some(id) = successor {
-            self.listeners = Listeners::default();
-            running.admin.listen(None).await?;
-            running.background.hand_over();
-            self.order(Phase::HandedOver, running).await;
-            tracing::info!("process {id} has taken over; this one finishes its connections");
-            // Nobody waits for this process to end, so its connections have no deadline.
-            terminate.recv().await;
-        }
-        let drain = async {
-            if successor.is_none() {
-                self.starter.report_stopping();
-                running.admin.state.fail_health();
-                tracing::info!("shutting down");
-                sleep(timeouts.drain_delay.0).await;
-                self.listeners = Listeners::default();
-                self.order(Phase::Draining, running).await;
-            }
-            sleep(timeouts.shutdown.0).await;
-            let open = running.crew.open_connections();
-            tracing::warn!("`timeouts.shutdown` has passed, so {open} connections are cut off");
+    async fn upgrade(&self, running: &Running) -> Option<u32> {
+        let upgrade = self.starter.upgrade(&self.listeners, &running.crew.quic);
+        let report = |error: &_| {
+            running.admin.state.count_failed_upgrade();
+            tracing::error!("the upgrade failed, so this process carries on: {error:#}");
         };
-        tokio::select! {
-            () = drain => Ok(()),
-            _ = terminate.recv() => Ok(()),
+        upgrade.await.inspect_err(report).ok()
+    }
+
+    async fn hand_over(&mut self, running: &mut Running) -> Result<()> {
+        self.listeners = Listeners::default();
+        running.admin.listen(None).await?;
+        running.background.hand_over();
+        self.order(Phase::HandedOver, running).await;
+        Ok(())
+    }
+
+    async fn drain(&mut self, running: &Running, is_handed_over: bool) {
+        let timeouts = self.config.timeouts;
+        if !is_handed_over {
+            self.starter.report_stopping();
+            running.admin.state.fail_health();
+            tracing::info!("shutting down");
+            sleep(timeouts.drain_delay.0).await;
+            self.listeners = Listeners::default();
+            self.order(Phase::Draining, running).await;
         }
+        sleep(timeouts.shutdown.0).await;
+        let open = running.crew.open_connections();
+        tracing::warn!("`timeouts.shutdown` has passed, so {open} connections are cut off");
     }
 
     async fn put_in_force(&self, running: &mut Running) -> Result<()> {

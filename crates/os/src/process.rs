@@ -2,8 +2,9 @@
 
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, kill};
 use nix::time::ClockId;
-use nix::unistd::{self, Uid, User};
+use nix::unistd::{self, Pid, Uid, User};
 use std::ffi::CString;
 use std::io;
 use std::time::Duration;
@@ -35,6 +36,14 @@ pub fn is_root() -> bool {
 /// Fails unless the process may write to the file or folder at `path`.
 pub fn may_write(path: &std::path::Path) -> io::Result<()> {
     Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
+}
+
+/// Sends the signal `number` to one process.
+pub fn signal(id: u32, number: i32) -> io::Result<()> {
+    Ok(kill(
+        Pid::from_raw(id.try_into().map_err(io::Error::other)?),
+        Signal::try_from(number)?,
+    )?)
 }
 
 /// Ends the process without running the exit handlers of the libraries in it.
@@ -70,11 +79,6 @@ impl Account {
     /// The account's name.
     pub fn name(&self) -> &str {
         &self.0.name
-    }
-
-    /// The account's number.
-    pub fn id(&self) -> u32 {
-        self.0.uid.as_raw()
     }
 
     /// The numbers of the user and of its main group.

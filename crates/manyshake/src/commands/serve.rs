@@ -25,7 +25,7 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let listeners =
         Listeners::inherited(inherited).rearranged(&config, !loaded.server.http3.is_empty())?;
     if let Some(log) = &loaded.server.log {
-        log.open(loaded.account.as_ref().map(process::Account::id))?;
+        log.open(loaded.account.as_ref().map(|account| account.ids().0))?;
     }
     drop_privileges(&mut loaded)?;
     acme::confirm_store(&loaded)?;

@@ -11,8 +11,8 @@ use crate::config::Config;
 use crate::config::values::Address;
 use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
-use manyshake_os::inherit;
 use manyshake_os::listen::{Bound, Protocol};
+use manyshake_os::{inherit, process};
 use manyshake_quic::Hub;
 use sd_notify::NotifyState;
 use std::ffi::OsString;
@@ -23,6 +23,7 @@ use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
+use tokio::signal::unix::SignalKind;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
@@ -117,10 +118,14 @@ impl Starter {
         let mut successor = Successor(Some(self.spawn(theirs, listeners)?));
         ours.set_nonblocking(true)?;
         let mut ours = tokio::net::UnixStream::from_std(ours)?;
-        match timeout(START_TIME, ours.read_u8()).await {
-            Ok(Ok(_)) => {}
-            Ok(Err(_)) => bail!("the new process {}", successor.ending().await),
-            Err(_) => bail!("the new process did not serve within {START_TIME:?}"),
+        let failure = match timeout(START_TIME, ours.read_u8()).await {
+            Ok(Ok(_)) => None,
+            Ok(Err(_)) => Some(successor.ending().await),
+            Err(_) => Some(format!("did not serve within {START_TIME:?}")),
+        };
+        if let Some(failure) = failure {
+            successor.kill();
+            bail!("the new process {failure}");
         }
         spawn_local(quic.clone().heed_successor(ours));
         let id = successor.0.take().map_or(0, |child| child.id());
@@ -144,7 +149,7 @@ impl Starter {
     }
 }
 
-/// A new process that is ended again unless it comes to serve.
+/// A new process that has not taken over yet.
 struct Successor(Option<Child>);
 
 impl Successor {
@@ -158,13 +163,23 @@ impl Successor {
         }
         "neither served nor ended".into()
     }
-}
 
-impl Drop for Successor {
-    fn drop(&mut self) {
+    fn kill(mut self) {
         if let Some(mut child) = self.0.take() {
             let _ = child.kill();
             tokio::task::spawn_blocking(move || child.wait());
+        }
+    }
+}
+
+/// The upgrade is given up because we are to stop. One that has begun to serve finishes its
+/// connections, and any other ends at once.
+impl Drop for Successor {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0
+            && matches!(child.try_wait(), Ok(None))
+        {
+            let _ = process::signal(child.id(), SignalKind::terminate().as_raw_value());
         }
     }
 }

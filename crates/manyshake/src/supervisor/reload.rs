@@ -4,24 +4,11 @@ use super::{Running, Supervisor};
 use crate::config::Config;
 use crate::listeners::Listeners;
 use crate::server::{self, Loaded, Occasion};
-use crate::watched::Watched;
 use crate::{log, redact};
 use anyhow::Result;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
-
-/// The shortest and the longest pause between two looks at the files.
-const PAUSE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
-/// Within those bounds, looking takes no more than one part in this many of a core.
-const LOOKING_SHARE: u32 = 100;
-/// Files that keep changing are loaded after this many looks all the same.
-const MOST_RESTLESS_LOOKS: u32 = 3;
-
-/// A file that could not be loaded is tried again this often, since the cause may have passed.
-const RETRY: Duration = Duration::from_secs(30);
 
 /// A configuration that is ready to be put in force.
 struct Candidate {
@@ -128,55 +115,6 @@ impl Supervisor {
         let old = self.listeners.describe();
         for line in new.listeners.describe().iter().filter(|l| !old.contains(l)) {
             tracing::info!("{line}");
-        }
-    }
-}
-
-/// Notices when the files of a configuration have changed and come to rest. A certificate and its
-/// key are seldom written at one instant, and a chain that is half written may look whole.
-pub struct Watcher {
-    /// What was last loaded, or failed to load.
-    tried: Arc<Watched>,
-    seen: Arc<Watched>,
-    restless_looks: u32,
-    pause: Duration,
-    retry_at: Option<Instant>,
-}
-
-impl Watcher {
-    pub fn new(loaded: &Loaded) -> Self {
-        Self {
-            tried: loaded.files.clone(),
-            seen: loaded.files.clone(),
-            restless_looks: 0,
-            pause: PAUSE[0],
-            retry_at: (!loaded.faults.is_empty()).then(|| Instant::now() + RETRY),
-        }
-    }
-
-    pub async fn changed(&mut self) {
-        loop {
-            sleep(self.pause).await;
-            let (files, started) = (self.seen.clone(), Instant::now());
-            let Ok(now) = spawn_blocking(move || files.look_again()).await else {
-                continue;
-            };
-            self.pause = (started.elapsed() * LOOKING_SHARE).clamp(PAUSE[0], PAUSE[1]);
-            let is_at_rest = now == *self.seen;
-            if !is_at_rest {
-                self.seen = Arc::new(now);
-                self.restless_looks += 1;
-            }
-            if is_at_rest || self.restless_looks >= MOST_RESTLESS_LOOKS {
-                self.restless_looks = 0;
-                let has_changed =
-                    std::mem::replace(&mut self.tried, self.seen.clone()) != self.seen;
-                if has_changed || self.retry_at.is_some_and(|time| time <= started) {
-                    // A load that succeeds brings a new watcher.
-                    self.retry_at = Some(started + RETRY);
-                    return;
-                }
-            }
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::support::http::{HttpBackend, Message, RawHttp1, Version};
 use crate::support::*;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -92,4 +93,56 @@ fn if_the_new_process_fails_the_old_one_carries_on() {
     server.edit("tickts = 1", "");
     let _successor = Successor::of(&server, |name| server.signal(name));
     server.connect().assert_echoes(b"at the third try");
+}
+
+/// A server whose certificate comes through a pipe, so that a new process waits for the test.
+fn with_slow_successor() -> Server {
+    let config = Setup::new()
+        .key(Key::P256)
+        .config("[[site]]\ncert = 'pipe'");
+    let fill = "mkfifo pipe && (cat localhost.pem > pipe &)";
+    config.after(fill).start()
+}
+
+/// Starts an upgrade. The result lets the new process go on.
+fn begin_upgrade(server: &Server) -> impl FnOnce() {
+    server.signal("USR2");
+    let mut pipe = File::create(server.path("pipe")).unwrap();
+    let pem = fs::read(server.path("localhost.pem")).unwrap();
+    move || pipe.write_all(&pem).unwrap()
+}
+
+#[test]
+fn a_reload_that_is_asked_for_meanwhile_is_done_by_the_new_process() {
+    let server = with_slow_successor();
+    let _successor = Successor::of(&server, |_| {
+        let go_on = begin_upgrade(&server);
+        server.edit("cert =", "reply = 'edited'\ncert =");
+        server.signal("HUP");
+        go_on();
+    });
+    server.wait_for_metric("reloads_total cause=signal result=success", 1);
+    let response = Version::Http1.fetch(&server, &Message::get("/"));
+    assert_eq!(response.text(), "edited");
+}
+
+#[test]
+fn a_stop_that_is_asked_for_as_the_new_process_gets_ready_ends_both() {
+    let server = with_slow_successor();
+    let go_on = begin_upgrade(&server);
+    let client = server.while_frozen(|| {
+        go_on();
+        // Only the new process can answer, and it has then told the old one that it serves.
+        assert_contains(&server.admin_get("/healthz"), "200 OK");
+        server.signal("TERM");
+        RawHttp1::send(&server, "GET / HTTP/1.1\r\n")
+    });
+    // Whichever of the two the old one notices first, it says one thing, and the new one stops.
+    wait_until("both have spoken", || {
+        let count = |text| server.log().matches(text).count();
+        count("shutting down") + count("has taken over") == 2
+    });
+    client.write("Host: localhost\r\n\r\n");
+    assert_eq!(client.response().status, 200);
+    server.wait().succeeds();
 }
