@@ -2,6 +2,8 @@
 
 pub mod acme;
 mod environment;
+mod explain;
+mod forms;
 mod key;
 pub mod limits;
 mod log;
@@ -13,12 +15,14 @@ pub mod target;
 pub mod tls;
 pub mod values;
 
+pub use explain::unknown_name;
+pub use forms::one_of;
 pub use key::KeySource;
 pub use site::Site;
-pub use source::{Source, unknown_name};
+pub use source::Source;
 
 use crate::cli::ServeFlags;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 use serde::Deserialize;
 use std::collections::HashSet;
@@ -111,56 +115,10 @@ impl Config {
             Some(path) => Self::read(path)?,
             None => Self::default(),
         };
-        if !flags.listen.is_empty() {
-            config.listen = List(flags.listen);
-        }
-        config.has_default_listen = config.listen.0.is_empty();
-        if config.has_default_listen {
-            config.listen.0.push(Address(([127, 0, 0, 1], 8443).into()));
-        }
-        if !flags.listen_http.is_empty() {
-            config.listen_http = List(flags.listen_http);
-        }
-        if !flags.ech_key.is_empty() {
-            config.ech_key = List(flags.ech_key);
-        }
-        config.workers = flags.workers.unwrap_or(config.workers);
-        config.admin = flags.admin.or(config.admin);
-        config.provider = flags.provider.unwrap_or(config.provider);
-        config.aes_gcm = flags.aes_gcm.unwrap_or(config.aes_gcm);
-        let ticket_key = config.ticket_key.map(|path| config.folder.join(path));
-        config.ticket_key = flags.ticket_key.or(ticket_key);
-        config.log.locate(&config.folder, flags.access_log);
-        if flags.no_tickets {
-            config.tickets = Some(false);
-        }
-
-        if config.sites.is_empty() {
-            let site = Site {
-                cert: List(flags.cert),
-                key: List(flags.key),
-                key_password_file: flags.key_password_file,
-                to: List(flags.to.into_iter().map(Into::into).collect()),
-                root: flags.root,
-                ..Site::default()
-            };
-            config.sites.push(Spanned::new(0..0, site));
-            config.folder = PathBuf::new();
-        } else if !flags.cert.is_empty() || !flags.to.is_empty() || flags.root.is_some() {
-            let message = "--to, --root and --cert describe a site, but the configuration file has \
-                           its own; set `to`, `root` and `cert` in its [[site]]\n";
-            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message).into());
-        }
-        for site in config.sites.iter().map(Spanned::get_ref) {
-            let roots = site
-                .routes
-                .iter()
-                .flat_map(|route| &route.get_ref().root)
-                .chain(&site.root);
-            config
-                .roots
-                .extend(roots.flat_map(|root| config.folder.join(root).canonicalize()));
-        }
+        config.take_server_flags(flags.clone());
+        config.take_site_flags(flags)?;
+        config.roots = config.find_roots();
+        config.check_addresses()?;
         Ok(config)
     }
 
@@ -204,6 +162,82 @@ impl Config {
             .map(|address| address.0)
     }
 
+    fn take_server_flags(&mut self, flags: ServeFlags) {
+        if !flags.listen.is_empty() {
+            self.listen = List(flags.listen);
+        }
+        self.has_default_listen = self.listen.0.is_empty();
+        if self.has_default_listen {
+            self.listen.0.push(Address(([127, 0, 0, 1], 8443).into()));
+        }
+        if !flags.listen_http.is_empty() {
+            self.listen_http = List(flags.listen_http);
+        }
+        if !flags.ech_key.is_empty() {
+            self.ech_key = List(flags.ech_key);
+        }
+        self.workers = flags.workers.unwrap_or(self.workers);
+        self.admin = flags.admin.or(self.admin);
+        self.provider = flags.provider.unwrap_or(self.provider);
+        self.aes_gcm = flags.aes_gcm.unwrap_or(self.aes_gcm);
+        let ticket_key = self.ticket_key.as_ref().map(|path| self.folder.join(path));
+        self.ticket_key = flags.ticket_key.or(ticket_key);
+        self.log.locate(&self.folder, flags.access_log);
+        if flags.no_tickets {
+            self.tickets = Some(false);
+        }
+    }
+
+    /// They make the one site, if the file has none.
+    fn take_site_flags(&mut self, flags: ServeFlags) -> Result<()> {
+        if self.sites.is_empty() {
+            let site = Site {
+                cert: List(flags.cert),
+                key: List(flags.key),
+                key_password_file: flags.key_password_file,
+                to: List(flags.to.into_iter().map(Into::into).collect()),
+                root: flags.root,
+                ..Site::default()
+            };
+            self.sites.push(Spanned::new(0..0, site));
+            self.folder = PathBuf::new();
+        } else if !flags.cert.is_empty() || !flags.to.is_empty() || flags.root.is_some() {
+            let message = "--to, --root and --cert describe a site, but the configuration file has \
+                           its own; set `to`, `root` and `cert` in its [[site]]\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message).into());
+        }
+        Ok(())
+    }
+
+    fn find_roots(&self) -> HashSet<PathBuf> {
+        let roots = self.sites.iter().map(Spanned::get_ref).flat_map(|site| {
+            let of_routes = site.routes.iter().flat_map(|route| &route.get_ref().root);
+            of_routes.chain(&site.root)
+        });
+        let real = |root| self.folder.join(root).canonicalize();
+        roots.flat_map(real).collect()
+    }
+
+    /// Finds what would fail to bind on any machine, so that `check` can tell.
+    fn check_addresses(&self) -> Result<()> {
+        let admin = self.admin.map(|admin| admin.0);
+        let all: Vec<_> = self.all_listeners().chain(admin).collect();
+        for (position, one) in all.iter().enumerate().filter(|(_, one)| one.port() != 0) {
+            let overlaps = |other: &&SocketAddr| {
+                let is_wide = one.ip().is_unspecified() || other.ip().is_unspecified();
+                let is_alike = one.port() == other.port() && one.is_ipv4() == other.is_ipv4();
+                one == *other || (is_alike && is_wide)
+            };
+            if let Some(other) = all[..position].iter().find(overlaps) {
+                bail!(
+                    "the addresses {other} and {one} overlap; give each of `listen`, `listen_http` \
+                     and `admin` its own, once"
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn read(path: &Path) -> Result<Self> {
         let mut source = Source::read(path)?;
         let mut config: Self = source.parse()?;
@@ -212,16 +246,9 @@ impl Config {
             *path = folder.join(&*path);
         }
         for site in &mut config.sites {
-            let Site {
-                cert,
-                key,
-                key_password_file,
-                ..
-            } = site.get_mut();
-            let keys = key.0.iter_mut().map(KeySource::path_mut);
-            for path in cert.0.iter_mut().chain(keys).chain(key_password_file) {
-                *path = folder.join(&*path);
-            }
+            let span = site.span();
+            let anchored = site.get_mut().anchor_keys(folder);
+            anchored.map_err(|why| source.error(&span, why))?;
         }
         Ok(Self {
             source,

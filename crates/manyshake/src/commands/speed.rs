@@ -1,7 +1,7 @@
 //! `manyshake speed`.
 
 use crate::cli::SpeedFlags;
-use crate::config::values::one_of;
+use crate::config::one_of;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use manyshake_signer::{Algorithm, PrivateKey, ProviderId, Stopwatch};

@@ -1,6 +1,6 @@
 //! The `[acme]` table.
 
-use super::values::{List, one_of};
+use super::forms::{List, one_of};
 use super::{Config, Site};
 use base64ct::{Base64UrlUnpadded, Encoding};
 use manyshake_acme::Challenge;

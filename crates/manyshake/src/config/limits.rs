@@ -1,10 +1,10 @@
 //! The `[limits]` table, and defaults for it that fit the machine.
 
+use super::forms::parse;
 use manyshake_os::{fiber, memory, process};
 use serde::Deserialize;
-use std::num::NonZero;
 
-/// Allowed for a connection, with what the kernel holds for it. An idle one takes far less.
+/// Allowed for the average connection. An idle one takes far less, and a stalled one can take more.
 const CONNECTION_BYTES: u64 = 64 << 10;
 /// A response that its client does not read holds up to 160 KiB.
 const REQUEST_BYTES: u64 = 256 << 10;
@@ -19,11 +19,21 @@ const FEWEST_HANDSHAKES: usize = 64;
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    connections: Option<NonZero<usize>>,
-    requests: Option<NonZero<usize>>,
-    handshakes: Option<NonZero<usize>>,
-    signatures: Option<NonZero<usize>>,
+    connections: Option<Limit>,
+    requests: Option<Limit>,
+    handshakes: Option<Limit>,
+    signatures: Option<Limit>,
 }
+
+#[derive(Clone, Copy)]
+struct Limit(usize);
+
+parse!(Limit, |text| match text.parse() {
+    Ok(count @ 1..) => Ok(Self(count)),
+    _ => Err(
+        "give a whole number above zero, or leave it out for a limit that fits the machine".into()
+    ),
+});
 
 /// The limits in force.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +56,7 @@ impl Limits {
 
     fn fitted(self, workers: usize, memory: u64, descriptors: u64) -> Capacity {
         let count = |number: u64| usize::try_from(number).unwrap_or(usize::MAX).max(1);
-        let set_or = |set: Option<NonZero<usize>>, default| set.map_or(default, NonZero::get);
+        let set_or = |set: Option<Limit>, default| set.map_or(default, |limit| limit.0);
         let connections = set_or(self.connections, count(memory / CONNECTION_BYTES));
         let requests = set_or(
             self.requests,

@@ -1,6 +1,6 @@
 //! The `[providers]` table, which turns a provider or some of its algorithms on or off.
 
-use super::values::one_of;
+use super::forms::one_of;
 use manyshake_signer::{ProviderId, Switches};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use std::fmt;

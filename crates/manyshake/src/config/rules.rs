@@ -1,24 +1,14 @@
 //! The values of the rules that a site or a route can have.
 
+pub use super::forms::{Short, Switch};
+
 use super::values::{Network, Time};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, DeserializeOwned, MapAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
-use std::fmt;
-use std::marker::PhantomData;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
-
-/// A rule, or `false`, which lifts the one that would be inherited.
-#[derive(Clone)]
-pub struct Switch<T>(pub Option<T>);
-
-/// A setting that is a string or a number, or else a table that spells it out.
-#[derive(Clone)]
-pub struct Short<T>(pub T);
 
 /// A member of `allow` or `deny`: an address, a range, or `all`.
 #[derive(Clone, Deserialize)]
@@ -182,54 +172,5 @@ impl FromStr for FixedReply {
                 body: Some(text.into()),
             },
         })
-    }
-}
-
-impl<'de, T: FromStr<Err = String> + DeserializeOwned> Deserialize<'de> for Switch<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyForm(PhantomData)).map(Self)
-    }
-}
-
-impl<'de, T: FromStr<Err = String> + DeserializeOwned> Deserialize<'de> for Short<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = deserializer.deserialize_any(AnyForm(PhantomData))?;
-        value.map(Self).ok_or_else(|| {
-            de::Error::custom(
-                "this cannot be turned off; give the route a `to` or `root` of its own",
-            )
-        })
-    }
-}
-
-/// Gives `None` for `false`.
-struct AnyForm<T>(PhantomData<T>);
-
-impl<'de, T: FromStr<Err = String> + DeserializeOwned> Visitor<'de> for AnyForm<T> {
-    type Value = Option<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string in quotes, or a table")
-    }
-
-    fn visit_bool<E: de::Error>(self, is_on: bool) -> Result<Option<T>, E> {
-        match is_on {
-            true => Err(E::invalid_type(Unexpected::Bool(true), &self)),
-            false => Ok(None),
-        }
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Option<T>, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Option<T>, E> {
-        // As an environment variable gives it.
-        let is_on = text != "false";
-        is_on.then(|| text.parse().map_err(E::custom)).transpose()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Option<T>, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(table)).map(Some)
     }
 }

@@ -85,6 +85,22 @@ tables! {
     }
 }
 
+impl Site {
+    /// Makes the paths of its certificates and keys start at `folder`.
+    pub(super) fn anchor_keys(&mut self, folder: &Path) -> Result<(), &'static str> {
+        // It would stand for the folder, with whatever keys are there.
+        let empty = PathBuf::new();
+        if self.cert.0.contains(&empty) || self.key.0.contains(&KeySource::File(empty)) {
+            return Err("`cert` or `key` is empty; give a file, or leave it out");
+        }
+        let keys = self.key.0.iter_mut().map(KeySource::path_mut);
+        for path in (self.cert.0.iter_mut().chain(keys)).chain(&mut self.key_password_file) {
+            *path = folder.join(&*path);
+        }
+        Ok(())
+    }
+}
+
 impl Options {
     fn anchored(mut self, folder: &Path) -> Self {
         let sockets = self

@@ -3,23 +3,13 @@
 //! No error quotes a line, since the file given may be a key.
 
 use super::environment::Environment;
-use anyhow::{Error, Result, anyhow};
+use super::explain::explain;
+use anyhow::{Error, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::de::{DeTable, Deserializer};
-
-/// The tables between which a setting is easily misplaced.
-const TABLES: [&str; 7] = [
-    "",
-    "[[site]]",
-    "[[site]]\n[[site.route]]",
-    "[acme]",
-    "[timeouts]",
-    "[limits]",
-    "[log]",
-];
 
 /// Empty if there is no file.
 #[derive(Default)]
@@ -34,11 +24,12 @@ pub struct Source {
 impl Source {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let text = manyshake_keyfiles::read_text(path)?;
+        let name = path.display();
         if text.trim_start().starts_with("-----BEGIN") {
-            let path = path.display();
-            return Err(anyhow!(
-                "{path}: this is a PEM file, not a configuration; give it to --cert"
-            ));
+            bail!("{name}: this is a PEM file, not a configuration; give it to --cert");
+        } else if text.trim().is_empty() {
+            // A reload that took it would drop every site and port.
+            bail!("{name}: is empty; write it again, or leave --config out");
         }
         let later_lines = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts = [0].into_iter().chain(later_lines).collect();
@@ -88,54 +79,13 @@ impl Source {
     }
 
     fn locate(&self, error: &toml::de::Error) -> Error {
-        let message = self.explain(error.message());
         let Some(span) = error.span() else {
-            return anyhow!("{}: {}", self.path.display(), self.conceal(message));
+            let message = self.conceal(explain(error.message(), ""));
+            return anyhow!("{}: {message}", self.path.display());
         };
+        let line = self.text.split('\n').nth(self.line(&span) - 1);
+        let message = explain(error.message(), line.unwrap_or_default());
         let message = self.environment.blame(&span, message);
         anyhow!("{}: {message}", self.place(&span))
     }
-
-    /// Rewrites serde's "unknown field `x`, expected one of `a`, `b`".
-    fn explain(&self, message: &str) -> String {
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let Some(name) = quoted
-            .next()
-            .filter(|_| message.starts_with("unknown field"))
-        else {
-            return message.trim_end().into();
-        };
-        let valid: Vec<_> = quoted.collect();
-        let has = |table: &str, name: &str| {
-            let probe = toml::from_str::<super::Config>(&format!("{table}\n{name:?} = 0"));
-            !probe.is_err_and(|error| error.message().starts_with("unknown field"))
-        };
-        // In any other table, such as that of `basic_auth`, a name is wrong rather than misplaced.
-        let is_in_one = TABLES
-            .iter()
-            .any(|table| valid.iter().all(|name| has(table, name)));
-        match TABLES
-            .into_iter()
-            .find(|table| is_in_one && has(table, name))
-        {
-            Some("") => {
-                format!("`{name}` belongs at the top of the file, before the first [table]")
-            }
-            Some(table) => format!(
-                "`{name}` belongs under {}",
-                table.lines().last().unwrap_or(table)
-            ),
-            None => unknown_name("setting", name, &valid),
-        }
-    }
-}
-
-/// Says that `name` is no `kind` of thing that we know, and which of `valid` is nearest.
-pub fn unknown_name(kind: &str, name: &str, valid: &[&str]) -> String {
-    let likeness = |candidate: &&&str| strsim::jaro_winkler(&name.to_lowercase(), candidate);
-    let nearest = valid
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let (nearest, all) = (nearest.unwrap_or(&""), valid.join(", "));
-    format!("unknown {kind} `{name}`; did you mean `{nearest}`? (valid: {all})")
 }

@@ -1,91 +1,19 @@
 //! The values that settings and flags take. Each is checked as it is read, so that its error
 //! carries its line.
 
-use super::unknown_name;
+pub use super::forms::List;
+
+use super::forms::{one_of, parse};
+use super::rules::Size;
 use ipnet::IpNet;
 use manyshake_http::Fields;
 use manyshake_signer::ProviderId;
 use manyshake_tls::Pattern;
 use manyshake_tls::cipher::Ciphers;
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, SeqAccess, Visitor};
-use std::fmt;
-use std::marker::PhantomData;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
-use std::str::FromStr;
 use std::time::Duration;
 use tracing::Level;
-
-/// One value, or a list of them.
-#[derive(Clone)]
-pub struct List<T>(pub Vec<T>);
-
-impl<T> Default for List<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string in quotes, or a list of them")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
-        T::deserialize(text.into_deserializer()).map(|value| Self(vec![value]))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(items)).map(Self)
-    }
-}
-
-/// Reads a string or an integer through `FromStr`, as the same flag would be read.
-struct Parser<T>(PhantomData<T>);
-
-impl<T: FromStr<Err = String>> Visitor<'_> for Parser<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string in quotes or a whole number")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-}
-
-/// Implements `FromStr` with the given body, and `Deserialize` through it.
-macro_rules! parse {
-    ($type:ty, |$text:ident| $body:expr) => {
-        impl FromStr for $type {
-            type Err = String;
-
-            fn from_str($text: &str) -> Result<Self, String> {
-                $body
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $type {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_any(Parser(PhantomData))
-            }
-        }
-    };
-}
 
 /// An address to listen on. As in nginx and HAProxy, no host or `*` is every IPv4 address.
 #[derive(Clone, Copy)]
@@ -172,14 +100,23 @@ impl Default for LogLevel {
 pub struct Time(pub Duration);
 
 parse!(Time, |text| {
-    const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
-    let time = text
-        .parse()
-        .map(Duration::from_secs)
-        .or_else(|_| humantime::parse_duration(text));
-    let time = time.ok().filter(|time| !time.is_zero() && *time <= LONGEST);
-    time.map(Self)
+    let time = text.parse().ok().filter(|Delay(time)| !time.is_zero());
+    time.map(|Delay(time)| Self(time))
         .ok_or(r#"give a time above zero and up to a year, such as "500ms", "10s" or "1h""#.into())
+});
+
+/// A time that may be zero.
+#[derive(Clone, Copy)]
+pub struct Delay(pub Duration);
+
+parse!(Delay, |text| {
+    const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let time = time.filter(|time| *time <= LONGEST).map(Self);
+    time.ok_or(r#"give a time of up to a year, such as "500ms", "10s" or "1h""#.into())
 });
 
 /// An address, or a range of them.
@@ -192,15 +129,6 @@ parse!(Network, |text| {
     network
         .map(Self)
         .map_err(|_| "give an IP address or a range, such as 10.0.0.0/8".into())
-});
-
-/// A time that may be zero.
-#[derive(Clone, Copy)]
-pub struct Delay(pub Duration);
-
-parse!(Delay, |text| match text {
-    "0" | "0s" | "0ms" => Ok(Self(Duration::ZERO)),
-    _ => text.parse().map(|Time(time)| Self(time)),
 });
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -292,25 +220,12 @@ parse!(
 pub struct HeadLimit(pub usize);
 
 parse!(HeadLimit, |text| match text.parse() {
-    Ok(bytes @ 1024..=1_048_576) => Ok(Self(bytes)),
-    _ => Err("give a number of bytes from 1024 to 1048576".into()),
+    Ok(Size(bytes @ 1024..=1_048_576)) => Ok(Self(bytes as usize)),
+    _ => Err(r#"give from 1024 to 1048576 bytes, as a number or as in "64KiB""#.into()),
 });
 
 impl Default for HeadLimit {
     fn default() -> Self {
         Self(64 << 10)
     }
-}
-
-/// The value that goes with `text` among `choices`.
-pub fn one_of<T: Copy>(
-    kind: &str,
-    text: &str,
-    choices: impl IntoIterator<Item = (&'static str, T)>,
-) -> Result<T, String> {
-    let (names, values): (Vec<_>, Vec<_>) = choices.into_iter().unzip();
-    let position = names.iter().position(|name| *name == text);
-    position
-        .map(|position| values[position])
-        .ok_or_else(|| unknown_name(kind, text, &names))
 }

@@ -26,6 +26,24 @@ fn an_error_gives_the_line_and_what_to_write() {
         ("[[site]]\nnames = ['a.*.test']", 2, "*.example.com"),
         ("[[site]]\nsend_proxy = 3", 2, "1 or 2"),
         ("[[site]]\nto = 'backend'", 2, "HOST:PORT"),
+        (
+            "[limits]\nconnections = 0",
+            2,
+            "above zero, or leave it out",
+        ),
+        ("[limits]\nrequests = -1", 2, "above zero, or leave it out"),
+        ("\nhttp3_port = 0", 2, "from 1 to 65535"),
+        (
+            "[[site]]\nrate_limit = { rate = '1/s', burst = 0 }",
+            2,
+            "above zero",
+        ),
+        ("\nhttp3 = 'no'", 2, "true or false"),
+        ("\nlog = 'access.log'", 2, "a table"),
+        ("\n[site]", 2, "[[site]]"),
+        ("\n[[site]]\ncert = ''", 2, "is empty"),
+        ("\nworkers =\u{a0}2", 2, "no-break space"),
+        ("\nadmin = “:9090”", 2, "curly quotes"),
         ("\n\nadmin = 'unclosed", 3, "'"),
         ("\nuser = 'no-such-user'", 2, "no-such-user"),
         ("\n[[site]]\ncert = 'missing.pem'", 2, "missing.pem"),
@@ -36,6 +54,25 @@ fn an_error_gives_the_line_and_what_to_write() {
         ),
     ] {
         check(toml).fails(1, &[&format!("config.toml:{line}:"), hint]);
+    }
+}
+
+#[test]
+fn an_empty_file_and_addresses_that_overlap_are_errors() {
+    check("\n").fails(1, &["config.toml: is empty"]);
+    check("listen = [443, ':443']").fails(1, &["overlap"]);
+    check("listen = 443\nadmin = '127.0.0.1:443'").fails(1, &["0.0.0.0:443 and 127.0.0.1:443"]);
+    check("listen = [443, '[::]:443', '127.0.0.1:0', '127.0.0.1:0']").succeeds();
+}
+
+#[test]
+fn a_lone_number_or_table_stands_for_a_list_and_a_size_may_have_a_unit() {
+    let toml = "listen = 443\nmax_header_bytes = '32KiB'\nlimits.connections = '77'\n\
+                timeouts = { idle = 0.5, drain_delay = '0m' }\n\
+                [[site]]\nto = { url = 'http://127.0.0.1:1', weight = 2 }";
+    let report = check(toml).succeeds();
+    for part in ["0.0.0.0:443", "77 connections", "http://127.0.0.1:1"] {
+        assert_contains(&report, part);
     }
 }
 

@@ -11,7 +11,7 @@ fn a_bad_rule_gets_its_line_and_what_to_write() {
         ("rate_limit = 10", 2, "\"10/s\""),
         ("rate_limit = '0/s'", 2, "\"10/s\""),
         ("rate_limit = '1/'", 2, "\"10/s\""),
-        ("rate_limit = { rate = '1/s', burst = 0 }", 2, "nonzero"),
+        ("rate_limit = { rate = '1/s', burst = 0 }", 2, "above zero"),
         ("rate_limit = { rate = '1/s', brust = 1 }", 2, "`burst`?"),
         ("max_body_bytes = '1.5MB'", 2, "10MB"),
         ("max_body_bytes = -1", 2, "10MB"),

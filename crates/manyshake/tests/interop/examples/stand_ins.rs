@@ -42,7 +42,7 @@ impl StandIns {
             "key_password_file" => self.write(path, "password"),
             "acme.store" => {}
             "acme.directory" => return Some("https://127.0.0.1:9/directory".into()),
-            "config" => self.write(path, ""),
+            "config" => self.write(path, "[[site]]"),
             "root" => self.write(&format!("{path}/index.html"), ""),
             "backend_ca" | "client_ca" => self.shell(path, "cp ca.pem $out"),
             "ech_key" => self.shell(

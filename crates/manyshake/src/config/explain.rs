@@ -1,0 +1,89 @@
+//! Puts the errors of serde and toml into the operator's words.
+
+/// The tables between which a setting is easily misplaced.
+const TABLES: [&str; 7] = [
+    "",
+    "[[site]]",
+    "[[site]]\n[[site.route]]",
+    "[acme]",
+    "[timeouts]",
+    "[limits]",
+    "[log]",
+];
+
+/// What serde says that it expected, and what we call that.
+const KINDS: [(&str, &str); 8] = [
+    ("a nonzero u16", "a number from 1 to 65535"),
+    ("a nonzero u32", "a whole number above zero"),
+    ("u16", "a status, such as 404"),
+    ("u64", "a number"),
+    ("a boolean", "a boolean: true or false"),
+    ("a string", "a string in quotes"),
+    ("path string", "one path in quotes"),
+    (
+        "a sequence",
+        "a list of tables, each under a heading with two brackets, as in [[site]]",
+    ),
+];
+
+/// `line` is the one that `message` is about. It is never quoted.
+pub fn explain(message: &str, line: &str) -> String {
+    let message = message.trim_end();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    if message.starts_with("unknown field")
+        && let Some(name) = quoted.next()
+    {
+        return unknown_setting(name, &quoted.collect::<Vec<_>>());
+    } else if message.starts_with("invalid ")
+        && let Some((found, wanted)) = message.rsplit_once(", expected ")
+    {
+        return wrong_kind(found, wanted);
+    }
+    let code = line.split('#').next().unwrap_or_default();
+    let hint = if code.contains(['\u{a0}', '\u{202f}']) {
+        "; this line has a no-break space, so type it again"
+    } else if code.contains(['“', '”', '‘', '’']) {
+        "; this line has curly quotes, so type it again"
+    } else {
+        ""
+    };
+    format!("{message}{hint}")
+}
+
+/// Says that `name` is no `kind` of thing that we know, and which of `valid` is nearest.
+pub fn unknown_name(kind: &str, name: &str, valid: &[&str]) -> String {
+    let likeness = |candidate: &&&str| strsim::jaro_winkler(&name.to_lowercase(), candidate);
+    let nearest = valid
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let (nearest, all) = (nearest.unwrap_or(&""), valid.join(", "));
+    format!("unknown {kind} `{name}`; did you mean `{nearest}`? (valid: {all})")
+}
+
+fn unknown_setting(name: &str, valid: &[&str]) -> String {
+    let has = |table: &str, name: &str| {
+        let probe = toml::from_str::<super::Config>(&format!("{table}\n{name:?} = 0"));
+        !probe.is_err_and(|error| error.message().starts_with("unknown field"))
+    };
+    // In any other table, such as that of `basic_auth`, a name is wrong rather than misplaced.
+    let is_in_one = (TABLES.iter()).any(|table| valid.iter().all(|name| has(table, name)));
+    match TABLES.iter().find(|table| is_in_one && has(table, name)) {
+        Some(&"") => format!("`{name}` belongs at the top of the file, before the first [table]"),
+        Some(table) => {
+            let heading = table.lines().last().unwrap_or(table);
+            format!("`{name}` belongs under {heading}")
+        }
+        None => unknown_name("setting", name, valid),
+    }
+}
+
+/// `found` is as in "invalid type: map".
+fn wrong_kind(found: &str, wanted: &str) -> String {
+    let found = (found.replace("type: map", "type: table")).replace("type: sequence", "type: list");
+    let wanted = match KINDS.iter().find(|(theirs, _)| *theirs == wanted) {
+        Some((_, ours)) => ours,
+        None if wanted.starts_with("struct ") => "a table, as in { name = value }",
+        None => wanted,
+    };
+    format!("{found}, expected {wanted}")
+}
