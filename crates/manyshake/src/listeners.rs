@@ -1,15 +1,16 @@
 //! The listening sockets. A reload keeps those that are still wanted, and an upgrade passes them
 //! on, so neither turns a client away.
 
+mod binder;
+
+pub use binder::stands_for;
+
 use crate::config::Config;
 use crate::web::redirect::Redirect;
-use anyhow::{Context, Result, anyhow};
-use manyshake_os::listen::{self, Bound, Options, Protocol};
-use std::io::{self, ErrorKind};
+use anyhow::{Context, Result};
+use binder::Binder;
+use manyshake_os::listen::{Bound, Protocol};
 use std::net::SocketAddr;
-
-/// With port 0, the port that TCP gets may be taken for UDP.
-const TRIES_FOR_A_FREE_PORT: usize = 10;
 
 /// What a socket is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,11 +34,14 @@ struct Port {
     role: Role,
     /// Never empty.
     sockets: Vec<Bound>,
+    /// systemd has bound it, in its own way.
+    is_activated: bool,
 }
 
 impl Listeners {
-    /// Sockets that this process was started with, for [`Self::rearranged`] to draw on.
-    pub fn inherited(sockets: Vec<Bound>) -> Self {
+    /// Sockets that this process was started with, for [`Self::rearranged`] to draw on. Those
+    /// on the `activated` addresses are from systemd.
+    pub fn inherited(sockets: Vec<Bound>, activated: &[SocketAddr]) -> Self {
         let mut ports = Vec::<Port>::new();
         for socket in sockets {
             let is_its = |port: &&mut Port| {
@@ -48,6 +52,7 @@ impl Listeners {
                 None => ports.push(Port {
                     asked: socket.address,
                     role: Role::Tls,
+                    is_activated: activated.contains(&socket.address),
                     sockets: vec![socket],
                 }),
             }
@@ -57,10 +62,7 @@ impl Listeners {
 
     /// The sockets for `config`: those of ours that fit, and new ones for the rest.
     pub fn rearranged(&self, config: &Config, serves_quic: bool) -> Result<Self> {
-        let mut binder = Binder {
-            config,
-            spare: self.0.iter().collect(),
-        };
+        let mut binder = Binder::new(config, &self.0);
         let mut ports = Vec::new();
         for address in &config.listen.0 {
             ports.extend(binder.secure_ports(address.0, serves_quic)?);
@@ -131,104 +133,4 @@ impl Port {
     fn protocol(&self) -> Protocol {
         self.sockets[0].protocol
     }
-}
-
-/// Whether a socket on `address` is what the configuration means by `asked`. systemd binds a bare
-/// port to `[::]`, and we to `0.0.0.0`.
-pub fn stands_for(address: SocketAddr, asked: SocketAddr) -> bool {
-    let is_wider =
-        address.is_ipv6() && address.ip().is_unspecified() && asked.ip().is_unspecified();
-    address.port() == asked.port() && (address.ip() == asked.ip() || is_wider)
-}
-
-struct Binder<'a> {
-    config: &'a Config,
-    /// The ports at hand that have not been given a role yet.
-    spare: Vec<&'a Port>,
-}
-
-impl Binder<'_> {
-    fn secure_ports(&mut self, asked: SocketAddr, serves_quic: bool) -> Result<Vec<Port>> {
-        let mut tries = 1..TRIES_FOR_A_FREE_PORT;
-        loop {
-            let spare = self.spare.len();
-            let tcp = self.port(asked, Role::Tls)?;
-            if !serves_quic {
-                return Ok(vec![tcp]);
-            }
-            let may_move = asked.port() == 0 && self.spare.len() == spare;
-            let address = SocketAddr::new(asked.ip(), tcp.address().port());
-            match self.port(address, Role::Quic) {
-                Err(_) if may_move && tries.next().is_some() => {}
-                udp => return Ok(vec![tcp, udp?]),
-            }
-        }
-    }
-
-    fn port(&mut self, asked: SocketAddr, role: Role) -> Result<Port> {
-        let protocol = match role {
-            Role::Quic => Protocol::Udp,
-            _ => Protocol::Tcp,
-        };
-        let sockets = match self.take_spare(asked, protocol) {
-            Some(port) => port.sockets.clone(),
-            None => self
-                .bind(asked, role, protocol)
-                .map_err(|error| explain(asked, protocol, &error))?,
-        };
-        Ok(Port {
-            asked,
-            role,
-            sockets,
-        })
-    }
-
-    fn take_spare(&mut self, asked: SocketAddr, protocol: Protocol) -> Option<&Port> {
-        let is_named = |port: &Port| {
-            let mut all = self.config.all_listeners();
-            all.any(|other| other == port.address())
-        };
-        let is_near = |port: &Port| match asked.port() {
-            0 => port.address().ip() == asked.ip(),
-            _ => stands_for(port.address(), asked),
-        };
-        let find = |fits: &dyn Fn(&Port) -> bool| {
-            let mut spare = self.spare.iter();
-            spare.position(|port| port.protocol() == protocol && fits(port))
-        };
-        let position = find(&|port| port.asked == asked || port.address() == asked)
-            .or_else(|| find(&|port| is_near(port) && !is_named(port)))?;
-        Some(self.spare.remove(position))
-    }
-
-    fn bind(&self, address: SocketAddr, role: Role, protocol: Protocol) -> io::Result<Vec<Bound>> {
-        // `[::]` takes IPv4 too, unless that has a listener of its own.
-        let is_twin = |other: SocketAddr| other.is_ipv4() && other.port() == address.port();
-        let options = Options {
-            protocol,
-            only_v6: address.port() != 0 && self.config.all_listeners().any(is_twin),
-            nonlocal: self.config.listen_nonlocal,
-        };
-        let count = match role {
-            Role::Admin => 1,
-            _ => self.config.workers.0,
-        };
-        listen::bind(address, count, options)
-    }
-}
-
-fn explain(address: SocketAddr, protocol: Protocol, error: &io::Error) -> anyhow::Error {
-    let advice = match error.kind() {
-        ErrorKind::AddrInUse => "; stop the program that has this port, or choose another",
-        ErrorKind::PermissionDenied => "; ports below 1024 need root or CAP_NET_BIND_SERVICE",
-        ErrorKind::AddrNotAvailable => {
-            "; this machine does not have that address; if it will, set `listen_nonlocal`"
-        }
-        _ => "",
-    };
-    let which = match protocol {
-        Protocol::Tcp => "",
-        Protocol::Udp => " (UDP, for HTTP/3; `http3 = false` does without)",
-    };
-    anyhow!("cannot listen on {address}{which}: {error}{advice}")
 }

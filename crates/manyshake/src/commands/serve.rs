@@ -22,8 +22,8 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let mut config = super::configure(flags.clone())?;
     starter.assign(&inherited, &mut flags, &mut config)?;
     let mut loaded = super::load(&config)?;
-    let listeners =
-        Listeners::inherited(inherited).rearranged(&config, !loaded.server.http3.is_empty())?;
+    let listeners = Listeners::inherited(inherited, &starter.activated)
+        .rearranged(&config, !loaded.server.http3.is_empty())?;
     if let Some(log) = &loaded.server.log {
         log.open(loaded.account.as_ref().map(|account| account.ids().0))?;
     }

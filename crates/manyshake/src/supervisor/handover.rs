@@ -4,7 +4,7 @@
 //! Two releases speak the upgrade's protocol to each other, so it never changes. [`UPGRADE`] lists
 //! open descriptors, with commas between. The first is a Unix socket, to which the new process
 //! writes a byte once it serves, and then the QUIC datagrams that are not its own (see [`Hub`]). The
-//! others are the listening sockets.
+//! others are the listening sockets. [`ACTIVATED`] lists the addresses of those that systemd bound.
 
 use crate::cli::ServeFlags;
 use crate::config::Config;
@@ -17,6 +17,7 @@ use manyshake_quic::Hub;
 use sd_notify::NotifyState;
 use std::ffi::OsString;
 use std::io::Write;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
@@ -28,6 +29,7 @@ use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 const UPGRADE: &str = "MANYSHAKE_UPGRADE";
+const ACTIVATED: &str = "MANYSHAKE_ACTIVATED";
 /// For a new process to load its keys and start serving.
 const START_TIME: Duration = Duration::from_secs(120);
 
@@ -37,6 +39,8 @@ pub struct Starter {
     command: Vec<OsString>,
     /// The process that this one replaces, until it has been told that we serve.
     predecessor: Option<UnixStream>,
+    /// The addresses of the sockets that systemd bound, for this process or an earlier one.
+    pub activated: Vec<SocketAddr>,
 }
 
 impl Starter {
@@ -47,13 +51,21 @@ impl Starter {
             Some(list) => take_all(list.split(',').map(|number| number.parse().unwrap_or(-1))),
             None => take_all(activated()),
         }?;
+        let predecessor = upgrade.map(|_| descriptors.remove(0).into());
+        let sockets = descriptors.into_iter().map(Bound::adopt);
+        let sockets = sockets.collect::<Result<Vec<_>, _>>();
+        let sockets = sockets.context("cannot use an inherited socket")?;
+        let told = std::env::var(ACTIVATED).unwrap_or_default();
+        let activated = match predecessor {
+            Some(_) => told.split(',').flat_map(str::parse).collect(),
+            None => sockets.iter().map(|socket| socket.address).collect(),
+        };
         let starter = Self {
             command: std::env::args_os().collect(),
-            predecessor: upgrade.map(|_| descriptors.remove(0).into()),
+            predecessor,
+            activated,
         };
-        let sockets = descriptors.into_iter().map(Bound::adopt);
-        let sockets = sockets.collect::<Result<_, _>>();
-        Ok((starter, sockets.context("cannot use an inherited socket")?))
+        Ok((starter, sockets))
     }
 
     /// Sees that each TCP socket from systemd has a role. If no `listen` is set, they make it up.
@@ -137,11 +149,13 @@ impl Starter {
         let sockets = listeners.sockets().map(AsFd::as_fd);
         let descriptors: Vec<_> = [report.as_fd()].into_iter().chain(sockets).collect();
         let numbers = descriptors.iter().map(|own| own.as_raw_fd().to_string());
+        let activated = self.activated.iter().map(ToString::to_string);
         let (program, arguments) = self.command.split_first().context("it has no name")?;
         let mut command = Command::new(program);
         command
             .args(arguments)
             .env(UPGRADE, numbers.collect::<Vec<_>>().join(","))
+            .env(ACTIVATED, activated.collect::<Vec<_>>().join(","))
             .env_remove("LISTEN_PID")
             .env_remove("LISTEN_FDS");
         inherit::spawn_with(command, &descriptors)

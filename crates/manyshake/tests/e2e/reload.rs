@@ -2,6 +2,7 @@
 
 use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
+use socket2::{Domain, Socket, Type};
 use std::net::{SocketAddr, TcpStream};
 
 fn to(url: &str) -> String {
@@ -149,6 +150,33 @@ fn listeners_come_and_go_while_the_others_stay() {
         Version::Http1.fetch(&server, &Message::get("/")).status,
         200
     );
+}
+
+#[test]
+fn a_change_in_what_a_port_takes_is_refused_and_says_that_it_needs_a_restart() {
+    if !machine::has_ipv6() {
+        return;
+    }
+    // Bound and not listening, it keeps the port from other tests and lets the server have it.
+    let holder = Socket::new(Domain::IPV6, Type::STREAM, None).unwrap();
+    holder.set_only_v6(false).unwrap();
+    holder.set_reuse_address(true).unwrap();
+    let any: SocketAddr = "[::]:0".parse().unwrap();
+    holder.bind(&any.into()).unwrap();
+    let port = holder.local_addr().unwrap().as_socket().unwrap().port();
+    let [v4, v6] = ["0.0.0.0", "[::]"].map(|ip| format!("'{ip}:{port}'"));
+    let both = format!("{v4}, {v6}");
+    for (old, new) in [(&v6, &v4), (&v4, &v6), (&both, &v6), (&v6, &both)] {
+        let [old, new] = [old, new].map(|list| format!("listen_http = [{list}]"));
+        let server = Setup::site(&old, "").start();
+        server.reload();
+        server.edit(&old, &new);
+        assert!(!server.try_reload(), "{old} to {new}");
+        assert_contains(&server.logged("configuration stays"), "needs a restart");
+        server.signal("USR2");
+        server.wait_for_metric("upgrade_failures_total", 1);
+        dial(([127, 0, 0, 1], port).into());
+    }
 }
 
 #[test]

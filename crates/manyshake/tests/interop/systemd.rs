@@ -5,7 +5,7 @@ use crate::support::*;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::unix::net::UnixDatagram;
 
-/// Has `setup` started on a socket at `ip`, which no other test uses. A thread plays the first
+/// Has `setup` started on a socket at `ip`. A thread plays the first
 /// client, for which the program is started.
 fn activated(setup: Setup, ip: &str, options: &str) -> (Setup, SocketAddr) {
     let address = TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap();
@@ -52,6 +52,20 @@ fn a_passed_socket_is_served_through_reload_and_upgrade_with_a_notice_for_each()
     assert_serves();
     successor.signal("TERM");
     assert_eq!(next(), "STOPPING=1\n");
+}
+
+#[test]
+fn a_passed_socket_for_both_families_stands_for_a_bare_port_in_every_process() {
+    if !machine::has_ipv6() {
+        return;
+    }
+    let options = "--config config.toml --admin 127.0.0.1:0 --workers 1";
+    let (setup, address) = activated(Setup::new(), "::", options);
+    let config = format!("listen = {}\nhttp3 = false", address.port());
+    let server = setup.config(config).start();
+    server.reload();
+    let _successor = Successor::of(&server, |name| server.signal(name));
+    assert_eq!(server.stdout().matches(&format!("on {address}")).count(), 2);
 }
 
 #[test]

@@ -1,0 +1,148 @@
+//! Finds the sockets for an address: among those at hand, or else by binding it.
+
+use super::{Port, Role};
+use crate::config::Config;
+use anyhow::{Result, anyhow};
+use manyshake_os::listen::{self, Bound, Options, Protocol};
+use socket2::SockRef;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+
+/// With port 0, the port that TCP gets may be taken for UDP.
+const TRIES_FOR_A_FREE_PORT: usize = 10;
+
+pub(super) struct Binder<'a> {
+    config: &'a Config,
+    at_hand: &'a [Port],
+    /// Those of them that have not been given a role yet.
+    spare: Vec<&'a Port>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(config: &'a Config, at_hand: &'a [Port]) -> Self {
+        Self {
+            config,
+            at_hand,
+            spare: at_hand.iter().collect(),
+        }
+    }
+
+    /// The port for TLS, and the one for QUIC beside it.
+    pub fn secure_ports(&mut self, asked: SocketAddr, serves_quic: bool) -> Result<Vec<Port>> {
+        let mut tries = 1..TRIES_FOR_A_FREE_PORT;
+        loop {
+            let spare = self.spare.len();
+            let tcp = self.port(asked, Role::Tls)?;
+            if !serves_quic {
+                return Ok(vec![tcp]);
+            }
+            let may_move = asked.port() == 0 && self.spare.len() == spare;
+            let address = SocketAddr::new(asked.ip(), tcp.address().port());
+            match self.port(address, Role::Quic) {
+                Err(_) if may_move && tries.next().is_some() => {}
+                udp => return Ok(vec![tcp, udp?]),
+            }
+        }
+    }
+
+    pub fn port(&mut self, asked: SocketAddr, role: Role) -> Result<Port> {
+        let protocol = match role {
+            Role::Quic => Protocol::Udp,
+            _ => Protocol::Tcp,
+        };
+        let spare = self.take_spare(asked, protocol);
+        let sockets = match spare {
+            Some(port) => port.sockets.clone(),
+            None => (self.bind(asked, role, protocol))
+                .map_err(|error| self.explain(asked, protocol, &error))?,
+        };
+        Ok(Port {
+            asked,
+            role,
+            sockets,
+            is_activated: spare.is_some_and(|port| port.is_activated),
+        })
+    }
+
+    fn take_spare(&mut self, asked: SocketAddr, protocol: Protocol) -> Option<&'a Port> {
+        let is_named = |port: &Port| {
+            let mut all = self.config.all_listeners();
+            all.any(|other| other == port.address())
+        };
+        let is_near = |port: &Port| match asked.port() {
+            0 => port.address().ip() == asked.ip(),
+            _ => port.is_activated && stands_for(port.address(), asked),
+        };
+        let find = |fits: &dyn Fn(&Port) -> bool| {
+            let mut spare = self.spare.iter();
+            spare.position(|port| port.protocol() == protocol && fits(port) && !self.differs(port))
+        };
+        let position = find(&|port| port.asked == asked || port.address() == asked)
+            .or_else(|| find(&|port| is_near(port) && !is_named(port)))?;
+        Some(self.spare.remove(position))
+    }
+
+    /// Whether it is our own `[::]`, and would now be bound with IPv4 where it is without, or the
+    /// other way round.
+    fn differs(&self, port: &Port) -> bool {
+        let address = port.address();
+        let is_v6_only = SockRef::from(&port.sockets[0]).only_v6();
+        !port.is_activated
+            && address.is_ipv6()
+            && address.ip().is_unspecified()
+            && is_v6_only.is_ok_and(|is| is != self.has_ipv4_twin(address))
+    }
+
+    /// `[::]` takes IPv4 too, unless that has a listener of its own.
+    fn has_ipv4_twin(&self, address: SocketAddr) -> bool {
+        let is_twin = |other: SocketAddr| other.is_ipv4() && other.port() == address.port();
+        address.port() != 0 && self.config.all_listeners().any(is_twin)
+    }
+
+    fn bind(&self, address: SocketAddr, role: Role, protocol: Protocol) -> io::Result<Vec<Bound>> {
+        let options = Options {
+            protocol,
+            only_v6: self.has_ipv4_twin(address),
+            nonlocal: self.config.listen_nonlocal,
+        };
+        let count = match role {
+            Role::Admin => 1,
+            _ => self.config.workers.0,
+        };
+        listen::bind(address, count, options)
+    }
+
+    fn explain(&self, address: SocketAddr, protocol: Protocol, error: &io::Error) -> anyhow::Error {
+        let own = self.at_hand.iter().filter(|own| own.protocol() == protocol);
+        let is_in_the_way = |own: &SocketAddr| {
+            let is_wide = own.ip().is_unspecified() || address.ip().is_unspecified();
+            own.port() == address.port() && is_wide
+        };
+        let advice = match (error.kind(), own.map(Port::address).find(is_in_the_way)) {
+            (ErrorKind::AddrInUse | ErrorKind::PermissionDenied, Some(own)) => &format!(
+                "; the running server's socket on {own} is in the way, so this change needs a restart"
+            ),
+            (ErrorKind::AddrInUse, _) => "; stop the program that has this port, or choose another",
+            (ErrorKind::PermissionDenied, _) => {
+                "; ports below 1024 need root or CAP_NET_BIND_SERVICE"
+            }
+            (ErrorKind::AddrNotAvailable, _) => {
+                "; this machine does not have that address; if it will, set `listen_nonlocal`"
+            }
+            _ => "",
+        };
+        let which = match protocol {
+            Protocol::Tcp => "",
+            Protocol::Udp => " (UDP, for HTTP/3; `http3 = false` does without)",
+        };
+        anyhow!("cannot listen on {address}{which}: {error}{advice}")
+    }
+}
+
+/// Whether systemd's socket on `address` is what the configuration means by `asked`. It binds a
+/// bare port to `[::]`, and we to `0.0.0.0`.
+pub fn stands_for(address: SocketAddr, asked: SocketAddr) -> bool {
+    let is_wider =
+        address.is_ipv6() && address.ip().is_unspecified() && asked.ip().is_unspecified();
+    address.port() == asked.port() && (address.ip() == asked.ip() || is_wider)
+}
