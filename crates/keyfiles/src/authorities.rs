@@ -104,6 +104,11 @@ impl Trust {
                     date(due)
                 ));
             }
+            if let Some(how) = signature::refused_in_handshakes(&list.der).filter(|_| is_newest) {
+                trust.warnings.push(format!(
+                    "{path}: a revocation list is signed with {how}, so its issuer's clients are refused; have it signed with SHA-256"
+                ));
+            }
         }
         let lists: Vec<_> = lists.into_iter().map(|(list, _)| list).collect();
         let all = authorities.iter().flat_map(|file| &file.certificates);

@@ -122,13 +122,17 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// An authority may sign with one of these two, though no site can.
+    pub const P521: Self = Self::Unsupported("ECDSA P-521");
+    pub const RSA_PSS: Self = Self::Unsupported("RSA-PSS");
+
     /// The kind of key that an AlgorithmIdentifier stands for.
     pub fn of(algorithm: Element) -> Self {
         Self::Unsupported(match algorithm.typed() {
             Some((RSA_ENCRYPTION, _)) => return Self::Rsa,
             Some((ID_EC_PUBLIC_KEY, curve)) => return Self::of_curve(curve),
             Some((ID_ED_25519, _)) => return Self::Ed25519,
-            Some((ID_RSASSA_PSS, _)) => "RSA-PSS",
+            Some((ID_RSASSA_PSS, _)) => return Self::RSA_PSS,
             Some((ID_DSA, _)) => "DSA",
             Some((ID_ED_448, _)) => "Ed448",
             Some((ID_X_25519, _)) => "X25519",
@@ -142,7 +146,7 @@ impl Kind {
             Some(SECP_256_R_1) => return Self::P256,
             Some(SECP_384_R_1) => return Self::P384,
             Some(SECP_224_R_1) => "ECDSA P-224",
-            Some(SECP_521_R_1) => "ECDSA P-521",
+            Some(SECP_521_R_1) => return Self::P521,
             Some(SECP_256_K_1) => "ECDSA secp256k1",
             Some(_) => "this elliptic curve's",
             None => "unnamed-curve (explicit parameters) ECDSA",

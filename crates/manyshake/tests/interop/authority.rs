@@ -2,6 +2,7 @@
 
 mod clients;
 mod ocsp;
+mod signatures;
 
 use crate::program::Program;
 use crate::support::*;
