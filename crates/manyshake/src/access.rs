@@ -49,10 +49,8 @@ impl Log {
                 config.source.error(&span, message)
             })?;
         }
-        if matches!(&destination, Destination::File(path) if config.serves(path)) {
-            loading.warnings.push(format!(
-                "{destination} lies in a folder that is served, so anyone may download it; move it"
-            ));
+        if let Destination::File(path) = &destination {
+            loading.warn_if_served(path);
         }
         let first_name = |site: &Summary| Some(site.names.first()?.to_string().into());
         Ok(Some(Arc::new(Self {

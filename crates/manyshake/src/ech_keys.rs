@@ -1,7 +1,6 @@
 //! ECH key files: a PKCS#8 key and an ECHConfigList in PEM, as OpenSSL has them.
 
-use crate::server::{Loading, Summary};
-use crate::watched::Stamp;
+use crate::server::{Kept, Loading, Summary};
 use anyhow::{Context, Result, anyhow, bail};
 use base64ct::{Base64, Encoding};
 use manyshake_tls::ech::Key;
@@ -15,29 +14,29 @@ use zeroize::Zeroizing;
 const HINT: &str = "`manyshake ech-key` makes such a file";
 
 /// The configured keys, in their order.
-pub struct EchKeys(Vec<File>);
-
-#[derive(Clone)]
-struct File {
-    path: PathBuf,
-    stamp: Stamp,
-    key: Arc<Key>,
+pub struct EchKeys {
+    listed: Vec<(PathBuf, Arc<Key>)>,
+    files: Kept<Key>,
 }
 
 impl EchKeys {
     pub fn load(loading: &mut Loading<'_>) -> Result<Self> {
-        let paths = loading.config.ech_key.0.iter();
-        let files = paths.map(|path| File::load(path, loading));
-        files.collect::<Result<_>>().map(Self)
+        let earlier = loading.previous.map(|old| &old.ech_keys.files);
+        let (mut listed, mut files) = (Vec::new(), Kept::default());
+        for path in &loading.config.ech_key.0 {
+            loading.warn_if_served(path);
+            listed.push((path.clone(), files.get(path, earlier, loading, read)?));
+        }
+        Ok(Self { listed, files })
     }
 
     pub fn keys(&self) -> Vec<Arc<Key>> {
-        self.0.iter().map(|file| file.key.clone()).collect()
+        self.listed.iter().map(|(_, key)| key.clone()).collect()
     }
 
     /// A client with an old key takes a new one only from a server that proves the public name.
     pub fn warnings(&self, sites: &Sites, summaries: &[Summary]) -> Vec<String> {
-        let configs = self.0.iter().flat_map(|file| file.key.configs());
+        let configs = self.listed.iter().flat_map(|(_, key)| key.configs());
         let names: BTreeSet<_> = configs.map(|(_, name)| name).collect();
         let is_certified = |name: &str| {
             let site = summaries.get(sites.answering(Some(name))?)?;
@@ -62,39 +61,12 @@ impl EchKeys {
 
     /// A line for each key.
     pub fn describe(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|File { path, key, .. }| {
+        self.listed.iter().map(|(path, key)| {
             let configs = key.configs().map(|(id, name)| format!("{name} (id {id})"));
             let configs = configs.collect::<Vec<_>>().join(", ");
             let value = dns_value(&key.config_list());
             format!("{}: {configs}; {value}", path.display())
         })
-    }
-}
-
-impl File {
-    /// Reads it only if it has changed since the last load.
-    fn load(path: &Path, loading: &mut Loading<'_>) -> Result<Self> {
-        if loading.config.serves(path) {
-            loading.warnings.push(format!(
-                "{} lies in a folder that is served, so anyone may download it; move it",
-                path.display()
-            ));
-        }
-        let stamp = loading.watch(path);
-        let mut earlier = loading.previous.iter().flat_map(|old| &old.ech_keys.0);
-        let earlier = earlier.find(|file| file.path == path);
-        if let Some(unchanged) = earlier.filter(|file| file.stamp == stamp) {
-            return Ok(unchanged.clone());
-        }
-        match (read(path), earlier) {
-            (Ok(key), _) => Ok(Self {
-                path: path.into(),
-                stamp,
-                key: key.into(),
-            }),
-            (Err(error), Some(earlier)) => loading.tolerate(error).map(|()| earlier.clone()),
-            (Err(error), None) => Err(error),
-        }
     }
 }
 

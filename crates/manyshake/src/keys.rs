@@ -28,6 +28,34 @@ pub struct Identity {
     pub issued: Option<(PathBuf, SystemTime)>,
 }
 
+impl Identity {
+    pub fn from_files(
+        certificate: Certificate,
+        not_after: SystemTime,
+        cert_file: PathBuf,
+        key_file: PathBuf,
+    ) -> Self {
+        let (file, count) = (cert_file.display(), certificate.chain.len());
+        let until = manyshake_keyfiles::date(not_after);
+        Self {
+            description: format!("{file}, chain of {count}, valid until {until}"),
+            certificate,
+            key_file: Some(key_file),
+            issued: Some((cert_file, not_after)),
+        }
+    }
+
+    /// With a self-signed certificate.
+    pub fn made_up(names: &[Pattern], config: &Config, description: String) -> Result<Self> {
+        Ok(Self {
+            certificate: make_up_certificate(names, config)?,
+            description,
+            key_file: None,
+            issued: None,
+        })
+    }
+}
+
 /// The site's identities. A site that names none gets one made up for `names`. A leaf that is
 /// among those `known` keeps its key.
 fn load(
@@ -41,12 +69,7 @@ fn load(
         if !site.key.0.is_empty() {
             bail!("this site has a `key` but no `cert`");
         }
-        return Ok(vec![Identity {
-            certificate: make_up_certificate(names, config)?,
-            description: "made up".into(),
-            key_file: None,
-            issued: None,
-        }]);
+        return Ok(vec![Identity::made_up(names, config, "made up".into())?]);
     }
     let (mut files, mut in_tokens) = (Vec::new(), Vec::new());
     for source in &site.key.0 {
@@ -79,17 +102,6 @@ fn load(
     identities
         .map(|found| identity(found, &known, &in_tokens, warnings))
         .collect()
-}
-
-fn warn_of_served_keys(site: &Site, identities: &[Identity], loading: &mut Loading<'_>) {
-    let key_files = identities.iter().flat_map(|identity| &identity.key_file);
-    let files = key_files.chain(&site.key_password_file);
-    for file in files.filter(|file| loading.config.serves(file)) {
-        loading.warnings.push(format!(
-            "{} lies in a folder that is served, so anyone may download it; move it",
-            file.display()
-        ));
-    }
 }
 
 fn token_key(key: &FoundKey) -> TokenKey<'_> {
@@ -125,22 +137,17 @@ fn identity(
         .iter()
         .filter_map(|name| Pattern::new(name).ok())
         .collect();
-    let description = format!(
-        "{}, chain of {}, valid until {}",
-        identity.cert_file.display(),
-        identity.chain.len(),
-        manyshake_keyfiles::date(identity.not_after),
-    );
-    Ok(Identity {
-        certificate: Certificate {
-            chain: identity.chain,
-            key,
-            names,
-        },
-        description,
-        key_file: Some(identity.key_file),
-        issued: Some((identity.cert_file, identity.not_after)),
-    })
+    let certificate = Certificate {
+        chain: identity.chain,
+        key,
+        names,
+    };
+    Ok(Identity::from_files(
+        certificate,
+        identity.not_after,
+        identity.cert_file,
+        identity.key_file,
+    ))
 }
 
 /// For a key that we make: one that the allowed providers can sign with.
@@ -153,8 +160,7 @@ pub fn new_key_algorithm(config: &Config) -> Algorithm {
     }
 }
 
-/// A self-signed certificate.
-pub fn make_up_certificate(names: &[Pattern], config: &Config) -> Result<Certificate> {
+fn make_up_certificate(names: &[Pattern], config: &Config) -> Result<Certificate> {
     let pkcs8 = PrivateKey::generate_pkcs8(new_key_algorithm(config))?;
 
     let localhost = [Pattern::new("localhost").map_err(|why| anyhow!(why))?];

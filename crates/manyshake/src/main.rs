@@ -19,6 +19,7 @@ mod proxy_protocol;
 mod quic;
 mod redact;
 mod relay;
+mod roots;
 mod secure;
 mod server;
 mod side;

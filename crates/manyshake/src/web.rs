@@ -1,6 +1,7 @@
 //! The web server: what happens to a request, whichever version of HTTP brought it.
 
 mod answer;
+mod blocking;
 mod client_address;
 mod early;
 mod files;
@@ -38,7 +39,7 @@ pub const ALPN: [&str; 4] = ["h3", "h2", "http/1.1", "http/1.0"];
 
 const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n\
     To put it in front of your own server:\n\n    \
-    manyshake serve --listen [::]:443 --cert site.pem --key site.key --to http://127.0.0.1:8080\n";
+    manyshake serve --listen '[::]:443' --cert site.pem --key site.key --to http://127.0.0.1:8080\n";
 
 const AMBIGUOUS: &str = "This path can be read as one of another route.\n";
 

@@ -1,6 +1,6 @@
 //! The certificate that is served for a name: the stored one, or a stand-in until that arrives.
 
-use crate::keys::{self, Identity};
+use crate::keys::Identity;
 use crate::server::Loading;
 use crate::watched::Stamp;
 use anyhow::{Context, Result, anyhow};
@@ -43,12 +43,8 @@ impl Held {
         if let Some(earlier) = earlier {
             return Ok(earlier.clone());
         }
-        let identity = Identity {
-            certificate: keys::make_up_certificate(&names, loading.config)?,
-            description: format!("made up until the authority issues one for {name}"),
-            key_file: None,
-            issued: None,
-        };
+        let description = format!("made up until the authority issues one for {name}");
+        let identity = Identity::made_up(&names, loading.config, description)?;
         let stamp = None;
         Ok(Arc::new(Self { identity, stamp }))
     }
@@ -56,19 +52,16 @@ impl Held {
 
 fn identity(issued: Issued, names: Vec<Pattern>, path: &Path) -> Result<Identity> {
     let key = PrivateKey::from_pkcs8(&issued.key).with_context(|| path.display().to_string())?;
-    Ok(Identity {
-        issued: Some((path.into(), issued.not_after())),
-        description: format!(
-            "{}, chain of {}, valid until {}",
-            path.display(),
-            issued.chain.len(),
-            manyshake_keyfiles::date(issued.not_after()),
-        ),
-        certificate: Certificate {
-            chain: issued.chain,
-            key: Arc::new(key),
-            names,
-        },
-        key_file: Some(path.into()),
-    })
+    let not_after = issued.not_after();
+    let certificate = Certificate {
+        chain: issued.chain,
+        key: Arc::new(key),
+        names,
+    };
+    Ok(Identity::from_files(
+        certificate,
+        not_after,
+        path.into(),
+        path.into(),
+    ))
 }

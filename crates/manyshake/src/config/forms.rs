@@ -66,7 +66,7 @@ impl<T: FromStr<Err = String>> Visitor<'_> for Parser<T> {
         self.visit_str(&number.to_string())
     }
 
-    /// With its point, so that a version such as 1.0 does not pass for another text.
+    /// It keeps its point, so that `1.0` does not pass for a whole number.
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
         self.visit_str(&format!("{number:?}"))
     }

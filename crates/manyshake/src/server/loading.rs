@@ -56,6 +56,16 @@ impl<'a> Loading<'a> {
         self.files.add(path, earlier)
     }
 
+    /// For a file that is not for the public.
+    pub fn warn_if_served(&mut self, path: &Path) {
+        if self.config.serves(path) {
+            self.warnings.push(format!(
+                "{} lies in a folder that is served, so anyone may download it; move it",
+                path.display()
+            ));
+        }
+    }
+
     /// For a file that was good and is now bad. In a refresh, which must not let one site's file
     /// hold up another's, this notes the fault and the caller keeps what it had. Otherwise it fails.
     pub fn tolerate(&mut self, error: Error) -> Result<()> {

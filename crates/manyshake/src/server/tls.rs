@@ -2,14 +2,12 @@
 //! clients and its OCSP responses, and the ticket key.
 
 mod clients;
-mod kept;
 mod policy;
 mod staples;
 
-use super::{Loaded, Loading};
+use super::{Kept, Loaded, Loading};
 use crate::config;
 use anyhow::Result;
-use kept::Kept;
 use manyshake_tls::{Site, TicketKey};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
@@ -50,12 +48,7 @@ impl Files {
         let earlier = loading.previous.map(|old| &old.tls_files.ticket_key);
         let read = |path: &Path| Ok(TicketKey::new(&manyshake_keyfiles::read_random(path)?));
         let key = self.ticket_key.get(path, earlier, loading, read)?;
-        if loading.config.serves(path) {
-            loading.warnings.push(format!(
-                "{}: this ticket key is in a folder that is served, so anyone can fetch it; move it",
-                path.display()
-            ));
-        }
+        loading.warn_if_served(path);
         Ok(Some(TicketKey::clone(&key)))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::config::target::Target;
 use crate::config::values::Name;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use manyshake_os::stream::Stream;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 /// The authorities in each CA file, and the system's, read once each.
@@ -32,7 +32,7 @@ impl Trust {
             None => self
                 .0
                 .entry(key)
-                .or_insert(Arc::new(read_roots(ca)?))
+                .or_insert(Arc::new(crate::roots::read(ca, "backend_ca")?))
                 .clone(),
         };
         let mut hasher = DefaultHasher::new();
@@ -52,28 +52,6 @@ impl Trust {
             name,
             trust: hasher.finish(),
         })
-    }
-}
-
-fn read_roots(ca: Option<&Path>) -> Result<RootCertStore> {
-    let certificates = match ca {
-        Some(path) => manyshake_keyfiles::read_certificates(path)?
-            .into_iter()
-            .map(CertificateDer::from)
-            .collect(),
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    match ca {
-        _ if !roots.is_empty() => Ok(roots),
-        Some(path) => bail!(
-            "{} holds no certificate that can vouch for a backend",
-            path.display()
-        ),
-        None => {
-            bail!("this system trusts no authority; install ca-certificates, or set `backend_ca`")
-        }
     }
 }
 

@@ -161,7 +161,7 @@ impl Files {
     }
 
     fn report(&self, request: &Request, error: &io::Error) {
-        if error.kind() != disk::CLIENT_GONE && crate::log::FILE_FAILURES.allows() {
+        if error.kind() != super::blocking::CLIENT_GONE && crate::log::FILE_FAILURES.allows() {
             tracing::warn!(
                 "cannot serve {:.200} from {self}: {error}",
                 request.path().escape_debug().to_string()

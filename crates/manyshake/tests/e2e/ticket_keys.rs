@@ -114,10 +114,7 @@ fn a_file_with_too_little_randomness_is_refused_and_not_shown() {
     let outcome = setup
         .file("public/tickets", random_bytes(1, 32))
         .run("check");
-    assert_contains(
-        &outcome.stderr,
-        "this ticket key is in a folder that is served",
-    );
+    assert_contains(&outcome.stderr, "lies in a folder that is served");
 }
 
 #[test]

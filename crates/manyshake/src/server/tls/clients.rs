@@ -1,8 +1,7 @@
 //! Loads the authorities and revocation lists of sites that ask for client certificates.
 
-use super::kept::Kept;
 use crate::config::{self, tls::ClientCert};
-use crate::server::Loading;
+use crate::server::{Kept, Loading};
 use anyhow::{Context, Result, bail};
 use manyshake_keyfiles::{Authorities, RevocationLists, Trust};
 use manyshake_tls::Clients;

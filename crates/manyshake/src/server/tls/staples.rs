@@ -1,8 +1,7 @@
 //! Pairs a site's OCSP responses with its certificates.
 
-use super::kept::Kept;
 use crate::config;
-use crate::server::Loading;
+use crate::server::{Kept, Loading};
 use anyhow::Result;
 use manyshake_keyfiles::{OcspResponse, OcspStatus, date};
 use manyshake_tls::{Certificate, Staple};

@@ -1,19 +1,17 @@
 //! Files of users and their password hashes.
 
 use super::hash::Hash;
-use crate::server::Loading;
-use crate::watched::Stamp;
+use crate::server::{Kept, Loading};
 use anyhow::{Result, bail};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 /// More than this many kinds of hash in a file make a wrong password costly.
 const USUAL_KINDS: usize = 8;
 
-/// The files that a configuration names, each with its stamp from when it was last read well.
-#[derive(Default)]
-pub struct PasswordFiles(HashMap<PathBuf, (Stamp, Arc<Users>)>);
+/// The files that a configuration names.
+pub type PasswordFiles = Kept<Users>;
 
 #[derive(Default)]
 pub struct Users {
@@ -32,37 +30,26 @@ pub struct User {
 impl Users {
     /// A file that goes bad while it is in use keeps its last good users.
     pub fn load(loading: &mut Loading<'_>, path: &Path) -> Result<Arc<Self>> {
-        if let Some((_, users)) = loading.passwords.0.get(path) {
+        if let Some(users) = loading.passwords.held(path) {
             return Ok(users.clone());
         }
-        let stamp = loading.watch(path);
-        let previous = loading
-            .previous
-            .and_then(|loaded| loaded.passwords.0.get(path));
-        let entry = match previous {
-            Some(previous) if previous.0 == stamp => previous.clone(),
-            _ => match Self::read(path, previous.map(|(_, users)| &**users)) {
-                Ok(users) => {
-                    let warnings = users.warning(loading.config.serves(path));
-                    loading
-                        .warnings
-                        .extend(warnings.map(|what| format!("{} {what}", path.display())));
-                    (stamp, Arc::new(users))
-                }
-                Err(error) => match previous {
-                    Some(previous) => loading.tolerate(error).map(|()| previous.clone())?,
-                    None => return Err(error),
-                },
-            },
-        };
-        loading.passwords.0.insert(path.into(), entry.clone());
-        Ok(entry.1)
+        let earlier = loading.previous.map(|loaded| &loaded.passwords);
+        let known = earlier.and_then(|files| files.held(path));
+        let read = |path: &Path| Self::read(path, known.map(Arc::as_ref));
+        let mut files = std::mem::take(&mut loading.passwords);
+        let users = files.get(path, earlier, loading, read);
+        loading.passwords = files;
+        let users = users?;
+        loading.warn_if_served(path);
+        let warning = users
+            .warning()
+            .map(|what| format!("{} {what}", path.display()));
+        loading.warnings.extend(warning);
+        Ok(users)
     }
 
-    fn warning(&self, is_served: bool) -> Option<&'static str> {
-        if is_served {
-            Some("holds password hashes, and lies in a folder that is served")
-        } else if self.by_name.is_empty() {
+    fn warning(&self) -> Option<&'static str> {
+        if self.by_name.is_empty() {
             Some("has no users, so nobody can log in")
         } else if self.samples.len() > USUAL_KINDS {
             Some("has hashes of many kinds and costs, and a wrong password runs one of each")

@@ -54,5 +54,5 @@ fn a_password_file_that_is_served_is_warned_of() {
         "root = 'www'\n[[site.route]]\npath = '/a'\nbasic_auth = 'www/users'",
     );
     let outcome = setup.file("www/users", user("ann", "a")).run("check");
-    assert_contains(&outcome.stderr, "users holds password hashes");
+    assert_contains(&outcome.stderr, "users lies in a folder that is served");
 }

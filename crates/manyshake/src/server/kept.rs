@@ -1,6 +1,6 @@
 //! The last good contents of watched files.
 
-use crate::server::Loading;
+use super::Loading;
 use crate::watched::Stamp;
 use anyhow::Result;
 use std::collections::HashMap;
@@ -26,7 +26,7 @@ impl<T> Kept<T> {
         loading: &mut Loading<'_>,
         read: impl FnOnce(&Path) -> Result<T>,
     ) -> Result<Arc<T>> {
-        if let Some((_, contents)) = self.0.get(path) {
+        if let Some(contents) = self.held(path) {
             return Ok(contents.clone());
         }
         let stamp = loading.watch(path);
@@ -39,5 +39,10 @@ impl<T> Kept<T> {
             None => (stamp, read(path)?.into()),
         };
         Ok(self.0.entry(path.into()).or_insert(entry).1.clone())
+    }
+
+    /// What has been read from `path`.
+    pub fn held(&self, path: &Path) -> Option<&Arc<T>> {
+        self.0.get(path).map(|(_, contents)| contents)
     }
 }

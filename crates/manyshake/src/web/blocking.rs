@@ -1,0 +1,37 @@
+//! Runs a request's blocking work on another thread.
+
+use manyshake_http::{Client, Presence};
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::task::Poll;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+pub const CLIENT_GONE: ErrorKind = ErrorKind::ConnectionAborted;
+
+/// Waits for one of `threads`, and gives up when `client` leaves. Work that has begun cannot be
+/// stopped, so it keeps its permit until it ends, and requests that were given up cannot pile up.
+pub async fn run<T: Send + 'static>(
+    client: &mut dyn Client,
+    threads: &Arc<Semaphore>,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    let done = async {
+        let permit = threads.clone().acquire_owned().await;
+        let work = move || {
+            let _permit = permit;
+            work()
+        };
+        Ok(spawn_blocking(work).await?)
+    };
+    let gone = poll_fn(|cx| match client.presence(cx) {
+        Presence::Gone => Poll::Ready(()),
+        Presence::Waiting | Presence::HalfClosed => Poll::Pending,
+    });
+    tokio::select! {
+        biased;
+        () = gone => Err(CLIENT_GONE.into()),
+        result = done => result,
+    }
+}
