@@ -1,6 +1,8 @@
 //! `manyshake check`.
 
 use crate::cli::ServeFlags;
+use crate::config::Config;
+use crate::server::Loaded;
 use anyhow::Result;
 use std::io::Write;
 
@@ -8,6 +10,11 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     let config = super::configure(flags)?;
     let loaded = super::load(&config)?;
     let out = &mut std::io::stdout().lock();
+    print_server(out, &config, &loaded)?;
+    (0..config.sites.len()).try_for_each(|number| print_site(out, &config, &loaded, number))
+}
+
+fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Result<()> {
     for address in &config.listen.0 {
         writeln!(out, "listen   {}", address.0)?;
     }
@@ -37,42 +44,33 @@ pub fn check(flags: ServeFlags) -> Result<()> {
     for key in loaded.ech_keys.describe() {
         writeln!(out, "ech      {key}")?;
     }
-
-    let sites = loaded
-        .summaries
-        .iter()
-        .zip(&loaded.server.services)
-        .zip(&config.sites);
-    for (number, ((summary, service), site)) in sites.enumerate() {
-        let mut names: Vec<_> = summary.names.iter().map(ToString::to_string).collect();
-        names.extend((number == 0).then(|| "(default)".into()));
-        writeln!(out, "\nsite     {}", names.join(" "))?;
-        for identity in &summary.identities[..] {
-            let (key, certificate) = (&identity.certificate.key, &identity.description);
-            let (algorithm, provider) = (key.algorithm().name(), loaded.server.plan.describe(key));
-            writeln!(
-                out,
-                "  cert   {algorithm}, {certificate}; signed by {provider}"
-            )?;
-        }
-        let alpn: Vec<_> = site
-            .get_ref()
-            .alpn
-            .0
-            .iter()
-            .map(|protocol| protocol.0.as_str())
-            .collect();
-        if !alpn.is_empty() {
-            writeln!(out, "  alpn   {}", alpn.join(", "))?;
-        }
-        for line in loaded.describe_tls(number) {
-            writeln!(out, "  {line}")?;
-        }
-        let (routes, rest) = service.describe();
-        for route in routes {
-            writeln!(out, "  route  {route}")?;
-        }
-        writeln!(out, "  to     {rest}")?;
-    }
     Ok(())
+}
+
+fn print_site(out: &mut impl Write, config: &Config, loaded: &Loaded, number: usize) -> Result<()> {
+    let summary = &loaded.summaries[number];
+    let mut names: Vec<_> = summary.names.iter().map(ToString::to_string).collect();
+    names.extend((number == 0).then(|| "(default)".into()));
+    writeln!(out, "\nsite     {}", names.join(" "))?;
+    for identity in &summary.identities[..] {
+        let (key, certificate) = (&identity.certificate.key, &identity.description);
+        let (algorithm, provider) = (key.algorithm().name(), loaded.server.plan.describe(key));
+        writeln!(
+            out,
+            "  cert   {algorithm}, {certificate}; signed by {provider}"
+        )?;
+    }
+    let alpn = config.sites[number].get_ref().alpn.0.iter();
+    let alpn: Vec<_> = alpn.map(|protocol| protocol.0.as_str()).collect();
+    if !alpn.is_empty() {
+        writeln!(out, "  alpn   {}", alpn.join(", "))?;
+    }
+    for line in loaded.describe_tls(number) {
+        writeln!(out, "  {line}")?;
+    }
+    let (routes, rest) = loaded.server.services[number].describe();
+    for route in routes {
+        writeln!(out, "  route  {route}")?;
+    }
+    Ok(writeln!(out, "  to     {rest}")?)
 }

@@ -27,7 +27,7 @@ pub struct Loading<'a> {
     pub(super) files: Watched,
     /// What [`Self::tolerate`] let pass.
     pub(super) faults: Vec<String>,
-    is_refresh: bool,
+    pub(super) is_refresh: bool,
 }
 
 impl<'a> Loading<'a> {

@@ -7,7 +7,7 @@ use crate::config::values::ProxyVersion;
 use crate::upstream::{Upstream, Upstreams};
 use crate::web::guard::{Guard, Watching};
 use crate::web::{self, routes::Routes};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::sync::Arc;
 use toml::Spanned;
 
@@ -29,50 +29,29 @@ impl Service {
         upstreams: &mut Upstreams,
     ) -> Result<Self> {
         let (config, site) = (loading.config, entry.get_ref());
-        let fail = |message: &str| Err(config.source.error(&entry.span(), message));
-        if !site
-            .to
-            .0
-            .iter()
-            .any(|backend| backend.url.scheme == Scheme::Tcp)
-        {
-            if site.send_proxy.is_some() {
-                return fail(
-                    "`send_proxy` needs a TCP backend; an HTTP one is told the client in X-Forwarded-For",
-                );
-            } else if !site
-                .alpn
-                .0
-                .iter()
-                .all(|protocol| web::ALPN.contains(&protocol.0.as_str()))
-            {
-                return fail(
-                    "the `alpn` of an HTTP site can hold only h3, h2, http/1.1 and http/1.0",
-                );
-            } else if !site.alpn.0.is_empty() && site.alpn.0.iter().all(|name| name.0 == "h3") {
-                return fail("clients learn of h3 over TCP, so add h2 or http/1.1 to `alpn`");
-            }
-            return Routes::new(loading, entry, upstreams)
-                .map(Arc::new)
-                .map(Self::Web);
+        let located = |error| config.source.error(&entry.span(), error);
+        if (site.to.0.iter()).any(|backend| backend.url.scheme == Scheme::Tcp) {
+            return Self::relay(loading, site, upstreams).map_err(located);
         }
-        let options = site.options(&config.folder);
-        if let Some(name) = options
-            .first_for_http()
-            .or((!site.routes.is_empty()).then_some("route"))
-        {
-            return fail(&format!(
+        check_for_http(site).map_err(located)?;
+        Ok(Self::Web(Routes::new(loading, entry, upstreams)?.into()))
+    }
+
+    fn relay(
+        loading: &mut Loading<'_>,
+        site: &config::Site,
+        upstreams: &mut Upstreams,
+    ) -> Result<Self> {
+        let options = site.options(&loading.config.folder);
+        let route = (!site.routes.is_empty()).then_some("route");
+        if let Some(name) = options.first_for_http().or(route) {
+            bail!(
                 "`{name}` is for HTTP, but this site passes bytes through; put http:// before its backend"
-            ));
+            );
         }
-        let upstream = upstreams
-            .get(&options)
-            .map_err(|error| config.source.error(&entry.span(), error))?;
-        let guard = Guard::new(loading, site, &Default::default(), &options, &[])
-            .map_err(|error| config.source.error(&entry.span(), error))?;
         Ok(Self::Relay {
-            guard: guard.map(Arc::new),
-            upstream,
+            upstream: upstreams.get(&options)?,
+            guard: Guard::new(loading, site, &Default::default(), &options, &[])?.map(Arc::new),
             send_proxy: site.send_proxy,
         })
     }
@@ -99,4 +78,18 @@ impl Service {
             Self::Web(routes) => routes.describe(),
         }
     }
+}
+
+fn check_for_http(site: &config::Site) -> Result<()> {
+    let alpn = || site.alpn.0.iter().map(|protocol| protocol.0.as_str());
+    if site.send_proxy.is_some() {
+        bail!(
+            "`send_proxy` needs a TCP backend; an HTTP one is told the client in X-Forwarded-For"
+        );
+    } else if !alpn().all(|name| web::ALPN.contains(&name)) {
+        bail!("the `alpn` of an HTTP site can hold only h3, h2, http/1.1 and http/1.0");
+    } else if alpn().next().is_some() && alpn().all(|name| name == "h3") {
+        bail!("clients learn of h3 over TCP, so add h2 or http/1.1 to `alpn`");
+    }
+    Ok(())
 }
