@@ -8,7 +8,7 @@
 pub mod allowance;
 #[path = "../../crates/http/src/priority.rs"]
 pub mod priority;
-#[path = "../../crates/manyshake/src/proxy_protocol.rs"]
+#[path = "../../crates/manyshake/src/proxy_protocol/read.rs"]
 pub mod proxy_protocol;
 #[path = "../../crates/manyshake/src/web/files/range.rs"]
 pub mod range;
@@ -36,14 +36,4 @@ pub use manyshake_tls::*;
 pub mod record {
     pub use manyshake_tls::record::*;
     pub const HEADER_LEN: usize = 5;
-}
-
-pub mod config {
-    pub mod values {
-        #[derive(Clone, Copy)]
-        pub enum ProxyVersion {
-            V1,
-            V2,
-        }
-    }
 }

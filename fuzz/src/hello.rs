@@ -6,10 +6,10 @@
 use crate::cipher::Ciphers;
 use crate::record::Alert;
 use crate::testing::{NAME, client, client_config, client_config_with, connect, sent_by, sites};
+use crate::testing::{comparable_name, read_by_rustls};
 use crate::tools::{byte, pieces, within_memory};
 use crate::{ClientHello, Gatherer, HelloError, Sites};
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider};
-use rustls::server::Acceptor;
 use std::sync::LazyLock;
 
 const BODY_ONLY: u8 = 0x80;
@@ -98,25 +98,6 @@ fn shake_hands(hello: &ClientHello, behind: &[u8], seed: u8) -> bool {
         }
     }
     false
-}
-
-/// The server name, if rustls finds a whole and valid hello.
-fn read_by_rustls(mut wire: &[u8]) -> Option<Option<String>> {
-    let mut acceptor = Acceptor::default();
-    while acceptor.read_tls(&mut wire).ok()? > 0 {
-        if let Some(accepted) = acceptor.accept().ok()? {
-            return Some(accepted.client_hello().server_name().map(Into::into));
-        }
-    }
-    None
-}
-
-/// The name as rustls gives it: in lower case, with no trailing dot, and never an address.
-fn comparable_name(hello: &ClientHello) -> Option<String> {
-    let name = hello.server_name()?;
-    let name = name.strip_suffix('.').unwrap_or(name);
-    let is_address = rustls::pki_types::IpAddr::try_from(name).is_ok();
-    (!is_address).then(|| name.to_ascii_lowercase())
 }
 
 fn with_headers(body: &[u8]) -> Vec<u8> {

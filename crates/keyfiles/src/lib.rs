@@ -28,6 +28,7 @@ mod password;
 mod pem;
 mod pfx;
 mod random;
+mod shape;
 mod signature;
 mod text;
 

@@ -204,3 +204,22 @@ impl ServerCertVerifier for AnyCertificate {
         self.0.supported_schemes()
     }
 }
+
+/// The server name, if rustls finds a whole and valid hello.
+pub(crate) fn read_by_rustls(mut wire: &[u8]) -> Option<Option<String>> {
+    let mut acceptor = rustls::server::Acceptor::default();
+    while acceptor.read_tls(&mut wire).ok()? > 0 {
+        if let Some(accepted) = acceptor.accept().ok()? {
+            return Some(accepted.client_hello().server_name().map(Into::into));
+        }
+    }
+    None
+}
+
+/// The name as rustls gives it: in lower case, with no trailing dot, and never an address.
+pub(crate) fn comparable_name(hello: &crate::ClientHello) -> Option<String> {
+    let name = hello.server_name()?;
+    let name = name.strip_suffix('.').unwrap_or(name);
+    let is_address = rustls::pki_types::IpAddr::try_from(name).is_ok();
+    (!is_address).then(|| name.to_ascii_lowercase())
+}

@@ -15,7 +15,7 @@ mod streaming;
 mod time_limits;
 
 use crate::support::http::{Exchange, HttpBackend, Message, Protocol, Version};
-use crate::support::{Server, Setup, wait_until};
+use crate::support::{Server, Setup};
 
 /// A server in front of one backend, which the test plays.
 struct Proxy {
@@ -72,14 +72,4 @@ fn each_pair(global: &str, site: &str, test: impl Fn(Version, &Proxy)) {
         let proxy = Proxy::with(protocol, global, site);
         Version::each().for_each(|version| test(version, &proxy));
     }
-}
-
-/// Waits for a line that has all of `parts`.
-#[track_caller]
-fn wait_for_log(server: &Server, parts: &[&str]) {
-    wait_until(&format!("the log has {parts:?}"), || {
-        let log = server.log();
-        log.lines()
-            .any(|line| parts.iter().all(|part| line.contains(part)))
-    });
 }

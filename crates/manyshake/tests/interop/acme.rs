@@ -131,8 +131,3 @@ fn poll<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     });
     found.unwrap()
 }
-
-#[track_caller]
-fn wait_for_log(server: &Server, text: &str) {
-    poll(text, || server.log().contains(text).then_some(()));
-}

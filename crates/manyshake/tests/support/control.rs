@@ -38,8 +38,15 @@ impl Server {
 
     #[track_caller]
     pub fn wait_for_log(&self, part: &str) {
-        wait_until(&format!("the log has {part:?}"), || {
-            self.log().contains(part)
+        self.wait_for_line(&[part]);
+    }
+
+    /// Waits for a line in the log that has all of `parts`.
+    #[track_caller]
+    pub fn wait_for_line(&self, parts: &[&str]) {
+        let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
+        wait_until(&format!("the log has {parts:?}"), || {
+            self.log().lines().any(has_all)
         });
     }
 

@@ -3,9 +3,9 @@
 use super::*;
 use crate::cipher::Ciphers;
 use crate::testing::{NAME, any_len, client, client_config, client_config_with, sent_by, sites};
+use crate::testing::{comparable_name, read_by_rustls};
 use fastrand::Rng;
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, cipher_suite, default_provider};
-use rustls::server::Acceptor;
 
 /// Messages from rustls's client.
 fn real_hellos() -> Vec<Vec<u8>> {
@@ -64,25 +64,6 @@ fn gather(
         assert_eq!(piece, []);
     }
     Ok(None)
-}
-
-/// The server name, if rustls finds a whole and valid hello.
-fn read_by_rustls(mut wire: &[u8]) -> Option<Option<String>> {
-    let mut acceptor = Acceptor::default();
-    while acceptor.read_tls(&mut wire).ok()? > 0 {
-        if let Some(accepted) = acceptor.accept().ok()? {
-            return Some(accepted.client_hello().server_name().map(Into::into));
-        }
-    }
-    None
-}
-
-/// The name as rustls gives it: in lower case, with no trailing dot, and never an address.
-fn comparable_name(hello: &ClientHello) -> Option<String> {
-    let name = hello.server_name()?;
-    let name = name.strip_suffix('.').unwrap_or(name);
-    let is_address = name.parse::<std::net::IpAddr>().is_ok();
-    (!is_address).then(|| name.to_ascii_lowercase())
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Reaching, verifying, balancing and checking backends.
 
-use super::wait_for_log;
 use crate::support::http::{HttpBackend, Message, Protocol, Version};
 use crate::support::*;
 use std::sync::Arc;
@@ -65,7 +64,7 @@ fn an_https_backend_must_have_the_right_name_from_a_trusted_authority() {
                 .start();
             let status = Version::Http1.fetch(&server, &Message::get("/")).status;
             assert_eq!(status, cause.map_or(200, |_| 502), "{settings}");
-            cause.inspect(|cause| wait_for_log(&server, &[backend.url(), cause]));
+            cause.inspect(|cause| server.wait_for_line(&[backend.url(), cause]));
         }
     }
 }
@@ -98,7 +97,7 @@ fn a_failed_connect_moves_even_an_upload_to_the_next_backend() {
     let live = live.answer(|request| Message::ok(request.body));
     let server = start([&format!("http://{}", dead.url()), live.url()], "");
     assert_eq!(answers(&server, 2), "bodybody");
-    wait_for_log(&server, &[dead.url(), "refused"]);
+    server.wait_for_line(&[dead.url(), "refused"]);
 }
 
 #[test]
@@ -114,7 +113,7 @@ fn with_every_backend_down_the_client_gets_502_until_one_is_back() {
     for version in Version::each() {
         assert_eq!(version.fetch(&server, &Message::get("/")).status, 502);
     }
-    wait_for_log(&server, &[second.url(), "refused"]);
+    server.wait_for_line(&[second.url(), "refused"]);
     let _back = HttpBackend::on(second.listen(), Protocol::H2c).answer(|_| Message::ok("a"));
     assert_eq!(answers(&server, 2), "aa");
 }
@@ -143,10 +142,10 @@ fn health_checks_take_a_backend_out_and_bring_it_back() {
         let other = HttpBackend::saying("b");
         let check = "health_check = { path = '/up', host = 'check.test', interval = '50ms' }";
         let server = start([checked.url(), other.url()], check);
-        wait_for_log(&server, &[checked.url(), "down", "503"]);
+        server.wait_for_line(&[checked.url(), "down", "503"]);
         assert_eq!(answers(&server, 4), "bbbb");
         health.store(200, Relaxed);
-        wait_for_log(&server, &[checked.url(), "up again"]);
+        server.wait_for_line(&[checked.url(), "up again"]);
         assert_eq!(answers(&server, 4), "aabb");
     }
 }
@@ -164,5 +163,5 @@ fn a_backend_that_resets_streams_keeps_its_turn_and_its_connection() {
         502
     );
     assert_eq!(picky.connections(), 1);
-    wait_for_log(&server, &[picky.url(), "failed"]);
+    server.wait_for_line(&[picky.url(), "failed"]);
 }

@@ -90,7 +90,7 @@ fn a_response_that_is_missing_ambiguous_or_an_unasked_switch_gets_502() {
         for version in Version::each() {
             assert_eq!(version.fetch(&server, &Message::get("/")).status, 502);
         }
-        super::wait_for_log(&server, &[backend.url(), cause]);
+        server.wait_for_line(&[backend.url(), cause]);
     }
 }
 

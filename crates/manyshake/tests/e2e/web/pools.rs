@@ -1,6 +1,6 @@
 //! Connections to backends: when they are used again, and when a request is.
 
-use super::{Proxy, wait_for_log};
+use super::Proxy;
 use crate::support::http::{Message, Protocol, Version};
 use crate::support::*;
 
@@ -38,7 +38,7 @@ fn a_request_that_meets_a_stale_connection_is_repeated_only_if_that_is_safe() {
             assert_eq!(front.response().status, if is_safe { 200 } else { 502 });
         }
     }
-    wait_for_log(&proxy.server, &[proxy.backend.url(), "closed"]);
+    proxy.server.wait_for_line(&[proxy.backend.url(), "closed"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Bodies in motion: nothing held back, nothing piled up, and no cut hidden.
 
-use super::{each_pair, wait_for_log};
+use super::each_pair;
 use crate::support::http::{Cut, Exchange, Message};
 use crate::support::*;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -103,7 +103,7 @@ fn a_response_cut_short_never_looks_whole() {
             front.assert_receives("part");
             drop(back);
             assert_eq!(front.piece(), Err(Cut));
-            wait_for_log(&proxy.server, &[proxy.backend.url(), "failed"]);
+            proxy.server.wait_for_line(&[proxy.backend.url(), "failed"]);
         }
     });
 }

@@ -1,6 +1,6 @@
 //! Each limit ends the wait that it is for. The others are longer than a test's patience.
 
-use super::{Proxy, each_pair, wait_for_log};
+use super::{Proxy, each_pair};
 use crate::support::http::{Cut, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 
@@ -33,7 +33,7 @@ fn a_backend_that_cannot_be_reached_in_time_gets_504() {
             Version::Http2.fetch(&server, &Message::get("/")).status,
             504
         );
-        wait_for_log(&server, &[&url, "timed out"]);
+        server.wait_for_line(&[&url, "timed out"]);
     }
 }
 
@@ -43,7 +43,9 @@ fn a_backend_that_does_not_answer_in_time_gets_504() {
         let (mut front, mut back) = proxy.ask(version, &Message::get("/"));
         assert_eq!(front.response().status, 504);
         back.wait_until_abandoned();
-        wait_for_log(&proxy.server, &[proxy.backend.url(), "timed out"]);
+        proxy
+            .server
+            .wait_for_line(&[proxy.backend.url(), "timed out"]);
     });
 }
 

@@ -42,7 +42,7 @@ fn retry_after_holds_over_reloads_and_restarts() {
         }
     });
     let server = world.setup("", &sites).start();
-    wait_for_log(&server, "the answer is 503");
+    server.wait_for_log("the answer is 503");
     drop(server);
     let server = world.setup("", &sites).start();
     server.signal("HUP");
@@ -51,10 +51,7 @@ fn retry_after_holds_over_reloads_and_restarts() {
     let seen = world.front.seen("/");
     let pause = seen[1].time.duration_since(seen[0].time).unwrap();
     assert!(pause >= Duration::from_secs(5), "{pause:?}");
-    wait_for_log(
-        &server,
-        "two lines (urn:ietf:params:acme:error:rateLimited)",
-    );
+    server.wait_for_log("two lines (urn:ietf:params:acme:error:rateLimited)");
     drop(server);
 
     // A limit on one name holds up that name alone.
@@ -81,7 +78,7 @@ fn nonsense_from_the_authority_is_reported_and_never_stored() {
                 false => request.forward(),
             });
         let server = world.setup("", &site("a.test")).start();
-        wait_for_log(&server, complaint);
+        server.wait_for_log(complaint);
         assert!(!world.file("names/a.test/certificate.pem").exists());
     }
 }
@@ -114,7 +111,7 @@ fn damaged_files_and_a_forgotten_account_are_set_aside() {
     world.front.turn_to(forgetful.api());
     world.make_due("a.test");
     let server = world.setup("", &site("a.test")).start();
-    wait_for_log(&server, "got a certificate for a.test");
+    server.wait_for_log("got a certificate for a.test");
     assert_contains(&server.log(), "no longer knows this account");
     assert!(world.file("account.json.aside-2").exists());
 }

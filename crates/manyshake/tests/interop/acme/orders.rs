@@ -154,7 +154,7 @@ fn reloads_change_the_names_and_leave_an_order_alone() {
     // A second process on the same store must wait its turn, and then find nothing to do.
     let second = Setup::new().config(world.config("log.level = 'debug'", &sites));
     let second = second.start();
-    wait_for_log(&second, "another process has the store");
+    second.wait_for_log("another process has the store");
     drop(closed);
     let first = world.wait_for_first(&server, "a.test");
     assert_eq!(world.wait_for_first(&second, "a.test"), first);
@@ -182,7 +182,7 @@ fn an_external_account_is_bound_by_a_user_without_rights() {
     let pebble = Pebble::with("", settings);
     let world = World::new(&pebble);
     let server = world.setup("", &site("a.test")).start();
-    wait_for_log(&server, "externalAccountRequired");
+    server.wait_for_log("externalAccountRequired");
     // As root, the store that this run has left must change hands.
     let own = run(&server, "id -un");
     let user = own.trim().replace("root", "nobody");
