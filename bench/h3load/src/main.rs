@@ -36,7 +36,7 @@ struct Flags {
     /// Requests in all
     #[arg(long, default_value_t = 1)]
     requests: u64,
-    /// Connections, each from a port of its own
+    /// Connections, each from a port of its own unless they are idle
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     connections: u16,
     /// Requests that each connection has under way at once
@@ -45,6 +45,10 @@ struct Flags {
     /// The largest datagram to take. The default is what browsers take.
     #[arg(long, default_value_t = 1472)]
     datagram: u16,
+    /// Makes one request on each connection, prints "paused", waits for a line on standard input,
+    /// and then uses each connection again
+    #[arg(long, conflicts_with_all = ["requests", "streams"])]
+    idle: bool,
 }
 
 struct Load {
@@ -65,31 +69,52 @@ async fn main() -> Result<()> {
         succeeded: 0.into(),
         flags,
     });
-    let connections: JoinSet<_> = (0..load.flags.connections)
-        .map(|_| load.clone().connection())
-        .collect();
-    let (mut datagrams, mut bytes) = (0, 0);
-    for received in connections.join_all().await {
-        let received = received?;
-        (datagrams, bytes) = (datagrams + received.datagrams, bytes + received.bytes);
+    match load.flags.idle {
+        true => load.stay_idle().await,
+        false => load.run().await,
     }
-    let succeeded = load.succeeded.load(Relaxed);
-    println!(
-        "{succeeded} succeeded, in {datagrams} datagrams of {} bytes on average",
-        bytes / datagrams.max(1)
-    );
-    Ok(())
 }
 
 impl Load {
+    async fn run(self: Arc<Self>) -> Result<()> {
+        let connections: JoinSet<_> = (0..self.flags.connections)
+            .map(|_| self.clone().connection())
+            .collect();
+        let (mut datagrams, mut bytes) = (0, 0);
+        for received in connections.join_all().await {
+            let received = received?;
+            (datagrams, bytes) = (datagrams + received.datagrams, bytes + received.bytes);
+        }
+        let succeeded = self.succeeded.load(Relaxed);
+        println!(
+            "{succeeded} succeeded, in {datagrams} datagrams of {} bytes on average",
+            bytes / datagrams.max(1)
+        );
+        Ok(())
+    }
+
+    /// One at a time, so that the server's memory shows no peak of handshakes. They share a socket,
+    /// as each of quinn's has megabytes of buffers.
+    async fn stay_idle(&self) -> Result<()> {
+        let (endpoint, mut senders) = (self.endpoint()?, Vec::new());
+        for _ in 0..self.flags.connections {
+            let (_, mut sender) = self.connect(&endpoint).await?;
+            self.request(&mut sender).await?;
+            senders.push(sender);
+        }
+        println!("paused");
+        tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
+        for sender in &mut senders {
+            let again = self.request(sender).await;
+            again.context("a connection did not outlast the pause")?;
+        }
+        println!("{} succeeded", senders.len());
+        Ok(())
+    }
+
     async fn connection(self: Arc<Self>) -> Result<quinn::UdpStats> {
-        let name = self.flags.url.host().context("the URL has no host")?;
         let endpoint = self.endpoint()?;
-        let quic = endpoint
-            .connect_with(self.config.clone(), self.flags.address, name)?
-            .await?;
-        let (mut driver, sender) = h3::client::new(h3_quinn::Connection::new(quic.clone())).await?;
-        tokio::spawn(async move { driver.wait_idle().await });
+        let (quic, sender) = self.connect(&endpoint).await?;
         let streams: JoinSet<_> = (0..self.flags.streams)
             .map(|_| self.clone().stream(sender.clone()))
             .collect();
@@ -102,6 +127,16 @@ impl Load {
         quic.close(H3_NO_ERROR.into(), b"");
         endpoint.wait_idle().await;
         Ok(quic.stats().udp_rx)
+    }
+
+    async fn connect(&self, endpoint: &Endpoint) -> Result<(quinn::Connection, Sender)> {
+        let name = self.flags.url.host().context("the URL has no host")?;
+        let quic = endpoint
+            .connect_with(self.config.clone(), self.flags.address, name)?
+            .await?;
+        let (mut driver, sender) = h3::client::new(h3_quinn::Connection::new(quic.clone())).await?;
+        tokio::spawn(async move { driver.wait_idle().await });
+        Ok((quic, sender))
     }
 
     fn endpoint(&self) -> Result<Endpoint> {
@@ -124,21 +159,26 @@ impl Load {
 
     async fn stream(self: Arc<Self>, mut sender: Sender) -> Result<()> {
         while self.started.fetch_add(1, Relaxed) < self.flags.requests {
-            let request = http::Request::get(self.flags.url.clone()).header("user-agent", "h3load");
-            let mut stream = sender.send_request(request.body(())?).await?;
-            stream.finish().await?;
-            let status = stream.recv_response().await?.status();
-            ensure!(status == 200, "the status is {status}");
-            let mut rest = &self.expected[..];
-            while let Some(mut data) = stream.recv_data().await? {
-                let data = data.copy_to_bytes(data.remaining());
-                rest = rest
-                    .strip_prefix(&data[..])
-                    .context("a response has the wrong bytes")?;
-            }
-            ensure!(rest.is_empty(), "a response is {} bytes short", rest.len());
+            self.request(&mut sender).await?;
             self.succeeded.fetch_add(1, Relaxed);
         }
+        Ok(())
+    }
+
+    async fn request(&self, sender: &mut Sender) -> Result<()> {
+        let request = http::Request::get(self.flags.url.clone()).header("user-agent", "h3load");
+        let mut stream = sender.send_request(request.body(())?).await?;
+        stream.finish().await?;
+        let status = stream.recv_response().await?.status();
+        ensure!(status == 200, "the status is {status}");
+        let mut rest = &self.expected[..];
+        while let Some(mut data) = stream.recv_data().await? {
+            let data = data.copy_to_bytes(data.remaining());
+            rest = rest
+                .strip_prefix(&data[..])
+                .context("a response has the wrong bytes")?;
+        }
+        ensure!(rest.is_empty(), "a response is {} bytes short", rest.len());
         Ok(())
     }
 }
