@@ -1,7 +1,8 @@
-//! One connection: a full handshake, then `close_notify` each way.
+//! One connection: a full handshake, then a request or `close_notify` each way.
 
 use crate::hello::{MESSAGE_HEADER_LEN, server_share, vector};
-use crate::keys::{RECORD_HEADER_LEN, Secret, Traffic, record};
+use crate::keys::{APPLICATION_DATA, RECORD_HEADER_LEN, Secret, Traffic, record};
+use crate::request::Request;
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest::{self, SHA256};
 use std::net::SocketAddr;
@@ -25,8 +26,12 @@ struct Records {
 }
 
 /// Returns the time from connecting until the server's Finished. The handshake counts only once
-/// the server has closed cleanly, which shows that it accepted the client's Finished.
-pub async fn handshake(address: SocketAddr, hello: &[u8]) -> Result<Duration> {
+/// the server has answered or closed cleanly, which shows that it accepted the client's Finished.
+pub async fn handshake(
+    address: SocketAddr,
+    hello: &[u8],
+    request: Option<&Request>,
+) -> Result<Duration> {
     let start = Instant::now();
     let mut records = Records {
         socket: TcpStream::connect(address).await?,
@@ -57,9 +62,18 @@ pub async fn handshake(address: SocketAddr, hello: &[u8]) -> Result<Duration> {
         vector(3, &[client.finished(hash.as_ref()).as_ref()]),
     ];
     let mut flight = client.traffic()?.seal(HANDSHAKE, &finished.concat())?;
-    flight.extend(traffic("c ap traffic")?.seal(ALERT, &CLOSE_NOTIFY)?);
-    records.socket.write_all(&flight).await?;
-    records.read_until_closed(traffic("s ap traffic")?).await?;
+    let (mut own, theirs) = (traffic("c ap traffic")?, traffic("s ap traffic")?);
+    if let Some(request) = request {
+        flight.extend(own.seal(APPLICATION_DATA, &request.head)?);
+        records.socket.write_all(&flight).await?;
+        records.read_until_answered(theirs, request).await?;
+        let goodbye = own.seal(ALERT, &CLOSE_NOTIFY)?;
+        records.socket.write_all(&goodbye).await?;
+    } else {
+        flight.extend(own.seal(ALERT, &CLOSE_NOTIFY)?);
+        records.socket.write_all(&flight).await?;
+        records.read_until_closed(theirs).await?;
+    }
     Ok(latency)
 }
 
@@ -88,6 +102,18 @@ impl Records {
                 pending.drain(..len);
             }
         }
+    }
+
+    async fn read_until_answered(&mut self, mut traffic: Traffic, request: &Request) -> Result<()> {
+        let mut received = Vec::new();
+        while !request.is_answered(&received)? {
+            match traffic.open(self.next().await?)? {
+                (APPLICATION_DATA, content) => received.extend(content),
+                (ALERT, alert) => bail!("the server sent the alert {alert:?}"),
+                _ticket => {}
+            }
+        }
+        Ok(())
     }
 
     async fn read_until_closed(&mut self, mut traffic: Traffic) -> Result<()> {

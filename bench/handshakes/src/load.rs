@@ -1,6 +1,7 @@
 //! Makes handshakes until the time is up: a fixed number at once, or at a fixed rate.
 
 use crate::client;
+use crate::request::Request;
 use anyhow::{Error, Result, anyhow};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub struct Load {
     pub address: SocketAddr,
     pub hello: Arc<[u8]>,
+    pub request: Option<Arc<Request>>,
     /// For each thread.
     pub pace: Pace,
     pub end: Instant,
@@ -78,7 +80,7 @@ impl Load {
     async fn run_client(self) -> Tally {
         let mut tally = Tally::default();
         loop {
-            let handshake = client::handshake(self.address, &self.hello);
+            let handshake = client::handshake(self.address, &self.hello, self.request.as_deref());
             let outcome = tokio::time::timeout(PATIENCE, handshake).await;
             match outcome.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(latency) => tally.latencies.push(latency),

@@ -7,12 +7,15 @@ mod hello;
 mod keys;
 mod load;
 mod report;
+mod request;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Parser;
 use load::Pace;
 use report::{CpuTimes, Report};
+use request::Request;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// Makes full TLS 1.3 handshakes (X25519, AES-128-GCM), and reports their rate and latency.
@@ -38,8 +41,14 @@ struct Flags {
     #[arg(long, conflicts_with = "connections", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     rate: Option<u32>,
     /// How long to start new handshakes for
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=600))]
-    seconds: u64,
+    #[arg(long, default_value = "5", value_parser = seconds)]
+    seconds: Duration,
+    /// Asks for this by HTTP/1.1 after each handshake, instead of waiting for a clean close
+    #[arg(long, value_name = "PATH", requires = "expect")]
+    get: Option<String>,
+    /// The body of each response
+    #[arg(long, value_name = "FILE", requires = "get")]
+    expect: Option<PathBuf>,
     /// The server's process, to report its CPU time too
     #[arg(long, value_name = "PID")]
     server_pid: Option<u32>,
@@ -50,15 +59,18 @@ struct Flags {
 
 fn main() -> Result<()> {
     let flags = Flags::parse();
+    let body = flags.expect.map(std::fs::read).transpose();
+    let request = flags.get.zip(body.context("cannot read --expect")?);
     let (before, start) = (CpuTimes::read(flags.server_pid)?, Instant::now());
     let load = load::Load {
         address: flags.address,
         hello: hello::client_hello(&flags.name).into(),
+        request: request.map(|(path, body)| Request::get(&flags.name, &path, body).into()),
         pace: match flags.rate {
             Some(rate) => Pace::Every(Duration::from_secs(1) / rate),
             None => Pace::Connections(flags.connections.into()),
         },
-        end: start + Duration::from_secs(flags.seconds),
+        end: start + flags.seconds,
     };
     let tally = load.run(flags.threads.into())?;
     let cpu = CpuTimes::read(flags.server_pid)?.since(&before);
@@ -83,6 +95,14 @@ fn loopback(text: &str) -> Result<SocketAddr> {
         bail!("it is not a loopback address");
     }
     Ok(address)
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse()?;
+    if !(0.01..=600.0).contains(&seconds) {
+        bail!("it must be from 0.01 to 600");
+    }
+    Ok(Duration::from_secs_f64(seconds))
 }
 
 fn server_name(text: &str) -> Result<String> {

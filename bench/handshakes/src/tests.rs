@@ -3,6 +3,7 @@
 use crate::hello::client_hello;
 use crate::load::{Load, Pace, Tally};
 use crate::report::percentile;
+use crate::request::Request;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{HandshakeKind, ServerConfig, ServerConnection, StreamOwned};
@@ -32,6 +33,7 @@ fn run(fragment_len: Option<usize>, finish: fn(Accepted)) -> Tally {
     let load = Load {
         address: listener.local_addr().unwrap(),
         hello: client_hello("site.test").into(),
+        request: None,
         pace: Pace::Connections(CLIENTS / 2),
         end: Instant::now(),
     };
@@ -65,6 +67,17 @@ fn a_server_accepts_the_handshakes_however_it_splits_its_messages() {
 fn a_handshake_that_the_server_does_not_confirm_has_failed() {
     let tally = run(None, drop);
     assert_eq!((tally.latencies.len(), tally.failures), (0, CLIENTS));
+}
+
+#[test]
+fn a_response_counts_only_when_it_is_whole_and_right() {
+    let request = Request::get("site.test", "/", "body".into());
+    let verdict = |response: &str| request.is_answered(response.as_bytes()).ok();
+    assert_eq!(verdict("HTTP/1.1 200 OK\r\n"), Some(false));
+    assert_eq!(verdict("HTTP/1.1 200 OK\r\n\r\nbod"), Some(false));
+    assert_eq!(verdict("HTTP/1.1 200 OK\r\n\r\nbody"), Some(true));
+    assert_eq!(verdict("HTTP/1.1 200 OK\r\n\r\nbodY"), None);
+    assert_eq!(verdict("HTTP/1.1 502 No\r\n\r\nbody"), None);
 }
 
 #[test]
