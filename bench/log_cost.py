@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure what the access log costs in the h1 scenario of measure.py.
+"""Measure what the access log costs in the h1 scenario of bench/run.
 
     log_cost.py target/release/manyshake [--format json]
 
@@ -10,22 +10,24 @@ thread with its system calls, and what the shared functions that they call
 CPU time of a request with the log on over that with it off, which is noisier
 but leaves nothing out.
 
-Needs what measure.py needs, and perf with the right to profile the kernel.
+Needs nginx, h2load, openssl, and perf with the right to profile the kernel.
 """
 
 import argparse
-import os
 import re
 import subprocess
-import tempfile
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-import measure
+from rig.files import workplace
+from rig.load import measure_load
+from rig.processes import HOST, Failure, free_port, serve, settle, spawn
+from rig.proxies import BACKEND
+from rig.scenarios import SCENARIOS
 
-SCENARIO = measure.SCENARIOS["h1"]
+SCENARIO = SCENARIOS["h1"]
 OWN = re.compile(r"manyshake_accesslog|manyshake::access|strftime|localtime")
 SHARED = re.compile(r"mem(cpy|move|set|cmp|chr)|clock_gettime|Timespec|vdso|fields::Fields")
 PROXY_CORE, LOAD_CORE = 0, 1
@@ -39,7 +41,7 @@ def shares(profile: Path) -> Counter[str]:
                     else "own" if OWN.search(sample)
                     else "shared" if SHARED.search(sample) else "other" for sample in samples)
     if not kinds["other"]:
-        raise measure.Failure("perf took no samples")
+        raise Failure("perf took no samples")
     return kinds
 
 
@@ -50,32 +52,28 @@ def main() -> None:
     parser.add_argument("--format", default="combined")
     parser.add_argument("--rounds", type=int, default=30)
     args = parser.parse_args()
-    os.environ["PATH"] += ":/usr/sbin"
-    os.sched_setaffinity(0, {LOAD_CORE})
+    settle(LOAD_CORE)
 
-    with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
-        work, backend = Path(directory), measure.free_port()
-        measure.prepare(work)
-        values = {"dir": directory, "backend": f"{measure.HOST}:{backend}"}
-        stack.enter_context(
-            measure.serve(measure.BACKEND, backend, LOAD_CORE, values | {"role": "backend"}))
+    with workplace() as work, ExitStack() as stack:
+        backend = free_port()
+        values = {"dir": str(work), "backend": f"{HOST}:{backend}"}
+        stack.enter_context(serve(BACKEND, backend, LOAD_CORE, values | {"role": "backend"}))
         running = {}
         with ExitStack() as recordings:
             for role, flag in (("off", ""), ("on", "--access-log {dir}/access.log")):
-                port = measure.free_port()
+                port = free_port()
                 command = (f"{args.binary.resolve()} serve --config {{config}} --workers 1 {flag}"
-                           f" --no-tickets --listen {measure.HOST}:{port}"
+                           f" --no-tickets --listen {HOST}:{port}"
                            " --to http://{backend} --cert {dir}/ecdsa.pem")
                 program = (command, f"log.format = '{args.format}'")
-                pid = stack.enter_context(
-                    measure.serve(program, port, PROXY_CORE, values | {"role": role}))
+                pid = stack.enter_context(serve(program, port, PROXY_CORE, values | {"role": role}))
                 running[role] = pid, port
-                measure.measure_load(SCENARIO, pid, port, work, LOAD_CORE)  # warms up
+                measure_load(SCENARIO, pid, port, work, LOAD_CORE)  # warms up
                 record = f"perf record -e cpu-clock -F 4000 -p {pid} -o {work}/{role}.data"
-                recordings.enter_context(measure.spawn(record.split(), LOAD_CORE, work / "perf.log"))
+                recordings.enter_context(spawn(record.split(), LOAD_CORE, work / "perf.log"))
             ratios = []
             for round_ in range(args.rounds):
-                rates = {role: measure.measure_load(SCENARIO, *running[role], work, LOAD_CORE).value
+                rates = {role: measure_load(SCENARIO, *running[role], work, LOAD_CORE).value
                          for role in list(running)[::-1 if round_ % 2 else 1]}
                 ratios.append(rates["off"] / rates["on"])
         off, on = shares(work / "off.data"), shares(work / "on.data")
@@ -83,7 +81,7 @@ def main() -> None:
         lines = (work / "access.log").read_bytes().count(b"\n")
 
     if lines != (args.rounds + 1) * SCENARIO.requests:
-        raise measure.Failure(f"the log has {lines} lines")
+        raise Failure(f"the log has {lines} lines")
     parts = {kind: on[kind] / on.total() - off[kind] / off.total()
              for kind in ("own", "shared", "writer")}
     listed = ", ".join(f"{kind} {part:.1%}" for kind, part in parts.items())

@@ -23,7 +23,6 @@ import os
 import random
 import re
 import select
-import signal
 import struct
 import subprocess
 import sys
@@ -36,7 +35,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
 
-from measure import NGINX, Failure, prepare, serve, spawn
+from rig.files import workplace
+from rig.processes import RELEASE, Failure, serve, settle, spawn
+from rig.proxies import NGINX
 
 NEAR, FAR = "198.18.0.1", "198.18.0.2"
 INSIDE = "MANYSHAKE_PAGE_INSIDE"
@@ -142,7 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--binary", type=Path, default=Path(__file__).parents[1] / "target/release/manyshake")
+    add("--binary", type=Path, default=RELEASE / "manyshake")
     add("--images", type=int, default=300)
     add("--round-trip", type=float, default=50, metavar="MS")
     add("--rounds", type=int, default=5)
@@ -152,15 +153,12 @@ def main() -> None:
         os.environ[INSIDE] = str(os.getpid())
         as_root = ["--map-root-user"] * (os.geteuid() != 0)
         os.execvp("unshare", ["unshare", "--net", *as_root, sys.executable, *sys.argv])
-    os.environ["PATH"] += ":/usr/sbin"
-    for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
-        signal.signal(number, signal.default_int_handler)
+    settle()
 
     delay = args.round_trip / 2000
     threading.Thread(target=reflect, args=(make_mirror(), delay), daemon=True).start()
     with ExitStack() as stack:
-        work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        prepare(work)
+        work = stack.enter_context(workplace())
         write_page(work / "page", args.images)
         values = {"dir": str(work), "binary": str(args.binary)}
         for role, program, port in (("backend", BACKEND, 80), ("proxy", PROXY, 443)):

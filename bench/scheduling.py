@@ -14,12 +14,10 @@ import argparse
 import multiprocessing
 import os
 import re
-import resource
 import selectors
 import socket
 import ssl
 import sys
-import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -28,8 +26,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median, quantiles
 
-import measure
-from measure import HOST, MIB, Cores, Failure, client_context
+from rig.files import MIB, workplace
+from rig.idle import client_context
+from rig.load import measure_load
+from rig.processes import HOST, Cores, Failure, free_port, serve, settle, usage
+from rig.proxies import BACKEND
+from rig.scenarios import SCENARIOS
 
 DOWNLOADS = 16
 HANDSHAKES = 1000
@@ -49,17 +51,17 @@ class Bench:
     work: Path
 
     def proxy(self, stack: ExitStack, backend: int, cores: Cores, flags: str) -> Proxy:
-        port, admin = measure.free_port(), measure.free_port()
+        port, admin = free_port(), free_port()
         command = (f"{self.binary} serve --no-tickets --listen {HOST}:{port} --to {HOST}:{backend}"
                    f" --admin {HOST}:{admin} --cert {self.work}/rsa.pem {flags}")
         values = {"dir": str(self.work), "role": f"proxy{port}"}
-        pid = stack.enter_context(measure.serve((command, ""), port, cores, values))
+        pid = stack.enter_context(serve((command, ""), port, cores, values))
         return Proxy(pid, port, admin)
 
     def nginx(self, stack: ExitStack) -> int:
-        port = measure.free_port()
+        port = free_port()
         values = {"dir": str(self.work), "role": "backend", "backend": f"{HOST}:{port}"}
-        stack.enter_context(measure.serve(measure.BACKEND, port, 1, values))
+        stack.enter_context(serve(BACKEND, port, 1, values))
         return port
 
 
@@ -131,9 +133,9 @@ def loaded(bench: Bench) -> None:
         file = bench.work / str(MIB)
         stack.enter_context(in_background(lambda: download(listener, proxy.port, file)))
         time.sleep(1)
-        cpu, start = measure.usage(proxy.pid)[0], time.monotonic()
+        cpu, start = usage(proxy.pid)[0], time.monotonic()
         times = [time_handshake(context, proxy.port) for _ in range(HANDSHAKES)]
-        busy = (measure.usage(proxy.pid)[0] - cpu) / (time.monotonic() - start)
+        busy = (usage(proxy.pid)[0] - cpu) / (time.monotonic() - start)
     if busy < 0.9:
         raise Failure(f"the downloads kept the worker only {busy:.0%} busy")
     print(f"loaded: {DOWNLOADS} downloads, worker {busy:.0%} busy, handshake median"
@@ -141,11 +143,11 @@ def loaded(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    scenario = measure.SCENARIOS["rsa"]
+    scenario = SCENARIOS["rsa"]
     with ExitStack() as stack:
         backend = bench.nginx(stack)
         one, two = (bench.proxy(stack, backend, "0,1", f"--workers {count}") for count in (1, 2))
-        rounds = [[measure.measure_load(scenario, proxy.pid, proxy.port, bench.work, "0,1").value
+        rounds = [[measure_load(scenario, proxy.pid, proxy.port, bench.work, "0,1").value
                    for proxy in (one, two)] for _ in range(ROUNDS + 1)]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://{HOST}:{two.admin}/metrics", timeout=10) as response:
@@ -161,14 +163,11 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", nargs="?", default="target/release/manyshake")
     binary = parser.parse_args().binary
-    os.environ["PATH"] += ":/usr/sbin"
-    os.sched_setaffinity(0, {1})
-    resource.setrlimit(resource.RLIMIT_NOFILE, (16384, 16384))
-    with tempfile.TemporaryDirectory() as directory:
-        measure.prepare(Path(directory))
+    settle(1)
+    with workplace() as work:
         try:
             for part in (lone, loaded, workers):
-                part(Bench(binary, Path(directory)))
+                part(Bench(binary, work))
         except (Failure, OSError) as error:
             print(f"failed: {error}", file=sys.stderr)
             return 1

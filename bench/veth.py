@@ -6,32 +6,27 @@
 
 The proxy and its backend run in one new network namespace and the clients in another, so
 both protocols meet the same MTU and the same offloads. Nothing leaves the two namespaces.
-The rest is as in measure.py. Needs root, iproute2, ethtool for --no-offloads, nginx and h2load.
+The rest is as in bench/run. Needs root, iproute2, ethtool for --no-offloads, nginx and h2load.
 """
 
 import argparse
+import json
 import os
-import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean, median
 
-from measure import (
-    BACKEND,
-    H3LOAD,
-    HOST,
-    SCENARIOS,
-    Route,
-    free_port,
-    measure_load,
-    prepare,
-    serve,
-)
+from rig.clients import Route
+from rig.files import workplace
+from rig.load import measure_load
+from rig.processes import FAILURES, HOST, RELEASE, free_port, serve, settle
+from rig.proxies import BACKEND
+from rig.rounds import Plan, Samples, ratio, take_turns
+from rig.scenarios import SCENARIOS
 
 PROXY, CLIENTS = "198.18.0.1", "198.18.0.2"
 IP_AND_UDP_HEADERS = 28
@@ -59,46 +54,43 @@ def network(mtu: int, offloads: bool) -> Iterator[Route]:
 
 
 def compare(name: str, at: tuple[int, int], work: Path, route: Route,
-            args: argparse.Namespace) -> None:
+            args: argparse.Namespace) -> Samples:
     """Let the two versions take turns at one scenario, and print the ratio."""
-    versions = [SCENARIOS[name], replace(SCENARIOS[name], alpn="h2")]
-    rounds = []
-    for round_ in range(args.rounds + 1):
-        order = -1 if round_ % 2 else 1
-        turns = [measure_load(s, *at, work, args.cores[1], route) for s in versions[::order]]
-        rounds.append(turns[::order])
-    del rounds[0]  # it warms up
-    print(f"{name}: {versions[0].unit} at an MTU of {args.mtu}, median")
-    for scenario, samples in zip(versions, zip(*rounds)):
-        print(f"  {scenario.alpn}{median(s.value for s in samples):10,.0f}"
-              f"   system {fmean(s.system for s in samples):4.0%}")
-    ratio = median(h3.value / h2.value for h3, h2 in rounds)
-    print(f"  h3 / h2 = {ratio:.2f} in work for a CPU-second, {1 / ratio:.2f} in CPU for the work")
+    def turn(alpn: str, _warm_up: bool) -> dict[str, float]:
+        scenario = replace(SCENARIOS[name], alpn=alpn)
+        return asdict(measure_load(scenario, *at, work, args.cores[1], route))
+
+    plan = Plan(f"{name} on veth", args.cores, None if args.seconds else args.rounds)
+    samples = take_turns(turn, ["h3", "h2"], plan, args.seconds)
+    print(f"{name}: {SCENARIOS[name].unit} at an MTU of {args.mtu}, median")
+    for alpn, own in samples.items():
+        print(f"  {alpn}{median(own['value']):10,.0f}   system {fmean(own['system']):4.0%}")
+    cost = ratio(samples, "h2", "h3")
+    print(f"  h3 / h2 = {1 / cost:.2f} in work for a CPU-second, {cost:.2f} in CPU for the work")
+    return samples
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--binary", type=Path, default=H3LOAD.with_name("manyshake"))
+    add("--binary", type=Path, default=RELEASE / "manyshake")
     add("--mtu", type=int, default=1500)
     add("--no-offloads", action="store_true", help="have the kernel cut up both TCP and UDP")
     add("--scenario", action="append", choices=["h3", "h3-bulk"], help="may be repeated")
     add("--rounds", type=int, default=15)
+    add("--seconds", type=float, default=0, help="instead, as many rounds as fit in this time")
+    add("--json", type=Path, metavar="FILE", help="also write every round's figures here")
     add("--cores", type=int, nargs=2, default=[0, 1], metavar=("PROXY", "LOAD"))
     args = parser.parse_args()
     if os.environ.get(INSIDE) != str(os.getpid()):
         os.environ[INSIDE] = str(os.getpid())
         os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv])
-    os.environ["PATH"] += ":/usr/sbin"
-    os.sched_setaffinity(0, {args.cores[1]})
-    for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
-        signal.signal(number, signal.default_int_handler)
+    settle(args.cores[1])
 
     with ExitStack() as stack:
         route = stack.enter_context(network(args.mtu, not args.no_offloads))
-        work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        prepare(work)
+        work = stack.enter_context(workplace())
         backend = free_port()
         values = {"dir": str(work), "backend": f"{HOST}:{backend}", "binary": str(args.binary)}
         stack.enter_context(serve(BACKEND, backend, args.cores[1], values | {"role": "backend"}))
@@ -106,9 +98,16 @@ def main() -> None:
                    " --to http://{backend} --cert {dir}/ecdsa.pem")
         proxy = serve((command, ""), 443, args.cores[0], values | {"role": "proxy"}, PROXY)
         pid = stack.enter_context(proxy)
-        for name in args.scenario or ["h3", "h3-bulk"]:
-            compare(name, (pid, 443), work, route, args)
+        results = {name: compare(name, (pid, 443), work, route, args)
+                   for name in args.scenario or ["h3", "h3-bulk"]}
+    if args.json:
+        args.json.write_text(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except FAILURES as error:
+        sys.exit(f"failed: {error}")
+    except KeyboardInterrupt:
+        sys.exit(1)
