@@ -21,16 +21,28 @@ from .run import KIB, MIB, Run, mib, shell
 
 LARGE = Job(down=4 * MIB)
 FILE = replace(LARGE, is_file=True)
+LONG_FIELDS = [(f"x-{number}", "x" * 2 * KIB) for number in range(30)]
 STREAMS, FILL_SECONDS = 100, 0.2
 FEW = 80  # connections with streams, each of which takes a descriptor and buffers of the kernel
+# From docs/overload.md: what a connection can hold, and `limits.connections` for a given memory.
+BOUNDS = {"TCP": 272 * KIB, "tunnel": 512 * KIB, "HTTP/1.1": 512 * KIB}
+FITTING = (CAP - 32 * MIB) // max(BOUNDS.values())
 
 
 @dataclass
 class Hoard:
     what: str
     protocol: str
-    connections: int
     begin: Callable[[Client], Awaitable[None]]
+
+    @property
+    def bound(self) -> int | None:
+        """Without one, `limits.requests` must keep the server under the cap, by default."""
+        return BOUNDS.get(self.protocol)
+
+    @property
+    def connections(self) -> int:
+        return FITTING if self.bound else FEW
 
 
 async def main(run: Run) -> None:
@@ -39,20 +51,22 @@ async def main(run: Run) -> None:
     shell("ip link set lo mtu 1500")
     Path("/proc/sys/net/ipv4/tcp_rmem").write_text(f"4096 {128 * KIB} {128 * KIB}")
     Path("/proc/sys/net/ipv4/tcp_wmem").write_text(f"4096 {32 * KIB} {32 * KIB}")
-    most = capped.CONNECTIONS
+    download, file = partial(leave_unread, LARGE), partial(leave_unread, FILE)
+    after_long_head = partial(leave_unread, replace(LARGE, extra=LONG_FIELDS))
     for hoard in (
-        Hoard("TCP, unread downloads", "TCP", most, partial(leave_unread, LARGE)),
-        Hoard("Tunnels, unread downloads", "tunnel", most, partial(leave_unread, LARGE)),
-        Hoard("HTTP/1.1, unread downloads", "HTTP/1.1", most, partial(leave_unread, LARGE)),
-        Hoard("HTTP/1.1, unread files", "HTTP/1.1", most, partial(leave_unread, FILE)),
-        Hoard("HTTP/1.1, unfinished heads of 60 KiB", "HTTP/1.1", most, leave_head_open),
-        Hoard("HTTP/2, 100 unread downloads each", "HTTP/2", FEW, partial(leave_unread, LARGE)),
-        Hoard("HTTP/2, 100 unread files each", "HTTP/2", FEW, partial(leave_unread, FILE)),
-        Hoard("HTTP/3, 100 unread downloads each", "HTTP/3", FEW, partial(leave_unread, LARGE)),
-        Hoard("HTTP/3, 100 unread files each", "HTTP/3", FEW, partial(leave_unread, FILE)),
+        Hoard("TCP, stalled both ways", "TCP", stall_both_ways),
+        Hoard("Tunnels, stalled both ways", "tunnel", stall_both_ways),
+        Hoard("HTTP/1.1, unread downloads after heads of 60 KiB", "HTTP/1.1", after_long_head),
+        Hoard("HTTP/1.1, unread files", "HTTP/1.1", file),
+        Hoard("HTTP/1.1, unfinished heads of 60 KiB", "HTTP/1.1", leave_head_open),
+        Hoard("HTTP/2, 100 unread downloads each", "HTTP/2", download),
+        Hoard("HTTP/2, 100 unread files each", "HTTP/2", file),
+        Hoard("HTTP/3, 100 unread downloads each", "HTTP/3", download),
+        Hoard("HTTP/3, 100 unread files each", "HTTP/3", file),
     ):
         backend = await Backend().start()
-        server = await capped.start(run, f"[timeouts]\nrequest_head = 60\n{sites([backend])}")
+        config = f"[timeouts]\nrequest_head = 60\n{sites([backend])}"
+        server = await capped.start(run, config, FITTING if hoard.bound else None)
         await judge(run, server, hoard)
         await server.kill()
         await backend.kill()
@@ -61,7 +75,7 @@ async def main(run: Run) -> None:
 async def judge(run: Run, server: Server, hoard: Hoard) -> None:
     clients: list[Client] = []
     empty = server.memory()
-    each, peak, step = 0.0, 0, max(hoard.connections // 64, 1)
+    each, peak, step = 0.0, 0, hoard.connections // 28 if hoard.bound else 1
     with suppress(OSError):  # it has refused one, or has been killed
         session = await first_session(hoard.protocol)
         while len(clients) < hoard.connections and peak <= CAP:
@@ -79,19 +93,20 @@ async def judge(run: Run, server: Server, hoard: Hoard) -> None:
     await asyncio.sleep(1)
     if not capped.is_within_cap(server):
         is_met, end = False, "killed at the cap" if server.is_gone else "at the cap"
-    elif each * capped.CONNECTIONS > CAP and not await has_refused(server):
-        is_met, end = False, f"about {(CAP - empty) / each:.0f} would reach the cap"
-    elif len(clients) < hoard.connections and not await server.metric("refused_connections_total"):
+    elif len(clients) < hoard.connections:
         is_met, end = False, "a client failed before any limit"
+    elif not hoard.bound and each * capped.CONNECTIONS > CAP and not await has_refused(server):
+        is_met, end = False, f"about {(CAP - empty) / each:.0f} would reach the cap"
     else:
-        is_met, end = await capped.still_serves(server), f"peak {mib(peak)}"
+        is_met = each <= (hoard.bound or CAP) and await capped.still_serves(server)
+        end = f"peak {mib(peak)}"
     figure = f"{end}; {len(clients)} connections of {each / KIB:.0f} KiB"
-    run.judge(hoard.what, figure, f"under {mib(CAP)}, and serves afterwards", is_met)
+    target = f"at most {hoard.bound // KIB} KiB each, " if hoard.bound else ""
+    run.judge(hoard.what, figure, f"{target}under {mib(CAP)}, and serves afterwards", is_met)
 
 
 async def has_refused(server: Server) -> bool:
-    names = ("refused_connections_total", "refused_requests_total")
-    return any([await server.metric(name) for name in names])
+    return await server.metric("refused_requests_total") > 0
 
 
 async def first_session(protocol: str) -> Session:
@@ -124,6 +139,14 @@ async def leave_unread(job: Job, client: Client) -> None:
         while not is_refused and client.tls.incoming.pending < 96 * KIB:
             await client.tls.fill()
         client.tls.incoming.read()
+
+
+async def stall_both_ways(client: Client) -> None:
+    """The backend reads no more while it waits to write."""
+    await leave_unread(LARGE, client)
+    if isinstance(client, Passage):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(client.tls.write(bytes(MIB)), FILL_SECONDS)
 
 
 async def leave_head_open(client: Client) -> None:

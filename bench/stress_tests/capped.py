@@ -12,19 +12,24 @@ HTTP = ["HTTP/1.1", "HTTP/2", "HTTP/3"]
 
 def describe_cap(run: Run) -> None:
     if run.group:
-        say(f"the server is in a control group with {mib(CAP)}, and has its default limits")
+        say(f"the server is in a control group with {mib(CAP)}")
     else:
         say(f"no control group can be made here, so peak resident memory is held to {mib(CAP)}")
 
 
-async def start(run: Run, config: str) -> Server:
-    settings = f'{LISTEN}listen_http = "127.0.0.1:80"\nworkers = 2\n'
+async def start(run: Run, config: str, connections: int | None = None) -> Server:
+    """Its limits are the defaults, unless `connections` is given."""
+    limits = {"connections": connections} if connections else {}
+    enter: list[str] = []
     if run.group:
         enter = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(run.group)]
-        return await Server(run).start(settings + config, *enter)
-    limits = f"connections = {CONNECTIONS}, handshakes = {HANDSHAKES}, signatures = {SIGNATURES}"
-    limits += f", requests = {REQUESTS}"
-    return await Server(run).start(f"{settings}limits = {{ {limits} }}\n{config}")
+    elif connections:
+        limits |= {"requests": REQUESTS}
+    else:
+        limits = {"connections": CONNECTIONS, "requests": REQUESTS, "handshakes": HANDSHAKES}
+    settings = f'{LISTEN}listen_http = "127.0.0.1:80"\nworkers = 2\n'
+    settings += "".join(f"limits.{name} = {count}\n" for name, count in limits.items())
+    return await Server(run).start(settings + config, *enter)
 
 
 def is_within_cap(server: Server) -> bool:
