@@ -176,6 +176,14 @@ impl File {
         Ok(bytes)
     }
 
+    /// The last close of a file that was replaced frees its pages and blocks, then and there. For
+    /// any other, a thread would be a waste, and hundreds of downloads can end at once.
+    fn may_close_slowly(&self) -> bool {
+        const LARGE: u64 = 4 << 20;
+        let links = || self.file()?.metadata().map(|metadata| metadata.nlink());
+        !self.is_local || (self.size > LARGE && !matches!(links(), Ok(1..)))
+    }
+
     fn file(&self) -> io::Result<&std::fs::File> {
         Ok(self.file.as_ref().ok_or(Errno::BADF)?)
     }
@@ -189,9 +197,7 @@ impl Read for File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // The last close of a file that was replaced frees its pages and blocks, then and there.
-        const LARGE: u64 = 4 << 20;
-        if (!self.is_local || self.size > LARGE)
+        if self.may_close_slowly()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let file = self.file.take();
@@ -226,4 +232,23 @@ fn is_local(fd: impl AsFd) -> bool {
     const XFS: u32 = 0x5846_5342;
     let local = [BCACHEFS, BTRFS, EROFS, EXT4, F2FS, OVERLAY, TMPFS, XFS];
     fs::fstatfs(fd).is_ok_and(|found| local.iter().any(|&kind| kind as FsWord == found.f_type))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_local_file_is_closed_on_a_thread_only_if_it_is_gone() {
+        let named = tempfile::NamedTempFile::new().unwrap();
+        let file = File {
+            size: 1 << 30,
+            modified: (0, 0),
+            is_local: true,
+            file: Some(named.reopen().unwrap()),
+        };
+        assert!(!file.may_close_slowly());
+        drop(named);
+        assert!(file.may_close_slowly());
+    }
 }
