@@ -187,7 +187,7 @@ impl Environment {
 
     /// As in a shell, an empty variable gets the default too.
     fn look_up<'a>(&'a mut self, reference: &Reference<'a>) -> Result<&'a str, String> {
-        let name = reference.name;
+        let (name, list) = (reference.name, if reference.is_list { "[@]" } else { "" });
         match (env::var(name), reference.default) {
             (Err(VarError::NotUnicode(_)), _) => {
                 Err(format!("the environment variable {name} is not UTF-8"))
@@ -196,7 +196,7 @@ impl Environment {
                 Ok(self.values.entry(name.into()).or_insert(value.into()))
             }
             (_, default) => default.ok_or(format!(
-                "the environment variable {name} is not set; set it, or write ${{{name}:-default}}"
+                "the environment variable {name} is not set; set it, or write ${{{name}{list}:-default}}"
             )),
         }
     }

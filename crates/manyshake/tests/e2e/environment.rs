@@ -54,6 +54,7 @@ fn a_value_is_never_read_as_toml_or_expanded_again() {
 fn an_error_gives_the_line_and_the_variable_and_never_its_value() {
     for (toml, hint) in [
         ("\nadmin = '${UNSET}'", "UNSET is not set"),
+        ("\nlisten = '${UNSET[@]}'", "write ${UNSET[@]:-default}"),
         ("\nadmin = '${SECRET'", "${NAME:-default}"),
         ("\nadmin = '${SECRET:=x}'", "${NAME:-default}"),
         ("\nadmin = '${UNSET:-${SECRET}}'", "${NAME:-default}"),
