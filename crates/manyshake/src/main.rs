@@ -32,13 +32,15 @@ mod worker;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use manyshake_os::recycle::Recycling;
 use manyshake_signer::{gpu, pkcs11};
+use mimalloc::MiMalloc;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
 /// A handshake makes some 160 small allocations, and glibc's allocator is slow with those.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Recycling<MiMalloc> = Recycling::new(MiMalloc);
 
 fn main() -> ExitCode {
     let code = run();

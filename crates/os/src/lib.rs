@@ -7,5 +7,6 @@ pub mod inherit;
 pub mod listen;
 pub mod memory;
 pub mod process;
+pub mod recycle;
 pub mod stream;
 pub mod udp;

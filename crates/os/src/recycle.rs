@@ -1,0 +1,188 @@
+//! A front for the allocator that hands out the block that was freed last.
+//!
+//! mimalloc goes through a whole page before it uses a freed block again, so on a worker with many
+//! connections nearly every small allocation misses the cache. The block freed last is still warm.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
+use std::ptr;
+
+/// Every block that is kept has this alignment, and a multiple of it as its size.
+const STEP: usize = 16;
+/// mimalloc's own, so that rounding up to them wastes nothing.
+#[rustfmt::skip]
+const SIZES: [u16; 28] = [
+    16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 448, 512,
+    640, 768, 896, 1024, 1280, 1536, 1792, 2048, 2560, 3072, 3584, 4096,
+];
+const LARGEST: usize = SIZES[SIZES.len() - 1] as usize;
+/// Blocks of each size that a thread keeps: 1.6 MiB at most in all.
+const MOST_KEPT: usize = 64;
+
+/// For each number of steps, the position of the least of [`SIZES`] that has as many.
+const CLASSES: [u8; LARGEST / STEP + 1] = {
+    let (mut classes, mut steps, mut class) = ([0; _], 0, 0);
+    while steps < classes.len() {
+        class += (steps * STEP > SIZES[class] as usize) as usize;
+        classes[steps] = class as u8;
+        steps += 1;
+    }
+    classes
+};
+
+thread_local! {
+    static KEPT: Kept = const {
+        Kept {
+            owner: Cell::new(ptr::null()),
+            stacks: [const { Stack::new() }; SIZES.len()],
+        }
+    };
+}
+
+/// Takes memory from `A`, and keeps small blocks for the threads that [`Self::adopt_thread`].
+#[repr(C)]
+pub struct Recycling<A> {
+    /// Gives each an address of its own, by which a thread knows whose blocks it keeps.
+    identity: u8,
+    source: A,
+}
+
+impl<A> Recycling<A> {
+    #[allow(missing_docs)]
+    pub const fn new(source: A) -> Self {
+        Self {
+            identity: 0,
+            source,
+        }
+    }
+
+    /// Has the current thread keep blocks. They are lost when it ends, so it should be long-lived.
+    pub fn adopt_thread(&'static self) {
+        KEPT.with(|kept| {
+            if kept.owner.get().is_null() {
+                kept.owner.set(&self.identity);
+            }
+        });
+    }
+
+    fn with_stack<T>(&self, class: Class, work: impl FnOnce(&Stack) -> Option<T>) -> Option<T> {
+        KEPT.with(|kept| {
+            let is_ours = ptr::eq(kept.owner.get(), &self.identity);
+            kept.stacks.get(class.0).filter(|_| is_ours).and_then(work)
+        })
+    }
+}
+
+// SAFETY: `source` sees a small block only with the layout of its class, which holds every layout
+// of that class. A block is on one stack at most, and only from `dealloc` until the next `alloc`.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
+    #[inline(never)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let class = Class::of(layout);
+        let kept = class.and_then(|class| self.with_stack(class, Stack::pop));
+        // SAFETY: no class is empty, and the caller's layout is not.
+        kept.unwrap_or_else(|| unsafe { self.source.alloc(class.map_or(layout, Class::layout)) })
+    }
+
+    #[inline(never)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let class = Class::of(layout);
+        // SAFETY: the caller gives the block up, and it has the size and alignment of its class.
+        let keep = |stack: &Stack| unsafe { stack.push(block) };
+        if class.is_none_or(|class| self.with_stack(class, keep).is_none()) {
+            // SAFETY: the block came from `source` with this layout.
+            unsafe { (self.source).dealloc(block, class.map_or(layout, Class::layout)) }
+        }
+    }
+
+    /// Only `source` knows which pages are zero already, and need not be touched.
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: no class is empty, and the caller's layout is not.
+        unsafe { (self.source).alloc_zeroed(Class::of(layout).map_or(layout, Class::layout)) }
+    }
+
+    #[inline(never)]
+    unsafe fn realloc(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller vouches that `size` makes a layout with this alignment.
+        let new = unsafe { Layout::from_size_align_unchecked(size, old.align()) };
+        match (Class::of(old), Class::of(new)) {
+            // SAFETY: the block came from `source` with this layout, and will go back with `new`.
+            (None, None) => unsafe { self.source.realloc(block, old, size) },
+            (before, after) if before == after => block,
+            // SAFETY: both blocks hold the bytes copied, and they are distinct since both are live.
+            _ => unsafe {
+                let moved = self.alloc(new);
+                if !moved.is_null() {
+                    moved.copy_from_nonoverlapping(block, old.size().min(size));
+                    self.dealloc(block, old);
+                }
+                moved
+            },
+        }
+    }
+}
+
+/// A position in [`SIZES`].
+#[derive(Clone, Copy, PartialEq)]
+struct Class(usize);
+
+impl Class {
+    #[inline]
+    fn of(layout: Layout) -> Option<Self> {
+        let class = CLASSES.get(layout.size().div_ceil(STEP))?;
+        (layout.align() <= STEP).then_some(Self(usize::from(*class)))
+    }
+
+    #[inline]
+    fn layout(self) -> Layout {
+        // SAFETY: `STEP` is a power of two, and no size is near `isize::MAX`.
+        unsafe { Layout::from_size_align_unchecked(SIZES[self.0].into(), STEP) }
+    }
+}
+
+struct Kept {
+    owner: Cell<*const u8>,
+    stacks: [Stack; SIZES.len()],
+}
+
+/// Free blocks of one class. Each starts with the address of the one below it.
+struct Stack {
+    top: Cell<*mut u8>,
+    len: Cell<usize>,
+}
+
+impl Stack {
+    const fn new() -> Self {
+        Self {
+            top: Cell::new(ptr::null_mut()),
+            len: Cell::new(0),
+        }
+    }
+
+    #[inline]
+    fn pop(&self) -> Option<*mut u8> {
+        self.len.set(self.len.get().checked_sub(1)?);
+        // SAFETY: the stack is not empty, and `push` wrote this address into a block that is ours.
+        let below = unsafe { self.top.get().cast::<*mut u8>().read() };
+        Some(self.top.replace(below))
+    }
+
+    /// `None` if the stack is full.
+    ///
+    /// # Safety
+    ///
+    /// `block` is of this stack's class, and nothing else uses it.
+    #[inline]
+    unsafe fn push(&self, block: *mut u8) -> Option<()> {
+        (self.len.get() < MOST_KEPT).then(|| {
+            self.len.update(|len| len + 1);
+            // SAFETY: every class has the room and the alignment for an address.
+            unsafe { block.cast::<*mut u8>().write(self.top.replace(block)) };
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;
