@@ -3,11 +3,12 @@
 //! This is the only module that implements rustls's signing traits.
 
 use crate::names::{NameIndex, Pattern};
+use crate::{Suite, Version};
 use manyshake_signer::{Algorithm, Hash, PrivateKey, Request, Scheme};
 use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
-use rustls::{NamedGroup, SignatureAlgorithm, SignatureScheme, SupportedCipherSuite};
+use rustls::{NamedGroup, SignatureAlgorithm, SignatureScheme};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -99,15 +100,17 @@ impl Resolver {
             .iter()
             .any(|entry| manyshake_signer::Queue::takes(&entry.key))
     }
-}
 
-impl ResolvesServerCert for Resolver {
-    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+    fn choose(
+        &self,
+        hello: &ClientHello<'_>,
+        can_use: impl Fn(&PrivateKey) -> bool,
+    ) -> Option<Arc<CertifiedKey>> {
         let [exact, wildcard] = self.by_name.find(hello.server_name().unwrap_or_default());
         // Of those that the client can use, RSA is the last choice since it costs the most.
         let best = |numbers: &[usize]| {
             let candidates = numbers.iter().map(|&number| &self.certificates[number]);
-            let usable = candidates.filter(|entry| can_use(&hello, &entry.key));
+            let usable = candidates.filter(|entry| can_use(&entry.key));
             usable.min_by_key(|entry| entry.key.algorithm().is_rsa())
         };
         // If there is none, rustls finds out why and sends the right alert.
@@ -125,26 +128,49 @@ impl ResolvesServerCert for Resolver {
     }
 }
 
-/// rustls has already dropped the schemes that fit none of the client's cipher suites.
-fn can_use(hello: &ClientHello<'_>, key: &PrivateKey) -> bool {
+/// For clients that offer TLS 1.3.
+impl ResolvesServerCert for Resolver {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.choose(&hello, |key| takes_signature(&hello, key))
+    }
+}
+
+/// For the others. rustls does not tell a resolver the version, and the client's suites do not
+/// either: some list those of TLS 1.3 without offering it.
+#[derive(Debug)]
+pub(crate) struct Tls12Resolver {
+    pub(crate) certificates: Arc<Resolver>,
+    /// Those that the site allows.
+    pub(crate) suites: Vec<Suite>,
+}
+
+impl ResolvesServerCert for Tls12Resolver {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let has_suite = |key: &PrivateKey| {
+            let offered = hello.cipher_suites().iter().copied().filter_map(Suite::of);
+            let mut shared = offered.filter(|suite| self.suites.contains(suite));
+            let is_rsa = key.algorithm().is_rsa();
+            shared.any(|suite| suite.version() == Version::Tls12 && suite.fits_key(is_rsa))
+        };
+        self.certificates.choose(&hello, |key| {
+            takes_signature(&hello, key) && takes_curve(&hello, key) && has_suite(key)
+        })
+    }
+}
+
+fn takes_signature(hello: &ClientHello<'_>, key: &PrivateKey) -> bool {
     let is_offered = |scheme: &Scheme| hello.signature_schemes().contains(&wire_scheme(*scheme));
+    key.schemes().iter().any(is_offered)
+}
+
+/// In TLS 1.2 the client's groups limit the certificate's curve too (RFC 8422, section 5.3).
+fn takes_curve(hello: &ClientHello<'_>, key: &PrivateKey) -> bool {
     let curve = match key.algorithm() {
-        Algorithm::EcdsaP256 => Some(NamedGroup::secp256r1),
-        Algorithm::EcdsaP384 => Some(NamedGroup::secp384r1),
-        _ => None,
+        Algorithm::EcdsaP256 => NamedGroup::secp256r1,
+        Algorithm::EcdsaP384 => NamedGroup::secp384r1,
+        _ => return true,
     };
-    // In TLS 1.2 the client's groups limit the certificate's curve too (RFC 8422, section 5.3).
-    let fits_groups = |curve| {
-        hello
-            .named_groups()
-            .is_none_or(|groups| groups.contains(&curve))
-    };
-    let offers_tls13 = || {
-        let suites = rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES.iter();
-        let mut suites = suites.filter(|suite| matches!(suite, SupportedCipherSuite::Tls13(_)));
-        suites.any(|suite| hello.cipher_suites().contains(&suite.suite()))
-    };
-    key.schemes().iter().any(is_offered) && (curve.is_none_or(fits_groups) || offers_tls13())
+    (hello.named_groups()).is_none_or(|groups| groups.contains(&curve))
 }
 
 #[derive(Debug)]

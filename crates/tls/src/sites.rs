@@ -149,7 +149,7 @@ impl Sites {
         Ok(Choice {
             site: number,
             may_suspend: site.may_suspend,
-            config: site.config(transport, group, &self.sessions)?,
+            config: site.config(transport, hello, group, &self.sessions)?,
         })
     }
 

@@ -76,7 +76,7 @@ pub(crate) fn client_config_with_ech(mode: EchMode) -> ClientConfig {
     trusting(builder.with_ech(mode).unwrap())
 }
 
-fn trusting(builder: ConfigBuilder<ClientConfig, WantsVerifier>) -> ClientConfig {
+pub(crate) fn trusting(builder: ConfigBuilder<ClientConfig, WantsVerifier>) -> ClientConfig {
     let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
     let mut config = builder
         .dangerous()

@@ -1,14 +1,14 @@
 //! Makes a site's rustls configurations, each when it is first needed.
 
 use super::{Options, Site, Transport};
-use crate::certificates::Resolver;
+use crate::certificates::{Resolver, Tls12Resolver};
 use crate::tickets::{self, Bound, Keys, Store};
-use crate::{Group, Pattern, Policy, Suite, ech};
+use crate::{ClientHello, Group, Pattern, Policy, Suite, ech};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::NoServerSessionStorage;
 use rustls::version::{TLS12, TLS13};
-use rustls::{Error, ServerConfig, SupportedCipherSuite};
+use rustls::{Error, ProtocolVersion, ServerConfig, SupportedCipherSuite};
 use std::sync::{Arc, OnceLock};
 
 /// How much early data is skipped for a client whose ticket an earlier server issued. rustls counts
@@ -45,10 +45,11 @@ pub(super) struct Prepared {
     first_name: Option<Pattern>,
     resolver: Arc<Resolver>,
     alpn: Vec<Vec<u8>>,
-    /// By transport and group. rustls has an order of its own for groups: it puts P-384, which
-    /// costs the most, before X25519, and spends a round trip on a HelloRetryRequest if the client
-    /// sent no share for its favourite. So we choose, and each configuration has a single group.
-    configs: [[OnceLock<Arc<ServerConfig>>; Group::ALL.len()]; 2],
+    /// For TCP, QUIC, and TCP clients without TLS 1.3; then by group. rustls has an order of its own
+    /// for groups: it puts P-384, which costs the most, before X25519, and spends a round trip on a
+    /// HelloRetryRequest if the client sent no share for its favourite. So we choose, and each
+    /// configuration has a single group.
+    configs: [[OnceLock<Arc<ServerConfig>>; Group::ALL.len()]; 3],
 }
 
 impl Prepared {
@@ -69,14 +70,22 @@ impl Prepared {
     pub(super) fn config(
         &self,
         transport: Transport,
+        hello: &ClientHello,
         group: Group,
         sessions: &Sessions,
     ) -> Result<Arc<ServerConfig>, Error> {
-        let slot = &self.configs[transport as usize][group as usize];
+        let is_old = transport == Transport::Tcp && hello.version() == ProtocolVersion::TLSv1_2;
+        let slot = &self.configs[if is_old { 2 } else { transport as usize }][group as usize];
         if let Some(config) = slot.get() {
             return Ok(config.clone());
         }
         let mut config = self.build(transport, group)?;
+        if is_old {
+            config.cert_resolver = Arc::new(Tls12Resolver {
+                certificates: self.resolver.clone(),
+                suites: self.policy.suites().into(),
+            });
+        }
         self.add_resumption(&mut config, transport, sessions);
         Ok(slot.get_or_init(|| config.into()).clone())
     }

@@ -3,12 +3,13 @@
 use super::*;
 use crate::Version;
 use crate::testing::{NAME, certificate, client, client_config, client_config_with, connect};
-use crate::testing::{site, sites};
+use crate::testing::{site, sites, trusting};
 use manyshake_signer::Algorithm::{self, *};
 use rustls::client::{ClientSessionMemoryCache, ClientSessionStore, Resumption};
 use rustls::crypto::aws_lc_rs::cipher_suite::*;
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::version::TLS12;
 use rustls::{ClientConfig, HandshakeKind, NamedGroup, SignatureScheme};
 
 /// The position of the certificate that the client gets, or `None` if the handshake fails.
@@ -59,7 +60,21 @@ fn a_client_gets_a_certificate_that_it_can_use_and_rsa_last() {
             ..default_provider()
         })
     };
+    let listing_tls13_too = |suite| {
+        let provider = CryptoProvider {
+            cipher_suites: vec![TLS13_AES_128_GCM_SHA256, suite],
+            kx_groups: vec![kx_group::SECP256R1],
+            ..default_provider()
+        };
+        let builder = ClientConfig::builder_with_provider(provider.into());
+        trusting(builder.with_protocol_versions(&[&TLS12]).unwrap())
+    };
     let cases = [
+        (listing_tls13_too(ecdsa12), Some(2)),
+        (
+            listing_tls13_too(TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256),
+            Some(0),
+        ),
         (client_config_with(default_provider()), Some(1)),
         (only(S::RSA_PSS_SHA256), Some(0)),
         (only(S::RSA_PSS_SHA384), Some(0)),
