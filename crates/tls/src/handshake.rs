@@ -16,6 +16,9 @@ use std::sync::Arc;
 /// Bounds what rustls leaves unconsumed: a handshake message of 64 KiB, and the records around it.
 const MAX_PENDING: usize = 128 << 10;
 
+/// Spares the first flight from growing record by record.
+const USUAL_FLIGHT_LEN: usize = 4 << 10;
+
 /// Why a handshake failed.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -142,7 +145,7 @@ impl Handshake {
             hidden: None,
             input: hello.to_records(),
             pending: vec![],
-            output: vec![],
+            output: Vec::with_capacity(USUAL_FLIGHT_LEN),
         })
     }
 

@@ -4,6 +4,7 @@
 //! Records are sealed and opened in place in the caller's buffer, so a [`Session`] holds keys and
 //! counters and nothing else.
 
+mod expanded;
 mod keys;
 mod receive;
 mod send;

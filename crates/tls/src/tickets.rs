@@ -10,6 +10,7 @@ pub use keys::TicketKey;
 pub(crate) use {keys::Keys, store::Store};
 
 use crate::clients::{ClientChain, Clients};
+use crate::hello::Reader;
 use crate::{Pattern, Policy, Transport, ech};
 use rustls::pki_types::UnixTime;
 use rustls::server::{ProducesTickets, StoresServerSessions};
@@ -130,41 +131,37 @@ pub(crate) fn now() -> u64 {
 
 /// Finds the chain, which may be empty, in rustls's encoding of a session. rustls does not promise
 /// that encoding, so all of it is read: if it changes, guarded sites stop resuming, and tests fail.
-fn client_chain(mut session: &[u8]) -> Option<ClientChain> {
-    let session = &mut session;
-    let _server_name = optional(session, 1)?;
-    let _version_and_suite = session.split_off(..4)?;
-    let _secret = vector(session, 1)?;
-    let _is_extended = session.split_off_first()?;
-    let mut certificates = optional(session, 3)?;
-    let _protocol = optional(session, 1)?;
-    let _application_data = vector(session, 2)?;
-    let _time_and_age_offset = session.split_off(..12)?;
+fn client_chain(session: &[u8]) -> Option<ClientChain> {
+    let session = &mut Reader(session);
+    let _server_name = optional::<1>(session)?;
+    let _version_and_suite = session.take(4)?;
+    let _secret = session.vector::<1>()?;
+    let _is_extended = session.take(1)?;
+    let mut certificates = optional::<3>(session)?;
+    let _protocol = optional::<1>(session)?;
+    let _application_data = session.vector::<2>()?;
+    let _time_and_age_offset = session.take(12)?;
     let mut chain = Vec::new();
-    while !certificates.is_empty() {
-        chain.push(vector(&mut certificates, 3)?.to_vec().into());
+    while !certificates.0.is_empty() {
+        chain.push(certificates.vector::<3>()?.0.to_vec().into());
     }
-    session.is_empty().then_some(ClientChain(chain))
+    session.0.is_empty().then_some(ClientChain(chain))
 }
 
 /// A hash of the master secret, if `session` is one of TLS 1.2.
-fn tls12_secret(mut session: &[u8]) -> Option<[u8; 32]> {
-    let _server_name = optional(&mut session, 1)?;
-    let [3, 3, ..] = session.split_off(..4)? else {
+fn tls12_secret(session: &[u8]) -> Option<[u8; 32]> {
+    let session = &mut Reader(session);
+    let _server_name = optional::<1>(session)?;
+    let [3, 3, ..] = session.take(4)? else {
         return None;
     };
-    Some(Sha256::digest(vector(&mut session, 1)?).into())
+    Some(Sha256::digest(session.vector::<1>()?.0).into())
 }
 
-fn vector<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
-    let length = bytes.split_off(..length_bytes)?.iter();
-    bytes.split_off(..length.fold(0, |len, &byte| len << 8 | usize::from(byte)))
-}
-
-fn optional<'a>(bytes: &mut &'a [u8], length_bytes: usize) -> Option<&'a [u8]> {
-    match bytes.split_off_first()? {
-        0 => Some(&[]),
-        1 => vector(bytes, length_bytes),
+fn optional<'a, const LENGTH_BYTES: usize>(reader: &mut Reader<'a>) -> Option<Reader<'a>> {
+    match reader.number::<1>()? {
+        0 => Some(Reader(&[])),
+        1 => reader.vector::<LENGTH_BYTES>(),
         _ => None,
     }
 }

@@ -5,9 +5,10 @@
 //! number is private, and [`Sequence::take`] only ever raises it. And the [`Number`] it hands
 //! out cannot be copied, and is used up in making the nonce.
 
+use super::expanded::LazyKey;
 use super::{APPLICATION_DATA, Alert, HEADER_LEN, MAX_PLAINTEXT, MAX_RECORD_LEN};
 use crate::Version;
-use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
+use crate::cipher::{Cipher, Ciphers, NONCE_LEN, TAG_LEN};
 use rustls::ConnectionTrafficSecrets as Secrets;
 use zeroize::Zeroizing;
 
@@ -68,13 +69,14 @@ impl SealingKey {
         let nonce = number.into_nonce(&direction.iv);
         explicit.copy_from_slice(&nonce[NONCE_LEN - explicit.len()..]);
         *header = [kind, RECORD_VERSION[0], RECORD_VERSION[1], high, low];
-        *tag = match direction.version {
-            Version::Tls12 => direction.key.seal(&nonce, &tls12_aad, text)?,
+        let aad = match direction.version {
+            Version::Tls12 => &tls12_aad[..],
             Version::Tls13 => {
                 (header[0], *text.last_mut()?) = (APPLICATION_DATA, kind);
-                direction.key.seal(&nonce, header, text)?
+                &header[..]
             }
         };
+        *tag = direction.key.with(|key| key.seal(&nonce, aad, text))??;
         Some(())
     }
 }
@@ -139,15 +141,13 @@ impl OpeningKey {
             Version::Tls12 => &tls12_aad[..],
             Version::Tls13 => &header[..],
         };
-        direction
-            .key
-            .open(&nonce, aad, text, tag)
-            .then_some((header[0], text))
+        let is_right = direction.key.with(|key| key.open(&nonce, aad, text, tag))?;
+        is_right.then_some((header[0], text))
     }
 }
 
 struct Direction {
-    key: Key,
+    key: LazyKey,
     iv: Zeroizing<[u8; NONCE_LEN]>,
     sequence: Sequence,
     version: Version,
@@ -163,7 +163,7 @@ impl Direction {
             _ => return None,
         };
         Some(Self {
-            key: Key::new(ciphers, cipher, key.as_ref())?,
+            key: LazyKey::new(ciphers, cipher, key.as_ref())?,
             iv: Zeroizing::new(iv.as_ref().try_into().ok()?),
             sequence: Sequence { next },
             version,

@@ -6,7 +6,7 @@ use super::{
     ALERT, APPLICATION_DATA, Alert, CLOSE_NOTIFY, FATAL, HANDSHAKE, KEY_UPDATE, Session, WARNING,
 };
 use crate::Version;
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut, Write};
 use std::time::Instant;
 
 /// The least room that sealing needs: a reply, and then an alert or some data.
@@ -60,6 +60,38 @@ impl Session {
             self.sizes.add(len, now);
         }
         Ok(&buffer[..end])
+    }
+
+    /// Like [`Self::seal`], for as much of `data` as fits. Also returns how much that was.
+    pub fn seal_copy<'a>(
+        &mut self,
+        buffer: &'a mut [u8],
+        now: Instant,
+        data: &[IoSlice<'_>],
+    ) -> Result<(&'a [u8], usize), Ended> {
+        let mut end = self.seal_reply(buffer).ok_or(Ended)?;
+        let key = self.sealing.as_mut().ok_or(Ended)?;
+        let framing = key.framing();
+        let total: usize = data.iter().map(|slice| slice.len()).sum();
+        let (mut slices, mut slice, mut taken) = (data.iter(), &[][..], 0);
+        for room in content_lengths(self.sizes.at(now), framing, buffer.len() - end) {
+            let len = room.min(total - taken);
+            if len == 0 {
+                break;
+            }
+            let record = &mut buffer[end..][..framing.total() + len];
+            let mut content = &mut record[framing.before..][..len];
+            while !content.is_empty() {
+                if slice.is_empty() {
+                    slice = slices.next().ok_or(Ended)?;
+                }
+                slice = &slice[content.write(slice).map_err(|_| Ended)?..];
+            }
+            key.seal(APPLICATION_DATA, record).ok_or(Ended)?;
+            (end, taken) = (end + record.len(), taken + len);
+            self.sizes.add(len, now);
+        }
+        Ok((&buffer[..end], taken))
     }
 
     /// Ends our direction with `close_notify`, or with a fatal `alert`. Returns the record, which

@@ -3,13 +3,29 @@
 use super::*;
 use crate::testing::{NAME, any_len, client, client_config, connect, deliver, records, sent_by};
 use fastrand::Rng;
-use std::io::Write;
+use std::io::{IoSlice, Write};
 use std::time::Duration;
 
 fn any_data(rng: &mut Rng, most: usize) -> Vec<u8> {
     let mut data = vec![0; any_len(rng, most)];
     rng.fill(&mut data);
     data
+}
+
+/// Like [`seal_some`], from slices of any lengths.
+fn copy_some(
+    session: &mut Session,
+    data: &mut &[u8],
+    room: usize,
+    now: Instant,
+    rng: &mut Rng,
+) -> Vec<u8> {
+    let (first, rest) = data.split_at(any_len(rng, data.len()));
+    let slices = [&[], first, &[], rest].map(IoSlice::new);
+    let mut buffer = vec![0xee; room];
+    let (sealed, taken) = session.seal_copy(&mut buffer, now, &slices).unwrap();
+    *data = &data[taken..];
+    sealed.to_vec()
 }
 
 #[test]
@@ -43,7 +59,10 @@ fn data_crosses_both_ways_in_any_pieces_through_key_updates() {
             let (mut rest, mut received) = (&download[..], Vec::new());
             while !rest.is_empty() {
                 let room = MIN_SEAL_BUFFER - 1 + any_len(&mut rng, 150_000);
-                let sealed = seal_some(&mut session, &mut rest, room, now);
+                let sealed = match rng.bool() {
+                    true => seal_some(&mut session, &mut rest, room, now),
+                    false => copy_some(&mut session, &mut rest, room, now, &mut rng),
+                };
                 assert!(!sealed.is_empty());
                 received.extend(deliver(&mut client, &sealed).unwrap());
             }
