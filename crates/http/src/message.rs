@@ -28,16 +28,6 @@ impl Version {
             Self::Http3 => "HTTP/3.0",
         }
     }
-
-    /// As `Via` writes it.
-    pub fn number(self) -> &'static str {
-        match self {
-            Self::Http10 => "1.0",
-            Self::Http11 => "1.1",
-            Self::Http2 => "2",
-            Self::Http3 => "3",
-        }
-    }
 }
 
 /// What a request's head says of its body.
@@ -112,10 +102,9 @@ impl Request {
 
     /// The host without its port.
     pub fn host_name(&self) -> &str {
-        self.host
-            .rsplit_once(':')
-            .filter(|(_, port)| !port.ends_with(']'))
-            .map_or(&self.host, |(name, _)| name)
+        let colon = self.host.bytes().rposition(|byte| byte == b':');
+        let colon = colon.filter(|_| !self.host.ends_with(']'));
+        colon.map_or(&self.host, |colon| &self.host[..colon])
     }
 
     /// Whether there are, or may be, bytes in the body.
@@ -134,11 +123,8 @@ impl Request {
         let is_host = match self.host.is_empty() {
             true => self.version == Version::Http10,
             false => {
-                is_host_name(self.host_name())
-                    && self.host[self.host_name().len()..]
-                        .bytes()
-                        .skip(1)
-                        .all(|byte| byte.is_ascii_digit())
+                let (name, port) = self.host.split_at(self.host_name().len());
+                is_host_name(name) && port.bytes().skip(1).all(|byte| byte.is_ascii_digit())
             }
         };
         (is_target && !self.target.contains('#') && is_host)
@@ -156,12 +142,12 @@ fn is_host_name(name: &str) -> bool {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => {
             // `a.test..` is no site's name to us, and `a.test` to some backends.
-            !name.is_empty()
-                && !name.starts_with('.')
-                && !name.contains("..")
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
+            let follow = |previous, byte| match byte {
+                b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'~' => Some(byte),
+                b'.' if previous != b'.' => Some(byte),
+                _ => None,
+            };
+            !name.is_empty() && name.bytes().try_fold(b'.', follow).is_some()
         }
     }
 }

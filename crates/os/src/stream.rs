@@ -3,6 +3,7 @@
 mod tokio_io;
 
 use crate::listen::canonical;
+use rustix::net::{RecvFlags, SendFlags};
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -21,6 +22,8 @@ pub struct Stream {
     /// The kernel reports a reset once, to whichever call comes first. If that was a write,
     /// the reads must still not mistake the end of the data for an orderly one.
     was_reset: Cell<bool>,
+    /// The last write found no room. Until one does, asking the runtime first would be wasted.
+    is_full: Cell<bool>,
 }
 
 impl Stream {
@@ -28,6 +31,7 @@ impl Stream {
         Ok(Self {
             socket: register(socket, Interest::READABLE | Interest::WRITABLE)?,
             was_reset: Cell::new(false),
+            is_full: Cell::new(false),
         })
     }
 
@@ -85,7 +89,7 @@ impl Stream {
     ) -> Poll<io::Result<usize>> {
         let room = buffers.iter().map(|buffer| buffer.len()).sum();
         self.poll_read_with(cx, room, |mut socket| match buffers {
-            [only] => socket.read(only),
+            [only] => Ok(rustix::net::recv(socket, &mut only[..], RecvFlags::empty())?.0),
             _ => socket.read_vectored(buffers),
         })
     }
@@ -130,21 +134,23 @@ impl Stream {
 
     /// Writes as much of `buffers` as the socket takes now, which may be nothing.
     pub fn try_write(&self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.send(buffers, 0)
+        self.send(buffers, SendFlags::empty())
     }
 
     /// Like [`Self::try_write`], for bytes that [`Self::shut_down`] or a close follows at once.
     /// They then share a packet with the FIN.
     pub fn try_write_last(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(&[IoSlice::new(bytes)], libc::MSG_MORE)
+        self.send(&[IoSlice::new(bytes)], SendFlags::MORE)
     }
 
-    fn send(&self, buffers: &[IoSlice<'_>], flags: i32) -> io::Result<usize> {
-        let (socket, flags) = (self.socket.get_ref(), flags | libc::MSG_NOSIGNAL);
+    fn send(&self, buffers: &[IoSlice<'_>], flags: SendFlags) -> io::Result<usize> {
+        let (socket, flags) = (self.socket.get_ref(), flags | SendFlags::NOSIGNAL);
         let result = match buffers {
-            [only] => socket.send_with_flags(only, flags),
-            _ => socket.send_vectored_with_flags(buffers, flags),
+            [only] => rustix::net::send(socket, only, flags),
+            _ => rustix::net::sendmsg(socket, buffers, &mut Default::default(), flags),
         };
+        self.is_full.set(result == Err(rustix::io::Errno::AGAIN));
+        let result = result.map_err(io::Error::from);
         match &result {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(0),
             // A broken pipe is a reset that came after the peer's FIN: what it sent is whole.

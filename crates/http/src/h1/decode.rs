@@ -4,7 +4,7 @@ use super::head::{MOST_FIELDS, has_bare_line_feed, refusal};
 use super::{Framing, Strictness};
 use crate::fields::is_per_hop;
 use crate::{Error, Fields, Piece};
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
 /// A chunk's size and its extensions.
 const MAX_SIZE_LINE_LEN: usize = 1024;
@@ -54,6 +54,9 @@ impl Decoder {
 
     /// Takes all that it can from `input`, as one piece. `None` if it needs more.
     pub(super) fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Piece>, Error> {
+        if self.is_done() {
+            return Ok(Some(Piece::last(Bytes::new())));
+        }
         let mut data = BytesMut::new();
         let end = loop {
             self.state = match self.state {
@@ -208,9 +211,11 @@ impl Search {
         limit: usize,
     ) -> Result<Option<&'a [u8]>, Error> {
         let text = &input[..input.len().min(limit)];
-        let fresh = &text[self.seen.saturating_sub(2)..];
-        let mut lines = memchr::memchr_iter(b'\n', fresh).map(|at| &fresh[at + 1..]);
-        if self.seen < 2 || lines.any(|line| matches!(line, [b'\n', ..] | [b'\r', b'\n', ..])) {
+        let has_empty_line = |fresh: &[u8]| {
+            let mut lines = memchr::memchr_iter(b'\n', fresh).map(|at| &fresh[at + 1..]);
+            lines.any(|line| matches!(line, [b'\n', ..] | [b'\r', b'\n', ..]))
+        };
+        if self.seen < 2 || has_empty_line(&text[self.seen - 2..]) {
             return Ok(Some(text).filter(|text| !text.is_empty()));
         }
         self.fall_short(text, limit)

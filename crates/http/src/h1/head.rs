@@ -1,11 +1,10 @@
 //! Reads and writes the heads of HTTP/1 messages.
 
 use super::{Framing, Strictness};
-use crate::fields::{is_per_hop, members, parse_length};
+use crate::fields::{PerHop, is_same, members, parse_length};
 use crate::message::usual_reason;
 use crate::{Error, Fields, Length, Method, Request, Response, Version};
 use httparse::{Header, ParserConfig, Status};
-use std::io::Write;
 use std::mem::MaybeUninit;
 
 /// The most fields in a head or in trailers.
@@ -208,13 +207,24 @@ fn finish_head(out: &mut Vec<u8>, length: Option<u64>, framing: Framing, upgrade
     if framing == Framing::Chunked {
         put(out, &[b"Transfer-Encoding: chunked\r\n"]);
     } else if let Some(length) = length {
-        let _ = write!(out, "Content-Length: {length}\r\n");
+        let mut digits = itoa::Buffer::new();
+        put(
+            out,
+            &[
+                b"Content-Length: ",
+                digits.format(length).as_bytes(),
+                b"\r\n",
+            ],
+        );
     }
     put(out, &[b"\r\n"]);
 }
 
+#[inline(always)]
 fn put(out: &mut Vec<u8>, parts: &[&[u8]]) {
-    parts.iter().for_each(|part| out.extend_from_slice(part));
+    for part in parts {
+        out.extend_from_slice(part);
+    }
 }
 
 /// What the per-hop fields of a head say.
@@ -240,10 +250,9 @@ fn sort_fields<'a>(
 ) -> Result<(Fields, Hop<'a>), Error> {
     let (mut fields, mut hop) = (Fields::with_capacity(headers.len(), len), Hop::default());
     for &Header { name, value } in headers {
-        if is_per_hop(name.as_bytes()) {
-            hop.read(name, value, strictness)?;
-        } else {
-            fields.push(name, value);
+        match PerHop::named(name.as_bytes()) {
+            Some(kind) => hop.read(kind, value, strictness == Strictness::Strict)?,
+            None => fields.push(name, value),
         }
     }
     if !hop.named.is_empty() {
@@ -257,47 +266,50 @@ fn sort_fields<'a>(
 }
 
 impl<'a> Hop<'a> {
-    fn read(&mut self, name: &str, value: &'a [u8], strictness: Strictness) -> Result<(), Error> {
-        let is_named = |wanted: &str| name.eq_ignore_ascii_case(wanted);
-        let is = |text: &[u8], wanted: &str| text.eq_ignore_ascii_case(wanted.as_bytes());
-        let is_strict = strictness == Strictness::Strict;
-        if is_named("host") {
-            if self.host.replace(value).is_some() && is_strict {
-                return Err(Error::Malformed("host"));
+    fn read(&mut self, kind: PerHop, value: &'a [u8], is_strict: bool) -> Result<(), Error> {
+        match kind {
+            PerHop::Host => {
+                if self.host.replace(value).is_some() && is_strict {
+                    return Err(Error::Malformed("host"));
+                }
             }
-        } else if is_named("content-length") {
             // A backend may repeat itself (RFC 9110, section 8.6).
-            for text in value.split(|&byte| byte == b',') {
-                let len = parse_length(text.trim_ascii()).ok_or(Error::Malformed("length"))?;
-                if self
-                    .length
-                    .replace(len)
-                    .is_some_and(|earlier| is_strict || earlier != len)
-                {
-                    return Err(Error::Malformed("length"));
+            PerHop::ContentLength => {
+                for text in value.split(|&byte| byte == b',') {
+                    let len = parse_length(text.trim_ascii()).ok_or(Error::Malformed("length"))?;
+                    let earlier = self.length.replace(len);
+                    if earlier.is_some_and(|earlier| is_strict || earlier != len) {
+                        return Err(Error::Malformed("length"));
+                    }
                 }
             }
-        } else if is_named("transfer-encoding") {
-            if is(value, "chunked") && !self.is_chunked {
-                self.is_chunked = true;
-            } else if is_strict || !is(value, "identity") {
-                return Err(Error::Malformed("transfer coding"));
-            }
-        } else if is_named("connection") {
-            for option in members(value) {
-                match option {
-                    _ if is(option, "close") => self.names_close = true,
-                    _ if is(option, "keep-alive") => self.names_keep_alive = true,
-                    _ if is(option, "upgrade") => self.names_upgrade = true,
-                    _ if self.named.len() < 32 => self.named.push(option),
-                    _ => return Err(Error::TooLarge),
+            PerHop::TransferEncoding => {
+                if is_same(value, "chunked") && !self.is_chunked {
+                    self.is_chunked = true;
+                } else if is_strict || !is_same(value, "identity") {
+                    return Err(Error::Malformed("transfer coding"));
                 }
             }
-        } else if is_named("upgrade") {
+            // Nearly all say just this.
+            PerHop::Connection if value == b"keep-alive" => self.names_keep_alive = true,
+            PerHop::Connection => members(value).try_for_each(|option| self.read_option(option))?,
             // Folded over lines, it could not be written again as it is.
-            self.upgrade = Some(value).filter(|value| !value.is_empty() && !value.contains(&b'\n'));
-        } else if is_named("te") {
-            self.wants_trailers |= members(value).any(|member| is(member, "trailers"));
+            PerHop::Upgrade => {
+                self.upgrade = (!value.is_empty() && !value.contains(&b'\n')).then_some(value);
+            }
+            PerHop::Te => self.wants_trailers |= members(value).any(|one| is_same(one, "trailers")),
+            PerHop::Other => {}
+        }
+        Ok(())
+    }
+
+    fn read_option(&mut self, option: &'a [u8]) -> Result<(), Error> {
+        match option {
+            _ if is_same(option, "close") => self.names_close = true,
+            _ if is_same(option, "keep-alive") => self.names_keep_alive = true,
+            _ if is_same(option, "upgrade") => self.names_upgrade = true,
+            _ if self.named.len() < 32 => self.named.push(option),
+            _ => return Err(Error::TooLarge),
         }
         Ok(())
     }

@@ -36,13 +36,18 @@ impl Connection {
         self.keep_alive = false;
     }
 
-    /// Whether the exchange is over in both directions, and the backend has, as far as the
-    /// runtime has seen, neither closed nor sent anything since.
-    pub fn is_reusable(&mut self) -> bool {
-        let wire = &mut self.wire;
+    /// Whether the exchange is over in both directions, and allows another.
+    pub fn is_at_rest(&self) -> bool {
+        let wire = &self.wire;
         let is_over = self.keep_alive && wire.has_sent_all() && wire.decoder.is_done();
+        is_over && wire.unread.is_empty() && !wire.is_at_eof
+    }
+
+    /// Whether it is at rest, and the backend has, as far as the runtime has seen, neither closed
+    /// nor sent anything since.
+    pub fn is_reusable(&mut self) -> bool {
         let cx = &mut Context::from_waker(Waker::noop());
-        is_over && wire.unread.is_empty() && !wire.is_at_eof && wire.poll_fill(cx, 1).is_pending()
+        self.is_at_rest() && self.wire.poll_fill(cx, 1).is_pending()
     }
 
     /// Whether part of a head has come.

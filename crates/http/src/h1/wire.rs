@@ -77,22 +77,26 @@ impl<T: Transport> Wire<T> {
         cx: &mut Context<'_>,
         limit: usize,
     ) -> Poll<Result<(), Error>> {
-        if self.unread.is_empty() {
-            self.unread = BytesMut::new();
-        }
+        self.shed_buffer();
         BUFFER.with_borrow_mut(|buffer| {
             buffer.reserve(READ_LEN);
             let room = &mut buffer.limit(limit.min(READ_LEN));
             let count = ready!(pin!(self.io.read_buf(room)).poll(cx))?;
             self.is_at_eof = count == 0;
-            if count > COPIED_READ_LEN && self.unread.is_empty() {
-                self.unread = buffer.split();
-            } else {
-                self.unread.extend_from_slice(buffer);
-                buffer.clear();
+            match self.unread.is_empty() {
+                true if count > COPIED_READ_LEN => self.unread = buffer.split(),
+                true => self.unread = BytesMut::from(&buffer[..]),
+                false => self.unread.extend_from_slice(buffer),
             }
+            buffer.clear();
             Poll::Ready(Ok(()))
         })
+    }
+
+    fn shed_buffer(&mut self) {
+        if self.unread.is_empty() {
+            self.unread = BytesMut::new();
+        }
     }
 
     /// Reads the next head with `parse`, and gets ready for its body.
@@ -144,9 +148,7 @@ impl<T: Transport> Wire<T> {
     ) -> Poll<Result<Piece, Error>> {
         loop {
             if let Some(piece) = self.decoder.decode(&mut self.unread)? {
-                if self.unread.is_empty() {
-                    self.unread = BytesMut::new();
-                }
+                self.shed_buffer();
                 return Poll::Ready(Ok(piece));
             }
             if self.is_at_eof {

@@ -1,6 +1,8 @@
 //! A [`Stream`] for libraries that read and write through tokio's traits.
 
 use super::Stream;
+use rustix::net::{RecvFlags, recv};
+use socket2::Socket;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -15,7 +17,9 @@ impl AsyncRead for Stream {
     ) -> Poll<io::Result<()>> {
         // SAFETY: `recv` writes only initialised bytes, so it de-initialises none.
         let room = unsafe { buffer.unfilled_mut() };
-        let count = ready!(self.poll_read_with(cx, room.len(), |socket| socket.recv(room)))?;
+        let len = room.len();
+        let read = |socket: &Socket| Ok(recv(socket, &mut *room, RecvFlags::empty())?.1);
+        let count = ready!(self.poll_read_with(cx, len, read))?;
         // SAFETY: the kernel has written the first `count` bytes of the room.
         unsafe { buffer.assume_init(count) };
         buffer.advance(count);
@@ -39,6 +43,11 @@ impl AsyncWrite for Stream {
     ) -> Poll<io::Result<usize>> {
         if slices.iter().all(|slice| slice.is_empty()) {
             return Poll::Ready(Ok(0));
+        }
+        if !self.is_full.get()
+            && let count @ 1.. = self.try_write(slices)?
+        {
+            return Poll::Ready(Ok(count));
         }
         self.poll_write_slices(cx, slices)
     }
