@@ -1,13 +1,15 @@
 //! The life of one connection: the handshake, and then a relay or HTTP.
 
 use crate::access::{Caller, Passage};
-use crate::handshake::{self, Accepted, Failure};
+use crate::handshake::{self, Failure};
+use crate::metrics::Event;
 use crate::proxy_protocol::{self, Addresses};
 use crate::relay::Relay;
 use crate::secure::Secure;
 use crate::server::Service;
 use crate::side::{Ending, Side};
 use crate::tls_side::TlsSide;
+use crate::upstream::Upstream;
 use crate::web::Visit;
 use crate::web::redirect::{Plain, Redirect};
 use crate::worker::Worker;
@@ -17,6 +19,7 @@ use manyshake_tls::record::Alert;
 use manyshake_tls::{Established, HelloError, Transport};
 use std::io::IoSlice;
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::pin::{Pin, pin};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
@@ -27,9 +30,10 @@ const H2_UNSENT_BYTES: u32 = 64 << 10;
 /// What is left to do for a connection once its handshake is over.
 type Rest<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 
-pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr) {
+/// `port` is that of the listener.
+pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr, port: u16) {
     // Each part is boxed, so that an open connection takes only the room that its own kind needs.
-    let rest = Box::pin(open(worker, client, peer)).await;
+    let rest = Box::pin(open(worker, client, peer, port)).await;
     if let Some(rest) = rest {
         rest.await;
     }
@@ -82,81 +86,79 @@ async fn serve_plain(worker: &Worker, mut client: Stream, peer: SocketAddr, to: 
         .await;
 }
 
-async fn open(worker: &Worker, client: Stream, peer: SocketAddr) -> Option<Rest<'_>> {
-    let accepted = worker.now_if_observed();
-    let Accepted {
-        seat,
-        service,
-        hello,
-        forwarded,
-        established,
-    } = match handshake::accept(worker, &client, peer).await {
+async fn open(worker: &Worker, client: Stream, peer: SocketAddr, port: u16) -> Option<Rest<'_>> {
+    let began = worker.now_if_observed();
+    let accepted = match handshake::accept(worker, &client, peer).await {
         Ok(accepted) => accepted,
         Err(failure) => {
             Box::pin(refuse(worker, client, peer, failure)).await;
             return None;
         }
     };
+    let (hello, forwarded) = (accepted.hello, accepted.forwarded);
     let Established {
         session,
         negotiated,
         unread,
-    } = established;
-    worker.metrics.time_handshake(accepted);
-    let source = forwarded.map_or(peer, |addresses| addresses.source);
-    let handshake = Some((&hello, &negotiated));
-    let caller = Caller::new(
-        worker,
-        accepted,
-        source,
-        || local(&client, forwarded),
-        handshake,
-    );
-    let mut client = TlsSide::new(client, session, unread);
+    } = accepted.established;
+    worker.metrics.time_handshake(began);
     worker.metrics.count_handshake(Transport::Tcp, &negotiated);
-
-    let (upstream, send_proxy, guard) = match service {
-        Service::Relay {
-            upstream,
-            send_proxy,
-            guard,
-        } => (upstream, send_proxy, guard),
-        Service::Web(_) => {
-            let is_h2 = negotiated.alpn.as_deref() == Some(b"h2");
-            if is_h2 {
-                client.side.stream.limit_unsent(H2_UNSENT_BYTES);
-            }
-            let mut visit = Visit::new(worker, seat, hello.server_name(), source, negotiated);
-            if !worker.server().http3.is_empty() {
-                let own = client.side.stream.local_address();
-                visit.tcp_port = own.ok().and_then(|own| own.port().try_into().ok());
-            }
-            visit.caller = caller;
-            let mut secure = Secure::new(worker, client);
-            return Some(Box::pin(async move {
-                let alert = visit.serve(&mut secure, is_h2).await;
-                Box::pin(secure.close(alert)).await;
-            }));
-        }
-    };
     let source = forwarded.map_or(peer, |addresses| addresses.source);
-    if let Some(Err(refusal)) = guard.map(|guard| guard.admit_connection(source.ip())) {
-        worker.metrics.count(refusal);
+    let (own, handshake) = (|| local(&client, forwarded), Some((&hello, &negotiated)));
+    let caller = Caller::new(worker, began, source, own, handshake);
+    let client = TlsSide::new(client, session, unread);
+
+    let Service::Relay {
+        upstream,
+        send_proxy,
+        guard,
+    } = accepted.service
+    else {
+        let name = hello.server_name();
+        let mut visit = Visit::new(worker, accepted.seat, name, source, negotiated);
+        (visit.caller, visit.tcp_port) = (caller, NonZeroU16::new(port));
+        return Some(serve_http(visit, client));
+    };
+    let mut header = Vec::new();
+    if let Some(version) = send_proxy {
+        let addresses = Addresses {
+            source,
+            destination: local(&client.side.stream, forwarded)?,
+        };
+        header = proxy_protocol::header(version, addresses, hello.server_name(), &negotiated);
+    }
+    let admitted = guard.map_or(Ok(()), |guard| guard.admit_connection(source.ip()));
+    let header = admitted.map(|()| header);
+    Box::pin(open_relay(worker, client, caller, &upstream, header)).await
+}
+
+fn serve_http(visit: Visit<'_>, client: TlsSide) -> Rest<'_> {
+    let is_h2 = visit.tls.alpn.as_deref() == Some(b"h2");
+    if is_h2 {
+        client.side.stream.limit_unsent(H2_UNSENT_BYTES);
+    }
+    let mut secure = Secure::new(visit.worker, client);
+    Box::pin(async move {
+        let alert = visit.serve(&mut secure, is_h2).await;
+        Box::pin(secure.close(alert)).await;
+    })
+}
+
+/// `header` is what the backend gets first, or else why the client is refused.
+async fn open_relay<'a>(
+    worker: &'a Worker,
+    mut client: TlsSide,
+    caller: Option<Box<Caller>>,
+    upstream: &Upstream,
+    header: Result<Vec<u8>, Event>,
+) -> Option<Rest<'a>> {
+    let Ok(header) = header.inspect_err(|&refusal| worker.metrics.count(refusal)) else {
         drop(Passage::new(worker, caller, 403));
         client.end_output(Some(Alert::AccessDenied));
         client.side.close(worker, Ending::Lingering).await;
         return None;
-    }
+    };
     let mut passage = Passage::new(worker, caller, 502);
-    let mut header = Vec::new();
-    if let Some(version) = send_proxy {
-        let destination = client.side.stream.local_address().ok()?;
-        let addresses = forwarded.unwrap_or(Addresses {
-            source: peer,
-            destination,
-        });
-        header = proxy_protocol::header(version, addresses, hello.server_name(), &negotiated);
-    }
     let Some((backend, busy)) = upstream
         .connect(worker, !header.is_empty() || client.has_unopened())
         .await
@@ -180,10 +182,7 @@ fn local(client: &Stream, forwarded: Option<Addresses>) -> Option<SocketAddr> {
 }
 
 async fn refuse(worker: &Worker, client: Stream, peer: SocketAddr, failure: Failure) {
-    failure.count(worker);
-    if crate::log::tells_of_bad_clients() {
-        tracing::debug!("handshake with {peer} failed: {failure}");
-    }
+    failure.report(worker, Transport::Tcp, peer);
     if matches!(failure, Failure::Hello(HelloError::PlainHttp)) {
         let caller = Caller::new(worker, None, peer, || local(&client, None), None);
         drop(Passage::new(worker, caller, 400));

@@ -8,7 +8,9 @@ use crate::worker::{Place, Worker};
 use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::Alert;
-use manyshake_tls::{ClientHello, Established, Gatherer, Handshake, HandshakeError, HelloError};
+use manyshake_tls::{
+    ClientHello, Established, Gatherer, Handshake, HandshakeError, HelloError, Transport,
+};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::SocketAddr;
@@ -68,6 +70,17 @@ impl From<HandshakeError> for Failure {
 }
 
 impl Failure {
+    /// Counts it, and logs it if that is asked for.
+    pub fn report(&self, worker: &Worker, transport: Transport, peer: SocketAddr) {
+        self.count(worker);
+        if crate::log::tells_of_bad_clients() {
+            match transport {
+                Transport::Tcp => tracing::debug!("handshake with {peer} failed: {self}"),
+                Transport::Quic => tracing::debug!("QUIC handshake with {peer} failed: {self}"),
+            }
+        }
+    }
+
     pub fn count(&self, worker: &Worker) {
         match (self, self.event()) {
             (Self::Evicted | Self::TooManyHandshakes, event) => {

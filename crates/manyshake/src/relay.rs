@@ -18,6 +18,9 @@ use std::time::Instant;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
+/// The most records whose contents go to the backend in one call.
+const SLICES: usize = 64;
+
 pub struct Relay<'a> {
     passage: Passage<'a>,
     client: TlsSide,
@@ -138,10 +141,12 @@ impl<'a> Relay<'a> {
                 self.backend.send(slices);
                 self.last_moved = Instant::now();
             };
-            match ready!(
-                self.client
-                    .poll_receive(cx, worker, &mut worker.buffer(), deliver)
-            ) {
+            match ready!(self.client.poll_receive::<SLICES>(
+                cx,
+                worker,
+                &mut worker.buffer(),
+                deliver
+            )) {
                 Received::Open => {}
                 Received::Closed => self.backend.end_output(&[]),
                 Received::Broken => self.is_broken = true,

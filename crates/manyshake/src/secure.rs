@@ -5,7 +5,7 @@ use crate::tls_side::{Received, TlsSide};
 use crate::worker::{BUFFER_LEN, Worker};
 use bytes::{Buf, BytesMut};
 use manyshake_tls::record::{Alert, MAX_RECORD_LEN};
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
+use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
@@ -19,6 +19,8 @@ pub struct Secure<'a> {
     opened: BytesMut,
     /// What follows `opened`.
     received: Received,
+    /// The socket has just taken all that it was given, so a flush has nothing to find out.
+    is_flushed: bool,
 }
 
 impl<'a> Secure<'a> {
@@ -28,6 +30,7 @@ impl<'a> Secure<'a> {
             client,
             opened: BytesMut::new(),
             received: Received::Open,
+            is_flushed: false,
         }
     }
 
@@ -39,21 +42,9 @@ impl<'a> Secure<'a> {
 
     /// Seals as much of `data` as fits `buffer`, sends it, and returns how much that was.
     fn seal(&mut self, buffer: &mut [u8], data: &[IoSlice<'_>]) -> io::Result<usize> {
-        let mut taken = 0;
-        let records = self
-            .client
-            .session
-            .seal(buffer, Instant::now(), |mut contents| {
-                for mut slice in data.iter().map(|slice| &slice[..]) {
-                    let count = slice.read_vectored(contents).unwrap_or(0);
-                    IoSliceMut::advance_slices(&mut contents, count);
-                    taken += count;
-                }
-                taken
-            });
-        self.client
-            .side
-            .send(&[IoSlice::new(records.map_err(io::Error::other)?)]);
+        let sealed = self.client.session.seal_copy(buffer, Instant::now(), data);
+        let (records, taken) = sealed.map_err(io::Error::other)?;
+        self.is_flushed = self.client.side.send(&[IoSlice::new(records)]);
         Ok(taken)
     }
 
@@ -85,15 +76,18 @@ impl AsyncRead for Secure<'_> {
             return Poll::Ready(Ok(()));
         }
         if this.received == Received::Open {
-            ready!(this.client.poll_readable(cx));
             let buffer = &mut this.worker.buffer()[..BUFFER_LEN.min(room + MAX_RECORD_LEN)];
-            this.received = ready!(this.client.poll_receive(cx, this.worker, buffer, |slices| {
+            let deliver = |slices: &[IoSlice<'_>]| {
                 for slice in slices {
                     let (now, later) = slice.split_at(slice.len().min(out.remaining()));
                     out.put_slice(now);
-                    this.opened.extend_from_slice(later);
+                    if !later.is_empty() {
+                        this.opened.extend_from_slice(later);
+                    }
                 }
-            }));
+            };
+            this.received =
+                ready!((this.client).poll_receive::<1>(cx, this.worker, buffer, deliver));
             // Otherwise the reply goes before the next data, so a flood of requests piles up none.
             if this.client.session.owes_reply() && this.poll_backlog(cx).is_ready() {
                 let _ = this.seal(buffer, &[]);
@@ -127,7 +121,9 @@ impl AsyncWrite for Secure<'_> {
         cx: &mut Context<'_>,
         data: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_backlog(cx))?;
+        if self.client.side.has_backlog() {
+            ready!(self.poll_backlog(cx))?;
+        }
         if !self.client.side.is_receiving() {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
@@ -140,7 +136,10 @@ impl AsyncWrite for Secure<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_backlog(cx)
+        match std::mem::take(&mut self.is_flushed) && self.client.side.is_receiving() {
+            true => Poll::Ready(Ok(())),
+            false => self.poll_backlog(cx),
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

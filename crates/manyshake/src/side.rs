@@ -85,6 +85,11 @@ impl Side {
         self.output == Output::Failed
     }
 
+    /// Whether bytes wait here for the socket to take them.
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Bytes that wait for the peer, here and in the kernel.
     pub fn undelivered(&self) -> usize {
         match self.output {
@@ -128,14 +133,17 @@ impl Side {
             self.fail();
             return false;
         };
-        self.backlog
-            .reserve_exact(slices.iter().map(|slice| slice.len()).sum::<usize>() - taken);
+        let left = slices.iter().map(|slice| slice.len()).sum::<usize>() - taken;
+        if left == 0 {
+            return self.backlog.is_empty();
+        }
+        self.backlog.reserve_exact(left);
         for slice in slices {
             self.backlog
                 .extend_from_slice(slice.get(taken..).unwrap_or_default());
             taken = taken.saturating_sub(slice.len());
         }
-        self.backlog.is_empty()
+        false
     }
 
     /// Ready once nothing waits here any more. Calls `moved` if the peer took something.
@@ -183,6 +191,11 @@ impl Side {
     /// arrives is read and dropped.
     pub async fn close(mut self, worker: &Worker, ending: Ending) {
         if ending != Ending::Reset {
+            // The usual case, in which the close itself sends the FIN.
+            if self.backlog.is_empty() && !self.is_sending {
+                self.is_orderly = true;
+                return;
+            }
             self.end_output(&[]);
         }
         let started = Instant::now();

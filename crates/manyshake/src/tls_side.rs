@@ -9,8 +9,6 @@ use manyshake_tls::record::{Alert, MIN_SEAL_BUFFER, Opened, ReceiveError};
 use std::io::{IoSlice, IoSliceMut};
 use std::task::{Context, Poll, ready};
 
-/// The most records whose contents are delivered at once.
-const SLICES: usize = 64;
 /// The most records without data in one turn. One read can hold thousands of key updates, each
 /// of which costs far more than its bytes.
 const DATALESS_IN_A_TURN: usize = 64;
@@ -59,8 +57,8 @@ impl TlsSide {
     }
 
     /// Reads once into `buffer`, which is longer than any record, opens the records in place, and
-    /// gives their data to `deliver`.
-    pub fn poll_receive(
+    /// gives their data to `deliver`, `SLICES` records at a time.
+    pub fn poll_receive<const SLICES: usize>(
         &mut self,
         cx: &mut Context<'_>,
         worker: &Worker,
@@ -69,13 +67,13 @@ impl TlsSide {
     ) -> Poll<Received> {
         if self.is_behind {
             let mut records = std::mem::take(&mut self.unopened);
-            return Poll::Ready(self.open(worker, &mut records, deliver));
+            return Poll::Ready(self.open::<SLICES>(worker, &mut records, deliver));
         }
         let (held, room) = buffer.split_at_mut(self.unopened.len());
         let read = ready!(self.side.stream.poll_read(cx, &mut [IoSliceMut::new(room)]));
         if let Ok(count @ 1..) = read {
             held.copy_from_slice(&self.unopened);
-            return Poll::Ready(self.open(
+            return Poll::Ready(self.open::<SLICES>(
                 worker,
                 &mut buffer[..self.unopened.len() + count],
                 deliver,
@@ -96,7 +94,7 @@ impl TlsSide {
             .end_output(self.session.close(alert, &mut [0; MIN_SEAL_BUFFER]));
     }
 
-    fn open(
+    fn open<const SLICES: usize>(
         &mut self,
         worker: &Worker,
         mut input: &mut [u8],

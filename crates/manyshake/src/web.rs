@@ -27,12 +27,12 @@ use manyshake_http::{Client, Ending, Handler, Refused, Request, Response, h1, h2
 use manyshake_tls::Negotiated;
 use manyshake_tls::record::Alert;
 use reply::Reply;
-use routes::{Destination, Routes};
+use routes::{Destination, Hold};
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
-use std::sync::Arc;
+use std::rc::Rc;
 
 /// The protocols that an HTTP site offers, the preferred one first.
 pub const ALPN: [&str; 4] = ["h3", "h2", "http/1.1", "http/1.0"];
@@ -47,9 +47,9 @@ const AMBIGUOUS: &str = "This path can be read as one of another route.\n";
 pub struct Visit<'a> {
     pub worker: &'a Worker,
     /// The name that the handshake was made for.
-    pub server_name: Option<Box<str>>,
+    server_name: Option<Box<str>>,
     /// The client's address, or what a PROXY header gave for it.
-    pub source: SocketAddr,
+    source: IpAddr,
     /// What its handshake agreed on.
     pub tls: Negotiated,
     /// What the access log shows of it.
@@ -74,7 +74,7 @@ impl<'a> Visit<'a> {
         Self {
             worker,
             server_name: server_name.map(Into::into),
-            source,
+            source: source.ip(),
             caller: None,
             tcp_port: None,
             seat: Cell::new(Some(seat)),
@@ -104,8 +104,13 @@ impl<'a> Visit<'a> {
         self.worker.server().http3.port(site, own)
     }
 
+    fn asks_for_certificate(&self) -> bool {
+        let is_guarded = |seat: Seat| self.worker.server().sites.is_guarded(seat.site);
+        self.seat.get().is_some_and(is_guarded)
+    }
+
     /// The routes in force, unless `request` must come on another connection.
-    fn routes(&self, request: &Request) -> Option<Arc<Routes>> {
+    fn routes(&self, request: &Request) -> Option<Rc<Hold>> {
         let server = self.worker.server();
         if self.seat.get()?.generation != server.generation {
             self.seat.set(self.reseat(&server));
@@ -119,7 +124,7 @@ impl<'a> Visit<'a> {
                 None => own != 0 && server.is_guarded(0),
             };
         match &server.services[own] {
-            Service::Web(routes) if !is_for_another => Some(routes.clone()),
+            Service::Web(routes) if !is_for_another => Some(self.worker.routes.hold(own, routes)),
             _ => None,
         }
     }
@@ -132,7 +137,7 @@ impl<'a> Visit<'a> {
         }
         let chain = self.tls.client.as_deref();
         (self.client).identify(chain.filter(|_| server.sites.is_guarded(site)));
-        self.client.judge(self.source.ip(), &server.trusted_proxies);
+        self.client.judge(self.source, &server.trusted_proxies);
         matches!(server.services[site], Service::Web(_)).then(|| Seat::new(server, site))
     }
 }
@@ -146,7 +151,7 @@ impl Handler for Visit<'_> {
         Tap::refuse(
             self.worker,
             self.caller.as_deref(),
-            self.source.ip(),
+            self.source,
             refused,
             client,
         )
@@ -159,7 +164,7 @@ impl Handler for Visit<'_> {
             tap = Tap::new(
                 self.worker,
                 self.caller.as_deref(),
-                self.source.ip(),
+                self.source,
                 &request,
                 client,
             );
@@ -167,14 +172,9 @@ impl Handler for Visit<'_> {
         } else {
             client
         };
-        // A tunnel has a connection to itself, and may rightly stay for days.
-        let place = request
-            .upgrade
-            .is_none()
-            .then(|| self.worker.begin_request());
-        if let Some(None) = place {
+        let Some(place) = self.worker.begin_request() else {
             return client.reply(Response::plain(503, None)).await;
-        }
+        };
         let Some(routes) = self.routes(&request) else {
             return client.reply(Response::plain(421, None)).await;
         };
@@ -184,10 +184,11 @@ impl Handler for Visit<'_> {
         };
 
         let mut capped;
-        let mut reply = Reply::new(client, &route.rules, &request);
+        let mut reply = Reply::new(client, &route.rules, &request, place);
         reply.http3_port = self.http3_port();
+        reply.asks_for_certificate = self.asks_for_certificate();
         if !route.guards.is_empty() {
-            match guard::admit(self, &route.guards, &mut request, &mut reply).await {
+            match Box::pin(guard::admit(self, &route.guards, &mut request, &mut reply)).await {
                 Verdict::Refused => return,
                 Verdict::Admitted => {}
                 Verdict::UpTo(room) => {

@@ -2,6 +2,7 @@
 
 mod accept;
 mod handshakes;
+mod timers;
 
 pub use handshakes::Place;
 
@@ -11,6 +12,7 @@ use crate::metrics::{Event, Metrics};
 use crate::quic;
 use crate::server::Server;
 use crate::upstream::Pools;
+use crate::web::routes::Held;
 use accept::Acceptors;
 use handshakes::Handshakes;
 use manyshake_os::listen::Bound;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
+use timers::Timers;
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_local;
@@ -76,6 +79,8 @@ pub struct Worker {
     pub metrics: Arc<Metrics>,
     pub pools: Pools,
     pub queue: Rc<Queue>,
+    pub routes: Held,
+    pub timers: Timers,
     room: Arc<Room>,
     handshakes: Rc<Handshakes>,
     /// Each request under way holds a clone.
@@ -179,6 +184,7 @@ impl Worker {
         self.pen.replace(None).inspect(|old| old.flush());
         self.pen.replace(order.server.log.as_ref().map(Pen::start));
         self.server.replace(order.server);
+        self.routes.clear();
         let has_turned = self.phase.replace(order.phase) != order.phase;
         let (udp, tcp): (Vec<_>, _) = order
             .sockets
@@ -240,12 +246,15 @@ pub fn runtime() -> io::Result<LocalRuntime> {
 
 /// Serves until told to stop.
 pub fn run(setup: Setup) -> io::Result<()> {
+    crate::ALLOCATOR.adopt_thread();
     let queue = Queue::install(setup.server.plan.clone(), setup.metrics.signing.clone());
     let worker = Rc::new(Worker {
         server: RefCell::new(setup.server),
         metrics: setup.metrics,
         pools: Pools::default(),
         queue,
+        routes: Held::default(),
+        timers: Timers::default(),
         room: setup.room,
         handshakes: Rc::default(),
         requests: Rc::default(),
@@ -276,15 +285,15 @@ async fn serve(
     let mut signer = spawn_local(worker.queue.clone().run(move || observed.was_busy.take()));
     while !worker.has_finished() {
         tokio::select! {
-                    order = orders.recv() => {
-                        let Some(order) = order else { break };
-        worker.obey(order, &mut acceptors, &mut quic).await?;
-                    }
-                    () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
-                    error = acceptors.failure() => return Err(error),
-                    _ = &mut signer => return Err(io::Error::other("it stopped signing")),
-                    _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
-                }
+            order = orders.recv() => {
+                let Some(order) = order else { break };
+                worker.obey(order, &mut acceptors, &mut quic).await?;
+            }
+            () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
+            error = acceptors.failure() => return Err(error),
+            _ = &mut signer => return Err(io::Error::other("it stopped signing")),
+            _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
+        }
     }
     Ok(())
 }

@@ -30,9 +30,8 @@ impl Upstream {
         request: &mut Request,
         may_reuse: bool,
     ) -> Result<Lease<'a>, u16> {
-        let (mut tried, mut status) = (Vec::new(), 502);
-        while let Some(endpoint) = self.choose(worker, &tried) {
-            let pool = worker.pools.of(endpoint);
+        let mut status = 502;
+        for (endpoint, pool) in self.candidates(worker) {
             let (busy, generation) = (pool.occupy(), endpoint.generation.load(Relaxed));
             pool.catch_up(generation);
             let pooled = may_reuse.then(|| endpoint.pooled(&pool, request)).flatten();
@@ -44,37 +43,31 @@ impl Upstream {
                     Box::pin(endpoint.add_link(worker, &pool, request, may_reuse, generation)).await
                 }
             };
-            match link {
-                Ok(link) => {
-                    if request.host.is_empty() {
-                        request.host = endpoint.target.authority().into();
-                    }
-                    match link.start(request) {
-                        Ok(exchange) => {
-                            return Ok(Lease {
-                                endpoint,
-                                pool,
-                                exchange,
-                                generation,
-                                is_reused,
-                                _busy: busy,
-                            });
-                        }
-                        // It is valid HTTP/1.1 that HTTP/2 cannot express.
-                        Err(Error::Malformed(_)) => return Err(400),
-                        Err(error) => endpoint.report_failure(error),
-                    }
-                }
-                Err(error) => {
-                    status = if error.kind() == ErrorKind::TimedOut {
-                        504
-                    } else {
-                        502
-                    };
-                    endpoint.report_unreachable(&error);
-                }
+            let Ok(link) = link.inspect_err(|error| {
+                let is_slow = error.kind() == ErrorKind::TimedOut;
+                status = if is_slow { 504 } else { 502 };
+                endpoint.report_unreachable(error);
+            }) else {
+                continue;
+            };
+            if request.host.is_empty() {
+                request.host = endpoint.target.authority().into();
             }
-            tried.push(endpoint.number);
+            match link.start(request) {
+                Ok(exchange) => {
+                    return Ok(Lease {
+                        endpoint,
+                        pool,
+                        exchange,
+                        generation,
+                        is_reused,
+                        _busy: busy,
+                    });
+                }
+                // It is valid HTTP/1.1 that HTTP/2 cannot express.
+                Err(Error::Malformed(_)) => return Err(400),
+                Err(error) => endpoint.report_failure(error),
+            }
         }
         Err(status)
     }

@@ -51,12 +51,15 @@ pub(super) struct Pool {
     /// That of the endpoint's addresses when the connections here were made.
     generation: Cell<usize>,
     turn: Cell<usize>,
+    /// The time of the last sweep, which is exact enough for one that is made every second.
+    swept: Cell<Option<Instant>>,
     /// Held while an HTTP/2 connection is made, so that a burst of requests shares it.
     pub(super) connecting: Mutex<()>,
 }
 
 impl Pool {
     fn sweep(&self, now: Instant, limit: Duration) {
+        self.swept.set(Some(now));
         self.idle
             .borrow_mut()
             .retain_mut(|(connection, since)| now - *since < limit && connection.is_reusable());
@@ -92,11 +95,11 @@ impl Pool {
             .find_map(|(mut connection, _)| connection.is_reusable().then_some(connection))
     }
 
-    pub(super) fn put_idle(&self, mut connection: Box<h1::Connection>, generation: usize) {
+    pub(super) fn put_idle(&self, connection: Box<h1::Connection>, generation: usize) {
         let idle = &mut *self.idle.borrow_mut();
-        if generation == self.generation.get() && idle.len() < MOST_IDLE && connection.is_reusable()
+        if generation == self.generation.get() && idle.len() < MOST_IDLE && connection.is_at_rest()
         {
-            idle.push((connection, Instant::now()));
+            idle.push((connection, self.swept.get().unwrap_or_else(Instant::now)));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Keeps an eye on the backends from the main thread: health checks, and names that move.
 
-use super::{Endpoint, Upstream, resolve};
+use super::Upstream;
+use super::endpoint::{Endpoint, resolve};
 use crate::config::site::HealthCheck;
 use crate::config::target::Place;
 use crate::server::Server;
@@ -22,8 +23,7 @@ pub fn watch(server: &Arc<Server>) -> JoinSet<()> {
     tasks.spawn_local(follow_names(server.clone()));
     for upstream in server
         .upstreams
-        .groups
-        .values()
+        .iter()
         .filter(|upstream| upstream.health_check.is_some())
     {
         for position in 0..upstream.endpoints.len() {
@@ -43,8 +43,7 @@ async fn follow_names(server: Arc<Server>) {
         }
         for endpoint in server
             .upstreams
-            .groups
-            .values()
+            .iter()
             .flat_map(|upstream| &upstream.endpoints)
             .filter(is_name)
         {

@@ -192,11 +192,13 @@ pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
         }
     }
     if rules.adds_via {
-        append(
-            fields,
-            "Via",
-            &[request.version.number(), " manyshake"].concat(),
-        );
+        let via = match request.version {
+            Version::Http10 => "1.0 manyshake",
+            Version::Http11 => "1.1 manyshake",
+            Version::Http2 => "2 manyshake",
+            Version::Http3 => "3 manyshake",
+        };
+        append(fields, "Via", via);
     }
     apply(&rules.request, fields);
     if let Some(host) = &rules.host {

@@ -26,6 +26,19 @@ impl Identity {
     }
 }
 
+/// A cache in front of us never sees these fields, so it would take every client for the same
+/// (RFC 9440, section 2.4).
+pub fn hide_from_vary(fields: &mut Fields) {
+    let names_one = |list: &[u8]| {
+        let mut names = list.split(|&byte| byte == b',');
+        names.any(|name| is_identity(name.trim_ascii()))
+    };
+    if fields.values("vary").any(names_one) {
+        fields.remove("vary");
+        fields.push("Vary", "*");
+    }
+}
+
 /// Whether a backend may take this field for our word on the client's certificate. To CGI and its
 /// heirs, any punctuation may be a hyphen.
 pub fn is_identity(name: &[u8]) -> bool {

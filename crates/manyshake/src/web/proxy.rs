@@ -6,10 +6,10 @@ use crate::upstream::Upstream;
 use crate::worker::Worker;
 use manyshake_http::{Client, Error, Origin, Presence, Pump, PumpError, Request, Response};
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Instant, Sleep};
 
 /// A backend that ignores `Expect: 100-continue` for this long is taken to mean yes.
 const CONTINUE_AFTER: Duration = Duration::from_secs(1);
@@ -37,19 +37,22 @@ pub async fn forward(
         };
         client.note_connected();
         let mut exchange = Exchange::new(request, worker);
-        let patience = exchange.limit(Wait::ResponseHead);
-        let mut timer = pin!(sleep(patience));
+        let mut timer = worker.timers.take();
         let result = poll_fn(|cx| exchange.poll(cx, client, lease.origin(), timer.as_mut())).await;
+        worker.timers.put(timer);
         let status = match result {
             Ok(()) => {
                 lease.endpoint.report_success();
                 return lease.release();
             }
-            Err(Stop::Backend(error))
-                if is_repeatable && exchange.heads == 0 && lease.is_stale(&error) =>
-            {
-                may_reuse = false;
-                continue;
+            Err(Stop::Backend(error)) if exchange.heads == 0 && lease.is_stale(&error) => {
+                if is_repeatable {
+                    may_reuse = false;
+                    continue;
+                }
+                // A backend may close an idle connection at any time, and be none the worse.
+                lease.endpoint.log_failure(&error);
+                Some(502)
             }
             Err(Stop::TooEarly) => {
                 drop(lease);
@@ -186,9 +189,14 @@ impl<'a> Exchange<'a> {
         self.poll_upload(cx, client, origin)?;
         while self.status.is_none() {
             // Interim responses wait for the client like any other.
-            ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
-            let response =
-                ready!(origin.poll_response(cx, client.appetite())).map_err(Stop::Backend)?;
+            if self.heads > 0 {
+                ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
+            }
+            let Poll::Ready(response) = origin.poll_response(cx, client.appetite()) else {
+                ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
+                return Poll::Pending;
+            };
+            let response = response.map_err(Stop::Backend)?;
             if Some(response.status) == self.too_early {
                 return Poll::Ready(Err(Stop::TooEarly));
             }

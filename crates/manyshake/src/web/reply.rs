@@ -1,10 +1,12 @@
 //! A client, seen through its route's rules: whatever answers it, they are applied here.
 
 use super::headers::Rules;
+use super::identity;
 use bytes::Bytes;
 use manyshake_http::{Channel, Client, Error, Method, Piece, Presence, Request, Response, Version};
 use std::fmt::Write;
 use std::num::NonZeroU16;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -12,6 +14,10 @@ pub struct Reply<'a> {
     pub client: &'a mut dyn Client,
     /// To be advertised.
     pub http3_port: Option<NonZeroU16>,
+    /// Whether the site does, so that a response may depend on it.
+    pub asks_for_certificate: bool,
+    /// Among the requests under way.
+    place: Option<Rc<()>>,
     rules: &'a Rules,
     allows_hints: bool,
     is_head: bool,
@@ -28,7 +34,12 @@ struct Timing {
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(client: &'a mut dyn Client, rules: &'a Rules, request: &Request) -> Self {
+    pub fn new(
+        client: &'a mut dyn Client,
+        rules: &'a Rules,
+        request: &Request,
+        place: Rc<()>,
+    ) -> Self {
         let timing = || Timing {
             started: Instant::now(),
             connected: None,
@@ -39,6 +50,8 @@ impl<'a> Reply<'a> {
             client,
             rules,
             http3_port: None,
+            asks_for_certificate: false,
+            place: Some(place),
             allows_hints: rules.allows_hints(request),
             is_head: request.method == Method::HEAD,
             timing: rules.server_timing.then(timing),
@@ -82,6 +95,11 @@ impl Client for Reply<'_> {
         if response.is_interim() {
             self.rules.filter_response(&mut response.fields);
         } else {
+            // A tunnel has a connection to itself, and may rightly stay for days.
+            self.place.take_if(|_| response.status == 101);
+            if self.asks_for_certificate {
+                identity::hide_from_vary(&mut response.fields);
+            }
             if let Some(port) = self.http3_port {
                 crate::quic::alt_svc(&mut response.fields, port);
             }

@@ -2,8 +2,10 @@
 
 mod destination;
 mod exposure;
+mod held;
 
 pub(super) use destination::Destination;
+pub use held::{Held, Hold};
 
 use super::guard::{Guard, Watching};
 use super::headers::Rules;

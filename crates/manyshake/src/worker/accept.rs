@@ -48,7 +48,8 @@ impl Acceptors {
         sockets.retain(|socket| self.0.iter().all(|acceptor| acceptor.socket != *socket));
         for socket in sockets {
             let (worker, (role, bound)) = (worker.clone(), socket.clone());
-            let task = spawn_local(accept(worker, role, Listener::new(bound)?));
+            let port = bound.address.port();
+            let task = spawn_local(accept(worker, role, port, Listener::new(bound)?));
             self.0.push(Acceptor { socket, task });
         }
         Ok(())
@@ -69,7 +70,7 @@ impl Acceptors {
     }
 }
 
-async fn accept(worker: Rc<Worker>, role: Role, listener: Listener) -> io::Result<()> {
+async fn accept(worker: Rc<Worker>, role: Role, port: u16, listener: Listener) -> io::Result<()> {
     loop {
         for _ in 0..ACCEPTS_IN_A_TURN {
             let accepted = match listener.accept().await {
@@ -91,7 +92,8 @@ async fn accept(worker: Rc<Worker>, role: Role, listener: Listener) -> io::Resul
                 report_pause("too many open files");
             }
             let permit = worker.room.descriptors.clone().acquire_owned().await;
-            start(&worker, role, accepted, permit.map_err(io::Error::other)?);
+            let permit = permit.map_err(io::Error::other)?;
+            start(&worker, role, port, accepted, permit);
         }
         yield_now().await;
     }
@@ -99,11 +101,11 @@ async fn accept(worker: Rc<Worker>, role: Role, listener: Listener) -> io::Resul
 
 /// Closing a socket would reset the connections that wait in its queue.
 fn take_last(worker: &Rc<Worker>, (role, bound): (Role, Bound)) -> io::Result<()> {
-    let listener = Listener::new(bound)?;
+    let (port, listener) = (bound.address.port(), Listener::new(bound)?);
     while let Ok(permit) = worker.room.descriptors.clone().try_acquire_owned()
         && let Ok(accepted) = listener.try_accept()
     {
-        start(worker, role, accepted, permit);
+        start(worker, role, port, accepted, permit);
     }
     Ok(())
 }
@@ -111,6 +113,7 @@ fn take_last(worker: &Rc<Worker>, (role, bound): (Role, Bound)) -> io::Result<()
 fn start(
     worker: &Rc<Worker>,
     role: Role,
+    port: u16,
     (client, peer): (Stream, SocketAddr),
     permit: OwnedSemaphorePermit,
 ) {
@@ -119,7 +122,7 @@ fn start(
         worker.follow_phase().await;
         match role {
             Role::Redirect(to) => Box::pin(connection::redirect(&worker, client, peer, to)).await,
-            _ => connection::serve(&worker, client, peer).await,
+            _ => connection::serve(&worker, client, peer, port).await,
         }
         drop((worker, permit));
     });

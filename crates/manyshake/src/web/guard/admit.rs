@@ -49,7 +49,7 @@ async fn judge<'a>(
     request: &Request,
     reply: &mut Reply<'_>,
 ) -> Result<Option<u64>, Refusal<'a>> {
-    let peer = visit.source.ip();
+    let peer = visit.source;
     let client = client_address(
         peer,
         &request.fields,

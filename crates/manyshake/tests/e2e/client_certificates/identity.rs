@@ -107,6 +107,25 @@ fn the_backend_gets_the_verified_identity_and_nothing_that_a_client_claims() {
 }
 
 #[test]
+fn a_response_that_varies_by_certificate_is_not_cached_in_front() {
+    let (backend, authority) = (HttpBackend::new(Protocol::Http), Authority::new("root"));
+    let optional = format!("{GUARD}\nclient_cert = 'optional'");
+    let server = site(&backend, &authority, "", &optional).start();
+    for (second, expected) in [
+        ("Origin, Client-Cert", &["*"][..]),
+        ("x-client-cert-subject", &["*"]),
+        ("Origin", &["Accept", "Origin"]),
+    ] {
+        let mut front = Version::Http1.connect(&server).send(&Message::get("/"));
+        let response = Message::ok("")
+            .field("vary", "Accept")
+            .field("vary", second);
+        backend.accept().respond(&response);
+        assert_eq!(front.response().fields.all("vary"), expected);
+    }
+}
+
+#[test]
 fn a_subject_cannot_break_out_of_its_header_or_pass_for_another() {
     let (backend, authority) = (mirror(), Authority::new("root"));
     let server = site(&backend, &authority, "", GUARD).start();

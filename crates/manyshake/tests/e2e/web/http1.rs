@@ -135,6 +135,23 @@ fn a_101_opens_a_tunnel_which_either_side_can_close() {
 }
 
 #[test]
+fn an_upgrade_counts_as_a_request_until_its_101() {
+    let proxy = Proxy::with(Protocol::Http, "limits.requests = 1", "");
+    let (raw, mut back) = upgrade(&proxy, "websocket", "");
+    let second = "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+    assert_eq!(RawHttp1::send(&proxy.server, second).response().status, 503);
+
+    let switch = Message::response(101).field("connection", "upgrade");
+    back.respond(&switch.field("upgrade", "websocket"));
+    let mut tunnel = raw.exchange();
+    assert_eq!(tunnel.head().status, 101);
+    let (_, response) = proxy.pass(Version::Http1, &Message::get("/"), &Message::ok("room"));
+    assert_eq!(response.text(), "room");
+    back.send("still open");
+    tunnel.assert_receives("still open");
+}
+
+#[test]
 fn after_a_refused_upgrade_the_next_request_is_still_checked() {
     let proxy = Proxy::new();
     let (raw, mut back) = upgrade(

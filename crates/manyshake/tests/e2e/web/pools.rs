@@ -42,6 +42,23 @@ fn a_request_that_meets_a_stale_connection_is_repeated_only_if_that_is_safe() {
 }
 
 #[test]
+fn stale_connections_do_not_set_a_backend_aside() {
+    let proxy = Proxy::new();
+    let held = [(); 3].map(|()| proxy.ask(Version::Http1, &Message::get("/")));
+    for (mut front, mut back) in held {
+        back.respond(&Message::ok("warm"));
+        assert_eq!(front.response().status, 200);
+    }
+    for _ in 0..3 {
+        let (mut front, back) = proxy.ask(Version::Http1, &Message::post("/"));
+        drop(back);
+        assert_eq!(front.response().status, 502);
+    }
+    assert_eq!(proxy.backend.connections(), 3);
+    assert_eq!(proxy.server.metric("backend_up"), 1);
+}
+
+#[test]
 fn a_request_that_fails_on_a_new_connection_is_not_repeated() {
     let proxy = Proxy::new();
     let (mut front, back) = proxy.ask(Version::Http1, &Message::get("/"));
