@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use crate::asn1::{Element, GENERALIZED_TIME, INTEGER, SEQUENCE, UTC_TIME};
 use crate::certificate::{Certificate, Name, time};
 use crate::error::{Error, Problem};
+use crate::key::Kind;
 use crate::{date, objects, signature};
 
 const LIST: &str = "revocation list";
@@ -104,9 +105,9 @@ impl Trust {
                     date(due)
                 ));
             }
-            if let Some(how) = signature::refused_in_handshakes(&list.der).filter(|_| is_newest) {
+            if is_newest && !signature::suits_handshakes(&list.der) {
                 trust.warnings.push(format!(
-                    "{path}: a revocation list is signed with {how}, so its issuer's clients are refused; have it signed with SHA-256"
+                    "{path}: a revocation list is signed in a way that handshakes cannot check, such as with SHA-1, so its issuer's clients are refused; have it signed with SHA-256"
                 ));
             }
         }
@@ -137,6 +138,9 @@ impl Trust {
         };
         if is_revoked {
             return warn("is revoked, so the clients that it certified are refused");
+        }
+        if authority.public.kind == Kind::RSA_PSS {
+            warn("has a key for RSA-PSS alone, so the clients that it certified are refused");
         }
         if !authority.is_valid_at(now) {
             warn("is outside its dates, and is trusted until you take it out of the file");

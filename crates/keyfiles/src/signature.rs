@@ -2,6 +2,7 @@
 
 use aws_lc_rs::signature::{self as lc, RsaParameters, RsaPssSaltLength, VerificationAlgorithm};
 use const_oid::ObjectIdentifier;
+use const_oid::db::fips204::{ID_ML_DSA_44, ID_ML_DSA_65, ID_ML_DSA_87};
 use const_oid::db::rfc5912::{
     ECDSA_WITH_SHA_256, ECDSA_WITH_SHA_384, ECDSA_WITH_SHA_512, ID_MGF_1, ID_RSASSA_PSS,
     ID_SHA_256, ID_SHA_384, ID_SHA_512, SHA_1_WITH_RSA_ENCRYPTION, SHA_256_WITH_RSA_ENCRYPTION,
@@ -29,25 +30,29 @@ pub fn verify(object: &[u8], key: &PublicKey) -> Option<bool> {
         (_, kind @ Kind::Unsupported(_)) if ![Kind::P521, Kind::RSA_PSS].contains(&kind) => {
             return None;
         }
-        ((ID_RSASSA_PSS, parameters), _) => {
-            pss = Pss::parse(parameters?)?.verifier();
+        // RFC 4055, sections 3.1 and 1.2.
+        ((ID_RSASSA_PSS, None), _) => return Some(false),
+        ((ID_RSASSA_PSS, Some(parameters)), _) => {
+            pss = Pss::parse(parameters)?.verifier();
             &pss
         }
+        (_, Kind::RSA_PSS) => return Some(false),
         ((scheme, _), kind) => verifier(scheme, kind)?,
     };
-    let verdict = algorithm.verify_sig(&key.bytes, signed.raw, signature.bits()?);
-    Some(verdict.is_ok())
+    let is_right = |bits| algorithm.verify_sig(&key.bytes, signed.raw, bits).is_ok();
+    Some(signature.bits().is_some_and(is_right))
 }
 
-/// What `object` is signed with, if the TLS library is known to refuse that.
-pub fn refused_in_handshakes(object: &[u8]) -> Option<&'static str> {
-    let is_usual = |pss: Pss| pss.salt_len == pss.hash_len;
-    match Element::first(object)?.children()?.get(1)?.typed()? {
-        (SHA_1_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_1, _) => Some("SHA-1"),
-        (ID_RSASSA_PSS, parameters) if !parameters.and_then(Pss::parse).is_some_and(is_usual) => {
-            Some("RSA-PSS other than with SHA-2 and a salt of the hash's length")
+/// Whether the TLS library knows the algorithm that `object` is signed with.
+pub fn suits_handshakes(object: &[u8]) -> bool {
+    let algorithm = || Element::first(object)?.children()?.get(1)?.typed();
+    match algorithm() {
+        Some((ID_RSASSA_PSS, Some(parameters))) => {
+            Pss::parse(parameters).is_some_and(|pss| pss.suits_handshakes)
         }
-        _ => None,
+        None | Some((SHA_1_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_1, _)) => false,
+        Some((ID_ML_DSA_44 | ID_ML_DSA_65 | ID_ML_DSA_87, _)) => true,
+        Some((scheme, _)) => verifier(scheme, Kind::P256).is_some(),
     }
 }
 
@@ -77,8 +82,9 @@ fn verifier(scheme: ObjectIdentifier, key: Kind) -> Option<&'static dyn Verifica
 /// RSASSA-PSS-params (RFC 4055, section 3.1), with one SHA-2 for both the message and the mask.
 struct Pss {
     usual: &'static RsaParameters,
-    hash_len: u16,
     salt_len: u16,
+    /// The TLS library takes one spelling only, in which the salt is as long as the hash.
+    suits_handshakes: bool,
 }
 
 impl Pss {
@@ -89,20 +95,22 @@ impl Pss {
             let found = fields.iter().find(|field| field.tag == EXPLICIT_0 + number);
             found?.inner()
         };
-        let (hash, _) = field(0)?.typed()?;
+        let (hash, hash_null) = field(0)?.typed()?;
         let (mask, mask_hash) = field(1)?.typed()?;
+        let (mask_hash, mask_null) = mask_hash?.typed()?;
         let (usual, hash_len) = match hash {
-            _ if mask != ID_MGF_1 || mask_hash?.typed()?.0 != hash => return None,
+            _ if mask != ID_MGF_1 || mask_hash != hash || field(3).is_some() => return None,
             ID_SHA_256 => (&lc::RSA_PSS_2048_8192_SHA256, 32),
             ID_SHA_384 => (&lc::RSA_PSS_2048_8192_SHA384, 48),
             ID_SHA_512 => (&lc::RSA_PSS_2048_8192_SHA512, 64),
             _ => return None,
         };
         let salt_len = field(2).map_or(Ok(DEFAULT_SALT_LEN), |len| u16::from_der(len.raw));
+        let salt_len = salt_len.ok()?;
         Some(Self {
             usual,
-            hash_len,
-            salt_len: salt_len.ok()?,
+            salt_len,
+            suits_handshakes: salt_len == hash_len && hash_null.and(mask_null).is_some(),
         })
     }
 
@@ -121,6 +129,17 @@ fn modulus_bits(key: &PublicKey) -> Option<usize> {
 mod tests {
     use super::*;
     use crate::asn1::{INTEGER, SEQUENCE};
+
+    #[test]
+    fn a_signature_with_unused_bits_is_wrong() {
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
+        let certificate = rcgen::CertificateParams::default().self_signed(&key);
+        let mut der = certificate.unwrap().der().to_vec();
+        let public = PublicKey::new(Kind::Ed25519, key.public_key_raw());
+        assert_eq!(verify(&der, &public), Some(true));
+        *der.iter_mut().nth_back(64).unwrap() = 1;
+        assert_eq!(verify(&der, &public), Some(false));
+    }
 
     #[test]
     fn an_rsa_key_that_the_library_refuses_gives_no_verdict() {

@@ -15,11 +15,13 @@ fn a_wrong_signature_is_found_at_load_whatever_its_algorithm() {
         let kind = format!("-algorithm ec -pkeyopt ec_paramgen_curve:{curve}");
         openssl(folder, &format!("genpkey {kind} -out {curve}"));
     }
+    openssl(folder, "genpkey -algorithm RSA-PSS -out pss");
     for (key, hash, options, suits_handshakes) in [
         ("rsa", "sha1", &[][..], false),
         ("rsa", "sha256", &[PSS, "rsa_pss_saltlen:digest"], true),
         ("rsa", "sha384", &[PSS, "rsa_pss_saltlen:max"], false),
         ("rsa", "sha512", &[PSS, "rsa_pss_saltlen:20"], false),
+        ("pss", "sha256", &["rsa_pss_saltlen:digest"], false),
         ("P-256", "sha1", &[], false),
         ("P-256", "sha512", &[], true),
         ("P-384", "sha512", &[], true),
