@@ -20,6 +20,7 @@ use background::Background;
 use crew::Crew;
 use handover::Starter;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::yield_now;
 use tokio::time::sleep;
@@ -58,18 +59,18 @@ impl Supervisor {
         crate::log::stop_waiting();
         self.starter.report_ready(&running.crew.quic);
 
-        let life = self.live(&mut requests, &mut running, &mut terminate);
-        let stop = async {
-            tokio::select! {
-                result = life => result,
-                _ = interrupt.recv() => Ok(()),
-            }
-        };
+        let mut life = Box::pin(self.live(&mut requests, &mut running, &mut terminate));
         tokio::select! {
             biased;
-            result = stop => result?,
-            result = ends.all() => return result,
+            result = &mut life => result?,
+            _ = interrupt.recv() => {}
+            result = ends.all() => {
+                // Idle workers may end before a hand-over has seen them obey, and it has more to do.
+                let _ = life.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+                return result;
+            }
         }
+        drop(life);
         self.order(Phase::Stopping, &running).await;
         ends.all().await
     }

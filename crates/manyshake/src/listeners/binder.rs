@@ -52,6 +52,8 @@ impl<'a> Binder<'a> {
         };
         let spare = self.take_spare(asked, protocol);
         let sockets = match spare {
+            // The kernel would go on giving the others their share of the clients.
+            Some(port) if role == Role::Admin => port.sockets[..1].into(),
             Some(port) => port.sockets.clone(),
             None => (self.bind(asked, role, protocol))
                 .map_err(|error| self.explain(asked, protocol, &error))?,
@@ -66,7 +68,8 @@ impl<'a> Binder<'a> {
 
     fn take_spare(&mut self, asked: SocketAddr, protocol: Protocol) -> Option<&'a Port> {
         let is_named = |port: &Port| {
-            let mut all = self.config.all_listeners();
+            let admin = self.config.admin.map(|admin| admin.0);
+            let mut all = self.config.all_listeners().chain(admin);
             all.any(|other| other == port.address())
         };
         let is_near = |port: &Port| match asked.port() {
@@ -113,15 +116,12 @@ impl<'a> Binder<'a> {
     }
 
     fn explain(&self, address: SocketAddr, protocol: Protocol, error: &io::Error) -> anyhow::Error {
-        let own = self.at_hand.iter().filter(|own| own.protocol() == protocol);
-        let is_in_the_way = |own: &SocketAddr| {
-            let is_wide = own.ip().is_unspecified() || address.ip().is_unspecified();
-            own.port() == address.port() && is_wide
+        let is_in_the_way = |own: &&Port| {
+            let is_wide = own.address().ip().is_unspecified() || address.ip().is_unspecified();
+            (own.protocol(), own.address().port()) == (protocol, address.port()) && is_wide
         };
-        let advice = match (error.kind(), own.map(Port::address).find(is_in_the_way)) {
-            (ErrorKind::AddrInUse | ErrorKind::PermissionDenied, Some(own)) => &format!(
-                "; the running server's socket on {own} is in the way, so this change needs a restart"
-            ),
+        let advice = match (error.kind(), self.at_hand.iter().find(is_in_the_way)) {
+            (ErrorKind::AddrInUse | ErrorKind::PermissionDenied, Some(own)) => &own.as_obstacle(),
             (ErrorKind::AddrInUse, _) => "; stop the program that has this port, or choose another",
             (ErrorKind::PermissionDenied, _) => {
                 "; ports below 1024 need root or CAP_NET_BIND_SERVICE"
@@ -136,6 +136,18 @@ impl<'a> Binder<'a> {
             Protocol::Udp => " (UDP, for HTTP/3; `http3 = false` does without)",
         };
         anyhow!("cannot listen on {address}{which}: {error}{advice}")
+    }
+}
+
+impl Port {
+    fn as_obstacle(&self) -> String {
+        let own = self.address();
+        match self.is_activated {
+            true => format!("; systemd's socket on {own} is in the way, so list only that"),
+            false => format!(
+                "; the running server's socket on {own} is in the way, so this change needs a restart"
+            ),
+        }
     }
 }
 

@@ -153,6 +153,20 @@ fn listeners_come_and_go_while_the_others_stay() {
 }
 
 #[test]
+fn an_address_that_becomes_the_admin_port_answers_every_client() {
+    let run = r#"exec "$0" serve --config config.toml --listen 127.0.0.1:0 --workers 4"#;
+    let before = "admin = '127.0.0.1:0'\nlisten_http = '127.0.0.6:0'";
+    let mut server = Setup::site(before, "").after(run).start();
+    let stdout = server.stdout();
+    let plain = (stdout.lines()).find_map(|line| line.strip_prefix("redirecting on "));
+    server.admin = plain.unwrap().parse().unwrap();
+    server.edit(before, &format!("admin = '{}'", server.admin));
+    server.signal("HUP");
+    server.wait_for_log("the configuration is reloaded");
+    (0..20).for_each(|_| assert_contains(&server.admin_get("/healthz"), "200 OK"));
+}
+
+#[test]
 fn a_change_in_what_a_port_takes_is_refused_and_says_that_it_needs_a_restart() {
     if !machine::has_ipv6() {
         return;
