@@ -8,6 +8,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use manyshake_kernels::gcm::{HeaderKey, Key, Path};
+use manyshake_kernels::rounds::{median, median_ratio};
 
 const ROUNDS: usize = 101;
 
@@ -67,7 +68,7 @@ fn compare(contenders: &[Contender], turn: Turn, shape: Shape) {
     for own in &times {
         print!(
             "{:>10.1} ({:.2})",
-            median(own.clone()),
+            median(own),
             median_ratio(&times[0], own)
         );
     }
@@ -105,12 +106,12 @@ fn header_protection(path: Path, secret: &[u8]) {
 
 fn set_up(path: Path, secret: &[u8]) {
     const KEYS: usize = 1000;
-    let mut times = interleave(1, |_| {
+    let times = interleave(1, |_| {
         let start = Instant::now();
         (0..KEYS).for_each(|_| drop(black_box(Key::new(path, black_box(secret)))));
         nanos_each(start.elapsed(), KEYS)
     });
-    let (name, size, time) = (path.name(), size_of::<Key>(), median(times.remove(0)));
+    let (name, size, time) = (path.name(), size_of::<Key>(), median(&times[0]));
     println!("{name}: a key of {size} bytes is set up and wiped in {time:.0} ns");
 }
 
@@ -153,15 +154,6 @@ fn deeper(depth: usize, turn: &mut dyn FnMut() -> f64) -> f64 {
             time
         }
     }
-}
-
-fn median_ratio(above: &[f64], below: &[f64]) -> f64 {
-    median(above.iter().zip(below).map(|(a, b)| a / b).collect())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn nanos_each(total: Duration, count: usize) -> f64 {

@@ -3,4 +3,5 @@
 #![allow(unsafe_code)]
 
 pub mod gcm;
+pub mod rounds;
 pub mod rsa;

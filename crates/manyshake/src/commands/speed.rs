@@ -4,6 +4,7 @@ use crate::cli::SpeedFlags;
 use crate::config::one_of;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use manyshake_kernels::rounds::{median, median_ratio};
 use manyshake_signer::{Algorithm, PrivateKey, ProviderId, Stopwatch};
 use manyshake_tls::cipher::{Cipher, Ciphers};
 use serde::Serialize;
@@ -106,19 +107,12 @@ pub fn speed(flags: &SpeedFlags) -> Result<()> {
             }
             progress.inc(1);
         }
-        rows.extend(contestants.iter().zip(&rates).map(|((id, _), own)| {
-            Row {
-                algorithm: timed.name(),
-                provider: id.name(),
-                bytes,
-                per_second: median(own.clone()),
-                ratio: median(
-                    own.iter()
-                        .zip(&rates[0])
-                        .map(|(own, scalar)| own / scalar)
-                        .collect(),
-                ),
-            }
+        rows.extend(contestants.iter().zip(&rates).map(|((id, _), own)| Row {
+            algorithm: timed.name(),
+            provider: id.name(),
+            bytes,
+            per_second: median(own),
+            ratio: median_ratio(own, &rates[0]),
         }));
     }
     drop(progress);
@@ -172,11 +166,6 @@ fn take_turn((_, work): &mut Contestant, turn: Duration) -> Result<f64> {
         (operations, time) = (operations + more_operations, time + more_time);
     }
     Ok(operations as f64 / time.as_secs_f64())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn print(rows: &[Row], json: bool) -> Result<()> {
