@@ -1,12 +1,10 @@
-//! Races the RSA kernel against aws-lc-rs on one thread.
+//! Races each path of the RSA kernel against aws-lc-rs on one thread.
 //!
 //! `cargo bench -p manyshake-kernels --bench rsa [-- 2048 3072 4096]`
 //!
 //! The kernel's time includes hashing, padding, blinding and a verification of each signature by
 //! aws-lc-rs. Each round runs every contestant, so that all see the same machine noise, and a
 //! ratio is the median over the rounds.
-
-#![allow(unsafe_code, reason = "the standard library has no thread CPU clock")]
 
 #[path = "../tests/rsa/keys.rs"]
 mod keys;
@@ -17,7 +15,8 @@ use aws_lc_rs::signature::{
 };
 use fastrand::Rng;
 use keys::{F4, Parts, SIZES};
-use manyshake_kernels::rsa::{BATCH, Cpu, Engine, Key, Operation, Size};
+use manyshake_kernels::rounds::{median, median_ratio};
+use manyshake_kernels::rsa::{Engine, Key, Operation, Path, Size};
 use manyshake_os::process::thread_cpu_time;
 use std::hint::black_box;
 
@@ -27,15 +26,16 @@ const SITES: usize = 500;
 const MESSAGE: &[u8] = &[0x20; 130];
 
 fn main() {
-    let Some(cpu) = Cpu::detect() else {
+    let paths = Path::detect();
+    if paths.is_empty() {
         return println!("This CPU cannot run the RSA kernel.");
-    };
+    }
     let wanted: Vec<usize> = std::env::args()
         .filter_map(|arg| arg.parse().ok())
         .collect();
     for size in SIZES {
         if wanted.is_empty() || wanted.contains(&(8 * size.bytes())) {
-            race(cpu, size);
+            paths.iter().for_each(|&path| race(path, size));
         }
     }
 }
@@ -53,16 +53,16 @@ impl Site {
             key: parts.key(),
             public_key,
         };
-        sign(engine, [&site]);
+        sign(engine, &[&site]);
         site
     }
 }
 
-fn race(cpu: Cpu, size: Size) {
+fn race(path: Path, size: Size) {
     let mut rng = Rng::with_seed(1);
     let parts: Vec<_> = keys::pairs(&keys::primes(size, 3, &mut rng), F4).collect();
     let library: Vec<_> = parts.iter().map(Parts::library_key).collect();
-    let [mut same, mut mixed, mut lone] = [(); 3].map(|()| Engine::new(cpu, keys::system_random));
+    let [mut same, mut mixed, mut lone] = [(); 3].map(|()| Engine::new(path, keys::system_random));
     // An engine cannot tell that two `Key`s have equal parts.
     let site = |i: usize| Site::new(&parts[i], library[i].public_key().as_ref(), &mut mixed);
     let sites: Vec<_> = (0..SITES).map(|i| i % parts.len()).map(site).collect();
@@ -76,38 +76,41 @@ fn race(cpu: Cpu, size: Size) {
     let mut any_site = || &sites[rng.usize(..SITES)];
     let mut contestants: [(&str, usize, &mut dyn FnMut()); 4] = [
         ("aws-lc-rs", 1, &mut scalar),
-        ("one key", BATCH, &mut || {
-            sign(&mut same, [&sites[0]; BATCH])
+        ("one key", path.batch(), &mut || {
+            sign(&mut same, &vec![&sites[0]; path.batch()])
         }),
-        ("many keys", BATCH, &mut || {
-            sign(&mut mixed, [any_site(), any_site()])
+        ("many keys", path.batch(), &mut || {
+            sign(
+                &mut mixed,
+                &Vec::from_iter((0..path.batch()).map(|_| any_site())),
+            )
         }),
-        ("lone signature", 1, &mut || sign(&mut lone, [&sites[0]])),
+        ("lone signature", 1, &mut || sign(&mut lone, &[&sites[0]])),
     ];
-    let (mut rounds, end) = (Vec::new(), thread_seconds() + SECONDS_PER_SIZE);
+    let mut times = contestants.each_ref().map(|_| Vec::new());
+    let end = thread_seconds() + SECONDS_PER_SIZE;
     while thread_seconds() < end {
-        rounds.push(
-            contestants
-                .each_mut()
-                .map(|(_, count, call)| seconds(call) / *count as f64),
-        );
+        for ((_, count, call), times) in contestants.iter_mut().zip(&mut times) {
+            times.push(seconds(call) / *count as f64);
+        }
     }
 
-    println!("{size:?}, {} rounds", rounds.len());
-    for (i, (name, ..)) in contestants.iter().enumerate() {
-        let micros = 1e6 * median(rounds.iter().map(|round| round[i]));
-        let ratio = median(rounds.iter().map(|round| round[0] / round[i]));
+    println!("{size:?} on {}, {} rounds", path.name(), times[0].len());
+    for ((name, ..), own) in contestants.iter().zip(&times) {
+        let (micros, ratio) = (1e6 * median(own), median_ratio(&times[0], own));
         println!("  {name:15}{micros:7.1} µs a signature {ratio:6.2}x");
     }
-    let set_up = (0..25).map(|_| seconds(&mut || drop(black_box(parts[0].key()))));
-    println!("  {:15}{:7.1} µs", "Key::new", 1e6 * median(set_up));
+    let set_up = [(); 25].map(|()| seconds(&mut || drop(black_box(parts[0].key()))));
+    println!("  {:15}{:7.1} µs", "Key::new", 1e6 * median(&set_up));
 }
 
-fn sign<const COUNT: usize>(engine: &mut Engine, sites: [&Site; COUNT]) {
-    let mut jobs = sites.map(|site| (&site.key, keys::encode(MESSAGE, site.key.size())));
-    let mut operations = jobs.each_mut().map(|(key, block)| Operation { key, block });
+fn sign(engine: &mut Engine, sites: &[&Site]) {
+    let encode = |site: &&Site| keys::encode(MESSAGE, site.key.size());
+    let mut blocks: Vec<_> = sites.iter().map(encode).collect();
+    let jobs = sites.iter().map(|site| &site.key).zip(&mut blocks);
+    let mut operations: Vec<_> = jobs.map(|(key, block)| Operation { key, block }).collect();
     engine.private_operation(&mut operations).unwrap();
-    for (site, (_, signature)) in sites.iter().zip(&jobs) {
+    for (site, signature) in sites.iter().zip(&blocks) {
         site.public_key.verify_sig(MESSAGE, signature).unwrap();
     }
 }
@@ -122,10 +125,4 @@ fn seconds(call: &mut dyn FnMut()) -> f64 {
 
 fn thread_seconds() -> f64 {
     thread_cpu_time().as_secs_f64()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -1,6 +1,8 @@
 //! Runs the RSA kernel with its secrets marked undefined, so that valgrind's memcheck reports any
 //! branch or address that depends on one. `.ci/constant-time` drives it.
 //!
+//! It runs the `avx2` path and the model of `avx512ifma`, since valgrind has no AVX-512.
+//!
 //! | Argument | Effect |
 //! |---|---|
 //! | `primes` | Prints the primes that the others read from standard input. |
@@ -13,7 +15,7 @@ mod keys;
 mod memcheck;
 
 use keys::{F4, Parts, SIZES};
-use manyshake_kernels::rsa::{Cpu, Engine, Error, Key, Operation, Random, Size};
+use manyshake_kernels::rsa::{Engine, Error, Key, Operation, Path, Random, Size};
 use num_bigint::BigUint;
 use std::hint::black_box;
 
@@ -37,8 +39,18 @@ const SECRETS: [Secret; 6] = {
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("primes") => print_primes(),
-        Some("check") => read_keys().iter().for_each(check),
-        Some("reach") => reach(&read_keys()[0][0]),
+        Some("check") => {
+            for parts in read_keys() {
+                // Each covers fresh and squared blinding values, mixed keys and a part of a batch.
+                check(avx2(), &parts, &[0, 0, 0, 0, 0, 1, 1]);
+                check(Path::model(), &parts, &[0, 1, 0, 0, 0, 1, 0]);
+            }
+        }
+        Some("reach") => {
+            let parts = &read_keys()[0][0];
+            reach(avx2(), parts);
+            reach(Path::model(), parts);
+        }
         Some("leak-branch") => {
             if tainted_byte(&read_keys()[0][0]) & 1 == 1 {
                 println!("odd");
@@ -52,13 +64,20 @@ fn main() {
     }
 }
 
-/// Covers fresh and squared blinding values, mixed keys and exponents, a lone signature, and export.
-fn check(parts: &[Parts; 2]) {
-    let keys = parts.each_ref().map(|parts| marked_key(parts, &SECRETS));
-    let mut engine = engine(&SECRETS);
-    let order = [0, 0, 0, 0, 0, 1, 1];
-    for (index, signature) in order
+fn avx2() -> Path {
+    let found = Path::detect()
         .into_iter()
+        .find(|path| path.name() == "avx2");
+    found.expect("AVX2 and FMA")
+}
+
+/// Signs with the two keys in the given order, and exports one.
+fn check(path: Path, parts: &[Parts; 2], order: &[usize; 7]) {
+    let keys = parts.each_ref().map(|parts| marked_key(parts, &SECRETS));
+    let mut engine = engine(path, &SECRETS);
+    for (index, signature) in order
+        .iter()
+        .copied()
         .zip(sign(&mut engine, &order.map(|i| &keys[i])))
     {
         assert!(memcheck::is_undefined(&signature), "the marks were lost");
@@ -67,11 +86,11 @@ fn check(parts: &[Parts; 2]) {
     black_box(keys[0].to_words());
 }
 
-fn reach(parts: &Parts) {
-    let signature = sign_marking(parts, &[]);
+fn reach(path: Path, parts: &Parts) {
+    let signature = sign_marking(path, parts, &[]);
     assert!(!memcheck::is_undefined(&signature), "marked without cause");
     for secret in SECRETS {
-        let signature = sign_marking(parts, &[secret]);
+        let signature = sign_marking(path, parts, &[secret]);
         assert!(memcheck::is_undefined(&signature), "{secret:?} was lost");
         verify(parts, signature);
     }
@@ -79,11 +98,11 @@ fn reach(parts: &Parts) {
 
 /// A byte that owes its mark to the private exponent, by way of the whole kernel.
 fn tainted_byte(parts: &Parts) -> u8 {
-    sign_marking(parts, &[Secret::Dp])[100]
+    sign_marking(avx2(), parts, &[Secret::Dp])[100]
 }
 
-fn sign_marking(parts: &Parts, secrets: &[Secret]) -> Vec<u8> {
-    sign(&mut engine(secrets), &[&marked_key(parts, secrets)]).remove(0)
+fn sign_marking(path: Path, parts: &Parts, secrets: &[Secret]) -> Vec<u8> {
+    sign(&mut engine(path, secrets), &[&marked_key(parts, secrets)]).remove(0)
 }
 
 /// Every bit is marked but those that are set in any key served: the lowest of a prime and of an
@@ -109,7 +128,7 @@ fn marked_key(parts: &Parts, secrets: &[Secret]) -> Key {
     parts.key()
 }
 
-fn engine(secrets: &[Secret]) -> Engine {
+fn engine(path: Path, secrets: &[Secret]) -> Engine {
     fn plain(bytes: &mut [u8]) -> Result<(), Error> {
         fastrand::Rng::with_seed(1).fill(bytes);
         Ok(())
@@ -124,7 +143,7 @@ fn engine(secrets: &[Secret]) -> Engine {
     } else {
         plain
     };
-    Engine::new(Cpu::detect().expect("AVX2 and FMA"), random)
+    Engine::new(path, random)
 }
 
 fn block(size: Size) -> Vec<u8> {

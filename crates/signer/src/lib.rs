@@ -14,6 +14,7 @@ pub mod pkcs11;
 mod plan;
 mod provider;
 mod queue;
+mod route;
 mod scalar;
 mod scheduler;
 mod simd;

@@ -4,15 +4,15 @@ mod gpus;
 
 pub(crate) use gpus::Use;
 
-use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch, Switches};
+use crate::provider::Provider;
+use crate::route::Route;
+use crate::scalar::Scalar;
+use crate::simd::Simd;
+use crate::{Algorithm, Fault, PrivateKey, ProviderId, Request, Switches};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-/// Turns that each provider gets at start-up. The first also pays for one-time set-up.
-const TRIALS: usize = 5;
-
-/// For each algorithm, the provider that beats `scalar`, and from what batch size.
+/// For each algorithm, which batches `simd` signs in place of `scalar`, and on which path.
 #[derive(Debug, Default)]
 pub struct Plan {
     only: Option<ProviderId>,
@@ -21,13 +21,6 @@ pub struct Plan {
     routes: [OnceLock<Option<Route>>; Algorithm::ALL.len()],
     out_of_service: [AtomicBool; ProviderId::ALL.len()],
     pub(crate) gpus: gpus::Gpus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Route {
-    pub(crate) provider: ProviderId,
-    /// `scalar` is quicker for fewer signatures than this.
-    pub(crate) smallest_batch: usize,
 }
 
 /// Why the providers that are allowed cannot do all the signing.
@@ -101,7 +94,7 @@ impl Plan {
                 |key: &&Arc<PrivateKey>| key.algorithm() == algorithm && self.allows(provider, key);
             if let (None, Some(key)) = (route.get(), keys.iter().find(fits)) {
                 let is_alone = !self.allows(ProviderId::Scalar, key);
-                let _ = route.set(self.try_out(provider, key, is_alone)?);
+                let _ = route.set(self.try_simd(key, is_alone)?);
             }
         }
         Ok(())
@@ -117,30 +110,19 @@ impl Plan {
         self.allows(ProviderId::Scalar, key) || self.allows(ProviderId::Simd, key)
     }
 
-    /// The route to `provider` for keys like `key`, if it `is_alone` or beats `scalar`.
-    fn try_out(
-        &self,
-        provider: ProviderId,
-        key: &Arc<PrivateKey>,
-        is_alone: bool,
-    ) -> Result<Option<Route>, PlanError> {
+    /// The route for keys like `key`, if `simd` `is_alone` or beats `scalar`.
+    fn try_simd(&self, key: &Arc<PrivateKey>, is_alone: bool) -> Result<Option<Route>, PlanError> {
         if is_alone {
-            check_usable(provider)?;
+            check_usable(ProviderId::Simd)?;
         }
-        let smallest_batch = match race(provider, key) {
-            None => None,
-            Some(Ok(_)) if is_alone => Some(1),
-            Some(Ok([single, batch])) => break_even(single, batch, provider.full_batch()),
-            Some(Err(fault)) if is_alone => return Err(PlanError::SelfTest(provider, fault)),
-            Some(Err(fault)) => {
-                self.take_out_of_service(provider, fault);
-                None
+        match Route::measure(key, !is_alone) {
+            Ok(route) => Ok(route),
+            Err(fault) if is_alone => Err(PlanError::SelfTest(ProviderId::Simd, fault)),
+            Err(fault) => {
+                self.take_out_of_service(ProviderId::Simd, fault);
+                Ok(None)
             }
-        };
-        Ok(smallest_batch.map(|smallest_batch| Route {
-            provider,
-            smallest_batch,
-        }))
+        }
     }
 
     /// Who signs with `key`, for a person to read.
@@ -156,22 +138,36 @@ impl Plan {
     }
 
     fn describe_cpu(&self, key: &PrivateKey) -> String {
-        match self.route(key) {
-            None => ProviderId::Scalar.name().into(),
-            Some(Route {
-                provider,
-                smallest_batch: 1,
-            }) => provider.name().into(),
-            Some(Route { provider, .. }) => {
-                format!("{} (scalar for a lone client)", provider.name())
-            }
+        let [scalar, simd] = [ProviderId::Scalar, ProviderId::Simd].map(ProviderId::name);
+        match self.route(key).map(Route::most_for_scalar) {
+            None => scalar.into(),
+            Some(0) => simd.into(),
+            Some(1) => format!("{simd} ({scalar} for a lone client)"),
+            Some(most) => format!("{simd} ({scalar} for up to {most} clients at once)"),
         }
     }
 
-    /// `None` means `scalar`.
-    pub(crate) fn route(&self, key: &PrivateKey) -> Option<Route> {
-        let route = (*self.routes[key.algorithm() as usize].get()?)?;
-        (self.is_in_service(route.provider) && route.provider.serves(key)).then_some(route)
+    /// `None` means that `scalar` signs every batch.
+    pub(crate) fn route(&self, key: &PrivateKey) -> Option<&Route> {
+        let is_usable = self.is_in_service(ProviderId::Simd) && ProviderId::Simd.serves(key);
+        self.planned_route(key).filter(|_| is_usable)
+    }
+
+    fn planned_route(&self, key: &PrivateKey) -> Option<&Route> {
+        self.routes[key.algorithm() as usize].get()?.as_ref()
+    }
+
+    /// A worker's handle on a provider in service. GPUs and tokens have queues of their own.
+    pub(crate) fn open(self: &Arc<Self>, id: ProviderId) -> Option<Box<dyn Provider>> {
+        let plan = self.clone();
+        let path =
+            move |batch: &[Request]| plan.planned_route(&batch.first()?.key)?.way(batch.len());
+        match id {
+            _ if !self.is_in_service(id) => None,
+            ProviderId::Scalar => Some(Box::new(Scalar)),
+            ProviderId::Simd => Some(Box::new(Simd::new(path))),
+            ProviderId::Gpu | ProviderId::Pkcs11 => None,
+        }
     }
 
     pub(crate) fn is_in_service(&self, provider: ProviderId) -> bool {
@@ -189,11 +185,10 @@ impl Plan {
     }
 
     #[cfg(test)]
-    pub(crate) fn with_route(route: Route) -> Self {
-        Self {
-            routes: Algorithm::ALL.map(|_| Some(route).into()),
-            ..Self::default()
-        }
+    pub(crate) fn with_route(algorithm: Algorithm, route: Route) -> Self {
+        let plan = Self::default();
+        plan.routes[algorithm as usize].set(Some(route)).unwrap();
+        plan
     }
 }
 
@@ -202,47 +197,9 @@ fn check_usable(provider: ProviderId) -> Result<(), PlanError> {
     why.map_or(Ok(()), |why| Err(PlanError::Unusable(provider, why)))
 }
 
-/// The best times for one `scalar` signature and for a full batch on `provider`.
-fn race(provider: ProviderId, key: &Arc<PrivateKey>) -> Option<Result<[Duration; 2], Fault>> {
-    let mut runners = [
-        Stopwatch::new(ProviderId::Scalar, key)?,
-        Stopwatch::new(provider, key)?,
-    ];
-    Some(
-        (0..TRIALS).try_fold([Duration::MAX; 2], |[single, batch], _| {
-            Ok([
-                single.min(runners[0].time_batch()?),
-                batch.min(runners[1].time_batch()?),
-            ])
-        }),
-    )
-}
-
-/// The fewest signatures for which a batch, which costs the same however full it is, clearly
-/// beats signing them one by one.
-fn break_even(single: Duration, batch: Duration, full_batch: usize) -> Option<usize> {
-    const MARGIN: f64 = 1.05;
-    (1..=full_batch).find(|&count| single * count as u32 > batch.mul_f64(MARGIN))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_batch_is_used_only_where_it_is_faster() {
-        let smallest = |single, batch| {
-            break_even(
-                Duration::from_micros(single),
-                Duration::from_micros(batch),
-                2,
-            )
-        };
-        assert_eq!(smallest(650, 520), Some(1));
-        assert_eq!(smallest(2000, 1990), Some(2));
-        assert_eq!(smallest(4500, 5300), Some(2));
-        assert_eq!(smallest(250, 520), None);
-    }
 
     #[test]
     fn a_named_provider_must_serve_every_key() {

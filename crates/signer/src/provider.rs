@@ -1,6 +1,7 @@
 //! The interface between the queue and whatever makes signatures.
 
-use crate::{Algorithm, PrivateKey, Scheme, gpu, scalar, simd};
+use crate::{Algorithm, PrivateKey, Scheme, gpu};
+use manyshake_kernels::rsa::Path;
 use std::sync::Arc;
 
 /// One signature to make.
@@ -99,6 +100,9 @@ impl ProviderId {
     pub fn description(self) -> &'static str {
         match self {
             Self::Scalar => "aws-lc-rs, one signature at a time",
+            Self::Simd if Path::detect().len() > 1 => {
+                "AVX-512 IFMA or AVX2 lanes, whichever is quicker: four or two signatures at a time"
+            }
             Self::Simd => "AVX2 lanes, two signatures at a time",
             Self::Gpu => "NVIDIA GPUs; never yet run on one, so off unless turned on",
             Self::Pkcs11 => "the token that holds the key, for a key given as a pkcs11: URI",
@@ -127,15 +131,10 @@ impl ProviderId {
             Self::Pkcs11 => cfg!(target_feature = "crt-static")
                 .then_some("this build is linked statically, and so cannot load a module"),
             Self::Gpu => gpu::why_unusable(),
-            _ => self.open().err(),
-        }
-    }
-
-    /// The batch in a worker's own queue that gives the most signatures a second.
-    pub fn full_batch(self) -> usize {
-        match self {
-            Self::Scalar | Self::Gpu | Self::Pkcs11 => 1,
-            Self::Simd => manyshake_kernels::rsa::BATCH,
+            Self::Simd => Path::detect()
+                .is_empty()
+                .then_some("this CPU lacks AVX2 or FMA"),
+            Self::Scalar => None,
         }
     }
 
@@ -156,14 +155,5 @@ impl ProviderId {
             Self::Pkcs11 => "it signs only with keys in a token, given as pkcs11: URIs",
             _ => "that key is in a token, where only pkcs11 can sign with it",
         }
-    }
-
-    /// A worker's handle, for the batches of its own queue.
-    pub(crate) fn open(self) -> Result<Box<dyn Provider>, &'static str> {
-        Ok(match self {
-            Self::Scalar => Box::new(scalar::Scalar),
-            Self::Simd => Box::new(simd::Simd::new().ok_or("this CPU lacks AVX2 or FMA")?),
-            Self::Gpu | Self::Pkcs11 => return Err("it has a queue of its own"),
-        })
     }
 }

@@ -3,7 +3,6 @@
 
 mod offload;
 
-use crate::plan::Route;
 use crate::provider::Provider;
 use crate::scheduler::{Scheduler, turn_length};
 use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, ProviderId, Request, scalar};
@@ -59,8 +58,8 @@ pub struct Queue {
     has_refused: Cell<bool>,
 }
 
-/// Jobs of one class can share a batch.
-type Class = (Algorithm, Option<Route>);
+/// Jobs can share a batch if they agree in algorithm and in the size of a full batch.
+type Class = (Algorithm, usize);
 /// Dropping it tells the handshake that there will be no signature.
 type Reply = oneshot::Sender<Vec<u8>>;
 type Job = (Request, Reply);
@@ -69,10 +68,10 @@ impl Queue {
     /// Makes the queue that [`sign`] uses on this thread. It does nothing until it is run.
     pub fn install(plan: Arc<Plan>, counters: Arc<Counters>) -> Rc<Self> {
         let queue = Rc::new(Self {
+            providers: RefCell::new(ProviderId::ALL.map(|id| plan.open(id))),
             plan,
             counters,
             scheduler: RefCell::new(Scheduler::new()),
-            providers: RefCell::new(ProviderId::ALL.map(|id| id.open().ok())),
             outbox: RefCell::default(),
             arrival: Notify::new(),
             limit: Cell::new(usize::MAX),
@@ -110,8 +109,8 @@ impl Queue {
 
     /// Wipes what the providers have kept of the keys that they last signed with.
     pub fn forget_keys(&self) {
-        let reopen = |id: ProviderId| id.open().ok().filter(|_| self.plan.is_in_service(id));
-        self.providers.replace(ProviderId::ALL.map(reopen));
+        self.providers
+            .replace(ProviderId::ALL.map(|id| self.plan.open(id)));
     }
 
     /// Signs what arrives, for ever. `was_busy` tells whether the worker has done anything else
@@ -151,8 +150,8 @@ impl Queue {
     fn schedule(&self, job: Job, now: Instant) {
         let key = &job.0.key;
         let route = self.plan.route(key);
-        let full_batch = route.map_or(1, |route| route.provider.full_batch());
-        let class = (key.algorithm(), route);
+        let full_batch = route.map_or(1, |route| route.fastest.batch());
+        let class = (key.algorithm(), full_batch);
         self.scheduler
             .borrow_mut()
             .push(class, full_batch, job, now);
@@ -174,8 +173,8 @@ impl Queue {
         self.drop_providers_out_of_service();
         // Asked again, since the provider may have gone out of service while the jobs waited.
         let route = self.plan.route(&batch[0].key);
-        let route = route.filter(|route| batch.len() >= route.smallest_batch);
-        let id = route.map_or(ProviderId::Scalar, |route| route.provider);
+        let path = route.and_then(|route| route.way(batch.len()));
+        let id = path.map_or(ProviderId::Scalar, |_| ProviderId::Simd);
         self.counters.add_queue_time(id, waited);
         // The clock is a system call, and matters only once jobs pile up.
         let began = (!self.scheduler.borrow().is_empty()).then(thread_cpu_time);

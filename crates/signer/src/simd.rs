@@ -1,28 +1,29 @@
-//! The `simd` provider: our RSA kernel, which signs two messages in the time of one.
+//! The `simd` provider: our RSA kernel, which signs several messages in the time of one.
 
 use crate::provider::{Provider, Unchecked};
 use crate::{Fault, Request, padding};
-use manyshake_kernels::rsa::{self, Cpu, Engine, Operation};
+use manyshake_kernels::rsa::{self, Engine, Operation, Path};
 
-pub(crate) struct Simd {
-    engine: Engine,
+pub(crate) struct Simd<F> {
+    /// The path for a batch.
+    choose: F,
+    /// One for each path that has been used.
+    engines: Vec<Engine>,
     /// How many more signatures come out right.
     #[cfg(feature = "fault-injection")]
     fault_after: Option<usize>,
 }
 
-impl Simd {
-    /// `None` if the CPU lacks the instructions.
-    pub(crate) fn new() -> Option<Self> {
-        let random =
-            |bytes: &mut [u8]| aws_lc_rs::rand::fill(bytes).map_err(|_| rsa::Error::NoRandomness);
-        Some(Self {
-            engine: Engine::new(Cpu::detect()?, random),
+impl<F: Fn(&[Request]) -> Option<Path>> Simd<F> {
+    pub(crate) fn new(choose: F) -> Self {
+        Self {
+            choose,
+            engines: Vec::new(),
             #[cfg(feature = "fault-injection")]
             fault_after: std::env::var("MANYSHAKE_FAULT_AFTER")
                 .ok()
                 .and_then(|n| n.parse().ok()),
-        })
+        }
     }
 
     fn signatures(&mut self, batch: &[Request]) -> Result<Vec<Vec<u8>>, Fault> {
@@ -39,7 +40,8 @@ impl Simd {
         }
         let pairs = keys.into_iter().zip(&mut blocks);
         let mut operations: Vec<_> = pairs.map(|(key, block)| Operation { key, block }).collect();
-        self.engine
+        let path = (self.choose)(batch).ok_or(Fault::Failed)?;
+        self.engine(path)
             .private_operation(&mut operations)
             .map_err(|_| Fault::Failed)?;
 
@@ -53,15 +55,24 @@ impl Simd {
         }
         Ok(blocks)
     }
+
+    fn engine(&mut self, path: Path) -> &mut Engine {
+        let random =
+            |bytes: &mut [u8]| aws_lc_rs::rand::fill(bytes).map_err(|_| rsa::Error::NoRandomness);
+        match self.engines.iter().position(|engine| engine.path() == path) {
+            Some(index) => &mut self.engines[index],
+            None => self.engines.push_mut(Engine::new(path, random)),
+        }
+    }
 }
 
-impl Provider for Simd {
+impl<F: Fn(&[Request]) -> Option<Path>> Provider for Simd<F> {
     fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
         self.signatures(batch).map(Unchecked::new)
     }
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::{PrivateKey, ProviderId, Scheme, scalar};
@@ -69,9 +80,10 @@ mod tests {
 
     #[test]
     fn signatures_match_the_library_at_every_batch_size() {
-        let Some(mut simd) = Simd::new() else {
-            return assert!(ProviderId::Simd.why_unusable().is_some());
-        };
+        // The paths take turns, as they do where each is the quickest for some sizes.
+        let mut paths = Path::detect();
+        paths.push(Path::model());
+        let mut simd = Simd::new(|batch: &[Request]| Some(paths[batch.len() % paths.len()]));
         let mut rng = fastrand::Rng::with_seed(1);
         for &algorithm in ProviderId::Simd.algorithms() {
             let keys = [(); 2].map(|()| Arc::new(PrivateKey::generate(algorithm).unwrap()));
@@ -104,5 +116,6 @@ mod tests {
                 }
             }
         }
+        assert_eq!(simd.engines.len(), paths.len());
     }
 }

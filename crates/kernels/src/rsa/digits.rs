@@ -1,7 +1,8 @@
 //! Constant-time scalar arithmetic for the edges of a signature: key set-up, bytes in, full
 //! reduction, recombination and bytes out.
 //!
-//! A number has `N` digits in base B = 2^`digit_bits(N)`, and R = B^N.
+//! A number has `N` digits in base B = 2^`digit_bits(N)`. Those are the digits of `avx2`, and `ifma`
+//! regroups them.
 
 use std::array::from_fn;
 use std::hint::black_box;
@@ -22,21 +23,38 @@ pub const fn prime_bits(digits: usize) -> usize {
 /// `canonical` takes values below 2^`EXCESS_BITS` * p in magnitude.
 pub const EXCESS_BITS: usize = 5;
 
-/// Reads a big-endian number below R.
+/// Reads a big-endian number below B^N.
 pub fn from_be_bytes<const N: usize>(bytes: &[u8]) -> Digits<N> {
-    let (mut bytes, mut pending, mut pending_bits) = (bytes.iter().rev(), 0, 0);
-    from_fn(|_| {
-        while pending_bits < digit_bits(N) {
-            pending |= i64::from(*bytes.next().unwrap_or(&0)) << pending_bits;
-            pending_bits += 8;
-        }
-        let digit = pending & ((1 << digit_bits(N)) - 1);
-        (pending, pending_bits) = (pending >> digit_bits(N), pending_bits - digit_bits(N));
-        digit
-    })
+    let word = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte))
+    };
+    let mut next = regroup(bytes.rchunks(8).map(word), 64, digit_bits(N));
+    from_fn(|_| next() as i64)
 }
 
-/// 2^`exponent`, which must be below R.
+/// Reads a number in `digits` of `from` bits. Each call of the result gives its next `to` bits,
+/// least significant first.
+#[inline]
+pub fn regroup(
+    mut digits: impl Iterator<Item = u64>,
+    from: usize,
+    to: usize,
+) -> impl FnMut() -> u64 {
+    let (mut pending, mut pending_bits) = (0, 0);
+    move || {
+        while pending_bits < to {
+            pending |= u128::from(digits.next().unwrap_or(0)) << pending_bits;
+            pending_bits += from;
+        }
+        let digit = pending as u64 & ((1 << to) - 1);
+        (pending, pending_bits) = (pending >> to, pending_bits - to);
+        digit
+    }
+}
+
+/// 2^`exponent`, which must be below B^N.
 pub fn single_bit<const N: usize>(exponent: usize) -> Digits<N> {
     let mut digits = [0; N];
     digits[exponent / digit_bits(N)] = 1 << (exponent % digit_bits(N));
@@ -60,11 +78,11 @@ pub fn canonical<const N: usize>(x: &[i64; N], p: &Digits<N>) -> Digits<N> {
     })
 }
 
-/// -1/`odd` mod B.
-pub fn negated_inverse<const N: usize>(odd: i64) -> i64 {
+/// -1/`odd` mod 2^`bits`, for fewer than 64 bits.
+pub fn negated_inverse(odd: u64, bits: usize) -> u64 {
     // An odd number is its own inverse mod 8, and each Newton step doubles the correct bits.
-    let step = |x: i64, _| x.wrapping_mul(2i64.wrapping_sub(odd.wrapping_mul(x)));
-    (0..4).fold(odd, step).wrapping_neg() & ((1 << digit_bits(N)) - 1)
+    let step = |x: u64, _| x.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(x)));
+    (0..5).fold(odd, step).wrapping_neg() & ((1 << bits) - 1)
 }
 
 /// Writes `a * b + c`, big-endian, to `out`.

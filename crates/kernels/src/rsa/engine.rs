@@ -1,18 +1,17 @@
 //! The entry point: checks a request, then hands it to the kernel.
 
-use super::Key;
-use super::backend::{Cpu, Kernel};
+use super::pass::Sign;
+use super::{Key, Path};
 use std::fmt;
-
-/// The number of operations that fill the lanes. Fewer take just as long.
-pub const BATCH: usize = 2;
 
 /// One thread's working space and blinding values, allocated for each key size at first use.
 ///
 /// The blinding values are wiped on drop, and all else before each call returns. An engine must
 /// not be used on both sides of a `fork`, or both would blind alike.
 pub struct Engine {
-    kernel: Kernel,
+    path: Path,
+    /// By `Size`.
+    signers: [Option<Box<dyn Sign>>; 3],
     random: Random,
 }
 
@@ -40,21 +39,27 @@ pub enum Error {
     OutOfRange,
     /// The keys of one request differ in size.
     MixedSizes,
-    /// The thread does not round to nearest, or traps floating-point exceptions.
+    /// On `avx2`, the thread does not round to nearest, or traps floating-point exceptions.
     FloatingPointMode,
 }
 
 impl Engine {
     /// Makes an engine that draws its blinding values from `random`.
-    pub fn new(cpu: Cpu, random: Random) -> Self {
+    pub fn new(path: Path, random: Random) -> Self {
         Self {
-            kernel: Kernel::new(cpu),
+            path,
+            signers: Default::default(),
             random,
         }
     }
 
+    /// The instructions that it runs on.
+    pub fn path(&self) -> Path {
+        self.path
+    }
+
     /// Replaces each block by its signature. There may be any number of operations and any mix
-    /// of keys, all of one size. It needs 64 KiB of stack.
+    /// of keys, all of one size. It needs 96 KiB of stack.
     ///
     /// # Errors
     ///
@@ -72,7 +77,15 @@ impl Engine {
                 return Err(Error::OutOfRange);
             }
         }
-        self.kernel.run(operations, self.random)
+        operations
+            .chunks_mut(self.path.batch)
+            .try_for_each(|batch| {
+                let size = batch[0].key.size();
+                // SAFETY: a `Path` proves that the CPU has its instructions.
+                let new = || unsafe { (self.path.signer)(size) };
+                let signer = self.signers[size as usize].get_or_insert_with(new);
+                signer.sign(batch, self.random)
+            })
     }
 }
 

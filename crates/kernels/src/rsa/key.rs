@@ -1,6 +1,6 @@
 //! Private keys, in the form that the lanes load.
 
-use super::digits::{self, Digits, digit_bits, prime_bits};
+use super::digits::{self, Digits, prime_bits};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use zeroize::{Zeroizing, zeroize_stack};
@@ -61,8 +61,8 @@ impl Size {
         }
     }
 
-    /// The number of digits, or limbs, in a residue modulo one prime.
-    pub(super) const fn limbs(self) -> usize {
+    /// The number of digits in a residue modulo one prime.
+    pub(super) const fn digits(self) -> usize {
         match self {
             Self::Rsa2048 => 22,
             Self::Rsa3072 => 34,
@@ -74,9 +74,9 @@ impl Size {
 /// What one lane needs of a key.
 pub(super) struct Prime {
     pub digits: Secret<i64>,
-    /// The digits of R^2 mod this prime.
-    pub radix_squared: Secret<i64>,
-    /// The private exponent less one (see `avx2::blinding`), big-endian, as long as the prime.
+    /// The digits of 2^(2b) mod this prime, which has b bits.
+    pub limit_squared: Secret<i64>,
+    /// The private exponent less one (see `blinding`), big-endian, as long as the prime.
     pub exponent: Secret<u8>,
 }
 
@@ -96,9 +96,9 @@ impl Key {
         let mut sizes = [Rsa2048, Rsa3072, Rsa4096].into_iter();
         let size = sizes.find(|size| size.bytes() == length)?;
         let key = match size {
-            Rsa2048 => Self::prepare::<{ Rsa2048.limbs() }>(size, components),
-            Rsa3072 => Self::prepare::<{ Rsa3072.limbs() }>(size, components),
-            Rsa4096 => Self::prepare::<{ Rsa4096.limbs() }>(size, components),
+            Rsa2048 => Self::prepare::<{ Rsa2048.digits() }>(size, components),
+            Rsa3072 => Self::prepare::<{ Rsa3072.digits() }>(size, components),
+            Rsa4096 => Self::prepare::<{ Rsa4096.digits() }>(size, components),
         };
         zeroize_stack::<STACK_TO_WIPE>();
         key
@@ -150,7 +150,7 @@ impl Prime {
         let prime: Digits<N> = digits::from_be_bytes(&prime);
         Some(Self {
             digits: secret(&prime),
-            radix_squared: secret(&digits::power_of_two(2 * N * digit_bits(N), &prime)),
+            limit_squared: secret(&digits::power_of_two(2 * prime_bits(N), &prime)),
             exponent,
         })
     }

@@ -1,28 +1,25 @@
-//! The RSA private-key operation, two at a time, on the AVX2 floating-point units.
+//! The RSA private-key operation, several at a time, on vector lanes.
 //!
-//! The four lanes of a vector carry the `p` and `q` halves of two signatures, whose keys may
-//! differ. Padding is the caller's job, and so is **verifying every result with the public key
-//! before it is released**: one faulty CRT signature reveals the key.
+//! Each pair of lanes carries the `p` and `q` halves of one signature, and the keys may differ.
+//! Padding is the caller's job, and so is **verifying every result with the public key before it
+//! is released**: one faulty CRT signature reveals the key.
 //!
-//! `docs/rsa-kernel.md` describes the method and the side-channel measures.
+//! `pass` makes signatures out of any `Arithmetic`, and `avx2` and `ifma` each supply one.
+//! `docs/rsa-kernel.md` describes the methods and the side-channel measures.
 
-// Without a kernel, nothing reads the parts of a key.
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-
+mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod blinding;
 mod digits;
 mod engine;
+mod ifma;
 mod key;
-#[cfg(not(target_arch = "x86_64"))]
-mod unsupported;
+mod pass;
+mod path;
+mod power;
 mod words;
 
-#[cfg(target_arch = "x86_64")]
-use avx2 as backend;
-#[cfg(not(target_arch = "x86_64"))]
-use unsupported as backend;
-
-pub use backend::Cpu;
-pub use engine::{BATCH, Engine, Error, Operation, Random};
+pub use engine::{Engine, Error, Operation, Random};
 pub use key::{Components, Key, Size};
+pub use path::{LARGEST_BATCH, Path};

@@ -19,9 +19,9 @@ impl Key {
     pub fn to_words(&self) -> Zeroizing<Vec<u32>> {
         use Size::{Rsa2048, Rsa3072, Rsa4096};
         let words = match self.size() {
-            Rsa2048 => words_of::<{ Rsa2048.limbs() }>(self),
-            Rsa3072 => words_of::<{ Rsa3072.limbs() }>(self),
-            Rsa4096 => words_of::<{ Rsa4096.limbs() }>(self),
+            Rsa2048 => words_of::<{ Rsa2048.digits() }>(self),
+            Rsa3072 => words_of::<{ Rsa3072.digits() }>(self),
+            Rsa4096 => words_of::<{ Rsa4096.digits() }>(self),
         };
         zeroize_stack::<STACK_TO_WIPE>();
         words
@@ -40,9 +40,9 @@ fn words_of<const N: usize>(key: &Key) -> Zeroizing<Vec<u32>> {
     for prime in &key.primes {
         let p: Digits<N> = from_fn(|i| prime.digits[i]);
         push_digits(&mut words, &p);
-        push_digits(&mut words, &digits::power_of_two(2 * prime_bits(N), &p));
+        push_digits::<N>(&mut words, &from_fn(|i| prime.limit_squared[i]));
         push_be_bytes(&mut words, &prime.exponent);
-        words.push(digits::negated_inverse::<N>(p[0]) as u32);
+        words.push(digits::negated_inverse(p[0] as u64, 32) as u32);
     }
     push_digits::<N>(&mut words, &from_fn(|i| key.q_inverse[i]));
     push_be_bytes(&mut words, &(key.public_exponent - 1).to_be_bytes());

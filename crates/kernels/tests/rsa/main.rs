@@ -1,4 +1,5 @@
-//! The RSA kernel through its public interface, against aws-lc-rs and num-bigint.
+//! The RSA kernel through its public interface, against aws-lc-rs and num-bigint: on every path
+//! that this CPU has, and on the model of AVX-512 IFMA.
 
 #![cfg(target_arch = "x86_64")]
 #![allow(
@@ -13,7 +14,7 @@ mod signatures;
 
 use fastrand::Rng;
 use keys::{F4, Parts, SIZES};
-use manyshake_kernels::rsa::{Cpu, Engine, Error, Key, Operation, Random, Size};
+use manyshake_kernels::rsa::{Engine, Error, Key, Operation, Path, Size};
 use num_bigint::BigUint;
 use std::cell::RefCell;
 use std::sync::OnceLock;
@@ -36,11 +37,20 @@ fn seeded_random(bytes: &mut [u8]) -> Result<(), Error> {
     Ok(())
 }
 
-fn engine(random: Random) -> Engine {
-    Engine::new(
-        Cpu::detect().expect("these tests need AVX2 and FMA"),
-        random,
-    )
+fn paths() -> impl Iterator<Item = Path> {
+    Path::detect().into_iter().chain([Path::model()])
+}
+
+fn avx2() -> Path {
+    let found = Path::detect()
+        .into_iter()
+        .find(|path| path.name() == "avx2");
+    found.expect("these tests need AVX2 and FMA")
+}
+
+/// An engine for each path.
+fn engines() -> impl Iterator<Item = Engine> {
+    paths().map(|path| Engine::new(path, seeded_random))
 }
 
 fn sign(engine: &mut Engine, jobs: &mut [(&Key, Vec<u8>)]) -> Result<(), Error> {

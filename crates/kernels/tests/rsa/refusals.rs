@@ -1,7 +1,7 @@
 //! Bad keys, bad requests and bad conditions give errors, and leave the engine usable.
 
 use crate::keys::{self, F4, Parts, SIZES};
-use crate::{engine, primes, seeded_random, sign, some_parts};
+use crate::{avx2, paths, primes, seeded_random, sign, some_parts};
 use manyshake_kernels::rsa::{Engine, Error, Key, Size};
 use num_bigint::BigUint;
 use std::arch::asm;
@@ -38,7 +38,7 @@ fn keys_of_other_shapes_are_not_served() {
 fn a_bad_request_changes_no_block() {
     let parts = some_parts(Size::Rsa2048);
     let (key, larger_key) = (parts.key(), some_parts(Size::Rsa3072).key());
-    let mut engine = engine(seeded_random);
+    let mut engine = Engine::new(avx2(), seeded_random);
     for (bad, error) in [
         ((&key, vec![]), Error::WrongLength),
         ((&key, vec![1; 255]), Error::WrongLength),
@@ -57,19 +57,22 @@ fn a_bad_request_changes_no_block() {
 #[test]
 fn blinding_is_drawn_for_new_keys_and_every_32_passes_or_nothing_is_signed() {
     thread_local!(static WORKS: Cell<bool> = const { Cell::new(false) });
-    let mut engine = engine(|bytes| match WORKS.replace(false) {
+    let random = |bytes: &mut [u8]| match WORKS.replace(false) {
         true => seeded_random(bytes),
         false => Err(Error::NoRandomness),
-    });
+    };
     let parts: Vec<_> = keys::pairs(&primes(Size::Rsa2048)[..2], F4).collect();
     let keys = [parts[0].key(), parts[1].key()];
-    let mut pass = |i: usize| sign_and_verify(&mut engine, &parts[i], &keys[i]);
-    for _ in 0..2 {
-        assert_eq!(pass(0), Err(Error::NoRandomness));
-        WORKS.set(true);
-        for _ in 0..32 {
-            assert_eq!(pass(0), Ok(()));
-            assert_eq!(pass(1), Err(Error::NoRandomness));
+    for path in paths() {
+        let mut engine = Engine::new(path, random);
+        let mut pass = |i: usize| sign_and_verify(&mut engine, &parts[i], &keys[i]);
+        for _ in 0..2 {
+            assert_eq!(pass(0), Err(Error::NoRandomness));
+            WORKS.set(true);
+            for _ in 0..32 {
+                assert_eq!(pass(0), Ok(()));
+                assert_eq!(pass(1), Err(Error::NoRandomness));
+            }
         }
     }
 }
@@ -83,7 +86,7 @@ fn other_floating_point_modes_are_refused() {
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const mode) }
     };
     let parts = some_parts(Size::Rsa2048);
-    let (key, mut engine) = (parts.key(), engine(seeded_random));
+    let (key, mut engine) = (parts.key(), Engine::new(avx2(), seeded_random));
     for mode in [
         DEFAULT | 0x2000,
         DEFAULT | 0x4000,

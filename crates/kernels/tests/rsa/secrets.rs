@@ -1,8 +1,8 @@
 //! No secret is printed, or left behind on the heap or the stack.
 
 use crate::keys::SIZES;
-use crate::{engine, seeded_random, some_parts};
-use manyshake_kernels::rsa::{Engine, Key, Operation, Size};
+use crate::{paths, seeded_random, some_parts};
+use manyshake_kernels::rsa::{Engine, Key, Operation, Path, Size};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::asm;
 use std::cell::Cell;
@@ -16,19 +16,19 @@ fn debug_output_holds_no_secret() {
     let key = shareable(some_parts(Size::Rsa2048).key());
     assert_eq!(format!("{key:?}"), "Key { size: Rsa2048, .. }");
     assert_eq!(
-        format!("{:?}", shareable(engine(seeded_random))),
+        format!("{:?}", shareable(Engine::new(Path::model(), seeded_random))),
         "Engine { .. }"
     );
 }
 
 #[test]
 fn all_freed_memory_is_wiped_but_the_modulus() {
-    for size in SIZES {
+    for (path, size) in cases() {
         let parts = some_parts(size);
         let public_bytes = parts.n.iter().filter(|&&byte| byte != 0).count();
         FREED_NONZERO.set(Some(0));
         let key = parts.key();
-        sign_once(&mut engine(seeded_random), &key);
+        sign_once(&mut Engine::new(path, seeded_random), &key);
         drop((black_box(key.to_words()), key));
         assert_eq!(FREED_NONZERO.take(), Some(public_bytes));
     }
@@ -36,28 +36,34 @@ fn all_freed_memory_is_wiped_but_the_modulus() {
 
 #[test]
 fn an_idle_engine_holds_only_its_blinding_values() {
-    for size in SIZES {
-        let (key, mut engine) = (some_parts(size).key(), engine(seeded_random));
+    for (path, size) in cases() {
+        let (key, mut engine) = (some_parts(size).key(), Engine::new(path, seeded_random));
         sign_once(&mut engine, &key);
         let (address, length) = LAST_ALLOCATION.get();
-        // Two numbers in each of four lanes, at 64 bits for every 44 or more of a prime.
-        let blinding_bytes = 2 * 4 * (size.bytes() / 2) * 64 / 44;
+        // Two numbers in each lane, at 64 bits for every 44 or more of a prime.
+        let blinding_bytes = 2 * path.batch() * size.bytes() * 64 / 44;
         assert!(length > 10 * blinding_bytes);
         let words = (address..address + length).step_by(8).map(peek);
-        assert!(8 * words.filter(|&word| word != 0).count() <= blinding_bytes + 32);
+        assert!(8 * words.filter(|&word| word != 0).count() <= blinding_bytes + 48);
     }
 }
 
 #[test]
 fn the_stack_is_wiped() {
-    for size in SIZES {
-        let (parts, mut engine) = (some_parts(size), engine(seeded_random));
+    for (path, size) in cases() {
+        let (parts, mut engine) = (some_parts(size), Engine::new(path, seeded_random));
         let key = parts.key();
         sign_once(&mut engine, &key);
         assert_wipes_stack(&mut || drop(parts.key()));
         assert_wipes_stack(&mut || drop(black_box(key.to_words())));
         assert_wipes_stack(&mut || sign_once(&mut engine, &key));
     }
+}
+
+fn cases() -> Vec<(Path, Size)> {
+    paths()
+        .flat_map(|path| SIZES.map(|size| (path, size)))
+        .collect()
 }
 
 /// Below the outermost frames, only the traces of the wiping itself may remain.

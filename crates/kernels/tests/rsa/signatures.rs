@@ -1,17 +1,17 @@
 //! Signatures are right, whatever the keys, the blocks and the blinding values.
 
 use crate::keys::{self, F4, LARGE_E, Parts, SIZES};
-use crate::{engine, primes, seeded_random, sign, some_parts};
+use crate::{engines, paths, primes, seeded_random, sign, some_parts};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::KeyPair;
 use aws_lc_rs::signature::RSA_PKCS1_SHA256;
 use fastrand::Rng;
-use manyshake_kernels::rsa::{Engine, Key, Random, Size};
+use manyshake_kernels::rsa::{Engine, Key, Path, Random, Size};
 use num_bigint::BigUint;
 
 #[test]
 fn every_batch_size_with_mixed_keys_equals_aws_lc() {
-    let (mut engine, mut rng) = (engine(seeded_random), Rng::with_seed(3));
+    let mut rng = Rng::with_seed(3);
     for (size, rounds) in SIZES.into_iter().zip([12, 2, 2]) {
         let keys = [3, F4, LARGE_E].map(|e| keys::pairs(primes(size), e));
         let keys: Vec<_> = keys
@@ -19,29 +19,62 @@ fn every_batch_size_with_mixed_keys_equals_aws_lc() {
             .flatten()
             .map(|parts| both(&parts))
             .collect();
-        for count in (0..rounds).flat_map(|_| 0..=9) {
-            let chosen: Vec<_> = (0..count).map(|_| rng.choice(&keys).unwrap()).collect();
-            compare(&mut engine, &chosen, &mut rng);
+        for path in paths() {
+            let mut engine = Engine::new(path, seeded_random);
+            // The model is slow.
+            let (rounds, most) = if path == Path::model() {
+                (1, 5)
+            } else {
+                (rounds, 9)
+            };
+            for count in (0..rounds).flat_map(|_| 0..=most) {
+                let chosen: Vec<_> = (0..count).map(|_| rng.choice(&keys).unwrap()).collect();
+                compare(&mut engine, &chosen, &mut rng);
+            }
         }
     }
 }
 
 #[test]
 fn one_key_equals_aws_lc_across_blinding_refreshes() {
-    let (mut engine, mut rng) = (engine(seeded_random), Rng::with_seed(4));
-    let keys = SIZES.map(|size| both(&some_parts(size)));
-    for pass in 0..70 {
-        for key in &keys {
-            compare(&mut engine, &[key; 2][pass % 2..], &mut rng);
+    let (keys, mut rng) = (SIZES.map(|size| both(&some_parts(size))), Rng::with_seed(4));
+    for path in paths() {
+        let mut engine = Engine::new(path, seeded_random);
+        let (passes, sizes) = if path == Path::model() {
+            (34, 1)
+        } else {
+            (70, 3)
+        };
+        for count in (1..=path.batch()).cycle().take(passes) {
+            for key in &keys[..sizes] {
+                compare(&mut engine, &vec![key; count], &mut rng);
+            }
         }
     }
 }
 
 #[test]
 fn a_key_that_takes_a_dropped_key_s_place_is_not_mistaken_for_it() {
-    let (mut engine, mut rng) = (engine(seeded_random), Rng::with_seed(5));
-    for parts in keys::pairs(&primes(Size::Rsa2048)[..3], F4) {
-        compare(&mut engine, &[&both(&parts); 2], &mut rng);
+    let mut rng = Rng::with_seed(5);
+    for mut engine in engines() {
+        for parts in keys::pairs(&primes(Size::Rsa2048)[..3], F4) {
+            compare(&mut engine, &[&both(&parts); 2], &mut rng);
+        }
+    }
+}
+
+#[test]
+fn a_change_of_key_in_any_one_place_of_a_batch_is_noticed() {
+    let mut parts = keys::pairs(primes(Size::Rsa2048), F4);
+    let [usual, other] = [0, 20].map(|skip| both(&parts.nth(skip).unwrap()));
+    for path in paths() {
+        let (mut engine, mut rng) = (Engine::new(path, seeded_random), Rng::with_seed(7));
+        for place in 0..path.batch() {
+            let mut batch = vec![&usual; path.batch()];
+            compare(&mut engine, &batch, &mut rng);
+            batch[place] = &other;
+            compare(&mut engine, &batch, &mut rng);
+        }
     }
 }
 
@@ -110,7 +143,9 @@ fn leading_zeros_in_the_components_are_ignored() {
         part.splice(..0, [0; 9]);
     }
     let key = (padded.key(), plain.library_key());
-    compare(&mut engine(seeded_random), &[&key], &mut Rng::with_seed(6));
+    for mut engine in engines() {
+        compare(&mut engine, &[&key], &mut Rng::with_seed(6));
+    }
 }
 
 fn both(parts: &Parts) -> (Key, KeyPair) {
@@ -156,11 +191,16 @@ fn check_edges(parts: &Parts, random: Random) {
         let bytes = value.to_bytes_be();
         [vec![0; parts.n.len() - bytes.len()], bytes].concat()
     };
-    let mut jobs: Vec<_> = blocks.iter().map(|block| (&key, to_block(block))).collect();
-    sign(&mut engine(random), &mut jobs).unwrap();
-    for (block, (_, signature)) in blocks.iter().zip(jobs) {
-        let signature = BigUint::from_bytes_be(&signature);
-        assert!(signature < n);
-        assert_eq!(signature.modpow(&e, &n), *block);
+    for path in paths() {
+        // The model is slow, so with large keys it signs only a batch of them.
+        let is_slow = path == Path::model() && key.size() != Size::Rsa2048;
+        let blocks: Vec<_> = blocks.iter().step_by(if is_slow { 9 } else { 1 }).collect();
+        let mut jobs: Vec<_> = blocks.iter().map(|block| (&key, to_block(block))).collect();
+        sign(&mut Engine::new(path, random), &mut jobs).unwrap();
+        for (block, (_, signature)) in blocks.iter().zip(jobs) {
+            let signature = BigUint::from_bytes_be(&signature);
+            assert!(signature < n);
+            assert_eq!(signature.modpow(&e, &n), **block, "{path:?}");
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! The part of the plan that says which keys may go to a GPU.
 
-use super::{Plan, PlanError, TRIALS, check_usable};
+use super::{Plan, PlanError, check_usable};
 use crate::gpu::{self, Gpu};
+use crate::route::TRIALS;
 use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,11 +74,8 @@ impl Plan {
 
     /// The time of one signature on the CPU, in a full batch.
     fn cpu_cost(&self, key: &Arc<PrivateKey>) -> Result<Duration, Fault> {
-        let id = self
-            .route(key)
-            .map_or(ProviderId::Scalar, |route| route.provider);
-        let mut stopwatch = Stopwatch::new(id, key).ok_or(Fault::Failed)?;
+        let mut stopwatch = Stopwatch::on(self.route(key).map(|route| route.fastest), key);
         let better = |best: Duration, _| Ok(best.min(stopwatch.time_batch()?));
-        Ok((0..TRIALS).try_fold(Duration::MAX, better)? / id.full_batch() as u32)
+        Ok((0..TRIALS).try_fold(Duration::MAX, better)? / stopwatch.batch_len() as u32)
     }
 }

@@ -1,6 +1,8 @@
 use super::*;
 use crate::provider::Unchecked;
+use crate::route::Route;
 use crate::{Hash, PrivateKey, Scheme};
+use manyshake_kernels::rsa::Path;
 use std::sync::LazyLock;
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -8,27 +10,25 @@ const RSA: Algorithm = Algorithm::Rsa2048;
 static KEY: LazyLock<Arc<PrivateKey>> =
     LazyLock::new(|| Arc::new(PrivateKey::generate(RSA).unwrap()));
 
-/// Stands where `simd` does, on any CPU.
-struct Lanes {
-    is_faulty: bool,
-}
+/// Stands where `simd` does, and spoils the last signature of each batch.
+struct Faulty;
 
-impl Provider for Lanes {
+impl Provider for Faulty {
     fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
         let mut signatures: Vec<_> = batch.iter().map(|r| scalar::sign(r).unwrap()).collect();
-        signatures.last_mut().unwrap()[7] ^= u8::from(self.is_faulty);
+        signatures.last_mut().unwrap()[7] ^= 1;
         Ok(Unchecked::new(signatures))
     }
 }
 
+/// `simd` runs on the model, whose lanes hold four signatures on any CPU.
 fn start(smallest_batch: usize, is_faulty: bool) -> Arc<Counters> {
-    let plan = Plan::with_route(Route {
-        provider: ProviderId::Simd,
-        smallest_batch,
-    });
+    let plan = Plan::with_route(RSA, Route::to(Path::model(), smallest_batch));
     let counters = Arc::new(Counters::default());
     let queue = Queue::install(Arc::new(plan), counters.clone());
-    queue.providers.borrow_mut()[ProviderId::Simd as usize] = Some(Box::new(Lanes { is_faulty }));
+    if is_faulty {
+        queue.providers.borrow_mut()[ProviderId::Simd as usize] = Some(Box::new(Faulty));
+    }
     spawn_local(queue.run(|| false));
     counters
 }
@@ -53,12 +53,15 @@ fn signed(counters: &Counters) -> [u64; 2] {
 
 #[tokio::test(flavor = "local")]
 async fn handshakes_that_arrive_together_share_batches() {
-    let counters = start(2, false);
-    for handshake in [0, 1, 2, 3, 4].map(handshake) {
-        handshake.await.unwrap();
+    let counters = start(3, false);
+    // What is left after a full batch goes to `scalar` if it is two, and to `simd` if three.
+    for (count, totals, batches) in [(6, [2, 4], 1), (7, [2, 11], 3)] {
+        for handshake in Vec::from_iter((0..count).map(handshake)) {
+            handshake.await.unwrap();
+        }
+        assert_eq!(signed(&counters), totals);
+        assert_eq!(counters.batches(ProviderId::Simd, RSA), batches);
     }
-    assert_eq!(signed(&counters), [1, 4]);
-    assert_eq!(counters.batches(ProviderId::Simd, RSA), 2);
 }
 
 #[tokio::test(flavor = "local")]

@@ -1,6 +1,6 @@
 //! Four doubles in one AVX register.
 //!
-//! The type is private to the kernel, which computes with it only while holding a `Cpu`.
+//! The type is private to the kernel, which computes with it only on a CPU that has AVX2 and FMA.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
@@ -35,14 +35,14 @@ impl Lanes {
     #[inline(always)]
     pub fn round(self) -> Self {
         const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe { _mm256_round_pd::<NEAREST>(self.0) })
     }
 
     /// The wrapping difference of the bit patterns.
     #[inline(always)]
     pub fn sub_bits(self, other: Self) -> Self {
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe {
             let [a, b] = [_mm256_castpd_si256(self.0), _mm256_castpd_si256(other.0)];
             _mm256_castsi256_pd(_mm256_sub_epi64(a, b))
@@ -52,7 +52,7 @@ impl Lanes {
     /// `self * factor + addend`, rounded once.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe { _mm256_fmadd_pd(self.0, factor.0, addend.0) })
     }
 
@@ -60,7 +60,7 @@ impl Lanes {
     #[inline(always)]
     pub fn indicator(self, value: Self) -> Self {
         let (value, one) = (value.0, Self::splat(1.0).0);
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe { _mm256_and_pd(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, value), one) })
     }
 }
@@ -69,7 +69,7 @@ impl Add for Lanes {
     type Output = Self;
     #[inline(always)]
     fn add(self, other: Self) -> Self {
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe { _mm256_add_pd(self.0, other.0) })
     }
 }
@@ -78,7 +78,7 @@ impl Sub for Lanes {
     type Output = Self;
     #[inline(always)]
     fn sub(self, other: Self) -> Self {
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe { _mm256_sub_pd(self.0, other.0) })
     }
 }
@@ -87,7 +87,7 @@ impl Mul for Lanes {
     type Output = Self;
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        // SAFETY: the kernel holds a `Cpu`.
+        // SAFETY: the CPU has AVX2 and FMA.
         Self(unsafe { _mm256_mul_pd(self.0, other.0) })
     }
 }

@@ -5,7 +5,7 @@
 //! limbs is its nearest integer.
 
 use super::lanes::{LANES, Lanes};
-use crate::rsa::digits::{Digits, digit_bits};
+use crate::rsa::digits::digit_bits;
 use std::array::from_fn;
 
 /// Four integers, one per lane, least significant limb first.
@@ -82,9 +82,9 @@ impl<const N: usize> Carry<N> {
     }
 }
 
-/// Brings oversized limbs (a sum, a difference, unsigned digits) back into range.
+/// Brings oversized limbs (a sum, unsigned digits) back into range.
 #[target_feature(enable = "avx2,fma")]
-pub fn normalize<const N: usize>(limb: impl Fn(usize) -> Lanes) -> Number<N> {
+fn normalize<const N: usize>(limb: impl Fn(usize) -> Lanes) -> Number<N> {
     let (mut carry, mut number) = (Carry::<N>::ZERO, [Lanes::ZERO; N]);
     for (i, normal) in number.iter_mut().enumerate() {
         *normal = carry.next_limb(Column::from_limb(limb(i)));
@@ -98,10 +98,9 @@ pub fn from_digits<const N: usize>(lanes: [&[i64]; LANES]) -> Number<N> {
     normalize(|i| Lanes::new(lanes.map(|digits| digits[i] as f64)) * Lanes::splat(1.0 / base(N)))
 }
 
-/// The number with the same value in every lane.
 #[target_feature(enable = "avx2,fma")]
-pub fn splat<const N: usize>(digits: &Digits<N>) -> Number<N> {
-    from_digits([&digits[..]; LANES])
+pub fn sum<const N: usize>(x: &Number<N>, y: &Number<N>) -> Number<N> {
+    normalize(|i| x[i] + y[i])
 }
 
 /// The signed digits of one lane.

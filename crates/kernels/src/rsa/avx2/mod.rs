@@ -1,67 +1,108 @@
-//! The kernel for x86-64 with AVX2 and FMA.
+//! The path for x86-64 with AVX2 and FMA: four lanes of doubles.
 
-mod blinding;
 mod lanes;
 mod limbs;
-mod modulus;
-mod pass;
-mod power;
+pub mod modulus;
+mod select;
 
-use super::{BATCH, Error, Operation, Random, Size};
-use pass::Signer;
+use super::arithmetic::Arithmetic;
+use super::digits::digit_bits;
+use super::pass::{Sign, Signer};
+use super::power::MAX_WINDOW;
+use super::{Error, Path, Size};
+use lanes::{LANES, Lanes};
+use limbs::Number;
+use modulus::Modulus;
 use std::arch::asm;
+use std::arch::x86_64::_mm256_zeroall;
+use std::array::from_fn;
+use zeroize::zeroize_stack;
 
-/// Proof that the CPU has AVX2 and FMA.
-#[derive(Clone, Copy, Debug)]
-pub struct Cpu(());
+/// More stack than a pass uses.
+const STACK_TO_WIPE: usize = 48 << 10;
 
-impl Cpu {
-    /// Returns the proof, if this CPU can run the kernel.
-    pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
-    }
+/// The path, if this CPU has it.
+pub fn detect() -> Option<Path> {
+    let path = Path {
+        name: "avx2",
+        batch: LANES / 2,
+        signer,
+    };
+    (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(path)
 }
 
-/// A signer for each key size that has been used.
-pub struct Kernel {
-    cpu: Cpu,
-    rsa2048: Option<Signer<{ Size::Rsa2048.limbs() }>>,
-    rsa3072: Option<Signer<{ Size::Rsa3072.limbs() }>>,
-    rsa4096: Option<Signer<{ Size::Rsa4096.limbs() }>>,
-}
-
-impl Kernel {
-    pub fn new(cpu: Cpu) -> Self {
-        Self {
-            cpu,
-            rsa2048: None,
-            rsa3072: None,
-            rsa4096: None,
+/// # Safety
+///
+/// The CPU must have AVX2 and FMA.
+unsafe fn signer(size: Size) -> Box<dyn Sign> {
+    use Size::{Rsa2048, Rsa3072, Rsa4096};
+    type Of<const N: usize> = Signer<Modulus<N>, N>;
+    // SAFETY: the caller vouches for the CPU.
+    unsafe {
+        match size {
+            Rsa2048 => Of::<{ Rsa2048.digits() }>::new(),
+            Rsa3072 => Of::<{ Rsa3072.digits() }>::new(),
+            Rsa4096 => Of::<{ Rsa4096.digits() }>::new(),
         }
     }
+}
 
-    /// Signs blocks whose lengths and ranges have been checked, under keys of one size.
-    pub fn run(&mut self, operations: &mut [Operation<'_>], random: Random) -> Result<(), Error> {
+// SAFETY: both types hold only doubles.
+unsafe impl<const N: usize> Arithmetic<N> for Modulus<N> {
+    type Number = Number<N>;
+
+    const LANES: usize = LANES;
+    const RADIX_BITS: usize = N * digit_bits(N);
+    /// For RSA-2048, four bits keep the powers and the reduction table together in a 32 KiB cache.
+    const WINDOW: usize = if N <= 22 { 4 } else { MAX_WINDOW };
+
+    fn load<'a>(&mut self, modulus: impl Fn(usize) -> &'a [i64]) -> Result<(), Error> {
         if !floating_point_mode_is_default() {
             return Err(Error::FloatingPointMode);
         }
-        let cpu = self.cpu;
-        operations
-            .chunks_mut(BATCH)
-            .try_for_each(|batch| match batch[0].key.size() {
-                Size::Rsa2048 => self
-                    .rsa2048
-                    .get_or_insert_default()
-                    .sign(cpu, batch, random),
-                Size::Rsa3072 => self
-                    .rsa3072
-                    .get_or_insert_default()
-                    .sign(cpu, batch, random),
-                Size::Rsa4096 => self
-                    .rsa4096
-                    .get_or_insert_default()
-                    .sign(cpu, batch, random),
-            })
+        // SAFETY: `self` proves AVX2 and FMA.
+        unsafe { self.build_table(from_fn(modulus)) };
+        Ok(())
+    }
+
+    fn number<'a>(&self, digits: impl Fn(usize) -> &'a [i64]) -> Number<N> {
+        // SAFETY: `self` proves AVX2 and FMA.
+        unsafe { limbs::from_digits(from_fn(digits)) }
+    }
+
+    fn digits(&self, x: &Number<N>, lane: usize) -> [i64; N] {
+        // SAFETY: `self` proves AVX2 and FMA.
+        unsafe { limbs::to_digits(x, lane) }
+    }
+
+    fn sum(&self, x: &Number<N>, y: &Number<N>) -> Number<N> {
+        // SAFETY: `self` proves AVX2 and FMA.
+        unsafe { limbs::sum(x, y) }
+    }
+
+    fn multiply(&mut self, x: &mut Number<N>, y: &Number<N>) {
+        let (bytes, modulus) = (size_of_val(x), self.as_ptr());
+        // SAFETY: `self` proves AVX2 and FMA, and the assembly stays within its arguments.
+        unsafe { modulus::multiply(x.as_mut_ptr(), y.as_ptr(), modulus, bytes) }
+    }
+
+    fn square(&mut self, x: &mut Number<N>) {
+        let (bytes, modulus, x) = (size_of_val(x), self.as_ptr(), x.as_mut_ptr());
+        // SAFETY: as in `multiply`.
+        unsafe { modulus::square(x, x, modulus, bytes) }
+    }
+
+    fn select(&self, chosen: &mut Number<N>, table: &[Number<N>], index: impl Fn(usize) -> u8) {
+        let wanted = Lanes::new(from_fn(|lane| index(lane).into()));
+        // SAFETY: `self` proves AVX2 and FMA.
+        unsafe { select::select(chosen, table, wanted) }
+    }
+
+    #[inline(always)]
+    fn wipe_traces(&self) {
+        // SAFETY: `self` proves AVX.
+        unsafe { _mm256_zeroall() };
+        zeroize_stack::<STACK_TO_WIPE>();
     }
 }
 

@@ -64,7 +64,7 @@ pub const OPERAND_LIMIT: usize = 64;
 pub const RESULT_LIMIT: usize = 16;
 
 /// Four odd moduli, one per lane, and the working space to multiply under them. All zeros is
-/// valid, and computes nonsense until `load`. The assembly relies on the order of the fields.
+/// valid, and computes nonsense until `build_table`. The assembly relies on the order of the fields.
 #[repr(C)]
 pub struct Modulus<const N: usize> {
     constants: Constants,
@@ -109,9 +109,12 @@ global_asm!(
     multipliers = const size_of::<Constants>(),
 );
 
+#[allow(improper_ctypes, reason = "only pointers to vectors are passed")]
 unsafe extern "sysv64" {
-    fn manyshake_rsa_multiply(x: *mut f64, y: *const f64, modulus: *mut c_void, bytes: usize);
-    fn manyshake_rsa_square(x: *mut f64, y: *const f64, modulus: *mut c_void, bytes: usize);
+    #[link_name = "manyshake_rsa_multiply"]
+    pub fn multiply(x: *mut Lanes, y: *const Lanes, modulus: *mut c_void, bytes: usize);
+    #[link_name = "manyshake_rsa_square"]
+    pub fn square(x: *mut Lanes, y: *const Lanes, modulus: *mut c_void, bytes: usize);
 }
 
 impl<const N: usize> Modulus<N> {
@@ -126,14 +129,15 @@ impl<const N: usize> Modulus<N> {
         let from_product = ((OPERAND_LIMIT * OPERAND_LIMIT) as u128).div_ceil(spare) as usize;
         assert!(from_product + (N + 2).div_ceil(4) <= RESULT_LIMIT);
         assert!(2 * OPERAND_LIMIT as u128 <= spare);
-        assert!(2 * RESULT_LIMIT <= OPERAND_LIMIT && RESULT_LIMIT <= 1 << EXCESS_BITS);
+        assert!(2 * RESULT_LIMIT <= OPERAND_LIMIT && RESULT_LIMIT + 2 <= 1 << EXCESS_BITS);
         assert!(N > SINGLES + BLOCK && (N - SINGLES).is_multiple_of(BLOCK));
     };
 
     /// Builds the table for four odd moduli of `prime_bits(N)` bits, given as digits.
     #[target_feature(enable = "avx2,fma")]
-    pub fn load(&mut self, moduli: [&[i64]; LANES]) {
-        let inverses = moduli.map(|p| digits::negated_inverse::<N>(p[0]) as f64);
+    pub fn build_table(&mut self, moduli: [&[i64]; LANES]) {
+        let inverses =
+            moduli.map(|p| digits::negated_inverse(p[0] as u64, digit_bits(N)) as i64 as f64);
         self.constants = Constants {
             bias: Column::<N>::BIAS,
             base: Lanes::splat(base(N)),
@@ -151,7 +155,10 @@ impl<const N: usize> Modulus<N> {
 
         // Each row is the next one divided by B, with 1 in place of the last.
         let p: Number<N> = limbs::from_digits(moduli);
-        let (mut odd, mut even) = (p, limbs::splat(&digits::single_bit(0)));
+        let (mut odd, mut even) = (
+            p,
+            limbs::from_digits([&digits::single_bit::<N>(0)[..]; LANES]),
+        );
         for pair in (0..N / 2).rev() {
             self.divide_by_base(&mut even, &p);
             self.set_pair(pair, [&even, &odd]);
@@ -160,22 +167,10 @@ impl<const N: usize> Modulus<N> {
         }
     }
 
-    /// `x = x * y / R`.
-    #[target_feature(enable = "avx2,fma")]
-    pub fn multiply(&mut self, x: &mut Number<N>, y: &Number<N>) {
+    /// For the assembly, which stays within its arguments for any `N` that `BOUNDS` accepts.
+    pub fn as_ptr(&mut self) -> *mut c_void {
         let () = Self::BOUNDS;
-        let (bytes, modulus) = (size_of_val(x), (&raw mut *self).cast());
-        // SAFETY: the assembly stays within its arguments for any `N` that `BOUNDS` accepts.
-        unsafe { manyshake_rsa_multiply(x.as_mut_ptr().cast(), y.as_ptr().cast(), modulus, bytes) }
-    }
-
-    /// `x = x * x / R`.
-    #[target_feature(enable = "avx2,fma")]
-    pub fn square(&mut self, x: &mut Number<N>) {
-        let () = Self::BOUNDS;
-        let (bytes, modulus, x) = (size_of_val(x), (&raw mut *self).cast(), x.as_mut_ptr());
-        // SAFETY: the assembly stays within its arguments for any `N` that `BOUNDS` accepts.
-        unsafe { manyshake_rsa_square(x.cast(), x.cast(), modulus, bytes) }
+        (&raw mut *self).cast()
     }
 
     /// One Montgomery step: adds the multiple of `p` that clears the lowest limb, and drops it.

@@ -207,6 +207,7 @@
     rsa_lower_columns \square
     rsa_middle_columns \square
     rsa_upper_columns \square
+    vzeroupper
     pop         r12
     pop         rbp
     pop         rbx

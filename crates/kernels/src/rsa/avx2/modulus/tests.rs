@@ -1,7 +1,8 @@
 //! The arithmetic at its bounds, against num-bigint.
 
 use super::*;
-use crate::rsa::Cpu;
+use crate::rsa::arithmetic::Arithmetic;
+use crate::rsa::avx2::detect;
 use crate::rsa::digits::Digits;
 use fastrand::Rng;
 use num_bigint::{BigInt, Sign};
@@ -10,7 +11,7 @@ use std::array::from_fn;
 /// Runs a check, compiled for AVX2 and FMA, at every size.
 macro_rules! at_every_size {
     ($check:ident) => {{
-        assert!(Cpu::detect().is_some(), "this test needs AVX2 and FMA");
+        assert!(detect().is_some(), "this test needs AVX2 and FMA");
         // SAFETY: the CPU was checked above.
         unsafe {
             $check::<22>();
@@ -171,7 +172,7 @@ fn signs<const N: usize>(random: usize, rng: &mut Rng) -> Vec<[i64; N]> {
 fn load<const N: usize>(moduli: &[BigInt; LANES]) -> Box<Modulus<N>> {
     // SAFETY: all zeros is a valid `Modulus`.
     let mut modulus = unsafe { Box::<Modulus<N>>::new_zeroed().assume_init() };
-    modulus.load(
+    modulus.build_table(
         moduli
             .each_ref()
             .map(unsigned::<N>)

@@ -1,0 +1,96 @@
+//! `Lanes` on the real instructions.
+
+use super::lanes::{LANES, Lanes};
+use crate::rsa::Path;
+use std::arch::asm;
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+/// The path, if this CPU has it and the operating system saves its registers.
+pub fn detect() -> Option<Path> {
+    let is_there = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma");
+    is_there.then_some(super::path::<Zmm>("avx512ifma"))
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Zmm(__m512i);
+
+// SAFETY: it holds only integers.
+unsafe impl Lanes for Zmm {
+    #[inline(always)]
+    fn enabled(work: impl FnOnce()) {
+        #[target_feature(enable = "avx512f,avx512ifma")]
+        #[inline(never)]
+        fn run(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: the CPU has the instructions.
+        unsafe { run(work) }
+    }
+
+    fn wipe_registers() {
+        // SAFETY: the CPU has the instructions, and the ABI lets a call change these registers.
+        unsafe {
+            asm!(
+                "vzeroall",
+                ".irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
+                "vpxord zmm\\n, zmm\\n, zmm\\n",
+                ".endr",
+                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+                "kxorw k\\n, k\\n, k\\n",
+                ".endr",
+                clobber_abi("sysv64"),
+                options(nomem, nostack, preserves_flags),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn new(values: [u64; LANES]) -> Self {
+        // SAFETY: the types have one size, and every bit pattern is valid in both.
+        unsafe { transmute::<[u64; LANES], Self>(values) }
+    }
+
+    #[inline(always)]
+    fn to_array(self) -> [u64; LANES] {
+        // SAFETY: as in `new`.
+        unsafe { transmute::<Self, [u64; LANES]>(self) }
+    }
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        Self(unsafe { _mm512_add_epi64(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn and(self, other: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        Self(unsafe { _mm512_and_epi64(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        Self(unsafe { _mm512_xor_epi64(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn shift_right<const BITS: u32>(self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        Self(unsafe { _mm512_srli_epi64::<BITS>(self.0) })
+    }
+
+    #[inline(always)]
+    fn add_low(self, x: Self, y: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        Self(unsafe { _mm512_madd52lo_epu64(self.0, x.0, y.0) })
+    }
+
+    #[inline(always)]
+    fn add_high(self, x: Self, y: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        Self(unsafe { _mm512_madd52hi_epu64(self.0, x.0, y.0) })
+    }
+}
