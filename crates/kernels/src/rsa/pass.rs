@@ -74,9 +74,7 @@ impl<A: Arithmetic<N>, const N: usize> Sign for Signer<A, N> {
         // SAFETY: as in `new`.
         unsafe {
             wipe(&mut self.modulus);
-            self.powers[..1 << A::WINDOW]
-                .iter_mut()
-                .for_each(|power| wipe(power));
+            wipe(&mut self.powers[..1 << A::WINDOW]);
         }
         self.modulus.wipe_traces();
         result
@@ -154,8 +152,13 @@ fn recombine<A: Arithmetic<N>, const N: usize>(
 /// # Safety
 ///
 /// All zeros must be a valid `T`.
-unsafe fn wipe<T>(value: &mut T) {
+unsafe fn wipe<T: ?Sized>(value: &mut T) {
+    let length = size_of_val(value);
     // SAFETY: a reference is valid for writes, and the caller vouches for the result.
-    unsafe { std::ptr::from_mut(value).write_bytes(0, 1) };
+    unsafe {
+        std::ptr::from_mut(value)
+            .cast::<u8>()
+            .write_bytes(0, length)
+    };
     optimization_barrier(value);
 }

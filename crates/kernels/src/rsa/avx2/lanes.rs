@@ -39,6 +39,12 @@ impl Lanes {
         Self(unsafe { _mm256_round_pd::<NEAREST>(self.0) })
     }
 
+    /// The wrapping sum of the bit patterns.
+    #[inline(always)]
+    pub fn add_bits(self, other: Self) -> Self {
+        self.sub_bits(Self::ZERO.sub_bits(other))
+    }
+
     /// The wrapping difference of the bit patterns.
     #[inline(always)]
     pub fn sub_bits(self, other: Self) -> Self {

@@ -24,15 +24,14 @@ pub const fn base(limbs: usize) -> f64 {
 
 /// A sum of limb products, worth exactly `high - BIAS + low`.
 #[derive(Clone, Copy)]
-#[repr(C)]
 pub struct Column<const N: usize> {
-    pub high: Lanes,
-    pub low: Lanes,
+    high: Lanes,
+    low: Lanes,
 }
 
 impl<const N: usize> Column<N> {
     /// Doubles near this value are 1/B apart, so `high` holds the upper digits of products.
-    pub const BIAS: Lanes = Lanes::splat(ROUNDER / base(N));
+    const BIAS: Lanes = Lanes::splat(ROUNDER / base(N));
 
     /// The column whose only term is `limb`.
     #[inline(always)]

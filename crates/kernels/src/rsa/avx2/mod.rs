@@ -18,9 +18,6 @@ use std::arch::x86_64::_mm256_zeroall;
 use std::array::from_fn;
 use zeroize::zeroize_stack;
 
-/// More stack than a pass uses.
-const STACK_TO_WIPE: usize = 48 << 10;
-
 /// The path, if this CPU has it.
 pub fn detect() -> Option<Path> {
     let path = Path {
@@ -102,7 +99,11 @@ unsafe impl<const N: usize> Arithmetic<N> for Modulus<N> {
     fn wipe_traces(&self) {
         // SAFETY: `self` proves AVX.
         unsafe { _mm256_zeroall() };
-        zeroize_stack::<STACK_TO_WIPE>();
+        // More than a pass uses.
+        match N {
+            ..=22 => zeroize_stack::<{ 24 << 10 }>(),
+            _ => zeroize_stack::<{ 48 << 10 }>(),
+        }
     }
 }
 

@@ -24,24 +24,32 @@
 //! `high` wraps meanwhile, but excess and correction take out all that does not belong, exponent
 //! bits included.
 //!
+//! **Carries.** A column's `low`, times B, has the weight of the `high` of the column before, and a
+//! limb is made from their sum. `high` starts at a *bias* b and `low` at -b/B, so the two cancel
+//! there. For the same reason a correction needs no `low`, nor the excess: each gives its quotient
+//! by B to its own `high`, and its remainder to the `high` before. Only the pivot takes them whole.
+//!
 //! # Bounds
 //!
 //! Rounding is to nearest. Operands are below 64p in magnitude, and their digits at most B/2 +
 //! `SLACK`. Call the largest product of two limbs, 1/4, a *unit*, and the largest digit a *half*.
 //! `SLACK` and the roundings move no count below by even 0.001. `BOUNDS` checks the inequalities.
 //!
-//! 1. `high` keeps its spacing while its sum is below 2^51 / B: **64 units** at B = 2^47, **128**
-//!    at 2^46. Then `high - new` is exact, and what a product loses is at most one half.
-//! 2. `low`, and any sum of digits, is exact up to 2^53: **128 halves** at 2^47, **256** at 2^46.
+//! 1. The bias is 23/16 of the power of two above which doubles are 1/B apart. So `high` keeps its
+//!    spacing while its sum is below **56 units** at B = 2^47, and **112** at 2^46. Then
+//!    `high - new` is exact, and what a product loses is at most one half.
+//! 2. Any sum of digits is exact up to 2^53: **128 halves** at 2^47, **256** at 2^46. Beside its
+//!    bias, that leaves `low` **36 halves** and **72**.
 //! 3. A column of the product has at most N terms, counting a doubled one twice: N units, N halves.
 //! 4. Each factor of a pair is within 1 of X, and exact. (X - 1)^2 and (X + 1)^2 lie between 2^52 / B
 //!    and 2^53 / B, so a pair, too, loses at most one half.
-//! 5. When it is next read as a double, `high` holds the true terms alone, N of the product and N
-//!    of the table: **2N units**, which is 44 < 64, 68 < 128 and 92 < 128.
-//! 6. `low` takes N halves from the product and N/2 each from the pairs, the correction and the
-//!    excess. The 2N units of the column before carry in N more: **3.5N halves**, which is
-//!    77 < 128, 119 < 256 and 161 < 256. The excess's share is first added to the bias, where its
-//!    N/2 halves weigh N units.
+//! 5. When it is next read as a double, `high` holds the true terms, N of the product and N of the
+//!    table, and remainders of 2 units from a correction and 4 from the excess: **2N + 6 units**,
+//!    which is 50 < 56, 74 < 112 and 98 < 112.
+//! 6. `low` takes N halves from the product and N/2 from the pairs: **1.5N halves**, which is
+//!    33 < 36, 51 < 72 and 69 < 72. The pivot's then loses its bias, and takes N/2 each from its
+//!    correction and the excess. With what the column before carries in, no limb is made from more
+//!    than **3.5N halves**, which is 77 < 128, 119 < 256 and 161 < 256.
 //! 7. A new digit is a remainder of at most B/2 plus a quotient of at most 2^53 / B <= `SLACK`.
 //!    The last multiplier is the remainder of a limb times -1/p mod B, which is below 2^51.
 //! 8. Rows below N-1 are at most p/2 + 1 or so, being a row plus at most B/2 times p, over B. So a
@@ -69,15 +77,19 @@ pub const RESULT_LIMIT: usize = 16;
 pub struct Modulus<const N: usize> {
     constants: Constants,
     multipliers: Number<N>,
-    /// One for each column from the pivot upwards. `high` is a wrapping integer.
-    corrections: [Column<N>; N],
+    /// The `high` of each column's, from the pivot upwards, as a wrapping integer.
+    corrections: [Lanes; N],
     /// The limbs of the rows plus X, in the order in which they are read: see `pair_index`.
     table: [[Lanes; N]; N],
+    /// The `low` of each correction, while the table is built.
+    correction_lows: [Lanes; N],
 }
 
 #[repr(C)]
 struct Constants {
     bias: Lanes,
+    /// That of `high` plus that of `low`.
+    both_biases: Lanes,
     base: Lanes,
     /// 1/B.
     unit: Lanes,
@@ -87,7 +99,9 @@ struct Constants {
     two: Lanes,
     /// -1/p mod B, as a digit.
     negated_inverse: Lanes,
-    /// Working space.
+    /// The `low` of the pivot's correction, less the bias of `low`.
+    pivot_correction: Lanes,
+    /// Working space: its `high` and its `low`.
     excess: [Lanes; 2],
 }
 
@@ -99,12 +113,14 @@ global_asm!(
     include_str!("product.s"),
     include_str!("montgomery.s"),
     bias = const offset_of!(Constants, bias),
+    both_biases = const offset_of!(Constants, both_biases),
     base = const offset_of!(Constants, base),
     unit = const offset_of!(Constants, unit),
     offset = const offset_of!(Constants, offset),
     rounder = const offset_of!(Constants, rounder),
     two = const offset_of!(Constants, two),
     negated_inverse = const offset_of!(Constants, negated_inverse),
+    pivot_correction = const offset_of!(Constants, pivot_correction),
     excess = const offset_of!(Constants, excess),
     multipliers = const size_of::<Constants>(),
 );
@@ -119,10 +135,13 @@ unsafe extern "sysv64" {
 
 impl<const N: usize> Modulus<N> {
     const OFFSET: f64 = if digit_bits(N) == 47 { 6.75 } else { 10.0 };
+    /// Where `high` starts in the assembly.
+    const BIAS: f64 = (23 << (48 - digit_bits(N))) as f64;
 
     const BOUNDS: () = {
         let (units, halves) = (1 << (53 - digit_bits(N)), 1 << (54 - digit_bits(N)));
-        assert!(2 * N < units && 7 * N / 2 < halves && halves / 2 <= SLACK as usize);
+        assert!(2 * N + 6 < units * 7 / 8 && 3 * N / 2 < halves * 9 / 32);
+        assert!(7 * N / 2 < halves && halves / 2 <= SLACK as usize);
         let (least, most) = (Self::OFFSET - 1.001, Self::OFFSET + 1.001);
         assert!(least * least > (units / 2) as f64 && most * most < units as f64);
         let spare = 1u128 << (N * digit_bits(N) - prime_bits(N));
@@ -139,19 +158,18 @@ impl<const N: usize> Modulus<N> {
         let inverses =
             moduli.map(|p| digits::negated_inverse(p[0] as u64, digit_bits(N)) as i64 as f64);
         self.constants = Constants {
-            bias: Column::<N>::BIAS,
+            bias: Lanes::splat(Self::BIAS),
+            both_biases: Lanes::splat(Self::BIAS - Self::BIAS / base(N)),
             base: Lanes::splat(base(N)),
             unit: Lanes::splat(1.0 / base(N)),
             offset: Lanes::splat(Self::OFFSET),
             rounder: Lanes::splat(ROUNDER),
             two: Lanes::splat(2.0),
             negated_inverse: Lanes::new(inverses),
+            pivot_correction: Lanes::ZERO,
             excess: [Lanes::ZERO; 2],
         };
-        self.corrections.fill(Column {
-            high: Lanes::ZERO,
-            low: Lanes::ZERO,
-        });
+        [self.corrections, self.correction_lows] = [[Lanes::ZERO; N]; 2];
 
         // Each row is the next one divided by B, with 1 in place of the last.
         let p: Number<N> = limbs::from_digits(moduli);
@@ -165,6 +183,7 @@ impl<const N: usize> Modulus<N> {
             self.divide_by_base(&mut even, &p);
             odd = even;
         }
+        self.carry_corrections();
     }
 
     /// For the assembly, which stays within its arguments for any `N` that `BOUNDS` accepts.
@@ -197,7 +216,8 @@ impl<const N: usize> Modulus<N> {
     fn set_pair(&mut self, pair: usize, [even, odd]: [&Number<N>; 2]) {
         let offset = self.constants.offset;
         let table = self.table.as_flattened_mut().as_chunks_mut().0;
-        for (j, correction) in self.corrections.iter_mut().enumerate() {
+        let corrections = self.corrections.iter_mut().zip(&mut self.correction_lows);
+        for (j, (high, low)) in corrections.enumerate() {
             let entry = &mut table[Self::pair_index(pair, j)];
             if j == 0 && pair == N / 2 - 1 {
                 // The pivot takes these two singly.
@@ -207,8 +227,30 @@ impl<const N: usize> Modulus<N> {
             let [m0, m1] = [even[j] + offset, odd[j] + offset];
             *entry = [m0, m1];
             let rounded = m0 * m1;
-            correction.high = correction.high.sub_bits(rounded.sub_bits(offset * offset));
-            correction.low = correction.low - m0.mul_add(m1, Lanes::ZERO - rounded);
+            *high = high.sub_bits(rounded.sub_bits(offset * offset));
+            *low = *low - m0.mul_add(m1, Lanes::ZERO - rounded);
+        }
+    }
+
+    /// Moves the `low` of each correction to the `high`s, once every pair is set.
+    #[target_feature(enable = "avx2,fma")]
+    fn carry_corrections(&mut self) {
+        let Constants {
+            bias, base, unit, ..
+        } = self.constants;
+        self.constants.pivot_correction = bias.mul_add(unit, self.correction_lows[0]);
+        // Near the bias, adding a value adds this to the bit pattern.
+        let bits = |value: Lanes| (bias + value).sub_bits(bias);
+        for j in 1..N {
+            let low = self.correction_lows[j] * base;
+            let quotient = low.round();
+            let [before, own] = [self.corrections[j - 1], self.corrections[j]];
+            self.corrections[j - 1] = before.add_bits(bits(low - quotient));
+            // The excess, which is subtracted, holds the bias twice.
+            self.corrections[j] = own
+                .add_bits(bits(quotient * unit))
+                .add_bits(bias)
+                .add_bits(bias);
         }
     }
 

@@ -7,9 +7,9 @@
 #   rdi   x, which the result replaces     ymm0-3    `high` of columns 0 to 3 of a block
 #   rsi   y, and later its top limb        ymm10-13  their `low`
 #   rdx   the `Modulus`                    ymm4-5    factors shared by the columns
-#   rcx   the bytes in a number: 32 N      ymm6-8    scratch
+#   rcx   the bytes in a number: 32 N      ymm6-8    scratch; the biases are in 5 and 8
 #   rax   the block's offset from          ymm9      2.0
-#         the nearer end of the product    ymm14     carry: the last `high`, without its bias
+#         the nearer end of the product    ymm14     carry: the last `high`
 #   r8-9  loop state                       ymm15     carry: the last quotient
 #   r10   the table, 128 bytes ahead
 #   r11   the top limb of x
@@ -17,28 +17,26 @@
 #   rbp   the next limb of the result
 #   r12   the next correction
 
-# Turns column k into a limb in ymm1k. The quotient carried in is in `old`; its own goes to `new`.
-.macro rsa_carry k, old, new
-    vfmadd132pd ymm1\k, ymm14, [rdx + {base}]
+# Turns column k into a limb in ymm1k. `high` and the quotient `old` are carried in from the column
+# before, and its own quotient goes to `new`.
+.macro rsa_carry k, high, old, new
+    vfmadd132pd ymm1\k, \high, [rdx + {base}]
     vroundpd    \new, ymm1\k, 8
     vsubpd      ymm1\k, ymm1\k, \new
     vfmadd231pd ymm1\k, \old, [rdx + {unit}]
 .endm
 
-# Stores a lower column as a multiplier.
-.macro rsa_multiplier k, old, new, place:vararg
-    rsa_carry   \k, \old, \new
-    vsubpd      ymm14, ymm\k, [rdx + {bias}]
-    vmovapd     \place, ymm1\k
+# Stores lower column k as a multiplier.
+.macro rsa_multiplier k, high, old, new
+    rsa_carry   \k, \high, \old, \new
+    vmovapd     [rdx + rax + {multipliers} + 32 * \k], ymm1\k
 .endm
 
-# Corrects an upper column and stores it as limb j from rbp.
-.macro rsa_result k, old, new, j
-    vpaddq      ymm\k, ymm\k, [r12 + 64 * \j]
-    vaddpd      ymm1\k, ymm1\k, [r12 + 64 * \j + 32]
+# Corrects upper column k and stores it as limb j from rbp.
+.macro rsa_result k, high, old, new, j
+    vpaddq      ymm\k, ymm\k, [r12 + 32 * \j]
     vpsubq      ymm\k, ymm\k, [rdx + {excess}]
-    rsa_carry   \k, \old, \new
-    vsubpd      ymm14, ymm\k, [rdx + {excess} + 32]
+    rsa_carry   \k, \high, \old, \new
     vmovapd     [rbp + 32 * \j], ymm1\k
 .endm
 
@@ -59,15 +57,17 @@
 
 # Columns 0 to N-3 become multipliers.
 .macro rsa_lower_columns square
-    vxorpd      ymm14, ymm14, ymm14
+    rsa_load_biases
+    vmovapd     ymm14, ymm5
     vxorpd      ymm15, ymm15, ymm15
     xor         eax, eax
     lea         rbp, [rcx - 64]
 1:  rsa_outer_block \square, 32, rdi, rsi
-    rsa_multiplier 0, ymm15, ymm7, [rdx + rax + {multipliers}]
-    rsa_multiplier 1, ymm7, ymm15, [rdx + rax + {multipliers} + 32]
-    rsa_multiplier 2, ymm15, ymm7, [rdx + rax + {multipliers} + 64]
-    rsa_multiplier 3, ymm7, ymm15, [rdx + rax + {multipliers} + 96]
+    rsa_multiplier 0, ymm14, ymm15, ymm7
+    rsa_multiplier 1, ymm0, ymm7, ymm15
+    rsa_multiplier 2, ymm1, ymm15, ymm7
+    rsa_multiplier 3, ymm2, ymm7, ymm15
+    vmovapd     ymm14, ymm3
     add         rax, 128
     cmp         rax, rbp
     jne         1b
@@ -95,12 +95,12 @@
 # ymm11, without the multiplier's term. The pivot takes the last two rows singly.
 .macro rsa_last_multiplier
     vpaddq      ymm1, ymm1, [rbx]
-    vaddpd      ymm11, ymm11, [rbx + 32]
+    vaddpd      ymm11, ymm11, [rdx + {pivot_correction}]
     vpsubq      ymm1, ymm1, ymm0
     vsubpd      ymm11, ymm11, ymm10
     vmovapd     ymm4, [rbx - 64]
-    rsa_add_product 1, [r10 - 192]
-    rsa_carry   1, ymm3, ymm15
+    rsa_add_product 1, ymm4, [r10 - 192]
+    rsa_carry   1, ymm14, ymm3, ymm15
     vmovapd     ymm13, [rdx + {rounder}]
     vfmadd231pd ymm13, ymm11, [rdx + {negated_inverse}]
     vsubpd      ymm13, ymm13, [rdx + {rounder}]
@@ -108,15 +108,40 @@
     vmovapd     [rbx - 32], ymm13
 .endm
 
+# Carries the excess from its `low` to its `high`, which also gains the bits of the bias.
+.macro rsa_carry_excess
+    vmovapd     ymm5, [rdx + {bias}]
+    vmulpd      ymm6, ymm10, [rdx + {base}]
+    vroundpd    ymm6, ymm6, 8
+    vfnmadd231pd ymm10, ymm6, [rdx + {unit}]
+    vfmadd132pd ymm6, ymm5, [rdx + {unit}]
+    vpaddq      ymm0, ymm0, ymm6
+.endm
+
+# Stores the excess as one integer, with the bits of the bias once more. Its `low` is taken from
+# the `high` of the column before, first of all the pivot's.
+.macro rsa_store_excess
+    vmovapd     ymm5, [rdx + {bias}]
+    vfmadd231pd ymm5, ymm10, [rdx + {base}]
+    vpaddq      ymm0, ymm0, ymm5
+    vmovapd     [rdx + {excess}], ymm0
+    vmovapd     [rdx + {excess} + 32], ymm10
+    vfnmadd231pd ymm1, ymm10, [rdx + {base}]
+.endm
+
 # Column N-2 becomes a multiplier, the pivot (column 1 of the block) gives the last multiplier,
 # and column N the first limb of the result. Column 0 of the block is reused for the excess.
 .macro rsa_middle_columns square
     rsa_middle_block \square
-    rsa_multiplier 0, ymm15, ymm3, [rbx - 64]
+    rsa_carry   0, ymm14, ymm15, ymm3
+    vmovapd     [rbx - 64], ymm10
+    # The pivot's `low` has no room for a bias.
+    vsubpd      ymm14, ymm0, ymm5
     vxorpd      ymm0, ymm0, ymm0
     vxorpd      ymm10, ymm10, ymm10
     rsa_leading_rows 1, 1
     rsa_last_multiplier
+    rsa_carry_excess
     vmovapd     ymm3, [r10 - 160]
     # This does not wait for the last multiplier, so it fills the time that takes.
     rsa_leading_rows 2, 0
@@ -128,43 +153,30 @@
     # The last multiplier times p[0] leaves only a carry in the pivot.
     vmovapd     ymm4, ymm13
     vmulpd      ymm11, ymm11, [rdx + {unit}]
-    rsa_add_product 1, ymm3
+    rsa_add_product 1, ymm4, ymm3
     vfmadd231pd ymm15, ymm11, [rdx + {base}]
 
-    # The `low` of the excess is taken from each column by way of the carry into it.
-    vmovapd     [rdx + {excess}], ymm0
-    vmovapd     ymm6, [rdx + {bias}]
-    vfmadd231pd ymm6, ymm10, [rdx + {base}]
-    vmovapd     [rdx + {excess} + 32], ymm6
-    vsubpd      ymm14, ymm1, ymm6
+    rsa_store_excess
     mov         rbp, rdi
-    lea         r12, [rbx + 64]
-    rsa_result  2, ymm15, ymm7, 0
+    lea         r12, [rbx + 32]
+    rsa_result  2, ymm1, ymm15, ymm7, 0
+    vmovapd     ymm14, ymm2
     vmovapd     ymm15, ymm7
     add         rbp, 32
-    add         r12, 64
+    add         r12, 32
 .endm
 
-# Adds pair i from the current one to the four columns of an upper block, which come in reverse.
-.macro rsa_block_pair i
-    rsa_load_pair 64*\i
-  .irp k, 3, 2, 1, 0
-    rsa_add_pair \k, r10+256*\i+64-64*\k, r10+256*\i+96-64*\k
-  .endr
-.endm
-
-# Adds every pair of table rows to four columns. There is an odd number of pairs, so the loop is
-# entered half way.
+# Adds every pair of table rows to the four columns of an upper block, which come in reverse.
 .macro rsa_table_rows
-    mov         r8, -64
-    sub         r8, rcx
-    sub         r10, 256
-    jmp         5f
+    mov         r8, rcx
+    neg         r8
     .p2align    6
-4:  rsa_block_pair 0
-5:  rsa_block_pair 1
-    add         r10, 512
-    add         r8, 128
+4:  rsa_load_pair 0
+  .irp k, 3, 2, 1, 0
+    rsa_add_pair \k, r10+64-64*\k, r10+96-64*\k
+  .endr
+    add         r10, 256
+    add         r8, 64
     jne         4b
 .endm
 
@@ -174,19 +186,23 @@
     lea         rsi, [rsi + rcx - 32]
     mov         eax, 192
     sub         rax, rcx
-1:  rsa_outer_block \square, -32, r11, rsi
+1:  rsa_load_biases
+    rsa_outer_block \square, -32, r11, rsi
     rsa_table_rows
-    rsa_result  3, ymm15, ymm7, 0
-    rsa_result  2, ymm7, ymm15, 1
-    rsa_result  1, ymm15, ymm7, 2
-    rsa_result  0, ymm7, ymm15, 3
+    rsa_result  3, ymm14, ymm15, ymm7, 0
+    rsa_result  2, ymm3, ymm7, ymm15, 1
+    rsa_result  1, ymm2, ymm15, ymm7, 2
+    rsa_result  0, ymm1, ymm7, ymm15, 3
+    vmovapd     ymm14, ymm0
     add         rbp, 128
-    add         r12, 256
+    add         r12, 128
     add         rax, 128
     jle         1b
 
-    # The top limb is the carry alone: it has no column, so no excess.
+    # The top limb is the carry alone: it has no column, so no excess and no bias.
     vsubpd      ymm0, ymm0, [rdx + {bias}]
+    vmovapd     ymm6, [rdx + {excess} + 32]
+    vfmadd231pd ymm0, ymm6, [rdx + {base}]
     vfmadd231pd ymm0, ymm15, [rdx + {unit}]
     vmovapd     [rbp], ymm0
 .endm
@@ -202,7 +218,7 @@
     push        r12
     lea         r11, [rdi + rcx - 32]
     lea         rbx, [rdx + rcx + {multipliers}]
-    lea         r10, [rbx + 2 * rcx + 128]
+    lea         r10, [rbx + rcx + 128]
     vmovapd     ymm9, [rdx + {two}]
     rsa_lower_columns \square
     rsa_middle_columns \square

@@ -6,30 +6,45 @@
 # from r9 for column k. The upper half of a product is the lower half of the reversed operands,
 # so it is the same code with `step` = -32 in place of 32, and its columns come in reverse.
 
-# Column k = ymm4 * limb.
+# What `rsa_first_product` needs.
+.macro rsa_load_biases
+    vmovapd     ymm5, [rdx + {bias}]
+    vmovapd     ymm8, [rdx + {both_biases}]
+.endm
+
+# Column k = ymm4 * limb, with the biases of `high` and `low`.
 .macro rsa_first_product k, limb:vararg
-    vmovapd     ymm\k, [rdx + {bias}]
+    vmovapd     ymm\k, ymm5
     vfmadd231pd ymm\k, ymm4, \limb
-    vsubpd      ymm1\k, ymm\k, [rdx + {bias}]
+    vsubpd      ymm1\k, ymm\k, ymm8
     vfmsub231pd ymm1\k, ymm4, \limb
 .endm
 
-# Column k += ymm4 * limb.
-.macro rsa_add_product k, limb:vararg
+# Column k += factor * limb.
+.macro rsa_add_product k, factor, limb:vararg
     vmovapd     ymm6, ymm\k
-    vfmadd231pd ymm\k, ymm4, \limb
+    vfmadd231pd ymm\k, \factor, \limb
     vsubpd      ymm6, ymm6, ymm\k
-    vfmadd231pd ymm6, ymm4, \limb
+    vfmadd231pd ymm6, \factor, \limb
     vaddpd      ymm1\k, ymm1\k, ymm6
 .endm
 
-# ymm4 = limb, doubled in a square, where each cross term stands for two.
-.macro rsa_row_factor square, limb:vararg
+# factor = limb, doubled in a square, where each cross term stands for two.
+.macro rsa_row_factor square, factor, limb:vararg
   .if \square
-    vmulpd      ymm4, ymm9, \limb
+    vmulpd      \factor, ymm9, \limb
   .else
-    vmovapd     ymm4, \limb
+    vmovapd     \factor, \limb
   .endif
+.endm
+
+# Adds row r to `width` columns.
+.macro rsa_row r, factor, step, width
+  .irp k, 0, 1, 2, 3
+  .if \k < \width
+    rsa_add_product \k, \factor, [r9 + (\r + \k) * \step]
+  .endif
+  .endr
 .endm
 
 # Adds rows to `width` columns until r8, an offset from `x`, is zero.
@@ -37,15 +52,30 @@
     test        r8, r8
     je          3f
     .p2align    6, , 24
-2:  rsa_row_factor \square, [\x + r8 - 1 * \step]
-  .irp k, 0, 1, 2, 3
-  .if \k < \width
-    rsa_add_product \k, [r9 + (\k + 1) * \step]
-  .endif
-  .endr
+2:  rsa_row_factor \square, ymm4, [\x + r8 - 1 * \step]
+    rsa_row     1, ymm4, \step, \width
     add         r9, \step
     sub         r8, \step
     jne         2b
+3:
+.endm
+
+# The same for four columns of a square, whose rows are even in number. Each factor is doubled a
+# row ahead, since the columns would otherwise wait for it.
+.macro rsa_doubled_rows step, x
+    test        r8, r8
+    je          3f
+    rsa_row_factor 1, ymm4, [\x + r8 - 1 * \step]
+    jmp         6f
+    .p2align    6
+2:  rsa_row_factor 1, ymm4, [\x + r8 - 1 * \step]
+    rsa_row     0, ymm7, \step, 4
+6:  rsa_row_factor 1, ymm7, [\x + r8 - 2 * \step]
+    rsa_row     1, ymm4, \step, 4
+    add         r9, 2 * \step
+    sub         r8, 2 * \step
+    jne         2b
+    rsa_row     0, ymm7, \step, 4
 3:
 .endm
 
@@ -60,10 +90,10 @@
   .endif
   .endr
     vmovapd     ymm4, [r9 + \step]
-    rsa_add_product 2, ymm4
+    rsa_add_product 2, ymm4, ymm4
   .if \width == 4
     vaddpd      ymm4, ymm4, ymm4
-    rsa_add_product 3, [r9 + 2 * \step]
+    rsa_add_product 3, ymm4, [r9 + 2 * \step]
   .endif
 .endm
 
@@ -75,7 +105,7 @@
     .if \i == 0
       rsa_first_product \k, [r9 + \k * \step]
     .elseif \k >= \i
-      rsa_add_product \k, [r9 + (\k - \i) * \step]
+      rsa_add_product \k, ymm4, [r9 + (\k - \i) * \step]
     .endif
     .endr
   .endr
@@ -89,11 +119,12 @@
     sar         r8, 1
     lea         r9, [\x + r8]
     rsa_diagonal \step, 4
+    rsa_doubled_rows \step, \x
   .else
     mov         r9, \y
     rsa_triangle \step, \x
+    rsa_rows    0, \step, 4, \x
   .endif
-    rsa_rows    \square, \step, 4, \x
 .endm
 
 # Columns N-2, N-1 and N, where rax is the offset of limb N-2. The first has no term with x[N-1],
@@ -110,13 +141,13 @@
     mov         r8, rax
     lea         r9, [rsi - 32]
     vmovapd     ymm4, [r11]
-    vmovapd     ymm0, [rdx + {bias}]
-    vxorpd      ymm10, ymm10, ymm10
+    vmovapd     ymm0, ymm5
+    vsubpd      ymm10, ymm8, ymm5
     rsa_first_product 1, [rsi]
     rsa_first_product 2, [rsi + 32]
     rsa_rows    0, 32, 3, rbp
   .endif
-    rsa_row_factor \square, [rdi]
-    rsa_add_product 0, [r9 + 32]
-    rsa_add_product 1, [r9 + 64]
+    rsa_row_factor \square, ymm4, [rdi]
+    rsa_add_product 0, ymm4, [r9 + 32]
+    rsa_add_product 1, ymm4, [r9 + 64]
 .endm

@@ -86,13 +86,11 @@ fn check_full_columns<const N: usize>() {
             from_fn(|i| from_fn(|_| row_signs[i] * (largest::<N>() - rng.i64(0..1 << 30))));
         let mut lanes = rows.map(|row| number([row; LANES]));
         lanes[N - 1] = number(moduli.each_ref().map(balanced));
-        modulus.corrections.fill(Column {
-            high: Lanes::ZERO,
-            low: Lanes::ZERO,
-        });
+        [modulus.corrections, modulus.correction_lows] = [[Lanes::ZERO; N]; 2];
         for (pair, [even, odd]) in lanes.as_chunks().0.iter().enumerate() {
             modulus.set_pair(pair, [even, odd]);
         }
+        modulus.carry_corrections();
         for (multiplier_signs, sign) in patterns.iter().flat_map(|x| [(x, 1), (x, -1)]) {
             let (x, y, multipliers) = operands_with_multipliers::<N>(sign, multiplier_signs);
             let lower = value(&from_fn::<_, N, _>(|i| {
