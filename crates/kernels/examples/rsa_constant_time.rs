@@ -40,10 +40,12 @@ fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("primes") => print_primes(),
         Some("check") => {
-            for parts in read_keys() {
-                // Each covers fresh and squared blinding values, mixed keys and a part of a batch.
-                check(avx2(), &parts, &[0, 0, 0, 0, 0, 1, 1]);
-                check(Path::model(), &parts, &[0, 1, 0, 0, 0, 1, 0]);
+            // Mixed keys and a part of a batch, with fresh blinding values and with squared ones.
+            // The model is slow, so for large keys it leaves the latter to `avx2`.
+            let for_model: [&[usize]; 3] = [&[0, 1, 0, 0, 0, 1, 0], &[0, 1, 0], &[0, 1, 0]];
+            for (parts, order) in read_keys().iter().zip(for_model) {
+                check(avx2(), parts, &[0, 0, 0, 0, 0, 1, 1]);
+                check(Path::model(), parts, order);
             }
         }
         Some("reach") => {
@@ -72,14 +74,10 @@ fn avx2() -> Path {
 }
 
 /// Signs with the two keys in the given order, and exports one.
-fn check(path: Path, parts: &[Parts; 2], order: &[usize; 7]) {
+fn check(path: Path, parts: &[Parts; 2], order: &[usize]) {
     let keys = parts.each_ref().map(|parts| marked_key(parts, &SECRETS));
-    let mut engine = engine(path, &SECRETS);
-    for (index, signature) in order
-        .iter()
-        .copied()
-        .zip(sign(&mut engine, &order.map(|i| &keys[i])))
-    {
+    let batch: Vec<_> = order.iter().map(|&index| &keys[index]).collect();
+    for (&index, signature) in order.iter().zip(sign(&mut engine(path, &SECRETS), &batch)) {
         assert!(memcheck::is_undefined(&signature), "the marks were lost");
         verify(&parts[index], signature);
     }

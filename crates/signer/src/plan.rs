@@ -9,6 +9,7 @@ use crate::route::Route;
 use crate::scalar::Scalar;
 use crate::simd::Simd;
 use crate::{Algorithm, Fault, PrivateKey, ProviderId, Request, Switches};
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -175,7 +176,7 @@ impl Plan {
     }
 
     /// Keeps every worker from using `provider` again.
-    pub(crate) fn take_out_of_service(&self, provider: ProviderId, fault: Fault) {
+    pub(crate) fn take_out_of_service(&self, provider: ProviderId, fault: impl Display) {
         if !self.out_of_service[provider as usize].swap(true, Relaxed) {
             let name = provider.name();
             tracing::error!(

@@ -4,6 +4,7 @@
 mod offload;
 
 use crate::provider::Provider;
+use crate::route::Way;
 use crate::scheduler::{Scheduler, turn_length};
 use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, ProviderId, Request, scalar};
 use manyshake_os::fiber;
@@ -191,17 +192,18 @@ impl Queue {
                 self.counters.add_batch(id, algorithm, batch.len());
                 deliver(replies, signatures);
             }
-            Err(fault) => self.fall_back(id, fault, &batch, replies),
+            Err(fault) => self.fall_back(path, fault, &batch, replies),
         }
         true
     }
 
-    fn fall_back(&self, id: ProviderId, fault: Fault, batch: &[Request], replies: Vec<Reply>) {
-        self.counters.add_fault(id);
-        if id == ProviderId::Scalar {
-            return;
-        }
-        self.plan.take_out_of_service(id, fault);
+    fn fall_back(&self, way: Way, fault: Fault, batch: &[Request], replies: Vec<Reply>) {
+        let Some(path) = way else {
+            return self.counters.add_fault(ProviderId::Scalar);
+        };
+        self.counters.add_fault(ProviderId::Simd);
+        let why = format!("on its {} path, {fault}", path.name());
+        self.plan.take_out_of_service(ProviderId::Simd, why);
         self.drop_providers_out_of_service();
         for (request, reply) in batch.iter().zip(replies) {
             if let Ok(signature) = self.sign_on_scalar(request) {

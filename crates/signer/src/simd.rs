@@ -3,6 +3,7 @@
 use crate::provider::{Provider, Unchecked};
 use crate::{Fault, Request, padding};
 use manyshake_kernels::rsa::{self, Engine, Operation, Path};
+use zeroize::Zeroizing;
 
 pub(crate) struct Simd<F> {
     /// The path for a batch.
@@ -27,7 +28,8 @@ impl<F: Fn(&[Request]) -> Option<Path>> Simd<F> {
     }
 
     fn signatures(&mut self, batch: &[Request]) -> Result<Vec<Vec<u8>>, Fault> {
-        let (mut keys, mut blocks) = (Vec::new(), Vec::new());
+        // After an error, some blocks may hold signatures that nobody has checked.
+        let (mut keys, mut blocks) = (Vec::new(), Zeroizing::new(Vec::new()));
         for Request {
             key,
             scheme,
@@ -38,7 +40,7 @@ impl<F: Fn(&[Request]) -> Option<Path>> Simd<F> {
             blocks.push(padding::encode(*scheme, message, key.size().bytes())?);
             keys.push(key);
         }
-        let pairs = keys.into_iter().zip(&mut blocks);
+        let pairs = keys.into_iter().zip(blocks.iter_mut());
         let mut operations: Vec<_> = pairs.map(|(key, block)| Operation { key, block }).collect();
         let path = (self.choose)(batch).ok_or(Fault::Failed)?;
         self.engine(path)
@@ -53,7 +55,7 @@ impl<F: Fn(&[Request]) -> Option<Path>> Simd<F> {
                 .for_each(|block| block[100] ^= 1);
             *left = left.saturating_sub(blocks.len());
         }
-        Ok(blocks)
+        Ok(std::mem::take(&mut *blocks))
     }
 
     fn engine(&mut self, path: Path) -> &mut Engine {

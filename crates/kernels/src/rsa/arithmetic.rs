@@ -49,8 +49,8 @@ pub unsafe trait Arithmetic<const N: usize>: Send + Sync + 'static {
         index: impl Fn(usize) -> u8,
     );
 
-    /// Wipes the vector registers, and as much stack as a pass uses below the caller's frame.
-    fn wipe_traces(&self);
+    /// Wipes more stack than a pass uses, below the caller's frame.
+    fn wipe_stack();
 
     /// 2^`exponent` in every lane.
     fn single_bit(&self, exponent: usize) -> Self::Number {

@@ -59,7 +59,7 @@ impl Engine {
     }
 
     /// Replaces each block by its signature. There may be any number of operations and any mix
-    /// of keys, all of one size. It needs 96 KiB of stack.
+    /// of keys, all of one size. It needs 80 KiB of stack.
     ///
     /// # Errors
     ///

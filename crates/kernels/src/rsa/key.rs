@@ -1,6 +1,7 @@
 //! Private keys, in the form that the lanes load.
 
 use super::digits::{self, Digits, prime_bits};
+use super::registers;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use zeroize::{Zeroizing, zeroize_stack};
@@ -100,6 +101,7 @@ impl Key {
             Rsa3072 => Self::prepare::<{ Rsa3072.digits() }>(size, components),
             Rsa4096 => Self::prepare::<{ Rsa4096.digits() }>(size, components),
         };
+        registers::wipe();
         zeroize_stack::<STACK_TO_WIPE>();
         key
     }

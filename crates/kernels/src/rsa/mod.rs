@@ -18,6 +18,7 @@ mod key;
 mod pass;
 mod path;
 mod power;
+mod registers;
 mod words;
 
 pub use engine::{Engine, Error, Operation, Random};

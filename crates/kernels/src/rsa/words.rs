@@ -1,7 +1,7 @@
 //! A key in 32-bit words, for a kernel that runs elsewhere.
 
 use super::digits::{self, Digits, prime_bits};
-use super::{Key, Size};
+use super::{Key, Size, registers};
 use std::array::from_fn;
 use zeroize::{Zeroizing, zeroize_stack};
 
@@ -23,6 +23,7 @@ impl Key {
             Rsa3072 => words_of::<{ Rsa3072.digits() }>(self),
             Rsa4096 => words_of::<{ Rsa4096.digits() }>(self),
         };
+        registers::wipe();
         zeroize_stack::<STACK_TO_WIPE>();
         words
     }

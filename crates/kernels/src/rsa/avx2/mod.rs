@@ -14,7 +14,6 @@ use lanes::{LANES, Lanes};
 use limbs::Number;
 use modulus::Modulus;
 use std::arch::asm;
-use std::arch::x86_64::_mm256_zeroall;
 use std::array::from_fn;
 use zeroize::zeroize_stack;
 
@@ -96,10 +95,7 @@ unsafe impl<const N: usize> Arithmetic<N> for Modulus<N> {
     }
 
     #[inline(always)]
-    fn wipe_traces(&self) {
-        // SAFETY: `self` proves AVX.
-        unsafe { _mm256_zeroall() };
-        // More than a pass uses.
+    fn wipe_stack() {
         match N {
             ..=22 => zeroize_stack::<{ 24 << 10 }>(),
             _ => zeroize_stack::<{ 48 << 10 }>(),

@@ -2,13 +2,15 @@
 
 use super::lanes::{LANES, Lanes};
 use crate::rsa::Path;
-use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 /// The path, if this CPU has it and the operating system saves its registers.
 pub fn detect() -> Option<Path> {
-    let is_there = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma");
+    // `registers::wipe` needs VL.
+    let is_there = is_x86_feature_detected!("avx512vl")
+        && is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512ifma");
     is_there.then_some(super::path::<Zmm>("avx512ifma"))
 }
 
@@ -27,23 +29,6 @@ unsafe impl Lanes for Zmm {
         }
         // SAFETY: the CPU has the instructions.
         unsafe { run(work) }
-    }
-
-    fn wipe_registers() {
-        // SAFETY: the CPU has the instructions, and the ABI lets a call change these registers.
-        unsafe {
-            asm!(
-                "vzeroall",
-                ".irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
-                "vpxord zmm\\n, zmm\\n, zmm\\n",
-                ".endr",
-                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
-                "kxorw k\\n, k\\n, k\\n",
-                ".endr",
-                clobber_abi("sysv64"),
-                options(nomem, nostack, preserves_flags),
-            );
-        }
     }
 
     #[inline(always)]

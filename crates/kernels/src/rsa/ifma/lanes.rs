@@ -17,9 +17,6 @@ pub unsafe trait Lanes: Copy + Send + Sync + 'static {
     /// there, `work` and all that it calls must be `#[inline(always)]`.
     fn enabled(work: impl FnOnce());
 
-    /// Zeroes every register that can hold a vector or a mask.
-    fn wipe_registers();
-
     fn new(values: [u64; LANES]) -> Self;
 
     fn to_array(self) -> [u64; LANES];

@@ -15,8 +15,6 @@ unsafe impl Lanes for Model {
         work();
     }
 
-    fn wipe_registers() {}
-
     fn new(values: [u64; LANES]) -> Self {
         Self(values)
     }

@@ -16,9 +16,6 @@ use zeroize::zeroize_stack;
 /// A fifth bit would double the table that each window reads, which costs what it saves.
 const WINDOW: usize = 4;
 
-/// More stack than a pass uses.
-const STACK_TO_WIPE: usize = 80 << 10;
-
 /// Eight odd moduli, one per lane, and the working space to multiply under them.
 pub struct Modulus<V, const BLOCKS: usize> {
     p: [Block<V>; BLOCKS],
@@ -87,9 +84,11 @@ unsafe impl<V: Lanes, const BLOCKS: usize, const N: usize> Arithmetic<N> for Mod
     }
 
     #[inline(always)]
-    fn wipe_traces(&self) {
-        V::wipe_registers();
-        zeroize_stack::<STACK_TO_WIPE>();
+    fn wipe_stack() {
+        match BLOCKS {
+            ..=2 => zeroize_stack::<{ 40 << 10 }>(),
+            _ => zeroize_stack::<{ 64 << 10 }>(),
+        }
     }
 }
 
