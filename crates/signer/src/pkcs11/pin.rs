@@ -4,7 +4,6 @@ use super::Error;
 use super::uri::PinSource;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
 use zeroize::Zeroizing;
 
 type Bytes = Zeroizing<Vec<u8>>;
@@ -82,7 +81,7 @@ impl Pin {
 fn read(source: &PinSource) -> Result<Bytes, Error> {
     match source {
         PinSource::Value(pin) => Ok(pin.clone()),
-        PinSource::File(path) => read_line(path).map_err(|error| {
+        PinSource::File(path) => File::open(path).and_then(read_line).map_err(|error| {
             Error::new(match path.symlink_metadata() {
                 Ok(_) => format!("cannot use the PIN file {}: {error}", path.display()),
                 Err(_) => format!(
@@ -95,9 +94,9 @@ fn read(source: &PinSource) -> Result<Bytes, Error> {
 }
 
 /// Anything but a single line is the wrong file, and not worth one of the token's tries.
-fn read_line(path: &Path) -> io::Result<Bytes> {
+fn read_line(mut file: impl Read) -> io::Result<Bytes> {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
     const TOO_LONG: usize = 1024;
-    let mut file = File::open(path)?;
     let mut bytes = Zeroizing::new(vec![0; TOO_LONG]);
     let mut len = 0;
     loop {
@@ -109,9 +108,26 @@ fn read_line(path: &Path) -> io::Result<Bytes> {
         }
     }
     bytes.truncate(len);
+    if bytes.starts_with(BYTE_ORDER_MARK) {
+        bytes.drain(..BYTE_ORDER_MARK.len());
+    }
     while bytes.pop_if(|byte| b"\r\n".contains(byte)).is_some() {}
-    if bytes.is_empty() || len == TOO_LONG || bytes.contains(&b'\n') {
-        return Err(io::Error::other("it must hold the PIN alone, on one line"));
+    if bytes.is_empty() || len == TOO_LONG || bytes.contains(&b'\n') || bytes.contains(&0) {
+        return Err(io::Error::other(
+            "it must hold the PIN alone, on one line, in UTF-8",
+        ));
     }
     Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::read_line;
+
+    #[test]
+    fn what_an_editor_adds_never_costs_one_of_the_tokens_tries() {
+        assert_eq!(*read_line("\u{feff}1234\r\n".as_bytes()).unwrap(), b"1234");
+        let utf16 = b"\xff\xfe1\x002\x00";
+        assert!(read_line(&utf16[..]).is_err());
+    }
 }
