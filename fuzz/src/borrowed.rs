@@ -4,8 +4,6 @@
 
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../crates/http/src/allowance.rs"]
-pub mod allowance;
 #[path = "../../crates/http/src/priority.rs"]
 pub mod priority;
 #[path = "../../crates/manyshake/src/proxy_protocol/read.rs"]

@@ -25,6 +25,14 @@ pub struct Limits {
     pub idle_time: Duration,
 }
 
+impl Limits {
+    /// When the server winds down, a connection is closed once it has been idle for this long. A
+    /// busy client's next request may be on its way, and its response can announce the close.
+    pub(crate) fn closing_grace(&self) -> Duration {
+        self.idle_time.min(Duration::from_secs(1))
+    }
+}
+
 /// How a server has finished with its connection. Closing it is the caller's job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {

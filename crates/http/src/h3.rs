@@ -4,7 +4,6 @@ mod control;
 mod exchange;
 pub mod frame;
 pub mod head;
-mod huffman;
 mod input;
 mod life;
 mod output;

@@ -8,6 +8,7 @@
 
 mod allowance;
 mod channel;
+mod coding;
 mod draft;
 mod fields;
 pub mod h1;
@@ -16,6 +17,7 @@ pub mod h3;
 mod message;
 pub mod path;
 mod priority;
+mod section;
 
 pub use channel::{
     Channel, Client, Ending, Error, Handler, Limits, Origin, Piece, Presence, Pump, PumpError,

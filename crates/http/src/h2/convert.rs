@@ -1,32 +1,10 @@
-//! Between our model and the types of the `http` crate, which `h2` speaks.
+//! Between our model and the types of the `http` crate, in which `h2` speaks to backends.
 
-use crate::draft::Draft;
 use crate::fields::{is_per_hop, parse_length};
-use crate::{Error, Fields, Length, Refused, Request, Response, Version};
+use crate::{Error, Fields, Length, Request, Response, Version};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TE};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, request, response};
-
-pub(super) fn request_in(parts: request::Parts, has_ended: bool) -> Result<Request, Refused> {
-    let mut draft = Draft::new(parts.headers.len());
-    if let Some(authority) = parts.uri.authority() {
-        draft.add(b"host", authority.as_str().as_bytes());
-    }
-    for (name, value) in &parts.headers {
-        draft.add(name.as_ref(), value.as_bytes());
-    }
-    let target = parts
-        .uri
-        .path_and_query()
-        .map_or("", |target| target.as_str());
-    let mut request = draft
-        .finish(parts.method.clone(), target, Version::Http2)
-        .map_err(|status| Refused::of(status, Version::Http2, &parts.method, target))?;
-    if has_ended && request.length == Length::Unknown {
-        request.length = Length::Absent;
-    }
-    Ok(request)
-}
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, response};
 
 pub(super) fn request_out(
     request: &Request,
@@ -61,17 +39,6 @@ pub(super) fn response_in(parts: &response::Parts) -> Result<Response, Error> {
         version: Version::Http2,
         ..Response::new(parts.status.as_u16())
     })
-}
-
-pub(super) fn response_out(response: &Response) -> Result<http::Response<()>, Error> {
-    let mut out = http::Response::new(());
-    *out.status_mut() =
-        StatusCode::from_u16(response.status).map_err(|_| Error::Malformed("status"))?;
-    *out.headers_mut() = header_map(&response.fields)?;
-    if let Some(len) = response.content_length() {
-        out.headers_mut().insert(CONTENT_LENGTH, len.into());
-    }
-    Ok(out)
 }
 
 pub(super) fn fields(headers: &HeaderMap) -> Fields {

@@ -1,87 +1,81 @@
 //! One stream of a client's connection, as a [`Client`].
 
-use super::output::Output;
-use super::{convert, poll_piece};
+use super::frame::Code;
+use super::input::Arrival;
+use super::session::Session;
 use crate::channel::Patience;
 use crate::priority::Priority;
-use crate::{Channel, Client, Error, Limits, Method, Piece, Presence, Refused, Request, Response};
+use crate::{Channel, Client, Error, Fields, Handler, Limits, Piece, Presence, Response};
 use bytes::Bytes;
-use h2::server::SendResponse;
-use h2::{Reason, RecvStream};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::task::{Context, Poll};
 
-/// What the streams of a connection share.
-#[derive(Default)]
-pub(super) struct Shared {
-    pub(super) output: RefCell<Output>,
-    /// Responses begun since the server last looked.
-    pub(super) answered: Cell<u32>,
+/// No window bounds heads, so beyond this many interim ones a handler waits for a full wire.
+const USUAL_INTERIM_HEADS: u8 = 4;
+
+/// Not an `async fn`, which would hold its arguments twice. Many of these are under way at once,
+/// and their size shows in the cache.
+#[allow(clippy::manual_async_fn)]
+pub(super) fn run(
+    arrival: Arrival,
+    session: &RefCell<Session>,
+    handler: &impl Handler,
+    limits: &Limits,
+) -> impl Future<Output = ()> {
+    let mut client = Exchange {
+        session,
+        id: arrival.id,
+        head: None,
+        left: None,
+        interim_heads: 0,
+        is_head: arrival.is_head,
+        drops_data: false,
+        patience: Patience::new(limits),
+    };
+    async move {
+        // The read that brought it may have cancelled it too, or shown its body to be malformed.
+        if client.session.borrow().position(client.id).is_none() {
+            return;
+        }
+        match arrival.request {
+            Ok(request) => handler.handle(request, &mut client).await,
+            Err(refused) => handler.refuse(refused, &mut client).await,
+        }
+    }
 }
 
-pub(super) struct Exchange<'a> {
-    shared: &'a Shared,
-    key: usize,
-    body: RecvStream,
-    /// Until the final head has been given to `h2`.
-    respond: Option<SendResponse<Bytes>>,
-    /// Held until the flush, when it is known whether it ends the stream. gRPC depends on that.
+struct Exchange<'a> {
+    session: &'a RefCell<Session>,
+    id: u32,
+    /// Held until it is known whether it ends the stream. gRPC depends on that.
     head: Option<Response>,
+    /// What the response's `content-length` still promises.
+    left: Option<u64>,
+    interim_heads: u8,
     is_head: bool,
     drops_data: bool,
     patience: Patience,
 }
 
-impl<'a> Exchange<'a> {
-    pub(super) fn new(
-        shared: &'a Shared,
-        limits: &Limits,
-        request: http::Request<RecvStream>,
-        respond: SendResponse<Bytes>,
-    ) -> (Self, Result<Request, Refused>) {
-        let (parts, body) = request.into_parts();
-        let is_head = parts.method == Method::HEAD;
-        let request = convert::request_in(parts, body.is_end_stream());
-        let priority = request
-            .as_ref()
-            .map_or(Priority::default(), |request| Priority::of(&request.fields));
-        let key = shared
-            .output
-            .borrow_mut()
-            .open(respond.stream_id().as_u32(), priority);
-
-        (
-            Self {
-                shared,
-                key,
-                body,
-                respond: Some(respond),
-                head: None,
-                is_head,
-                drops_data: false,
-                patience: Patience::new(limits),
-            },
-            request,
-        )
+impl Exchange<'_> {
+    fn send_head(&mut self, session: &mut Session, ends_stream: bool) {
+        if let Some(head) = self.head.take()
+            && let Some(stream) = session.find(self.id)
+        {
+            (stream.out.by_server, stream.out.has_ended) =
+                (Priority::of(&head.fields), ends_stream);
+            session.wire.put_head(self.id, &head, ends_stream);
+            session.budget.note_sent(1, 0);
+        }
     }
 
-    fn send_head(&mut self, head: &Response) -> Result<(), Error> {
-        let output = &mut *self.shared.output.borrow_mut();
-        let slot = output.slot(self.key);
-        let is_nothing = |piece: &mut Piece| {
-            piece.data.is_empty()
-                && piece
-                    .end
-                    .as_ref()
-                    .is_some_and(|trailers| trailers.is_empty())
+    /// Not every client checks the length.
+    fn fits_length(&mut self, piece: &Piece) -> bool {
+        let Some(left) = self.left else {
+            return true;
         };
-        let is_all = slot.piece.take_if(is_nothing).is_some();
-        let respond = self.respond.as_mut().ok_or(Error::Closed)?;
-        let stream = respond.send_response(convert::response_out(head)?, is_all)?;
-        (slot.stream, slot.by_server) = ((!is_all).then_some(stream), Priority::of(&head.fields));
-        self.respond = None;
-        self.shared.answered.set(self.shared.answered.get() + 1);
-        Ok(())
+        self.left = left.checked_sub(piece.data.len() as u64);
+        (self.left).is_some_and(|left| left == 0 || piece.end.is_none())
     }
 }
 
@@ -90,26 +84,24 @@ impl Client for Exchange<'_> {
         if !response.is_interim() {
             response.add_missing_date();
             self.drops_data = !response.has_body(self.is_head);
+            self.left = response.length.filter(|_| !self.drops_data);
             self.head = Some(response);
-        } else if let (Some(respond), Ok(response)) =
-            (&mut self.respond, convert::response_out(&response))
-        {
-            // If the stream is gone, `presence` says so.
-            let _ = respond.send_informational(response);
+            return;
+        }
+        let session = &mut *self.session.borrow_mut();
+        if session.position(self.id).is_some() {
+            session.wire.put_head(self.id, &response, false);
+            self.interim_heads = self.interim_heads.saturating_add(1);
         }
     }
 
     fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
-        let output = &mut *self.shared.output.borrow_mut();
-        let reset = match (&mut self.respond, &mut output.slot(self.key).stream) {
-            (Some(respond), _) => respond.poll_reset(cx),
-            (None, Some(stream)) => stream.poll_reset(cx),
-            (None, None) => Poll::Pending,
-        };
-        if reset.is_ready() {
-            Presence::Gone
-        } else {
-            Presence::Waiting
+        match self.session.borrow_mut().find(self.id) {
+            Some(stream) => {
+                stream.watch(cx);
+                Presence::Waiting
+            }
+            None => Presence::Gone,
         }
     }
 }
@@ -120,51 +112,60 @@ impl Channel for Exchange<'_> {
         cx: &mut Context<'_>,
         appetite: usize,
     ) -> Poll<Result<Piece, Error>> {
-        poll_piece(&mut self.body, cx, appetite)
+        let session = &mut *self.session.borrow_mut();
+        let stream = session.find(self.id).ok_or(Error::Closed)?;
+        let Some(piece) = stream.body.piece(appetite)? else {
+            stream.watch(cx);
+            return Poll::Pending;
+        };
+        if !piece.data.is_empty() {
+            session.give_back(self.id, piece.data.len());
+        }
+        Poll::Ready(Ok(piece))
     }
 
     fn send(&mut self, mut piece: Piece) {
+        let session = &mut *self.session.borrow_mut();
         if self.drops_data {
-            piece = Piece {
-                data: Bytes::new(),
-                end: piece.end.map(|_| Default::default()),
-            };
+            (piece.data, piece.end) = (Bytes::new(), piece.end.map(|_| Fields::default()));
         }
-        self.shared.output.borrow_mut().slot(self.key).piece = Some(piece);
+        if !self.fits_length(&piece) && session.position(self.id).is_some() {
+            return session.reset(self.id, Code::InternalError);
+        }
+        if piece.data.is_empty() && piece.end.is_none() {
+            return;
+        }
+        let is_nothing = piece.data.is_empty() && piece.end.as_ref().is_some_and(Fields::is_empty);
+        self.send_head(session, is_nothing);
+        if let Some(stream) = session.find(self.id).filter(|it| !it.out.has_ended) {
+            stream.out.piece = Some(piece);
+        }
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let sent = self
-            .head
-            .take()
-            .map_or(Ok(()), |head| self.send_head(&head));
-        let output = &mut *self.shared.output.borrow_mut();
-        let slot = output.slot(self.key);
-        if sent.is_err() || slot.has_failed {
-            (slot.has_failed, slot.piece) = (true, None);
-            return Poll::Ready(sent.and(Err(Error::Closed)));
-        }
-        let flush = match &slot.piece {
-            // The last piece needs no handler to see it off, and the backend is free sooner.
-            None | Some(Piece { end: Some(_), .. }) => Poll::Ready(Ok(())),
-            Some(_) => {
-                slot.waker = Some(cx.waker().clone());
-                Poll::Pending
-            }
+        let session = &mut *self.session.borrow_mut();
+        self.send_head(session, false);
+        let is_full = self.interim_heads > USUAL_INTERIM_HEADS && session.wire.is_full();
+        let progress = session.output.sent;
+        let stream = session.find(self.id).ok_or(Error::Closed)?;
+        // The last piece needs no handler to see it off, and the backend is free sooner.
+        let is_over = stream.out.has_ended || stream.out.holds_last_piece();
+        let flush = if !is_over && (is_full || stream.out.piece.is_some()) {
+            stream.watch(cx);
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(()))
         };
-        self.patience.apply(cx, flush, output.sent)
+        self.patience.apply(cx, flush, progress)
     }
 
     fn appetite(&self) -> usize {
-        self.shared.output.borrow().appetite()
+        self.session.borrow().appetite()
     }
 }
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        self.shared.output.borrow_mut().release(self.key);
-        if let Some(respond) = &mut self.respond {
-            respond.send_reset(Reason::INTERNAL_ERROR);
-        }
+        self.session.borrow_mut().release(self.id);
     }
 }

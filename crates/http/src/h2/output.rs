@@ -1,177 +1,102 @@
-//! Chooses whose data goes next on a connection (RFC 9218, section 10).
+//! Chooses whose data goes next on a connection (RFC 9218, section 10), within the client's
+//! windows (RFC 9113, section 6.9).
 //!
-//! The `h2` crate would share the connection among all streams alike. So each stream's next piece
-//! waits here, and `h2` is given only what it can write at once, the most urgent first. Within an
-//! urgency the streams stand in line, and an incremental one goes to the back after each turn.
+//! Each stream's next piece waits here, and the wire is given only what it can write at once, the
+//! most urgent first. Within an urgency the streams stand in line, and an incremental one goes to
+//! the back after each turn.
 
-use super::{MOST_STREAMS, send_part};
+use super::frame::{Code, FIRST_WINDOW, MAX_NUMBER, MAX_PAYLOAD_LEN};
+use super::session::Session;
+use super::wire::Wire;
 use crate::Piece;
 use crate::priority::Priority;
-use bytes::Bytes;
-use h2::{Reason, SendStream};
-use std::task::{Context, Waker};
 
 /// What an incremental stream sends in one turn, if another is waiting.
-const TURN_LEN: usize = 16 << 10;
-/// To `h2` a stream that is reset is over, but its handler or its last piece may still be here.
-const MOST_SLOTS: usize = 2 * MOST_STREAMS as usize;
+const TURN_LEN: usize = MAX_PAYLOAD_LEN;
 
-#[derive(Default)]
+/// The sending side of a connection.
 pub(super) struct Output {
-    slots: Vec<Option<Slot>>,
-    /// Updates for streams that have not been opened yet.
-    early: Vec<(u32, Priority)>,
-    newest_stream: u32,
+    window: i64,
+    /// What each stream's window starts at. A change counts for open streams too.
+    stream_window: i64,
     places: u64,
     /// The bytes of all streams.
     pub(super) sent: u64,
 }
 
-pub(super) struct Slot {
-    id: u32,
-    by_client: Priority,
+/// The sending side of a stream.
+pub(super) struct Outgoing {
+    pub(super) by_client: Priority,
     pub(super) by_server: Priority,
     place: u64,
-    /// There from the response's head until its end.
-    pub(super) stream: Option<SendStream<Bytes>>,
+    /// Its increments, less what it has sent.
+    balance: i64,
     pub(super) piece: Option<Piece>,
-    /// Woken when `piece` has gone.
-    pub(super) waker: Option<Waker>,
-    pub(super) has_failed: bool,
-    /// The handler has returned, and the slot stays only until its last piece has gone.
-    is_released: bool,
+    pub(super) has_ended: bool,
 }
 
-/// What a round of [`Output::send`] did.
-#[derive(Default)]
-pub(super) struct Round {
-    pub(super) frames: u32,
-    pub(super) bytes: usize,
-    /// Data waits that no window holds back.
-    pub(super) has_more: bool,
-    /// Data waits for a window.
-    pub(super) is_stalled: bool,
+impl Default for Output {
+    fn default() -> Self {
+        Self {
+            window: FIRST_WINDOW.into(),
+            stream_window: FIRST_WINDOW.into(),
+            places: 0,
+            sent: 0,
+        }
+    }
 }
 
 impl Output {
-    /// Whether another stream may be opened.
-    pub(super) fn make_room(&mut self) -> bool {
-        if self.slots.len() < MOST_SLOTS || self.slots.iter().any(Option::is_none) {
-            return true;
-        }
-        // While the client reads nothing, no round comes to find these.
-        let cx = &mut Context::from_waker(Waker::noop());
-        let mut is_reset = |stream: &mut SendStream<Bytes>| stream.poll_reset(cx).is_ready();
-        for slot in &mut self.slots {
-            slot.take_if(|slot| slot.is_released && slot.stream.as_mut().is_none_or(&mut is_reset));
-        }
-        self.slots.iter().any(Option::is_none)
-    }
-
-    /// Each stream that a slow client holds up keeps a piece, so many streams get small ones.
-    pub(super) fn appetite(&self) -> usize {
-        if self.slots.iter().flatten().nth(8).is_none() {
-            112 << 10
-        } else {
-            32 << 10
-        }
-    }
-
-    /// Returns the key of a slot for stream `id`.
-    pub(super) fn open(&mut self, id: u32, priority: Priority) -> usize {
-        let updated = self.early.iter().rev().find(|(stream, _)| *stream == id);
-        let slot = Slot {
-            id,
-            by_client: updated.map_or(priority, |(_, priority)| *priority),
+    pub(super) fn enrol(&mut self, by_client: Priority) -> Outgoing {
+        Outgoing {
+            by_client,
             by_server: Priority::default(),
             place: self.next_place(),
-            stream: None,
+            balance: 0,
             piece: None,
-            waker: None,
-            has_failed: false,
-            is_released: false,
+            has_ended: false,
+        }
+    }
+
+    pub(super) fn widen(&mut self, increment: u32) -> Result<(), Code> {
+        self.window += i64::from(increment);
+        check_window(self.window)
+    }
+
+    pub(super) fn widen_stream(&self, out: &mut Outgoing, increment: u32) -> Result<(), Code> {
+        out.balance += i64::from(increment);
+        check_window(self.stream_window + out.balance)
+    }
+
+    /// Sends up to `limit` bytes of the piece of `out`, and its end once they are the last.
+    /// Returns how many, and whether a window held back more.
+    fn send(
+        &mut self,
+        id: u32,
+        out: &mut Outgoing,
+        limit: usize,
+        wire: &mut Wire,
+    ) -> (usize, bool) {
+        let Some(Piece { data, end }) = &mut out.piece else {
+            return (0, false);
         };
-        self.early.retain(|(stream, _)| *stream > id);
-        self.newest_stream = id;
-        let key = self
-            .slots
-            .iter()
-            .position(Option::is_none)
-            .unwrap_or(self.slots.len());
-        if key == self.slots.len() {
-            self.slots.push(None);
+        let window = self.window.min(self.stream_window + out.balance).max(0);
+        let wanted = data.len().min(limit);
+        let len = wanted.min(window as usize);
+        let end = end.as_ref().filter(|_| len == data.len());
+        let ends_with_data = end.is_some_and(|trailers| trailers.is_empty());
+        if len > 0 || ends_with_data {
+            wire.put_data(id, data, len, ends_with_data);
         }
-        self.slots[key] = Some(slot);
-        key
-    }
-
-    pub(super) fn slot(&mut self, key: usize) -> &mut Slot {
-        self.slots[key]
-            .as_mut()
-            .expect("a slot stays until its key is released")
-    }
-
-    /// The handler has returned. A response that it left unfinished is reset.
-    pub(super) fn release(&mut self, key: usize) {
-        let slot = self.slot(key);
-        if slot.piece.as_ref().is_some_and(|piece| piece.end.is_some()) {
-            slot.is_released = true;
-        } else if let Some(mut stream) = self.slots[key].take().and_then(|slot| slot.stream) {
-            stream.send_reset(Reason::INTERNAL_ERROR);
+        if let Some(trailers) = end.filter(|_| !ends_with_data) {
+            wire.put_trailers(id, trailers);
         }
-    }
-
-    /// A PRIORITY_UPDATE has come.
-    pub(super) fn update(&mut self, id: u32, priority: Priority) {
-        if let Some(slot) = self.slots.iter_mut().flatten().find(|slot| slot.id == id) {
-            slot.by_client = priority;
-        } else if id > self.newest_stream && self.early.len() < MOST_STREAMS as usize {
-            self.early.push((id, priority));
-        }
-    }
-
-    /// Gives `h2` up to `room` bytes.
-    pub(super) fn send(&mut self, cx: &mut Context<'_>, mut room: usize) -> Round {
-        let waiting = self.slots.iter().enumerate().filter_map(|(key, slot)| {
-            let slot = slot.as_ref().filter(|slot| slot.piece.is_some())?;
-            Some((slot.priority().urgency(), slot.place, key))
-        });
-        let mut line: Vec<_> = waiting.collect();
-        line.sort_unstable();
-
-        let mut round = Round::default();
-        for equals in line.chunk_by(|a, b| a.0 == b.0) {
-            for &(.., key) in equals {
-                if room == 0 {
-                    round.has_more = true;
-                    return round;
-                }
-                let back = self.next_place();
-                let slot = self.slot(key);
-                let is_sharing = slot.priority().is_incremental() && equals.len() > 1;
-                let (sent, is_stalled) =
-                    slot.send(cx, if is_sharing { room.min(TURN_LEN) } else { room });
-                if is_sharing && sent > 0 {
-                    slot.place = back;
-                }
-                let wants_more = slot.stream.is_some() && !is_stalled;
-                self.slots[key].take_if(|slot| slot.is_released && slot.piece.is_none());
-                room -= sent;
-                self.sent += sent as u64;
-                round.frames += sent.div_ceil(TURN_LEN) as u32;
-                round.bytes += sent;
-                round.is_stalled |= is_stalled;
-                round.has_more |= wants_more;
-                // Before anyone who ranks lower, a stream gets the chance to bring its next piece.
-                if wants_more && !is_sharing {
-                    return round;
-                }
-            }
-            if round.has_more {
-                break;
-            }
-        }
-        round
+        out.has_ended = end.is_some();
+        out.piece.take_if(|piece| piece.data.is_empty());
+        out.balance -= len as i64;
+        self.window -= len as i64;
+        self.sent += len as u64;
+        (len, len < wanted)
     }
 
     fn next_place(&mut self) -> u64 {
@@ -180,38 +105,96 @@ impl Output {
     }
 }
 
-impl Slot {
+impl Outgoing {
+    pub(super) fn holds_last_piece(&self) -> bool {
+        self.piece.as_ref().is_some_and(|piece| piece.end.is_some())
+    }
+
     fn priority(&self) -> Priority {
         self.by_server.over(self.by_client)
     }
+}
 
-    /// Returns the bytes sent, and whether a window held back more.
-    fn send(&mut self, cx: &mut Context<'_>, limit: usize) -> (usize, bool) {
-        let (Some(stream), Some(piece)) = (&mut self.stream, &mut self.piece) else {
-            return (0, false);
-        };
-        let wanted = piece.data.len().min(limit);
-        stream.reserve_capacity(wanted);
-        let len = stream.capacity().min(wanted);
-        let mut result = send_part(stream, piece, len).map_err(drop);
-        if len < wanted {
-            // A reservation would take the connection's next window ahead of more urgent streams.
-            stream.reserve_capacity(0);
-            if stream.poll_reset(cx).is_ready() {
-                result = Err(());
+impl Session {
+    /// Each stream that a slow client holds up keeps a piece, so many streams get small ones.
+    pub(super) fn appetite(&self) -> usize {
+        match self.streams.len() {
+            ..=8 => 112 << 10,
+            _ => 32 << 10,
+        }
+    }
+
+    /// RFC 9113, section 6.9.2.
+    pub(super) fn set_stream_windows(&mut self, size: u32) -> Result<(), Code> {
+        self.output.stream_window = size.into();
+        let balances = self.streams.iter().map(|stream| stream.out.balance);
+        check_window(self.output.stream_window + balances.fold(0, i64::max))
+    }
+
+    /// Gives the wire what it has room for. Returns whether more may wait that no window holds back.
+    pub(super) fn send_round(&mut self) -> bool {
+        let waiting = self.streams.iter().filter(|it| it.out.piece.is_some());
+        let mut line: Vec<_> = waiting
+            .map(|it| (it.out.priority().urgency(), it.out.place, it.id))
+            .collect();
+        line.sort_unstable();
+
+        for equals in line.chunk_by(|a, b| a.0 == b.0) {
+            let mut has_more = false;
+            for &(.., id) in equals {
+                match self.give_turn(id, equals.len() > 1) {
+                    Turn::Done => {}
+                    Turn::Shared => has_more = true,
+                    Turn::Kept => return true,
+                }
+            }
+            if has_more {
+                return true;
             }
         }
-        if result == Ok(false) {
-            return (len, len < wanted);
-        }
-        self.has_failed = result.is_err();
-        if self.has_failed {
-            stream.send_reset(Reason::INTERNAL_ERROR);
-        }
-        if self.piece.take().is_some_and(|piece| piece.end.is_some()) || self.has_failed {
-            self.stream = None;
-        }
-        self.waker.take().into_iter().for_each(Waker::wake);
-        (len, false)
+        false
     }
+
+    fn give_turn(&mut self, id: u32, has_equals: bool) -> Turn {
+        let (Some(index), room @ 1..) = (self.position(id), self.wire.room()) else {
+            return Turn::Kept;
+        };
+        let stream = &mut self.streams[index];
+        let is_sharing = has_equals && stream.out.priority().is_incremental();
+        let limit = if is_sharing { room.min(TURN_LEN) } else { room };
+        let (sent, is_stalled) = (self.output).send(id, &mut stream.out, limit, &mut self.wire);
+        self.budget.note_sent(sent.div_ceil(MAX_PAYLOAD_LEN), sent);
+        if is_sharing && sent > 0 {
+            stream.out.place = self.output.next_place();
+        }
+        if stream.out.has_ended {
+            if stream.is_released {
+                self.retire(id);
+            }
+            return Turn::Done;
+        }
+        if stream.out.piece.is_none() {
+            stream.wake();
+        }
+        match (is_stalled, is_sharing) {
+            (true, _) => Turn::Done,
+            (false, true) => Turn::Shared,
+            (false, false) => Turn::Kept,
+        }
+    }
+}
+
+/// Who may follow a stream in a round.
+enum Turn {
+    /// Anyone: it has ended, or waits for a window.
+    Done,
+    /// Its equals.
+    Shared,
+    /// Nobody, until it has had the chance to go on.
+    Kept,
+}
+
+fn check_window(window: i64) -> Result<(), Code> {
+    let is_right = window <= MAX_NUMBER.into();
+    is_right.then_some(()).ok_or(Code::FlowControlError)
 }

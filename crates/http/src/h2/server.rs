@@ -1,168 +1,192 @@
 //! Serves the streams of one HTTP/2 connection, all in the connection's own task.
 
-use super::exchange::{Exchange, Shared};
-use super::wire::{Handle, Wire};
-use super::{MOST_STREAMS, STREAM_WINDOW};
+use super::frame::Code;
+use super::input::{Arrival, Host, Input};
+use super::life::{Activity, Life, Phase};
+use super::session::{Session, Stream};
+use super::{MOST_STREAMS, exchange};
 use crate::channel::yield_turn;
-use crate::{Ending, Handler, Limits, Refused, Request, Transport};
+use crate::{Ending, Handler, Limits, Transport};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use h2::Reason;
-use h2::server::Builder;
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use tokio::io::ReadBuf;
+use tokio::time::{Instant, sleep_until};
 
-/// How much a client may send ahead on all its streams together.
-const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;
+/// A stream that is reset is over, but its handler may still be running.
+const MOST_HANDLERS: usize = 2 * MOST_STREAMS as usize;
+/// The most that is read at once.
+const READ_LEN: usize = 132 << 10;
+/// Handlers are asked for their next pieces before a write, until there is this much to write or
+/// they have been asked this often. Holding on to more would keep a backend's buffer from reuse.
+const WORTH_A_WRITE: usize = 32 << 10;
+const MOST_ROUNDS: usize = 16;
 
-/// `h2` charges up to 256 for each small DATA frame that waits to be read, and ends the connection
-/// at this sum. It is enough for a stream's window full of 16-byte messages, as gRPC may send.
-const SMALL_FRAME_BUDGET: usize = STREAM_WINDOW as usize / 16 * 256;
-
-/// When the server winds down, a connection is closed once it has been idle for this long.
-const CLOSING_GRACE: Duration = Duration::from_secs(1);
-
-/// This long after the first GOAWAY, new streams are refused.
-const LAST_CALL: Duration = Duration::from_secs(3);
+thread_local! {
+    static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_LEN].into());
+}
 
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
-    let wire = RefCell::new(Wire::new(io));
-    let handshake = Builder::new()
-        .max_concurrent_streams(MOST_STREAMS)
-        // One read may hold a page's requests and their cancellation too.
-        .max_pending_accept_reset_streams(MOST_STREAMS as usize)
-        .max_header_list_size(u32::try_from(limits.head_bytes).unwrap_or(u32::MAX))
-        .initial_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .data_frame_budget(SMALL_FRAME_BUDGET)
-        .handshake(Handle(&wire));
-    let mut handshake = pin!(handshake);
-    // Our SETTINGS go out at once, since a client may wait for them.
-    let handshake = poll_fn(|cx| {
-        let result = handshake.as_mut().poll(cx);
-        if result.is_pending() {
-            let _ = wire.borrow_mut().poll_send(cx);
-        }
-        result
-    });
-    let Ok(Ok(mut connection)) = timeout(limits.head_time, handshake).await else {
-        return Ending::Clean;
+    let now = Instant::now();
+    let session = &RefCell::new(Session::new(now));
+    session.borrow_mut().greet(limits.head_bytes);
+    let mut server = Server {
+        io,
+        session,
+        input: Input::new(limits.head_bytes, now),
+        handlers: Handlers {
+            start: |arrival| exchange::run(arrival, session, handler, limits),
+            running: None,
+        },
+        life: Life {
+            limits,
+            timer: pin!(sleep_until(now + limits.head_time)),
+            last_busy: now,
+        },
     };
-
-    let shared = Shared::default();
-    let mut streams = FuturesUnordered::new();
-    let (mut timer, mut last_busy) = (pin!(sleep(limits.idle_time)), Instant::now());
-    let mut closing_since = None;
-    let farewell = poll_fn(|cx| {
-        if closing_since.is_none() && handler.is_closing() {
-            last_busy = *closing_since.insert(Instant::now());
-            // Two GOAWAYs, a round trip apart, so that no request on its way is lost.
-            connection.graceful_shutdown();
-        }
-        let round = loop {
-            let mut is_busy = !streams.is_empty();
-            while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
-            let room = wire.borrow().room();
-            let round = shared.output.borrow_mut().send(cx, room);
-            wire.borrow_mut()
-                .watch
-                .credit(round.frames + shared.answered.take(), round.bytes);
-
-            // This has `h2` write what it was given, and read what has come.
-            let mut has_accepted = false;
-            while let Poll::Ready(accepted) = connection.poll_accept(cx) {
-                let Some(Ok((request, mut respond))) = accepted else {
-                    return Poll::Ready(None);
-                };
-                // Cancelled already, or its body has proved malformed.
-                if respond
-                    .poll_reset(&mut Context::from_waker(Waker::noop()))
-                    .is_ready()
-                {
-                    continue;
-                }
-                // `h2` takes streams for as long as the client leaves that PING unanswered.
-                let is_late = closing_since.is_some_and(|since| since.elapsed() > LAST_CALL);
-                if is_late || !shared.output.borrow_mut().make_room() {
-                    respond.send_reset(Reason::REFUSED_STREAM);
-                    continue;
-                }
-                streams.push(exchange(
-                    Exchange::new(&shared, limits, request, respond),
-                    handler,
-                ));
-                has_accepted = true;
-            }
-            let wire = &mut *wire.borrow_mut();
-            if wire.is_flooded {
-                return Poll::Ready(Some(Reason::ENHANCE_YOUR_CALM));
-            }
-            for (id, priority) in wire.watch.updates.drain(..) {
-                shared.output.borrow_mut().update(id, priority);
-            }
-            is_busy |= round.frames > 0;
-            if is_busy {
-                last_busy = Instant::now();
-            }
-            let may_have_window = std::mem::take(&mut wire.has_read) && round.is_stalled;
-            if !has_accepted && !may_have_window {
-                break round;
-            }
-        };
-
-        let wire = &mut *wire.borrow_mut();
-        match wire.poll_send(cx) {
-            Poll::Ready(Err(_)) => return Poll::Ready(None),
-            Poll::Ready(Ok(())) if round.has_more => return yield_turn(cx),
-            _ => {}
-        }
-        let idle_from = if streams.is_empty() {
-            last_busy
-        } else {
-            Instant::now()
-        };
-        let head_deadline = wire.watch.head_began.map(|began| began + limits.head_time);
-        // A client that sleeps does not answer the PING between the two.
-        let idle_time = if closing_since.is_some() {
-            CLOSING_GRACE.min(limits.idle_time)
-        } else {
-            limits.idle_time
-        };
-        timer
-            .as_mut()
-            .reset(head_deadline.unwrap_or(idle_from + idle_time));
-        timer.as_mut().poll(cx).map(|()| Some(Reason::NO_ERROR))
+    let end = poll_fn(|cx| match server.turn(cx, handler.is_closing()) {
+        Ok(true) => yield_turn(cx),
+        Ok(false) => Poll::Pending,
+        Err(end) => Poll::Ready(end),
     })
     .await;
 
-    if let Some(reason) = farewell {
-        connection.abrupt_shutdown(reason);
+    session.borrow_mut().streams.clear();
+    server.handlers.running = None;
+    if let End::GoAway(code) = end {
+        session.borrow_mut().go_away(code);
     }
-    drop(streams);
-    let last_words = poll_fn(|cx| {
-        let _ = connection.poll_closed(cx);
-        wire.borrow_mut().poll_send(cx)
-    });
-    let _ = timeout(limits.head_time, last_words).await;
+    let deadline = Instant::now() + limits.head_time;
+    poll_fn(|cx| match server.send(cx) {
+        Ok(false) => server.life.poll_until(cx, deadline),
+        _ => Poll::Ready(()),
+    })
+    .await;
     // Each stream has an end of its own, so no close can make a short response look whole.
     Ending::Clean
 }
 
-/// Not an `async fn`, which would hold its arguments twice. Many of these are under way at once,
-/// and their size shows in the cache.
-#[allow(clippy::manual_async_fn)]
-fn exchange(
-    (mut client, request): (Exchange<'_>, Result<Request, Refused>),
-    handler: &impl Handler,
-) -> impl Future<Output = ()> {
-    async move {
-        match request {
-            Ok(request) => handler.handle(request, &mut client).await,
-            Err(refused) => handler.refuse(refused, &mut client).await,
+struct Server<'a, S, F> {
+    io: &'a mut dyn Transport,
+    session: &'a RefCell<Session>,
+    input: Input,
+    handlers: Handlers<S, F>,
+    life: Life<'a>,
+}
+
+enum End {
+    /// The client has closed the connection, or it has failed.
+    Closed,
+    GoAway(Code),
+}
+
+impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
+    /// Reads, runs the handlers and writes. Returns whether there is more to do at once.
+    fn turn(&mut self, cx: &mut Context<'_>, is_closing: bool) -> Result<bool, End> {
+        if is_closing && self.session.borrow().phase == Phase::Open {
+            self.session.borrow_mut().warn();
         }
+        if self.session.borrow().wire.is_blocked {
+            self.send(cx)?;
+        }
+        // The second read usually finds nothing, without a system call, and has the task woken.
+        let may_read_more = self.read(cx)? && self.read(cx)?;
+
+        let (had_handlers, sent) = (self.handlers.len() > 0, self.session.borrow().output.sent);
+        let may_send_more = self.run_handlers(cx);
+        let has_sent_all = self.send(cx)?;
+
+        let session = &mut *self.session.borrow_mut();
+        let activity = Activity {
+            was_busy: had_handlers || session.output.sent > sent,
+            has_handlers: self.handlers.len() > 0,
+            head_began: self.input.head_began(),
+        };
+        if self.life.poll(cx, activity, session).is_ready() {
+            return Err(End::GoAway(Code::NoError));
+        }
+        Ok(may_send_more && has_sent_all || may_read_more && !session.wire.is_full())
+    }
+
+    /// Reads once, unless the client has too much to read itself. Returns whether there may be more.
+    fn read(&mut self, cx: &mut Context<'_>) -> Result<bool, End> {
+        let session = &mut *self.session.borrow_mut();
+        if session.wire.is_full() {
+            return Ok(true);
+        }
+        BUFFER.with_borrow_mut(|buffer| {
+            let buffer = &mut ReadBuf::new(buffer);
+            match Pin::new(&mut *self.io).poll_read(cx, buffer) {
+                Poll::Pending => Ok(false),
+                Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
+                    let taken = (self.input).take(buffer.filled(), session, &mut self.handlers);
+                    taken.map(|()| true).map_err(End::GoAway)
+                }
+                Poll::Ready(_) => Err(End::Closed),
+            }
+        })
+    }
+
+    /// Returns whether more data may wait.
+    fn run_handlers(&mut self, cx: &mut Context<'_>) -> bool {
+        for _ in 0..MOST_ROUNDS {
+            self.handlers.poll(cx);
+            let session = &mut *self.session.borrow_mut();
+            let has_more = session.send_round();
+            if !has_more || session.wire.is_blocked || session.wire.len() >= WORTH_A_WRITE {
+                return has_more;
+            }
+        }
+        true
+    }
+
+    /// Returns whether the connection has taken all.
+    fn send(&mut self, cx: &mut Context<'_>) -> Result<bool, End> {
+        let session = &mut *self.session.borrow_mut();
+        let was_full = session.wire.is_full();
+        let sent = session.wire.poll_send(cx, self.io);
+        if was_full && !session.wire.is_full() {
+            session.streams.iter_mut().for_each(Stream::wake);
+        }
+        match sent {
+            Poll::Ready(Err(_)) => Err(End::Closed),
+            _ => Ok(sent.is_ready()),
+        }
+    }
+}
+
+struct Handlers<S, F> {
+    start: S,
+    /// Even an empty set takes the room of a handler.
+    running: Option<FuturesUnordered<F>>,
+}
+
+impl<S, F: Future<Output = ()>> Handlers<S, F> {
+    fn len(&self) -> usize {
+        self.running.as_ref().map_or(0, FuturesUnordered::len)
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) {
+        while let Some(running) = &mut self.running {
+            match running.poll_next_unpin(cx) {
+                Poll::Ready(Some(())) => {}
+                Poll::Ready(None) => self.running = None,
+                Poll::Pending => return,
+            }
+        }
+    }
+}
+
+impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Host for Handlers<S, F> {
+    fn has_room(&self) -> bool {
+        self.len() < MOST_HANDLERS
+    }
+
+    fn start(&mut self, arrival: Arrival) {
+        let running = self.running.get_or_insert_default();
+        running.push((self.start)(arrival));
     }
 }

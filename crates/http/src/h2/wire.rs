@@ -1,163 +1,188 @@
-//! Stands between the `h2` crate and a client's connection.
-//!
-//! `h2` writes and flushes each DATA frame by itself. Here its writes are gathered instead, and
-//! leave together when the server has no more to do.
+//! Gathers the frames for a client, which leave together when the server has no more to do.
 
-use super::watch::{HEADER_LEN, Watch};
-use crate::Transport;
-use std::cell::{Cell, RefCell};
+use super::frame::{
+    self, CONTINUATION, Code, DATA, END_HEADERS, END_STREAM, GOAWAY, HEADER_LEN, HEADERS,
+    MAX_PAYLOAD_LEN, RST_STREAM, WINDOW_UPDATE,
+};
+use super::hpack::Encoder;
+use crate::coding::decimal;
+use crate::{Fields, Response, Transport};
+use bytes::{Buf, Bytes};
+use std::cell::Cell;
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::time::Instant;
 
 /// Data is scheduled until this much is gathered. A more urgent response waits behind no more.
 const BATCH_LEN: usize = 120 << 10;
-/// Beyond this `h2` has to wait, and so stops hearing and answering a client that does not read.
-const MAX_GATHERED_LEN: usize = 192 << 10;
+/// Beyond this we stop hearing and answering a client that does not read.
+const FULL_LEN: usize = 192 << 10;
+/// A longer payload is written from where it is.
+const COPIED_LEN: usize = 4 << 10;
+/// Enough for a batch.
+const MOST_SLICES: usize = 2 * BATCH_LEN / COPIED_LEN + 1;
 
 thread_local! {
     /// Lent to whichever connection has something to gather.
     static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-pub(super) struct Wire<'a> {
-    io: &'a mut dyn Transport,
-    gathered: Vec<u8>,
+#[derive(Default)]
+pub(super) struct Wire {
+    /// All but the long payloads.
+    text: Vec<u8>,
+    /// Each with its place in `text`.
+    payloads: Vec<(usize, Bytes)>,
+    payloads_len: usize,
     written: usize,
-    /// The connection did not take all of the last flush.
-    is_blocked: bool,
-    has_sent_settings: bool,
-    pub(super) watch: Watch,
-    pub(super) is_flooded: bool,
-    /// Set whenever bytes arrive.
-    pub(super) has_read: bool,
+    /// The connection did not take all of the last write.
+    pub(super) is_blocked: bool,
+    /// It is here because blocks must leave in the order in which they were encoded.
+    pub(super) encoder: Encoder,
 }
 
-impl<'a> Wire<'a> {
-    pub(super) fn new(io: &'a mut dyn Transport) -> Self {
-        let watch = Watch::new(Instant::now());
-        Self {
-            io,
-            gathered: Vec::new(),
-            written: 0,
-            is_blocked: false,
-            has_sent_settings: false,
-            watch,
-            is_flooded: false,
-            has_read: false,
-        }
+impl Wire {
+    pub(super) fn len(&self) -> usize {
+        self.text.len() + self.payloads_len
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.len() >= FULL_LEN
     }
 
     /// How much data may be scheduled now.
     pub(super) fn room(&self) -> usize {
-        if self.is_blocked {
-            0
-        } else {
-            BATCH_LEN.saturating_sub(self.gathered.len())
+        match self.is_blocked {
+            true => 0,
+            false => BATCH_LEN.saturating_sub(self.len()),
         }
     }
 
-    /// Ready once the connection has taken all that was gathered.
-    pub(super) fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub(super) fn put(&mut self, kind: u8, flags: u8, stream: u32, payload: &[u8]) {
+        self.put_header(kind, flags, stream, payload.len());
+        self.text.extend_from_slice(payload);
+    }
+
+    pub(super) fn put_reset(&mut self, stream: u32, code: Code) {
+        self.put(RST_STREAM, 0, stream, &(code as u32).to_be_bytes());
+    }
+
+    pub(super) fn put_window_update(&mut self, stream: u32, increment: u32) {
+        self.put(WINDOW_UPDATE, 0, stream, &increment.to_be_bytes());
+    }
+
+    pub(super) fn put_goaway(&mut self, last_stream: u32, code: Code) {
+        let payload = [last_stream, code as u32].map(u32::to_be_bytes);
+        self.put(GOAWAY, 0, 0, payload.as_flattened());
+    }
+
+    pub(super) fn put_head(&mut self, stream: u32, head: &Response, ends_stream: bool) {
+        self.put_block(stream, ends_stream, |encoder, out| {
+            encoder.encode(b":status", decimal(head.status.into(), &mut [0; 20]), out);
+            (head.fields.iter()).for_each(|(name, value)| encoder.encode(name, value, out));
+            if let Some(len) = head.content_length() {
+                encoder.encode(b"content-length", decimal(len, &mut [0; 20]), out);
+            }
+        });
+    }
+
+    pub(super) fn put_trailers(&mut self, stream: u32, trailers: &Fields) {
+        self.put_block(stream, true, |encoder, out| {
+            (trailers.iter()).for_each(|(name, value)| encoder.encode(name, value, out));
+        });
+    }
+
+    /// Takes `len` bytes off `data`, for one frame or more.
+    pub(super) fn put_data(&mut self, stream: u32, data: &mut Bytes, mut len: usize, ends: bool) {
+        loop {
+            let part = len.min(MAX_PAYLOAD_LEN);
+            len -= part;
+            let flags = if ends && len == 0 { END_STREAM } else { 0 };
+            self.put_header(DATA, flags, stream, part);
+            if part <= COPIED_LEN {
+                self.text.extend_from_slice(&data[..part]);
+                data.advance(part);
+            } else {
+                self.payloads.push((self.text.len(), data.split_to(part)));
+                self.payloads_len += part;
+            }
+            if len == 0 {
+                return;
+            }
+        }
+    }
+
+    /// Ready once `io` has taken all that was gathered.
+    pub(super) fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        io: &mut dyn Transport,
+    ) -> Poll<io::Result<()>> {
         self.is_blocked = true;
-        while self.written < self.gathered.len() {
-            match ready!(Pin::new(&mut *self.io).poll_write(cx, &self.gathered[self.written..]))? {
+        while self.written < self.len() {
+            match ready!(self.poll_write(cx, io))? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
                 count => self.written += count,
             }
         }
         if self.written > 0 {
-            self.gathered.clear();
-            SPARE.set(std::mem::take(&mut self.gathered));
-            self.written = 0;
+            self.text.clear();
+            self.text.shrink_to(FULL_LEN);
+            SPARE.set(std::mem::take(&mut self.text));
+            (self.payloads, self.payloads_len, self.written) = (Vec::new(), 0, 0);
         }
-        ready!(Pin::new(&mut *self.io).poll_flush(cx))?;
+        ready!(Pin::new(io).poll_flush(cx))?;
         self.is_blocked = false;
         Poll::Ready(Ok(()))
     }
-}
 
-/// What `h2` takes for the connection.
-pub(super) struct Handle<'a, 'io>(pub(super) &'a RefCell<Wire<'io>>);
-
-impl AsyncRead for Handle<'_, '_> {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let wire = &mut *self.0.borrow_mut();
-        // The server sees the flag as soon as `h2` returns, and needs no waking.
-        if wire.is_flooded {
-            return Poll::Pending;
+    fn poll_write(&self, cx: &mut Context<'_>, io: &mut dyn Transport) -> Poll<io::Result<usize>> {
+        if self.payloads.is_empty() {
+            return Pin::new(io).poll_write(cx, &self.text[self.written..]);
         }
-        // `h2` would go on taking requests, and keep each stream until it could write again.
-        if wire.gathered.len() >= MAX_GATHERED_LEN {
-            ready!(wire.poll_send(cx))?;
+        let (mut slices, mut count) = ([IoSlice::new(&[]); MOST_SLICES], 0);
+        let (mut skip, mut from) = (self.written, 0);
+        let payloads = self.payloads.iter().map(|(at, bytes)| (*at, &bytes[..]));
+        for (at, payload) in payloads.chain([(self.text.len(), &[][..])]) {
+            for part in [&self.text[from..at], payload] {
+                if part.len() > skip && count < MOST_SLICES {
+                    slices[count] = IoSlice::new(&part[skip..]);
+                    count += 1;
+                }
+                skip = skip.saturating_sub(part.len());
+            }
+            from = at;
         }
-        let start = buffer.filled().len();
-        ready!(Pin::new(&mut *wire.io).poll_read(cx, buffer))?;
-        wire.has_read = true;
-        wire.is_flooded = wire
-            .watch
-            .see(&buffer.filled()[start..], Instant::now())
-            .is_err();
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Handle<'_, '_> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+        Pin::new(io).poll_write_vectored(cx, &slices[..count])
     }
 
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let wire = &mut *self.0.borrow_mut();
-        if wire.gathered.len() >= MAX_GATHERED_LEN {
-            ready!(wire.poll_send(cx))?;
+    /// A HEADERS frame, and as many CONTINUATION frames as the block needs.
+    fn put_block(
+        &mut self,
+        stream: u32,
+        ends_stream: bool,
+        encode: impl FnOnce(&mut Encoder, &mut Vec<u8>),
+    ) {
+        self.put_header(HEADERS, 0, stream, 0);
+        let start = self.text.len();
+        self.encoder.begin_block(&mut self.text);
+        encode(&mut self.encoder, &mut self.text);
+        let len = (self.text.len() - start).min(MAX_PAYLOAD_LEN);
+        let rest = self.text.split_off(start + len);
+        let end_headers = |is_last| if is_last { END_HEADERS } else { 0 };
+        let flags = end_headers(rest.is_empty()) | if ends_stream { END_STREAM } else { 0 };
+        let header = frame::header(HEADERS, flags, stream, len);
+        self.text[start - HEADER_LEN..start].copy_from_slice(&header);
+        let mut parts = rest.chunks(MAX_PAYLOAD_LEN);
+        while let Some(part) = parts.next() {
+            self.put(CONTINUATION, end_headers(parts.len() == 0), stream, part);
         }
-        if wire.gathered.is_empty() {
-            wire.gathered = SPARE.take();
+    }
+
+    fn put_header(&mut self, kind: u8, flags: u8, stream: u32, len: usize) {
+        if self.text.is_empty() {
+            self.text = SPARE.take();
         }
-        slices
-            .iter()
-            .for_each(|slice| wire.gathered.extend_from_slice(slice));
-        if !std::mem::replace(&mut wire.has_sent_settings, true) {
-            announce_priorities(&mut wire.gathered);
-        }
-        Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-}
-
-/// Adds SETTINGS_NO_RFC7540_PRIORITIES, which `h2` does not know, to the SETTINGS frame that it
-/// writes first. Without it a client is to send no PRIORITY_UPDATE (RFC 9218, section 2.1.1).
-fn announce_priorities(output: &mut Vec<u8>) {
-    const SETTINGS: u8 = 0x4;
-    const SETTING: [u8; 6] = [0, 0x9, 0, 0, 0, 1];
-    if let [0, 0, len @ ..200, SETTINGS, 0, 0, 0, 0, 0, ..] = &mut output[..] {
-        *len += SETTING.len() as u8;
-        output.splice(HEADER_LEN..HEADER_LEN, SETTING);
+        self.text.extend(frame::header(kind, flags, stream, len));
     }
 }

@@ -1,7 +1,11 @@
 //! QPACK's static table (RFC 9204, appendix A).
 
+use crate::coding::StaticTable;
+
+pub(super) static TABLE: StaticTable = StaticTable::new(&ENTRIES);
+
 /// Names and values, by index.
-pub(super) static TABLE: [(&str, &str); 99] = [
+const ENTRIES: [(&str, &str); 99] = [
     (":authority", ""),
     (":path", "/"),
     ("age", "0"),
@@ -111,30 +115,3 @@ pub(super) static TABLE: [(&str, &str); 99] = [
     ("x-frame-options", "deny"),
     ("x-frame-options", "sameorigin"),
 ];
-
-/// For each length of name, a bit for each entry that has it.
-static BY_LENGTH: [u128; 33] = {
-    let (mut sets, mut index) = ([0; 33], 0);
-    while index < TABLE.len() {
-        sets[TABLE[index].0.len()] |= 1 << index;
-        index += 1;
-    }
-    sets
-};
-
-/// The index of an entry for `name`, in any letter case, and whether it has `value` too.
-pub(super) fn find(name: &[u8], value: &[u8]) -> Option<(usize, bool)> {
-    let (mut candidates, mut named) = (*BY_LENGTH.get(name.len())?, None);
-    while candidates != 0 {
-        let index = candidates.trailing_zeros() as usize;
-        candidates &= candidates - 1;
-        let (its_name, its_value) = TABLE[index];
-        if its_name.as_bytes().eq_ignore_ascii_case(name) {
-            if its_value.as_bytes() == value {
-                return Some((index, true));
-            }
-            named = named.or(Some((index, false)));
-        }
-    }
-    named
-}

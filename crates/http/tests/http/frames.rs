@@ -1,7 +1,7 @@
 //! An HTTP/2 client that sends whatever frames it is told to (RFC 9113, section 6).
 
-use crate::app::App;
 use crate::support::serve_h2;
+use manyshake_http::Handler;
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -12,12 +12,17 @@ pub const HEADERS: u8 = 0x1;
 pub const PRIORITY: u8 = 0x2;
 pub const RST_STREAM: u8 = 0x3;
 pub const SETTINGS: u8 = 0x4;
+pub const PUSH_PROMISE: u8 = 0x5;
 pub const PING: u8 = 0x6;
 pub const GOAWAY: u8 = 0x7;
 pub const WINDOW_UPDATE: u8 = 0x8;
 pub const CONTINUATION: u8 = 0x9;
 pub const PRIORITY_UPDATE: u8 = 0x10;
 
+pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+pub const ACK: u8 = 0x1;
+pub const PADDED: u8 = 0x8;
 pub const END_STREAM: u8 = 0x1;
 pub const END_HEADERS: u8 = 0x4;
 
@@ -40,20 +45,25 @@ pub struct Raw {
 
 impl Raw {
     /// Connects through a pipe that holds `pipe` bytes, and sends the preface and `first`.
-    pub async fn new(app: &Rc<App>, pipe: usize, first: &[Vec<u8>]) -> Self {
-        let (io, unread) = (serve_h2(app, pipe).0, Vec::new());
-        let mut raw = Self {
-            io,
-            unread,
-            is_closed: false,
-        };
-        raw.send(&[
-            b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
-            frame(SETTINGS, 0, 0, &[]),
-        ])
-        .await;
+    pub async fn new(app: &Rc<impl Handler + 'static>, pipe: usize, first: &[Vec<u8>]) -> Self {
+        let mut raw = Self::silent(app, pipe);
+        raw.send(&[PREFACE.into(), frame(SETTINGS, 0, 0, &[])])
+            .await;
         raw.send(first).await;
         raw
+    }
+
+    /// Connects, and sends nothing.
+    pub fn silent(app: &Rc<impl Handler + 'static>, pipe: usize) -> Self {
+        Self::on(serve_h2(app, pipe).0)
+    }
+
+    pub fn on(io: DuplexStream) -> Self {
+        Self {
+            io,
+            unread: Vec::new(),
+            is_closed: false,
+        }
     }
 
     /// Gives up if the server has closed, or does not read.
@@ -171,7 +181,16 @@ pub fn ping() -> Vec<u8> {
 
 /// Sets the window of every stream.
 pub fn stream_windows(size: u32) -> Vec<u8> {
-    frame(SETTINGS, 0, 0, &[&[0, 4], &size.to_be_bytes()[..]].concat())
+    setting(4, size)
+}
+
+pub fn setting(name: u8, value: u32) -> Vec<u8> {
+    frame(
+        SETTINGS,
+        0,
+        0,
+        &[&[0, name], &value.to_be_bytes()[..]].concat(),
+    )
 }
 
 pub fn widen(stream: u32, by: u32) -> Vec<u8> {

@@ -2,8 +2,12 @@
 
 use crate::app::App;
 use crate::frames::*;
-use crate::support::{LIMITS, WIDE, run, settle};
+use crate::support::{LIMITS, WIDE, fields, run, settle};
 use h2::Reason;
+use manyshake_http::{Client, Handler, Request, Response};
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -63,6 +67,98 @@ fn requests_that_are_reset_without_end_close_the_connection() {
                 [Reason::ENHANCE_YOUR_CALM]
             );
         }
+    });
+}
+
+#[test]
+fn so_do_requests_that_make_us_reset_them() {
+    run(async {
+        let provocations: [fn(u32) -> Vec<u8>; 5] = [
+            |id| widen(id, 0),
+            |id| widen(id, u32::MAX >> 1),
+            |id| frame(DATA, 0, id, b"a"),
+            |id| headers(id, &[], END_STREAM),
+            |id| get(id + 2, "/", &[("A", "")]),
+        ];
+        for provoke in provocations {
+            let mut raw = Raw::new(&App::new(), WIDE, &[]).await;
+            for batch in streams(3000).step_by(2).collect::<Vec<_>>().chunks(50) {
+                let pair = |&id| [get(id, "/until-gone", &[]), provoke(id)];
+                raw.send(&batch.iter().flat_map(pair).collect::<Vec<_>>())
+                    .await;
+                settle().await;
+            }
+            let frames = raw.receive().await;
+            assert_eq!(reasons(&frames, GOAWAY), [Reason::ENHANCE_YOUR_CALM]);
+            assert!(reasons(&frames, RST_STREAM).len() < 1100);
+        }
+    });
+}
+
+#[test]
+fn data_for_a_stream_that_we_have_reset_is_dropped_but_not_without_end() {
+    run(async {
+        let mut raw = Raw::new(&App::new(), WIDE, &[post(1, &[("A", "")])]).await;
+        let window = frame(DATA, 0, 1, &[0; 64]).repeat(4096);
+        let frames = raw.ask(&[window.clone(), get(3, "/", &[])]).await;
+        assert_eq!(
+            (reasons(&frames, RST_STREAM).len(), &body(&frames, 3)[..]),
+            (1, &b"ok"[..])
+        );
+        let frames = raw.ask(&[window]).await;
+        assert_eq!(reasons(&frames, GOAWAY), [Reason::ENHANCE_YOUR_CALM]);
+    });
+}
+
+#[test]
+fn a_block_cannot_grow_without_end_before_or_after_decoding() {
+    run(async {
+        let entry = [&b"\x40\x01a\x7f\xa1\x1e"[..], &[b'v'; 4000]].concat();
+        let block = |id, block: &[u8]| frame(HEADERS, END_HEADERS | END_STREAM, id, block);
+        let oversized = streams(200).skip(1).map(|id| block(id, &[0xbe; 20]));
+        for flood in [
+            [
+                frame(HEADERS, 0, 3, &[]),
+                frame(CONTINUATION, 0, 3, &[0x82; 16_000]).repeat(9),
+            ]
+            .concat(),
+            block(3, &[0xbe; 100]),
+            oversized.collect::<Vec<_>>().concat(),
+        ] {
+            let app = App::new();
+            let mut raw = Raw::new(&app, WIDE, &[block(1, &entry)]).await;
+            assert_eq!(reasons(&raw.receive().await, GOAWAY), []);
+            let frames = raw.ask(&[flood]).await;
+            assert_eq!(reasons(&frames, GOAWAY), [Reason::ENHANCE_YOUR_CALM]);
+            assert!(app.seen.take().is_empty());
+        }
+    });
+}
+
+#[test]
+fn interim_responses_wait_for_a_client_that_does_not_read() {
+    struct Hinter(Cell<usize>);
+
+    impl Handler for Hinter {
+        async fn handle(&self, _: Request, client: &mut dyn Client) {
+            while self.0.replace(self.0.get() + 1) < 100 {
+                let fields = fields(&[("link", "~".repeat(10_000))]);
+                client.respond(Response {
+                    fields,
+                    ..Response::new(103)
+                });
+                poll_fn(|cx| client.poll_flush(cx)).await.unwrap();
+            }
+        }
+    }
+
+    run(async {
+        let hinter = Rc::new(Hinter(Cell::new(0)));
+        let mut raw = Raw::new(&hinter, 5000, &[get(1, "/", &[])]).await;
+        settle().await;
+        assert!(hinter.0.get() < 25);
+        let frames = raw.receive().await;
+        assert_eq!(frames.iter().filter(|it| it.kind == HEADERS).count(), 100);
     });
 }
 
@@ -182,6 +278,21 @@ fn a_head_that_does_not_end_has_a_time_limit() {
         );
         sleep(2 * MARGIN).await;
         assert_eq!(reasons(&raw.receive().await, GOAWAY), [Reason::NO_ERROR]);
+    });
+}
+
+#[test]
+fn so_has_a_preface_and_half_a_frame_of_a_head() {
+    run(async {
+        let half = get(1, "/", &[])[..20].to_vec();
+        for start in [vec![], vec![PREFACE.into(), setting(2, 0), half]] {
+            let mut raw = Raw::silent(&App::new(), WIDE);
+            raw.send(&start).await;
+            sleep(LIMITS.head_time - MARGIN).await;
+            assert_eq!(reasons(&raw.receive().await, GOAWAY), []);
+            sleep(2 * MARGIN).await;
+            assert_eq!(reasons(&raw.receive().await, GOAWAY), [Reason::NO_ERROR]);
+        }
     });
 }
 

@@ -7,7 +7,9 @@ use crate::support::{
 };
 use h2::Reason;
 use manyshake_http::h2::{Connection, Stream};
-use manyshake_http::{Error, Length, Method, Piece, Request};
+use manyshake_http::{Client, Error, Handler, Length, Method, Piece, Request, Response};
+use std::cell::RefCell;
+use std::future::poll_fn;
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -210,6 +212,70 @@ fn a_body_that_is_not_as_announced_never_looks_whole() {
             );
             assert_eq!(body(&raw.ask(&[get(3, "/", &[])]).await, 3), b"ok");
         }
+    });
+}
+
+/// Keeps the bytes of a body as they come, and answers an error with its status.
+#[derive(Default)]
+struct Listener(RefCell<Vec<u8>>);
+
+impl Handler for Listener {
+    async fn handle(&self, _: Request, client: &mut dyn Client) {
+        let status = loop {
+            match poll_fn(|cx| client.poll_receive(cx, 1000)).await {
+                Ok(piece) => {
+                    self.0.borrow_mut().extend(piece.data);
+                    if piece.end.is_some() {
+                        break 200;
+                    }
+                }
+                Err(error) => break error.status().unwrap_or(500),
+            }
+        };
+        client.reply(Response::plain(status, None)).await;
+    }
+}
+
+#[test]
+fn the_last_announced_byte_waits_for_the_end_of_the_stream() {
+    run(async {
+        for (rest, heard) in [("", "abc"), ("d", "ab")] {
+            let listener = Rc::new(Listener::default());
+            let first = [
+                post(1, &[("content-length", "3")]),
+                frame(DATA, 0, 1, b"abc"),
+            ];
+            let mut raw = Raw::new(&listener, WIDE, &first).await;
+            raw.receive().await;
+            assert_eq!(*listener.0.borrow(), b"ab");
+            raw.ask(&[frame(DATA, END_STREAM, 1, rest.as_bytes())])
+                .await;
+            assert_eq!(listener.0.take(), heard.as_bytes());
+        }
+    });
+}
+
+#[test]
+fn trailers_over_the_limit_get_431() {
+    run(async {
+        for (count, answer) in [(1900, "200"), (2000, "431")] {
+            let frames = [
+                post(1, &[]),
+                headers(1, &vec![("a", ""); count], END_STREAM),
+            ];
+            let mut raw = Raw::new(&Rc::new(Listener::default()), WIDE, &frames).await;
+            assert!(body(&raw.receive().await, 1).starts_with(answer.as_bytes()));
+        }
+    });
+}
+
+#[test]
+fn blanks_around_a_value_are_dropped() {
+    run(async {
+        let app = App::new();
+        let mut raw = Raw::new(&app, WIDE, &[get(1, "/", &[("a", " b c\t")])]).await;
+        raw.receive().await;
+        assert_eq!(app.seen.take()[0].fields, fields(&[("a", "b c")]));
     });
 }
 

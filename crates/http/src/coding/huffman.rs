@@ -1,4 +1,4 @@
-//! Decodes the Huffman code of field lines (RFC 7541, appendix B).
+//! The Huffman code of field lines (RFC 7541, appendix B).
 //!
 //! The code is canonical: sorted by length and then by symbol, each code is the one before it
 //! plus one, padded with zeros. So the lengths alone define it.
@@ -27,6 +27,8 @@ const LENGTHS: [u8; 256] = [
 ];
 
 struct Code {
+    /// For each byte, in the low bits.
+    codes: [u32; 256],
     /// In the order of their codes.
     symbols: [u8; 256],
     /// For each length: where its codes end, as the top bits of a word, and where its symbols do.
@@ -60,9 +62,31 @@ pub(super) fn decode(mut input: &[u8], out: &mut Vec<u8>) -> Option<()> {
     }
 }
 
+/// The bytes that [`encode`] makes of `text`.
+pub(super) fn coded_len(text: &[u8]) -> usize {
+    let bits = |&byte: &u8| usize::from(LENGTHS[usize::from(byte)]);
+    text.iter().map(bits).sum::<usize>().div_ceil(8)
+}
+
+pub(super) fn encode(text: &[u8], out: &mut Vec<u8>) {
+    // The last `count` bits are yet to be written.
+    let (mut bits, mut count) = (0u64, 0);
+    for symbol in text.iter().map(|&byte| usize::from(byte)) {
+        bits = bits << LENGTHS[symbol] | u64::from(CODE.codes[symbol]);
+        count += usize::from(LENGTHS[symbol]);
+        if count >= 32 {
+            count -= 32;
+            out.extend(((bits >> count) as u32).to_be_bytes());
+        }
+    }
+    let padded = !(!bits << (32 - count)) as u32;
+    out.extend_from_slice(&padded.to_be_bytes()[..count.div_ceil(8)]);
+}
+
 impl Code {
     const fn derive() -> Self {
         let mut code = Self {
+            codes: [0; 256],
             symbols: [0; 256],
             ends: [(0, 0); LONGEST + 1],
             short: [(0, 0); 256],
@@ -72,6 +96,7 @@ impl Code {
             let mut symbol = 0;
             while symbol < 256 {
                 if LENGTHS[symbol] as usize == len {
+                    code.codes[symbol] = next >> (32 - len);
                     code.symbols[count] = symbol as u8;
                     let mut prefix = next >> 24;
                     (next, count) = (next + (1 << (32 - len)), count + 1);

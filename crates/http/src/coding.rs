@@ -1,0 +1,111 @@
+//! What HPACK (RFC 7541) and QPACK (RFC 9204) have in common: integers, strings and static tables.
+
+mod huffman;
+
+/// RFC 7541, section 5.1, up to 62 bits. It starts in the low `bits` of the first byte.
+pub(crate) fn integer(input: &mut &[u8], bits: u32) -> Option<usize> {
+    let full = (1u64 << bits) - 1;
+    let mut value = u64::from(*input.split_off_first()?) & full;
+    if value < full {
+        return Some(value as usize);
+    }
+    for shift in (0..63).step_by(7) {
+        let byte = *input.split_off_first()?;
+        value += u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return value.try_into().ok();
+        }
+    }
+    None
+}
+
+pub(crate) fn put_integer(flags: u8, bits: u32, value: usize, out: &mut Vec<u8>) {
+    let full = (1 << bits) - 1;
+    out.push(flags | value.min(full) as u8);
+    if let Some(mut rest) = value.checked_sub(full) {
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+}
+
+/// Section 5.2. The length starts in the low `bits` of the first byte.
+pub(crate) fn string<'a: 'b, 'b>(
+    input: &mut &'a [u8],
+    bits: u32,
+    space: &'b mut Vec<u8>,
+) -> Option<&'b [u8]> {
+    let is_coded = input.first()? >> bits & 1 != 0;
+    let len = integer(input, bits)?;
+    let text = input.split_off(..len)?;
+    if !is_coded {
+        return Some(text);
+    }
+    space.clear();
+    huffman::decode(text, space)?;
+    Some(space)
+}
+
+/// In Huffman code, if that is shorter.
+pub(crate) fn put_string(text: &[u8], out: &mut Vec<u8>) {
+    let coded_len = huffman::coded_len(text);
+    if coded_len < text.len() {
+        put_integer(0x80, 7, coded_len, out);
+        huffman::encode(text, out);
+    } else {
+        put_integer(0, 7, text.len(), out);
+        out.extend_from_slice(text);
+    }
+}
+
+/// The digits of `value`, written into `space`.
+pub(crate) fn decimal(mut value: u64, space: &mut [u8; 20]) -> &[u8] {
+    let start = space.len() - 1 - value.checked_ilog10().unwrap_or(0) as usize;
+    for digit in space[start..].iter_mut().rev() {
+        *digit = b'0' + (value % 10) as u8;
+        value /= 10;
+    }
+    &space[start..]
+}
+
+/// Names and values that both ends know, counted from 0.
+pub(crate) struct StaticTable {
+    entries: &'static [(&'static str, &'static str)],
+    /// For each length of name, a bit for each entry that has it.
+    by_length: [u128; 33],
+}
+
+impl StaticTable {
+    pub(crate) const fn new(entries: &'static [(&'static str, &'static str)]) -> Self {
+        let (mut by_length, mut index) = ([0; 33], 0);
+        while index < entries.len() {
+            by_length[entries[index].0.len()] |= 1 << index;
+            index += 1;
+        }
+        Self { entries, by_length }
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Option<(&'static [u8], &'static [u8])> {
+        let (name, value) = self.entries.get(index)?;
+        Some((name.as_bytes(), value.as_bytes()))
+    }
+
+    /// The index of an entry for `name`, in any letter case, and whether it has `value` too.
+    pub(crate) fn find(&self, name: &[u8], value: &[u8]) -> Option<(usize, bool)> {
+        let (mut candidates, mut named) = (*self.by_length.get(name.len())?, None);
+        while candidates != 0 {
+            let index = candidates.trailing_zeros() as usize;
+            candidates &= candidates - 1;
+            let (its_name, its_value) = self.entries[index];
+            if its_name.as_bytes().eq_ignore_ascii_case(name) {
+                if its_value.as_bytes() == value {
+                    return Some((index, true));
+                }
+                named = named.or(Some((index, false)));
+            }
+        }
+        named
+    }
+}

@@ -1,0 +1,125 @@
+//! The body of a request, between its frames and its handler.
+
+use super::STREAM_WINDOW;
+use super::frame::{Code, require};
+use crate::section::Flaw;
+use crate::{Error, Fields, Piece};
+use bytes::BytesMut;
+use std::mem::take;
+
+pub(super) struct Body {
+    /// The frames are joined, so that small ones cost no more than their bytes.
+    data: BytesMut,
+    /// What `content-length` still promises.
+    left: Option<u64>,
+    end: Option<End>,
+    pub(super) window: Window,
+}
+
+enum End {
+    Trailers(Fields),
+    TooLarge,
+}
+
+/// Each error is one of the stream.
+impl Body {
+    pub(super) fn new(length: Option<u64>) -> Self {
+        Self {
+            data: BytesMut::new(),
+            left: length,
+            end: None,
+            window: Window::new(STREAM_WINDOW),
+        }
+    }
+
+    /// Whether the client has ended the stream.
+    pub(super) fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+
+    /// `frame_len` includes any padding.
+    pub(super) fn add(&mut self, data: &[u8], frame_len: usize) -> Result<(), Code> {
+        self.check_is_open()?;
+        self.window.take(frame_len)?;
+        if let Some(left) = &mut self.left {
+            *left = (left.checked_sub(data.len() as u64)).ok_or(Code::ProtocolError)?;
+        }
+        self.data.extend_from_slice(data);
+        Ok(())
+    }
+
+    /// RFC 9113, section 8.1.1.
+    pub(super) fn end(&mut self, trailers: Result<Fields, Flaw>) -> Result<(), Code> {
+        self.check_is_open()?;
+        require(self.left.unwrap_or(0) == 0)?;
+        self.end = Some(match trailers {
+            Ok(trailers) => End::Trailers(trailers),
+            Err(Flaw::TooLarge) => End::TooLarge,
+            Err(Flaw::Malformed) => return Err(Code::ProtocolError),
+        });
+        Ok(())
+    }
+
+    /// All that has come, up to `appetite` bytes.
+    pub(super) fn piece(&mut self, appetite: usize) -> Result<Option<Piece>, Error> {
+        let at_hand = match self.end {
+            Some(End::TooLarge) => return Err(Error::TooLarge),
+            // An HTTP/1 backend acts once it has the announced bytes, and the client may yet
+            // send too many, or cancel. So the last byte waits for the end of the stream.
+            None if self.left == Some(0) => self.data.len().saturating_sub(1),
+            _ => self.data.len(),
+        };
+        let data = match at_hand.min(appetite.max(1)) {
+            0 if self.end.is_none() => return Ok(None),
+            len if len == self.data.len() => take(&mut self.data),
+            len => self.data.split_to(len),
+        };
+        let end = match &mut self.end {
+            Some(End::Trailers(trailers)) if self.data.is_empty() => Some(take(trailers)),
+            _ => None,
+        };
+        let data = data.freeze();
+        Ok(Some(Piece { data, end }))
+    }
+
+    /// Drops what has not been read, and returns its length.
+    pub(super) fn discard(&mut self) -> usize {
+        take(&mut self.data).len()
+    }
+
+    /// Section 5.1.
+    fn check_is_open(&self) -> Result<(), Code> {
+        self.end.is_none().then_some(()).ok_or(Code::StreamClosed)
+    }
+}
+
+/// What a client may send on a stream, or on its connection (section 6.9).
+pub(super) struct Window {
+    left: u32,
+    /// Dealt with, and not yet granted again.
+    owed: u32,
+}
+
+impl Window {
+    pub(super) fn new(size: u32) -> Self {
+        Self {
+            left: size,
+            owed: 0,
+        }
+    }
+
+    pub(super) fn take(&mut self, len: usize) -> Result<(), Code> {
+        self.left = (self.left.checked_sub(len as u32)).ok_or(Code::FlowControlError)?;
+        Ok(())
+    }
+
+    /// Returns an increment to send, once one is worth a frame. That can also become so by
+    /// [`Self::take`], which this must follow even if `len` is 0.
+    pub(super) fn give_back(&mut self, len: usize) -> Option<u32> {
+        self.owed += len as u32;
+        (self.owed > self.left / 2).then(|| {
+            self.left += self.owed;
+            take(&mut self.owed)
+        })
+    }
+}

@@ -1,0 +1,269 @@
+//! Makes requests of a client's frames (RFC 9113, sections 6.1, 6.2, 6.10 and 8.1). No I/O.
+//!
+//! Every error that leaves this module is one of the connection.
+
+use super::body::Body;
+use super::frame::{
+    ACK, CONTINUATION, Code, DATA, END_HEADERS, END_STREAM, Frame, HEADERS, Reader, SETTINGS,
+    require,
+};
+use super::hpack::Decoder;
+use super::session::Session;
+use crate::priority::Priority;
+use crate::section::{Flaw, Head, Trailers};
+use crate::{Fields, Length, Refused, Request, Version};
+use tokio::time::Instant;
+
+/// A block may pass the limit by this much, and its fields by twice the sum, and still get a 431.
+/// Then the connection ends, since no block can be skipped (section 4.3).
+const TOLERANCE: usize = 64 << 10;
+/// Fields beyond the limit count as a frame of a flood for this many of their bytes.
+const BYTES_FOR_A_FRAME: usize = 4 << 10;
+/// The length of a block says little of how many it holds.
+const USUAL_FIELDS: usize = 12;
+
+/// The head of a new stream.
+pub(super) struct Arrival {
+    pub(super) id: u32,
+    pub(super) is_head: bool,
+    pub(super) request: Result<Request, Refused>,
+}
+
+/// Takes the new streams of a connection.
+pub(super) trait Host {
+    fn has_room(&self) -> bool;
+    fn start(&mut self, arrival: Arrival);
+}
+
+pub(super) struct Input {
+    reader: Reader,
+    blocks: Blocks,
+    has_settings: bool,
+}
+
+/// The field blocks of a connection.
+struct Blocks {
+    decoder: Decoder,
+    limit: usize,
+    /// One that CONTINUATION frames are to complete.
+    unfinished: Option<Box<(Place, Vec<u8>)>>,
+    began: Option<Instant>,
+}
+
+/// Where a block stands.
+#[derive(Clone, Copy)]
+struct Place {
+    id: u32,
+    ends_stream: bool,
+}
+
+impl Input {
+    /// `limit` is on the size of a head, and of trailers.
+    pub(super) fn new(limit: usize, now: Instant) -> Self {
+        Self {
+            reader: Reader::default(),
+            blocks: Blocks {
+                decoder: Decoder::default(),
+                limit,
+                unfinished: None,
+                began: Some(now),
+            },
+            has_settings: false,
+        }
+    }
+
+    /// When the preface or the head that is now arriving began.
+    pub(super) fn head_began(&self) -> Option<Instant> {
+        self.blocks.began
+    }
+
+    /// Deals with the next bytes from the client.
+    pub(super) fn take(
+        &mut self,
+        bytes: &[u8],
+        session: &mut Session,
+        host: &mut impl Host,
+    ) -> Result<(), Code> {
+        let blocks = &mut self.blocks;
+        self.reader.read(bytes, |frame| {
+            if !self.has_settings {
+                require(frame.kind == SETTINGS && !frame.has(ACK))?;
+                (self.has_settings, blocks.began) = (true, None);
+            }
+            match frame.kind {
+                CONTINUATION => blocks.go_on(frame, session, host),
+                _ if blocks.unfinished.is_some() => Err(Code::ProtocolError),
+                HEADERS => blocks.begin(frame, session, host),
+                DATA => data(frame, session),
+                _ => session.control(frame),
+            }
+        })?;
+        if blocks.unfinished.is_some() || self.reader.is_in_headers() {
+            blocks.began.get_or_insert_with(Instant::now);
+        }
+        Ok(())
+    }
+}
+
+impl Blocks {
+    fn begin(
+        &mut self,
+        frame: Frame<'_>,
+        session: &mut Session,
+        host: &mut impl Host,
+    ) -> Result<(), Code> {
+        let (id, ends_stream) = (frame.stream, frame.has(END_STREAM));
+        require(id % 2 == 1)?;
+        let (place, block) = (Place { id, ends_stream }, frame.content()?);
+        if frame.has(END_HEADERS) {
+            return self.finish(place, block, session, host);
+        }
+        self.unfinished = Some(Box::new((place, block.to_vec())));
+        Ok(())
+    }
+
+    fn go_on(
+        &mut self,
+        frame: Frame<'_>,
+        session: &mut Session,
+        host: &mut impl Host,
+    ) -> Result<(), Code> {
+        let mut unfinished = self.unfinished.take().ok_or(Code::ProtocolError)?;
+        let (place, block) = &mut *unfinished;
+        require(frame.stream == place.id)?;
+        session.budget.spend(1)?;
+        if block.len() + frame.payload.len() > self.limit + TOLERANCE {
+            return Err(Code::EnhanceYourCalm);
+        }
+        block.extend_from_slice(frame.payload);
+        if frame.has(END_HEADERS) {
+            return self.finish(*place, block, session, host);
+        }
+        self.unfinished = Some(unfinished);
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        place: Place,
+        block: &[u8],
+        session: &mut Session,
+        host: &mut impl Host,
+    ) -> Result<(), Code> {
+        self.began = None;
+        if place.id <= session.newest {
+            return self.trailers(place, block, session);
+        }
+        session.newest = place.id;
+        if !(session.has_room() && host.has_room() && session.phase.takes_streams()) {
+            self.decode(block, session, |_, _| {})?;
+            return session.refuse(place.id, Code::RefusedStream);
+        }
+        let mut head = Head::new(USUAL_FIELDS, self.limit);
+        self.decode(block, session, |name, value| head.add(name, value))?;
+        match open(place, head, session) {
+            Some(arrival) => host.start(arrival),
+            None => session.refuse(place.id, Code::ProtocolError)?,
+        }
+        Ok(())
+    }
+
+    fn trailers(&mut self, place: Place, block: &[u8], session: &mut Session) -> Result<(), Code> {
+        let mut trailers = Trailers::new(self.limit);
+        self.decode(block, session, |name, value| trailers.add(name, value))?;
+        let Some(stream) = session.find(place.id) else {
+            // Section 5.1.1.
+            require(place.id <= session.newest_reset)?;
+            return Ok(session.budget.spend(1)?);
+        };
+        stream.wake();
+        let result = stream.body.end(match place.ends_stream {
+            true => trailers.finish(),
+            false => Err(Flaw::Malformed),
+        });
+        result.or_else(|code| session.refuse(place.id, code))
+    }
+
+    fn decode(
+        &mut self,
+        block: &[u8],
+        session: &mut Session,
+        mut take: impl FnMut(&[u8], &[u8]),
+    ) -> Result<(), Code> {
+        let take = |name: &[u8], value: &[u8]| match name {
+            [b':', ..] => take(name, value),
+            _ => take(name, without_blanks(value)),
+        };
+        let size = (self.decoder).decode(block, 2 * (self.limit + TOLERANCE), take)?;
+        if size > self.limit {
+            session.budget.spend(size.div_ceil(BYTES_FOR_A_FRAME))?;
+        }
+        Ok(())
+    }
+}
+
+/// Section 8.2.1 forbids blanks around a value, but clients send them. So our rules and every
+/// backend get the value that HTTP/1 would read.
+fn without_blanks(mut value: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t', rest @ ..] | [rest @ .., b' ' | b'\t'] = value {
+        value = rest;
+    }
+    value
+}
+
+/// `None` if the request is malformed.
+fn open(place: Place, head: Head, session: &mut Session) -> Option<Arrival> {
+    let is_head = head.is_head();
+    let mut request = head.finish(Version::Http2)?;
+    let (mut length, mut priority) = (None, Priority::default());
+    if let Ok(request) = &mut request {
+        priority = Priority::of(&request.fields);
+        match request.length {
+            Length::Known(len) => length = Some(len),
+            _ if place.ends_stream => request.length = Length::Absent,
+            _ => {}
+        }
+    }
+    let mut body = Body::new(length);
+    if place.ends_stream {
+        body.end(Ok(Fields::default())).ok()?;
+    }
+    session.open(body, priority);
+    Some(Arrival {
+        id: place.id,
+        is_head,
+        request,
+    })
+}
+
+fn data(frame: Frame<'_>, session: &mut Session) -> Result<(), Code> {
+    let (id, data, len) = (frame.stream, frame.content()?, frame.payload.len());
+    session.check_has_begun(id)?;
+    session.window.take(len)?;
+    if data.is_empty() && !frame.has(END_STREAM) {
+        session.budget.spend(1)?;
+    }
+    let may_have_crossed = id <= session.newest_reset;
+    // What no body holds is granted again at once.
+    let (mut dropped, mut result) = (len, Ok(()));
+    match session.find(id) {
+        Some(stream) => {
+            stream.wake();
+            result = stream.body.add(data, len);
+            if result.is_ok() {
+                dropped -= data.len();
+            }
+            if result.is_ok() && frame.has(END_STREAM) {
+                result = stream.body.end(Ok(Fields::default()));
+            }
+            if stream.is_released {
+                dropped += stream.body.discard();
+            }
+        }
+        None if may_have_crossed => session.budget.spend_on_stray(len)?,
+        None => result = Err(Code::StreamClosed),
+    }
+    result.or_else(|code| session.refuse(id, code))?;
+    session.give_back(id, dropped);
+    Ok(())
+}

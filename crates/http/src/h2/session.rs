@@ -1,0 +1,176 @@
+//! What the streams of a connection share, and how each of them opens and closes (RFC 9113,
+//! section 5.1).
+
+use super::body::{Body, Window};
+use super::budget::Budget;
+use super::frame::{Code, require};
+use super::life::Phase;
+use super::output::{Outgoing, Output};
+use super::wire::Wire;
+use super::{CONNECTION_WINDOW, MOST_STREAMS};
+use crate::priority::Priority;
+use std::collections::VecDeque;
+use std::task::{Context, Waker};
+use tokio::time::Instant;
+
+pub(super) struct Session {
+    /// In the order of their numbers. One that is reset leaves at once, and its handler finds so.
+    pub(super) streams: VecDeque<Stream>,
+    pub(super) wire: Wire,
+    pub(super) output: Output,
+    pub(super) window: Window,
+    pub(super) budget: Budget,
+    pub(super) phase: Phase,
+    /// The last stream that the client has begun.
+    pub(super) newest: u32,
+    /// The last stream that we have reset. Up to it, frames may have crossed our RST_STREAM.
+    pub(super) newest_reset: u32,
+    /// Updates for streams that have not been opened yet.
+    early_priorities: Vec<(u32, Priority)>,
+}
+
+pub(super) struct Stream {
+    pub(super) id: u32,
+    pub(super) body: Body,
+    pub(super) out: Outgoing,
+    /// The handler has returned, and the stream stays only until its last piece has gone.
+    pub(super) is_released: bool,
+    waker: Option<Waker>,
+}
+
+impl Session {
+    pub(super) fn new(now: Instant) -> Self {
+        Self {
+            streams: VecDeque::new(),
+            wire: Wire::default(),
+            output: Output::default(),
+            window: Window::new(CONNECTION_WINDOW),
+            budget: Budget::new(now),
+            phase: Phase::Open,
+            newest: 0,
+            newest_reset: 0,
+            early_priorities: Vec::new(),
+        }
+    }
+
+    pub(super) fn position(&self, id: u32) -> Option<usize> {
+        self.streams.binary_search_by_key(&id, |it| it.id).ok()
+    }
+
+    pub(super) fn find(&mut self, id: u32) -> Option<&mut Stream> {
+        self.position(id).map(|index| &mut self.streams[index])
+    }
+
+    /// Only HEADERS and priorities may name a stream that has not begun.
+    pub(super) fn check_has_begun(&self, id: u32) -> Result<(), Code> {
+        require(id % 2 == 1 && id <= self.newest)
+    }
+
+    /// Section 5.1.2.
+    pub(super) fn has_room(&self) -> bool {
+        let most = MOST_STREAMS as usize;
+        let is_open = |stream: &&Stream| !(stream.out.has_ended && stream.body.has_ended());
+        self.streams.len() < most || self.streams.iter().filter(is_open).count() < most
+    }
+
+    /// Adds the newest stream.
+    pub(super) fn open(&mut self, body: Body, mut priority: Priority) {
+        let id = self.newest;
+        self.early_priorities.retain(|&(stream, update)| {
+            if stream == id {
+                priority = update;
+            }
+            stream > id
+        });
+        self.budget.note_request();
+        self.streams.push_back(Stream {
+            id,
+            body,
+            out: self.output.enrol(priority),
+            is_released: false,
+            waker: None,
+        });
+    }
+
+    pub(super) fn reprioritize(&mut self, id: u32, priority: Priority) {
+        if let Some(stream) = self.find(id) {
+            stream.out.by_client = priority;
+        } else if id > self.newest && self.early_priorities.len() < MOST_STREAMS as usize {
+            self.early_priorities.push((id, priority));
+        }
+    }
+
+    /// Lets the client send `len` more bytes, on stream `id` too if that still takes any.
+    pub(super) fn give_back(&mut self, id: u32, len: usize) {
+        if let Some(increment) = self.window.give_back(len) {
+            self.wire.put_window_update(0, increment);
+        }
+        if let Some(stream) = self.find(id)
+            && !(stream.is_released || stream.body.has_ended())
+            && let Some(increment) = stream.body.window.give_back(len)
+        {
+            self.wire.put_window_update(id, increment);
+        }
+    }
+
+    /// The handler has returned. A response that it left unfinished is reset.
+    pub(super) fn release(&mut self, id: u32) {
+        let Some(stream) = self.find(id) else {
+            return;
+        };
+        (stream.is_released, stream.waker) = (true, None);
+        if stream.out.has_ended {
+            self.retire(id);
+        } else if !stream.out.holds_last_piece() {
+            self.reset(id, Code::InternalError);
+        } else if let unread @ 1.. = stream.body.discard() {
+            self.give_back(id, unread);
+        }
+    }
+
+    /// The response is whole and its handler gone, so no more of the request is wanted (8.1).
+    pub(super) fn retire(&mut self, id: u32) {
+        if self.remove(id).is_some_and(|body| !body.has_ended()) {
+            self.reset(id, Code::NoError);
+        }
+    }
+
+    /// Resets a stream through the client's doing, which counts as if the client had reset it.
+    pub(super) fn refuse(&mut self, id: u32, code: Code) -> Result<(), Code> {
+        self.reset(id, code);
+        Ok(self.budget.spend(1)?)
+    }
+
+    pub(super) fn reset(&mut self, id: u32, code: Code) {
+        self.wire.put_reset(id, code);
+        self.newest_reset = self.newest_reset.max(id);
+        self.budget.note_reset();
+        self.remove(id);
+    }
+
+    pub(super) fn remove(&mut self, id: u32) -> Option<Body> {
+        let mut stream = self.streams.remove(self.position(id)?)?;
+        stream.wake();
+        if let unread @ 1.. = stream.body.discard() {
+            self.give_back(id, unread);
+        }
+        if self.streams.is_empty() {
+            self.streams = VecDeque::new();
+        }
+        Some(stream.body)
+    }
+}
+
+impl Stream {
+    /// Has the handler woken when more of the body has come, a piece has gone, or the stream has.
+    pub(super) fn watch(&mut self, cx: &Context<'_>) {
+        match &mut self.waker {
+            Some(waker) => waker.clone_from(cx.waker()),
+            None => self.waker = Some(cx.waker().clone()),
+        }
+    }
+
+    pub(super) fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+}
