@@ -75,16 +75,24 @@ pub(crate) struct StaticTable {
     entries: &'static [(&'static str, &'static str)],
     /// For each length of name, a bit for each entry that has it.
     by_length: [u128; 33],
+    /// Likewise for the low bits of its first byte, which are the same in either case.
+    by_initial: [u128; 32],
 }
 
 impl StaticTable {
     pub(crate) const fn new(entries: &'static [(&'static str, &'static str)]) -> Self {
-        let (mut by_length, mut index) = ([0; 33], 0);
+        let (mut by_length, mut by_initial, mut index) = ([0; 33], [0; 32], 0);
         while index < entries.len() {
-            by_length[entries[index].0.len()] |= 1 << index;
+            let name = entries[index].0.as_bytes();
+            by_length[name.len()] |= 1 << index;
+            by_initial[name[0] as usize % 32] |= 1 << index;
             index += 1;
         }
-        Self { entries, by_length }
+        Self {
+            entries,
+            by_length,
+            by_initial,
+        }
     }
 
     pub(crate) fn get(&self, index: usize) -> Option<(&'static [u8], &'static [u8])> {
@@ -94,7 +102,8 @@ impl StaticTable {
 
     /// The index of an entry for `name`, in any letter case, and whether it has `value` too.
     pub(crate) fn find(&self, name: &[u8], value: &[u8]) -> Option<(usize, bool)> {
-        let (mut candidates, mut named) = (*self.by_length.get(name.len())?, None);
+        let by_initial = self.by_initial[usize::from(*name.first()?) % 32];
+        let (mut candidates, mut named) = (self.by_length.get(name.len())? & by_initial, None);
         while candidates != 0 {
             let index = candidates.trailing_zeros() as usize;
             candidates &= candidates - 1;

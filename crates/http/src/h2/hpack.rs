@@ -3,53 +3,53 @@
 mod table;
 
 use super::frame::Code;
-use crate::coding::{integer, put_integer, put_string, string};
-use table::{FIRST_CAPACITY, STATIC, Table, size_of_entry};
+use crate::coding::{StaticTable, decimal, integer, put_integer, put_string, string};
+use table::{CONTENT_LENGTH, FIRST_CAPACITY, STATIC, STATUS_200, Table, size_of_entry};
 
 /// The only fields that we put in the dynamic table: those that repeat, and hold no secret. Whoever
 /// shares a connection with a user can test guesses at what is in the table (section 7.1).
-const INDEXED: [&str; 31] = [
-    "accept-ranges",
-    "access-control-allow-credentials",
-    "access-control-allow-headers",
-    "access-control-allow-methods",
-    "access-control-allow-origin",
-    "access-control-expose-headers",
-    "alt-svc",
-    "cache-control",
-    "content-encoding",
-    "content-language",
-    "content-security-policy",
-    "content-type",
-    "cross-origin-embedder-policy",
-    "cross-origin-opener-policy",
-    "cross-origin-resource-policy",
-    "date",
-    "grpc-accept-encoding",
-    "grpc-encoding",
-    "grpc-status",
-    "permissions-policy",
-    "pragma",
-    "referrer-policy",
-    "server",
-    "strict-transport-security",
-    "timing-allow-origin",
-    "trailer",
-    "vary",
-    "via",
-    "x-content-type-options",
-    "x-frame-options",
-    "x-xss-protection",
-];
+static INDEXED: StaticTable = StaticTable::new(&[
+    ("accept-ranges", ""),
+    ("access-control-allow-credentials", ""),
+    ("access-control-allow-headers", ""),
+    ("access-control-allow-methods", ""),
+    ("access-control-allow-origin", ""),
+    ("access-control-expose-headers", ""),
+    ("alt-svc", ""),
+    ("cache-control", ""),
+    ("content-encoding", ""),
+    ("content-language", ""),
+    ("content-security-policy", ""),
+    ("content-type", ""),
+    ("cross-origin-embedder-policy", ""),
+    ("cross-origin-opener-policy", ""),
+    ("cross-origin-resource-policy", ""),
+    ("date", ""),
+    ("grpc-accept-encoding", ""),
+    ("grpc-encoding", ""),
+    ("grpc-status", ""),
+    ("permissions-policy", ""),
+    ("pragma", ""),
+    ("referrer-policy", ""),
+    ("server", ""),
+    ("strict-transport-security", ""),
+    ("timing-allow-origin", ""),
+    ("trailer", ""),
+    ("vary", ""),
+    ("via", ""),
+    ("x-content-type-options", ""),
+    ("x-frame-options", ""),
+    ("x-xss-protection", ""),
+]);
 
 /// A proxy that passes these on may not index them either (section 7.1.3).
-const NEVER_INDEXED: [&str; 5] = [
-    "authentication-info",
-    "authorization",
-    "proxy-authenticate",
-    "set-cookie",
-    "www-authenticate",
-];
+static NEVER_INDEXED: StaticTable = StaticTable::new(&[
+    ("authentication-info", ""),
+    ("authorization", ""),
+    ("proxy-authenticate", ""),
+    ("set-cookie", ""),
+    ("www-authenticate", ""),
+]);
 
 #[derive(Default)]
 pub(super) struct Decoder {
@@ -159,6 +159,19 @@ impl Encoder {
         }
     }
 
+    /// This and [`Self::encode_length`] need no search in the usual case.
+    pub(super) fn encode_status(&mut self, status: u16, out: &mut Vec<u8>) {
+        match status {
+            200 => put_integer(0x80, 7, STATUS_200, out),
+            _ => self.encode(b":status", decimal(status.into(), &mut [0; 20]), out),
+        }
+    }
+
+    pub(super) fn encode_length(&self, len: u64, out: &mut Vec<u8>) {
+        put_integer(0, 4, CONTENT_LENGTH, out);
+        put_string(decimal(len, &mut [0; 20]), out);
+    }
+
     /// Appends a field, with its name in lower case.
     pub(super) fn encode(&mut self, name: &[u8], value: &[u8], out: &mut Vec<u8>) {
         if let Some(index) = self.table.find(name, value) {
@@ -169,8 +182,7 @@ impl Encoder {
             Some((position, false)) => position + 1,
             None => 0,
         };
-        let is_among =
-            |names: &[&str]| (names.iter()).any(|it| it.as_bytes().eq_ignore_ascii_case(name));
+        let is_among = |names: &StaticTable| names.find(name, b"").is_some();
         if is_among(&INDEXED) && size_of_entry(name, value) <= self.table.capacity() / 2 {
             self.table.insert(name, value);
             put_integer(0x40, 6, name_index, out);

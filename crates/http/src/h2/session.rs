@@ -54,7 +54,12 @@ impl Session {
     }
 
     pub(super) fn position(&self, id: u32) -> Option<usize> {
-        self.streams.binary_search_by_key(&id, |it| it.id).ok()
+        // Clients number their streams without gaps, and those mostly end in order.
+        let guess = (id.checked_sub(self.streams.front()?.id)? / 2) as usize;
+        match self.streams.get(guess) {
+            Some(stream) if stream.id == id => Some(guess),
+            _ => self.streams.binary_search_by_key(&id, |it| it.id).ok(),
+        }
     }
 
     pub(super) fn find(&mut self, id: u32) -> Option<&mut Stream> {

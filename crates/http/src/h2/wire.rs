@@ -5,7 +5,6 @@ use super::frame::{
     MAX_PAYLOAD_LEN, RST_STREAM, WINDOW_UPDATE,
 };
 use super::hpack::Encoder;
-use crate::coding::decimal;
 use crate::{Fields, Response, Transport};
 use bytes::{Buf, Bytes};
 use std::cell::Cell;
@@ -78,10 +77,10 @@ impl Wire {
 
     pub(super) fn put_head(&mut self, stream: u32, head: &Response, ends_stream: bool) {
         self.put_block(stream, ends_stream, |encoder, out| {
-            encoder.encode(b":status", decimal(head.status.into(), &mut [0; 20]), out);
+            encoder.encode_status(head.status, out);
             (head.fields.iter()).for_each(|(name, value)| encoder.encode(name, value, out));
             if let Some(len) = head.content_length() {
-                encoder.encode(b"content-length", decimal(len, &mut [0; 20]), out);
+                encoder.encode_length(len, out);
             }
         });
     }

@@ -115,6 +115,8 @@ pub(super) fn size_of_entry(name: &[u8], value: &[u8]) -> usize {
 
 pub(super) static STATIC: StaticTable = StaticTable::new(&ENTRIES);
 
+pub(super) const STATUS_200: usize = 8;
+pub(super) const CONTENT_LENGTH: usize = 28;
 const FIRST_DYNAMIC: usize = 1 + ENTRIES.len();
 
 /// Appendix A, from index 1 on.
