@@ -3,6 +3,9 @@
 use crate::Fields;
 use sfv::{Dictionary, ListEntry, Parser};
 
+/// A longer field is ignored. It could take long to parse, and a few bytes of HPACK can stand for it.
+pub(crate) const MAX_PRIORITY_LEN: usize = 124;
+
 /// Section 4. A parameter that is left out, or is not valid, is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Priority {
@@ -15,6 +18,7 @@ impl Priority {
     pub(crate) fn of(fields: &Fields) -> Self {
         fields
             .joined("priority", ",")
+            .filter(|text| text.len() <= MAX_PRIORITY_LEN)
             .map_or(Self::default(), |text| Self::parse(&text))
     }
 
@@ -74,6 +78,15 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn a_long_header_is_ignored() {
+        let mut fields = Fields::default();
+        fields.push("priority", "u=1");
+        assert_eq!(Priority::of(&fields).urgency(), 1);
+        fields.push("priority", "a".repeat(MAX_PRIORITY_LEN));
+        assert_eq!(Priority::of(&fields), Priority::default());
     }
 
     #[test]

@@ -75,12 +75,11 @@ impl Head {
             b":method" => {
                 Method::from_bytes(value).is_ok_and(|it| self.method.replace(it).is_none())
             }
-            b":path" => {
-                !value.is_empty()
-                    && PathAndQuery::try_from(value)
-                        .is_ok_and(|it| self.target.replace(it).is_none())
-            }
-            b":scheme" => !value.is_empty() && !replace(&mut self.has_scheme, true),
+            // The parser drops a fragment, unchecked.
+            b":path" => PathAndQuery::try_from(value).is_ok_and(|it| {
+                it.as_str().as_bytes() == value && self.target.replace(it).is_none()
+            }),
+            b":scheme" => is_scheme(value) && !replace(&mut self.has_scheme, true),
             b":authority" => {
                 self.draft.add(b"host", value);
                 !replace(&mut self.has_authority, true)
@@ -133,6 +132,12 @@ impl Room {
         self.0 = (self.0).and_then(|room| room.checked_sub(size).ok_or(Flaw::TooLarge));
         self.0.is_ok()
     }
+}
+
+/// RFC 3986, section 3.1.
+fn is_scheme(text: &[u8]) -> bool {
+    let is_in_scheme = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    text.first().is_some_and(u8::is_ascii_alphabetic) && text.iter().all(is_in_scheme)
 }
 
 fn is_allowed(name: &[u8], value: &[u8]) -> bool {

@@ -66,6 +66,7 @@ impl Body {
             Some(End::TooLarge) => return Err(Error::TooLarge),
             // An HTTP/1 backend acts once it has the announced bytes, and the client may yet
             // send too many, or cancel. So the last byte waits for the end of the stream.
+            // With a length of 0 there is none, and the head does not wait.
             None if self.left == Some(0) => self.data.len().saturating_sub(1),
             _ => self.data.len(),
         };
@@ -74,6 +75,10 @@ impl Body {
             len if len == self.data.len() => take(&mut self.data),
             len => self.data.split_to(len),
         };
+        if self.data.len() == 1 {
+            // Or it would keep the whole buffer, for which the window is granted again.
+            self.data = BytesMut::from(&self.data[..]);
+        }
         let end = match &mut self.end {
             Some(End::Trailers(trailers)) if self.data.is_empty() => Some(take(trailers)),
             _ => None,
@@ -121,5 +126,18 @@ impl Window {
             self.left += self.owed;
             take(&mut self.owed)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_byte_that_waits_does_not_keep_the_buffer_of_the_others() {
+        let mut body = Body::new(Some(1000));
+        body.add(&[0; 1000], 1000).unwrap();
+        let piece = body.piece(2000).unwrap().unwrap();
+        assert!(piece.data.len() == 999 && piece.data.is_unique());
     }
 }

@@ -9,9 +9,6 @@ use tokio::time::Instant;
 /// many of its bytes. They keep, since a client may read long after we wrote.
 const BYTES_FOR_A_PAIR: usize = 512;
 
-/// A DATA frame that we drop counts for at least this many bytes.
-const LEAST_DROPPED_LEN: usize = 16;
-
 pub(super) struct Budget {
     allowance: Allowance,
     window_updates: u32,
@@ -56,7 +53,7 @@ impl Budget {
     }
 
     pub(super) fn spend_on_stray(&mut self, len: usize) -> Result<(), Flood> {
-        match self.strays.checked_sub(len.max(LEAST_DROPPED_LEN) as u32) {
+        match self.strays.checked_sub(len as u32).filter(|_| len > 0) {
             Some(left) => self.strays = left,
             None => self.spend(1)?,
         }

@@ -6,7 +6,7 @@ use super::frame::{
 };
 use super::session::Session;
 use super::{CONNECTION_WINDOW, MOST_STREAMS, STREAM_WINDOW};
-use crate::priority::Priority;
+use crate::priority::{MAX_PRIORITY_LEN, Priority};
 
 const HEADER_TABLE_SIZE: u16 = 0x1;
 const ENABLE_PUSH: u16 = 0x2;
@@ -16,9 +16,6 @@ const MAX_FRAME_SIZE: u16 = 0x5;
 const MAX_HEADER_LIST_SIZE: u16 = 0x6;
 /// Without it a client is to send no PRIORITY_UPDATE (RFC 9218, section 2.1.1).
 const NO_RFC7540_PRIORITIES: u16 = 0x9;
-
-/// Of the field in a PRIORITY_UPDATE. A longer one is ignored.
-const MAX_PRIORITY_LEN: usize = 124;
 
 impl Session {
     /// Our preface. It goes out at once, since a client may wait for it.
@@ -115,7 +112,7 @@ impl Session {
         let (id, field) = payload.split_first_chunk().ok_or(Code::FrameSizeError)?;
         require(number(*id) % 2 == 1)?;
         if field.len() <= MAX_PRIORITY_LEN {
-            self.reprioritize(number(*id), Priority::parse(field));
+            self.reprioritize(number(*id), Priority::parse(field))?;
         }
         Ok(())
     }

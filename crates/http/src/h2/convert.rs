@@ -64,14 +64,32 @@ pub(super) fn header_map(fields: &Fields) -> Result<HeaderMap, Error> {
         start = value_start + value.len() + "\r\n".len();
         let value =
             HeaderValue::from_maybe_shared(lines.slice(value_start..value_start + value.len()));
-        let (Ok(name), Ok(value)) = (HeaderName::from_bytes(name), value) else {
+        let (Ok(name), Ok(mut value)) = (HeaderName::from_bytes(name), value) else {
             return Err(Error::Malformed("field"));
         };
+        value.set_sensitive(!is_harmless(name.as_str()));
         headers
             .try_append(name, value)
             .map_err(|_| Error::TooLarge)?;
     }
     Ok(headers)
+}
+
+/// Whether HPACK may index a field. Many clients share a connection to a backend, and one could
+/// test guesses at the secrets of another (RFC 7541, section 7.1).
+fn is_harmless(name: &str) -> bool {
+    const PREFIXES: [&str; 5] = [
+        "accept",
+        "content-",
+        "sec-ch-",
+        "sec-fetch-",
+        "grpc-accept-",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || matches!(
+            name,
+            "cache-control" | "priority" | "user-agent" | "via" | "x-forwarded-proto"
+        )
 }
 
 /// `h2` has seen to it that repeated lengths agree.

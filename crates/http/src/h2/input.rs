@@ -77,6 +77,11 @@ impl Input {
         self.blocks.began
     }
 
+    /// We have not been reading, which is not to count against a head.
+    pub(super) fn restart_head_time(&mut self) {
+        self.blocks.began = self.blocks.began.map(|_| Instant::now());
+    }
+
     /// Deals with the next bytes from the client.
     pub(super) fn take(
         &mut self,

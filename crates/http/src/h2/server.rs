@@ -103,7 +103,7 @@ impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
         let activity = Activity {
             was_busy: had_handlers || session.output.sent > sent,
             has_handlers: self.handlers.len() > 0,
-            head_began: self.input.head_began(),
+            head_began: self.input.head_began().filter(|_| !session.wire.is_full()),
         };
         if self.life.poll(cx, activity, session).is_ready() {
             return Err(End::GoAway(Code::NoError));
@@ -150,6 +150,7 @@ impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
         let sent = session.wire.poll_send(cx, self.io);
         if was_full && !session.wire.is_full() {
             session.streams.iter_mut().for_each(Stream::wake);
+            self.input.restart_head_time();
         }
         match sent {
             Poll::Ready(Err(_)) => Err(End::Closed),

@@ -97,12 +97,17 @@ impl Session {
         });
     }
 
-    pub(super) fn reprioritize(&mut self, id: u32, priority: Priority) {
+    /// RFC 9218, section 7.1.
+    pub(super) fn reprioritize(&mut self, id: u32, priority: Priority) -> Result<(), Code> {
         if let Some(stream) = self.find(id) {
             stream.out.by_client = priority;
-        } else if id > self.newest && self.early_priorities.len() < MOST_STREAMS as usize {
-            self.early_priorities.push((id, priority));
+        } else if id > self.newest {
+            let early = &mut self.early_priorities;
+            early.retain(|&(stream, _)| stream != id && stream > self.newest);
+            require(early.len() < MOST_STREAMS as usize)?;
+            early.push((id, priority));
         }
+        Ok(())
     }
 
     /// Lets the client send `len` more bytes, on stream `id` too if that still takes any.

@@ -297,6 +297,20 @@ fn so_has_a_preface_and_half_a_frame_of_a_head() {
 }
 
 #[test]
+fn that_time_does_not_run_while_we_do_not_read() {
+    run(async {
+        let mut frames: Vec<_> = streams(30).map(|id| get(id, "/head/10000", &[])).collect();
+        let mut last = get(61, "/", &[]);
+        let rest = last.split_off(20);
+        frames.push(last);
+        let mut raw = Raw::new(&App::new(), 20_000, &frames).await;
+        sleep(2 * LIMITS.head_time).await;
+        assert_eq!(reasons(&raw.receive().await, GOAWAY), []);
+        assert_eq!(body(&raw.ask(&[rest]).await, 61), b"ok");
+    });
+}
+
+#[test]
 fn requests_that_arrive_cancelled_are_dropped_and_the_connection_is_not() {
     run(async {
         let app = App::new();

@@ -4,9 +4,11 @@ use crate::app::App;
 use crate::frames::*;
 use crate::support::{WIDE, fields, run};
 use h2::Reason;
-use manyshake_http::{Client, Handler, Request, Response};
+use manyshake_http::h2::Connection;
+use manyshake_http::{Client, Handler, Method, Request, Response};
 use std::rc::Rc;
 use std::time::Duration;
+use tokio::io::{AsyncReadExt, duplex};
 use tokio::time::sleep;
 
 /// `GET https://a/`, which adds nothing to the table.
@@ -87,6 +89,26 @@ fn only_fields_that_hold_no_secret_are_indexed() {
             let again = mirrored(&mut raw, id + 2, name).await;
             assert!(again.ends_with(b"\x03~~~\xbe"), "{name}");
             assert_eq!(again[1] >> 4, u8::from(name == "set-cookie"), "{name}");
+        }
+    });
+}
+
+#[test]
+fn nor_is_a_secret_indexed_for_a_backend() {
+    run(async {
+        let (near, mut far) = duplex(WIDE);
+        let connection = Connection::new(Box::new(near), "https", 1000)
+            .await
+            .unwrap();
+        let mut request = Request::new(Method::GET, "/".into(), "a".into());
+        far.read_exact(&mut [0; PREFACE.len()]).await.unwrap();
+        let mut backend = Raw::on(far);
+        for (name, is_indexed) in [("user-agent", true), ("x-api-key", false)] {
+            request.fields = fields(&[(name, "~".repeat(100))]);
+            let _streams = [(); 2].map(|()| connection.start(&request).unwrap());
+            let frames = backend.receive().await;
+            let second = frames.iter().rfind(|frame| frame.kind == HEADERS).unwrap();
+            assert_eq!(second.payload.len() < 100, is_indexed, "{name}");
         }
     });
 }

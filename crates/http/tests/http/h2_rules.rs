@@ -76,6 +76,10 @@ fn these_end_the_connection() {
         ("RFC 9218, 7.1", frame(PRIORITY_UPDATE, 0, 5, &[0, 0, 0, 5])),
         ("RFC 9218, 7.1", reprioritize(0, "")),
         ("RFC 9218, 7.1", reprioritize(2, "")),
+        (
+            "RFC 9218, 7.1",
+            streams(105).flat_map(|id| reprioritize(id, "")).collect(),
+        ),
     ];
     let size = vec![
         ("4.2", frame(DATA, 0, 5, &[0; (16 << 10) + 1])),
@@ -148,6 +152,12 @@ fn these_end_only_their_stream() {
         ("8.3", 9, get(9, "/", &[(":protocol", "websocket")])),
         ("8.3", 9, head(&[&[("a", "b")], &PSEUDO])),
         ("8.3.1", 9, get(9, "", &[])),
+        ("8.3.1", 9, get(9, "/a#b", &[])),
+        (
+            "8.3.1",
+            9,
+            head(&[&[PSEUDO[0], (":scheme", "a b")], &PSEUDO[2..]]),
+        ),
     ];
     protocol.extend((0..4).map(|it| ("8.3", 9, head(&[&PSEUDO, &PSEUDO[it..=it]]))));
     protocol.extend((0..3).map(|it| ("8.3.1", 9, head(&[&PSEUDO[..it], &PSEUDO[it + 1..]]))));
