@@ -11,16 +11,11 @@ use crate::{
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
-use std::time::Duration;
 use tokio::task::yield_now;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// Enough for nearly every head, and little to hold for a client that pipelines.
 const HEAD_READ_LEN: usize = 16 << 10;
-
-/// When the server winds down, a connection is closed once it has been idle for this long. A busy
-/// client's next request may be on its way, and its response can announce the close.
-const CLOSING_GRACE: Duration = Duration::from_secs(1);
 
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
@@ -64,9 +59,7 @@ async fn next_head(
         } else if !has_begun && !is_closing && handler.is_closing() {
             is_closing = true;
             let idle_since = timer.deadline() - limits.idle_time;
-            timer
-                .as_mut()
-                .reset(idle_since + CLOSING_GRACE.min(limits.idle_time));
+            timer.as_mut().reset(idle_since + limits.closing_grace());
         }
         timer
             .as_mut()
