@@ -176,17 +176,15 @@ impl Blocks {
     fn trailers(&mut self, place: Place, block: &[u8], session: &mut Session) -> Result<(), Code> {
         let mut trailers = Trailers::new(self.limit);
         self.decode(block, session, |name, value| trailers.add(name, value))?;
-        let Some(stream) = session.find(place.id) else {
+        if session.position(place.id).is_none() {
             // Section 5.1.1.
             require(place.id <= session.newest_reset)?;
             return Ok(session.budget.spend(1)?);
-        };
-        stream.wake();
-        let result = stream.body.end(match place.ends_stream {
-            true => trailers.finish(),
-            false => Err(Flaw::Malformed),
-        });
-        result.or_else(|code| session.refuse(place.id, code))
+        }
+        match place.ends_stream {
+            true => session.end_body(place.id, trailers.finish()),
+            false => session.end_body(place.id, Err(Flaw::Malformed)),
+        }
     }
 
     fn decode(
@@ -258,9 +256,6 @@ fn data(frame: Frame<'_>, session: &mut Session) -> Result<(), Code> {
             if result.is_ok() {
                 dropped -= data.len();
             }
-            if result.is_ok() && frame.has(END_STREAM) {
-                result = stream.body.end(Ok(Fields::default()));
-            }
             if stream.is_released {
                 dropped += stream.body.discard();
             }
@@ -269,6 +264,9 @@ fn data(frame: Frame<'_>, session: &mut Session) -> Result<(), Code> {
         None => result = Err(Code::StreamClosed),
     }
     result.or_else(|code| session.refuse(id, code))?;
+    if frame.has(END_STREAM) {
+        session.end_body(id, Ok(Fields::default()))?;
+    }
     session.give_back(id, dropped);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! When a connection ends: once it is idle, or has wound down (RFC 9113, section 6.8).
 
 use super::frame::{Code, MAX_NUMBER, PING};
-use super::session::Session;
+use super::session::{Session, Stream};
 use crate::Limits;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -44,6 +44,8 @@ impl Session {
     pub(super) fn hear_echo(&mut self, payload: [u8; 8]) {
         if payload == PING_PAYLOAD && self.phase != Phase::Open {
             self.drain();
+        } else if let Ok(id) = u64::from_be_bytes(payload).try_into() {
+            self.stop_upload(id);
         }
     }
 
@@ -95,7 +97,7 @@ impl Life<'_> {
         } else if activity.has_handlers {
             return Poll::Pending;
         }
-        let is_done = session.streams.is_empty() && !session.wire.is_blocked;
+        let is_done = session.streams.iter().all(Stream::is_retired) && !session.wire.is_blocked;
         let deadline = match session.phase {
             Phase::Draining(_) if is_done => return Poll::Ready(()),
             // A client that sleeps does not answer the PING.

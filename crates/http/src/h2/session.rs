@@ -3,15 +3,20 @@
 
 use super::body::{Body, Window};
 use super::budget::Budget;
-use super::frame::{Code, require};
+use super::frame::{Code, PING, require};
 use super::life::Phase;
 use super::output::{Outgoing, Output};
 use super::wire::Wire;
 use super::{CONNECTION_WINDOW, MOST_STREAMS};
+use crate::Fields;
 use crate::priority::Priority;
+use crate::section::Flaw;
 use std::collections::VecDeque;
 use std::task::{Context, Waker};
 use tokio::time::Instant;
+
+/// Room for this many is made at once. An idle connection has none.
+const USUAL_STREAMS: usize = 12;
 
 pub(super) struct Session {
     /// In the order of their numbers. One that is reset leaves at once, and its handler finds so.
@@ -33,7 +38,7 @@ pub(super) struct Stream {
     pub(super) id: u32,
     pub(super) body: Body,
     pub(super) out: Outgoing,
-    /// The handler has returned, and the stream stays only until its last piece has gone.
+    /// The handler has returned, and the stream stays only until both sides have ended.
     pub(super) is_released: bool,
     waker: Option<Waker>,
 }
@@ -88,6 +93,9 @@ impl Session {
             stream > id
         });
         self.budget.note_request();
+        if self.streams.is_empty() {
+            self.streams.reserve_exact(USUAL_STREAMS);
+        }
         self.streams.push_back(Stream {
             id,
             body,
@@ -129,18 +137,30 @@ impl Session {
             return;
         };
         (stream.is_released, stream.waker) = (true, None);
-        if stream.out.has_ended {
-            self.retire(id);
-        } else if !stream.out.holds_last_piece() {
-            self.reset(id, Code::InternalError);
-        } else if let unread @ 1.. = stream.body.discard() {
+        let (has_ended, will_end) = (stream.out.has_ended, stream.out.holds_last_piece());
+        if let unread @ 1.. = stream.body.discard() {
             self.give_back(id, unread);
+        }
+        if has_ended {
+            self.retire(id);
+        } else if !will_end {
+            self.reset(id, Code::InternalError);
         }
     }
 
-    /// The response is whole and its handler gone, so no more of the request is wanted (8.1).
+    /// The response is whole and its handler gone, so no more of the request is wanted (8.1). curl
+    /// loses a response that a reset comes with, so the reset waits for the answer to a PING.
     pub(super) fn retire(&mut self, id: u32) {
-        if self.remove(id).is_some_and(|body| !body.has_ended()) {
+        if self.find(id).is_some_and(|it| !it.body.has_ended()) {
+            self.wire.put(PING, 0, 0, &u64::from(id).to_be_bytes());
+        } else {
+            self.remove(id);
+        }
+    }
+
+    /// The client has answered the PING of [`Self::retire`].
+    pub(super) fn stop_upload(&mut self, id: u32) {
+        if self.find(id).is_some_and(|it| it.is_retired()) {
             self.reset(id, Code::NoError);
         }
     }
@@ -158,8 +178,10 @@ impl Session {
         self.remove(id);
     }
 
-    pub(super) fn remove(&mut self, id: u32) -> Option<Body> {
-        let mut stream = self.streams.remove(self.position(id)?)?;
+    pub(super) fn remove(&mut self, id: u32) {
+        let Some(mut stream) = self.position(id).and_then(|it| self.streams.remove(it)) else {
+            return;
+        };
         stream.wake();
         if let unread @ 1.. = stream.body.discard() {
             self.give_back(id, unread);
@@ -167,11 +189,29 @@ impl Session {
         if self.streams.is_empty() {
             self.streams = VecDeque::new();
         }
-        Some(stream.body)
+    }
+
+    /// The client has ended stream `id`.
+    pub(super) fn end_body(&mut self, id: u32, trailers: Result<Fields, Flaw>) -> Result<(), Code> {
+        let Some(stream) = self.find(id) else {
+            return Ok(());
+        };
+        stream.wake();
+        match stream.body.end(trailers) {
+            Err(code) => self.refuse(id, code)?,
+            Ok(()) if stream.is_retired() => self.remove(id),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 }
 
 impl Stream {
+    /// Whether it stays only for a request that nobody reads.
+    pub(super) fn is_retired(&self) -> bool {
+        self.is_released && self.out.has_ended
+    }
+
     /// Has the handler woken when more of the body has come, a piece has gone, or the stream has.
     pub(super) fn watch(&mut self, cx: &Context<'_>) {
         match &mut self.waker {

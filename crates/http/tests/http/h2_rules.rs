@@ -282,14 +282,24 @@ fn an_early_answer_is_whole_and_then_stops_the_upload() {
     run(async {
         let upload =
             PSEUDO.map(|(name, value)| (name, if value == "/" { "/status/403" } else { value }));
-        let mut raw = Raw::new(&App::new(), WIDE, &[headers(1, &upload, 0)]).await;
-        let frames = raw.receive().await;
-        assert_eq!(body(&frames, 1), b"body");
-        assert_eq!(
-            reasons(&frames[frames.len() - 1..], RST_STREAM),
-            [Reason::NO_ERROR]
-        );
-        let crossed = [kilobytes(1, 1), headers(1, &[], END_STREAM)];
+        let mut raw = Raw::new(&App::new(), WIDE, &[]).await;
+        // Those that the client ends by itself need no reset, and leave no trace.
+        for id in streams(150) {
+            let frames = raw.ask(&[headers(id, &upload, 0)]).await;
+            assert_eq!(body(&frames, id), b"body");
+            let echo = frame(PING, ACK, 0, &frames.last().unwrap().payload);
+            assert!(
+                raw.ask(&[frame(DATA, END_STREAM, id, b"a"), echo])
+                    .await
+                    .is_empty()
+            );
+        }
+        let frames = raw.ask(&[headers(301, &upload, 0)]).await;
+        assert_eq!(reasons(&frames, RST_STREAM), []);
+        let echo = frame(PING, ACK, 0, &frames.last().unwrap().payload);
+        let frames = raw.ask(&[kilobytes(301, 1), echo]).await;
+        assert_eq!(reasons(&frames, RST_STREAM), [Reason::NO_ERROR]);
+        let crossed = [kilobytes(301, 1), headers(301, &[], END_STREAM)];
         assert!(raw.ask(&crossed).await.is_empty() && !raw.is_closed);
     });
 }

@@ -46,6 +46,18 @@ fn curl_uploads_and_downloads_in_every_version() {
 }
 
 #[test]
+fn curl_sees_an_answer_that_comes_before_its_upload_ends() {
+    let site = "max_body_bytes = '1MiB'\nto = 'http://127.0.0.1:1'";
+    let server = Setup::site("", site)
+        .file("upload", vec![0; 4 << 20])
+        .start();
+    let curl = "curl -4sS --cacert ca.pem --http2 --data-binary @upload";
+    for _ in 0..5 {
+        assert_contains(&run(&server, &format!("{curl} {}", url(&server))), "413");
+    }
+}
+
+#[test]
 fn nghttp_gets_hints_a_body_through_small_windows_and_a_trailer() {
     let (server, _backend) = start_echo(Protocol::Http);
     let nghttp = format!("nghttp https://{}/ -w 12 -W 14 --padding 9", server.address);
