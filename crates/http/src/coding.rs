@@ -2,6 +2,8 @@
 
 mod huffman;
 
+use crate::fields::is_same;
+
 /// RFC 7541, section 5.1, up to 62 bits. It starts in the low `bits` of the first byte.
 pub(crate) fn integer(input: &mut &[u8], bits: u32) -> Option<usize> {
     let full = (1u64 << bits) - 1;
@@ -108,7 +110,7 @@ impl StaticTable {
             let index = candidates.trailing_zeros() as usize;
             candidates &= candidates - 1;
             let (its_name, its_value) = self.entries[index];
-            if its_name.as_bytes().eq_ignore_ascii_case(name) {
+            if is_same(name, its_name) {
                 if its_value.as_bytes() == value {
                     return Some((index, true));
                 }
