@@ -2,6 +2,7 @@
 
 mod accept;
 mod handshakes;
+mod pace;
 mod timers;
 
 pub use handshakes::Place;
@@ -17,6 +18,7 @@ use accept::Acceptors;
 use handshakes::Handshakes;
 use manyshake_os::listen::Bound;
 use manyshake_signer::Queue;
+use pace::Pace;
 use slab::Slab;
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::future::poll_fn;
@@ -91,6 +93,7 @@ pub struct Worker {
     enrolled: RefCell<Slab<Waker>>,
     buffer: RefCell<Box<[u8]>>,
     was_busy: Cell<bool>,
+    pace: Pace,
 }
 
 impl Worker {
@@ -102,7 +105,7 @@ impl Worker {
     /// The worker's buffer, which must be given back before anything is awaited.
     pub fn buffer(&self) -> RefMut<'_, Box<[u8]>> {
         // Whatever a connection does starts with a read, so this is the place to notice work.
-        self.was_busy.set(true);
+        self.note_work();
         self.buffer.borrow_mut()
     }
 
@@ -116,9 +119,10 @@ impl Worker {
         self.server().is_observed.then(Instant::now)
     }
 
-    /// Tells the signing queue that the worker is not idle.
+    /// Says that the worker is not idle, so that it neither signs a short batch nor naps.
     pub fn note_work(&self) {
         self.was_busy.set(true);
+        self.pace.note_work();
     }
 
     pub fn phase(&self) -> Phase {
@@ -147,10 +151,12 @@ impl Worker {
     /// Counts a request as under way for as long as the result is held. `None`, which is counted
     /// too, if `limits.requests` allows no more.
     pub fn begin_request(&self) -> Option<Rc<()>> {
-        if Rc::strong_count(&self.requests) > self.server().capacity.requests {
+        let at_once = Rc::strong_count(&self.requests);
+        if at_once > self.server().capacity.requests {
             self.report_overload(Event::TooManyRequests, "requests");
             return None;
         }
+        self.pace.note_request(at_once, Instant::now);
         Some(self.requests.clone())
     }
 
@@ -164,7 +170,7 @@ impl Worker {
 
     /// Counts a connection as open for as long as the result is held.
     pub fn enrol(self: &Rc<Self>) -> Enrolment {
-        self.was_busy.set(true);
+        self.note_work();
         self.metrics.count(Event::Accepted);
         self.room.connections.fetch_add(1, Relaxed);
         let key = self.enrolled.borrow_mut().insert(Waker::noop().clone());
@@ -263,6 +269,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
         enrolled: RefCell::default(),
         buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
         was_busy: Cell::new(false),
+        pace: Pace::default(),
     });
     let runtime = runtime()?;
     let result = runtime.block_on(serve(worker.clone(), setup.orders, setup.quic));
@@ -281,8 +288,9 @@ async fn serve(
     let mut acceptors = Acceptors::default();
     let mut quic = quic::Sockets::new(place);
     let mut sweeper = spawn_local(sweep(worker.clone()));
-    let observed = worker.clone();
-    let mut signer = spawn_local(worker.queue.clone().run(move || observed.was_busy.take()));
+    let mut signer = spawn_local(sign(worker.clone()));
+    let paced = worker.clone();
+    spawn_local(async move { paced.pace.run().await });
     while !worker.has_finished() {
         tokio::select! {
             order = orders.recv() => {
@@ -296,6 +304,15 @@ async fn serve(
         }
     }
     Ok(())
+}
+
+async fn sign(worker: Rc<Worker>) {
+    let was_busy = || {
+        // The queue asks only while it has jobs, which a nap would hold up.
+        worker.pace.note_work();
+        worker.was_busy.take()
+    };
+    worker.queue.clone().run(was_busy).await;
 }
 
 /// Closes pooled connections that are of no more use. Its timer also spares a system call for
