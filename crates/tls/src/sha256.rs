@@ -1,11 +1,12 @@
-//! SHA-256 for TLS 1.3's transcript and key schedule, from the RustCrypto crate.
+//! SHA-256 and its HMAC for TLS 1.3's transcript and key schedule, from the RustCrypto crates.
 //!
 //! A handshake makes some twenty short HMACs. aws-lc builds and wipes a large context for each,
 //! which costs more than the hashing itself on a CPU with SHA instructions.
 
-mod hkdf;
-
+use hmac::{KeyInit, Mac};
 use rustls::crypto::hash::{Context, Hash, HashAlgorithm, Output};
+use rustls::crypto::hmac::{Hmac, Key, Tag};
+use rustls::crypto::tls13::HkdfUsingHmac;
 use rustls::crypto::{CipherSuiteCommon, aws_lc_rs};
 use rustls::{SupportedCipherSuite, Tls13CipherSuite};
 use sha2::Digest;
@@ -25,7 +26,7 @@ pub(crate) fn suites() -> Vec<SupportedCipherSuite> {
             let is_sha256 = suite.common.hash_provider.algorithm() == HashAlgorithm::SHA256;
             if is_sha256 && has_sha_instructions() {
                 ours.common.hash_provider = &Sha256;
-                ours.hkdf_provider = &hkdf::Hkdf;
+                ours.hkdf_provider = &HkdfUsingHmac(&Sha256);
             }
             ours
         };
@@ -94,10 +95,39 @@ impl Context for Transcript {
     }
 }
 
+impl Hmac for Sha256 {
+    fn with_key(&self, key: &[u8]) -> Box<dyn Key> {
+        Box::new(Keyed(
+            KeyInit::new_from_slice(key).expect("HMAC takes a key of any length"),
+        ))
+    }
+
+    fn hash_output_len(&self) -> usize {
+        OUTPUT_LEN
+    }
+}
+
+/// It is wiped when dropped.
+struct Keyed(hmac::Hmac<sha2::Sha256>);
+
+impl Key for Keyed {
+    fn sign_concat(&self, first: &[u8], middle: &[&[u8]], last: &[u8]) -> Tag {
+        let mut mac = self.0.clone();
+        for part in [first].iter().chain(middle).chain(&[last]) {
+            mac.update(part);
+        }
+        Tag::new(mac.finalize().as_bytes())
+    }
+
+    fn tag_len(&self) -> usize {
+        OUTPUT_LEN
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use ::aws_lc_rs::digest;
+    use ::aws_lc_rs::{digest, hmac as library};
 
     #[test]
     fn it_agrees_with_aws_lc() {
@@ -113,6 +143,18 @@ mod tests {
             let mut fork = transcript.fork();
             fork.update(back);
             assert_eq!(fork.finish().as_ref(), Sha256.hash(&bytes).as_ref());
+
+            let expected = library::sign(
+                &library::Key::new(library::HMAC_SHA256, front),
+                &[back, front, b"x"].concat(),
+            );
+            assert_eq!(
+                Sha256
+                    .with_key(front)
+                    .sign_concat(back, &[front], b"x")
+                    .as_ref(),
+                expected.as_ref()
+            );
         }
     }
 }
