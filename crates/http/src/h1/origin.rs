@@ -4,7 +4,10 @@ use super::head::{parse_response, write_request};
 use super::wire::{READ_LEN, Wire};
 use super::{Framing, Strictness};
 use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::task::{Context, Poll, Waker, ready};
+use tokio::task::coop::unconstrained;
 
 /// Carries one exchange at a time.
 pub struct Connection {
@@ -47,7 +50,11 @@ impl Connection {
     /// nor sent anything since.
     pub fn is_reusable(&mut self) -> bool {
         let cx = &mut Context::from_waker(Waker::noop());
-        self.is_at_rest() && self.wire.poll_fill(cx, 1).is_pending()
+        // A task that has spent its budget is told to wait, whatever has come.
+        self.is_at_rest() && {
+            let read = unconstrained(poll_fn(|cx| self.wire.poll_fill(cx, 1)));
+            pin!(read).poll(cx).is_pending()
+        }
     }
 
     /// Whether part of a head has come.

@@ -3,6 +3,7 @@
 use crate::support::{LIMITS, Message, WIDE, run, write};
 use manyshake_http::{Error, Method, Piece, Request, h1};
 use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
+use tokio::task::coop;
 
 async fn asked(method: Method, answer: &[u8]) -> (h1::Connection, DuplexStream) {
     let (near, mut far) = duplex(WIDE);
@@ -122,5 +123,19 @@ fn a_connection_is_used_again_only_if_nothing_is_in_doubt() {
             drop(far);
             assert!(!origin.is_reusable());
         }
+    });
+}
+
+#[test]
+fn a_task_that_has_spent_its_budget_still_sees_what_has_come() {
+    run(async {
+        let (mut origin, mut far) = asked(Method::GET, b"HTTP/1.1 204 None\r\n\r\n").await;
+        Message::response(&mut origin).await.unwrap();
+        assert!(origin.is_reusable());
+        far.write_all(b"HTTP/1.1 408 Late\r\n\r\n").await.unwrap();
+        while coop::has_budget_remaining() {
+            coop::consume_budget().await;
+        }
+        assert!(!origin.is_reusable());
     });
 }
