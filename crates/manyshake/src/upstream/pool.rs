@@ -45,24 +45,22 @@ impl Pools {
 pub(super) struct Pool {
     endpoint: Weak<Endpoint>,
     pub(super) load: Rc<Load>,
-    /// Each with the time at which it was last in use, the most recent last.
-    idle: RefCell<Vec<(Box<h1::Connection>, Instant)>>,
+    /// The most recently used last. Each with the time of the first sweep that found it here.
+    idle: RefCell<Vec<(Box<h1::Connection>, Option<Instant>)>>,
+    /// Each with the time at which it was last in use.
     shared: RefCell<Vec<(Rc<h2::Connection>, Instant)>>,
     /// That of the endpoint's addresses when the connections here were made.
     generation: Cell<usize>,
     turn: Cell<usize>,
-    /// The time of the last sweep, which is exact enough for one that is made every second.
-    swept: Cell<Option<Instant>>,
     /// Held while an HTTP/2 connection is made, so that a burst of requests shares it.
     pub(super) connecting: Mutex<()>,
 }
 
 impl Pool {
     fn sweep(&self, now: Instant, limit: Duration) {
-        self.swept.set(Some(now));
-        self.idle
-            .borrow_mut()
-            .retain_mut(|(connection, since)| now - *since < limit && connection.is_reusable());
+        self.idle.borrow_mut().retain_mut(|(connection, since)| {
+            now - *since.get_or_insert(now) < limit && connection.is_reusable()
+        });
         self.shared.borrow_mut().retain_mut(|(connection, since)| {
             if connection.streams() > 0 {
                 *since = now;
@@ -99,7 +97,7 @@ impl Pool {
         let idle = &mut *self.idle.borrow_mut();
         if generation == self.generation.get() && idle.len() < MOST_IDLE && connection.is_at_rest()
         {
-            idle.push((connection, self.swept.get().unwrap_or_else(Instant::now)));
+            idle.push((connection, None));
         }
     }
 

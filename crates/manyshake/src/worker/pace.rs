@@ -102,6 +102,10 @@ impl Pace {
     async fn finds_work(&self) -> bool {
         self.has_worked.set(false);
         yield_now().await;
+        // Tasks that yielded too, or were woken by another, may be behind this one.
+        if !self.has_worked.get() {
+            yield_now().await;
+        }
         self.has_worked.get()
     }
 }

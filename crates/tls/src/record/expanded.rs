@@ -1,4 +1,4 @@
-//! Keeps expanded keys only for the connections that have been active lately.
+//! Keeps only the keys that a thread expanded last in that form.
 //!
 //! An AES-GCM key is some 30 times as large once expanded, and would be half of what an idle
 //! connection holds. To expand it again takes about as long as to fetch it from main memory.
