@@ -21,6 +21,8 @@ pub mod frames;
 pub mod generate;
 #[path = "../../crates/keyfiles/tests/files/support.rs"]
 pub mod pki;
+#[path = "../../crates/transport/tests/transport/puppet.rs"]
+pub mod puppet;
 #[path = "../../crates/http/tests/http/readers.rs"]
 pub mod readers;
 #[path = "../../crates/http/tests/http/support.rs"]

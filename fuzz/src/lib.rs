@@ -13,6 +13,7 @@ pub mod h3_frames;
 pub mod hello;
 pub mod key_files;
 pub mod log_formats;
+pub mod quic_packets;
 pub mod records;
 pub mod short_inputs;
 pub mod trust_files;

@@ -103,7 +103,7 @@ fn greet(worker: &Rc<Worker>, attempt: Attempt<'_>, port: u16, unproved: &Rc<Cel
         handshake: attempt.accept(Settings {
             sites: sites::for_handshake(worker, server.clone()),
             idle_time: server.limits.idle_time.saturating_add(IDLE_MARGIN),
-            configure: h3::configure,
+            limits: h3::STREAM_LIMITS,
         }),
         server,
         place,

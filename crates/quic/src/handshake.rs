@@ -1,12 +1,14 @@
 //! Runs a connection's handshake, with each step on a fiber in case it asks for a signature.
 
+use crate::inbox::Datagram;
 use crate::link::Link;
 use crate::router::Slot;
 use manyshake_os::fiber;
-use manyshake_tls::quic::Agreed;
-use quinn_proto::{ConnectionError, Endpoint, Event, Incoming, ServerConfig};
+use manyshake_tls::quic::{Agreed, HasSites, session};
+use manyshake_transport::{Closure, Connection, Start};
 use std::future::poll_fn;
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -29,39 +31,36 @@ pub enum Failure {
 
 /// An accepted attempt.
 pub struct Handshake {
-    pub(crate) endpoint: Box<Endpoint>,
-    pub(crate) incoming: Incoming,
-    /// The length of the first datagram.
-    pub(crate) received: usize,
-    pub(crate) config: Arc<ServerConfig>,
+    pub(crate) start: Start,
+    pub(crate) sites: Arc<dyn HasSites>,
+    pub(crate) first: Datagram,
+    pub(crate) local_ip: Option<IpAddr>,
     pub(crate) slot: Slot,
 }
 
 impl Handshake {
     /// Opens the first packet. Like [`Link::advance`], it waits for nothing but a signature.
     pub async fn start(self: Box<Self>) -> Result<Box<Link>, Failure> {
-        fiber::run(move || self.accept()).await?
+        let mut link = fiber::run(move || self.accept()).await?;
+        let connection = link.connection();
+        match connection.has_heard() || connection.is_closed() {
+            true => Ok(link),
+            false => Err(Failure::Junk),
+        }
     }
 
-    fn accept(mut self: Box<Self>) -> Result<Box<Link>, Failure> {
-        let is_validated = self.incoming.remote_address_validated();
-        let (mut response, config) = (Vec::new(), Some(self.config));
-        match self
-            .endpoint
-            .accept(self.incoming, Instant::now(), &mut response, config)
-        {
-            Ok(accepted) => {
-                // It is not to start another connection.
-                self.endpoint.set_server_config(None);
-                let unproved = (!is_validated).then_some(self.received);
-                Ok(Link::new(self.endpoint, accepted, self.slot, unproved))
-            }
-            Err(error) => {
-                let transmit = error.response.ok_or(Failure::Junk)?;
-                self.slot.port.send(transmit, &response);
-                Err(error.cause.into())
-            }
-        }
+    fn accept(self: Box<Self>) -> Box<Link> {
+        let Self {
+            start,
+            sites,
+            first,
+            local_ip,
+            slot,
+        } = *self;
+        let connection = Connection::new(start, Instant::now(), |own| session(sites, own));
+        let mut link = Link::new(connection, slot, local_ip);
+        link.take(first);
+        link
     }
 }
 
@@ -74,16 +73,16 @@ impl Link {
             self
         };
         let mut link = fiber::run(step).await?;
-        let connection = link.connection();
-        if connection.is_closed() {
-            link.flush();
-            let failure = why_closed(&mut link);
-            link.linger();
-            return Err(failure);
-        }
-        let is_ready = !connection.is_handshaking() || connection.has_0rtt();
-        let agreed = is_ready.then(|| Agreed::take_from(connection.crypto_session()));
-        Ok((link, agreed.flatten()))
+        let failure = match link.connection().closure() {
+            None => {
+                let agreed = Agreed::take_from(link.connection().session());
+                return Ok((link, agreed));
+            }
+            Some(Closure::Fault(fault)) => Failure::Refused(fault.to_string()),
+            Some(_) => Failure::Abandoned,
+        };
+        link.linger();
+        Err(failure)
     }
 
     /// Sends what there is, and waits until [`Self::advance`] has something to do.
@@ -93,23 +92,5 @@ impl Link {
             self.poll_news(cx)
         })
         .await;
-    }
-}
-
-fn why_closed(link: &mut Link) -> Failure {
-    let reason = std::iter::from_fn(|| link.connection().poll()).find_map(|event| match event {
-        Event::ConnectionLost { reason } => Some(reason),
-        _ => None,
-    });
-    reason.map_or(Failure::Abandoned, Failure::from)
-}
-
-impl From<ConnectionError> for Failure {
-    fn from(error: ConnectionError) -> Self {
-        match error {
-            ConnectionError::TransportError(error) => Self::Refused(error.to_string()),
-            // The rest may quote the peer.
-            _ => Self::Abandoned,
-        }
     }
 }

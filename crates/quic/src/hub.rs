@@ -6,11 +6,11 @@
 //! never changes. Each datagram goes as the length of its sender's address (1 byte), that address
 //! as text, its ECN bits (1), its length (2, big-endian) and its bytes.
 
-use crate::ids::{self, Home, ID_LEN, IdKey, random};
+use crate::ids::{Home, IdKey, random};
 use crate::inbox::Datagram;
-use aws_lc_rs::{hkdf, hmac};
-use bytes::BytesMut;
-use quinn_proto::EcnCodepoint;
+use crate::tokens::TokenKey;
+use aws_lc_rs::hmac;
+use manyshake_transport::{ID_LEN, stranger};
 use std::io;
 use std::sync::{Arc, OnceLock};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -35,8 +35,7 @@ pub struct Place {
 
 pub(crate) struct Keys {
     pub(crate) ids: Arc<IdKey>,
-    pub(crate) resets: Arc<hmac::Key>,
-    pub(crate) tokens: Arc<hkdf::Prk>,
+    pub(crate) tokens: TokenKey,
 }
 
 impl Hub {
@@ -46,12 +45,8 @@ impl Hub {
             (0..workers).map(|_| mpsc::channel(IN_TRANSIT)).unzip();
         let hub = Arc::new(Self {
             keys: Keys {
-                ids: Arc::new(IdKey::new(&random())),
-                resets: Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &*random::<32>())),
-                tokens: Arc::new(hkdf::Prk::new_less_safe(
-                    hkdf::HKDF_SHA256,
-                    &*random::<32>(),
-                )),
+                ids: Arc::new(IdKey::random()),
+                tokens: TokenKey(hmac::Key::new(hmac::HMAC_SHA256, &*random::<32>())),
             },
             workers: senders,
             predecessor: OnceLock::new(),
@@ -91,7 +86,7 @@ impl Hub {
     pub async fn heed_successor(self: Arc<Self>, stream: impl AsyncRead + Unpin) {
         let mut stream = BufReader::new(stream);
         while let Ok(datagram) = decode(&mut stream).await {
-            let id = ids::destination(&datagram.bytes)
+            let id = stranger::destination(&datagram.bytes)
                 .unwrap_or_default()
                 .to_vec();
             match self.keys.ids.open(&id) {
@@ -121,7 +116,7 @@ fn encode(datagram: &Datagram, output: &mut Vec<u8>) {
     let peer = datagram.peer.to_string();
     output.push(peer.len() as u8);
     output.extend_from_slice(peer.as_bytes());
-    output.push(datagram.ecn.map_or(0, |ecn| ecn as u8));
+    output.push(datagram.ecn);
     output.extend((datagram.bytes.len() as u16).to_be_bytes());
     output.extend_from_slice(&datagram.bytes);
 }
@@ -129,15 +124,13 @@ fn encode(datagram: &Datagram, output: &mut Vec<u8>) {
 async fn decode(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Datagram> {
     let mut peer = vec![0; stream.read_u8().await?.into()];
     stream.read_exact(&mut peer).await?;
-    let ecn = EcnCodepoint::from_bits(stream.read_u8().await?);
-    let mut bytes = BytesMut::zeroed(stream.read_u16().await?.into());
+    let ecn = stream.read_u8().await?;
+    let mut bytes = vec![0; stream.read_u16().await?.into()];
     stream.read_exact(&mut bytes).await?;
     Ok(Datagram {
         peer: String::from_utf8_lossy(&peer)
             .parse()
             .map_err(io::Error::other)?,
-        // A connection knows its own.
-        local: None,
         ecn,
         bytes,
     })
@@ -152,10 +145,7 @@ mod tests {
         let bytes = b"\x0f[fe80::1%2]:443\x03\x00\x02hi";
         let datagram = decode(&mut &bytes[..]).await.unwrap();
         assert_eq!(datagram.peer, "[fe80::1%2]:443".parse().unwrap());
-        assert_eq!(
-            (datagram.ecn, &datagram.bytes[..]),
-            (Some(EcnCodepoint::Ce), &b"hi"[..])
-        );
+        assert_eq!((datagram.ecn, &datagram.bytes[..]), (0b11, &b"hi"[..]));
         let mut again = Vec::new();
         encode(&datagram, &mut again);
         assert_eq!(again, bytes);

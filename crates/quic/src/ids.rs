@@ -6,12 +6,10 @@
 use aws_lc_rs::cipher::{
     AES_128, DecryptingKey, DecryptionContext, EncryptingKey, UnboundCipherKey,
 };
-use quinn_proto::{ConnectionId, ConnectionIdGenerator, InvalidCid};
+use aws_lc_rs::hmac;
+use manyshake_transport::{ID_LEN, ResetToken};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
-pub(crate) const ID_LEN: usize = 16;
 const SLOT_BITS: u32 = 48;
 
 /// Where a connection lives.
@@ -29,81 +27,61 @@ impl Home {
     }
 }
 
-pub(crate) struct IdKey(EncryptingKey, DecryptingKey);
+pub(crate) struct IdKey {
+    sealing: EncryptingKey,
+    opening: DecryptingKey,
+    resets: hmac::Key,
+}
 
 impl IdKey {
-    pub(crate) fn new(bytes: &[u8; 16]) -> Self {
+    pub(crate) fn random() -> Self {
         const FITS: &str = "AES-128 takes 16 bytes";
-        let key = || UnboundCipherKey::new(&AES_128, bytes).expect(FITS);
-        Self(
-            EncryptingKey::ecb(key()).expect(FITS),
-            DecryptingKey::ecb(key()).expect(FITS),
-        )
+        let bytes = random::<16>();
+        let key = || UnboundCipherKey::new(&AES_128, &*bytes).expect(FITS);
+        Self {
+            sealing: EncryptingKey::ecb(key()).expect(FITS),
+            opening: DecryptingKey::ecb(key()).expect(FITS),
+            resets: hmac::Key::new(hmac::HMAC_SHA256, &*random::<32>()),
+        }
     }
 
-    fn seal(&self, home: Home, count: u32) -> ConnectionId {
+    fn seal(&self, home: Home, count: u32) -> [u8; ID_LEN] {
         let mut id = (u128::from(home.0) << 64 | u128::from(count) << 32).to_be_bytes();
-        self.0.encrypt(&mut id).expect("an ID is one block");
-        ConnectionId::new(&id)
+        self.sealing.encrypt(&mut id).expect("an ID is one block");
+        id
+    }
+
+    /// RFC 9000, section 10.3.2.
+    pub(crate) fn reset_token(&self, id: &[u8]) -> ResetToken {
+        let mac = hmac::sign(&self.resets, id);
+        *mac.as_ref().first_chunk().expect("SHA-256 is longer")
     }
 
     /// The home of the connection that was given `id`, if one was.
     pub(crate) fn open(&self, id: &[u8]) -> Option<Home> {
         let mut id = <[u8; ID_LEN]>::try_from(id).ok()?;
-        self.1.decrypt(&mut id, DecryptionContext::None).ok()?;
+        self.opening
+            .decrypt(&mut id, DecryptionContext::None)
+            .ok()?;
         let id = u128::from_be_bytes(id);
         (id as u32 == 0).then_some(Home((id >> 64) as u64))
     }
 }
 
-/// The destination ID of the first packet in `datagram` (RFC 8999, section 5).
-pub(crate) fn destination(datagram: &[u8]) -> Option<&[u8]> {
-    match datagram {
-        [0x80..=0xff, _, _, _, _, len, rest @ ..] => rest.get(..usize::from(*len)),
-        [0..0x80, rest @ ..] => rest.get(..ID_LEN),
-        _ => None,
-    }
-}
-
-/// Tells an endpoint's generator the home of its connection, once it has one.
-#[derive(Clone, Default)]
-pub(crate) struct HomeCell(Arc<AtomicU64>);
-
-impl HomeCell {
-    pub(crate) fn set(&self, home: Home) {
-        self.0.store(home.0, Relaxed);
-    }
-}
-
-pub(crate) struct Generator {
+/// Makes the IDs of one connection.
+pub(crate) struct Issuer {
     pub(crate) key: Arc<IdKey>,
-    pub(crate) home: HomeCell,
-    pub(crate) count: u32,
+    pub(crate) home: Home,
 }
 
-impl ConnectionIdGenerator for Generator {
-    fn generate_cid(&mut self) -> ConnectionId {
-        match self.home.0.load(Relaxed) {
-            // For a Retry or a refusal. The client's next Initial is then like its first.
-            0 => ConnectionId::new(&*random::<ID_LEN>()),
-            home => {
-                self.count = self.count.wrapping_add(1);
-                self.key.seal(Home(home), self.count)
-            }
-        }
+impl manyshake_transport::Issuer for Issuer {
+    fn id(&self, sequence: u32) -> ([u8; ID_LEN], ResetToken) {
+        let id = self.key.seal(self.home, sequence);
+        (id, self.key.reset_token(&id))
     }
 
-    /// Only what was one of ours is worth a stateless reset.
-    fn validate(&self, id: &ConnectionId) -> Result<(), InvalidCid> {
-        self.key.open(id).map(drop).ok_or(InvalidCid)
-    }
-
-    fn cid_len(&self) -> usize {
-        ID_LEN
-    }
-
-    fn cid_lifetime(&self) -> Option<Duration> {
-        None
+    fn random(&self) -> [u8; 8] {
+        *random()
     }
 }
 
@@ -120,25 +98,17 @@ mod tests {
 
     #[test]
     fn ids_lead_home_and_share_no_visible_part() {
-        let key = Arc::new(IdKey::new(&[7; 16]));
-        let mut generator = Generator {
-            key: key.clone(),
-            home: HomeCell::default(),
-            count: 0,
-        };
-        assert_eq!(key.open(&generator.generate_cid()), None);
+        let (key, other) = (IdKey::random(), IdKey::random());
         let home = Home::new(513, (1 << SLOT_BITS) - 1);
         assert_eq!(home.worker(), 513);
-        generator.home.set(home);
-        let mut quarters = HashSet::new();
-        for _ in 0..100 {
-            let mut id = generator.generate_cid().to_vec();
+        let mut seen = HashSet::new();
+        for count in 0..100 {
+            let mut id = key.seal(home, count);
             assert_eq!(key.open(&id), Some(home));
-            assert!(
-                id.chunks(4)
-                    .all(|quarter| quarters.insert(quarter.to_vec()))
-            );
-            assert_eq!(IdKey::new(&[8; 16]).open(&id), None);
+            let token = key.reset_token(&id);
+            let mut halves = id.chunks(8).chain(token.chunks(8));
+            assert!(halves.all(|half| seen.insert(half.to_vec())));
+            assert_eq!(other.open(&id), None);
             assert_eq!(key.open(&id[1..]), None);
             id[3] ^= 1;
             assert_eq!(key.open(&id), None);

@@ -1,13 +1,10 @@
 //! The datagrams that wait for one connection's task.
 
-use bytes::BytesMut;
 use manyshake_os::udp::RecvMeta;
-use quinn_proto::{DatagramEvent, EcnCodepoint, Endpoint};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::task::Waker;
-use std::time::Instant;
 
 /// What may wait while the handshake waits for its signature.
 const HANDSHAKE_BYTES: usize = 32 << 10;
@@ -18,32 +15,21 @@ const KEPT_PLACES: usize = 16;
 
 pub(crate) struct Datagram {
     pub(crate) peer: SocketAddr,
-    pub(crate) local: Option<IpAddr>,
-    pub(crate) ecn: Option<EcnCodepoint>,
-    /// An allocation of its own, since quinn-proto holds on to parts of it and bounds those.
-    pub(crate) bytes: BytesMut,
+    /// The two bits of its IP header.
+    pub(crate) ecn: u8,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Datagram {
     pub(crate) fn new(meta: &RecvMeta, bytes: &[u8]) -> Self {
         Self {
             peer: meta.addr,
-            local: meta.dst_ip,
-            ecn: meta.ecn.and_then(|ecn| EcnCodepoint::from_bits(ecn as u8)),
+            ecn: meta.ecn.map_or(0, |ecn| ecn as u8),
             bytes: bytes.into(),
         }
     }
 
-    pub(crate) fn show(
-        self,
-        endpoint: &mut Endpoint,
-        now: Instant,
-        response: &mut Vec<u8>,
-    ) -> Option<DatagramEvent> {
-        endpoint.handle(now, self.peer, self.local, self.ecn, self.bytes, response)
-    }
-
-    fn cost(&self) -> usize {
+    pub(crate) fn cost(&self) -> usize {
         size_of::<Self>() + self.bytes.len()
     }
 }

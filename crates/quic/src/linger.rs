@@ -2,8 +2,8 @@
 //! section 10.2.1). That would otherwise get a reset, in place of the reason.
 
 use crate::router::Slot;
-use quinn_proto::Transmit;
 use std::future::poll_fn;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -17,7 +17,11 @@ const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(3);
 
 /// The datagram that closed a connection.
-pub(crate) struct Farewell(pub(crate) Transmit, pub(crate) Vec<u8>);
+pub(crate) struct Farewell {
+    pub(crate) peer: SocketAddr,
+    pub(crate) local_ip: Option<IpAddr>,
+    pub(crate) bytes: Vec<u8>,
+}
 
 pub(crate) fn start(slot: Slot, farewell: Box<Farewell>, round_trip: Duration) {
     let counted = slot.router.lingering.clone();
@@ -27,12 +31,19 @@ pub(crate) fn start(slot: Slot, farewell: Box<Farewell>, round_trip: Duration) {
     slot.inbox.is_established.set(false);
     let mut heard = 0u64;
     let repeat = poll_fn(move |cx| {
-        let (Farewell(transmit, bytes), _) = (&*farewell, &counted);
+        let (
+            Farewell {
+                peer,
+                local_ip,
+                bytes,
+            },
+            _,
+        ) = (&*farewell, &counted);
         slot.inbox.register(cx.waker());
         while slot.inbox.pop().is_some() {
             heard += 1;
             if heard.is_power_of_two() {
-                slot.port.send(Transmit { ..*transmit }, bytes);
+                slot.port.send_one(*peer, *local_ip, bytes);
             }
         }
         Poll::<()>::Pending

@@ -1,57 +1,43 @@
 //! Joins one connection to its datagrams, its socket and its timer.
 
-use crate::door::SMALLEST_MTU;
-use crate::guard::Guard;
 use crate::inbox::Datagram;
 use crate::linger::{self, Farewell};
 use crate::router::Slot;
-use manyshake_os::udp::MESSAGE_LEN;
-use quinn_proto::{Connection, ConnectionHandle, DatagramEvent, Endpoint, Transmit};
+use manyshake_transport::{Arrival, Connection};
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Instant;
 use tokio::time::{Sleep, sleep_until};
 
-/// Then other connections get a turn.
+/// Sent, or received. Then other connections get a turn.
 const BYTES_IN_A_TURN: usize = 256 << 10;
-/// RFC 9000, section 8.
-const AMPLIFICATION: usize = 3;
-/// Each queues an event, and the queue never shrinks. Then the application must take them.
-const STREAM_FRAMES_IN_A_TURN: u64 = 1024;
 
 /// A connection, for the one task that runs it.
 pub struct Link {
     connection: Connection,
-    endpoint: Box<Endpoint>,
-    handle: ConnectionHandle,
     slot: Slot,
+    /// The address that the client first asked, from which all replies leave.
+    local_ip: Option<IpAddr>,
     /// It is only ever moved forward in time: one that fires early costs less than a reset for
     /// each packet.
     timer: Pin<Box<Sleep>>,
-    /// What may still be sent, until the client's address is proved. quinn-proto's own count lets
-    /// the last datagram overshoot.
-    credit: Option<usize>,
-    guard: Guard,
     farewell: Option<Box<Farewell>>,
 }
 
 impl Link {
-    /// `unproved` is what the client has sent so far, if its address is yet to be proved.
-    pub(crate) fn new(
-        endpoint: Box<Endpoint>,
-        (handle, connection): (ConnectionHandle, Connection),
-        slot: Slot,
-        unproved: Option<usize>,
-    ) -> Box<Self> {
+    pub(crate) fn new(connection: Connection, slot: Slot, local_ip: Option<IpAddr>) -> Box<Self> {
         Box::new(Self {
+            timer: Box::pin(sleep_until(
+                connection
+                    .next_timeout()
+                    .unwrap_or_else(Instant::now)
+                    .into(),
+            )),
             connection,
-            endpoint,
-            handle,
             slot,
-            timer: Box::pin(sleep_until(Instant::now().into())),
-            guard: Guard::new(),
+            local_ip,
             farewell: None,
-            credit: unproved.map(|received| AMPLIFICATION * received),
         })
     }
 
@@ -67,14 +53,16 @@ impl Link {
 
     /// Gives the connection its datagrams and timeouts, and has the task woken by more datagrams.
     pub fn receive(&mut self, cx: &mut Context<'_>) {
-        self.slot.inbox.register(cx.waker());
-        self.feed();
+        if self.poll_news(cx).is_ready() {
+            self.feed();
+        }
         if !self.slot.inbox.is_empty() {
             cx.waker().wake_by_ref();
         }
     }
 
-    /// Sends what the connection will, and has the task woken when there may be more.
+    /// Sends what the connection will, and has the task woken when there may be more. It stops
+    /// early, with no such promise, if sending gives a stream an event.
     pub fn transmit(&mut self, cx: &mut Context<'_>) {
         if self.slot.port.is_full() {
             self.slot.port.join_line(&self.slot.inbox);
@@ -82,7 +70,7 @@ impl Link {
             // If it has filled the socket, it thus joins the line behind those that have had no turn.
             cx.waker().wake_by_ref();
         }
-        let Some(due) = self.connection.poll_timeout() else {
+        let Some(due) = self.connection.next_timeout() else {
             return;
         };
         if self.timer.is_elapsed() || due < self.timer.deadline().into_std() {
@@ -94,13 +82,11 @@ impl Link {
     }
 
     /// Frees a closed connection. If we closed it, a task repeats the reason for a while.
-    pub fn linger(self: Box<Self>) {
-        let has_peer_closed = self.connection.stats().frame_rx.connection_close > 0;
+    pub fn linger(mut self: Box<Self>) {
+        // In case the socket was full.
+        self.send_batch(Instant::now());
         // An unproved address is not worth it.
-        if let Some(farewell) = self
-            .farewell
-            .filter(|_| self.credit.is_none() && !has_peer_closed)
-        {
+        if let Some(farewell) = self.farewell.filter(|_| self.connection.is_proved()) {
             linger::start(self.slot, farewell, self.connection.rtt());
         }
     }
@@ -108,7 +94,7 @@ impl Link {
     /// Ready if [`Self::feed`] has something to do.
     pub(crate) fn poll_news(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.slot.inbox.register(cx.waker());
-        match !self.slot.inbox.is_empty() || self.is_due(Instant::now()) {
+        match !self.slot.inbox.is_empty() || self.timer.is_elapsed() {
             true => Poll::Ready(()),
             false => Poll::Pending,
         }
@@ -116,88 +102,64 @@ impl Link {
 
     /// It may leave datagrams for another turn.
     pub(crate) fn feed(&mut self) {
-        let (now, mut stream_frames) = (Instant::now(), 0);
-        while stream_frames < STREAM_FRAMES_IN_A_TURN
+        let mut taken = 0;
+        while taken < BYTES_IN_A_TURN
             && let Some(datagram) = self.slot.inbox.pop()
         {
-            if self
-                .guard
-                .admits(&self.connection, datagram.peer, datagram.bytes.len())
-            {
-                self.take(datagram, now);
-                stream_frames += self.guard.review(&mut self.connection, now);
-            }
+            taken += datagram.cost();
+            self.take(datagram);
         }
-        if self.is_due(now) {
-            self.connection.handle_timeout(now);
+        if self.timer.is_elapsed() {
+            self.connection.handle_timeout(Instant::now());
         }
-        self.serve_endpoint();
-        self.slot
-            .inbox
-            .is_established
-            .set(!self.connection.is_handshaking());
+        (self.slot.inbox.is_established).set(self.connection.is_established());
     }
 
-    fn take(&mut self, datagram: Datagram, now: Instant) {
-        if let Some(credit) = self.credit {
-            let credit = credit + AMPLIFICATION * datagram.bytes.len();
-            self.credit = (!self.slot.is_proved_by(&datagram)).then_some(credit);
-        }
-        // Any response would be a reset for an ID that the client has retired.
-        let event = datagram.show(&mut self.endpoint, now, &mut Vec::new());
-        if let Some(DatagramEvent::ConnectionEvent(_, event)) = event {
-            self.connection.handle_event(event);
-        }
-        self.serve_endpoint();
+    pub(crate) fn take(
+        &mut self,
+        Datagram {
+            peer,
+            ecn,
+            mut bytes,
+        }: Datagram,
+    ) {
+        let time = Instant::now();
+        self.connection
+            .receive(Arrival { time, peer, ecn }, &mut bytes);
     }
 
-    fn serve_endpoint(&mut self) {
-        while let Some(event) = self.connection.poll_endpoint_events() {
-            if let Some(event) = self.endpoint.handle_event(self.handle, event) {
-                self.connection.handle_event(event);
-            }
-        }
-    }
-
-    /// Returns whether all has been sent that can be for now.
-    pub(crate) fn flush(&mut self) -> bool {
-        // With a fresh time for each call, the pacer would allow a packet or two in the time that
-        // the call before took, and so keep the worker busy sending them singly.
-        let now = Instant::now();
-        let (mut buffer, mut sent) = (self.slot.router.output.borrow_mut(), 0);
+    /// Returns false if it has left something for another turn.
+    fn flush(&mut self) -> bool {
+        let mut sent = 0;
         while sent < BYTES_IN_A_TURN && !self.slot.port.is_full() {
-            let fitting = MESSAGE_LEN / usize::from(self.connection.current_mtu());
-            let allowed = self
-                .credit
-                .map_or(fitting, |credit| credit / usize::from(SMALLEST_MTU));
-            let datagrams = self
-                .slot
-                .port
-                .socket
-                .most_segments()
-                .min(fitting)
-                .min(allowed);
-            if datagrams == 0 {
-                return true;
-            }
-            buffer.clear();
-            let Some(transmit) = self.connection.poll_transmit(now, datagrams, &mut buffer) else {
+            let had_events = self.connection.streams().has_events();
+            let Some(len) = self.send_batch(Instant::now()) else {
                 return true;
             };
-            self.credit = self
-                .credit
-                .map(|credit| credit.saturating_sub(transmit.size));
-            // A lone datagram costs a system call too.
-            sent += transmit.size.max(4 << 10);
-            if self.connection.is_closed() {
-                self.farewell = Some(Box::new(Farewell(Transmit { ..transmit }, buffer.clone())));
+            if self.connection.streams().has_events() && !had_events {
+                return true;
             }
-            self.slot.port.send(transmit, &buffer);
+            // A lone datagram costs a system call too.
+            sent += len.max(4 << 10);
         }
         false
     }
 
-    fn is_due(&mut self, now: Instant) -> bool {
-        self.connection.poll_timeout().is_some_and(|due| due <= now)
+    /// Returns its length.
+    fn send_batch(&mut self, now: Instant) -> Option<usize> {
+        let (port, buffer) = (&self.slot.port, &mut **self.slot.router.output.borrow_mut());
+        let transmit = self
+            .connection
+            .poll_transmit(now, buffer, port.socket.most_segments())?;
+        let bytes = &buffer[..transmit.len];
+        if self.connection.is_closed() {
+            self.farewell = Some(Box::new(Farewell {
+                peer: transmit.destination,
+                local_ip: self.local_ip,
+                bytes: bytes.to_vec(),
+            }));
+        }
+        port.send(transmit, self.local_ip, bytes);
+        Some(transmit.len)
     }
 }

@@ -2,9 +2,10 @@
 
 use crate::inbox::Inbox;
 use manyshake_os::udp::{self, EcnCodepoint, Socket};
-use quinn_proto::Transmit;
+use manyshake_transport::Transmit;
 use std::cell::{Cell, RefCell};
 use std::io::ErrorKind;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 
 pub(crate) struct Port {
@@ -27,24 +28,42 @@ impl Port {
         })
     }
 
-    /// Sends `transmit`, whose bytes start `buffer`. If it is the first to find the socket full,
-    /// it is kept until there is room. Any other failure is a loss like those of the network.
-    pub(crate) fn send(self: &Rc<Self>, transmit: Transmit, buffer: &[u8]) {
-        let contents = &buffer[..transmit.size];
-        if self.is_full.get() || self.try_send(&transmit, contents) {
+    /// If it is the first to find the socket full, it is kept until there is room. Any other
+    /// failure is a loss like those of the network.
+    pub(crate) fn send(self: &Rc<Self>, transmit: Transmit, from: Option<IpAddr>, contents: &[u8]) {
+        if self.is_full.get() || self.try_send(&transmit, from, contents) {
             return;
         }
         self.is_full.set(true);
         let (port, contents) = (self.clone(), contents.to_vec());
         tokio::task::spawn_local(async move {
             port.socket.writable().await;
-            port.try_send(&transmit, &contents);
+            port.try_send(&transmit, from, &contents);
             port.is_full.set(false);
             for inbox in port.line.take() {
                 inbox.is_in_line.set(false);
                 inbox.wake();
             }
         });
+    }
+
+    pub(crate) fn send_one(
+        self: &Rc<Self>,
+        destination: SocketAddr,
+        from: Option<IpAddr>,
+        datagram: &[u8],
+    ) {
+        let len = datagram.len();
+        self.send(
+            Transmit {
+                destination,
+                len,
+                datagram_len: len,
+                is_marked: false,
+            },
+            from,
+            datagram,
+        );
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -59,15 +78,13 @@ impl Port {
     }
 
     /// Returns false if the socket is full.
-    fn try_send(&self, transmit: &Transmit, contents: &[u8]) -> bool {
+    fn try_send(&self, transmit: &Transmit, from: Option<IpAddr>, contents: &[u8]) -> bool {
         let result = self.socket.send(&udp::Transmit {
             destination: transmit.destination,
-            ecn: transmit
-                .ecn
-                .and_then(|ecn| EcnCodepoint::from_bits(ecn as u8)),
+            ecn: transmit.is_marked.then_some(EcnCodepoint::Ect0),
             contents,
-            segment_size: transmit.segment_size,
-            src_ip: transmit.src_ip,
+            segment_size: Some(transmit.datagram_len).filter(|&len| len < contents.len()),
+            src_ip: from,
         });
         !result.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }

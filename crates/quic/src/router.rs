@@ -1,12 +1,12 @@
 //! Takes each datagram to its connection, on this worker or another.
 
-use crate::door::{Attempt, Door};
+use crate::door::{Attempt, Stranger};
 use crate::hub::{Hub, Place};
-use crate::ids::{self, Home};
+use crate::ids::Home;
 use crate::inbox::{Datagram, Inbox};
 use crate::port::Port;
-use manyshake_os::udp::{Batch, RecvMeta, Socket};
-use quinn_proto::ConnectionId;
+use manyshake_os::udp::{Batch, MESSAGE_LEN, RecvMeta, Socket};
+use manyshake_transport::{Id, LARGEST_MTU, stranger};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -16,13 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_local, yield_now};
 
-/// The largest datagram that we take or send: a jumbo frame, less the IPv4 and UDP headers.
-pub(crate) const LARGEST_DATAGRAM: u16 = 9000 - 28;
-/// RFC 9000, section 17.2.
-const LONGEST_ID: usize = 20;
-
 /// A client's address, and the ID that it made up for its first packets.
-type FirstId = (SocketAddr, ConnectionId);
+type FirstId = (SocketAddr, Id);
 
 /// The connections of one worker.
 pub struct Router {
@@ -34,7 +29,7 @@ pub struct Router {
     /// Each closed connection that is kept holds a clone.
     pub(crate) lingering: Rc<()>,
     /// Where every connection builds its packets.
-    pub(crate) output: RefCell<Vec<u8>>,
+    pub(crate) output: RefCell<Box<[u8]>>,
 }
 
 impl Router {
@@ -47,7 +42,7 @@ impl Router {
             by_home: RefCell::default(),
             by_first_id: RefCell::default(),
             lingering: Rc::default(),
-            output: RefCell::default(),
+            output: RefCell::new(vec![0; MESSAGE_LEN].into()),
         });
         let (own, mut handed_over) = (router.clone(), place.handed_over);
         spawn_local(async move {
@@ -75,8 +70,7 @@ impl Router {
     }
 
     async fn read(self: Rc<Self>, port: Rc<Port>, mut greet: impl FnMut(Attempt<'_>)) {
-        let new_door = || Door::new(self.clone(), port.clone());
-        let (mut batch, mut door) = (Batch::default(), new_door());
+        let mut batch = Batch::default();
         loop {
             // No error of an unconnected socket lasts.
             let result = port.socket.receive(&mut batch).await;
@@ -85,10 +79,13 @@ impl Router {
                     continue;
                 }
                 // A fault on one stranger's datagram must not close the port to everyone.
-                let knock = AssertUnwindSafe(|| door.knock(meta, bytes, &mut greet));
-                if catch_unwind(knock).is_err() {
-                    door = new_door();
-                }
+                let stranger = Stranger {
+                    router: &self,
+                    port: &port,
+                    meta,
+                    bytes,
+                };
+                let _ = catch_unwind(AssertUnwindSafe(|| stranger.examine().map(&mut greet)));
             }
             if batch.is_full() || result.is_err() {
                 yield_now().await;
@@ -98,8 +95,8 @@ impl Router {
 
     /// Returns false if the datagram is for no connection, and might deserve an answer.
     fn route(&self, meta: &RecvMeta, bytes: &[u8]) -> bool {
-        let is_sane = meta.addr.port() != 0 && bytes.len() <= LARGEST_DATAGRAM.into();
-        let Some(id) = ids::destination(bytes).filter(|_| is_sane) else {
+        let is_sane = meta.addr.port() != 0 && bytes.len() <= LARGEST_MTU;
+        let Some(id) = stranger::destination(bytes).filter(|_| is_sane) else {
             return true;
         };
         let deliver = |inbox: &Rc<Inbox>| inbox.push(Datagram::new(meta, bytes));
@@ -112,20 +109,15 @@ impl Router {
                 self.hub.hand_over(home, || Datagram::new(meta, bytes));
                 true
             }
-            None if id.len() <= LONGEST_ID => {
-                let first_id = (meta.addr, ConnectionId::new(id));
-                let is_known = self
-                    .by_first_id
-                    .borrow()
-                    .get(&first_id)
-                    .map(deliver)
-                    .is_some();
+            None => {
+                let by_first_id = self.by_first_id.borrow();
+                let inbox = Id::new(id).and_then(|id| by_first_id.get(&(meta.addr, id)));
+                let is_known = inbox.map(deliver).is_some();
                 if !is_known {
                     self.hub.pass_back(id, || Datagram::new(meta, bytes));
                 }
                 is_known
             }
-            None => false,
         }
     }
 
@@ -186,16 +178,6 @@ pub(crate) struct Slot {
     pub(crate) home: Home,
     first_id: FirstId,
     pub(crate) inbox: Rc<Inbox>,
-}
-
-impl Slot {
-    /// Whether `datagram` proves that the client receives at its first address: it comes from
-    /// there with an ID that we chose (RFC 9000, section 8.1).
-    pub(crate) fn is_proved_by(&self, datagram: &Datagram) -> bool {
-        let home =
-            ids::destination(&datagram.bytes).and_then(|id| self.router.hub.keys.ids.open(id));
-        datagram.peer == self.first_id.0 && home == Some(self.home)
-    }
 }
 
 impl Drop for Slot {

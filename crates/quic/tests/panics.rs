@@ -3,8 +3,8 @@
 use manyshake_os::udp::Socket;
 use manyshake_quic::{Attempt, Hub, Router, Settings};
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::quic::HasSites;
 use manyshake_tls::{Options, Sites};
+use manyshake_transport::Limits;
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,24 +14,21 @@ use tokio::time::timeout;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-struct NoSites(Sites);
-
-impl HasSites for NoSites {
-    fn sites(&self) -> &Sites {
-        &self.0
-    }
-}
-
 fn settings() -> Settings {
     let sites = Sites::new(Vec::new(), Options::new(Ciphers::LIBRARY), None);
     Settings {
-        sites: Arc::new(NoSites(sites)),
+        sites: Arc::new(sites),
         idle_time: PATIENCE,
-        configure: |_| (),
+        limits: Limits {
+            two_way_streams: 1,
+            one_way_streams: 1,
+            stream_window: 1,
+            connection_window: 1,
+        },
     }
 }
 
-/// It has the form of an Initial packet. One in four has valid reserved bits under its mask.
+/// It has the form of an Initial packet.
 fn initial(id: u64) -> Vec<u8> {
     let mut packet = [
         b"\xc0\0\0\0\x01\x08",
@@ -60,7 +57,7 @@ async fn panic_in_turn() {
         }));
     };
     let listener = router.listen(Socket::new(server.into()).unwrap(), greet);
-    for id in 0..40 {
+    for id in 0..3 {
         client.send(&initial(id)).unwrap();
     }
     for _ in 0..2 {

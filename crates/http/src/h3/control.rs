@@ -2,11 +2,10 @@
 
 use super::Code;
 use super::frame::{self, Frame, Number, Reader};
-use super::input::{self, Next};
 use super::server::State;
 use crate::priority::Priority;
 use bytes::Bytes;
-use quinn_proto::{Connection, Dir, StreamId, VarInt};
+use manyshake_transport::{Chunk, Next, StreamId, Streams};
 
 const CONTROL: u64 = 0x0;
 const PUSH: u64 = 0x1;
@@ -44,18 +43,14 @@ impl Announcer {
         });
     }
 
-    /// Sends as much as the client's limits allow.
-    pub(super) fn send(&mut self, connection: &mut Connection) {
+    /// Queues what is new, if the client allows the stream. That has the first rank.
+    pub(super) fn send(&mut self, streams: &mut Streams) {
         if self.unsent.is_empty() {
             return;
         }
-        self.id = self.id.or_else(|| connection.streams().open(Dir::Uni));
+        self.id = self.id.or_else(|| streams.open_one_way());
         if let Some(id) = self.id {
-            // These few bytes wait for no response. `Output` sets the window anew for those.
-            connection.set_send_window(u64::MAX);
-            let mut stream = connection.send_stream(id);
-            let _ = stream.set_priority(i32::MAX);
-            self.unsent.drain(..stream.write(&self.unsent).unwrap_or(0));
+            streams.write(id, Chunk::Owned(std::mem::take(&mut self.unsent)));
         }
     }
 }
@@ -97,14 +92,14 @@ impl Listener {
         };
         let role = &mut self.streams[position].1;
         while !matches!(role, Role::Unwanted) {
-            match input::next_chunk(state.link.connection(), id) {
+            match state.streams().read(id, MOST_PAYLOAD) {
                 Next::Item(chunk) => role.take(chunk, &mut self.seen, state)?,
                 Next::Blocked => return Ok(()),
                 Next::End | Next::Reset if matches!(role, Role::Untold(_)) => break,
                 Next::End | Next::Reset => return Err(Code::ClosedCriticalStream),
             }
         }
-        input::stop(state.link.connection(), id, Code::StreamCreationError);
+        state.streams().stop(id, Code::StreamCreationError.into());
         self.streams.swap_remove(position);
         Ok(())
     }
@@ -181,12 +176,11 @@ impl Control {
             // RFC 9218, section 7.2.
             Frame::Known(frame::PRIORITY_UPDATE, payload) => {
                 let mut field = &payload[..];
-                let id = VarInt::from_u64(number(&mut field)?)
-                    .ok()
-                    .filter(|id| id.into_inner() % 4 == 0);
+                let id = Some(number(&mut field)?).filter(|id| id % 4 == 0);
+                let (id, streams) = (id.ok_or(Code::IdError)?, state.link.connection().streams());
                 state
-                    .output
-                    .update(id.ok_or(Code::IdError)?.into(), Priority::parse(field));
+                    .slots
+                    .update(StreamId(id), Priority::parse(field), streams);
                 Ok(())
             }
             Frame::Known(frame::MAX_PUSH_ID, payload) => {

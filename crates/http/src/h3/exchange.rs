@@ -1,9 +1,9 @@
 //! One request stream, from its first byte to the end of its handler, to which it is a [`Client`].
 
 use super::head::{self, Refusal};
-use super::input::{self, Input};
+use super::input::Input;
 use super::server::State;
-use super::slot::Stage;
+use super::slots::Stage;
 use super::{Code, frame};
 use crate::channel::Patience;
 use crate::priority::Priority;
@@ -11,7 +11,7 @@ use crate::{
     Channel, Client, Error, Handler, Length, Method, Piece, Presence, Refused, Request, Response,
     Version,
 };
-use quinn_proto::StreamId;
+use manyshake_transport::{Chunk, StreamId};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
@@ -19,7 +19,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 /// A piece up to this size is copied, so that it does not keep a large buffer alive until it is
-/// acknowledged. As much may also be queued without holding up the handler.
+/// acknowledged.
 const SMALL: usize = 4 << 10;
 
 /// The end of a request may come a packet after its head. Where a body would be a surprise we
@@ -28,6 +28,7 @@ const END_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Exchange<'a> {
     state: &'a RefCell<State<'a>>,
+    id: StreamId,
     key: usize,
     input: Input,
     /// What came of the body together with the head.
@@ -47,6 +48,7 @@ impl<'a> Exchange<'a> {
         let limits = state.borrow().limits;
         Self {
             state,
+            id,
             key,
             input: Input::new(id, limits.head_bytes),
             ahead: None,
@@ -90,15 +92,14 @@ impl<'a> Exchange<'a> {
         if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(is_nothing) {
             request.length = Length::Absent;
         }
-        self.state.borrow_mut().output.slot(self.key).by_header = Priority::of(&request.fields);
+        self.state.borrow_mut().slots.get(self.key).by_header = Priority::of(&request.fields);
 
         // RFC 8470, section 3. A body is not kept, so a request with one could not be repeated.
         request.early = self.state.borrow().handshake();
         let must_wait = !request.method.is_safe() || request.has_body();
         if let Some(handshake) = request.early.take_if(|_| must_wait) {
             let is_complete = Box::pin(handshake.completes()).await;
-            if !is_complete || self.state.borrow_mut().output.slot(self.key).stage == Stage::Failed
-            {
+            if !is_complete || self.state.borrow_mut().slots.get(self.key).stage == Stage::Failed {
                 return Err(Refusal::Stream(Code::RequestCancelled));
             }
         }
@@ -128,12 +129,12 @@ impl<'a> Exchange<'a> {
         read: impl FnOnce(&mut Input, &mut State<'_>) -> Result<Option<T>, Refusal>,
     ) -> Poll<Result<T, Refusal>> {
         let state = &mut *self.state.borrow_mut();
-        if self.has_bad_input || state.output.slot(self.key).stage == Stage::Failed {
+        if self.has_bad_input || state.slots.get(self.key).stage == Stage::Failed {
             return Poll::Ready(Err(Refusal::Stream(Code::RequestCancelled)));
         }
         let result = read(&mut self.input, state).transpose();
         if result.is_none() {
-            state.output.slot(self.key).watch(cx);
+            state.slots.get(self.key).watch(cx);
         }
         result.map_or(Poll::Pending, Poll::Ready)
     }
@@ -151,10 +152,10 @@ impl<'a> Exchange<'a> {
     }
 
     fn queue_text(&mut self, state: &mut State<'_>) {
-        state
-            .output
-            .slot(self.key)
-            .push(std::mem::take(&mut self.text).into());
+        if !self.text.is_empty() {
+            let text = Chunk::Owned(std::mem::take(&mut self.text));
+            state.streams().write(self.id, text);
+        }
     }
 }
 
@@ -168,14 +169,16 @@ fn is_nothing(piece: &Piece) -> bool {
 
 impl Client for Exchange<'_> {
     fn respond(&mut self, mut response: Response) {
+        let state = &mut *self.state.borrow_mut();
+        let slot = state.slots.get(self.key);
         if !response.is_interim() {
             response.add_missing_date();
             self.drops_data = !response.has_body(self.is_head);
             self.left = response.length.filter(|_| !self.drops_data);
-            let state = &mut *self.state.borrow_mut();
-            state.output.slot(self.key).by_server = Priority::of(&response.fields);
+            slot.by_server = Priority::of(&response.fields);
             state.allowance.credit(1);
         }
+        slot.apply_priority(state.link.connection().streams());
         let body_len = self.left.filter(|&len| len <= SMALL as u64).unwrap_or(0);
         self.text
             .reserve(response.fields.as_lines().len() + body_len as usize + 48);
@@ -184,7 +187,7 @@ impl Client for Exchange<'_> {
 
     fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
         let state = &mut *self.state.borrow_mut();
-        let slot = state.output.slot(self.key);
+        let slot = state.slots.get(self.key);
         slot.watch(cx);
         match slot.stage {
             Stage::Failed => Presence::Gone,
@@ -215,10 +218,8 @@ impl Channel for Exchange<'_> {
                 .checked_sub(len as u64)
                 .filter(|&left| left == 0 || end.is_none());
             if self.left.is_none() {
-                return state
-                    .output
-                    .slot(self.key)
-                    .fail(state.link.connection(), Code::InternalError);
+                let streams = state.link.connection().streams();
+                return state.slots.get(self.key).fail(streams, Code::InternalError);
             }
         }
         if len > 0 {
@@ -228,7 +229,7 @@ impl Channel for Exchange<'_> {
         }
         if len > SMALL {
             self.queue_text(state);
-            state.output.slot(self.key).push(data);
+            state.streams().write(self.id, Chunk::Shared(data));
         } else {
             self.text.extend_from_slice(&data[..len]);
         }
@@ -236,49 +237,44 @@ impl Channel for Exchange<'_> {
             head::put_trailers(trailers, &mut self.text);
         }
         self.queue_text(state);
-        let slot = state.output.slot(self.key);
+        let slot = state.slots.get(self.key);
         if end.is_some() && slot.stage == Stage::Open {
-            slot.stage = Stage::Ending;
+            slot.stage = Stage::Ended;
+            state.streams().finish(self.id);
         }
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let state = &mut *self.state.borrow_mut();
-        if !self.text.is_empty() {
-            self.queue_text(state);
-        }
-        let slot = state.output.slot(self.key);
+        self.queue_text(state);
+        let (level, streams) = (state.slots.low_water(), state.link.connection().streams());
+        let slot = state.slots.get(self.key);
         let flush = match slot.stage {
             Stage::Failed => Poll::Ready(Err(Error::Closed)),
-            Stage::Open if slot.queued > SMALL => {
-                slot.wants_room = true;
+            Stage::Open if streams.unsent(self.id) > level => {
+                streams.watch(self.id, level);
                 slot.watch(cx);
                 Poll::Pending
             }
             // The last piece needs no handler to see it off, and the backend is free sooner.
             _ => Poll::Ready(Ok(())),
         };
-        // A client that has slowed down may take long to empty what QUIC holds.
-        let progress = match flush {
-            Poll::Pending => state.link.connection().stats().frame_tx.stream,
-            Poll::Ready(_) => 0,
-        };
-        self.patience.apply(cx, flush, progress)
+        self.patience.apply(cx, flush, streams.progress())
     }
 
     fn appetite(&self) -> usize {
-        self.state.borrow().output.appetite()
+        self.state.borrow().slots.appetite()
     }
 }
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         let state = &mut *self.state.borrow_mut();
-        let connection = state.link.connection();
+        let streams = state.link.connection().streams();
         if !self.input.has_ended {
             // RFC 9114, section 4.1: the response counts, though the request was not read.
-            input::stop(connection, state.output.slot(self.key).id, Code::NoError);
+            streams.stop(self.id, Code::NoError.into());
         }
-        state.output.release(self.key, connection);
+        state.slots.release(self.key, streams);
     }
 }

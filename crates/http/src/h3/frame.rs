@@ -2,6 +2,8 @@
 
 use bytes::{Buf, Bytes};
 
+pub(super) use manyshake_transport::wire::put_number;
+
 pub(super) const DATA: u64 = 0x0;
 pub(super) const HEADERS: u64 = 0x1;
 pub(super) const CANCEL_PUSH: u64 = 0x3;
@@ -160,16 +162,6 @@ impl Number {
                 return Some(self.value);
             }
         }
-    }
-}
-
-/// `value` must be below 2^62.
-pub(super) fn put_number(value: u64, out: &mut Vec<u8>) {
-    match value {
-        ..0x40 => out.push(value as u8),
-        0x40..0x4000 => out.extend((value as u16 | 1 << 14).to_be_bytes()),
-        0x4000..0x4000_0000 => out.extend((value as u32 | 2 << 30).to_be_bytes()),
-        _ => out.extend((value | 3 << 62).to_be_bytes()),
     }
 }
 

@@ -6,39 +6,11 @@ use super::head::{self, MALFORMED, Refusal};
 use super::server::State;
 use crate::{Fields, Length, Piece, Request};
 use bytes::Bytes;
-use quinn_proto::{Connection, ReadError, StreamId};
+use manyshake_transport::{Next, StreamId};
 
 const CUT_SHORT: Refusal = Refusal::Stream(Code::RequestIncomplete);
-
-/// What a stream has for us.
-pub(super) enum Next<T> {
-    Item(T),
-    Blocked,
-    End,
-    Reset,
-}
-
-/// The next bytes of stream `id`.
-pub(super) fn next_chunk(connection: &mut Connection, id: StreamId) -> Next<Bytes> {
-    match connection
-        .recv_stream(id)
-        .read(true)
-        .map(|mut chunks| chunks.next(usize::MAX))
-    {
-        Ok(Ok(Some(chunk))) => Next::Item(chunk.bytes),
-        Ok(Ok(None)) => Next::End,
-        Ok(Err(ReadError::Blocked)) => Next::Blocked,
-        Ok(Err(ReadError::Reset(_))) | Err(_) => Next::Reset,
-    }
-}
-
-/// Asks the client to send no more on stream `id`.
-pub(super) fn stop(connection: &mut Connection, id: StreamId, code: Code) {
-    // To stop a stream that is reset would give back its unread bytes' window a second time.
-    if let Ok(None) = connection.recv_stream(id).received_reset() {
-        let _ = connection.recv_stream(id).stop(code.into());
-    }
-}
+/// Taken from the stream at once. What is taken no longer counts against the client's window.
+const READ_LEN: usize = 16 << 10;
 
 pub(super) struct Input {
     id: StreamId,
@@ -47,6 +19,9 @@ pub(super) struct Input {
     reader: Reader,
     /// What `content-length` still promises.
     left: Option<u64>,
+    /// An HTTP/1 backend acts once it has the announced bytes, and the client may yet send too
+    /// many, or cancel. So the last byte waits here for the end of the stream.
+    last_byte: Option<u8>,
     trailers: Option<Fields>,
     pub(super) has_ended: bool,
 }
@@ -58,6 +33,7 @@ impl Input {
             rest: Bytes::new(),
             reader: Reader::new(head_bytes),
             left: None,
+            last_byte: None,
             trailers: None,
             has_ended: false,
         }
@@ -86,8 +62,11 @@ impl Input {
         appetite: usize,
     ) -> Result<Option<Piece>, Refusal> {
         // A body that came in one packet is not copied.
-        let (mut first, mut joined, mut end) = (Bytes::new(), Vec::new(), None);
-        while end.is_none() && first.len().max(joined.len()) < appetite.max(1) {
+        let mut first = Bytes::from_iter(self.last_byte.take());
+        let (mut joined, mut end) = (Vec::new(), None);
+        while end.is_none()
+            && (first.len().max(joined.len()) < appetite.max(1) || self.left == Some(0))
+        {
             match self.body_part(state)? {
                 Next::Item(data) if first.is_empty() => first = data,
                 Next::Item(data) => {
@@ -96,18 +75,21 @@ impl Input {
                     }
                     joined.extend_from_slice(&data);
                 }
-                Next::Blocked if first.is_empty() => return Ok(None),
                 Next::Blocked => break,
                 Next::End => end = Some(self.trailers.take().unwrap_or_default()),
                 Next::Reset => return Err(CUT_SHORT),
             }
         }
-        let data = if joined.is_empty() {
+        let mut data = if joined.is_empty() {
             first
         } else {
             joined.into()
         };
-        Ok(Some(Piece { data, end }))
+        if end.is_none() && self.left == Some(0) {
+            self.last_byte = data.last().copied();
+            data.truncate(data.len().saturating_sub(1));
+        }
+        Ok((end.is_some() || !data.is_empty()).then_some(Piece { data, end }))
     }
 
     fn body_part(&mut self, state: &mut State<'_>) -> Result<Next<Bytes>, Refusal> {
@@ -143,12 +125,12 @@ impl Input {
                 }
                 Some(Frame::TooLong(HEADERS)) => return Err(Refusal::Status(431)),
                 Some(frame) => return Ok(Next::Item(frame)),
-                None => match next_chunk(state.link.connection(), self.id) {
+                None => match state.streams().read(self.id, READ_LEN) {
                     Next::Item(chunk) => self.rest = chunk,
                     Next::End if self.reader.is_between_frames() => self.has_ended = true,
                     Next::End => return Err(Refusal::Connection(Code::FrameError)),
                     Next::Blocked => {
-                        // Even when it is empty, it keeps a whole batch of datagrams alive.
+                        // Even when it is empty, it keeps its buffer alive.
                         self.rest = Bytes::new();
                         return Ok(Next::Blocked);
                     }

@@ -1,10 +1,9 @@
 //! When a connection ends: once it is idle, or has wound down (RFC 9114, sections 5.1 and 5.2).
 
 use super::control::Announcer;
-use super::server::State;
-use quinn_proto::Connection;
+use manyshake_transport::Connection;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep};
 
@@ -19,8 +18,8 @@ pub(super) struct Life {
     timer: Pin<Box<Sleep>>,
     idle_time: Duration,
     last_busy: Instant,
-    /// The STREAM frames that had been sent at the last tick.
-    frames: u64,
+    /// That of the streams, at the last tick.
+    progress: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +39,15 @@ pub(super) struct Activity {
     pub(super) is_closing: bool,
 }
 
+/// What a connection is to do next.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Step {
+    Wait,
+    /// A GOAWAY or a PING may have been queued.
+    Send,
+    Close,
+}
+
 impl Life {
     pub(super) fn new(idle_time: Duration) -> Self {
         Self {
@@ -47,7 +55,7 @@ impl Life {
             timer: Box::pin(sleep(tick(idle_time))),
             idle_time,
             last_busy: Instant::now(),
-            frames: 0,
+            progress: 0,
         }
     }
 
@@ -55,15 +63,16 @@ impl Life {
         matches!(self.phase, Phase::Open | Phase::Warned)
     }
 
-    /// Ready when the connection is to be closed.
+    /// `opened` counts the requests so far.
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,
         activity: Activity,
-        state: &mut State<'_>,
+        connection: &mut Connection,
+        opened: u64,
         announcer: &mut Announcer,
-    ) -> Poll<()> {
-        let (connection, now) = (state.link.connection(), Instant::now());
+    ) -> Step {
+        let (now, mut step) = (Instant::now(), Step::Wait);
         if activity.is_busy {
             self.last_busy = now;
         }
@@ -72,16 +81,16 @@ impl Life {
             let current = self.phase;
             let (phase, wait) = match current {
                 Phase::Open if activity.is_closing => self.warn(connection, announcer),
-                Phase::Draining if !activity.is_busy && !is_sending(connection) => {
+                Phase::Draining if !activity.is_busy && !connection.streams().is_answering() => {
                     (Phase::Lingering, grace(connection))
                 }
-                _ if self.timer.as_mut().poll(cx).is_pending() => return Poll::Pending,
+                _ if self.timer.as_mut().poll(cx).is_pending() => return step,
                 Phase::Warned => {
-                    announcer.go_away(4 * state.output.opened);
+                    announcer.go_away(4 * opened);
                     (Phase::Draining, tick(self.idle_time))
                 }
-                Phase::Lingering => return Poll::Ready(()),
-                _ if self.has_sent_more(connection) || !is_idle => {
+                Phase::Lingering => return Step::Close,
+                _ if self.has_taken_more(connection) || !is_idle => {
                     if activity.is_busy {
                         connection.ping();
                     }
@@ -89,9 +98,9 @@ impl Life {
                     (current, left.min(tick(self.idle_time)))
                 }
                 Phase::Open => self.warn(connection, announcer),
-                Phase::Draining => return Poll::Ready(()),
+                Phase::Draining => return Step::Close,
             };
-            self.phase = phase;
+            (self.phase, step) = (phase, Step::Send);
             self.timer.as_mut().reset(now + wait);
         }
     }
@@ -102,19 +111,14 @@ impl Life {
     }
 
     /// A slow client may take a long time over what QUIC holds after its handler has returned.
-    fn has_sent_more(&mut self, connection: &mut Connection) -> bool {
-        let before = std::mem::replace(&mut self.frames, connection.stats().frame_tx.stream);
-        let has_sent = self.frames > before && is_sending(connection);
-        if has_sent {
+    fn has_taken_more(&mut self, connection: &mut Connection) -> bool {
+        let before = std::mem::replace(&mut self.progress, connection.streams().progress());
+        let has_taken = self.progress > before && connection.streams().is_answering();
+        if has_taken {
             self.last_busy = Instant::now();
         }
-        has_sent
+        has_taken
     }
-}
-
-/// Whether a response is yet to be acknowledged. Our control stream never ends.
-fn is_sending(connection: &mut Connection) -> bool {
-    connection.streams().send_streams() > 1
 }
 
 fn tick(idle_time: Duration) -> Duration {

@@ -2,23 +2,21 @@
 
 use super::control::{Announcer, Listener};
 use super::exchange::Exchange;
-use super::life::{Activity, Life};
-use super::output::Output;
-use super::slot::Stage;
-use super::{Code, Link, input};
+use super::life::{Activity, Life, Step};
+use super::slots::{Slots, Stage};
+use super::{Code, Link};
 use crate::allowance::Allowance;
 use crate::channel::yield_turn;
 use crate::{Handler, Handshake, Limits};
-use bytes::Bytes;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use quinn_proto::{Dir, Event, StreamEvent, StreamId};
+use manyshake_transport::{Direction, Event, StreamId, Streams};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::Poll;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-/// Of responses. Then they are transmitted, and other connections get a turn.
+/// Of responses. Then other connections get a turn.
 const BYTES_IN_A_TURN: u64 = 256 << 10;
 
 /// Serves `link` until its connection is closed, by either end. Draining it is the caller's job.
@@ -32,41 +30,48 @@ pub async fn serve(link: &mut impl Link, handler: &impl Handler, limits: &Limits
     let mut streams = FuturesUnordered::new();
     poll_fn(|cx| {
         shared.borrow_mut().link.receive(cx);
-        if !shared.borrow_mut().take_events(&mut listener, &announcer) {
-            return shared.borrow_mut().close(cx);
-        }
-        while let Some((id, key)) = { shared.borrow_mut().accept(life.takes_requests()) } {
-            streams.push(Exchange::new(&shared, id, key).run(handler));
-        }
-
-        let (had_streams, sent_before) = (!streams.is_empty(), shared.borrow().output.sent);
-        let has_more = loop {
+        let sent_before = shared.borrow_mut().streams().sent();
+        let mut had_streams = false;
+        loop {
+            if !shared.borrow_mut().take_events(&mut listener, &announcer) {
+                return shared.borrow_mut().close(cx);
+            }
+            while let Some((id, key)) = { shared.borrow_mut().accept(life.takes_requests()) } {
+                streams.push(Exchange::new(&shared, id, key).run(handler));
+            }
+            had_streams |= !streams.is_empty();
             while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
             let state = &mut *shared.borrow_mut();
-            let connection = state.link.connection();
-            announcer.send(connection);
-            let Some(room) = (sent_before + BYTES_IN_A_TURN).checked_sub(state.output.sent + 1)
-            else {
-                break true;
-            };
-            if !state.output.send(connection, room as usize + 1) {
-                break false;
+            if state.fault.is_some() {
+                return state.close(cx);
             }
-        };
+            announcer.send(state.streams());
+            state.link.transmit(cx);
+            if !state.streams().has_events()
+                || state.streams().sent() - sent_before >= BYTES_IN_A_TURN
+            {
+                break;
+            }
+        }
 
         let state = &mut *shared.borrow_mut();
         let activity = Activity {
-            is_busy: had_streams || state.output.sent > sent_before,
+            is_busy: had_streams || state.streams().sent() > sent_before,
             is_closing: handler.is_closing(),
         };
-        if life.poll(cx, activity, state, &mut announcer).is_ready() || state.fault.is_some() {
-            return state.close(cx);
-        }
-        announcer.send(state.link.connection());
-        state.link.transmit(cx);
+        let has_news = match life.poll(
+            cx,
+            activity,
+            state.link.connection(),
+            state.slots.opened,
+            &mut announcer,
+        ) {
+            Step::Close => return state.close(cx),
+            step => step == Step::Send,
+        };
         match state.link.connection().is_closed() {
             true => Poll::Ready(()),
-            false if has_more => yield_turn(cx),
+            false if has_news || state.streams().has_events() => yield_turn(cx),
             false => Poll::Pending,
         }
     })
@@ -77,7 +82,7 @@ pub async fn serve(link: &mut impl Link, handler: &impl Handler, limits: &Limits
 pub(super) struct State<'a> {
     pub(super) link: &'a mut dyn Link,
     pub(super) limits: &'a Limits,
-    pub(super) output: Output,
+    pub(super) slots: Slots,
     pub(super) allowance: Allowance,
     /// Why the connection is to be closed.
     pub(super) fault: Option<Code>,
@@ -88,16 +93,17 @@ pub(super) struct State<'a> {
 impl<'a> State<'a> {
     fn new(link: &'a mut dyn Link, limits: &'a Limits) -> Self {
         Self {
-            handshake: link
-                .connection()
-                .is_handshaking()
-                .then(watch::Sender::default),
+            handshake: (!link.connection().is_established()).then(watch::Sender::default),
             link,
             limits,
-            output: Output::default(),
+            slots: Slots::default(),
             allowance: Allowance::new(Instant::now()),
             fault: None,
         }
+    }
+
+    pub(super) fn streams(&mut self) -> &mut Streams {
+        self.link.connection().streams()
     }
 
     /// The handshake, unless it is complete.
@@ -121,10 +127,10 @@ impl<'a> State<'a> {
 
     /// Resets both directions of a request's stream.
     pub(super) fn refuse(&mut self, key: usize, code: Code) {
-        let (slot, connection) = (self.output.slot(key), self.link.connection());
-        input::stop(connection, slot.id, code);
+        let (slot, streams) = (self.slots.get(key), self.link.connection().streams());
+        streams.stop(slot.id, code.into());
         if slot.stage == Stage::Open {
-            slot.fail(connection, code);
+            slot.fail(streams, code);
             self.fault = self.fault.or(self.spend(1).err());
         }
     }
@@ -137,7 +143,7 @@ impl<'a> State<'a> {
         }
         if let Some(sender) = self
             .handshake
-            .take_if(|_| !self.link.connection().is_handshaking())
+            .take_if(|_| self.link.connection().is_established())
         {
             sender.send_replace(true);
         }
@@ -146,30 +152,28 @@ impl<'a> State<'a> {
     }
 
     fn try_events(&mut self, listener: &mut Listener, announcer: &Announcer) -> Result<(), Code> {
-        while let Some(id) = self.link.connection().streams().accept(Dir::Uni) {
+        while let Some(id) = self.streams().accept(Direction::OneWay) {
             listener.open(id, self)?;
         }
-        while let Some(event) = self.link.connection().poll() {
+        while let Some(event) = self.streams().poll() {
             match event {
-                Event::Stream(StreamEvent::Readable { id }) if id.dir() == Dir::Uni => {
+                Event::Readable(id) if id.direction() == Direction::OneWay => {
                     listener.read(id, self)?
                 }
-                Event::Stream(StreamEvent::Readable { id }) => self
-                    .output
-                    .find(id)
-                    .into_iter()
-                    .for_each(|slot| slot.wake()),
-                Event::Stream(StreamEvent::Stopped { id, .. }) if Some(id) == announcer.id => {
+                Event::Readable(id) => self.slots.wake(id),
+                Event::Drained(id) => self
+                    .slots
+                    .note_drained(id, self.link.connection().streams()),
+                Event::Stopped(id) if Some(id) == announcer.id => {
                     return Err(Code::ClosedCriticalStream);
                 }
-                Event::Stream(StreamEvent::Stopped { id, .. }) => {
+                Event::Stopped(id) => {
                     self.spend(1)?;
                     // One that is yet to be accepted is dealt with then.
-                    if id.index() < self.output.opened {
-                        self.output.cancel(id, self.link.connection());
+                    if id.index() < self.slots.opened {
+                        self.slots.cancel(id, self.link.connection().streams());
                     }
                 }
-                _ => {}
             }
         }
         Ok(())
@@ -178,26 +182,22 @@ impl<'a> State<'a> {
     /// The next request stream that is to be served, and the key of its slot.
     fn accept(&mut self, takes_requests: bool) -> Option<(StreamId, usize)> {
         loop {
-            let connection = self.link.connection();
-            let id = connection.streams().accept(Dir::Bi)?;
-            let is_wanted = connection.send_stream(id).stopped() == Ok(None);
-            if let Some(key) = self.output.open(id, takes_requests && is_wanted) {
+            let streams = self.link.connection().streams();
+            let id = streams.accept(Direction::TwoWay)?;
+            let is_wanted = !streams.is_stopped(id);
+            if let Some(key) = self.slots.open(id, takes_requests && is_wanted) {
                 return Some((id, key));
             }
-            input::stop(connection, id, Code::RequestRejected);
-            let _ = connection
-                .send_stream(id)
-                .reset(Code::RequestRejected.into());
+            streams.stop(id, Code::RequestRejected.into());
+            streams.reset(id, Code::RequestRejected.into());
             self.fault = self.fault.or(self.spend(is_wanted.into()).err());
         }
     }
 
     fn close(&mut self, cx: &mut std::task::Context<'_>) -> Poll<()> {
-        let connection = self.link.connection();
-        if !connection.is_closed() {
-            let code = self.fault.unwrap_or(Code::NoError);
-            connection.close(Instant::now().into_std(), code.into(), Bytes::new());
-        }
+        self.link
+            .connection()
+            .close(self.fault.unwrap_or(Code::NoError).into());
         self.link.transmit(cx);
         Poll::Ready(())
     }

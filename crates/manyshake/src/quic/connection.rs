@@ -6,7 +6,6 @@ use crate::handshake::Failure;
 use crate::server::{Seat, Server};
 use crate::web::Visit;
 use crate::worker::{Enrolment, Phase, Place, Worker};
-use bytes::Bytes;
 use manyshake_http::h3::{self, Code};
 use manyshake_quic::{Connection, Handshake, Link};
 use manyshake_tls::Transport;
@@ -74,12 +73,7 @@ async fn open(
             negotiated,
         },
     ) = result
-        .inspect_err(|failure| {
-            failure.count(worker);
-            if crate::log::tells_of_bad_clients() {
-                tracing::debug!("QUIC handshake with {peer} failed: {failure}");
-            }
-        })
+        .inspect_err(|failure| failure.report(worker, Transport::Quic, peer))
         .ok()?;
     let caller = Caller::new(
         worker,
@@ -144,10 +138,11 @@ impl Driver<'_> {
     /// Once it has come to an end, good or bad.
     fn count_handshake(&mut self) {
         let (connection, worker) = (self.link.connection(), self.visit.worker);
-        let Some(unfinished) = self.unfinished.take_if(|_| !connection.is_handshaking()) else {
+        let is_over = connection.is_established() || connection.is_closed();
+        let Some(unfinished) = self.unfinished.take_if(|_| is_over) else {
             return;
         };
-        if !connection.crypto_session().is_handshaking() {
+        if connection.is_established() {
             worker.metrics.time_handshake(unfinished.accepted);
             worker
                 .metrics
@@ -172,8 +167,7 @@ impl h3::Link for Driver<'_> {
         if let Some(unfinished) = &mut self.unfinished
             && unfinished.deadline.as_mut().poll(cx).is_ready()
         {
-            let (now, code) = (Instant::now(), Code::NoError.into());
-            self.link.connection().close(now, code, Bytes::new());
+            self.link.connection().close(Code::NoError.into());
         }
         if self.link.is_retired() && self.visit.worker.phase() == Phase::Serving {
             self.visit.unseat();

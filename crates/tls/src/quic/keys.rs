@@ -6,74 +6,55 @@
 
 use super::mask::{MaskKey, seal_with_mask};
 use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
-use bytes::BytesMut;
-use quinn_proto::crypto::{self, CryptoError, KeyPair};
+use manyshake_transport::crypto::{self, Mask, Tag};
 use rustls::crypto::cipher::{AeadKey, Iv, Nonce};
 use rustls::quic::{self, DirectionalKeys, PacketKeySet};
 use rustls::{CipherSuite, Error};
-use std::sync::Arc;
+use std::rc::Rc;
 use zeroize::Zeroizing;
-
-const SAMPLE_LEN: usize = 16;
-/// The sample starts this far behind the start of the packet number.
-const SAMPLE_OFFSET: usize = 4;
 
 /// Makes the keys of one connection.
 #[derive(Clone, Copy)]
 pub(super) struct Maker(pub Ciphers, pub Cipher);
 
 /// The header keys of one encryption level. They outlive key updates.
-pub(super) struct Masks(KeyPair<Arc<MaskKey>>);
+pub(super) struct Masks {
+    own: Rc<MaskKey>,
+    peer: Rc<MaskKey>,
+}
 
 impl Maker {
     pub(super) fn both(self, keys: quic::Keys) -> (crypto::Keys, Masks) {
-        let masks = Masks(KeyPair {
-            local: self.mask(&*keys.local.header),
-            remote: self.mask(&*keys.remote.header),
-        });
-        let header = |mask: &Arc<MaskKey>| Box::new(HeaderKey(mask.clone())) as _;
+        let masks = Masks {
+            own: self.mask(&*keys.local.header),
+            peer: self.mask(&*keys.remote.header),
+        };
         let packet = PacketKeySet {
             local: keys.local.packet,
             remote: keys.remote.packet,
         };
-        let keys = crypto::Keys {
-            header: KeyPair {
-                local: header(&masks.0.local),
-                remote: header(&masks.0.remote),
-            },
-            packet: self.next(packet, &masks),
-        };
-        (keys, masks)
+        (self.next(packet, &masks), masks)
     }
 
-    pub(super) fn next(
-        self,
-        keys: PacketKeySet,
-        masks: &Masks,
-    ) -> KeyPair<Box<dyn crypto::PacketKey>> {
-        KeyPair {
-            local: self.packet(&*keys.local, masks.0.local.clone()),
-            remote: self.packet(&*keys.remote, masks.0.remote.clone()),
+    pub(super) fn next(self, keys: PacketKeySet, masks: &Masks) -> crypto::Keys {
+        crypto::Keys {
+            own: self.packet(&*keys.local, masks.own.clone()),
+            peer: self.packet(&*keys.remote, masks.peer.clone()),
         }
     }
 
-    pub(super) fn one(
-        self,
-        keys: DirectionalKeys,
-    ) -> (Box<dyn crypto::HeaderKey>, Box<dyn crypto::PacketKey>) {
-        let mask = self.mask(&*keys.header);
-        let packet = self.packet(&*keys.packet, mask.clone());
-        (Box::new(HeaderKey(mask)), packet)
+    pub(super) fn one(self, keys: DirectionalKeys) -> Box<dyn crypto::PacketKey> {
+        self.packet(&*keys.packet, self.mask(&*keys.header))
     }
 
-    fn mask(self, parcel: &dyn quic::HeaderProtectionKey) -> Arc<MaskKey> {
+    fn mask(self, parcel: &dyn quic::HeaderProtectionKey) -> Rc<MaskKey> {
         let mut bytes = Zeroizing::new([0; 32]);
         let key = &mut bytes[..key_len(self.1)];
         parcel.encrypt_in_place(&[], &mut 0, key).expect(BY_COURIER);
-        Arc::new(MaskKey::new(self.0, self.1, key).expect(BY_COURIER))
+        Rc::new(MaskKey::new(self.0, self.1, key).expect(BY_COURIER))
     }
 
-    fn packet(self, parcel: &dyn quic::PacketKey, mask: Arc<MaskKey>) -> Box<PacketKey> {
+    fn packet(self, parcel: &dyn quic::PacketKey, mask: Rc<MaskKey>) -> Box<PacketKey> {
         let mut bytes = Zeroizing::new([0; 32]);
         let key = &mut bytes[..key_len(self.1)];
         assert_eq!(parcel.tag_len(), 0, "{BY_COURIER}");
@@ -90,7 +71,7 @@ impl Maker {
 struct PacketKey {
     key: Key,
     iv: Zeroizing<[u8; NONCE_LEN]>,
-    mask: Arc<MaskKey>,
+    mask: Rc<MaskKey>,
     cipher: Cipher,
 }
 
@@ -105,87 +86,34 @@ impl PacketKey {
 }
 
 impl crypto::PacketKey for PacketKey {
-    /// Protects the header too.
-    fn encrypt(&self, number: u64, packet: &mut [u8], header_len: usize) {
-        const PADDED: &str = "quinn-proto leaves room for the tag and the sample";
-        let (header, rest) = packet.split_at_mut(header_len);
-        let (text, tag) = rest.split_last_chunk_mut().expect(PADDED);
-        let number_len = number_len(header[0]);
-        let (nonce, sample_at) = (self.nonce(number), SAMPLE_OFFSET - number_len);
+    fn seal(&self, number: u64, header: &[u8], text: &mut [u8], sample_at: usize) -> (Tag, Mask) {
+        let nonce = self.nonce(number);
         let sealed = seal_with_mask(&self.key, &self.mask, &nonce, header, text, sample_at);
-        let mask;
-        (*tag, mask) = sealed.expect(PADDED);
-        header[0] ^= mask[0] & protected_bits(header[0]);
-        let number = header[header_len - number_len..].iter_mut();
-        number.zip(&mask[1..]).for_each(|(a, b)| *a ^= b);
+        sealed.expect("the transport leaves enough to sample")
     }
 
-    fn decrypt(
-        &self,
-        number: u64,
-        header: &[u8],
-        payload: &mut BytesMut,
-    ) -> Result<(), CryptoError> {
-        let (text, tag) = payload.split_last_chunk_mut().ok_or(CryptoError)?;
-        if !self.key.open(&self.nonce(number), header, text, tag) {
-            return Err(CryptoError);
-        }
-        payload.truncate(payload.len() - TAG_LEN);
-        Ok(())
+    fn mask(&self, sample: &[u8; 16]) -> Option<Mask> {
+        self.mask.mask(sample)
     }
 
-    fn tag_len(&self) -> usize {
-        TAG_LEN
+    fn open(&self, number: u64, header: &[u8], text: &mut [u8], tag: &Tag) -> bool {
+        self.key.open(&self.nonce(number), header, text, tag)
     }
 
-    /// RFC 9001, section 6.6 and appendix B.1, for packets of up to 64 KiB. quinn-proto updates
-    /// the keys before the limit.
-    fn confidentiality_limit(&self) -> u64 {
+    /// RFC 9001, section 6.6 and appendix B.1, for packets of up to 64 KiB.
+    fn most_sealed(&self) -> u64 {
         match self.cipher {
             Cipher::ChaCha20Poly1305 => u64::MAX,
             _ => 1 << 23,
         }
     }
 
-    fn integrity_limit(&self) -> u64 {
+    fn most_forged(&self) -> u64 {
         match self.cipher {
             Cipher::ChaCha20Poly1305 => 1 << 36,
             _ => 1 << 52,
         }
     }
-}
-
-struct HeaderKey(Arc<MaskKey>);
-
-impl crypto::HeaderKey for HeaderKey {
-    fn decrypt(&self, number_at: usize, packet: &mut [u8]) {
-        // quinn-proto has dropped a packet that is too short to sample.
-        let sample = packet.get(number_at + SAMPLE_OFFSET..);
-        let Some(mask) = sample.and_then(|sample| self.0.mask(sample.first_chunk()?)) else {
-            return;
-        };
-        packet[0] ^= mask[0] & protected_bits(packet[0]);
-        let number_len = number_len(packet[0]);
-        let number = packet[number_at..].iter_mut().take(number_len);
-        number.zip(&mask[1..]).for_each(|(a, b)| *a ^= b);
-    }
-
-    /// [`PacketKey`] has done it.
-    fn encrypt(&self, _: usize, _: &mut [u8]) {}
-
-    fn sample_size(&self) -> usize {
-        SAMPLE_LEN
-    }
-}
-
-fn number_len(first_byte: u8) -> usize {
-    usize::from(first_byte & 3) + 1
-}
-
-/// RFC 9001, section 5.4.1.
-fn protected_bits(first_byte: u8) -> u8 {
-    let is_long = first_byte & 0x80 != 0;
-    if is_long { 0x0f } else { 0x1f }
 }
 
 fn key_len(cipher: Cipher) -> usize {

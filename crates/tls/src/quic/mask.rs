@@ -3,8 +3,7 @@
 use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
 use aws_lc_rs::aead::quic::{AES_128, AES_256, CHACHA20, HeaderProtectionKey};
 use manyshake_kernels::gcm;
-
-type Mask = [u8; 5];
+use manyshake_transport::crypto::Mask;
 
 #[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub(super) enum MaskKey {

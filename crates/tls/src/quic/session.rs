@@ -8,18 +8,16 @@ use crate::ech::Ech;
 use crate::hello::{CLIENT_HELLO, MAX_BODY_LEN, MESSAGE_HEADER_LEN};
 use crate::record::Alert;
 use crate::{ClientHello, HandshakeError, HelloError, Negotiated, Transport};
-use quinn_proto::crypto::{self, ExportKeyingMaterialError, HeaderKey, KeyPair, PacketKey};
-use quinn_proto::transport_parameters::TransportParameters;
-use quinn_proto::{ConnectionId, Side, TransportError, TransportErrorCode};
+use manyshake_transport::Fault;
+use manyshake_transport::crypto::{self, Keys, PacketKey};
 use rustls::AlertDescription;
 use rustls::quic::{KeyChange, Secrets, ServerConnection, Space, Version};
-use std::any::Any;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub(super) struct Session {
     ciphers: Ciphers,
     state: State,
-    agreed: Mutex<Option<Box<Agreed>>>,
+    pub(super) agreed: Option<Box<Agreed>>,
     /// For key updates.
     next: Option<(Maker, Secrets, Masks)>,
 }
@@ -48,22 +46,15 @@ struct Running {
 }
 
 impl Session {
-    pub(super) fn new(
-        ciphers: Ciphers,
-        sites: Option<Arc<dyn HasSites>>,
-        parameters: Vec<u8>,
-    ) -> Self {
-        let gathering = |sites| {
-            State::Gathering(Box::new(Gathering {
+    pub(super) fn new(sites: Arc<dyn HasSites>, parameters: Vec<u8>) -> Self {
+        Self {
+            ciphers: sites.sites().ciphers(),
+            state: State::Gathering(Box::new(Gathering {
                 sites,
                 parameters,
                 message: Vec::new(),
-            }))
-        };
-        Self {
-            ciphers,
-            state: sites.map_or(State::Over, gathering),
-            agreed: Mutex::new(None),
+            })),
+            agreed: None,
             next: None,
         }
     }
@@ -83,7 +74,7 @@ impl Session {
 
 impl Gathering {
     /// The hello goes in here.
-    fn start(&mut self, mut hello: ClientHello) -> Result<Running, TransportError> {
+    fn start(&mut self, mut hello: ClientHello) -> Result<Running, Fault> {
         let ech = self.sites.sites().open_ech(&mut hello).map_err(malformed)?;
         let is_hidden = ech.as_ref().is_some_and(Ech::is_accepted);
         if ech.is_some() {
@@ -108,7 +99,7 @@ impl Gathering {
 
 impl Running {
     /// All of the client's handshake bytes go in here. It may suspend the fiber.
-    fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let Some(ech) = self.ech.as_mut().filter(|ech| ech.awaits_second_hello()) else {
             return self.show(bytes);
         };
@@ -119,7 +110,7 @@ impl Running {
         self.show(inner.map_err(refusal_of)?.message())
     }
 
-    fn show(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
+    fn show(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let mut step = || self.tls.read_hs_in_space(bytes, self.space);
         let (result, is_hidden) = match &mut self.ech {
             Some(ech) => (ech.during(step), ech.is_accepted()),
@@ -158,11 +149,11 @@ impl Running {
 }
 
 impl crypto::Session for Session {
-    fn read_handshake(&mut self, bytes: &[u8]) -> Result<bool, TransportError> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         match &mut self.state {
             State::Gathering(gathering) => match gather(&mut gathering.message, bytes)? {
                 Some(hello) => self.state = State::Running(Box::new(gathering.start(hello)?)),
-                None => return Ok(false),
+                None => return Ok(()),
             },
             State::Running(running) => running.read(bytes)?,
             // QUIC has no KeyUpdate, and no authentication after the handshake.
@@ -174,12 +165,12 @@ impl crypto::Session for Session {
         if let State::Running(running) = &mut self.state
             && let Some(agreed) = running.take_agreed()
         {
-            self.agreed = Mutex::new(Some(agreed));
+            self.agreed = Some(agreed);
         }
-        Ok(false)
+        Ok(())
     }
 
-    fn write_handshake(&mut self, output: &mut Vec<u8>) -> Option<crypto::Keys> {
+    fn write(&mut self, output: &mut Vec<u8>) -> Option<Keys> {
         let State::Running(running) = &mut self.state else {
             return None;
         };
@@ -201,65 +192,30 @@ impl crypto::Session for Session {
         })
     }
 
-    fn initial_keys(&self, id: &ConnectionId, _: Side) -> crypto::Keys {
-        super::initial_keys(self.ciphers, id)
+    fn peer_parameters(&self) -> Option<&[u8]> {
+        self.tls()?.quic_transport_parameters()
     }
 
-    fn early_crypto(&self) -> Option<(Box<dyn HeaderKey>, Box<dyn PacketKey>)> {
+    fn early_key(&self) -> Option<Box<dyn PacketKey>> {
         Some(self.maker()?.one(self.tls()?.zero_rtt_keys()?))
     }
 
-    fn next_1rtt_keys(&mut self) -> Option<KeyPair<Box<dyn PacketKey>>> {
+    fn next_keys(&mut self) -> Option<Keys> {
         let (maker, secrets, masks) = self.next.as_mut()?;
         Some(maker.next(secrets.next_packet_keys(), masks))
-    }
-
-    fn transport_parameters(&self) -> Result<Option<TransportParameters>, TransportError> {
-        let bytes = self.tls().and_then(|tls| tls.quic_transport_parameters());
-        let read = |mut bytes| TransportParameters::read(Side::Server, &mut bytes);
-        Ok(bytes.map(read).transpose()?)
     }
 
     fn is_handshaking(&self) -> bool {
         match &self.state {
             State::Gathering(_) => true,
             State::Running(running) => running.tls.is_handshaking(),
-            State::Over => self.next.is_none(),
+            State::Over => false,
         }
-    }
-
-    fn handshake_data(&self) -> Option<Box<dyn Any>> {
-        Some(self.agreed.lock().ok()?.take()?)
-    }
-
-    /// It is in [`Agreed`].
-    fn peer_identity(&self) -> Option<Box<dyn Any>> {
-        None
-    }
-
-    /// Only a client asks.
-    fn early_data_accepted(&self) -> Option<bool> {
-        None
-    }
-
-    /// Only a client asks.
-    fn is_valid_retry(&self, _: &ConnectionId, _: &[u8], _: &[u8]) -> bool {
-        false
-    }
-
-    /// The exporter's secret is not kept.
-    fn export_keying_material(
-        &self,
-        _: &mut [u8],
-        _: &[u8],
-        _: &[u8],
-    ) -> Result<(), ExportKeyingMaterialError> {
-        Err(ExportKeyingMaterialError)
     }
 }
 
 /// Adds `bytes` to `message`, and takes the hello out of it once that is whole.
-fn gather(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, TransportError> {
+fn gather(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, Fault> {
     message.extend_from_slice(bytes);
     let Some(&[kind, a, b, c]) = message.first_chunk() else {
         return Ok(None);
@@ -280,7 +236,7 @@ fn gather(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, Tr
     hello.map(Some).map_err(malformed)
 }
 
-fn malformed(error: HelloError) -> TransportError {
+fn malformed(error: HelloError) -> Fault {
     match error {
         HelloError::Malformed(alert) => refusal(alert as u8, error),
         _ => refusal(AlertDescription::DecodeError, error),
@@ -288,22 +244,18 @@ fn malformed(error: HelloError) -> TransportError {
 }
 
 /// An observer can read the first packets, so they say no more of a hidden site than the alert.
-fn discreet(mut error: TransportError, is_hidden: bool) -> TransportError {
+fn discreet(mut error: Fault, is_hidden: bool) -> Fault {
     if is_hidden {
-        error.reason.clear();
+        error.reason = "".into();
     }
     error
 }
 
-fn refusal_of(error: HandshakeError) -> TransportError {
+fn refusal_of(error: HandshakeError) -> Fault {
     refusal(error.alert().unwrap_or(Alert::InternalError) as u8, error)
 }
 
-/// An alert, as RFC 9001 has it sent in section 4.8. The peer is told `why`.
-fn refusal(alert: impl Into<u8>, why: impl ToString) -> TransportError {
-    TransportError {
-        code: TransportErrorCode::crypto(alert.into()),
-        frame: None,
-        reason: why.to_string(),
-    }
+/// The peer is told `why`.
+fn refusal(alert: impl Into<u8>, why: impl ToString) -> Fault {
+    Fault::alert(alert.into(), why.to_string())
 }

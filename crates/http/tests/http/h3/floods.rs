@@ -106,7 +106,7 @@ fn neither_control_stream_may_be_closed() {
             .accept_uni()
             .await
             .unwrap()
-            .stop(NoError.into())
+            .stop(number_of(NoError))
             .unwrap();
         raw.assert_closes(ClosedCriticalStream).await;
     });
@@ -120,7 +120,7 @@ fn streams_of_unknown_kinds_are_stopped_but_not_without_end() {
         stream.write_all(&number(UNKNOWN)).await.unwrap();
         assert_eq!(
             stream.stopped().await.unwrap(),
-            Some(StreamCreationError.into())
+            Some(number_of(StreamCreationError))
         );
         assert_eq!(raw.ask(&get("/")).await, Answer::ok("ok"));
         for _ in 0..5000 {

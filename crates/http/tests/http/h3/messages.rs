@@ -240,7 +240,10 @@ fn an_early_answer_stops_the_upload_without_an_error() {
         let raw = Raw::new(&App::new()).await;
         let (output, input) = raw.start(&request("POST", "/status/413", &[])).await;
         assert_eq!(answer(input).await.status(), Some(413));
-        assert_eq!(output.stopped().await.unwrap(), Some(Code::NoError.into()));
+        assert_eq!(
+            output.stopped().await.unwrap(),
+            Some(number_of(Code::NoError))
+        );
     });
 }
 
@@ -276,7 +279,7 @@ fn a_body_that_is_not_as_announced_never_ends_for_the_handler() {
             sleep(Duration::from_millis(50)).await;
             match rest {
                 Some(rest) => output.write_all(&rest).await.unwrap(),
-                None => output.reset(Code::RequestCancelled.into()).unwrap(),
+                None => output.reset(number_of(Code::RequestCancelled)).unwrap(),
             }
             drop(output);
             assert_eq!(answer(input).await, expected);

@@ -2,10 +2,17 @@
 
 use crate::support::LIMITS;
 use manyshake_http::{Handler, h3};
-use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
+use manyshake_signer::PrivateKey;
+use manyshake_tls::cipher::Ciphers;
+use manyshake_tls::quic::{Agreed, initial_keys, session};
+use manyshake_tls::{Certificate, Options, Pattern, Site, Sites};
+use manyshake_transport::stranger::Knock;
+use manyshake_transport::{
+    Arrival, Connection, Issuer, LARGEST_MTU, ResetToken, SMALLEST_MTU, Start,
+};
+use quinn::crypto::rustls::QuicClientConfig;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, Connecting, TokioRuntime, TransportConfig, UdpPoller};
-use quinn_proto::{Connection, ConnectionHandle, DatagramEvent, Endpoint, ServerConfig};
 use std::io::{self, IoSliceMut};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::pin::Pin;
@@ -34,7 +41,7 @@ pub struct Path {
 pub struct Network {
     path: Arc<Mutex<Path>>,
     client: quinn::ClientConfig,
-    server: Arc<ServerConfig>,
+    sites: Arc<Sites>,
 }
 
 impl Network {
@@ -49,7 +56,7 @@ impl Network {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut roots = rustls::RootCertStore::empty();
         roots.add(cert.clone()).unwrap();
-        let mut tls = rustls::ClientConfig::builder_with_provider(provider.clone())
+        let mut tls = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_root_certificates(roots)
@@ -61,23 +68,26 @@ impl Network {
         adjust(transport.max_idle_timeout(None));
         client.transport_config(transport.into());
 
-        let builder = rustls::ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth();
-        let mut tls = builder
-            .with_single_cert(vec![cert.clone()], key.try_into().unwrap())
-            .unwrap();
-        (tls.alpn_protocols, tls.max_early_data_size) = (vec![h3::ALPN.into()], u32::MAX);
-        let mut server =
-            ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).unwrap()));
-        let mut transport = TransportConfig::default();
-        h3::configure(transport.max_idle_timeout((2 * LIMITS.idle_time).try_into().ok()));
-        server.transport_config(transport.into());
+        let names = vec![Pattern::new("a").unwrap()];
+        let certificate = Certificate {
+            chain: vec![cert.to_vec()],
+            key: Arc::new(PrivateKey::from_pkcs8(&key).unwrap()),
+            names: names.clone(),
+        };
+        let site = Site {
+            names,
+            certificates: vec![certificate],
+            http3: true,
+            ..Site::default()
+        };
+        let options = Options {
+            early_data: true,
+            ..Options::new(Ciphers::LIBRARY)
+        };
         Self {
             path: Arc::default(),
             client,
-            server: server.into(),
+            sites: Arc::new(Sites::new(vec![site], options, None)),
         }
     }
 
@@ -88,25 +98,10 @@ impl Network {
     /// Starts a connection, which `app` serves.
     pub fn dial(&self, app: &Rc<impl Handler + 'static>) -> Connecting {
         let ((up, at_server), (down, at_client)) = (self.lane(false), self.lane(true));
-        let (endpoint, app) = (
-            Endpoint::new(
-                Arc::default(),
-                Some(self.server.clone()),
-                false,
-                Some([1; 32]),
-            ),
-            app.clone(),
-        );
+        let (sites, app) = (self.sites.clone(), app.clone());
         tokio::task::spawn_local(async move {
-            let mut link = Link {
-                endpoint,
-                connection: None,
-                input: at_server,
-                output: down,
-                timer: Box::pin(sleep(Duration::ZERO)),
-            };
-            // Until the whole ClientHello has come, nothing is known of the client's limits.
-            std::future::poll_fn(|cx| link.poll_hello(cx)).await;
+            let mut link = Link::accept(sites, at_server, down).await;
+            std::future::poll_fn(|cx| link.poll_agreement(cx)).await;
             h3::serve(&mut link, &*app, &LIMITS).await;
         });
         let socket = Arc::new(Socket(Mutex::new((up, at_client))));
@@ -169,67 +164,95 @@ impl Lane {
 }
 
 struct Link {
-    endpoint: Endpoint,
-    connection: Option<(ConnectionHandle, Connection)>,
+    connection: Connection,
     input: UnboundedReceiver<Vec<u8>>,
     output: Lane,
     timer: Pin<Box<Sleep>>,
 }
 
+struct Counting;
+
+impl Issuer for Counting {
+    fn id(&self, sequence: u32) -> ([u8; 16], ResetToken) {
+        ([sequence as u8; 16], [!sequence as u8; 16])
+    }
+
+    fn random(&self) -> [u8; 8] {
+        [1; 8]
+    }
+}
+
 impl Link {
-    fn poll_hello(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    async fn accept(
+        sites: Arc<Sites>,
+        mut input: UnboundedReceiver<Vec<u8>>,
+        output: Lane,
+    ) -> Self {
+        let first = input.recv().await.unwrap();
+        let Some(Knock::Initial { ids, .. }) = Knock::read(&first) else {
+            panic!("no Initial packet");
+        };
+        let start = Start {
+            peer: ADDRESS,
+            ids,
+            keys: initial_keys(Ciphers::LIBRARY, &ids.destination),
+            issuer: Box::new(Counting),
+            limits: h3::STREAM_LIMITS,
+            idle_time: 2 * LIMITS.idle_time,
+            largest_datagram: SMALLEST_MTU,
+        };
+        let connection = Connection::new(start, Instant::now().into(), |own| session(sites, own));
+        let timer = Box::pin(sleep(Duration::ZERO));
+        let mut link = Self {
+            connection,
+            input,
+            output,
+            timer,
+        };
+        link.take(first);
+        link
+    }
+
+    fn take(&mut self, mut datagram: Vec<u8>) {
+        let arrival = Arrival {
+            time: Instant::now().into(),
+            peer: ADDRESS,
+            ecn: 0,
+        };
+        self.connection.receive(arrival, &mut datagram);
+    }
+
+    fn poll_agreement(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         h3::Link::receive(self, cx);
-        match &self.connection {
-            Some((_, connection)) if connection.crypto_session().handshake_data().is_some() => {
-                Poll::Ready(())
-            }
-            _ => Poll::Pending,
+        if Agreed::take_from(self.connection.session()).is_some() {
+            return Poll::Ready(());
         }
+        h3::Link::transmit(self, cx);
+        Poll::Pending
     }
 }
 
 impl h3::Link for Link {
     fn connection(&mut self) -> &mut Connection {
-        &mut self.connection.as_mut().unwrap().1
+        &mut self.connection
     }
 
     fn receive(&mut self, cx: &mut Context<'_>) {
-        let (now, scratch) = (Instant::now().into_std(), &mut Vec::new());
         while let Poll::Ready(Some(datagram)) = self.input.poll_recv(cx) {
-            match self
-                .endpoint
-                .handle(now, ADDRESS, None, None, datagram[..].into(), scratch)
-            {
-                Some(DatagramEvent::NewConnection(incoming)) => {
-                    self.connection = self.endpoint.accept(incoming, now, scratch, None).ok()
-                }
-                Some(DatagramEvent::ConnectionEvent(_, event)) => {
-                    self.connection().handle_event(event)
-                }
-                _ => {}
-            }
+            self.take(datagram);
         }
-        if let Some((handle, connection)) = &mut self.connection {
-            connection.handle_timeout(now);
-            while let Some(event) = connection.poll_endpoint_events() {
-                self.endpoint
-                    .handle_event(*handle, event)
-                    .into_iter()
-                    .for_each(|event| connection.handle_event(event));
-            }
-        }
+        self.connection.handle_timeout(Instant::now().into());
     }
 
     fn transmit(&mut self, cx: &mut Context<'_>) {
-        let (now, mut datagram) = (Instant::now().into_std(), Vec::new());
-        while self
-            .connection()
-            .poll_transmit(now, 1, &mut datagram)
-            .is_some()
-        {
-            self.output.send(&std::mem::take(&mut datagram));
+        let (now, mut buffer) = (Instant::now().into_std(), [0; LARGEST_MTU]);
+        while let Some(transmit) = self.connection.poll_transmit(now, &mut buffer, 1) {
+            self.output.send(&buffer[..transmit.len]);
+            if self.connection.streams().has_events() {
+                break;
+            }
         }
-        if let Some(due) = self.connection().poll_timeout() {
+        if let Some(due) = self.connection.next_timeout() {
             // The clock stands still while a task is ready, and it counts milliseconds.
             self.timer
                 .as_mut()

@@ -24,6 +24,10 @@ pub fn number(value: u64) -> Vec<u8> {
     bytes
 }
 
+pub fn number_of(code: Code) -> VarInt {
+    u32::from(code).into()
+}
+
 pub fn frame(kind: u64, payload: &[u8]) -> Vec<u8> {
     [&number(kind), &number(payload.len() as u64), payload].concat()
 }
@@ -98,7 +102,7 @@ impl Raw {
     pub async fn assert_closes(&self, code: Code) {
         match self.connection.closed().await {
             ConnectionError::ApplicationClosed(close) => {
-                assert_eq!(close.error_code, code.into(), "{code:?}")
+                assert_eq!(close.error_code, number_of(code), "{code:?}")
             }
             other => panic!("{other}"),
         }
@@ -119,7 +123,7 @@ impl Answer {
     }
 
     pub fn reset(code: Code) -> Self {
-        Self::Reset(code.into())
+        Self::Reset(number_of(code))
     }
 
     pub fn status(&self) -> Option<u16> {

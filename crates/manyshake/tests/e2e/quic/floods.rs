@@ -4,12 +4,10 @@ use super::paths::ETHERNET;
 use super::strangers::{replies, stranger};
 use super::*;
 use crate::support::quic::{OpenKeys, Relay, as_frames};
-use quinn::{ConnectionError, SendStream};
+use quinn::{ConnectionError, SendStream, TransportErrorCode};
 use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
 use std::net::SocketAddr;
 use std::sync::mpsc::channel;
-
-const H3_EXCESSIVE_LOAD: u32 = 0x107;
 
 /// A client that can send any frames, through the stream.
 fn connect(address: SocketAddr) -> (Quic, SendStream) {
@@ -36,56 +34,23 @@ fn send(quic: &Quic, mut stream: SendStream, frames: &[u8]) -> SendStream {
     })
 }
 
-/// Waits until the server has read all that was sent.
-fn ask(quic: &Quic, server: &Server) {
-    replies(&stranger(server));
-    assert_welcomes(quic);
-}
-
-#[track_caller]
-fn assert_is_excessive(quic: &Quic) {
+#[test]
+fn a_frame_that_breaks_a_rule_closes_its_own_connection_alone() {
+    const RETIRE_ONE_NEVER_ISSUED: [u8; 2] = [0x19, 60];
+    let server = Setup::site("", "").start();
+    let ((quic, stream), (other, _its_stream)) = (connect(server.address), connect(server.address));
+    let _stream = send(&quic, stream, &RETIRE_ONE_NEVER_ISSUED);
     match quic.closed() {
-        ConnectionError::ApplicationClosed(close) => {
-            assert_eq!(close.error_code, H3_EXCESSIVE_LOAD.into())
+        ConnectionError::ConnectionClosed(close) => {
+            assert_eq!(close.error_code, TransportErrorCode::PROTOCOL_VIOLATION)
         }
         other => panic!("{other}"),
     }
+    assert_welcomes(&other);
 }
 
 #[test]
-fn a_client_may_retire_only_so_many_ids() {
-    const RETIRE_THE_FIRST: [u8; 2] = [0x19, 0];
-    let server = Setup::site("", "").start();
-    let (quic, mut stream) = connect(server.address);
-    // That retires it in earnest. Otherwise quinn would not expect the ID that replaces it.
-    quic.change_address();
-    ask(&quic, &server);
-    for _ in 0..2 {
-        stream = send(&quic, stream, &RETIRE_THE_FIRST.repeat(500));
-        ask(&quic, &server);
-    }
-    let _stream = send(&quic, stream, &RETIRE_THE_FIRST.repeat(25));
-    assert_is_excessive(&quic);
-}
-
-#[test]
-fn a_datagram_may_hold_only_so_many_stream_frames() {
-    const EMPTY_ON_THE_CONTROL_STREAM: [u8; 3] = [0x0a, 2, 0];
-    let server = Setup::site("", "").start();
-    let (quic, mut stream) = connect(server.address);
-    // More than are read in one turn.
-    stream = server.while_frozen(|| {
-        (0..6).fold(stream, |stream, _| {
-            send(&quic, stream, &EMPTY_ON_THE_CONTROL_STREAM.repeat(256))
-        })
-    });
-    ask(&quic, &server);
-    let _stream = send(&quic, stream, &EMPTY_ON_THE_CONTROL_STREAM.repeat(257));
-    assert_is_excessive(&quic);
-}
-
-#[test]
-fn small_datagrams_from_ever_new_ports_get_few_large_answers() {
+fn new_ports_get_no_more_than_three_times_what_they_sent() {
     const PING: &[u8] = &[1];
     const PATH_CHALLENGE: &[u8] = b"\x1a12345678";
     for frame in [PING, PATH_CHALLENGE] {
@@ -107,7 +72,7 @@ fn small_datagrams_from_ever_new_ports_get_few_large_answers() {
             }
         }
         assert!(
-            (1200..=4 * sent + 8 * 1472).contains(&received),
+            (1200..=3 * sent).contains(&received),
             "{received} for {sent}"
         );
     }

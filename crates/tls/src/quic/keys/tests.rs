@@ -29,57 +29,47 @@ fn each_pair(mut test: impl FnMut(crypto::Keys, quic::Keys, quic::Keys)) {
     }
 }
 
-/// A packet of either form with room for its tag, and where its number and its payload start.
-fn random_packet(random: &mut fastrand::Rng) -> (Vec<u8>, usize, usize) {
-    let first = random.u8(..);
-    let number_at = random.usize(1..60);
-    let payload_at = number_at + number_len(first);
-    let longest = [4, 40, 1500, 9000][random.usize(..4)];
-    let payload_len = random.usize(SAMPLE_OFFSET - number_len(first)..longest);
-    let mut packet = vec![0; payload_at + payload_len + TAG_LEN];
-    random.fill(&mut packet);
-    packet[0] = first;
-    (packet, number_at, payload_at)
+/// A packet's number, header and text, and where its sample starts.
+fn random_packet(random: &mut fastrand::Rng) -> (u64, Vec<u8>, Vec<u8>, usize) {
+    let (sample_at, longest) = (random.usize(..4), [4, 40, 1500, 9000][random.usize(..4)]);
+    let mut header = vec![0; random.usize(2..64)];
+    let mut text = vec![0; random.usize(sample_at..longest)];
+    random.fill(&mut header);
+    random.fill(&mut text);
+    (random.u64(..1 << 62), header, text, sample_at)
 }
 
-fn seal_by_rustls(keys: &DirectionalKeys, number: u64, packet: &mut [u8], starts: [usize; 2]) {
-    let [number_at, payload_at] = starts;
-    let (header, rest) = packet.split_at_mut(payload_at);
-    let (text, tag) = rest.split_last_chunk_mut::<TAG_LEN>().unwrap();
-    tag.copy_from_slice(
-        keys.packet
-            .encrypt_in_place(number, header, text)
-            .unwrap()
-            .as_ref(),
-    );
-    let sample = packet[number_at + SAMPLE_OFFSET..][..SAMPLE_LEN].to_vec();
-    let (start, rest) = packet.split_at_mut(number_at);
-    let number = &mut rest[..payload_at - number_at];
-    keys.header
-        .encrypt_in_place(&sample, &mut start[0], number)
-        .unwrap();
+/// The bits of the mask that a short header with a number of four bytes uses.
+fn mask_by_rustls(keys: &DirectionalKeys, sample: &[u8]) -> Mask {
+    let mut header = [3, 0, 0, 0, 0];
+    let (first, number) = header.split_first_mut().unwrap();
+    keys.header.encrypt_in_place(sample, first, number).unwrap();
+    *first ^= 3;
+    header
+}
+
+fn used_bits(mut mask: Mask) -> Mask {
+    mask[0] &= 0x1f;
+    mask
 }
 
 #[test]
 fn packets_are_sealed_as_rustls_seals_them() {
     let mut random = fastrand::Rng::with_seed(1);
     each_pair(|ours, server, _| {
+        let theirs = &server.local.packet;
         for _ in 0..200 {
-            let (mut packet, number_at, payload_at) = random_packet(&mut random);
-            let (mut expected, number) = (packet.clone(), random.u64(..1 << 62));
-            seal_by_rustls(
-                &server.local,
-                number,
-                &mut expected,
-                [number_at, payload_at],
-            );
-            ours.packet.local.encrypt(number, &mut packet, payload_at);
-            ours.header.local.encrypt(number_at, &mut packet);
-            assert_eq!(packet, expected);
+            let (number, header, mut text, sample_at) = random_packet(&mut random);
+            let mut expected = text.clone();
+            let tag = theirs.encrypt_in_place(number, &header, &mut expected);
+            expected.extend(tag.unwrap().as_ref());
+            let (tag, mask) = ours.own.seal(number, &header, &mut text, sample_at);
+            assert_eq!([&text[..], &tag].concat(), expected);
+            let sample = &expected[sample_at..][..16];
+            assert_eq!(used_bits(mask), mask_by_rustls(&server.local, sample));
         }
-        let (ours, theirs) = (ours.packet.local, server.local.packet);
-        assert_eq!(ours.confidentiality_limit(), theirs.confidentiality_limit());
-        assert_eq!(ours.integrity_limit(), theirs.integrity_limit());
+        assert_eq!(ours.own.most_sealed(), theirs.confidentiality_limit());
+        assert_eq!(ours.own.most_forged(), theirs.integrity_limit());
     });
 }
 
@@ -88,19 +78,27 @@ fn what_rustls_seals_opens_unless_a_bit_is_changed() {
     let mut random = fastrand::Rng::with_seed(2);
     each_pair(|ours, _, client| {
         for _ in 0..200 {
-            let (plain, number_at, payload_at) = random_packet(&mut random);
-            let (mut packet, number) = (plain.clone(), random.u64(..1 << 62));
-            seal_by_rustls(&client.local, number, &mut packet, [number_at, payload_at]);
-            ours.header.remote.decrypt(number_at, &mut packet);
+            let (number, header, plain, _) = random_packet(&mut random);
+            let mut text = plain.clone();
+            let tag = client
+                .local
+                .packet
+                .encrypt_in_place(number, &header, &mut text);
+            let mut packet = [&header[..], &text, tag.unwrap().as_ref()].concat();
+            let sample = packet.last_chunk().unwrap();
+            let mask = ours.peer.mask(sample).unwrap();
+            assert_eq!(used_bits(mask), mask_by_rustls(&client.local, sample));
             let open = |packet: &[u8]| {
-                let (header, payload) = packet.split_at(payload_at);
-                let mut payload = BytesMut::from(payload);
-                let result = ours.packet.remote.decrypt(number, header, &mut payload);
-                result.ok().map(|()| [header, &payload].concat())
+                let (header, rest) = packet.split_at(header.len());
+                let (text, tag) = rest.split_last_chunk().unwrap();
+                let mut text = text.to_vec();
+                ours.peer
+                    .open(number, header, &mut text, tag)
+                    .then_some(text)
             };
-            assert_eq!(open(&packet).unwrap(), plain[..plain.len() - TAG_LEN]);
-            assert_eq!(open(&packet[..payload_at + TAG_LEN - 1]), None);
-            packet[random.usize(..plain.len())] ^= 1 << random.u8(..8);
+            assert_eq!(open(&packet), Some(plain));
+            let place = random.usize(..packet.len());
+            packet[place] ^= 1 << random.u8(..8);
             assert_eq!(open(&packet), None);
         }
     });

@@ -1,0 +1,96 @@
+//! Puts the bytes of a stream back in order.
+//!
+//! They are copied to their places in one buffer. So its size follows the flow-control window
+//! that they use up, however they were cut into frames.
+
+use crate::Fault;
+use crate::fault::INTERNAL_ERROR;
+use crate::ranges::Progress;
+
+/// A window of full packets has about a hundred, if every second one is lost.
+const MOST_HOLES: usize = 512;
+
+#[derive(Default)]
+pub(crate) struct Assembler {
+    bytes: Vec<u8>,
+    /// The offset of `bytes[0]`.
+    base: u64,
+    /// The offset up to which it has been read.
+    pub(crate) taken: u64,
+    arrived: Progress,
+}
+
+impl Assembler {
+    /// The caller has checked that `data` ends within a window of [`Self::taken`].
+    pub(crate) fn insert(&mut self, offset: u64, data: &[u8]) -> Result<(), Fault> {
+        let range = offset.max(self.arrived.whole)..offset + data.len() as u64;
+        if range.is_empty() {
+            return Ok(());
+        }
+        let data = &data[(range.start - offset) as usize..];
+        let at = (range.start - self.base) as usize;
+        if self.bytes.len() < at {
+            self.bytes.resize(at, 0);
+        }
+        let (inside, beyond) = data.split_at(data.len().min(self.bytes.len() - at));
+        self.bytes[at..at + inside.len()].copy_from_slice(inside);
+        self.bytes.extend_from_slice(beyond);
+        self.arrived.add(range);
+        match self.arrived.holes() {
+            ..=MOST_HOLES => Ok(()),
+            _ => Err(Fault::new(INTERNAL_ERROR, "too many gaps in a stream")),
+        }
+    }
+
+    /// The next bytes in order: `most` at most, and at least one.
+    pub(crate) fn read(&mut self, most: usize) -> Option<Vec<u8>> {
+        let len = most.max(1).min((self.arrived.whole - self.taken) as usize);
+        if len == 0 {
+            return None;
+        }
+        let from = (self.taken - self.base) as usize;
+        self.taken += len as u64;
+        if len == self.bytes.len() {
+            self.base = self.taken;
+            return Some(std::mem::take(&mut self.bytes));
+        }
+        let (part, rest) = self.bytes[from..].split_at(len);
+        let part = part.to_vec();
+        if rest.len() <= self.bytes.len() / 2 {
+            (self.bytes, self.base) = (rest.to_vec(), self.taken);
+        }
+        Some(part)
+    }
+
+    /// Whether it holds nothing that has yet to be read.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_parts_in_any_order_give_the_stream_and_free_what_is_read() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let stream: Vec<u8> = (0..20_000).map(|_| random.u8(..)).collect();
+        let (mut assembler, mut read) = (Assembler::default(), Vec::new());
+        while read.len() < stream.len() {
+            let start = (read.len() + random.usize(..400)).saturating_sub(100);
+            let part = stream.get(start..stream.len().min(start + random.usize(..100)));
+            assembler.insert(start as u64, part.unwrap_or(&[])).unwrap();
+            read.extend(assembler.read(random.usize(..200)).unwrap_or_default());
+            assert!(assembler.bytes.capacity() <= 4 * 400);
+        }
+        assert!(read == stream && assembler.is_empty());
+    }
+
+    #[test]
+    fn gaps_are_limited() {
+        let mut assembler = Assembler::default();
+        let taken = (1..1000).take_while(|place| assembler.insert(2 * place, b"x").is_ok());
+        assert_eq!(taken.count(), MOST_HOLES);
+    }
+}

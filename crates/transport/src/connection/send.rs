@@ -1,0 +1,254 @@
+//! Decides which datagrams to send, and lays a batch of them out in one buffer.
+
+use super::fill::Filled;
+use super::{Closure, Connection};
+use crate::crypto::{Level, TAG_LEN};
+use crate::fault::APPLICATION_ERROR;
+use crate::frame::{self, SMALL_FRAME};
+use crate::packet::LONGEST_HEADER;
+use crate::paths::Probe;
+use crate::wire::{put_number, put_numbers, put_vector};
+use crate::{Issuer, LARGEST_MTU, SMALLEST_MTU};
+use bytes::BufMut;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+/// What one call of the kernel's segmentation takes.
+const MOST_DATAGRAMS: usize = 64;
+const LONGEST_REASON: usize = 200;
+
+/// Datagrams for one address, at the start of a buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Transmit {
+    /// Where they go.
+    pub destination: SocketAddr,
+    /// Of all together.
+    pub len: usize,
+    /// Of each but the last, which may be shorter.
+    pub datagram_len: usize,
+    /// Whether they are to have the ECN mark ECT(0).
+    pub is_marked: bool,
+}
+
+/// How many packets to send before a number is left out. It grows, so that few are.
+pub(super) fn skip_distance(issuer: &dyn Issuer, sent: u64) -> u64 {
+    let scale = sent.clamp(64, 4096);
+    scale / 2 + u64::from_be_bytes(issuer.random()) % scale
+}
+
+impl Connection {
+    /// Writes up to `most` datagrams into `buffer`, which must hold one of [`LARGEST_MTU`].
+    pub fn poll_transmit(
+        &mut self,
+        now: Instant,
+        buffer: &mut [u8],
+        most: usize,
+    ) -> Option<Transmit> {
+        assert!(buffer.len() >= LARGEST_MTU);
+        self.renew_keys();
+        if self.is_closed() {
+            return std::mem::take(&mut self.owes_close).then(|| self.put_close(buffer, now))?;
+        }
+        if self.spaces[Level::Data].keys.is_some()
+            && let Some(probe) = self.paths.poll_probe(now, &*self.own_ids.issuer)
+        {
+            return Some(self.put_path_probe(&probe, buffer, now));
+        }
+        if !self.has_frames() && !self.spaces.iter().any(|it| it.received.is_due) {
+            return None;
+        }
+        self.recovery.refill(now);
+        let transmit = self.put_mtu_probe(buffer, now);
+        transmit.or_else(|| self.put_batch(buffer, most.min(MOST_DATAGRAMS), now))
+    }
+
+    fn renew_keys(&mut self) {
+        let space = &mut self.spaces[Level::Data];
+        let numbers = space.numbers();
+        if let Some(keys) = &mut space.keys
+            && let Err(fault) = self.phases.renew(keys, &mut *self.session, numbers)
+        {
+            self.end(Closure::Fault(fault));
+        }
+    }
+
+    fn put_batch(&mut self, buffer: &mut [u8], most: usize, now: Instant) -> Option<Transmit> {
+        let ledger = &mut self.spaces[Level::Data].ledger;
+        if ledger.next_number >= self.next_skip {
+            ledger.skip_number();
+            self.next_skip =
+                ledger.next_number + skip_distance(&*self.own_ids.issuer, ledger.next_number);
+        }
+        // A probe must get through even if the path has shrunk.
+        let datagram_len = match self.spaces.iter().any(|space| space.probes > 0) {
+            true => SMALLEST_MTU,
+            false => self.recovery.mtu.current,
+        };
+        let (end, mut len) = (most.min(buffer.len() / datagram_len) * datagram_len, 0);
+        loop {
+            len += self.put_run(&mut buffer[len..end], datagram_len, now);
+            if len == end {
+                break;
+            }
+            let allowed = datagram_len.min(self.paths.current.credit.unwrap_or(usize::MAX));
+            let written = self.put_datagram(&mut buffer[len..][..allowed], now);
+            self.paths.current.spend(written);
+            len += written;
+            if written < datagram_len {
+                break;
+            }
+        }
+        self.recovery.take_stock(now, self.has_frames());
+        (len > 0).then(|| self.transmit(len, datagram_len))
+    }
+
+    /// Fills `datagram` with a packet of each level that has something (RFC 9000, section 12.2).
+    #[inline]
+    fn put_datagram(&mut self, datagram: &mut [u8], now: Instant) -> usize {
+        if self.is_established() {
+            let has_window = self.recovery.room() >= datagram.len();
+            let packet = self.fill(Level::Data, datagram, 0, has_window, now);
+            return packet.map_or(0, |packet| self.finish_last(packet, datagram, false, now));
+        }
+        let (mut last, mut must_be_full) = (None::<Filled>, false);
+        for level in Level::ALL {
+            let start = last.as_ref().map_or(0, |packet| packet.draft.end());
+            let has_window = self.has_window_in_handshake(level, datagram.len());
+            if let Some(packet) = self.fill(level, datagram, start, has_window, now) {
+                // RFC 9000, section 14.1.
+                must_be_full |= level == Level::Initial && packet.is_eliciting;
+                if let Some(earlier) = last.replace(packet) {
+                    self.finish(&earlier, datagram, now);
+                }
+            }
+        }
+        last.map_or(0, |packet| {
+            self.finish_last(packet, datagram, must_be_full, now)
+        })
+    }
+
+    /// Each level is measured without the later ones. The client cannot acknowledge those until
+    /// it has this one, so they might never make room.
+    fn has_window_in_handshake(&self, level: Level, len: usize) -> bool {
+        if level == Level::Data {
+            return self.recovery.room() >= len;
+        }
+        let levels = Level::ALL.into_iter().filter(|&it| it <= level);
+        let in_flight: usize = levels
+            .map(|it| self.spaces[it].ledger.bytes_in_flight())
+            .sum();
+        in_flight + len <= self.recovery.window()
+    }
+
+    /// A datagram that is nearly full is padded too, since a batch ends at a short one.
+    #[inline]
+    fn finish_last(
+        &mut self,
+        mut packet: Filled,
+        datagram: &mut [u8],
+        must_be_full: bool,
+        now: Instant,
+    ) -> usize {
+        if must_be_full
+            || (packet.is_eliciting && datagram.len() - packet.draft.end() < SMALL_FRAME)
+        {
+            packet.draft.pad(datagram);
+        }
+        self.finish(&packet, datagram, now);
+        packet.draft.end()
+    }
+
+    /// Only ahead of data, which would gain by it and shows soon whether it was lost.
+    fn put_mtu_probe(&mut self, buffer: &mut [u8], now: Instant) -> Option<Transmit> {
+        let len = self.recovery.mtu.next_probe(now)?;
+        let space = &self.spaces[Level::Data];
+        let may_send = self.is_established() && self.is_proved() && space.probes == 0;
+        let has_window = self.recovery.window() >= (4 * len).max(self.recovery.in_flight + len);
+        if !(may_send && has_window && space.ledger.has_room() && self.streams.has_new_data()) {
+            return None;
+        }
+        let datagram = &mut buffer[..len];
+        let mut draft = self.draft(Level::Data, &self.paths.current.id.id, datagram, 0);
+        draft.write(datagram, |out| put_number(frame::PING, out));
+        draft.pad(datagram);
+        self.recovery.mtu.start_probe();
+        let packet = Filled {
+            draft,
+            is_eliciting: true,
+            is_mtu_probe: true,
+        };
+        self.finish(&packet, datagram, now);
+        Some(self.transmit(len, len))
+    }
+
+    /// It has its own timer, and is no part of the window (RFC 9000, section 9.4).
+    fn put_path_probe(&mut self, probe: &Probe, buffer: &mut [u8], now: Instant) -> Transmit {
+        let datagram = &mut buffer[..probe.len];
+        let mut draft = self.draft(Level::Data, &probe.id, datagram, 0);
+        for (kind, bytes) in [
+            (frame::PATH_RESPONSE, probe.response),
+            (frame::PATH_CHALLENGE, probe.challenge),
+        ] {
+            if let Some(bytes) = bytes {
+                draft.write(datagram, |out| {
+                    put_number(kind, out);
+                    out.put_slice(&bytes);
+                });
+            }
+        }
+        draft.pad(datagram);
+        self.finish(&Filled::untracked(draft), datagram, now);
+        Transmit {
+            destination: probe.address,
+            is_marked: false,
+            ..self.transmit(probe.len, probe.len)
+        }
+    }
+
+    /// At every level that the client may be reading (RFC 9000, section 10.2.3).
+    fn put_close(&mut self, buffer: &mut [u8], now: Instant) -> Option<Transmit> {
+        let allowed = SMALLEST_MTU.min(self.paths.current.credit.unwrap_or(usize::MAX));
+        let (datagram, mut len) = (&mut buffer[..allowed], 0);
+        for level in Level::ALL {
+            if self.spaces[level].keys.is_none()
+                || allowed - len < LONGEST_HEADER + SMALL_FRAME + TAG_LEN
+            {
+                continue;
+            }
+            let mut draft = self.draft(level, &self.paths.current.id.id, datagram, len);
+            draft.write(datagram, |out| match &self.closure {
+                Some(Closure::Fault(fault)) => {
+                    put_numbers([frame::CONNECTION_CLOSE, fault.code, 0], out);
+                    // What the client says under later keys is not for onlookers.
+                    let is_hidden =
+                        level == Level::Initial && self.spaces[Level::Handshake].keys.is_some();
+                    let most = if is_hidden {
+                        0
+                    } else {
+                        LONGEST_REASON.min(out.len() - 2)
+                    };
+                    put_vector(
+                        &fault.reason.as_bytes()[..fault.reason.floor_char_boundary(most)],
+                        out,
+                    );
+                }
+                Some(Closure::Application(code)) if level == Level::Data => {
+                    put_numbers([frame::APPLICATION_CLOSE, (*code).into(), 0], out);
+                }
+                _ => put_numbers([frame::CONNECTION_CLOSE, APPLICATION_ERROR, 0, 0], out),
+            });
+            len = draft.end();
+            self.finish(&Filled::untracked(draft), datagram, now);
+        }
+        (len > 0).then(|| self.transmit(len, len))
+    }
+
+    fn transmit(&self, len: usize, datagram_len: usize) -> Transmit {
+        Transmit {
+            destination: self.paths.current.address,
+            len,
+            datagram_len,
+            is_marked: self.recovery.ecn.is_on(),
+        }
+    }
+}

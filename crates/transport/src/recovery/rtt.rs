@@ -1,0 +1,54 @@
+//! The length of a round trip (RFC 9002, section 5).
+
+use std::time::{Duration, Instant};
+
+/// Of timers (section 6.1.2).
+const GRANULARITY: Duration = Duration::from_millis(1);
+/// Section 6.2.2.
+const FIRST_GUESS: Duration = Duration::from_millis(333);
+
+pub(crate) struct Rtt {
+    pub(crate) smoothed: Duration,
+    variation: Duration,
+    latest: Duration,
+    least: Duration,
+    pub(crate) first_sampled: Option<Instant>,
+}
+
+impl Default for Rtt {
+    fn default() -> Self {
+        Self {
+            smoothed: FIRST_GUESS,
+            variation: FIRST_GUESS / 2,
+            latest: FIRST_GUESS,
+            least: Duration::MAX,
+            first_sampled: None,
+        }
+    }
+}
+
+impl Rtt {
+    /// `delay` is how long the client says that it held its acknowledgement back.
+    pub(crate) fn sample(&mut self, sent: Instant, now: Instant, delay: Duration) {
+        let sample = now.duration_since(sent);
+        (self.latest, self.least) = (sample, self.least.min(sample));
+        if self.first_sampled.is_none() {
+            (self.smoothed, self.variation, self.first_sampled) = (sample, sample / 2, Some(now));
+            return;
+        }
+        let adjusted = sample.checked_sub(delay).filter(|it| *it >= self.least);
+        let adjusted = adjusted.unwrap_or(sample);
+        self.variation = (3 * self.variation + self.smoothed.abs_diff(adjusted)) / 4;
+        self.smoothed = (7 * self.smoothed + adjusted) / 8;
+    }
+
+    /// A packet is lost this long after it was sent, if a later one is acknowledged.
+    pub(crate) fn loss_delay(&self, eighths: u32) -> Duration {
+        (self.smoothed.max(self.latest) * eighths / 8).max(GRANULARITY)
+    }
+
+    /// The probe timeout, before the client's delay and any backing off (section 6.2.1).
+    pub(crate) fn timeout(&self) -> Duration {
+        self.smoothed + (4 * self.variation).max(GRANULARITY)
+    }
+}

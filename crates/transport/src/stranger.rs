@@ -1,0 +1,154 @@
+//! Datagrams that belong to no connection, and the answers that need no state.
+//!
+//! Each answer is smaller than the datagram that it answers.
+
+use crate::crypto::{Level, PacketKey, Tag};
+use crate::fault::{CONNECTION_REFUSED, INVALID_TOKEN};
+use crate::frame::CONNECTION_CLOSE;
+use crate::packet::{Draft, FIXED, Header, Kind, LONG, Label, VERSION};
+use crate::wire::{Reader, put_numbers};
+use crate::{ID_LEN, Id, ResetToken, SMALLEST_MTU};
+use bytes::BufMut;
+
+/// A stateless reset has at most this many bytes before its token (RFC 9000, section 10.3).
+pub const RESET_NOISE_LEN: usize = 27;
+
+/// The destination ID of the first packet in `datagram`, in any version (RFC 8999, section 5).
+pub fn destination(datagram: &[u8]) -> Option<&[u8]> {
+    match datagram {
+        [LONG..=0xff, _, _, _, _, rest @ ..] => Reader(rest).short_vector(),
+        [..LONG, rest @ ..] => rest.get(..ID_LEN),
+        _ => None,
+    }
+}
+
+/// The IDs in a client's first packet.
+#[derive(Clone, Copy, Debug)]
+pub struct FirstIds {
+    /// The client made it up, or took it from a Retry. The Initial keys come from it.
+    pub destination: Id,
+    /// The client's own.
+    pub source: Id,
+    /// The destination of the packet that was answered with a Retry, if a token proves one.
+    pub before_retry: Option<Id>,
+}
+
+/// What a datagram for no connection calls for.
+#[derive(Debug)]
+pub enum Knock<'a> {
+    /// It looks like the start of a connection. Nothing in it has been authenticated.
+    Initial {
+        /// Its IDs.
+        ids: FirstIds,
+        /// May be empty.
+        token: &'a [u8],
+    },
+    /// It has another version, and is to get this answer (section 6.1).
+    OtherVersion(Vec<u8>),
+    /// It may be for a connection that has ended, and so deserve a [`reset`].
+    Stray(Id),
+}
+
+impl<'a> Knock<'a> {
+    /// None if it is to be ignored (sections 5.2.2, 7.2 and 14.1).
+    pub fn read(datagram: &'a [u8]) -> Option<Self> {
+        let is_full = datagram.len() >= SMALLEST_MTU;
+        let Some(header) = Header::parse(datagram) else {
+            return offer_version(datagram)
+                .filter(|_| is_full)
+                .map(Self::OtherVersion);
+        };
+        match header.kind {
+            Kind::Short => Some(Self::Stray(header.destination)),
+            Kind::Initial if is_full && header.destination.len() >= 8 => Some(Self::Initial {
+                ids: FirstIds {
+                    destination: header.destination,
+                    source: header.source,
+                    before_retry: None,
+                },
+                token: &datagram[header.token],
+            }),
+            _ => None,
+        }
+    }
+}
+
+/// Section 17.2.1.
+fn offer_version(datagram: &[u8]) -> Option<Vec<u8>> {
+    const NEGOTIATION: u32 = 0;
+    let mut reader = Reader(datagram);
+    reader.byte().filter(|first| first & LONG != 0)?;
+    if matches!(u32::from_be_bytes(reader.array()?), NEGOTIATION | VERSION) {
+        return None;
+    }
+    let (destination, source) = (reader.short_vector()?, reader.short_vector()?);
+    let mut out = vec![LONG | FIXED];
+    out.put_u32(NEGOTIATION);
+    for id in [source, destination] {
+        out.put_u8(id.len() as u8);
+        out.put_slice(id);
+    }
+    out.put_u32(VERSION);
+    Some(out)
+}
+
+/// Has the client try again, with `token` and `new_id` (section 17.2.5). `tag` is given the
+/// pseudo-packet of RFC 9001, section 5.8.
+pub fn retry(ids: &FirstIds, new_id: Id, token: &[u8], tag: impl FnOnce(&[u8]) -> Tag) -> Vec<u8> {
+    const RETRY: u8 = 0x30;
+    let mut out = Vec::new();
+    ids.destination.put(&mut out);
+    let start = out.len();
+    out.put_u8(LONG | FIXED | RETRY);
+    out.put_u32(VERSION);
+    ids.source.put(&mut out);
+    new_id.put(&mut out);
+    out.put_slice(token);
+    out.extend(tag(&out));
+    out.split_off(start)
+}
+
+/// Why a client is turned away.
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    /// We take no more connections.
+    Busy,
+    /// Its Retry token has expired, or is not for its address.
+    BadToken,
+}
+
+/// An Initial packet that closes the connection, sealed with our Initial `key`.
+pub fn refuse(ids: &FirstIds, key: &dyn PacketKey, refusal: Refusal) -> Vec<u8> {
+    let code = match refusal {
+        Refusal::Busy => CONNECTION_REFUSED,
+        Refusal::BadToken => INVALID_TOKEN,
+    };
+    let label = Label {
+        level: Level::Initial,
+        destination: &ids.source,
+        source: &ids.destination,
+        key_phase: 0,
+        number: 0,
+        unacknowledged: 0,
+    };
+    let mut out = vec![0; 128];
+    let mut draft = Draft::new(&label, &mut out, 0);
+    draft.write(&mut out, |out| {
+        put_numbers([CONNECTION_CLOSE, code, 0, 0], out)
+    });
+    draft.seal(&mut out, key);
+    out.truncate(draft.end());
+    out
+}
+
+/// A stateless reset for a datagram of `len` bytes, unless that is too short to outdo one.
+/// `noise` is random.
+pub fn reset(len: usize, noise: &[u8; RESET_NOISE_LEN], token: &ResetToken) -> Option<Vec<u8>> {
+    const LEAST_NOISE: usize = 5;
+    let noise_len = len
+        .checked_sub(1 + token.len())
+        .filter(|&len| len >= LEAST_NOISE)?;
+    let mut out = [&noise[..noise_len.min(RESET_NOISE_LEN)], token].concat();
+    out[0] = out[0] & !LONG | FIXED;
+    Some(out)
+}

@@ -1,0 +1,147 @@
+//! Applications for both ends of a [`World`]. The server sends each byte back a number of times,
+//! and the client checks every one.
+
+use crate::world::World;
+use manyshake_transport::{Chunk, Direction, Event, Next, StreamId, Streams};
+use quinn_proto::{Dir, ReadError, WriteError};
+use std::time::Duration;
+
+const CANCELLED: u32 = 7;
+
+/// One stream of the client's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Job {
+    len: usize,
+    /// After this many bytes of the answer, it stops both directions.
+    gives_up_at: Option<usize>,
+    id: Option<quinn_proto::StreamId>,
+    written: usize,
+    read: usize,
+}
+
+impl Job {
+    pub fn new(len: usize, gives_up_at: Option<usize>) -> Self {
+        Self {
+            len,
+            gives_up_at,
+            ..Self::default()
+        }
+    }
+
+    /// Returns whether it is done.
+    fn advance(&mut self, client: &mut quinn_proto::Connection, copies: usize) -> bool {
+        self.id = self.id.or_else(|| client.streams().open(Dir::Bi));
+        let Some(id) = self.id else {
+            return false;
+        };
+        let byte_at = |place: usize| ((place + id.index() as usize) % 251) as u8;
+        while self.written < self.len {
+            let part: Vec<_> = (self.written..self.len).take(700).map(byte_at).collect();
+            match client.send_stream(id).write(&part) {
+                Err(WriteError::Blocked) => break,
+                result => self.written += result.unwrap(),
+            }
+        }
+        if self.written == self.len {
+            let _ = client.send_stream(id).finish();
+        }
+        if self.gives_up_at.is_some_and(|len| self.read >= len) {
+            let _ = client.send_stream(id).reset(CANCELLED.into());
+            client.recv_stream(id).stop(CANCELLED.into()).unwrap();
+            return true;
+        }
+        let mut stream = client.recv_stream(id);
+        let mut chunks = stream.read(true).unwrap();
+        loop {
+            match chunks.next(usize::MAX) {
+                Err(ReadError::Blocked) => return false,
+                Ok(Some(chunk)) => {
+                    let expected = (self.read..).map(|place| byte_at(place / copies));
+                    assert!(
+                        chunk
+                            .bytes
+                            .iter()
+                            .copied()
+                            .eq(expected.take(chunk.bytes.len()))
+                    );
+                    self.read += chunk.bytes.len();
+                }
+                end => {
+                    assert_eq!((end, self.read), (Ok(None), copies * self.len));
+                    return true;
+                }
+            }
+        }
+    }
+}
+
+/// Runs until `jobs` are done and the server holds nothing of them, with `meddle` before each step.
+/// Returns how long the jobs took.
+pub fn run(
+    world: &mut World,
+    mut jobs: Vec<Job>,
+    copies: usize,
+    mut meddle: impl FnMut(&mut World),
+) -> Duration {
+    let (start, mut took, mut open) = (world.now, Duration::ZERO, Vec::new());
+    while !jobs.is_empty()
+        || world
+            .server
+            .as_mut()
+            .is_none_or(|it| it.streams().is_answering())
+    {
+        assert!(
+            world.now - start < Duration::from_secs(1000),
+            "{jobs:?} have stalled"
+        );
+        while let Some(event) = world.client.poll() {
+            assert!(
+                !matches!(event, quinn_proto::Event::ConnectionLost { .. }),
+                "{event:?}"
+            );
+        }
+        if !jobs.is_empty() {
+            took = world.now - start;
+        }
+        jobs.retain_mut(|job| !job.advance(&mut world.client, copies));
+        if let Some(server) = &mut world.server {
+            assert_eq!(server.closure(), None);
+            serve(server.streams(), &mut open, copies);
+        }
+        meddle(world);
+        world.step();
+    }
+    took
+}
+
+fn serve(streams: &mut Streams, open: &mut Vec<StreamId>, copies: usize) {
+    open.extend(std::iter::from_fn(|| streams.accept(Direction::TwoWay)));
+    while let Some(event) = streams.poll() {
+        if let Event::Stopped(id) = event {
+            streams.reset(id, CANCELLED);
+        }
+    }
+    open.retain(|&id| {
+        while streams.unsent(id) < 20_000 {
+            match streams.read(id, 1 + 5000 / copies) {
+                Next::Item(bytes) if copies == 1 => streams.write(id, Chunk::Shared(bytes)),
+                Next::Item(bytes) => {
+                    let copied = bytes
+                        .iter()
+                        .flat_map(|&byte| std::iter::repeat_n(byte, copies));
+                    streams.write(id, Chunk::Owned(copied.collect()));
+                }
+                Next::Blocked => break,
+                Next::End => {
+                    streams.finish(id);
+                    return false;
+                }
+                Next::Reset => {
+                    streams.reset(id, CANCELLED);
+                    return false;
+                }
+            }
+        }
+        true
+    });
+}

@@ -1,0 +1,289 @@
+//! Packets and frames that break the rules, or come without end.
+
+use crate::puppet::*;
+use manyshake_transport::{Chunk, Closure, Direction, Next, StreamId};
+use std::time::Duration;
+
+pub const PING: &[u8] = &[1];
+pub const SHORT: Kind = Kind::Short(0);
+const PROTOCOL_VIOLATION: u64 = 0xa;
+
+pub fn stream(id: u64, offset: u64, data: &[u8], is_last: bool) -> Vec<u8> {
+    [
+        &numbers(&[0xe + u64::from(is_last), id, offset, data.len() as u64]),
+        data,
+    ]
+    .concat()
+}
+
+pub fn new_id(sequence: u64, retire_below: u64) -> Vec<u8> {
+    [
+        numbers(&[0x18, sequence, retire_below, 2]),
+        vec![b'n', sequence as u8],
+        vec![0; 16],
+    ]
+    .concat()
+}
+
+/// Opens stream 0, and has the server queue `len` bytes on it.
+pub fn ask(puppet: &mut Puppet, len: usize) {
+    puppet.send_as(SHORT, &stream(0, 0, b"?", true));
+    puppet
+        .server
+        .streams()
+        .write(StreamId(0), Chunk::Shared(vec![b'x'; len].into()));
+}
+
+/// The number of a packet with a short header.
+fn number_of(sent: &Sent) -> u64 {
+    u16::from_be_bytes([sent.bytes[3], sent.bytes[4]]).into()
+}
+
+fn acknowledge(puppet: &mut Puppet, sent: &[Sent]) {
+    puppet.now += Duration::from_millis(10);
+    for sent in sent {
+        puppet.send_as(SHORT, &numbers(&[2, number_of(sent), 0, 0, 0]));
+    }
+}
+
+#[test]
+fn each_broken_rule_closes_the_connection_with_its_code() {
+    let far = (1 << 62) - 1;
+    let each = |count, frame: &dyn Fn(u64) -> Vec<u8>| (0..count).flat_map(frame).collect();
+    let cases: [(u64, Vec<u8>); _] = [
+        (
+            0x1,
+            each(600, &|place| stream(0, 1 + 2 * place, b"x", false)),
+        ),
+        (0x3, stream(0, 30_000, b"x", false)),
+        (
+            0x3,
+            each(4, &|index| stream(4 * index, 29_999, b"x", false)),
+        ),
+        (0x3, numbers(&[4, 0, 0, 30_001])),
+        (0x4, stream(4 * 16, 0, b"x", false)),
+        (0x4, stream(4 * 4 + 2, 0, b"x", false)),
+        (0x4, numbers(&[5, far - 3, 0])),
+        (0x5, stream(1, 0, b"x", false)),
+        (0x5, stream(3, 0, b"x", false)),
+        (0x5, numbers(&[5, 2, 0])),
+        (0x5, numbers(&[0x11, 3, 9])),
+        (0x5, numbers(&[0x15, 3, 9])),
+        (
+            0x6,
+            [stream(0, 0, b"x", true), stream(0, 1, b"y", false)].concat(),
+        ),
+        (
+            0x6,
+            [stream(0, 0, b"xy", false), stream(0, 0, b"x", true)].concat(),
+        ),
+        (
+            0x6,
+            [stream(0, 1, b"y", true), numbers(&[4, 0, 0, 1])].concat(),
+        ),
+        (0x7, numbers(&[0x30])),
+        (0x7, numbers(&[0x10])),
+        (0x7, numbers(&[0xa, 0, 5])),
+        (0x7, numbers(&[2, 0, 0, 0, 1])),
+        (0x7, numbers(&[2, 1, 0, 1, 0, 0, 0])),
+        (0x7, numbers(&[2, 0, 0, far, 0])),
+        (0x7, numbers(&[0x12, (1 << 60) + 1])),
+        (0x7, stream(0, far, b"x", false)),
+        (0x7, new_id(1, 2)),
+        (0x9, each(4, &|sequence| new_id(1 + sequence, 0))),
+        (
+            0x9,
+            each(40, &|sequence| new_id(1 + sequence, 1 + sequence)),
+        ),
+        (0xa, Vec::new()),
+        (0xa, numbers(&[2, 50, 0, 0, 0])),
+        (0xa, numbers(&[0x19, 2])),
+        (0xa, numbers(&[0x1e])),
+        (0xa, numbers(&[7, 1, 0])),
+        (0xd, crypto(1 << 16, b"x")),
+        (0x10a, crypto(0, b"x")),
+    ];
+    for (code, frames) in cases {
+        let mut puppet = Puppet::established();
+        puppet.send_as(SHORT, &frames);
+        assert_eq!(puppet.fault(), Some(code), "{frames:x?}");
+        let sent = puppet.wait(IDLE_TIME);
+        assert!(sent.len() == 1 && sent[0].bytes[5..].starts_with(&numbers(&[0x1c, code])));
+    }
+}
+
+#[test]
+fn frames_keep_to_their_levels() {
+    for (kind, frames) in [
+        (Kind::Initial, stream(0, 0, b"x", false)),
+        (Kind::Initial, crypto(PARAMETERS.len() as u64, b"F")),
+        (Kind::Handshake, numbers(&[0x1d, 0, 0])),
+        (Kind::Handshake, numbers(&[0x10, 0])),
+        (Kind::Handshake, [crypto(0, b"F"), crypto(2, b"x")].concat()),
+        (Kind::Early, numbers(&[2, 0, 0, 0, 0])),
+        (Kind::Early, crypto(0, b"F")),
+    ] {
+        let mut puppet = Puppet::greeting(PARAMETERS);
+        puppet.send_as(kind, &frames);
+        assert_eq!(
+            puppet.fault(),
+            Some(PROTOCOL_VIOLATION),
+            "{kind:?} {frames:x?}"
+        );
+    }
+}
+
+#[test]
+fn bad_transport_parameters_are_refused() {
+    let with = |more: &[u8]| [PARAMETERS, more].concat();
+    assert_eq!(Puppet::greeting(&with(b"\x1b\x03abc")).fault(), None);
+    for parameters in [
+        b"\x04\x01\x01".to_vec(),
+        b"\x0f\x02ID".to_vec(),
+        with(b"\x04\x01\x01"),
+        with(b"\x00\x00"),
+        with(b"\x01\x02\x01\x01"),
+        with(b"\x03\x02\x44\xaf"),
+        with(b"\x0a\x01\x15"),
+        with(b"\x0b\x04\x80\x00\x40\x00"),
+        with(b"\x0e\x01\x01"),
+        with(b"\x1b\x05"),
+    ] {
+        assert_eq!(
+            Puppet::greeting(&parameters).fault(),
+            Some(0x8),
+            "{parameters:x?}"
+        );
+    }
+}
+
+#[test]
+fn only_early_data_comes_before_the_finished_and_none_after() {
+    let mut puppet = Puppet::greeting(PARAMETERS);
+    let read = |puppet: &mut Puppet| puppet.server.streams().read(StreamId(0), 9);
+    puppet.send_as(Kind::Early, &stream(0, 0, b"a", false));
+    puppet.send_as(SHORT, &stream(0, 1, b"b", false));
+    assert_eq!(read(&mut puppet), Next::Item("a".into()));
+    assert_eq!(read(&mut puppet), Next::Blocked);
+    puppet.send_as(Kind::Handshake, &crypto(0, b"F"));
+    puppet.send_as(Kind::Early, &stream(0, 2, b"c", false));
+    assert_eq!(read(&mut puppet), Next::Item("b".into()));
+    assert_eq!(read(&mut puppet), Next::Blocked);
+}
+
+#[test]
+fn a_packet_counts_once_and_only_if_it_opens() {
+    let mut puppet = Puppet::established();
+    let (close, number) = (numbers(&[0x1d, 0, 0]), puppet.number);
+    puppet.send_as(SHORT, PING);
+    puppet.number = number;
+    puppet.send_as(SHORT, &close);
+    puppet.send_as(Kind::Initial, &numbers(&[0x1c, 0, 0, 0]));
+    for _ in 0..99 {
+        puppet.send_as(Kind::Short(2), &close);
+    }
+    assert_eq!(puppet.server.closure(), None);
+    puppet.send_as(Kind::Short(2), &close);
+    assert_eq!(puppet.fault(), Some(0xf));
+
+    let mut puppet = Puppet::established();
+    let mut reserved = puppet.packet(SHORT, PING);
+    reserved[0] |= 0x10;
+    puppet.deliver(reserved);
+    assert_eq!(puppet.fault(), Some(PROTOCOL_VIOLATION));
+
+    let mut puppet = Puppet::established();
+    puppet.send_as(SHORT, &close);
+    assert_eq!(puppet.server.closure(), Some(&Closure::ByPeer));
+    assert!(puppet.listen().is_empty());
+}
+
+#[test]
+fn old_keys_open_late_packets_for_a_while_and_new_keys_no_old_ones() {
+    let mut puppet = Puppet::established();
+    let late = [0, 4].map(|id| puppet.packet(SHORT, &stream(id, 0, b"x", false)));
+    puppet.send_as(Kind::Short(1), PING);
+    assert!(puppet.listen()[0].bytes.ends_with(&[1; 16]));
+    for (packet, expected) in late.into_iter().zip([Some(StreamId(0)), None]) {
+        puppet.deliver(packet);
+        assert_eq!(puppet.server.streams().accept(Direction::TwoWay), expected);
+        puppet.wait(Duration::from_secs(5));
+    }
+    puppet.number = 0;
+    puppet.send_as(Kind::Short(2), PING);
+    assert_eq!(puppet.fault(), Some(0xe));
+}
+
+#[test]
+fn a_client_that_never_follows_a_key_update_is_cut_off() {
+    let mut puppet = Puppet::established();
+    ask(&mut puppet, 4_000_000);
+    while !puppet.server.is_closed() {
+        let sent = puppet.wait(Duration::from_millis(10));
+        acknowledge(&mut puppet, &sent);
+    }
+    assert_eq!(puppet.fault(), Some(0xf));
+}
+
+#[test]
+fn acknowledging_what_has_not_come_is_caught() {
+    let mut puppet = Puppet::established();
+    ask(&mut puppet, 400_000);
+    for _ in 0..20 {
+        if let Some(largest) = puppet.wait(Duration::from_millis(10)).last().map(number_of) {
+            puppet.send_as(SHORT, &numbers(&[2, largest, 0, 0, largest]));
+        }
+    }
+    assert_eq!(puppet.fault(), Some(PROTOCOL_VIOLATION));
+}
+
+#[test]
+fn a_silent_client_is_sent_one_window_and_a_few_probes_without_marks() {
+    let mut puppet = Puppet::established();
+    ask(&mut puppet, 1_000_000);
+    let first: usize = puppet
+        .wait(Duration::from_millis(900))
+        .iter()
+        .map(|it| it.bytes.len())
+        .sum();
+    assert!((12_000..=14_720).contains(&first), "{first}");
+    let probes = puppet.wait(2 * IDLE_TIME);
+    assert!((6..=10).contains(&probes.len()), "{}", probes.len());
+    assert!(probes[0].is_marked && !probes[probes.len() - 1].is_marked);
+    assert_eq!(puppet.server.closure(), Some(&Closure::Silence));
+}
+
+#[test]
+fn one_packet_is_acknowledged_in_time_and_a_gap_or_ten_at_once() {
+    let mut puppet = Puppet::established();
+    puppet.number = 0;
+    puppet.send_as(SHORT, PING);
+    assert!(puppet.listen().is_empty());
+    assert_eq!(puppet.wait(Duration::from_millis(24)).len(), 1);
+    for count in 1..=10 {
+        puppet.send_as(SHORT, PING);
+        assert_eq!(puppet.listen().len(), count / 10);
+    }
+    puppet.number += 2;
+    puppet.send_as(SHORT, PING);
+    assert_eq!(puppet.listen()[0].bytes[5..12], [2, 13, 0, 1, 0, 1, 10]);
+}
+
+#[test]
+fn streams_that_stall_leave_others_what_is_free_of_the_window() {
+    let mut puppet = Puppet::established();
+    for id in [0, 4, 8] {
+        puppet.send_as(SHORT, &stream(id, 29_999, b"x", false));
+    }
+    for offset in (0..10_000).step_by(1000) {
+        puppet.send_as(SHORT, &stream(12, offset, &[0; 1000], false));
+        puppet.server.streams().read(StreamId(12), 1000);
+    }
+    let sent = puppet.listen();
+    assert!(
+        sent[0]
+            .bytes
+            .windows(5)
+            .any(|it| it == numbers(&[0x10, 110_000]))
+    );
+}

@@ -1,0 +1,213 @@
+//! A QUIC connection, given packets of any content that open, from two addresses and at any times.
+
+use crate::puppet::{HOME, Kind, LIMITS, PARAMETERS, Puppet, Sent, crypto, numbers};
+use crate::tools::{byte, test_seeds, within_memory};
+use manyshake_transport::stranger::Knock;
+use manyshake_transport::{Chunk, Direction, Event, Next, StreamId};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+/// The first byte says how far the handshake has come.
+const ESTABLISHED: u8 = 0;
+const GREETED: u8 = 1;
+
+/// Each step is one of these, a length, and that many bytes.
+const SHORT: u8 = 0;
+const INITIAL: u8 = 4;
+const EARLY: u8 = 5;
+const HANDSHAKE: u8 = 6;
+const RAW: u8 = 7;
+const MOVE: u8 = 8;
+const WAIT: u8 = 9;
+const RENUMBER: u8 = 10;
+const ACKNOWLEDGE: u8 = 11;
+const CANCEL: u8 = 12;
+
+/// No nonce is used twice, no timer spins, memory follows the windows, a closed connection says
+/// so once, and an address that is not proved gets at most three times what it sent.
+pub fn check(mut input: &[u8]) {
+    if let Some(Knock::OtherVersion(answer)) = Knock::read(&[input, &[0; 1200]].concat()) {
+        assert!(answer.len() < 1200);
+    }
+    let most = 4 * LIMITS.connection_window as usize + (1 << 20);
+    within_memory(most + 1000 * input.len(), || {
+        let puppet = match byte(&mut input) % 3 {
+            ESTABLISHED => Puppet::established(),
+            GREETED => Puppet::greeting(PARAMETERS),
+            _ => Puppet::greeting(part(&mut input)),
+        };
+        let mut run = Run {
+            puppet,
+            credit: [3 * 1200, 0],
+            is_proved: [false; 2],
+            open: Vec::new(),
+            unacknowledged: Vec::new(),
+        };
+        while !input.is_empty() && !run.puppet.server.is_closed() {
+            run.step(byte(&mut input), part(&mut input));
+        }
+        assert!(run.puppet.listen().len() <= 1 || !run.puppet.server.is_closed());
+    });
+}
+
+fn part<'a>(input: &mut &'a [u8]) -> &'a [u8] {
+    let len = usize::from(byte(input)).min(input.len());
+    input.split_off(..len).unwrap_or_default()
+}
+
+struct Run {
+    puppet: Puppet,
+    /// For each address.
+    credit: [usize; 2],
+    is_proved: [bool; 2],
+    open: Vec<StreamId>,
+    /// The numbers of the server's latest packets.
+    unacknowledged: Vec<u64>,
+}
+
+impl Run {
+    fn step(&mut self, action: u8, mut bytes: &[u8]) {
+        let (puppet, mut time) = (&mut self.puppet, Duration::ZERO);
+        let place = usize::from(puppet.address != HOME);
+        self.is_proved[0] |= puppet.server.is_established();
+        let mut len = 0;
+        match action % 16 {
+            INITIAL => len = puppet.send_as(Kind::Initial, bytes),
+            EARLY => len = puppet.send_as(Kind::Early, bytes),
+            HANDSHAKE => len = puppet.send_as(Kind::Handshake, bytes),
+            RAW => len = puppet.deliver(bytes.into()),
+            MOVE => puppet.address = [SocketAddr::from(([203, 0, 113, 1], 1)), HOME][place],
+            WAIT => time = Duration::from_millis(u64::from(byte(&mut bytes)).pow(2) / 4),
+            RENUMBER => {
+                puppet.number = puppet
+                    .number
+                    .wrapping_add_signed((byte(&mut bytes) as i8).into())
+            }
+            ACKNOWLEDGE => {
+                let lost = byte(&mut bytes);
+                let kept = self
+                    .unacknowledged
+                    .drain(..)
+                    .filter(|it| lost >> (it % 8) & 1 == 0);
+                let frames = kept.flat_map(|number| numbers(&[2, number, 0, 0, 0]));
+                len = puppet.send_as(Kind::Short(0), &frames.chain([1]).collect::<Vec<_>>());
+            }
+            CANCEL => {
+                puppet
+                    .server
+                    .streams()
+                    .stop(StreamId(byte(&mut bytes).into()), 1);
+                puppet
+                    .server
+                    .streams()
+                    .reset(StreamId(byte(&mut bytes).into()), 1);
+            }
+            generation => len = puppet.send_as(Kind::Short(generation % 4), bytes),
+        }
+        self.credit[place] += 3 * len;
+        // Only these can prove an address: a PATH_RESPONSE, or a packet that shows it has heard us.
+        self.is_proved[place] |= match place {
+            0 => puppet.server.is_proved(),
+            _ => bytes.contains(&0x1b),
+        };
+        self.echo();
+        let sent = self.puppet.wait(time);
+        sent.iter().for_each(|sent| self.note(sent));
+    }
+
+    fn note(&mut self, sent: &Sent) {
+        let place = usize::from(sent.to != HOME);
+        if !self.is_proved[place] {
+            let left = self.credit[place].checked_sub(sent.bytes.len());
+            self.credit[place] = left.expect("an address that is not proved is sent too much");
+        }
+        if let [0x41 | 0x45, b'i', b'd', high, low, ..] = sent.bytes[..] {
+            self.unacknowledged
+                .push(u16::from_be_bytes([high, low]).into());
+        }
+    }
+
+    /// Answers each byte with a hundred.
+    fn echo(&mut self) {
+        let streams = self.puppet.server.streams();
+        for direction in [Direction::TwoWay, Direction::OneWay] {
+            self.open
+                .extend(std::iter::from_fn(|| streams.accept(direction)));
+        }
+        while let Some(event) = streams.poll() {
+            if let Event::Stopped(id) = event {
+                streams.reset(id, 1);
+            }
+        }
+        self.open.retain(|&id| {
+            match streams.read(id, 100) {
+                Next::Item(bytes) => streams.write(id, Chunk::Owned(bytes.repeat(100))),
+                Next::Blocked => {}
+                Next::End | Next::Reset => {
+                    streams.finish(id);
+                    return false;
+                }
+            }
+            true
+        });
+    }
+}
+
+/// A handshake with early data, a download with losses, and a move with new IDs.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let seed = |start: &[u8], steps: &[(u8, &[u8])]| {
+        let steps = steps
+            .iter()
+            .map(|(action, bytes)| [&[*action, bytes.len() as u8], *bytes].concat());
+        [start.to_vec()]
+            .into_iter()
+            .chain(steps)
+            .flatten()
+            .collect()
+    };
+    let request = [&numbers(&[0xf, 0, 0, 200])[..], &[b'x'; 200]].concat();
+    let new_id = [&numbers(&[0x18, 1, 0, 2])[..], b"nw", &[0; 16]].concat();
+    let hello = [&[2, PARAMETERS.len() as u8], PARAMETERS].concat();
+    let controls = numbers(&[
+        4, 4, 0, 9, 5, 8, 0, 0x10, 9, 0x11, 0, 9, 0x13, 9, 0x19, 0, 3, 0, 0, 0, 0, 1, 0, 1,
+    ]);
+    let finished = crypto(0, b"F");
+    vec![
+        seed(
+            &hello,
+            &[
+                (EARLY, &request),
+                (INITIAL, &[2, 1, 0, 0, 0]),
+                (WAIT, &[90]),
+                (SHORT, &[1]),
+                (HANDSHAKE, &finished),
+            ],
+        ),
+        seed(
+            &[ESTABLISHED],
+            &[
+                (SHORT, &request),
+                (ACKNOWLEDGE, &[5]),
+                (WAIT, &[20]),
+                (ACKNOWLEDGE, &[]),
+                (SHORT, &controls),
+                (CANCEL, &[8, 0]),
+                (SHORT + 1, &[1]),
+            ],
+        ),
+        seed(
+            &[ESTABLISHED],
+            &[
+                (SHORT, &new_id),
+                (MOVE, &[]),
+                (SHORT, &request),
+                (SHORT, b"\x1b\0\0\0\0\0\0\0\x01\x1a12345678"),
+                (RENUMBER, &[9]),
+                (RAW, &[0x40; 40]),
+                (WAIT, &[200]),
+            ],
+        ),
+    ]
+}
+
+test_seeds!();
