@@ -110,8 +110,9 @@ impl StaticTable {
             let index = candidates.trailing_zeros() as usize;
             candidates &= candidates - 1;
             let (its_name, its_value) = self.entries[index];
-            if is_same(name, its_name) {
-                if its_value.as_bytes() == value {
+            let has_value = its_value.as_bytes() == value;
+            if (has_value || named.is_none()) && is_same(name, its_name) {
+                if has_value {
                     return Some((index, true));
                 }
                 named = named.or(Some((index, false)));

@@ -75,7 +75,19 @@ impl Outbox {
     #[inline(always)]
     pub(crate) fn send(&mut self, offset: u64, len: usize, out: &mut &mut [u8]) {
         let (mut at, end) = (offset, offset + len as u64);
-        let mut position = self.chunks.partition_point(|(start, _)| *start <= offset);
+        // New bytes are in the last few chunks, and lost ones may be in any.
+        let mut position = match offset < self.sent {
+            true => self.chunks.partition_point(|(start, _)| *start <= offset),
+            false => {
+                self.chunks.len()
+                    - self
+                        .chunks
+                        .iter()
+                        .rev()
+                        .take_while(|(start, _)| *start > offset)
+                        .count()
+            }
+        };
         while at < end {
             let (start, chunk) = &self.chunks[position - 1];
             let to = chunk.len().min((end - start) as usize);

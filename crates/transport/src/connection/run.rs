@@ -40,22 +40,17 @@ impl Connection {
         ) else {
             return 0;
         };
-        let mut len = 0;
-        for (frame, datagram) in run.zip(buffer.chunks_exact_mut(datagram_len)) {
-            let mut draft = self.draft(Level::Data, &id, datagram, 0);
-            draft.adopt(text.clone());
-            self.spaces[Level::Data].ledger.carry(frame);
-            self.finish(
-                &Filled {
-                    draft,
-                    is_eliciting: true,
-                    is_mtu_probe: false,
-                },
-                datagram,
-                now,
-            );
-            len += datagram_len;
+        let buffer = &mut buffer[..run.count * datagram_len];
+        for (place, datagram) in buffer.chunks_exact_mut(datagram_len).enumerate() {
+            let mut packet = Filled {
+                draft: self.draft(Level::Data, &id, datagram, 0),
+                is_eliciting: true,
+                is_mtu_probe: false,
+            };
+            packet.draft.adopt(text.clone());
+            self.spaces[Level::Data].ledger.carry(run.frame(place));
+            self.finish(&packet, datagram, now);
         }
-        len
+        buffer.len()
     }
 }

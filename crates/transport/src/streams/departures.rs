@@ -21,6 +21,27 @@ pub(crate) enum Notice {
     Reset(StreamId),
 }
 
+/// Frames of one length, which follow each other in a stream.
+pub(crate) struct Run {
+    id: StreamId,
+    start: u64,
+    len: u16,
+    pub(crate) count: usize,
+}
+
+impl Run {
+    #[inline(always)]
+    pub(crate) fn frame(&self, place: usize) -> Carried {
+        let Self { id, start, len, .. } = *self;
+        Carried::Stream {
+            id,
+            offset: start + place as u64 * u64::from(len),
+            len,
+            is_last: false,
+        }
+    }
+}
+
 /// Puts `id` behind its equals.
 pub(super) fn join(line: &mut VecDeque<(u32, StreamId)>, rank: u32, id: StreamId) {
     line.insert(line.partition_point(|&(it, _)| it <= rank), (rank, id));
@@ -57,13 +78,13 @@ impl Streams {
     }
 
     /// Puts one frame of the first in line at `text` in each datagram of `buffer`, for as long as
-    /// it has more than that and nothing else is waiting. Returns those frames.
+    /// it has more than that and nothing else is waiting.
     pub(crate) fn put_run(
         &mut self,
         buffer: &mut [u8],
         datagram_len: usize,
         text: Range<usize>,
-    ) -> Option<impl Iterator<Item = Carried> + use<>> {
+    ) -> Option<Run> {
         let is_alone = self.notices.is_empty() && self.repairs.is_empty();
         let (&(rank, id), credit) = (self.line.front().filter(|_| is_alone)?, self.credit());
         let turn = match self.line.get(1) {
@@ -80,19 +101,18 @@ impl Streams {
             return None;
         }
         let offsets = (0..count).map(move |place| start + place * each);
-        for (offset, datagram) in offsets.clone().zip(buffer.chunks_exact_mut(datagram_len)) {
+        for (offset, datagram) in offsets.zip(buffer.chunks_exact_mut(datagram_len)) {
             let out = &mut &mut datagram[text.clone()];
             put_numbers([frame::STREAM | frame::HAS_OFFSET, id.0, offset], out);
             outgoing.outbox.send(offset, each as usize, out);
         }
         self.note_sent(id, count * each);
-        let len = each as u16;
-        Some(offsets.map(move |offset| Carried::Stream {
+        Some(Run {
             id,
-            offset,
-            len,
-            is_last: false,
-        }))
+            start,
+            len: each as u16,
+            count: count as usize,
+        })
     }
 
     fn note_sent(&mut self, id: StreamId, len: u64) {
