@@ -103,6 +103,15 @@ impl App {
                 let heard = Message::read(String::new(), &request.fields, client).await?;
                 write(client, Piece::last(heard.body)).await?;
             }
+            ["echo"] => {
+                client.respond(response);
+                let mut has_ended = false;
+                while !has_ended {
+                    let piece = poll_fn(|cx| client.poll_receive(cx, 1 << 10)).await?;
+                    has_ended = piece.end.is_some();
+                    write(client, piece).await?;
+                }
+            }
             ["until-gone"] => {
                 poll_fn(|cx| match client.presence(cx) {
                     Presence::Waiting => Poll::Pending,

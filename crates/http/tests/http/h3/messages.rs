@@ -292,6 +292,20 @@ fn a_body_that_is_not_as_announced_never_ends_for_the_handler() {
 }
 
 #[test]
+fn the_last_announced_byte_waits_for_the_end_of_the_stream() {
+    run(async {
+        let raw = Raw::new(&App::new()).await;
+        let head = request("POST", "/echo", &[("content-length", "3")]);
+        let (output, mut input) = raw.start(&[head, frame(DATA, b"abc")].concat()).await;
+        sleep(Duration::from_millis(50)).await;
+        let so_far = input.read_chunk(usize::MAX, true).await.unwrap().unwrap();
+        assert!(so_far.bytes.ends_with(&frame(DATA, b"ab")));
+        drop(output);
+        assert_eq!(input.read_to_end(99).await.unwrap(), frame(DATA, b"c"));
+    });
+}
+
+#[test]
 fn what_would_mean_more_in_http1_is_refused() {
     run(async {
         let app = App::new();
