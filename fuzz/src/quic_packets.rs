@@ -105,11 +105,9 @@ impl Run {
             generation => len = puppet.send_as(Kind::Short(generation % 4), bytes),
         }
         self.credit[place] += 3 * len;
-        // Only these can prove an address: a PATH_RESPONSE, or a packet that shows it has heard us.
-        self.is_proved[place] |= match place {
-            0 => puppet.server.is_proved(),
-            _ => bytes.contains(&0x1b),
-        };
+        self.is_proved[0] |= place == 0 && puppet.server.is_proved();
+        // Only a PATH_RESPONSE proves the other address, wherever it comes from.
+        self.is_proved[1] |= bytes.contains(&0x1b);
         self.echo();
         let sent = self.puppet.wait(time);
         sent.iter().for_each(|sent| self.note(sent));

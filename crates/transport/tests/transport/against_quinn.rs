@@ -54,10 +54,11 @@ fn streams_come_back_whole_through_any_weather() {
         transport.receive_window([5000u32, 1 << 20][random.usize(..2)].into());
         // So that a move is noticed even while the client has nothing to say.
         transport.keep_alive_interval(Some(Duration::from_secs(1)));
-        // With no ticket: quinn-proto cannot repeat a lost hello once early data fills its window.
         let trust = Trust::new([0, 500][random.usize(..2)]);
         let mut world = World::new(seed, &trust, weather, transport);
         world.wants_retry = random.bool();
+        // quinn-proto cannot repeat a lost part of its handshake once data has filled its window.
+        run(&mut world, vec![Job::new(1, None)], 1, |_| ());
         let job = |_| {
             let len = random.usize(..40_000) >> random.u32(..16);
             Job::new(len, (random.u8(..5) == 0).then(|| random.usize(..=len)))
