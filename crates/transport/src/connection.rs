@@ -232,7 +232,9 @@ impl Connection {
         self.spaces[Level::Data].received.handle_timeout(now);
         self.recovery.pacer.handle_timeout(now);
         self.phases.handle_timeout(now);
-        self.paths.handle_timeout(now);
+        if self.paths.handle_timeout(now) {
+            self.start_over(now);
+        }
         if let Some((_, level)) = self.next_loss_timeout().filter(|(time, _)| *time <= now) {
             self.handle_loss_timeout(level, now);
         }

@@ -160,7 +160,9 @@ impl Paths {
     }
 
     /// Goes back to the previous address if the current one has failed its check (section 9.3.2).
-    pub(crate) fn handle_timeout(&mut self, now: Instant) {
+    /// Returns whether that is at another host than the last that was proved.
+    pub(crate) fn handle_timeout(&mut self, now: Instant) -> bool {
+        let host = self.host;
         if self
             .current
             .check
@@ -172,11 +174,13 @@ impl Paths {
                 check: None,
                 ..*previous
             };
+            self.host = self.current.address.ip();
             self.sweep_ids();
         }
         if let Some(check) = &mut self.current.check {
             check.next.take_if(|next| *next <= now);
         }
+        self.host != host
     }
 
     pub(crate) fn poll_probe(&mut self, now: Instant, issuer: &dyn Issuer) -> Option<Probe> {

@@ -75,9 +75,11 @@ impl PeerIds {
 
     /// Replaces `id` if the client has asked for that.
     pub(crate) fn renew(&mut self, id: &mut PeerId) {
-        if id.sequence < self.retire_below {
-            let any = self.active.first().map(|(id, _)| *id);
-            *id = self.take_spare().or(any).unwrap_or(*id);
+        let spare = self.active.iter().position(|(_, is_taken)| !is_taken);
+        if id.sequence < self.retire_below
+            && let Some((new, is_taken)) = self.active.get_mut(spare.unwrap_or(0))
+        {
+            (*id, *is_taken) = (*new, true);
         }
     }
 

@@ -139,7 +139,9 @@ impl Connection {
                 if was_recovering && !recovery.cubic.is_recovering(packet.time) {
                     recovery.reordering.start_over(level == Level::Data);
                 }
-                recovery.reordering.note_loss(packet.number);
+                if level == Level::Data {
+                    recovery.reordering.note_loss(packet.number);
+                }
                 losses.latest = Some(packet.time);
                 losses.has_mtu_suspect |= recovery.mtu.lose(packet);
                 if recovery
@@ -212,8 +214,8 @@ impl Connection {
         });
     }
 
-    /// The client has proved itself at another host. What was known of the old path is forgotten,
-    /// and what was on its way there is sent again (RFC 9000, section 9.4).
+    /// The client is at another host. What was known of the old path is forgotten, and what was on
+    /// its way there is sent again (RFC 9000, section 9.4).
     pub(super) fn start_over(&mut self, now: Instant) {
         self.with_ledger(Level::Data, |this, ledger| {
             let frames = ledger.in_flight().flat_map(|(_, frames)| frames);

@@ -208,8 +208,9 @@ impl Streams {
 
     #[inline]
     pub(crate) fn acknowledge(&mut self, id: StreamId, range: Range<u64>, is_last: bool) {
-        self.acknowledged += 1;
+        let held_before = self.held;
         self.change_outgoing(id, |outgoing| outgoing.acknowledge(range, is_last));
+        self.acknowledged += held_before - self.held;
     }
 
     pub(crate) fn lose(&mut self, id: StreamId, range: Range<u64>, is_last: bool) {
