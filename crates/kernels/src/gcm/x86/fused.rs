@@ -44,18 +44,20 @@ pub fn seal<C: Weave>(
     // By now the head's rounds are over, so its hash does not wait for them.
     let mut sum = parts.hash_head(cpu, powers, ends.first);
     weave_all::<C, WIDTH>(cpu, tables, counter, &mut sum, parts.batches);
+    if let Some(at) = parts.batches.len().checked_sub(C::BATCH) {
+        sum.add_pairs(powers, GROUP, &parts.batches[at..]);
+    }
+    let tag = ends.tag(powers, sum, closing).to_block();
 
-    // These rounds run while the last hash leaves the AES ports idle.
-    let mut mask = [0; BLOCK_LEN];
-    if let Some((header_key, at)) = sample {
-        let block = text[at..].first_chunk().expect("a sample within the text");
-        mask = header_key.encrypt_block(cpu.narrow(), block).to_block();
-    }
-    let batches = Parts::of::<C>(text).batches;
-    if let Some(at) = batches.len().checked_sub(C::BATCH) {
-        sum.add_pairs(powers, GROUP, &batches[at..]);
-    }
-    (ends.tag(powers, sum, closing).to_block(), mask)
+    // These rounds run while the last reduction leaves the AES ports idle.
+    let Some((header_key, at)) = sample else {
+        return (tag, [0; BLOCK_LEN]);
+    };
+    let block = text[at..].first_chunk().expect("a sample within the text");
+    (
+        tag,
+        header_key.encrypt_block(cpu.narrow(), block).to_block(),
+    )
 }
 
 /// Decrypts `text` whatever the tag, and says whether the tag was right.
