@@ -70,8 +70,7 @@ async def main(run: Run) -> None:
 
 async def start(run: Run, backend: Backend, protocol: str, port: int) -> Crowd:
     config = f'listen = "127.0.0.1:{port}"\nworkers = 1\n{sites([backend])}'
-    # A huge page would be a step of 2,330 bytes for each of 900.
-    server = await Server(run, f"server{port}").start(config, "env", "MIMALLOC_ALLOW_THP=0")
+    server = await Server(run, f"server{port}").start(config)
     crowd = Crowd(server, protocol, Endpoint(port=port))
     await crowd.add(2 * AT_ONCE)  # so that buffers and pools are there before the count
     return crowd

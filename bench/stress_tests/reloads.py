@@ -11,7 +11,7 @@ from .run import FOLDER, MIB, Run, mib, say, until
 from .tls import LOCAL, WEB_SITE, Tls
 
 WARM_UP, RELOADS, UPGRADES = 20, 200, 5
-MEMORY_TOLERANCE = 6 * MIB  # the allocator takes huge pages of 2 MiB, for each of three threads
+MEMORY_TOLERANCE = 6 * MIB  # the allocator returns memory late, for each of three threads
 
 
 async def main(run: Run) -> None:
