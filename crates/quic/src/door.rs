@@ -48,23 +48,26 @@ impl<'a> Stranger<'a> {
                 let token = keys.ids.reset_token(&id);
                 self.answer(&stranger::reset(self.bytes.len(), &random(), &token)?);
             }
+            Knock::Initial { ids, .. } if self.port.is_retired.get() => {
+                self.refuse(&ids, Refusal::Busy)
+            }
             Knock::Initial { mut ids, token } => {
-                let verdict = keys
-                    .tokens
-                    .check(token, self.meta.addr, ids.destination, seconds());
-                match verdict {
-                    _ if self.port.is_retired.get() => self.refuse(&ids, Refusal::Busy),
-                    Verdict::Invalid => self.refuse(&ids, Refusal::BadToken),
-                    Verdict::Valid(_) | Verdict::Unknown => {
-                        if let Verdict::Valid(id) = verdict {
-                            ids.before_retry = Some(id);
+                ids.before_retry =
+                    match keys
+                        .tokens
+                        .check(token, self.meta.addr, ids.destination, seconds())
+                    {
+                        Verdict::Valid(id) => Some(id),
+                        Verdict::Unknown => None,
+                        Verdict::Invalid => {
+                            self.refuse(&ids, Refusal::BadToken);
+                            return None;
                         }
-                        return Some(Attempt {
-                            stranger: self,
-                            ids,
-                        });
-                    }
-                }
+                    };
+                return Some(Attempt {
+                    stranger: self,
+                    ids,
+                });
             }
         }
         None

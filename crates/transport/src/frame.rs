@@ -39,6 +39,8 @@ pub(crate) const HANDSHAKE_DONE: u64 = 0x1e;
 pub(crate) const MOST_STREAMS: u64 = 1 << 60;
 /// Holds any frame of ours that has only numbers, or the start of one with data.
 pub(crate) const SMALL_FRAME: usize = 32;
+/// Of a length that fits in a datagram.
+pub(crate) const LONGEST_LEN_FIELD: usize = 2;
 
 #[derive(Debug)]
 pub(crate) enum Frame<'a> {

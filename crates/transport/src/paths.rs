@@ -214,6 +214,11 @@ impl Path {
         }
     }
 
+    /// As much of `len` as its credit allows.
+    pub(crate) fn allowed(&self, len: usize) -> usize {
+        self.credit.map_or(len, |credit| credit.min(len))
+    }
+
     pub(crate) fn spend(&mut self, len: usize) {
         self.credit = self.credit.map(|credit| credit.saturating_sub(len));
     }

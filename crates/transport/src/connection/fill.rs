@@ -3,7 +3,7 @@
 use super::Connection;
 use super::space::Space;
 use crate::crypto::{Level, TAG_LEN};
-use crate::frame::{self, SMALL_FRAME};
+use crate::frame::{self, LONGEST_LEN_FIELD, SMALL_FRAME};
 use crate::packet::{Draft, LONGEST_HEADER, Label};
 use crate::received::SHORTEST_ACK_ROOM;
 use crate::recovery::{Carried, Sent};
@@ -187,7 +187,6 @@ impl Connection {
 
 /// Appends a CRYPTO frame. `out` has room for a small frame.
 fn put_tls(space: &mut Space, out: &mut &mut [u8]) {
-    const LONGEST_LEN_FIELD: usize = 2;
     let output = &mut space.tls_out;
     let range = output.first_lost().unwrap_or(output.sent..output.end);
     put_numbers([frame::CRYPTO, range.start], out);

@@ -16,11 +16,10 @@ impl Connection {
         now: Instant,
     ) -> usize {
         let space = &self.spaces[Level::Data];
-        let is_plain = self.is_established()
-            && self.is_proved()
-            && space.probes == 0
-            && space.ledger.has_room();
-        if !is_plain || space.received.has_news || space.has_tls_to_send() || self.has_own_frames()
+        if !self.is_steady()
+            || space.received.has_news
+            || space.has_tls_to_send()
+            || self.has_own_frames()
         {
             return 0;
         }

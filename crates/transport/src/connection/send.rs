@@ -4,7 +4,7 @@ use super::fill::Filled;
 use super::{Closure, Connection};
 use crate::crypto::{Level, TAG_LEN};
 use crate::fault::APPLICATION_ERROR;
-use crate::frame::{self, SMALL_FRAME};
+use crate::frame::{self, LONGEST_LEN_FIELD, SMALL_FRAME};
 use crate::packet::LONGEST_HEADER;
 use crate::paths::Probe;
 use crate::wire::{put_number, put_numbers, put_vector};
@@ -90,7 +90,7 @@ impl Connection {
             if len == end {
                 break;
             }
-            let allowed = datagram_len.min(self.paths.current.credit.unwrap_or(usize::MAX));
+            let allowed = self.paths.current.allowed(datagram_len);
             let written = self.put_datagram(&mut buffer[len..][..allowed], now);
             self.paths.current.spend(written);
             len += written;
@@ -106,14 +106,14 @@ impl Connection {
     #[inline]
     fn put_datagram(&mut self, datagram: &mut [u8], now: Instant) -> usize {
         if self.is_established() {
-            let has_window = self.recovery.room() >= datagram.len();
+            let has_window = self.has_window(Level::Data, datagram.len());
             let packet = self.fill(Level::Data, datagram, 0, has_window, now);
             return packet.map_or(0, |packet| self.finish_last(packet, datagram, false, now));
         }
         let (mut last, mut must_be_full) = (None::<Filled>, false);
         for level in Level::ALL {
             let start = last.as_ref().map_or(0, |packet| packet.draft.end());
-            let has_window = self.has_window_in_handshake(level, datagram.len());
+            let has_window = self.has_window(level, datagram.len());
             if let Some(packet) = self.fill(level, datagram, start, has_window, now) {
                 // RFC 9000, section 14.1.
                 must_be_full |= level == Level::Initial && packet.is_eliciting;
@@ -127,9 +127,9 @@ impl Connection {
         })
     }
 
-    /// Each level is measured without the later ones. The client cannot acknowledge those until
-    /// it has this one, so they might never make room.
-    fn has_window_in_handshake(&self, level: Level, len: usize) -> bool {
+    /// A level of the handshake is measured without the later ones. The client cannot acknowledge
+    /// those until it has this one, so they might never make room.
+    fn has_window(&self, level: Level, len: usize) -> bool {
         if level == Level::Data {
             return self.recovery.room() >= len;
         }
@@ -158,13 +158,17 @@ impl Connection {
         packet.draft.end()
     }
 
+    /// Whether data may flow as usual: to a proved address, and with no timeout to recover from.
+    pub(super) fn is_steady(&self) -> bool {
+        let space = &self.spaces[Level::Data];
+        self.is_established() && self.is_proved() && space.probes == 0 && space.ledger.has_room()
+    }
+
     /// Only ahead of data, which would gain by it and shows soon whether it was lost.
     fn put_mtu_probe(&mut self, buffer: &mut [u8], now: Instant) -> Option<Transmit> {
         let len = self.recovery.mtu.next_probe(now)?;
-        let space = &self.spaces[Level::Data];
-        let may_send = self.is_established() && self.is_proved() && space.probes == 0;
         let has_window = self.recovery.window() >= (4 * len).max(self.recovery.in_flight + len);
-        if !(may_send && has_window && space.ledger.has_room() && self.streams.has_new_data()) {
+        if !(self.is_steady() && has_window && self.streams.has_new_data()) {
             return None;
         }
         let datagram = &mut buffer[..len];
@@ -207,7 +211,7 @@ impl Connection {
 
     /// At every level that the client may be reading (RFC 9000, section 10.2.3).
     fn put_close(&mut self, buffer: &mut [u8], now: Instant) -> Option<Transmit> {
-        let allowed = SMALLEST_MTU.min(self.paths.current.credit.unwrap_or(usize::MAX));
+        let allowed = self.paths.current.allowed(SMALLEST_MTU);
         let (datagram, mut len) = (&mut buffer[..allowed], 0);
         for level in Level::ALL {
             if self.spaces[level].keys.is_none()
@@ -225,7 +229,7 @@ impl Connection {
                     let most = if is_hidden {
                         0
                     } else {
-                        LONGEST_REASON.min(out.len() - 2)
+                        LONGEST_REASON.min(out.len() - LONGEST_LEN_FIELD)
                     };
                     put_vector(
                         &fault.reason.as_bytes()[..fault.reason.floor_char_boundary(most)],

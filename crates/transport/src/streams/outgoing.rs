@@ -1,6 +1,6 @@
 //! The half of a stream on which we send (RFC 9000, section 3.1).
 
-use crate::frame::{HAS_FIN, HAS_LEN, HAS_OFFSET, STREAM};
+use crate::frame::{HAS_FIN, HAS_LEN, HAS_OFFSET, LONGEST_LEN_FIELD, STREAM};
 use crate::outbox::Outbox;
 use crate::recovery::Carried;
 use crate::wire::{number_len, put_number, put_numbers};
@@ -108,7 +108,6 @@ impl Outgoing {
         range: Range<u64>,
         out: &mut &mut [u8],
     ) -> Carried {
-        const LONGEST_LEN_FIELD: usize = 2;
         let (offset, wanted) = (range.start, (range.end - range.start) as usize);
         let offset_len = if offset > 0 { number_len(offset) } else { 0 };
         let room = out.len() - 1 - number_len(id.0) - offset_len;
