@@ -135,7 +135,7 @@ impl Key {
         if self.0.open(nonce, aad, text, tag) {
             return Ok(());
         }
-        wipe(text);
+        crate::wipe::bytes(text);
         Err(BadTag)
     }
 }
@@ -214,12 +214,6 @@ fn sample_across(end_of_text: &[u8], tag: &Block) -> Block {
     from_text.copy_from_slice(end_of_text);
     from_tag.copy_from_slice(&tag[..from_tag.len()]);
     sample
-}
-
-/// Zeroes `bytes` with wide stores that the compiler may not drop.
-fn wipe(bytes: &mut [u8]) {
-    bytes.fill(0);
-    zeroize::optimization_barrier(bytes);
 }
 
 #[cfg(test)]

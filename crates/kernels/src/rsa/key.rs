@@ -1,10 +1,10 @@
 //! Private keys, in the form that the lanes load.
 
 use super::digits::{self, Digits, prime_bits};
-use super::registers;
+use crate::wipe;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use zeroize::{Zeroizing, zeroize_stack};
+use zeroize::Zeroizing;
 
 /// A two-prime private key. It takes about six times the length of its modulus, and is wiped on
 /// drop.
@@ -96,14 +96,11 @@ impl Key {
         let length = without_leading_zeros(components.n).len();
         let mut sizes = [Rsa2048, Rsa3072, Rsa4096].into_iter();
         let size = sizes.find(|size| size.bytes() == length)?;
-        let key = match size {
+        wipe::after::<STACK_TO_WIPE, _>(|| match size {
             Rsa2048 => Self::prepare::<{ Rsa2048.digits() }>(size, components),
             Rsa3072 => Self::prepare::<{ Rsa3072.digits() }>(size, components),
             Rsa4096 => Self::prepare::<{ Rsa4096.digits() }>(size, components),
-        };
-        registers::wipe();
-        zeroize_stack::<STACK_TO_WIPE>();
-        key
+        })
     }
 
     /// The size of this key.
@@ -111,7 +108,6 @@ impl Key {
         self.size
     }
 
-    #[inline(never)]
     fn prepare<const N: usize>(size: Size, parts: &Components<'_>) -> Option<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let public_exponent = u64::from_be_bytes((**padded(parts.e, 8)?).try_into().ok()?);

@@ -18,7 +18,6 @@ mod key;
 mod pass;
 mod path;
 mod power;
-mod registers;
 mod words;
 
 pub use engine::{Engine, Error, Operation, Random};

@@ -13,7 +13,8 @@ use super::blinding::Blinding;
 use super::digits::{self, Digits, canonical, prime_bits};
 use super::key::Prime;
 use super::power::{self, Powers};
-use super::{Error, Key, LARGEST_BATCH, Operation, Random, registers};
+use super::{Error, Key, LARGEST_BATCH, Operation, Random};
+use crate::wipe;
 use std::array::from_fn;
 use zeroize::optimization_barrier;
 
@@ -76,7 +77,7 @@ impl<A: Arithmetic<N>, const N: usize> Sign for Signer<A, N> {
             wipe(&mut self.modulus);
             wipe(&mut self.powers[..1 << A::WINDOW]);
         }
-        registers::wipe();
+        wipe::registers();
         A::wipe_stack();
         result
     }

@@ -1,9 +1,10 @@
 //! A key in 32-bit words, for a kernel that runs elsewhere.
 
 use super::digits::{self, Digits, prime_bits};
-use super::{Key, Size, registers};
+use super::{Key, Size};
+use crate::wipe;
 use std::array::from_fn;
-use zeroize::{Zeroizing, zeroize_stack};
+use zeroize::Zeroizing;
 
 /// More stack than `words_of` uses.
 const STACK_TO_WIPE: usize = 8 << 10;
@@ -18,14 +19,11 @@ impl Key {
     /// | Then | 1/q mod p; the public exponent less one, in two words |
     pub fn to_words(&self) -> Zeroizing<Vec<u32>> {
         use Size::{Rsa2048, Rsa3072, Rsa4096};
-        let words = match self.size() {
+        wipe::after::<STACK_TO_WIPE, _>(|| match self.size() {
             Rsa2048 => words_of::<{ Rsa2048.digits() }>(self),
             Rsa3072 => words_of::<{ Rsa3072.digits() }>(self),
             Rsa4096 => words_of::<{ Rsa4096.digits() }>(self),
-        };
-        registers::wipe();
-        zeroize_stack::<STACK_TO_WIPE>();
-        words
+        })
     }
 
     /// The public exponent.
@@ -34,7 +32,6 @@ impl Key {
     }
 }
 
-#[inline(never)]
 fn words_of<const N: usize>(key: &Key) -> Zeroizing<Vec<u32>> {
     // Sized once, since growing would leave a copy behind.
     let mut words = Zeroizing::new(Vec::with_capacity(7 * prime_bits(N) / 32 + 4));

@@ -2,7 +2,8 @@
 
 use super::vector::{Cpu, Vector};
 use super::xmm::{Aesni, Xmm};
-use crate::gcm::{Block, wipe};
+use crate::gcm::Block;
+use crate::wipe;
 
 /// The rounds of AES-128. All but the last are *full*: they have `MixColumns`.
 pub const SHORT_ROUNDS: usize = 10;
@@ -171,7 +172,7 @@ impl Steps<'_> {
 
 impl Drop for RoundKeys {
     fn drop(&mut self) {
-        wipe(self.keys.as_flattened_mut());
+        wipe::bytes(self.keys.as_flattened_mut());
     }
 }
 

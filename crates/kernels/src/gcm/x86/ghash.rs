@@ -21,7 +21,8 @@
 use super::partial;
 use super::vector::{Cpu, Vector, WIDTH};
 use super::xmm::{Aesni, Xmm};
-use crate::gcm::{BLOCK_LEN, Block, wipe};
+use crate::gcm::{BLOCK_LEN, Block};
+use crate::wipe;
 
 /// The vectors in a full group. A vector's *place* in it selects its powers.
 pub const GROUP: usize = 2 * WIDTH;
@@ -99,8 +100,8 @@ impl Powers {
 
 impl Drop for Powers {
     fn drop(&mut self) {
-        wipe(self.descending.as_flattened_mut());
-        wipe(self.folds.as_flattened_mut());
+        wipe::bytes(self.descending.as_flattened_mut());
+        wipe::bytes(self.folds.as_flattened_mut());
     }
 }
 

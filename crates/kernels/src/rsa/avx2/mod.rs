@@ -10,10 +10,10 @@ use super::digits::digit_bits;
 use super::pass::{Sign, Signer};
 use super::power::MAX_WINDOW;
 use super::{Error, Path, Size};
+use crate::cpu;
 use lanes::{LANES, Lanes};
 use limbs::Number;
 use modulus::Modulus;
-use std::arch::asm;
 use std::array::from_fn;
 use zeroize::zeroize_stack;
 
@@ -24,7 +24,7 @@ pub fn detect() -> Option<Path> {
         batch: LANES / 2,
         signer,
     };
-    (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(path)
+    cpu::has_avx2_fma().then_some(path)
 }
 
 /// # Safety
@@ -53,7 +53,7 @@ unsafe impl<const N: usize> Arithmetic<N> for Modulus<N> {
     const WINDOW: usize = if N <= 22 { 4 } else { MAX_WINDOW };
 
     fn load<'a>(&mut self, modulus: impl Fn(usize) -> &'a [i64]) -> Result<(), Error> {
-        if !floating_point_mode_is_default() {
+        if !cpu::floating_point_mode_is_default() {
             return Err(Error::FloatingPointMode);
         }
         // SAFETY: `self` proves AVX2 and FMA.
@@ -101,15 +101,4 @@ unsafe impl<const N: usize> Arithmetic<N> for Modulus<N> {
             _ => zeroize_stack::<{ 48 << 10 }>(),
         }
     }
-}
-
-/// The arithmetic is exact only when rounding to nearest, and it raises "inexact" all the time.
-/// No value is ever subnormal, so the flush-to-zero bits do not matter.
-fn floating_point_mode_is_default() -> bool {
-    const ROUNDING: u32 = 0x6000;
-    const EXCEPTION_MASKS: u32 = 0x1f80;
-    let mut mxcsr = 0u32;
-    // SAFETY: the instruction writes four bytes, to `mxcsr`.
-    unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut mxcsr, options(nostack, preserves_flags)) };
-    mxcsr & (ROUNDING | EXCEPTION_MASKS) == EXCEPTION_MASKS
 }

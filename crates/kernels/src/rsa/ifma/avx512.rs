@@ -1,17 +1,14 @@
 //! `Lanes` on the real instructions.
 
 use super::lanes::{LANES, Lanes};
+use crate::cpu;
 use crate::rsa::Path;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 /// The path, if this CPU has it and the operating system saves its registers.
 pub fn detect() -> Option<Path> {
-    // `registers::wipe` needs VL.
-    let is_there = is_x86_feature_detected!("avx512vl")
-        && is_x86_feature_detected!("avx512f")
-        && is_x86_feature_detected!("avx512ifma");
-    is_there.then_some(super::path::<Zmm>("avx512ifma"))
+    cpu::has_avx512_ifma().then_some(super::path::<Zmm>("avx512ifma"))
 }
 
 #[derive(Clone, Copy)]
@@ -22,13 +19,8 @@ pub struct Zmm(__m512i);
 unsafe impl Lanes for Zmm {
     #[inline(always)]
     fn enabled(work: impl FnOnce()) {
-        #[target_feature(enable = "avx512f,avx512ifma")]
-        #[inline(never)]
-        fn run(work: impl FnOnce()) {
-            work();
-        }
         // SAFETY: the CPU has the instructions.
-        unsafe { run(work) }
+        unsafe { cpu::with_avx512_ifma(work) }
     }
 
     #[inline(always)]

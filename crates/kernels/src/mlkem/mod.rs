@@ -1,0 +1,171 @@
+//! ML-KEM-768 encapsulation (FIPS 203), for one client or several at once.
+//!
+//! `hashes` does all of a group's Keccak, and `encrypt` then does each client's arithmetic. Both are
+//! written once, over the traits of `lanes`. No branch or address depends on the randomness or on
+//! anything derived from it. `docs/curve-kernels.md` describes the methods and the checks.
+
+#![allow(
+    clippy::needless_range_loop,
+    reason = "indices name registers, and one index selects from several arrays"
+)]
+
+#[macro_use]
+mod macros;
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod encrypt;
+mod field;
+mod group;
+mod hashes;
+mod keccak;
+mod lanes;
+mod model;
+mod ntt;
+
+use crate::wipe;
+use group::Encapsulate;
+use std::fmt;
+
+/// The bytes in an encapsulation key.
+pub const KEY_LEN: usize = 1184;
+
+/// The bytes in a ciphertext.
+pub const CIPHERTEXT_LEN: usize = 1088;
+
+/// One client's encapsulation.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The client's key, not yet checked.
+    pub key: &'a [u8; KEY_LEN],
+    /// Fresh secret bytes from an approved generator: the standard's m.
+    pub randomness: &'a [u8; 32],
+}
+
+/// What an encapsulation yields. The secret is wiped on drop.
+#[derive(Clone)]
+pub struct Encapsulated {
+    /// For the client.
+    pub ciphertext: [u8; CIPHERTEXT_LEN],
+    /// The shared secret.
+    pub secret: [u8; 32],
+}
+
+/// The key has a coefficient that is not below q (FIPS 203, section 7.2).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InvalidKey;
+
+/// A set of instructions that this CPU has. Only a thread's first encapsulation allocates.
+#[derive(Clone, Copy)]
+pub struct Path {
+    name: &'static str,
+    cpu: &'static dyn Encapsulate,
+}
+
+impl Path {
+    /// Every path that this CPU has, fastest first.
+    pub fn detected() -> impl Iterator<Item = Self> {
+        Self::candidates().into_iter().flatten()
+    }
+
+    /// The code of `avx512` on a portable model of its vectors. It is for tests, being many times
+    /// slower than any library.
+    // Inlined, it would be compiled with the caller, whose tests are not optimised.
+    #[inline(never)]
+    pub fn model() -> Self {
+        Self {
+            name: "model",
+            cpu: &model::Model,
+        }
+    }
+
+    /// `"avx512"`, `"avx2"` or `"model"`.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// Encapsulates to one key. `randomness` must be fresh and secret. Moving the result copies its
+    /// secret, so use it where it lies.
+    ///
+    /// # Errors
+    ///
+    /// If the key fails its check.
+    pub fn encapsulate(
+        self,
+        key: &[u8; KEY_LEN],
+        randomness: &[u8; 32],
+    ) -> Result<Encapsulated, InvalidKey> {
+        let mut results = [Err(InvalidKey)];
+        self.encapsulate_batch(&[Request { key, randomness }], &mut results);
+        // A copy, so that dropping the original wipes this frame's secret.
+        let [result] = &results;
+        result.clone()
+    }
+
+    /// Writes a result for each request. An invalid key does not affect the others.
+    ///
+    /// # Panics
+    ///
+    /// If the lengths differ.
+    pub fn encapsulate_batch(
+        self,
+        requests: &[Request<'_>],
+        results: &mut [Result<Encapsulated, InvalidKey>],
+    ) {
+        assert_eq!(requests.len(), results.len());
+        self.cpu.encapsulate(requests, results);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(never)]
+    fn candidates() -> [Option<Self>; 2] {
+        [
+            avx512::Avx512::detect().map(|cpu| Self {
+                name: "avx512",
+                cpu,
+            }),
+            avx2::Avx2::detect().map(|cpu| Self { name: "avx2", cpu }),
+        ]
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn candidates() -> [Option<Self>; 0] {
+        []
+    }
+}
+
+impl PartialEq for Path {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Path {}
+
+impl fmt::Debug for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl fmt::Debug for Encapsulated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Encapsulated").finish_non_exhaustive()
+    }
+}
+
+impl Drop for Encapsulated {
+    fn drop(&mut self) {
+        wipe::bytes(&mut self.secret);
+    }
+}
+
+impl fmt::Display for InvalidKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the ML-KEM key has a coefficient out of range")
+    }
+}
+
+impl std::error::Error for InvalidKey {}
