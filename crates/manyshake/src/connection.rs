@@ -4,7 +4,7 @@ use crate::access::{Caller, Passage};
 use crate::handshake::{self, Failure};
 use crate::metrics::Event;
 use crate::proxy_protocol::{self, Addresses};
-use crate::relay::Relay;
+use crate::relay::{Admission, Relay};
 use crate::secure::Secure;
 use crate::server::Service;
 use crate::side::{Ending, Side};
@@ -116,7 +116,10 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr, port: u16) -> O
     else {
         let name = hello.server_name();
         let mut visit = Visit::new(worker, accepted.seat, name, source, negotiated);
-        (visit.caller, visit.tcp_port) = (caller, NonZeroU16::new(port));
+        // Its datagrams would most likely come from the balancer too, and be refused.
+        let offers_http3 = !worker.server().is_proxy(peer.ip());
+        visit.tcp_port = NonZeroU16::new(port).filter(|_| offers_http3);
+        visit.caller = caller;
         return Some(serve_http(visit, client));
     };
     let mut header = Vec::new();
@@ -129,7 +132,17 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr, port: u16) -> O
     }
     let admitted = guard.map_or(Ok(()), |guard| guard.admit_connection(source.ip()));
     let header = admitted.map(|()| header);
-    Box::pin(open_relay(worker, client, caller, &upstream, header)).await
+    let admission = Admission::new(
+        worker,
+        accepted.seat,
+        hello.server_name(),
+        source.ip(),
+        negotiated,
+    );
+    Box::pin(open_relay(
+        worker, client, caller, &upstream, header, admission,
+    ))
+    .await
 }
 
 fn serve_http(visit: Visit<'_>, client: TlsSide) -> Rest<'_> {
@@ -151,6 +164,7 @@ async fn open_relay<'a>(
     caller: Option<Box<Caller>>,
     upstream: &Upstream,
     header: Result<Vec<u8>, Event>,
+    admission: Admission<'a>,
 ) -> Option<Rest<'a>> {
     let Ok(header) = header.inspect_err(|&refusal| worker.metrics.count(refusal)) else {
         drop(Passage::new(worker, caller, 403));
@@ -168,7 +182,7 @@ async fn open_relay<'a>(
         return None;
     };
     passage.status = 200;
-    let relay = Relay::new(client, backend, header, passage);
+    let relay = Relay::new(client, backend, header, passage, admission);
     Some(Box::pin(async move {
         relay.run(worker).await;
         drop(busy);

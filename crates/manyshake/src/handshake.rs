@@ -46,6 +46,8 @@ pub enum Failure {
     ProxyHeader(#[from] BadHeader),
     #[error("it sent a PROXY header, and is not in accept_proxy_from")]
     UnlistedProxy,
+    #[error("it is in accept_proxy_from, and QUIC has no PROXY header")]
+    ProxiedQuic,
     #[error("it was an ACME challenge, which is now answered")]
     Challenge,
     #[error(transparent)]
@@ -110,7 +112,7 @@ impl Failure {
             Self::TimedOut => Event::HandshakeTimedOut,
             Self::Challenge => Event::TlsChallenge,
             Self::Io(_) => Event::HandshakeAbandoned,
-            Self::ProxyHeader(_) | Self::UnlistedProxy => Event::BadProxyHeader,
+            Self::ProxyHeader(_) | Self::UnlistedProxy | Self::ProxiedQuic => Event::BadProxyHeader,
             Self::Hello(HelloError::PlainHttp | HelloError::NotTls) => Event::NotTls,
             Self::Hello(_) | Self::Tls { .. } => Event::HandshakeRefused,
         }
@@ -233,12 +235,7 @@ pub async fn read_proxy_header(
     peer: SocketAddr,
     bytes: &mut Vec<u8>,
 ) -> Result<Option<Addresses>, Failure> {
-    if !worker
-        .server()
-        .accept_proxy_from
-        .iter()
-        .any(|network| network.contains(&peer.ip()))
-    {
+    if !worker.server().is_proxy(peer.ip()) {
         return Ok(None);
     }
     loop {

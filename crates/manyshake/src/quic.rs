@@ -13,6 +13,7 @@ use manyshake_http::h3;
 use manyshake_os::listen::Bound;
 use manyshake_os::udp::Socket;
 use manyshake_quic::{Attempt, Listener, Place, Router, Settings};
+use manyshake_tls::Transport;
 use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
@@ -82,6 +83,11 @@ impl Sockets {
 
 fn greet(worker: &Rc<Worker>, attempt: Attempt<'_>, port: u16, unproved: &Rc<Cell<usize>>) {
     worker.note_work();
+    // Whom a balancer passes on is unknown, and must not be let in under the balancer's address.
+    if worker.server().is_proxy(attempt.peer().ip()) {
+        Failure::ProxiedQuic.report(worker, Transport::Quic, attempt.peer());
+        return attempt.refuse();
+    }
     // Forged addresses must not crowd out other handshakes, on TCP either.
     let is_busy = unproved.get() >= MOST_UNPROVED || worker.has_many_handshakes();
     if is_busy && !attempt.is_validated() {

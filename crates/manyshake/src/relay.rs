@@ -4,6 +4,10 @@
 //! one call. It keeps only what the socket would not take, and reads no more until that has gone,
 //! so a slow reader slows the sender and an idle connection holds no buffer.
 
+mod admission;
+
+pub use admission::Admission;
+
 use crate::access::Passage;
 use crate::side::{Ending, Side, Turn};
 use crate::tls_side::{Received, TlsSide};
@@ -14,21 +18,28 @@ use std::future::poll_fn;
 use std::io::IoSlice;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
 /// The most records whose contents go to the backend in one call.
 const SLICES: usize = 64;
+/// After a client's bare FIN the backend is reset. Until it pauses for this long, it can read what
+/// has come and answer.
+const CUT_OFF_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Relay<'a> {
     passage: Passage<'a>,
+    admission: Admission<'a>,
     client: TlsSide,
     backend: Side,
     /// How much to read from the backend at once. It shrinks for a client that falls behind.
     batch_len: usize,
     /// One side has failed, so the other must not take what it got for the whole.
     is_broken: bool,
+    /// The client has closed without `close_notify`, so the backend gets no FIN.
+    is_cut_off: bool,
+    has_client_spoken_last: bool,
     last_moved: Instant,
 }
 
@@ -39,13 +50,17 @@ impl<'a> Relay<'a> {
         backend: Stream,
         header: Vec<u8>,
         passage: Passage<'a>,
+        admission: Admission<'a>,
     ) -> Box<Self> {
         Box::new(Self {
             passage,
+            admission,
             client,
             backend: Side::new(backend, header),
             batch_len: BUFFER_LEN,
             is_broken: false,
+            is_cut_off: false,
+            has_client_spoken_last: false,
             last_moved: Instant::now(),
         })
     }
@@ -55,46 +70,63 @@ impl<'a> Relay<'a> {
         let mut timer = pin!(sleep(idle_limit));
         let mut undelivered = 0;
         loop {
-            let turn = poll_fn(|cx| match self.poll_turn(cx, worker) {
-                // A peer can keep us busy without moving any data.
-                Poll::Pending | Poll::Ready(Turn::More) if timer.as_mut().poll(cx).is_ready() => {
-                    Poll::Ready(Turn::TimeIsUp)
+            let turn = poll_fn(|cx| {
+                let was_cut_off = self.is_cut_off;
+                let turn = self.poll_turn(cx, worker);
+                if self.is_cut_off && !was_cut_off {
+                    let patience = CUT_OFF_PATIENCE.min(idle_limit);
+                    timer.as_mut().reset((self.last_moved + patience).into());
                 }
-                turn => turn,
+                match turn {
+                    // A peer can keep us busy without moving any data.
+                    Poll::Pending | Poll::Ready(Turn::More)
+                        if timer.as_mut().poll(cx).is_ready() =>
+                    {
+                        Poll::Ready(Turn::TimeIsUp)
+                    }
+                    turn => turn,
+                }
             });
             match turn.await {
                 Turn::More => yield_now().await,
                 Turn::Over => break,
-                Turn::TimeIsUp => {
-                    // A peer that slowly takes what the kernel holds for it is not idle.
-                    let before = undelivered;
-                    undelivered = self.client.side.undelivered() + self.backend.undelivered();
-                    if undelivered != 0 && undelivered != before {
-                        self.last_moved = Instant::now();
-                    }
-                    if self.last_moved.elapsed() < idle_limit {
-                        timer.as_mut().reset((self.last_moved + idle_limit).into());
-                    } else if undelivered == 0 && self.is_at_rest() {
-                        self.client.end_output(None);
+                Turn::TimeIsUp => match self.next_check(&mut undelivered, idle_limit) {
+                    Some(time) => timer.as_mut().reset(time.into()),
+                    None if undelivered == 0 => {
+                        self.abort(Alert::InternalError);
                         break;
-                    } else {
-                        return;
                     }
-                }
+                    None => return,
+                },
             }
         }
         Box::pin(self.close(worker)).await;
     }
 
-    /// Whether nothing suggests that either side was in the middle of something. Once one has
-    /// closed, the other may well take its own close for the end of an answer.
-    fn is_at_rest(&self) -> bool {
-        self.client.side.is_sending() && self.backend.is_sending() && !self.client.has_unopened()
+    /// `None` if nothing has moved for too long. `undelivered` is kept from one check to the next.
+    fn next_check(&mut self, undelivered: &mut usize, idle_limit: Duration) -> Option<Instant> {
+        let (now, before) = (Instant::now(), *undelivered);
+        *undelivered = self.client.side.undelivered() + self.backend.undelivered();
+        // A peer that slowly takes what the kernel holds for it is not idle.
+        if *undelivered != before && (*undelivered != 0 || self.is_cut_off) {
+            self.last_moved = now;
+        }
+        let idle_at = self.last_moved + idle_limit;
+        if idle_at <= now {
+            self.passage.status = 408;
+            return None;
+        }
+        let next = match self.is_cut_off {
+            true if *undelivered == 0 => self.last_moved + CUT_OFF_PATIENCE,
+            true => now + CUT_OFF_PATIENCE,
+            false => idle_at,
+        };
+        (next > now).then_some(next.min(idle_at))
     }
 
     /// Not an `async fn`, which would keep the keys and their room for as long as it waits.
     fn close(self: Box<Self>, worker: &Worker) -> impl Future<Output = ((), ())> {
-        let ending = if self.is_broken {
+        let ending = if self.is_broken || self.is_cut_off {
             Ending::Reset
         } else {
             Ending::Prompt
@@ -105,6 +137,11 @@ impl<'a> Relay<'a> {
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>, worker: &Worker) -> Poll<Turn> {
+        if self.admission.is_withdrawn(cx, worker) {
+            self.passage.status = 403;
+            self.abort(Alert::AccessDenied);
+            return Poll::Ready(Turn::Over);
+        }
         let has_more = [self.poll_upload(cx, worker), self.poll_download(cx, worker)];
         let is_uploading = self.client.side.is_sending() && self.backend.is_receiving();
         let is_downloading = self.backend.is_sending() && self.client.side.is_receiving();
@@ -139,7 +176,7 @@ impl<'a> Relay<'a> {
                 self.passage
                     .count_received(slices.iter().map(|slice| slice.len()).sum());
                 self.backend.send(slices);
-                self.last_moved = Instant::now();
+                (self.last_moved, self.has_client_spoken_last) = (Instant::now(), true);
             };
             match ready!(self.client.poll_receive::<SLICES>(
                 cx,
@@ -149,10 +186,24 @@ impl<'a> Relay<'a> {
             )) {
                 Received::Open => {}
                 Received::Closed => self.backend.end_output(&[]),
+                Received::CutOff => self.cut_off(),
                 Received::Broken => self.is_broken = true,
             }
         }
         Poll::Ready(())
+    }
+
+    /// The client has sent a bare FIN.
+    fn cut_off(&mut self) {
+        // A Unix socket has no reset, so nothing is gained by holding the FIN back.
+        if self.backend.stream.local_address().is_err() {
+            return self.backend.end_output(&[]);
+        }
+        (self.is_cut_off, self.last_moved) = (true, Instant::now());
+        // Otherwise the backend has its time, to read the last bytes if not to answer them.
+        if !self.has_client_spoken_last {
+            self.client.probe();
+        }
     }
 
     /// Backend to client. Ready if it stopped only to give others a turn.
@@ -194,7 +245,7 @@ impl<'a> Relay<'a> {
             tracing::warn!(
                 "a TLS 1.2 connection was ended, since its key has encrypted all that it safely can"
             );
-            return self.abort();
+            return self.abort(Alert::InternalError);
         };
         if !records.is_empty() {
             let is_keeping_up = self.client.side.send(&[IoSlice::new(records)]);
@@ -209,19 +260,19 @@ impl<'a> Relay<'a> {
             Poll::Pending => {}
             Poll::Ready(Ok(count @ 1..)) => {
                 self.passage.count_sent(count);
-                self.last_moved = now;
+                (self.last_moved, self.has_client_spoken_last) = (now, false);
             }
             Poll::Ready(Ok(0)) => {
                 self.backend.end_input();
                 self.client.end_output(None);
             }
-            Poll::Ready(Err(_)) => self.abort(),
+            Poll::Ready(Err(_)) => self.abort(Alert::InternalError),
         }
     }
 
-    /// Ends both directions. The client gets an alert after the data that is on its way.
-    fn abort(&mut self) {
+    /// Ends both directions. The client gets `alert` after the data that is on its way.
+    fn abort(&mut self, alert: Alert) {
         self.is_broken = true;
-        self.client.end_output(Some(Alert::InternalError));
+        self.client.end_output(Some(alert));
     }
 }

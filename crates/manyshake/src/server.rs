@@ -28,6 +28,7 @@ use manyshake_os::process::Account;
 use manyshake_signer::Plan;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Pattern, Sites};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,6 +57,11 @@ pub struct Server {
 }
 
 impl Server {
+    /// Whether `peer` is in `accept_proxy_from`.
+    pub fn is_proxy(&self, peer: IpAddr) -> bool {
+        (self.accept_proxy_from.iter()).any(|network| network.contains(&peer))
+    }
+
     /// Whether a client certificate or a rule can keep a request from the site at `position`.
     pub fn is_guarded(&self, position: usize) -> bool {
         let has_rules =

@@ -25,8 +25,10 @@ pub struct TlsSide {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Received {
     Open,
-    /// It has ended between records, with `close_notify` or without.
+    /// It has ended with `close_notify`.
     Closed,
+    /// It has ended between records with a bare FIN, which anyone on the path can forge.
+    CutOff,
     /// It has failed, and the client has been sent any alert that it is owed.
     Broken,
 }
@@ -82,10 +84,18 @@ impl TlsSide {
         worker.metrics.count(Event::CutOff);
         self.side.end_input();
         if read.is_ok() && self.unopened.is_empty() {
-            return Poll::Ready(Received::Closed);
+            return Poll::Ready(Received::CutOff);
         }
         self.end_output(Some(Alert::DecodeError));
         Poll::Ready(Received::Broken)
+    }
+
+    /// Tells a client that has left from one that has only closed its side: the first answers
+    /// with a reset.
+    pub fn probe(&mut self) {
+        let buffer = &mut [0; MIN_SEAL_BUFFER];
+        self.side
+            .send(&[IoSlice::new(self.session.seal_empty(buffer))]);
     }
 
     /// Sends `close_notify`, or `alert`, after the data that is on its way.

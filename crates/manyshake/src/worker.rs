@@ -3,9 +3,11 @@
 mod accept;
 mod handshakes;
 mod pace;
+mod reloads;
 mod timers;
 
 pub use handshakes::Place;
+pub use reloads::ReloadWatch;
 
 use crate::access::Pen;
 use crate::listeners::Role;
@@ -91,6 +93,8 @@ pub struct Worker {
     phase: Cell<Phase>,
     /// The task of each open connection.
     enrolled: RefCell<Slab<Waker>>,
+    /// The waker of each [`ReloadWatch`].
+    reload_watches: RefCell<Slab<Waker>>,
     buffer: RefCell<Box<[u8]>>,
     was_busy: Cell<bool>,
     pace: Pace,
@@ -191,6 +195,7 @@ impl Worker {
         self.pen.replace(order.server.log.as_ref().map(Pen::start));
         self.server.replace(order.server);
         self.routes.clear();
+        self.announce_reload();
         let has_turned = self.phase.replace(order.phase) != order.phase;
         let (udp, tcp): (Vec<_>, _) = order
             .sockets
@@ -267,6 +272,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
         pen: RefCell::default(),
         phase: Cell::new(Phase::Serving),
         enrolled: RefCell::default(),
+        reload_watches: RefCell::default(),
         buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
         was_busy: Cell::new(false),
         pace: Pace::default(),

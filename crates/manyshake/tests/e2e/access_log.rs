@@ -26,7 +26,7 @@ fn lines_of(server: &Server, file: &str, count: usize) -> Vec<String> {
 }
 
 #[track_caller]
-fn lines(server: &Server, count: usize) -> Vec<String> {
+pub fn lines(server: &Server, count: usize) -> Vec<String> {
     lines_of(server, "access.log", count)
 }
 

@@ -3,6 +3,7 @@
 mod files;
 mod identity;
 mod pki;
+mod under_way;
 mod ways_round;
 
 use crate::support::door::Answer::{self, Refused};

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use rustls::ALL_VERSIONS;
+use rustls::AlertDescription::InternalError;
 use socket2::{SockRef, Socket};
 use std::io::{Read, Write};
 use std::net::Shutdown;
@@ -22,8 +23,7 @@ fn on_a_connection(test: impl Fn(&Server, Client, Socket)) {
     }
 }
 
-fn assert_answer_follows_half_close(client: Client, mut peer: Socket) {
-    assert_eq!(read_to_end(&peer), (b"question".into(), End::Clean));
+fn assert_answer_arrives(client: Client, mut peer: Socket) {
     let answer = random_bytes(1, 3 << 20);
     std::thread::scope(|scope| {
         scope.spawn(|| peer.write_all(&answer).and(peer.shutdown(Shutdown::Write)));
@@ -42,20 +42,54 @@ fn close_notify_is_a_half_close() {
             if with_fin {
                 client.socket.shutdown(Shutdown::Write).unwrap();
             }
-            assert_answer_follows_half_close(client, peer);
+            assert_eq!(read_to_end(&peer), (b"question".into(), End::Clean));
+            assert_answer_arrives(client, peer);
             assert_eq!(server.metric("cut_off_streams_total"), 0);
         });
     }
 }
 
 #[test]
-fn a_fin_between_records_is_a_half_close_and_is_counted() {
+fn a_bare_fin_delivers_all_and_then_resets_the_backend() {
     on_a_connection(|server, mut client, peer| {
-        client.write_all(b"question").unwrap();
-        client.socket.shutdown(Shutdown::Write).unwrap();
-        assert_answer_follows_half_close(client, peer);
+        let data = random_bytes(6, 3 << 20);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                client.write_all(&data).unwrap();
+                client.socket.shutdown(Shutdown::Write).unwrap();
+            });
+            let (got, end) = read_to_end(&peer);
+            assert_same(&got, &data);
+            assert_eq!(end, End::Reset);
+        });
+        assert_eq!(read_to_end(client).1, End::Alert(InternalError));
         assert_eq!(server.metric("cut_off_streams_total"), 1);
     });
+}
+
+#[test]
+fn a_client_that_leaves_with_a_bare_fin_resets_the_backend() {
+    on_a_connection(|_, client, peer| {
+        drop(client);
+        assert_eq!(read_to_end(peer), (vec![], End::Reset));
+    });
+}
+
+#[test]
+fn an_answer_still_reaches_a_client_that_has_sent_a_bare_fin() {
+    for is_begun in [false, true] {
+        on_a_connection(|server, mut client, mut peer| {
+            client.write_all(b"question").unwrap();
+            assert_eq!(read_exactly(&peer, 8), b"question");
+            if is_begun {
+                peer.write_all(b"well").unwrap();
+                assert_eq!(read_exactly(&mut client, 4), b"well");
+            }
+            client.socket.shutdown(Shutdown::Write).unwrap();
+            server.wait_for_metric("cut_off_streams_total", 1);
+            assert_answer_arrives(client, peer);
+        });
+    }
 }
 
 #[test]

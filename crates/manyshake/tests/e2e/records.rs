@@ -126,7 +126,7 @@ fn data_behind_a_long_run_of_empty_records_needs_no_further_packet() {
         client.send(DATA, b"last", 0);
         drop(client);
     });
-    assert_eq!(read_to_end(peer), (b"last".into(), End::Clean));
+    assert_eq!(read_to_end(peer), (b"last".into(), End::Reset));
 }
 
 #[test]

@@ -92,6 +92,20 @@ fn a_client_that_stops_reading_is_dropped_and_can_tell() {
 }
 
 #[test]
+fn an_idle_relay_looks_whole_to_neither_side_and_is_logged_as_timed_out() {
+    let backend = Backend::tcp();
+    let config = "timeouts.idle = '300ms'\nlog.access = 'access.log'\nlog.format = '%r %s'";
+    let server = Setup::proxy(&backend).config(config).start();
+    let (client, peer) = (server.connect(), backend.accept());
+    let alert = End::Alert(rustls::AlertDescription::InternalError);
+    assert_eq!(
+        [read_to_end(client).1, read_to_end(peer).1],
+        [alert, End::Reset]
+    );
+    assert_eq!(crate::access_log::lines(&server, 1), ["TCP localhost 408"]);
+}
+
+#[test]
 fn a_half_closed_connection_is_cut_and_can_tell() {
     let backend = Backend::tcp();
     let server = Setup::proxy(&backend)

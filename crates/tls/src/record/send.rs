@@ -94,6 +94,12 @@ impl Session {
         Ok((&buffer[..end], taken))
     }
 
+    /// A record with no data, which the peer's application never sees (RFC 8446, section 5.4).
+    pub fn seal_empty<'a>(&mut self, buffer: &'a mut [u8; MIN_SEAL_BUFFER]) -> &'a [u8] {
+        let len = self.seal_control(APPLICATION_DATA, &[], buffer);
+        &buffer[..len.unwrap_or(0)]
+    }
+
     /// Ends our direction with `close_notify`, or with a fatal `alert`. Returns the record, which
     /// is empty if the direction has ended before.
     pub fn close<'a>(

@@ -82,16 +82,20 @@ impl<'a> Watching<'a> {
             || self.in_force(|guard| &guard.rate).next().is_some()
     }
 
-    /// `client` is `None` if a proxy's word on it cannot be read; `peer` is then that proxy.
-    pub fn admit_address(&self, client: Option<IpAddr>, peer: IpAddr) -> Result<(), Refusal<'a>> {
+    /// By `allow` and `deny`. `client` is `None` if a proxy's word on it cannot be read.
+    pub fn allows(&self, client: Option<IpAddr>) -> bool {
         let mut denied = self
             .0
             .iter()
             .filter_map(|(guard, _)| guard.deny.as_ref()?.as_ref());
         let mut allowed = self.in_force(|guard| &guard.allow);
-        if denied.any(|list| client.is_none_or(|client| list.has(client)))
-            || !allowed.all(|list| client.is_some_and(|client| list.has(client)))
-        {
+        !denied.any(|list| client.is_none_or(|client| list.has(client)))
+            && allowed.all(|list| client.is_some_and(|client| list.has(client)))
+    }
+
+    /// Also counts the request against the rate of `client`, or else of `peer`, its proxy.
+    pub fn admit_address(&self, client: Option<IpAddr>, peer: IpAddr) -> Result<(), Refusal<'a>> {
+        if !self.allows(client) {
             return Err(Refusal::Address);
         }
         self.in_force(|guard| &guard.rate)

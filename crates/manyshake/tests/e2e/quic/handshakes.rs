@@ -1,6 +1,7 @@
 //! Sites, providers and limits apply to a handshake on QUIC as they do on TCP.
 
 use super::*;
+use crate::support::http::Version;
 use crate::support::quic::{Dialling, Relay, Weather, serve_crowd};
 use quinn::{ConnectionError, TransportErrorCode};
 use rustls::AlertDescription;
@@ -142,4 +143,24 @@ fn connections_over_the_limit_are_refused() {
     first.connection.close(0x100u32.into(), b"");
     server.wait_for_metric("open_connections", 0);
     assert_welcomes(&Quic::connect(&Tls::new(), server.address));
+}
+
+#[test]
+fn a_balancer_that_sends_proxy_headers_is_refused_and_its_clients_are_not_invited() {
+    let global = "accept_proxy_from = '127.0.0.0/8'";
+    let site = "allow = ['127.0.0.0/8', '192.0.2.1']";
+    let server = Setup::site(global, site).start();
+    assert_refused(&Tls::new(), &server, TransportErrorCode::CONNECTION_REFUSED);
+    assert!(server.metric("handshake_failures_total reason=proxy_protocol") > 0);
+
+    let mut socket = dial(server.address);
+    let header = b"PROXY TCP4 192.0.2.1 192.0.2.2 1024 443\r\n";
+    std::io::Write::write_all(&mut socket, header).unwrap();
+    let response = Version::Http1
+        .over(&Tls::new(), socket)
+        .fetch(&Message::get("/"));
+    assert_eq!(
+        (response.status, response.fields.get("alt-svc")),
+        (200, None)
+    );
 }
