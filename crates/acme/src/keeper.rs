@@ -5,8 +5,8 @@ use crate::schedule::now;
 use crate::{Answers, Settings, StoreError};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -28,12 +28,41 @@ pub(crate) struct Shared {
     pub answers: Answers,
     pub orders: AtomicU64,
     pub failures: AtomicU64,
+    /// Locked while the settings are replaced or read, so that the two go together.
+    occasion: Mutex<Occasion>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Occasion {
+    pub fingerprint: u64,
+    /// There has been a start or a reload since the last pass.
+    pub is_new: bool,
+}
+
+impl Shared {
+    fn occasion(&self) -> MutexGuard<'_, Occasion> {
+        self.occasion.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Keeper {
     /// Puts `settings` in force. An order under way goes on, unless they are `None`: then it is
     /// left in the store for whoever comes next.
-    pub fn follow(&self, settings: Option<Arc<Settings>>) -> io::Result<()> {
+    ///
+    /// A start or a reload gives a `fingerprint` of all that an order's success depends on, and
+    /// has the names that failed tried again.
+    pub fn follow(
+        &self,
+        settings: Option<Arc<Settings>>,
+        fingerprint: Option<u64>,
+    ) -> io::Result<()> {
+        let mut occasion = self.shared.occasion();
+        if let Some(fingerprint) = fingerprint {
+            *occasion = Occasion {
+                fingerprint,
+                is_new: true,
+            };
+        }
         let needs_thread = settings.is_some() && self.settings.is_closed();
         self.settings.send_replace(settings);
         if !needs_thread {
@@ -72,12 +101,17 @@ impl Keeper {
 
 async fn run(mut wanted: Wanted, shared: &Shared) {
     loop {
-        let settings = wanted.borrow_and_update().clone();
+        let (settings, occasion) = {
+            let mut shared = shared.occasion();
+            let occasion = *shared;
+            shared.is_new = false;
+            (wanted.borrow_and_update().clone(), occasion)
+        };
         let mut due = u64::MAX;
         if let Some(settings) = settings {
             let mut stop = wanted.clone();
             tokio::select! {
-                next = tend_all(&settings, &wanted, shared) => due = next,
+                next = tend_all(&settings, occasion, &wanted, shared) => due = next,
                 _ = stop.wait_for(Option::is_none) => {}
             }
         }
@@ -89,14 +123,23 @@ async fn run(mut wanted: Wanted, shared: &Shared) {
 }
 
 /// Returns when to look again.
-async fn tend_all(settings: &Settings, wanted: &Wanted, shared: &Shared) -> u64 {
+async fn tend_all(
+    settings: &Settings,
+    occasion: Occasion,
+    wanted: &Wanted,
+    shared: &Shared,
+) -> u64 {
     let report = |error: StoreError| {
         shared.failures.fetch_add(1, Relaxed);
         tracing::error!("acme: {error}");
         u64::MAX
     };
-    let mut pass = match settings.store.lock() {
-        Ok(Some(store)) => Pass::new(settings, shared, store),
+    let locked = settings.store.lock();
+    if !matches!(locked, Ok(Some(_))) {
+        shared.occasion().is_new |= occasion.is_new;
+    }
+    let mut pass = match locked {
+        Ok(Some(store)) => Pass::new(settings, shared, store, occasion),
         Ok(None) => {
             tracing::debug!("acme: another process has the store");
             return now() + 1;

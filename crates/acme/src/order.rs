@@ -50,15 +50,26 @@ impl Attempt<'_> {
         let Some(placed) = &self.state.order else {
             return Ok(None);
         };
+        let is_late = schedule::now() >= placed.deadline();
         match self.account.order(placed.url.clone()).await {
-            Ok(mut order) => {
-                if order.state().status != OrderStatus::Invalid {
+            Ok(mut order) => match order.state().status {
+                OrderStatus::Invalid => {}
+                OrderStatus::Pending | OrderStatus::Processing if is_late => {
+                    tracing::warn!("acme: giving up the unfinished order for {}", self.name);
+                }
+                _ => {
                     tracing::info!("acme: going on with the order for {}", self.name);
                     return Ok(Some(order));
                 }
-            }
+            },
             Err(_) if self.client.last().is_refusal() => {}
-            Err(error) => return Err(error.into()),
+            Err(error) => {
+                // The next attempt starts anew, in case it is this order that the fault is about.
+                if is_late && self.client.last().status.is_some() {
+                    self.state.order = None;
+                }
+                return Err(error.into());
+            }
         }
         self.state.order = None;
         Ok(None)
@@ -88,7 +99,11 @@ impl Attempt<'_> {
         };
         self.shared.orders.fetch_add(1, Relaxed);
         let url = order.url().into();
-        self.state.order = Some(Placed { url, key });
+        self.state.order = Some(Placed {
+            url,
+            placed_at: schedule::now(),
+            key,
+        });
         self.store.save_state(self.name, self.state)?;
         Ok(order)
     }

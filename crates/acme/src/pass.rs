@@ -2,7 +2,7 @@
 
 use crate::client::Client;
 use crate::error::Error;
-use crate::keeper::Shared;
+use crate::keeper::{Occasion, Shared};
 use crate::order::Attempt;
 use crate::schedule::{Schedule, Step, now};
 use crate::store::{Hold, Locked, State};
@@ -19,17 +19,24 @@ pub struct Pass<'a> {
     settings: &'a Settings,
     shared: &'a Shared,
     store: Locked<'a>,
+    occasion: Occasion,
     client: Client,
     /// Opened when it is first needed.
     account: Option<Account>,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(settings: &'a Settings, shared: &'a Shared, store: Locked<'a>) -> Self {
+    pub fn new(
+        settings: &'a Settings,
+        shared: &'a Shared,
+        store: Locked<'a>,
+        occasion: Occasion,
+    ) -> Self {
         Self {
             settings,
             shared,
             store,
+            occasion,
             client: Client::new(settings),
             account: None,
         }
@@ -39,6 +46,9 @@ impl<'a> Pass<'a> {
     pub async fn tend(&mut self, name: &str) -> Result<u64, StoreError> {
         let certificate = self.store.certificate(name)?;
         let mut state = self.state(name, certificate.as_ref())?;
+        if self.occasion.is_new && state.schedule.hasten(now(), self.occasion.fingerprint) {
+            self.store.save_state(name, &state)?;
+        }
         let step = state.schedule.next(now(), self.store.hold()?.until);
         match (step, certificate) {
             (Step::WaitUntil(time), _) => return Ok(time),
@@ -82,7 +92,9 @@ impl<'a> Pass<'a> {
         state: &mut State,
         old: Option<&Issued>,
     ) -> Result<(), StoreError> {
-        state.schedule.begin(now(), chance());
+        state
+            .schedule
+            .begin(now(), self.occasion.fingerprint, chance());
         self.store.save_state(name, state)?;
         let error = match self.attempt(name, state, old).await {
             Ok(issued) => {
@@ -92,7 +104,11 @@ impl<'a> Pass<'a> {
             }
             Err(error) => error,
         };
-        let retry_after = self.client.last().retry_after;
+        let mut retry_after = self.client.last().retry_after;
+        // This one says only when to look at the order again.
+        if let (Error::Slow, Some(order)) = (&error, &state.order) {
+            retry_after = retry_after.map(|time| time.min(order.deadline()));
+        }
         let next = moment(state.schedule.fail(now(), retry_after, chance()));
         let saved = self.store.save_state(name, state).and(self.heed());
         self.shared.failures.fetch_add(1, Relaxed);

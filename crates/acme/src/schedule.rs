@@ -22,6 +22,12 @@ const BACK_OFF: [u64; 8] = [
     6 * HOUR,
 ];
 
+/// A restart or a reload ends a wait, but only once in this time, since a crash loop restarts too.
+const BETWEEN_EARLY_ATTEMPTS: u64 = 15 * MINUTE;
+
+/// An order that the authority has not finished in this time is given up.
+pub const ORDER_LIFE: u64 = HOUR;
+
 /// The most that a `Retry-After` counts for.
 pub const LONGEST_WAIT: u64 = 14 * DAY;
 
@@ -44,6 +50,15 @@ pub struct Schedule {
     failures: u32,
     retry_at: u64,
     renewal: Option<Renewal>,
+    /// The `Retry-After` of the last failure, or 0. It is missing if it was never recorded.
+    #[serde(default)]
+    retry_after: Option<u64>,
+    /// The time of the last attempt that a restart or a reload brought forward.
+    #[serde(default)]
+    early_at: u64,
+    /// A fingerprint of the settings of the last attempt.
+    #[serde(default)]
+    settings: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -106,20 +121,42 @@ impl Schedule {
     }
 
     /// An attempt counts as failed from its start, so that one which ends in a crash does too.
-    pub fn begin(&mut self, now: u64, chance: f64) {
+    pub fn begin(&mut self, now: u64, settings: u64, chance: f64) {
+        self.settings = Some(settings);
         self.failures = self.failures.saturating_add(1);
         self.fail(now, None, chance);
     }
 
     /// Ends the attempt that has begun. Returns the time of the next.
     pub fn fail(&mut self, now: u64, retry_after: Option<u64>, chance: f64) -> u64 {
-        let position = (self.failures as usize).clamp(1, BACK_OFF.len()) - 1;
         // A short-lived certificate still gets a dozen attempts before it expires.
         let renewal = self.renewal.as_ref();
         let longest = renewal.map_or(u64::MAX, |renewal| length(&renewal.life) / 40);
-        let wait = BACK_OFF[position].min(longest).max(BACK_OFF[0]);
+        let wait = self.back_off().min(longest).max(BACK_OFF[0]);
         self.retry_at = (now + wait).max(retry_after.unwrap_or(0)) + share(wait / 4, chance);
+        self.retry_after = Some(retry_after.unwrap_or(0));
         self.retry_at
+    }
+
+    /// After a start or a reload, which may have cured the fault, cuts the wait short, though not
+    /// the authority's own. Returns whether that changed anything.
+    pub fn hasten(&mut self, now: u64, settings: u64) -> bool {
+        let before = self.clone();
+        let is_beyond_back_off = self.retry_at > now + self.back_off() * 5 / 4;
+        let unrecorded = if is_beyond_back_off { self.retry_at } else { 0 };
+        let earliest = self.retry_after.unwrap_or(unrecorded).max(now);
+        let early_at = earliest.max(self.early_at.min(now) + BETWEEN_EARLY_ATTEMPTS);
+        if self.settings.is_some_and(|failed| failed != settings) {
+            (self.failures, self.retry_at) = (0, self.retry_at.min(earliest));
+            self.settings = Some(settings);
+        } else if early_at + MINUTE / 4 < self.retry_at {
+            (self.early_at, self.retry_at) = (early_at, early_at);
+        }
+        *self != before
+    }
+
+    fn back_off(&self) -> u64 {
+        BACK_OFF[(self.failures as usize).clamp(1, BACK_OFF.len()) - 1]
     }
 
     /// Takes the authority's answer on when to renew, if it gave one (RFC 9773, section 4.2).

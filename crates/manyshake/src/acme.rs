@@ -9,6 +9,7 @@ use crate::keys::{self, Identity};
 use crate::metrics::Page;
 use crate::server::{Loaded, Loading};
 use anyhow::{Result, anyhow, bail};
+use aws_lc_rs::digest::{Context, SHA256};
 use certificates::Held;
 use manyshake_acme::{Challenge, ExternalAccount, Keeper, Settings, Store};
 use manyshake_os::process::{self, Account};
@@ -28,6 +29,8 @@ const USUAL_STORE: &str = "/var/lib/manyshake/acme";
 /// What one load made of the `[acme]` table.
 pub struct Managed {
     pub settings: Arc<Settings>,
+    /// `None` if nobody asked for this load.
+    fingerprint: Option<u64>,
     trust: Trust,
     held: HashMap<String, Arc<Held>>,
 }
@@ -87,6 +90,7 @@ impl Managed {
             names,
         });
         Ok(Self {
+            fingerprint: (!loading.is_refresh).then(|| fingerprint(&settings, table, config)),
             settings,
             trust,
             held,
@@ -140,7 +144,8 @@ pub fn report(page: &mut Page<'_>) {
 /// Has orders follow `loaded`, or with `None` leaves them to another process.
 pub fn follow(loaded: Option<&Loaded>) {
     let managed = loaded.and_then(|loaded| loaded.acme.as_ref());
-    if let Err(error) = KEEPER.follow(managed.map(|managed| managed.settings.clone())) {
+    let settings = managed.map(|managed| managed.settings.clone());
+    if let Err(error) = KEEPER.follow(settings, managed.and_then(|it| it.fingerprint)) {
         tracing::error!("acme: cannot start, so no certificate is renewed until a reload: {error}");
     }
 }
@@ -184,6 +189,27 @@ fn names(config: &Config) -> Result<Vec<String>> {
         }
     }
     Ok(names)
+}
+
+/// Of the settings that can make an order fail. It is stored, so every build must give the same.
+fn fingerprint(settings: &Settings, table: &Acme, config: &Config) -> u64 {
+    let mut digest = Context::new(&SHA256);
+    let challenges = settings.challenges.iter().map(|kind| kind.name().into());
+    let texts = (config.all_listeners().map(|address| address.to_string()))
+        .chain(config.accept_proxy_from.0.iter().map(|it| it.0.to_string()))
+        .chain(table.directory_ca.iter().map(|ca| ca.display().to_string()))
+        .chain(settings.contact.iter().chain(&table.eab_id).cloned())
+        .chain(challenges);
+    for text in texts {
+        digest.update((text + "\n").as_bytes());
+    }
+    digest.update(&[settings.wants_rsa.into()]);
+    if let Some(account) = &settings.external_account {
+        digest.update(&account.key);
+    }
+    // Six bytes are exact in any reader of JSON.
+    let bytes = digest.finish();
+    (bytes.as_ref()[..6].iter()).fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 fn store_path(table: &Acme, config: &Config) -> Result<PathBuf> {

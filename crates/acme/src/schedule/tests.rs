@@ -15,7 +15,7 @@ fn orders(mut schedule: Schedule, end: u64, chance: f64) -> Vec<u64> {
             Step::Ask => schedule.advise(now, None, None, chance),
             Step::Order => {
                 orders.push(now - START);
-                schedule.begin(now, chance);
+                schedule.begin(now, 0, chance);
             }
         }
     }
@@ -52,7 +52,7 @@ fn any_lifetime_leaves_a_dozen_attempts() {
 #[test]
 fn retry_after_outlasts_the_back_off_but_never_shortens_it() {
     let mut schedule = Schedule::default();
-    schedule.begin(START, 0.0);
+    schedule.begin(START, 0, 0.0);
     assert_eq!(schedule.fail(START, Some(START), 0.0), START + 2);
     schedule.fail(START, Some(START + DAY), 0.0);
     let until = START + DAY;
@@ -64,7 +64,7 @@ fn retry_after_outlasts_the_back_off_but_never_shortens_it() {
 #[test]
 fn a_clock_that_was_years_ahead_does_not_stop_orders() {
     let mut schedule = Schedule::default();
-    schedule.begin(START + 900 * DAY, 0.0);
+    schedule.begin(START + 900 * DAY, 0, 0.0);
     assert_eq!(schedule.next(START, START + 900 * DAY), Step::Order);
 }
 
@@ -90,5 +90,46 @@ fn advice_is_asked_for_between_once_a_minute_and_once_a_day() {
         assert_eq!(schedule.next(START, 0), Step::Ask);
         schedule.advise(START, None, Some(START + said), 0.0);
         assert_eq!(schedule.next(START, 0), Step::WaitUntil(START + wait));
+    }
+}
+
+fn after_many_failures() -> Schedule {
+    let mut schedule = Schedule::default();
+    (0..9).for_each(|_| schedule.begin(START, 1, 0.0));
+    schedule
+}
+
+#[test]
+fn a_crash_loop_orders_four_times_an_hour() {
+    let (mut schedule, mut orders) = (after_many_failures(), Vec::new());
+    for now in START..START + HOUR {
+        schedule.hasten(now, 1);
+        if schedule.next(now, 0) == Step::Order {
+            schedule.begin(now, 1, 0.0);
+            orders.push((now - START) / MINUTE);
+        }
+    }
+    assert_eq!(orders, [0, 15, 30, 45]);
+}
+
+#[test]
+fn nothing_hastens_past_a_retry_after() {
+    for settings in [1, 2] {
+        let mut schedule = after_many_failures();
+        schedule.fail(START, Some(START + HOUR), 0.0);
+        assert!(schedule.hasten(START, settings));
+        assert_eq!(schedule.next(START, 0), Step::WaitUntil(START + HOUR));
+    }
+}
+
+#[test]
+fn an_unrecorded_retry_after_is_told_from_a_back_off_by_its_length() {
+    for (wait, is_cut) in [(7 * HOUR, true), (DAY, false)] {
+        let mut schedule = Schedule {
+            failures: 9,
+            retry_at: START + wait,
+            ..Schedule::default()
+        };
+        assert_eq!(schedule.hasten(START, 1), is_cut);
     }
 }

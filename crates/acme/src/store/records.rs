@@ -2,7 +2,7 @@
 //! needs a new format number, and code that still reads this one.
 
 use crate::Challenge;
-use crate::schedule::Schedule;
+use crate::schedule::{ORDER_LIFE, Schedule};
 use rcgen::KeyPair;
 use serde::{Deserialize, Serialize};
 
@@ -36,8 +36,18 @@ pub struct State {
 #[derive(Deserialize, Serialize)]
 pub struct Placed {
     pub url: String,
+    /// If it is missing, the order counts from when it is next seen.
+    #[serde(default = "crate::schedule::now")]
+    pub placed_at: u64,
     #[serde(with = "pem")]
     pub key: KeyPair,
+}
+
+impl Placed {
+    /// When it is given up, unless the authority has finished with it.
+    pub fn deadline(&self) -> u64 {
+        self.placed_at.saturating_add(ORDER_LIFE)
+    }
 }
 
 mod pem {

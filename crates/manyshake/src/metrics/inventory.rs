@@ -3,7 +3,7 @@
 use super::page::Page;
 use crate::server::Loaded;
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -105,6 +105,20 @@ impl Page<'_> {
                 &[("name", name), ("algorithm", algorithm), ("file", file)],
                 *expiry,
             );
+        }
+        let sites = inventory.loaded.summaries.iter();
+        let identities = sites.flat_map(|site| &*site.identities);
+        let made_up = identities.filter(|identity| identity.issued.is_none());
+        let names = made_up.flat_map(|identity| &identity.certificate.names);
+        let names: BTreeSet<_> = names.map(ToString::to_string).collect();
+        self.family("made_up_names", "Names that have a made-up certificate.");
+        self.sample(&[], names.len());
+        self.family(
+            "certificate_made_up",
+            "1 while a name has a made-up certificate.",
+        );
+        for name in names.iter().take(most) {
+            self.sample(&[("name", name)], 1_u64);
         }
     }
 }

@@ -60,6 +60,85 @@ fn retry_after_holds_over_reloads_and_restarts() {
     assert_eq!(world.front.seen(NEW_ORDER).len(), 3);
 }
 
+/// Stands for the passing of time. No server may be running.
+fn edit_state(world: &World, edit: impl FnOnce(&mut Value)) {
+    let path = world.file("names/a.test/state.json");
+    let mut state = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    edit(&mut state);
+    fs::write(path, state.to_string()).unwrap();
+}
+
+#[test]
+fn an_order_that_stays_processing_is_given_up() {
+    let pebble = Pebble::start();
+    let world = World::new(&pebble);
+    let front = world.front.clone();
+    world.front.answer(move |request| {
+        let answer = request.forward();
+        let is_stuck = front.seen(NEW_ORDER).len() == 1 && !front.seen(FINALIZE).is_empty();
+        match is_stuck && answer.contains(r#""finalize""#) {
+            true => (answer.replace(r#""valid""#, r#""processing""#)).replacen(
+                "\r\n",
+                "\r\nRetry-After: 999999\r\n",
+                1,
+            ),
+            false => answer,
+        }
+    });
+    let start = || world.setup("", &site("a.test")).start();
+    start().wait_for_log("has not finished with the order");
+    edit_state(&world, |state| {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        assert!(state["schedule"]["retry_at"].as_u64().unwrap() < now + 2 * 3600);
+        state["schedule"]["retry_at"] = 0.into();
+        state["order"]["placed_at"] = (now - 3600).into();
+    });
+    world.wait_for_first(&start(), "a.test");
+    assert_eq!(world.front.seen(NEW_ORDER).len(), 2);
+}
+
+#[test]
+fn a_restart_ends_a_long_back_off_once_and_a_corrected_setting_always() {
+    let pebble = Pebble::start();
+    let world = World::new(&pebble);
+    world
+        .front
+        .answer(|request| match request.payload["contact"][0].as_str() {
+            Some("mailto:a@wrong.test") => problem(400, "", "invalidContact"),
+            _ => request.forward(),
+        });
+    let settings = format!("contact = 'a@wrong.test'\n{}", site("a.test"));
+    let start = |more: &str| world.setup("", &(settings.clone() + more)).start();
+    start("").wait_for_log("no new certificate for a.test");
+    edit_state(&world, |state| {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        state["schedule"]["failures"] = 9.into();
+        state["schedule"]["retry_at"] = (now + 6 * 3600).into();
+    });
+    start("").wait_for_log("no new certificate for a.test");
+
+    // Names take turns, so the first has been passed over by the time the second fails.
+    let server = start(&site("b.test"));
+    server.wait_for_log("no new certificate for b.test");
+    assert!(!server.log().contains("no new certificate for a.test"));
+    server.edit("a@wrong.test", "a@right.test");
+    server.reload();
+    world.wait_for_first(&server, "a.test");
+}
+
+#[test]
+fn a_name_on_its_made_up_certificate_shows_in_the_metrics() {
+    let pebble = Pebble::start();
+    let world = World::new(&pebble);
+    world.front.answer(|_| problem(500, "", "serverInternal"));
+    let server = world.setup("", &site("a.test")).start();
+    assert_eq!(server.metric("made_up_names"), 1);
+    assert_eq!(server.metric("certificate_made_up name=a.test"), 1);
+    world.front.answer(Request::forward);
+    server.wait_for_metric("made_up_names", 0);
+    assert!(!server.admin_get("/metrics").contains("made_up{"));
+}
+
 #[test]
 fn nonsense_from_the_authority_is_reported_and_never_stored() {
     let pebble = Pebble::start();
