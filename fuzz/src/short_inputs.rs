@@ -12,8 +12,10 @@ use crate::tools::{byte, within_memory};
 use manyshake_http::path;
 use percent_encoding::percent_decode;
 use ppp::{v1, v2};
+use std::ffi::OsStr;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Component;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
 
 const PARSERS: [fn(&[u8]); 6] = [
     proxy_header,
@@ -125,7 +127,8 @@ fn priority(text: &[u8]) {
     }
 }
 
-/// A path that is given a route has it for every kind of server, and no file is outside the root.
+/// We route as nginx does, and foresee the route that each kind of server would find. And
+/// no file is outside the root.
 fn request_path(bytes: &[u8]) {
     assert_eq!(path::decode(bytes), decode(bytes));
     let Some(text) = str::from_utf8(bytes)
@@ -136,7 +139,9 @@ fn request_path(bytes: &[u8]) {
     };
     let route =
         |path: &[u8]| ["/admin/", "/a/b/", "/é/"].map(|prefix| path.starts_with(prefix.as_bytes()));
-    if let Some(ours) = path::choose_unambiguously(text, route) {
+    assert_eq!(*path::normalize(bytes), normalize(&decode(bytes), true));
+    if let Some(ours) = path::readings(bytes) {
+        assert!(!path::is_plain(bytes) || ours == [bytes]);
         let backslashes = |path: &[u8]| -> Vec<u8> {
             path.iter()
                 .map(|&byte| if byte == b'\\' { b'/' } else { byte })
@@ -157,15 +162,22 @@ fn request_path(bytes: &[u8]) {
             ),
         ];
         for (server, reading) in readings {
-            assert_eq!(
-                route(&reading),
-                ours,
+            assert!(
+                ours.iter().any(|own| route(own) == route(&reading)),
                 "{server} reads {}",
                 reading.escape_ascii()
             );
         }
     }
-    if let Some(target) = Target::new(text, 0) {
+    // The file that is served is the one whose path the rules were applied to.
+    if let Some(target) = Target::new(text, b"/admin") {
+        let served = Path::new("/admin").join(target.path);
+        assert_eq!(
+            served,
+            Path::new(OsStr::from_bytes(&path::normalize(bytes)))
+        );
+    }
+    if let Some(target) = Target::new(text, b"") {
         assert!(
             target
                 .path

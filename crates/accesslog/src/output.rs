@@ -56,14 +56,20 @@ pub(crate) struct Output {
 
 impl Output {
     /// A file that this creates is given to the user `owner`.
-    pub(crate) fn open(destination: &Destination, owner: Option<u32>) -> io::Result<Self> {
+    pub(crate) fn open(
+        destination: &Destination,
+        owner: Option<u32>,
+        on_open: fn(&fs::Metadata),
+    ) -> io::Result<Self> {
         let file = match destination {
             // Not through `Stdout`, whose lock a blocked write would hold against the exit.
             Destination::Stdout => io::stdout().as_fd().try_clone_to_owned()?.into(),
             Destination::File(path) => open_file(path, owner)?,
         };
+        let metadata = file.metadata()?;
+        on_open(&metadata);
         Ok(Self {
-            is_regular: file.metadata()?.is_file(),
+            is_regular: metadata.is_file(),
             file,
             is_in_a_line: false,
         })

@@ -2,6 +2,7 @@
 
 use crate::Destination;
 use crate::output::Output;
+use std::fs::Metadata;
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
@@ -55,11 +56,13 @@ enum Order {
 }
 
 impl Sink {
-    /// If that creates a file, it is given to the user `owner`.
+    /// If that creates a file, it is given to the user `owner`. `on_open` is told of each file
+    /// before a line is written to it.
     pub fn open(
         destination: Destination,
         owner: Option<u32>,
         tally: Arc<Tally>,
+        on_open: fn(&Metadata),
     ) -> io::Result<Self> {
         let (queue, orders) = mpsc::channel();
         let sink = Self {
@@ -68,7 +71,8 @@ impl Sink {
             tally,
         };
         let writer = Writer {
-            output: Output::open(&destination, owner)?,
+            output: Output::open(&destination, owner, on_open)?,
+            on_open,
             destination,
             queued_bytes: sink.queued_bytes.clone(),
             tally: sink.tally.clone(),
@@ -103,6 +107,7 @@ impl Sink {
 struct Writer {
     destination: Destination,
     output: Output,
+    on_open: fn(&Metadata),
     queued_bytes: Arc<AtomicUsize>,
     tally: Arc<Tally>,
     last_warning: Option<Instant>,
@@ -135,7 +140,7 @@ impl Writer {
         if self.output.is_at(&self.destination) {
             return;
         }
-        match Output::open(&self.destination, None) {
+        match Output::open(&self.destination, None, self.on_open) {
             Ok(output) => self.output = output,
             Err(error) => tracing::error!(
                 "cannot reopen the access log {}: {error}; lines go to the old file",

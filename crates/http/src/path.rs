@@ -1,7 +1,9 @@
 //! The ways in which servers read a path.
 //!
-//! We route by the path and then pass it on untouched. If a backend could take it for a path of
-//! another route, as `/public/../admin`, routing would guard nothing.
+//! We route by the normalised path and then pass the target on untouched. If a backend could take
+//! it for another path, as `/public/..;/admin`, a rule for that path would guard nothing.
+
+use std::borrow::Cow;
 
 /// More than any honest path has.
 const MOST_READINGS: usize = 32;
@@ -28,10 +30,26 @@ const STEPS: [Step; 8] = [
 /// What `choose` gives for `path`, if it gives the same for every reading of it.
 pub fn choose_unambiguously<T: PartialEq>(path: &str, choose: impl Fn(&[u8]) -> T) -> Option<T> {
     let path = path.as_bytes();
+    let chosen = choose(&normalize(path));
+    (is_plain(path) || readings(path)?.iter().all(|it| choose(it) == chosen)).then_some(chosen)
+}
+
+/// Whether every server reads `path` as it stands.
+pub fn is_plain(path: &[u8]) -> bool {
     let is_odd = |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | b';' | b'\\']);
-    if !path.windows(2).any(is_odd) {
-        return Some(choose(path));
+    !path.windows(2).any(is_odd)
+}
+
+/// `path` as nginx reads it: decoded, with slashes merged and dot segments resolved.
+pub fn normalize(path: &[u8]) -> Cow<'_, [u8]> {
+    match is_plain(path) {
+        true => path.into(),
+        false => resolve_dots(&merge_slashes(&decode(path))).into(),
     }
+}
+
+/// Every way in which a server may read `path`, or `None` if there are too many.
+pub fn readings(path: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut readings = vec![literal(path)];
     for step in STEPS {
         for position in 0..readings.len() {
@@ -44,11 +62,21 @@ pub fn choose_unambiguously<T: PartialEq>(path: &str, choose: impl Fn(&[u8]) -> 
             return None;
         }
     }
-    let chosen = choose(&readings[0]);
-    readings[1..]
-        .iter()
-        .all(|reading| choose(reading) == chosen)
-        .then_some(chosen)
+    Some(readings)
+}
+
+/// What follows the segments of the normalised `prefix` in `path`, as it was sent. They may be
+/// escaped and have several slashes before them, but `None` if it takes more to find them.
+pub fn strip_prefix<'a>(mut path: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+    for wanted in segments(prefix).filter(|segment| !segment.is_empty()) {
+        path = &path[path.iter().position(|&byte| byte != b'/')?..];
+        let (name, rest) = path.split_at(segments(path).next()?.len());
+        if (name != wanted || name.contains(&b'%')) && decode(name) != wanted {
+            return None;
+        }
+        path = rest;
+    }
+    Some(path)
 }
 
 /// `path` with only those escapes decoded that a client has no choice but to make.
@@ -113,11 +141,14 @@ mod tests {
     use super::*;
 
     fn is_admin(path: &str) -> Option<bool> {
-        choose_unambiguously(path, |path| path.starts_with(b"/admin/"))
+        let is_inside = |path: &[u8]| path.starts_with(b"/admin/");
+        let normal = is_inside(&normalize(path.as_bytes()));
+        let readings = readings(path.as_bytes())?;
+        (readings.iter().all(|it| is_inside(it) == normal)).then_some(normal)
     }
 
     #[test]
-    fn a_path_that_can_change_route_is_refused() {
+    fn servers_can_disagree_on_the_route_of_an_odd_path() {
         for path in [
             "/x/../admin/",
             "/admin/../x",

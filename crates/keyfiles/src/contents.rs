@@ -45,6 +45,15 @@ impl Contents {
     }
 }
 
+impl crate::Secret {
+    /// Whether a file with these `bytes` holds a private key, even a locked or damaged one.
+    pub fn may_be_in(bytes: &[u8]) -> bool {
+        let parse = |passwords| Contents::parse(Path::new(""), bytes, &passwords);
+        let is_public = |found: Contents| found.keys.is_empty() && found.unusable_keys.is_empty();
+        !Passwords::read(None).and_then(parse).is_ok_and(is_public)
+    }
+}
+
 struct Parser<'a> {
     path: &'a Path,
     passwords: &'a Passwords,

@@ -11,6 +11,7 @@ pub use pen::Pen;
 pub use tap::Tap;
 
 use crate::server::{Loading, Summary};
+use crate::web::routes::Secrets;
 use anyhow::{Context, Result, anyhow};
 use manyshake_accesslog::{Destination, Format, Sink, Tally};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -50,7 +51,7 @@ impl Log {
             })?;
         }
         if let Destination::File(path) = &destination {
-            loading.warn_if_served(path);
+            loading.keep_secret(path);
         }
         let first_name = |site: &Summary| Some(site.names.first()?.to_string().into());
         Ok(Some(Arc::new(Self {
@@ -68,8 +69,13 @@ impl Log {
             self.reopen();
             return Ok(());
         }
-        let sink = Sink::open(self.destination.clone(), owner, TALLY.clone())
-            .with_context(|| format!("cannot open the access log {}", self.destination))?;
+        let sink = Sink::open(
+            self.destination.clone(),
+            owner,
+            TALLY.clone(),
+            Secrets::add_open,
+        )
+        .with_context(|| format!("cannot open the access log {}", self.destination))?;
         self.sink.get_or_init(|| sink);
         Ok(())
     }

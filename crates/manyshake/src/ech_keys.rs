@@ -24,7 +24,7 @@ impl EchKeys {
         let earlier = loading.previous.map(|old| &old.ech_keys.files);
         let (mut listed, mut files) = (Vec::new(), Kept::default());
         for path in &loading.config.ech_key.0 {
-            loading.warn_if_served(path);
+            loading.keep_secret(path);
             listed.push((path.clone(), files.get(path, earlier, loading, read)?));
         }
         Ok(Self { listed, files })

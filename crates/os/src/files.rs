@@ -3,11 +3,13 @@
 
 use rustix::fs::{self, CWD, FsWord, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
+use std::fs::Metadata;
 use std::io::{self, ErrorKind, IoSliceMut, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const TO_SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 /// Opening a FIFO must not wait for a writer, nor a terminal become ours.
@@ -109,8 +111,7 @@ impl Folder<'_> {
         Ok(match metadata.file_type() {
             kind if kind.is_dir() => Entry::Folder,
             kind if kind.is_file() => Entry::File(File {
-                size: metadata.len(),
-                modified: (metadata.mtime(), metadata.mtime_nsec()),
+                stat: Stat::from(&metadata),
                 is_local: self.reach == Reach::Cache || is_local(&file),
                 file: Some(file),
             }),
@@ -145,18 +146,55 @@ impl Folder<'_> {
     }
 }
 
+/// Tells a file from any other, and from its own earlier contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stat {
+    /// The device and the inode number, which a new file may get once this one is gone.
+    pub inode: (u64, u64),
+    /// If the file system records it.
+    pub created: Option<SystemTime>,
+    /// In bytes.
+    pub size: u64,
+    /// The mtime, which programs can set. Earlier times count as 1970.
+    pub modified: SystemTime,
+    /// The ctime, which they cannot. A write, a rename and a new link each move it.
+    pub changed: SystemTime,
+}
+
+impl From<&Metadata> for Stat {
+    fn from(metadata: &Metadata) -> Self {
+        let time = |seconds: i64, nanoseconds: i64| {
+            let seconds = seconds.clamp(0, i64::MAX / 2) as u64;
+            UNIX_EPOCH + Duration::new(seconds, nanoseconds as u32)
+        };
+        Self {
+            inode: (metadata.dev(), metadata.ino()),
+            created: metadata.created().ok(),
+            size: metadata.len(),
+            modified: time(metadata.mtime(), metadata.mtime_nsec()),
+            changed: time(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
+
 /// A regular file, open for reading. Its [`Read`] may block.
 pub struct File {
     /// When it was opened.
-    pub size: u64,
-    /// Seconds since 1970, and nanoseconds.
-    pub modified: (i64, i64),
+    pub stat: Stat,
     is_local: bool,
     /// Taken only by `drop`.
     file: Option<std::fs::File>,
 }
 
 impl File {
+    /// The time by which its last change was over for certain. The clock that stamps files moves
+    /// in ticks, and some file systems keep whole seconds, or have another machine's clock.
+    pub fn settled_at(&self) -> SystemTime {
+        let since_1970 = self.stat.changed.duration_since(UNIX_EPOCH);
+        let is_fine = self.is_local && since_1970.is_ok_and(|time| time.subsec_nanos() != 0);
+        self.stat.changed + Duration::from_millis(if is_fine { 50 } else { 3000 })
+    }
+
     /// From one to `len` bytes at `offset`. The end of the file is an error.
     pub fn read_at(&self, offset: u64, len: usize, reach: Reach) -> io::Result<Vec<u8>> {
         let (file, mut bytes) = (self.file()?, vec![0; len]);
@@ -181,7 +219,7 @@ impl File {
     fn may_close_slowly(&self) -> bool {
         const LARGE: u64 = 4 << 20;
         let links = || self.file()?.metadata().map(|metadata| metadata.nlink());
-        !self.is_local || (self.size > LARGE && !matches!(links(), Ok(1..)))
+        !self.is_local || (self.stat.size > LARGE && !matches!(links(), Ok(1..)))
     }
 
     fn file(&self) -> io::Result<&std::fs::File> {
@@ -242,8 +280,10 @@ mod tests {
     fn a_large_local_file_is_closed_on_a_thread_only_if_it_is_gone() {
         let named = tempfile::NamedTempFile::new().unwrap();
         let file = File {
-            size: 1 << 30,
-            modified: (0, 0),
+            stat: Stat {
+                size: 1 << 30,
+                ..Stat::from(&named.as_file().metadata().unwrap())
+            },
             is_local: true,
             file: Some(named.reopen().unwrap()),
         };

@@ -10,7 +10,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const LINES_IN_A_BUFFER: usize = 500;
 
 fn open(path: &Path, tally: &Arc<Tally>) -> Sink {
-    Sink::open(Destination::File(path.into()), None, tally.clone()).unwrap()
+    Sink::open(Destination::File(path.into()), None, tally.clone(), |_| {}).unwrap()
 }
 
 fn make_pipe(folder: &Path) -> PathBuf {

@@ -55,6 +55,10 @@ impl Source {
         }
     }
 
+    pub fn path(&self) -> Option<&Path> {
+        (!self.path.as_os_str().is_empty()).then_some(&self.path)
+    }
+
     /// Puts the file and line before `message`, unless it is about a flag, which has no span.
     pub fn error(&self, span: &Range<usize>, message: impl Display) -> Error {
         let message = self.conceal(format!("{message:#}"));

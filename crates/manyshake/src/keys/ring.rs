@@ -72,7 +72,7 @@ impl Ring {
         loading.warnings.extend_from_slice(&entry.warnings);
         let key_files = entry.identities.iter().flat_map(|own| &own.key_file);
         for file in key_files.chain(&site.key_password_file) {
-            loading.warn_if_served(file);
+            loading.keep_secret(file);
         }
         Ok(self.0.entry(origin).or_insert(entry).identities.clone())
     }

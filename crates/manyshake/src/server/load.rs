@@ -54,6 +54,10 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
         trusted_proxies: networks(&config.trusted_proxies),
     };
     (loading.warnings).extend(ech_keys.warnings(&server.sites, &all.summaries));
+    if let Some(acme) = &acme {
+        loading.secrets.add_tree(acme.settings.store.root());
+    }
+    (loading.secrets.scan()).context("cannot look for the files that must not be served")?;
     Ok(Loaded {
         server: Arc::new(server),
         account: previous.map_or_else(|| account(config), |_| Ok(None))?,

@@ -4,8 +4,10 @@ use super::Loaded;
 use crate::config::Config;
 use crate::watched::{Stamp, Watched};
 use crate::web::guard::PasswordFiles;
+use crate::web::routes::Secrets;
 use anyhow::{Error, Result};
 use std::path::Path;
+use std::sync::Arc;
 
 /// Why a configuration is loaded.
 #[derive(Clone, Copy)]
@@ -24,10 +26,11 @@ pub struct Loading<'a> {
     pub previous: Option<&'a Loaded>,
     pub warnings: Vec<String>,
     pub passwords: PasswordFiles,
+    pub secrets: Arc<Secrets>,
     pub(super) files: Watched,
     /// What [`Self::tolerate`] let pass.
     pub(super) faults: Vec<String>,
-    pub(super) is_refresh: bool,
+    pub is_refresh: bool,
 }
 
 impl<'a> Loading<'a> {
@@ -41,6 +44,7 @@ impl<'a> Loading<'a> {
             previous,
             warnings: Vec::new(),
             passwords: PasswordFiles::default(),
+            secrets: Secrets::new(config).into(),
             files: previous
                 .map(|previous| previous.files.successor())
                 .unwrap_or_default(),
@@ -56,11 +60,12 @@ impl<'a> Loading<'a> {
         self.files.add(path, earlier)
     }
 
-    /// For a file that is not for the public.
-    pub fn warn_if_served(&mut self, path: &Path) {
+    /// Keeps the file from being served, under any name.
+    pub fn keep_secret(&mut self, path: &Path) {
+        self.secrets.add_file(path);
         if self.config.serves(path) {
             self.warnings.push(format!(
-                "{} lies in a folder that is served, so anyone may download it; move it",
+                "{} lies in a folder that is served, and is refused there, but a copy would not be; move it",
                 path.display()
             ));
         }

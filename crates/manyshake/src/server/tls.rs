@@ -48,7 +48,7 @@ impl Files {
         let earlier = loading.previous.map(|old| &old.tls_files.ticket_key);
         let read = |path: &Path| Ok(TicketKey::new(&manyshake_keyfiles::read_random(path)?));
         let key = self.ticket_key.get(path, earlier, loading, read)?;
-        loading.warn_if_served(path);
+        loading.keep_secret(path);
         Ok(Some(TicketKey::clone(&key)))
     }
 }

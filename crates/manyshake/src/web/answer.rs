@@ -47,8 +47,8 @@ pub struct Redirect {
     query: String,
     fragment: String,
     status: Option<u16>,
-    /// How much of a request's path `base` stands for, if the rest is kept.
-    prefix_len: Option<usize>,
+    /// The start of a request's path that `base` stands for, if the rest is kept.
+    prefix: Option<Vec<u8>>,
 }
 
 impl Redirect {
@@ -75,10 +75,10 @@ impl Redirect {
             query: query.into(),
             fragment: fragment.into(),
             status: settings.status,
-            prefix_len: settings
+            prefix: settings
                 .keep_path
                 .unwrap_or(true)
-                .then(|| scope.stem().len()),
+                .then(|| scope.stem().into()),
         })
     }
 
@@ -86,7 +86,7 @@ impl Redirect {
     pub fn local_path(&self) -> Option<Vec<u8>> {
         self.base
             .starts_with('/')
-            .then(|| path::literal(self.base.as_bytes()))
+            .then(|| path::normalize(self.base.as_bytes()).into())
     }
 
     pub fn response(&self, request: &Request) -> (Response, Bytes) {
@@ -107,13 +107,21 @@ impl Redirect {
             fragment,
             ..
         } = self;
-        let Some(prefix_len) = self.prefix_len else {
+        let Some(prefix) = &self.prefix else {
             return format!("{base}{query}{fragment}");
         };
-        let path = path::literal(request.path().as_bytes());
-        let rest = path.get(prefix_len..).filter(|rest| rest.starts_with(b"/"));
+        let path = request.path().as_bytes();
+        let rest = match path::strip_prefix(path, prefix) {
+            Some(rest) if rest.starts_with(b"/") => escape(&path::literal(rest)),
+            Some(_) => String::new(),
+            None => escape_with(
+                path::normalize(path)
+                    .get(prefix.len()..)
+                    .unwrap_or_default(),
+                b"%?#",
+            ),
+        };
         // One slash joins the two. So the rest can neither lengthen a host nor, as `//`, name one.
-        let rest = escape(rest.unwrap_or_default());
         let mut location = match rest.trim_start_matches('/') {
             "" => base.clone(),
             rest => format!("{}/{rest}", base.trim_end_matches('/')),
@@ -139,9 +147,13 @@ impl fmt::Display for Redirect {
 
 /// Browsers take a backslash for a slash, and skip tabs.
 fn escape(text: &[u8]) -> String {
+    escape_with(text, b"")
+}
+
+fn escape_with(text: &[u8], more: &[u8]) -> String {
     let mut escaped = String::with_capacity(text.len());
     for &byte in text {
-        match byte.is_ascii_graphic() && byte != b'\\' {
+        match byte.is_ascii_graphic() && byte != b'\\' && !more.contains(&byte) {
             true => escaped.push(byte.into()),
             false => _ = write!(escaped, "%{byte:02X}"),
         }

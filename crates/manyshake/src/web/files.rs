@@ -3,12 +3,16 @@
 mod body;
 mod coding;
 mod conditions;
+mod contents;
 mod disk;
 mod lookup;
 mod media;
+mod memo;
 mod range;
 mod target;
+mod twin;
 
+use super::routes::Secrets;
 use anyhow::{Context, Result, bail};
 use body::Body;
 use coding::Accepted;
@@ -34,19 +38,21 @@ pub struct Files {
     root: Arc<Root>,
     /// A permit for each thread that may wait for this folder's disk.
     threads: Arc<Semaphore>,
-    /// How much of a request's path stands for the folder.
-    prefix_len: usize,
+    /// The start of a request's path, which stands for the folder.
+    prefix: Arc<[u8]>,
+    secrets: Arc<Secrets>,
     index: Arc<[String]>,
 }
 
 impl Files {
-    /// `prefix` is as [`manyshake_http::path::literal`] reads it.
-    pub fn new(root: &Path, prefix: &[u8]) -> Result<Self> {
+    /// `prefix` is normalised, and has no slash at its end.
+    pub fn new(root: &Path, prefix: &[u8], secrets: Arc<Secrets>) -> Result<Self> {
         let failure = || format!("cannot serve files from the folder {}", root.display());
         Ok(Self {
             root: Arc::new(Root::new(root.into()).with_context(failure)?),
             threads: Arc::new(Semaphore::new(disk::THREADS)),
-            prefix_len: prefix.strip_suffix(b"/").unwrap_or(prefix).len(),
+            prefix: prefix.into(),
+            secrets,
             index: ["index.html".into()].into(),
         })
     }
@@ -71,7 +77,7 @@ impl Files {
 
     /// The folder, and how much of a request's path stands for it.
     pub fn mount(&self) -> (&Path, usize) {
-        (self.root.path(), self.prefix_len)
+        (self.root.path(), self.prefix.len())
     }
 
     /// Answers `request`. No one wait for the disk lasts longer than `patience`.
@@ -116,7 +122,7 @@ impl Files {
         client: &mut dyn Client,
         disk: Disk<'_>,
     ) -> io::Result<Found> {
-        let Some(target) = Target::new(request.path(), self.prefix_len) else {
+        let Some(target) = Target::new(request.path(), &self.prefix) else {
             return Ok(Found::Nothing);
         };
         let accepted = Accepted::new(&request.fields);
@@ -185,10 +191,11 @@ fn head(
 ) -> Result<(Response, std::ops::Range<u64>), Box<Whole>> {
     let Selected {
         file,
+        digest,
         form,
         media_type,
     } = selected;
-    let validators = Validators::new(file.size, file.modified, form.name(), SystemTime::now());
+    let validators = Validators::new(&file.stat, *digest, form.name(), SystemTime::now());
     let mut head = Response::new(200);
     head.fields.push("ETag", &validators.etag);
     head.fields
@@ -215,7 +222,7 @@ fn head(
         Form::Packed(coding) => head.fields.push("Content-Encoding", coding.name()),
         Form::Unpacked => {
             head.fields.push("Accept-Ranges", "none");
-            return Ok((head, 0..file.size));
+            return Ok((head, 0..file.stat.size));
         }
     }
     head.fields.push("Accept-Ranges", "bytes");
@@ -224,7 +231,7 @@ fn head(
         .fields
         .joined("range", ",")
         .filter(|_| request.method == Method::GET && validators.allows_range(&request.fields));
-    let size = file.size;
+    let size = file.stat.size;
     let bytes = match range.map_or(Extent::All, |range| Extent::of(&range, size)) {
         Extent::All => 0..size,
         Extent::Part(part) => {

@@ -3,9 +3,11 @@
 mod destination;
 mod exposure;
 mod held;
+mod secrets;
 
 pub(super) use destination::Destination;
 pub use held::{Held, Hold};
+pub use secrets::{Secrecy, Secrets};
 
 use super::guard::{Guard, Watching};
 use super::headers::Rules;
@@ -20,6 +22,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 use toml::Spanned;
+
+/// The rules that say who may have something, and not how much.
+const ACCESS_RULES: [&str; 3] = ["allow", "deny", "basic_auth"];
 
 pub struct Routes {
     /// The most particular first.
@@ -52,7 +57,8 @@ impl Routes {
         let mut guards = Vec::new();
         let mut build = |scope: Scope, layers: &[&Options], unset, span: Range<usize>| {
             let mut build = || {
-                let destination = Destination::new(&scope, layers, unset, upstreams)?;
+                let destination =
+                    Destination::new(&scope, layers, unset, upstreams, &loading.secrets)?;
                 let guard = Guard::new(
                     loading,
                     site,
@@ -82,7 +88,7 @@ impl Routes {
         for entry in &site.routes {
             let scope = Scope {
                 host: entry.get_ref().host.clone().map(|host| host.0),
-                prefix: path::literal(entry.get_ref().path.0.as_bytes()),
+                prefix: path::normalize(entry.get_ref().path.0.as_bytes()).into(),
             };
             let layers = [&of_site, &entry.get_ref().options(&config.folder)];
             routes.push(build(scope, &layers, &fallback.destination, entry.span())?);

@@ -1,6 +1,5 @@
 //! The requests that a route's `host` and `path` stand for.
 
-use manyshake_http::path;
 use manyshake_tls::Pattern;
 use std::fmt;
 
@@ -8,7 +7,7 @@ use std::fmt;
 #[derive(Clone, Default, Hash, PartialEq)]
 pub struct Scope {
     pub host: Option<Pattern>,
-    /// As [`path::literal`] reads it.
+    /// Normalised.
     pub prefix: Vec<u8>,
 }
 
@@ -57,7 +56,7 @@ pub struct Lenient {
 impl Lenient {
     pub fn new(scope: &Scope) -> Self {
         Self {
-            names: names(&path::decode(&scope.prefix)).map(Vec::from).collect(),
+            names: names(&scope.prefix).map(Vec::from).collect(),
             is_index: false,
         }
     }

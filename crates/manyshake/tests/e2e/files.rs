@@ -2,14 +2,15 @@
 
 mod confinement;
 mod faults;
+mod freshness;
+mod secrets;
 
 use crate::support::http::{Message, Version};
 use crate::support::{Key, Server, Setup, assert_contains, assert_same, random_bytes};
 use flate2::{Compression, write::GzEncoder};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
-use std::time::{Duration, UNIX_EPOCH};
 
 /// Serves `www`, which has `a.txt`.
 fn site() -> Setup {
@@ -190,7 +191,7 @@ fn bad_settings_fail_at_the_start() {
 }
 
 #[test]
-fn a_key_that_would_be_served_is_warned_of() {
+fn a_key_under_a_root_is_warned_of() {
     for (path, is_served) in [
         ("www/a/k.pem", true),
         ("www/.a/k.pem", false),
@@ -201,7 +202,7 @@ fn a_key_that_would_be_served_is_warned_of() {
             .cert(path, Key::P256, &["localhost"]);
         let outcome = setup.args(["--root", "www", "--cert", path]).run("check");
         assert_eq!(
-            outcome.stderr.contains("anyone may download"),
+            outcome.stderr.contains("lies in a folder that is served"),
             is_served,
             "{path}"
         );
@@ -210,46 +211,26 @@ fn a_key_that_would_be_served_is_warned_of() {
 }
 
 #[test]
-fn validators_follow_the_file() {
-    const THEN: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
-    let server = site().start();
-    let touch = |nanoseconds| {
-        let time = UNIX_EPOCH + Duration::new(784_111_777, nanoseconds);
-        File::open(server.path("www/a.txt"))
-            .unwrap()
-            .set_modified(time)
-            .unwrap();
-    };
-    for version in Version::each() {
-        touch(0);
-        let mut connection = version.connect(&server);
-        let first = connection.fetch(&Message::get("/a.txt"));
-        assert_is(
-            &first,
-            200,
-            &[("last-modified", THEN), ("accept-ranges", "bytes")],
-        );
-        let etag = first.fields.get("etag").unwrap();
-        let mut get = |name, value| {
-            connection.fetch(
-                &Message::get("/a.txt")
-                    .field(name, value)
-                    .field("range", "bytes=0-1"),
-            )
-        };
-        assert_is(
-            &get("if-none-match", etag),
-            304,
-            &[("etag", etag), ("vary", "Accept-Encoding")],
-        );
-        assert_is(&get("if-modified-since", THEN), 304, &[]);
-        assert_is(&get("if-match", etag), 206, &[]);
-        assert_is(&get("if-range", etag), 206, &[]);
-        assert_is(&get("if-range", THEN), 206, &[]);
-        touch(500_000_000);
-        assert_is(&get("if-none-match", etag), 206, &[]);
-        assert_is(&get("if-match", etag), 412, &[]);
-        assert_eq!(get("if-range", etag).text(), "0123456789");
+fn everyday_files_have_their_registered_types() {
+    let types = [
+        ("m4a", "audio/mp4"),
+        ("M4V", "video/mp4"),
+        ("mkv", "video/matroska"),
+        ("m4s", "video/iso.segment"),
+        ("ico", "image/vnd.microsoft.icon"),
+        ("xml", "application/xml"),
+        ("yaml", "application/yaml"),
+        ("vcf", "text/vcard; charset=utf-8"),
+        ("deb", "application/vnd.debian.binary-package"),
+        ("stl", "model/stl"),
+        ("png", "image/png"),
+    ];
+    let add = |setup: Setup, (end, _): &(&str, &str)| setup.file(&format!("www/a.{end}"), "");
+    let server = types.iter().fold(site(), add).start();
+    let mut connection = Version::Http2.connect(&server);
+    for (end, name) in types {
+        let response = connection.fetch(&Message::get(&format!("/a.{end}")));
+        assert_is(&response, 200, &[("content-type", name)]);
     }
 }
 

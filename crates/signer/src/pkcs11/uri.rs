@@ -69,6 +69,14 @@ impl Uri {
         Self::read(text, folder).map_err(|why| Error::new(format!("bad pkcs11: URI: {why}")))
     }
 
+    /// The file that `pin-source` names.
+    pub fn pin_file(&self) -> Option<&Path> {
+        match &self.pin {
+            Some(PinSource::File(path)) => Some(path),
+            _ => None,
+        }
+    }
+
     fn read(text: &[u8], folder: &Path) -> Result<Self, String> {
         if !Self::is_one(text) {
             return Err("it must start with pkcs11:".into());

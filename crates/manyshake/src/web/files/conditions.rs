@@ -1,38 +1,48 @@
 //! Validators and conditional requests (RFC 9110, sections 8.8 and 13).
 
 use manyshake_http::Fields;
+use manyshake_os::files::Stat;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub struct Validators {
     /// Strong, with its quotes. It has no inode number, so that copies on other servers agree.
     pub etag: String,
+    /// When the file last changed on this machine, since a build may fix its modification time.
     /// In whole seconds, and never in the future (section 8.8.2.1).
     modified: SystemTime,
+    /// What clients are told of that.
+    shown: SystemTime,
     /// The second of `modified` is over, so no other version can get that date (section 8.8.2.2).
     is_date_strong: bool,
 }
 
 impl Validators {
-    pub fn new(
-        size: u64,
-        (seconds, nanoseconds): (i64, i64),
-        form: Option<&str>,
-        now: SystemTime,
-    ) -> Self {
+    /// `digest` is that of the contents.
+    pub fn new(file: &Stat, digest: Option<u64>, form: Option<&str>, now: SystemTime) -> Self {
+        let since_1970 = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let (written, changed) = (since_1970(file.modified), since_1970(file.changed));
+        let version = match digest {
+            Some(digest) => digest,
+            // A whole second is the mark of a time that was set.
+            None if written.subsec_nanos() == 0 => changed.as_nanos() as u64,
+            None => written.as_nanos() as u64,
+        };
         let (dash, form) = form.map_or(("", ""), |form| ("-", form));
-        let now = now
-            .duration_since(UNIX_EPOCH)
-            .map_or(0, |time| time.as_secs());
-        let modified = u64::try_from(seconds).unwrap_or(0).min(now);
+        let now = since_1970(now).as_secs();
+        let modified = written.max(changed).as_secs().min(now);
+        // Until its second is over, another version with the same fixed time could get this date.
+        let is_early = modified == now && written.as_secs() < now;
+        let date = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
         Self {
-            etag: format!("\"{seconds:x}.{nanoseconds:x}-{size:x}{dash}{form}\""),
-            modified: UNIX_EPOCH + Duration::from_secs(modified),
+            etag: format!("\"{version:x}-{:x}{dash}{form}\"", file.size),
+            modified: date(modified),
+            shown: date(modified - u64::from(is_early)),
             is_date_strong: modified < now,
         }
     }
 
     pub fn last_modified(&self) -> String {
-        httpdate::fmt_http_date(self.modified)
+        httpdate::fmt_http_date(self.shown)
     }
 
     /// The status for a GET or HEAD whose preconditions fail, in the order of section 13.2.2.
@@ -81,14 +91,29 @@ fn date(fields: &Fields, name: &str) -> Option<SystemTime> {
 mod tests {
     use super::*;
 
-    const SECONDS: i64 = 784_111_777;
+    const SECONDS: u64 = 784_111_777;
     const BEFORE: &str = "Sun, 06 Nov 1994 08:49:36 GMT";
     const THEN: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
     const AFTER: &str = "Sun, 06 Nov 1994 08:49:38 GMT";
 
-    fn validators(seconds: i64) -> Validators {
-        let now = UNIX_EPOCH + Duration::from_secs(SECONDS as u64 + 1);
-        Validators::new(10, (seconds, 5), None, now)
+    fn at(seconds: u64, nanoseconds: u32) -> SystemTime {
+        UNIX_EPOCH + Duration::new(seconds, nanoseconds)
+    }
+
+    /// Of a large file, a second after [`THEN`].
+    fn with_times(modified: SystemTime, changed: SystemTime) -> Validators {
+        let file = Stat {
+            inode: (1, 1),
+            created: None,
+            size: 10,
+            modified,
+            changed,
+        };
+        Validators::new(&file, None, None, at(SECONDS + 1, 0))
+    }
+
+    fn validators(seconds: u64) -> Validators {
+        with_times(at(seconds, 5), at(seconds, 5))
     }
 
     /// `TAG` stands for the file's own.
@@ -169,11 +194,20 @@ mod tests {
     }
 
     #[test]
-    fn the_date_is_between_1970_and_now() {
-        assert_eq!(validators(i64::MAX).last_modified(), AFTER);
+    fn the_date_is_that_of_the_last_change_and_never_in_the_future() {
+        assert_eq!(validators(SECONDS * 2).last_modified(), AFTER);
+        assert_eq!(with_times(at(1, 0), at(SECONDS, 0)).last_modified(), THEN);
+        let just_now = with_times(at(1, 0), at(SECONDS + 1, 0));
+        assert_eq!(just_now.last_modified(), THEN);
         assert_eq!(
-            validators(-1).last_modified(),
-            "Thu, 01 Jan 1970 00:00:00 GMT"
+            just_now.unmet(&fields(&[("If-Modified-Since", THEN)])),
+            None
         );
+    }
+
+    #[test]
+    fn copies_of_a_large_file_share_a_tag_unless_its_time_is_fixed() {
+        let agree = |time| with_times(time, at(7, 0)).etag == with_times(time, at(8, 0)).etag;
+        assert_eq!([agree(at(1, 5)), agree(at(1, 0))], [true, false]);
     }
 }

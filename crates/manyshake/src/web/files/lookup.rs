@@ -2,7 +2,8 @@
 
 use super::coding::{Accepted, Coding};
 use super::target::Target;
-use super::{Files, media};
+use super::{Files, contents, media, twin};
+use crate::web::routes::{Secrecy, Secrets};
 use manyshake_os::files::{Entry, File, Folder, Reach};
 use std::borrow::Cow;
 use std::io::{self, ErrorKind};
@@ -20,6 +21,8 @@ pub enum Found {
 
 pub struct Selected {
     pub file: File,
+    /// Of its contents, unless it is large.
+    pub digest: Option<u64>,
     pub form: Form,
     pub media_type: Cow<'static, str>,
 }
@@ -50,51 +53,76 @@ pub fn find(
     accepted: &Accepted,
     reach: Reach,
 ) -> io::Result<Found> {
-    let folder = files.root.enter(reach)?;
+    let lookup = Lookup {
+        folder: files.root.enter(reach)?,
+        secrets: &files.secrets,
+        reach,
+    };
     if !target.has_slash {
         return match target.path.as_os_str().is_empty() {
             true => Ok(Found::Folder),
-            false => select(&folder, &target.path, accepted),
+            false => lookup.select(&target.path, accepted),
         };
     }
     for name in files.index.iter() {
-        if let found @ Found::File(_) = select(&folder, &target.path.join(name), accepted)? {
+        if let found @ Found::File(_) = lookup.select(&target.path.join(name), accepted)? {
             return Ok(found);
         }
     }
     Ok(Found::Nothing)
 }
 
-fn select(folder: &Folder, path: &Path, accepted: &Accepted) -> io::Result<Found> {
-    let found = |file, form| {
-        let media_type = media::type_of(path);
-        Found::File(Selected {
-            file,
-            form,
-            media_type,
-        })
-    };
-    let plain = match folder.open(path)? {
-        Entry::Folder => return Ok(Found::Folder),
-        Entry::File(file) => Some(file),
-        Entry::Nothing => None,
-    };
-    for coding in accepted.codings(plain.is_some()) {
-        if let Some(file) = open_twin(folder, path, coding)? {
-            return Ok(found(file, Form::Packed(coding)));
-        }
-    }
-    Ok(match plain {
-        Some(file) => found(file, Form::Plain),
-        None => open_twin(folder, path, Coding::Gzip)?
-            .map_or(Found::Nothing, |file| found(file, Form::Unpacked)),
-    })
+struct Lookup<'a> {
+    folder: Folder<'a>,
+    secrets: &'a Secrets,
+    reach: Reach,
 }
 
-fn open_twin(folder: &Folder, path: &Path, coding: Coding) -> io::Result<Option<File>> {
-    match folder.open(&path.with_added_extension(coding.extension())) {
-        Ok(Entry::File(file)) => Ok(Some(file)),
-        Err(error) if error.kind() != ErrorKind::PermissionDenied => Err(error),
-        _ => Ok(None),
+impl Lookup<'_> {
+    fn select(&self, path: &Path, accepted: &Accepted) -> io::Result<Found> {
+        let found = |file, form| {
+            Ok(Found::File(Selected {
+                digest: contents::digest(&file, self.reach)?,
+                file,
+                form,
+                media_type: media::type_of(path),
+            }))
+        };
+        let plain = match self.folder.open(path)? {
+            Entry::Folder => return Ok(Found::Folder),
+            Entry::File(file) if self.is_secret(&file)? => return Ok(Found::Nothing),
+            Entry::File(file) => Some(file),
+            Entry::Nothing => None,
+        };
+        for coding in accepted.codings(plain.is_some()) {
+            let Some(file) = self.open_twin(path, coding)? else {
+                continue;
+            };
+            let is_current = |plain| twin::is_current(&file, coding, plain, self.reach);
+            if plain.as_ref().map_or(Ok(true), is_current)? {
+                return found(file, Form::Packed(coding));
+            }
+        }
+        match plain {
+            Some(file) => found(file, Form::Plain),
+            None => (self.open_twin(path, Coding::Gzip)?)
+                .map_or(Ok(Found::Nothing), |file| found(file, Form::Unpacked)),
+        }
+    }
+
+    fn open_twin(&self, path: &Path, coding: Coding) -> io::Result<Option<File>> {
+        match (self.folder).open(&path.with_added_extension(coding.extension())) {
+            Ok(Entry::File(file)) => Ok((!self.is_secret(&file)?).then_some(file)),
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => Err(error),
+            _ => Ok(None),
+        }
+    }
+
+    fn is_secret(&self, file: &File) -> io::Result<bool> {
+        match self.secrets.secrecy(file, self.reach)? {
+            Secrecy::Public => Ok(false),
+            Secrecy::IfItHoldsAKey => contents::holds_key(file, self.reach),
+            Secrecy::Secret => Ok(true),
+        }
     }
 }

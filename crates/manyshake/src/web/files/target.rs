@@ -13,16 +13,15 @@ pub struct Target {
 }
 
 impl Target {
-    /// `None` if no file may be served under this path. Its first `prefix_len` bytes, as
-    /// [`path::literal`] reads them, stand for the root.
-    pub fn new(requested: &str, prefix_len: usize) -> Option<Self> {
-        let literal = path::literal(requested.as_bytes());
-        let segments = literal.get(prefix_len..)?.split(|&byte| byte == b'/');
-        let mut path = PathBuf::with_capacity(literal.len());
+    /// `None` if no file may be served under this path. Its `prefix` stands for the root.
+    pub fn new(requested: &str, prefix: &[u8]) -> Option<Self> {
+        let rest = path::strip_prefix(requested.as_bytes(), prefix)?;
+        let segments = rest.split(|&byte| byte == b'/');
+        let mut path = PathBuf::with_capacity(rest.len());
         for (position, segment) in segments.filter(|segment| !segment.is_empty()).enumerate() {
             let name = path::decode(segment);
             // RFC 8615, section 3.
-            let is_well_known = (prefix_len, position) == (0, 0) && name == b".well-known";
+            let is_well_known = prefix.is_empty() && position == 0 && name == b".well-known";
             if !is_served(&name) && !is_well_known {
                 return None;
             }
@@ -72,9 +71,10 @@ mod tests {
             ("/%252e%252e/100%", "", "%2e%2e/100%"),
             ("/.well-known/a", "", ".well-known/a"),
             ("/%C3%A9/a", "/é", "a"),
+            ("//%61ssets/etc", "/assets", "etc"),
             ("/assets//etc", "/assets", "etc"),
         ] {
-            let target = Target::new(requested, prefix.len()).unwrap();
+            let target = Target::new(requested, prefix.as_bytes()).unwrap();
             assert_eq!(target.path.to_str(), Some(expected));
         }
     }
@@ -93,9 +93,9 @@ mod tests {
             "/.well-known/.a",
             "/.well-known-not",
         ] {
-            assert!(Target::new(requested, 0).is_none(), "{requested}");
+            assert!(Target::new(requested, b"").is_none(), "{requested}");
         }
-        assert!(Target::new("/a/.well-known/b", 2).is_none());
+        assert!(Target::new("/a/.well-known/b", b"/a").is_none());
     }
 
     #[test]

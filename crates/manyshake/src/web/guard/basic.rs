@@ -6,6 +6,7 @@ use super::rate::Limiter;
 use super::refusal::Refusal;
 use crate::config::rules::{BasicAuth, Rate, RateLimit};
 use crate::server::Loading;
+use crate::web::blocking;
 use anyhow::{Result, anyhow, bail};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
@@ -26,7 +27,7 @@ const MOST_BYTES: usize = 512;
 static KEY: LazyLock<Option<hmac::Key>> =
     LazyLock::new(|| hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new()).ok());
 
-/// Passwords from one client that are not remembered. All streams of two connections can come at once.
+/// Passwords from one client that are not remembered.
 static GUESSES: LazyLock<Limiter> = LazyLock::new(|| {
     let rate = Rate {
         count: NonZero::<u32>::MIN,
@@ -74,24 +75,38 @@ impl Realm {
         let wrong = || Refusal::Password(&self.challenge);
         let given = Credentials::of(request, self.key).ok_or_else(wrong)?;
         let user = self.users.get(given.name());
-        let (is_remembered, now) = (given.is_remembered(user), Instant::now());
         // A remembered password is answered at once, so a guesser need not wait for a hash to
         // know that it has missed. Once its guesses are used up, right and wrong look alike.
-        let guess = match is_remembered {
-            true => GUESSES.peek(address, now),
-            false => GUESSES.take(address, now),
-        };
-        guess.map_err(Refusal::Rate)?;
-        if !is_remembered {
-            let users = self.users.clone();
+        GUESSES
+            .peek(address, Instant::now())
+            .map_err(Refusal::Rate)?;
+        if !given.is_remembered(user) {
             // Boxed, so that a remembered password has no room in it for this.
-            match Box::pin(hashing::run(client, move || given.verify(&users))).await {
-                Some(true) => {}
-                Some(false) => return Err(wrong()),
-                None => return Err(Refusal::Busy),
+            let verdict =
+                Box::pin(blocking::unless_gone(client, self.verify(given, address))).await;
+            if !verdict.map_err(|_| Refusal::Busy)?? {
+                return Err(wrong());
             }
         }
         user.ok_or_else(wrong)
+    }
+
+    /// Requests that come together with one password share one hash. It costs a guess to start
+    /// that, and a guess to learn from it that the password is wrong.
+    async fn verify(&self, given: Credentials, address: IpAddr) -> Result<bool, Refusal<'static>> {
+        let guess = || GUESSES.take(address, Instant::now()).map_err(Refusal::Rate);
+        let (outcome, mut has_guessed) = (self.users.pending.join(given.proof), false);
+        let hash = || async {
+            has_guessed = true;
+            guess()?;
+            let users = self.users.clone();
+            (hashing::run(move || given.verify(&users)).await).ok_or(Refusal::Busy)
+        };
+        let is_right = *outcome.get_or_try_init(hash).await?;
+        if !is_right && !has_guessed {
+            guess()?;
+        }
+        Ok(is_right)
     }
 }
 

@@ -1,12 +1,10 @@
 //! Runs password hashes on other threads, a few at a time.
 
 use crate::web::blocking;
-use manyshake_http::Client;
-use std::sync::{Arc, LazyLock};
-use tokio::sync::Semaphore;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use tokio::sync::{OnceCell, Semaphore};
 
-/// A permit for each request that waits for a hash. There is room for all the streams of one
-/// connection, which may come at once with the same password.
+/// A permit for each password that waits for its hash.
 static PLACES: Semaphore = Semaphore::const_new(128);
 /// Guessing can take half of the cores at most.
 static THREADS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
@@ -14,11 +12,29 @@ static THREADS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
     Semaphore::new(cores.div_ceil(2)).into()
 });
 
-/// `None` at once if too many wait already, and also when `client` leaves.
-pub async fn run(
-    client: &mut dyn Client,
-    work: impl FnOnce() -> bool + Send + 'static,
-) -> Option<bool> {
+/// `None` at once if too many wait already.
+pub async fn run(work: impl FnOnce() -> bool + Send + 'static) -> Option<bool> {
     let _place = PLACES.try_acquire().ok()?;
-    blocking::run(client, &THREADS, work).await.ok()
+    blocking::spawn(&THREADS, work).await.ok()
+}
+
+/// Whether a password is right, once its hash has run.
+type Outcome = OnceCell<bool>;
+
+/// The passwords that requests are waiting for, by their keyed digests.
+#[derive(Default)]
+pub struct Pending(Mutex<Vec<([u8; 32], Weak<Outcome>)>>);
+
+impl Pending {
+    /// The outcome that all requests with this password share, whichever workers they are on.
+    pub fn join(&self, proof: [u8; 32]) -> Arc<Outcome> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|(_, outcome)| outcome.strong_count() > 0);
+        let same = all.iter().find(|(other, _)| *other == proof);
+        same.and_then(|(_, it)| it.upgrade()).unwrap_or_else(|| {
+            let outcome = Arc::default();
+            all.push((proof, Arc::downgrade(&outcome)));
+            outcome
+        })
+    }
 }

@@ -1,6 +1,7 @@
 //! Files of users and their password hashes.
 
 use super::hash::Hash;
+use super::hashing::Pending;
 use crate::server::{Kept, Loading};
 use anyhow::{Result, bail};
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ pub struct Users {
     by_name: HashMap<Vec<u8>, Arc<User>>,
     /// One hash of each kind in the file.
     samples: Vec<Hash>,
+    pub(super) pending: Pending,
 }
 
 pub struct User {
@@ -40,7 +42,7 @@ impl Users {
         let users = files.get(path, earlier, loading, read);
         loading.passwords = files;
         let users = users?;
-        loading.warn_if_served(path);
+        loading.keep_secret(path);
         let warning = users
             .warning()
             .map(|what| format!("{} {what}", path.display()));

@@ -4,6 +4,7 @@ use crate::config::site::Options;
 use crate::upstream::{Upstream, Upstreams};
 use crate::web::answer::{Fixed, Redirect};
 use crate::web::files::Files;
+use crate::web::routes::Secrets;
 use crate::web::scope::Scope;
 use anyhow::{Result, bail};
 use std::fmt;
@@ -27,6 +28,7 @@ impl Destination {
         layers: &[&Options],
         unset: &Self,
         upstreams: &mut Upstreams,
+        secrets: &Arc<Secrets>,
     ) -> Result<Self> {
         let own = layers[layers.len() - 1];
         let has_to = !own.to.0.is_empty();
@@ -48,7 +50,9 @@ impl Destination {
             (false, Some(root), None, None) if root.as_os_str().is_empty() => {
                 bail!("`root` is empty; give a folder")
             }
-            (false, Some(root), None, None) => Self::Files(Files::new(root, &scope.prefix)?),
+            (false, Some(root), None, None) => {
+                Self::Files(Files::new(root, scope.stem(), secrets.clone())?)
+            }
             (false, None, Some(redirect), None) => {
                 Self::Redirect(Redirect::new(&redirect.0, scope)?.into())
             }

@@ -1,10 +1,9 @@
 //! Finds guarded files that another route of the site would serve without their guard.
 
-use super::{Destination, Route, Routes};
+use super::{ACCESS_RULES, Destination, Route, Routes};
 use crate::web::guard::{Guard, Watching};
 use crate::web::scope::Scope;
 use anyhow::{Result, bail};
-use manyshake_http::path;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -12,9 +11,7 @@ use std::path::PathBuf;
 pub fn check(routes: &Routes, closed: &Route) -> Result<()> {
     let watching = Watching::around(&closed.guards, &closed.scope);
     let mut rules = watching.rules();
-    rules.retain(|(rule, guard)| {
-        ["allow", "deny", "basic_auth"].contains(rule) && !guard.is_of_site()
-    });
+    rules.retain(|(rule, guard)| ACCESS_RULES.contains(rule) && !guard.is_of_site());
     if rules.is_empty() {
         return Ok(());
     }
@@ -72,7 +69,7 @@ fn folder(route: &Route) -> Option<PathBuf> {
         return None;
     };
     let (root, prefix_len) = files.mount();
-    let rest = path::decode(route.scope.stem().get(prefix_len..)?);
+    let rest = route.scope.stem().get(prefix_len..)?;
     let mut folder = root.canonicalize().ok()?;
     folder.extend(rest.split(|&byte| byte == b'/').map(OsStr::from_bytes));
     Some(folder.canonicalize().unwrap_or(folder))

@@ -85,7 +85,7 @@ fn a_full_queue_refuses_at_once_and_holds_up_nobody_else() {
     assert_statuses(&server, &others);
 
     let mut clients = [(); 2].map(|()| Version::Http2.connect(&server));
-    let guess = |number: usize| clients[number % 2].send(&get_as("slow:guess", "/"));
+    let guess = |number: usize| clients[number % 2].send(&get_as(&format!("slow:{number}"), "/"));
     let _waiting: Vec<_> = (0..130).map(guess).collect();
     server.wait_for_metric("rule_refusals_total rule=basic_auth_busy", 2);
     for version in Version::each() {
@@ -96,6 +96,26 @@ fn a_full_queue_refuses_at_once_and_holds_up_nobody_else() {
         );
     }
     assert_statuses(&server, &others);
+}
+
+#[test]
+fn a_crowd_with_one_password_shares_one_hash_and_pays_only_if_it_is_wrong() {
+    let users = format!("ann:{}\n", bcrypt::hash("right", 7).unwrap());
+    let setup = Setup::site("", "reply = 'in'\nbasic_auth = 'users'");
+    let server = setup.file("users", users).args(["--workers", "2"]).start();
+    let statuses = |who| {
+        let mut clients = [(); 6].map(|()| Version::Http2.connect(&server));
+        for client in &mut clients {
+            assert_eq!(client.fetch(&Message::get("/")).status, 401);
+        }
+        let send = |number: usize| clients[number % 6].send(&get_as(who, "/"));
+        let mut sent: Vec<_> = server.while_frozen(|| (0..420).map(send).collect());
+        let statuses = sent.iter_mut().map(|exchange| exchange.response().status);
+        std::collections::BTreeSet::from_iter(statuses)
+    };
+    // That is more than may wait for a hash, and more than may be guessed.
+    assert_eq!(statuses("ann:right"), [200].into());
+    assert_eq!(statuses("ann:wrong"), [401, 429].into());
 }
 
 #[test]

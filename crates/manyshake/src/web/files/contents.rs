@@ -1,0 +1,78 @@
+//! What a file's times cannot tell. Each answer is read once for each version of the file.
+
+use super::coding::Coding;
+use super::memo::{self, Fact};
+use flate2::read::MultiGzDecoder;
+use manyshake_keyfiles::Secret;
+use manyshake_os::files::{File, Reach};
+use ruzstd::decoding::StreamingDecoder;
+use std::io::{self, ErrorKind, Read};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use zeroize::Zeroizing;
+
+/// The largest file that a request may have to wait for a reading of.
+pub const MOST_BYTES: u64 = 16 << 20;
+/// The most that a worker reads by itself.
+const PIECE: usize = 128 << 10;
+
+/// `None` if the file is too large.
+pub fn digest(file: &File, reach: Reach) -> io::Result<Option<u64>> {
+    let size = file.stat.size;
+    let find = || {
+        if size > PIECE as u64 {
+            needs_disk(reach)?;
+        }
+        let (mut hasher, mut offset) = (Xxh3Default::new(), 0);
+        while offset < size {
+            let piece = file.read_at(offset, PIECE.min((size - offset) as usize), reach)?;
+            offset += piece.len() as u64;
+            hasher.update(&piece);
+        }
+        Ok(hasher.digest())
+    };
+    (size <= MOST_BYTES)
+        .then(|| memo::get(Fact::Digest, &[file], find))
+        .transpose()
+}
+
+pub fn holds_key(file: &File, reach: Reach) -> io::Result<bool> {
+    // No larger file is loaded.
+    if file.stat.size > MOST_BYTES {
+        return Ok(false);
+    }
+    let find = || Ok(Secret::may_be_in(&Zeroizing::new(whole(file, reach)?)).into());
+    Ok(memo::get(Fact::HoldsKey, &[file], find)? != 0)
+}
+
+/// Whether `packed` holds just what `plain` does. Neither may be larger than [`MOST_BYTES`].
+pub fn unpacks_to(packed: &File, coding: Coding, plain: &File, reach: Reach) -> io::Result<bool> {
+    let find = || {
+        let unpacked = unpack(&whole(packed, reach)?, coding, plain.stat.size + 1);
+        let wanted = digest(plain, reach)?;
+        Ok(unpacked.is_ok_and(|it| Some(xxh3_64(&it)) == wanted).into())
+    };
+    Ok(memo::get(Fact::IsUnpackedTo, &[packed, plain], find)? != 0)
+}
+
+fn unpack(packed: &[u8], coding: Coding, most: u64) -> io::Result<Vec<u8>> {
+    let decoder: Box<dyn Read> = match coding {
+        Coding::Brotli => Box::new(brotli_decompressor::Decompressor::new(packed, PIECE)),
+        Coding::Zstd => Box::new(StreamingDecoder::new(packed).map_err(io::Error::other)?),
+        Coding::Gzip => Box::new(MultiGzDecoder::new(packed)),
+    };
+    let mut unpacked = Vec::new();
+    decoder.take(most).read_to_end(&mut unpacked)?;
+    Ok(unpacked)
+}
+
+fn whole(file: &File, reach: Reach) -> io::Result<Vec<u8>> {
+    needs_disk(reach)?;
+    file.read_at(0, file.stat.size as usize, reach)
+}
+
+fn needs_disk(reach: Reach) -> io::Result<()> {
+    match reach {
+        Reach::Cache => Err(ErrorKind::WouldBlock.into()),
+        Reach::Disk => Ok(()),
+    }
+}
