@@ -11,6 +11,7 @@ mod mechanism;
 mod module;
 mod pin;
 mod pool;
+mod refusals;
 mod token;
 mod uri;
 
@@ -18,6 +19,7 @@ pub use error::Error;
 pub(crate) use key::TokenKey;
 pub use key::{FoundKey, start_over};
 pub use module::{devices, has_loaded_a_module};
+pub use refusals::{has_unrecorded_refusal, set_configuration_file};
 pub use uri::Uri;
 
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};

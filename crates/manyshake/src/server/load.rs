@@ -23,6 +23,9 @@ const RESOLVE_INTERVAL: Duration = Duration::from_secs(10);
 pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     let mut loading = Loading::new(config, occasion);
     let previous = loading.previous.map(|previous| &*previous.server);
+    if let Some(path) = config.source.path() {
+        manyshake_signer::pkcs11::set_configuration_file(path);
+    }
     let acme = Managed::load(&mut loading)?;
     let mut all = Gathered::load(&mut loading, acme.as_ref())?;
     let ech_keys = EchKeys::load(&mut loading)?;

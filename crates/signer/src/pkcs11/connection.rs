@@ -129,7 +129,7 @@ impl Connection {
         if let Some(session) = lock(&self.idle).as_mut().and_then(Vec::pop) {
             return Ok(session);
         }
-        let error = match self.context.open_ro_session(self.slot).map_err(Error::from) {
+        let error = match open_session(&self.context, self.slot) {
             Err(error) if error.code == Some(RvError::SessionCount) => error,
             result => return result,
         };
@@ -172,6 +172,17 @@ impl Connection {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Signing needs no more than a read-only session, but some tokens have none. They say so with
+/// various codes.
+pub(super) fn open_session(context: &Pkcs11, slot: Slot) -> Result<Session, Error> {
+    match context.open_ro_session(slot).map_err(Error::from) {
+        Err(error) if error.code != Some(RvError::SessionCount) => {
+            Ok(context.open_rw_session(slot)?)
+        }
+        result => result,
     }
 }
 

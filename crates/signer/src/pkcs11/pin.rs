@@ -68,6 +68,10 @@ impl Pin {
         self.accepted = Some(self.current.clone());
     }
 
+    pub(super) fn source(&self) -> &PinSource {
+        &self.source
+    }
+
     pub(super) fn has_logged_in(&self) -> bool {
         self.accepted.as_ref() == Some(&self.current)
     }

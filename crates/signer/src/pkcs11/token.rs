@@ -1,8 +1,9 @@
 //! A token in use: logs in, and does so again when the connection is lost.
 
-use super::connection::Connection;
+use super::connection::{Connection, open_session};
 use super::module::{Identity, Module, Present, Slots, why_no_login};
 use super::pin::Pin;
+use super::refusals::Refusals;
 use super::uri::PinSource;
 use super::{Error, lock};
 use cryptoki::context::Pkcs11;
@@ -141,7 +142,7 @@ impl Token {
     fn connect(&self, pin: Option<&mut Pin>) -> Result<Connection, Error> {
         let context = self.module.lease();
         let token = self.find(&context)?;
-        let session = context.open_ro_session(token.slot)?;
+        let session = open_session(&context, token.slot)?;
         let is_logged_in = pin.is_some();
         match pin {
             Some(pin) => log_in(&context, &token, &session, pin)?,
@@ -199,9 +200,14 @@ fn log_in(
     if let Some(why) = why_no_login(&token.info) {
         return Err(Error::new(why));
     }
+    let refusals = Refusals::new(&Identity::of(&token.info), pin.source());
+    if !pin.has_logged_in() {
+        refusals.check()?;
+    }
     let error = match session.login_with_raw(UserType::User, &secret) {
         Ok(()) => {
             pin.accept();
+            refusals.clear();
             return Ok(());
         }
         Err(error) => Error::from(error),
@@ -236,6 +242,7 @@ fn log_in(
         _ => "the token refused the PIN",
     };
     pin.refuse();
+    refusals.add();
     Err(Error::new(format!(
         "{verdict} ({error}); it is not tried again, since that could lock the token"
     )))

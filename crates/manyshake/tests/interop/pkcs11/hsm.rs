@@ -131,7 +131,9 @@ impl Hsm {
 
     fn exports(&self) -> String {
         let folder = self.folder.path().display();
-        format!("export SHIM_FOLDER='{folder}' SOFTHSM2_CONF='{folder}/softhsm2.conf'")
+        format!(
+            "export SHIM_FOLDER='{folder}' STATE_DIRECTORY='{folder}/state' SOFTHSM2_CONF='{folder}/softhsm2.conf'"
+        )
     }
 }
 

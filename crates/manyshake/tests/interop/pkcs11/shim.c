@@ -81,6 +81,7 @@ static Word open_session(Word slot, Word flags, void *context, void *notify, Wor
         note("session-refused");
         return CKR_SESSION_COUNT;
     }
+    if (is_on("no-read-only") && flags != CKF_RW_SERIAL_SESSION) return CKR_FUNCTION_FAILED;
     return PASS(OPEN_SESSION, open_session)(slot, flags, context, notify, session);
 }
 

@@ -133,6 +133,72 @@ fn a_wrong_pin_is_tried_once_if_the_token_does_not_say_that_it_is_wrong() {
 }
 
 #[test]
+fn restarts_do_not_use_up_the_tries_of_a_token_that_does_not_count_them_aloud() {
+    let hsm = hsm();
+    hsm.ask("no-count");
+    let uri = hsm.uri_with("", &format!("pin-source={}", hsm.path("pin").display()));
+    let write = |pin: &str| std::fs::write(hsm.path("pin"), pin).unwrap();
+    let fails = |why, tries| {
+        assert_refused(hsm.serving(Key::P256, &uri), "serve", &[why]);
+        assert_eq!(hsm.count("wrong-pin"), tries);
+    };
+    write("wrong-s3cret");
+    fails("wrong PIN", 1);
+    fails("refused this PIN before", 1);
+    write(PIN);
+    hsm.serving(Key::P256, &uri).start().connect();
+
+    // A file that is written anew for each start gets no further.
+    for (why, tries) in [("wrong PIN", 2), ("wrong PIN", 3), ("two PINs in a row", 3)] {
+        write("wrong-s3cret");
+        fails(why, tries);
+    }
+    hsm.shell("! grep -r s3cret state && rm state/refused-pin-*");
+    write(PIN);
+    hsm.serving(Key::P256, &uri).run("check").succeeds();
+}
+
+#[test]
+fn what_is_stored_of_a_refusal_does_not_depend_on_the_pin() {
+    let hsm = hsm();
+    for pin in ["a-s3cret", "other-s3cret"] {
+        let setup = || hsm.serving(Key::P256, &hsm.uri_with("", &format!("pin-value={pin}")));
+        assert_refused(setup(), "check", &["wrong PIN"]);
+        assert_refused(setup(), "check", &["refused this PIN before"]);
+        hsm.shell(&format!("mv state {pin}"));
+    }
+    hsm.shell("diff -r a-s3cret other-s3cret");
+}
+
+#[test]
+fn a_token_without_read_only_sessions_signs() {
+    let hsm = hsm();
+    hsm.ask("no-read-only");
+    let server = hsm.serving(Key::P256, &hsm.uri("")).start();
+    let signatures = hsm.count("sign");
+    hsm.ask("hold");
+    let clients = [(); 2].map(|()| begin(&server, "localhost"));
+    wait_until("two sessions sign", || hsm.count("sign") == signatures + 2);
+    hsm.stop("hold");
+    for client in clients {
+        client.handshake().unwrap();
+    }
+}
+
+#[test]
+fn the_pin_file_is_not_served() {
+    let hsm = hsm();
+    let setup = hsm.serving(Key::P256, &hsm.uri_with("", "pin-source=pin"));
+    let server = setup.file("pin", PIN).args(["--root", "."]).start();
+    let status = |path| {
+        http::Version::Http1
+            .fetch(&server, &http::Message::get(path))
+            .status
+    };
+    assert_eq!(["/pin", "/site.crt"].map(status), [404, 200]);
+}
+
+#[test]
 fn a_pin_that_is_missing_or_could_lock_the_token_is_not_tried() {
     let hsm = hsm();
     for (pin, why) in [
