@@ -33,8 +33,8 @@ def sizes() -> Iterator[Excess]:
             job = Job(up=4 * REQUEST_BYTES, chunked=chunked, prefix="/small")
             what = f"{protocol}, too large a body of {length} length"
             yield Excess(what, "413", partial(ask, protocol, job))
-    many_fields = Job(extra=[(f"x-{number}", "x") for number in range(300)])
-    yield Excess("HTTP/1.1, 300 fields", "431", partial(ask, "HTTP/1.1", many_fields))
+    many_fields = Job(extra=[(f"x-{number}", "x") for number in range(8000)])
+    yield Excess("HTTP/1.1, 8,000 fields", "431", partial(ask, "HTTP/1.1", many_fields))
     yield Excess("8 requests at a rate limit of 5", "200 x5, 429 x3", exceed_rate)
     yield Excess("HTTP/2, 150 streams", f"200 x{STREAMS}, {REFUSED_STREAM} x50", open_streams, 1)
     yield Excess(f"over {REQUESTS} requests under way", "503", pile_requests_up)

@@ -58,7 +58,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "\0GET https://[::1]:1?a HTTP/1.1\r\nHost: b\r\nTE: trailers\r\n\r\n",
         "\0GET / HTTP/1.1\r\nHost: a:1\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
     ];
-    generated.chain(written.map(Into::into)).collect()
+    let latin = b"\0GET /\xe9?\"\xff HTTP/1.1\r\nHost: a\r\n\r\n".to_vec();
+    generated
+        .chain(written.map(Into::into))
+        .chain([latin])
+        .collect()
 }
 
 /// Keeps the requests whose bodies come whole.
@@ -105,13 +109,7 @@ pub(crate) async fn assert_passed_on_unchanged(requests: Vec<(Request, Message)>
     let mut bytes = Vec::new();
     far.read_to_end(&mut bytes).await.unwrap();
     let text = bytes.escape_ascii();
-    // HTTP/2 may bring more fields than we would take in HTTP/1.
-    if sent
-        .iter()
-        .all(|one| one.fields.len().max(one.trailers.len()) < 250)
-    {
-        assert_eq!(messages(&read([&bytes[..]], WIDE).await), sent, "{text}");
-    }
+    assert_eq!(messages(&read([&bytes[..]], WIDE).await), sent, "{text}");
     assert!(sent.starts_with(&requests_by_hyper(&bytes).await), "{text}");
 }
 

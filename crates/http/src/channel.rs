@@ -2,6 +2,7 @@
 
 use crate::{Fields, Refused, Request, Response};
 use bytes::Bytes;
+use h2::Reason;
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -70,6 +71,19 @@ impl Error {
             Self::Io(_) | Self::Closed | Self::H2(_) => None,
         }
     }
+
+    /// Whether an HTTP/2 backend has said that it did not process the request: by REFUSED_STREAM,
+    /// or by a GOAWAY, which fails only the streams above its last (RFC 9113, section 8.7).
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::H2(error) if error.is_remote()
+            && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM)))
+    }
+
+    /// Whether an HTTP/2 backend wants the request on HTTP/1.1 (RFC 9113, section 7).
+    pub fn requires_http1(&self) -> bool {
+        matches!(self, Self::H2(error) if error.is_remote()
+            && error.reason() == Some(Reason::HTTP_1_1_REQUIRED))
+    }
 }
 
 /// A part of a body.
@@ -96,6 +110,11 @@ impl Piece {
             data: data.into(),
             end: Some(Fields::default()),
         }
+    }
+
+    /// Whether it is the last, and has neither data nor trailers.
+    pub fn is_nothing(&self) -> bool {
+        self.data.is_empty() && self.end.as_ref().is_some_and(Fields::is_empty)
     }
 }
 

@@ -55,7 +55,7 @@ impl Draft {
     pub(crate) fn finish(
         mut self,
         method: Method,
-        target: &str,
+        target: &[u8],
         version: Version,
     ) -> Result<Request, u16> {
         if self.is_bad {
@@ -71,7 +71,7 @@ impl Draft {
             version,
             length: self.length.map_or(Length::Unknown, Length::Known),
             wants_trailers: self.wants_trailers,
-            ..Request::new(method, target.into(), self.host.unwrap_or_default())
+            ..Request::from_bytes(method, target, self.host.unwrap_or_default())
         };
         request.check().map(|()| request)
     }

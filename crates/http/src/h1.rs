@@ -3,6 +3,7 @@
 mod decode;
 mod head;
 mod origin;
+mod room;
 mod server;
 mod wire;
 

@@ -8,6 +8,7 @@ mod body;
 mod budget;
 mod control;
 mod convert;
+mod counted;
 mod exchange;
 mod frame;
 mod hpack;

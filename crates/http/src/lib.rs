@@ -20,6 +20,7 @@ pub mod path;
 mod priority;
 mod read_buffer;
 mod section;
+mod target;
 
 pub use channel::{
     Channel, Client, Ending, Error, Handler, Limits, Origin, Piece, Presence, Pump, PumpError,

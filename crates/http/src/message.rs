@@ -1,6 +1,6 @@
 //! The head of a request and of a response, whatever protocol carries them.
 
-use crate::Fields;
+use crate::{Fields, target};
 use bytes::Bytes;
 use http::{Method, StatusCode};
 use std::cell::Cell;
@@ -46,8 +46,11 @@ pub enum Length {
 pub struct Request {
     /// Never CONNECT.
     pub method: Method,
-    /// The path and query as the client wrote them, or `*`.
+    /// The path and query as the client wrote them, or `*`. Bytes that are not UTF-8 are
+    /// percent-encoded here.
     pub target: String,
+    /// The bytes of a target that is not UTF-8.
+    pub raw_target: Option<Box<[u8]>>,
     /// `Host` or `:authority`, with its port if it had one. Only HTTP/1.0 may leave it empty.
     pub host: String,
     /// End-to-end fields only.
@@ -83,6 +86,7 @@ impl Request {
         Self {
             method,
             target,
+            raw_target: None,
             host,
             fields,
             version,
@@ -91,6 +95,20 @@ impl Request {
             wants_trailers: false,
             early: None,
         }
+    }
+
+    /// Like [`Self::new`], for a target in any bytes.
+    pub(crate) fn from_bytes(method: Method, target: &[u8], host: String) -> Self {
+        let (target, raw_target) = target::read(target);
+        Self {
+            raw_target,
+            ..Self::new(method, target, host)
+        }
+    }
+
+    /// The target, byte for byte.
+    pub fn target_bytes(&self) -> &[u8] {
+        (self.raw_target.as_deref()).unwrap_or(self.target.as_bytes())
     }
 
     /// The target without its query.
@@ -112,6 +130,20 @@ impl Request {
         !matches!(self.length, Length::Absent | Length::Known(0))
     }
 
+    /// Whether its method gives a body a meaning.
+    pub(crate) fn expects_body(&self) -> bool {
+        matches!(self.method, Method::POST | Method::PUT | Method::PATCH)
+    }
+
+    /// The `Content-Length` to send (RFC 9110, section 8.6). Some servers answer 411 without it.
+    pub(crate) fn content_length(&self) -> Option<u64> {
+        match self.length {
+            Length::Absent => self.expects_body().then_some(0),
+            Length::Known(len) => Some(len),
+            Length::Unknown => None,
+        }
+    }
+
     /// The status with which to refuse the request, if its method, target or host is not one
     /// that we pass on.
     pub(crate) fn check(&self) -> Result<(), u16> {
@@ -127,7 +159,7 @@ impl Request {
                 is_host_name(name) && port.bytes().skip(1).all(|byte| byte.is_ascii_digit())
             }
         };
-        (is_target && !self.target.contains('#') && is_host)
+        (is_target && target::is_valid(self.target.as_bytes()) && is_host)
             .then_some(())
             .ok_or(400)
     }
@@ -174,9 +206,13 @@ impl Refused {
         }
     }
 
-    pub(crate) fn of(status: u16, version: Version, method: &Method, target: &str) -> Self {
-        let line = format!("{method} {target} {}", version.name());
-        Self::new(status, version, line.as_bytes())
+    pub(crate) fn of(status: u16, version: Version, method: &Method, target: &[u8]) -> Self {
+        let words = [
+            method.as_str().as_bytes(),
+            target,
+            version.name().as_bytes(),
+        ];
+        Self::new(status, version, &words.join(&b' '))
     }
 }
 

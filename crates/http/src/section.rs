@@ -3,8 +3,7 @@
 
 use crate::draft::Draft;
 use crate::fields::is_per_hop;
-use crate::{Fields, Method, Refused, Request, Version};
-use http::uri::PathAndQuery;
+use crate::{Fields, Method, Refused, Request, Version, target};
 use std::mem::replace;
 
 /// What a field counts for beside its name and value (RFC 9113, section 6.5.2).
@@ -20,7 +19,7 @@ pub(crate) struct Head {
     room: Room,
     draft: Draft,
     method: Option<Method>,
-    target: Option<PathAndQuery>,
+    target: Option<Vec<u8>>,
     has_scheme: bool,
     has_authority: bool,
     has_fields: bool,
@@ -53,9 +52,9 @@ impl Head {
 
     /// The request, whose length is unknown unless it gives one. `None` if it is malformed.
     pub(crate) fn finish(self, version: Version) -> Option<Result<Request, Refused>> {
-        let target = self.target.as_ref().map(PathAndQuery::as_str);
+        let target = self.target.as_deref();
         let refuse = |status| match (&self.method, target) {
-            (Some(method), target) => Refused::of(status, version, method, target.unwrap_or("")),
+            (Some(method), target) => Refused::of(status, version, method, target.unwrap_or(b"")),
             (None, _) => Refused::new(status, version, b""),
         };
         if let Err(flaw) = self.room.0 {
@@ -63,7 +62,7 @@ impl Head {
         }
         let method = self.method.clone()?;
         let target = match method {
-            Method::CONNECT => "",
+            Method::CONNECT => b"",
             _ => target.filter(|_| self.has_scheme)?,
         };
         Some(self.draft.finish(method, target, version).map_err(refuse))
@@ -75,10 +74,10 @@ impl Head {
             b":method" => {
                 Method::from_bytes(value).is_ok_and(|it| self.method.replace(it).is_none())
             }
-            // The parser drops a fragment, unchecked.
-            b":path" => PathAndQuery::try_from(value).is_ok_and(|it| {
-                it.as_str().as_bytes() == value && self.target.replace(it).is_none()
-            }),
+            b":path" => {
+                let is_path = matches!(value, [b'/', ..] | b"*") && target::is_valid(value);
+                is_path && self.target.replace(value.into()).is_none()
+            }
             b":scheme" => is_scheme(value) && !replace(&mut self.has_scheme, true),
             b":authority" => {
                 self.draft.add(b"host", value);

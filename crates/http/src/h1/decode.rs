@@ -1,10 +1,12 @@
 //! Finds the data and the end of a body (RFC 9112, sections 6 and 7). No I/O.
 
-use super::head::{MOST_FIELDS, has_bare_line_feed, refusal};
+use super::head::{has_bare_line_feed, refusal};
+use super::room::{USUAL_FIELDS, with_room};
 use super::{Framing, Strictness};
 use crate::fields::is_per_hop;
 use crate::{Error, Fields, Piece};
 use bytes::{Buf, Bytes, BytesMut};
+use httparse::{Status, parse_headers};
 
 /// A chunk's size and its extensions.
 const MAX_SIZE_LINE_LEN: usize = 1024;
@@ -118,21 +120,22 @@ impl Decoder {
         let Some(text) = search.candidate(input, self.trailer_limit)? else {
             return Ok(None);
         };
-        let mut headers = [httparse::EMPTY_HEADER; MOST_FIELDS];
-        let httparse::Status::Complete((len, headers)) =
-            httparse::parse_headers(text, &mut headers).map_err(refusal)?
-        else {
+        let usual = &mut [httparse::EMPTY_HEADER; USUAL_FIELDS];
+        let parsed = with_room(text, usual, |room| {
+            let Status::Complete((len, headers)) = parse_headers(text, room).map_err(refusal)?
+            else {
+                return Ok(None);
+            };
+            let mut fields = Fields::default();
+            let end_to_end = headers.iter().filter(|it| !is_per_hop(it.name.as_bytes()));
+            end_to_end.for_each(|header| fields.push(header.name, header.value));
+            Ok(Some((len, fields)))
+        });
+        let Some((len, fields)) = parsed? else {
             return search.fall_short(text, self.trailer_limit);
         };
         if self.strictness == Strictness::Strict && has_bare_line_feed(&text[..len]) {
             return Err(Error::Malformed("line end"));
-        }
-        let mut fields = Fields::default();
-        for header in headers
-            .iter()
-            .filter(|header| !is_per_hop(header.name.as_bytes()))
-        {
-            fields.push(header.name, header.value);
         }
         input.advance(len);
         Ok(Some(fields))

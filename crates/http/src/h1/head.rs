@@ -1,14 +1,14 @@
 //! Reads and writes the heads of HTTP/1 messages.
 
+use super::room::{USUAL_FIELDS, first_head, with_room};
 use super::{Framing, Strictness};
-use crate::fields::{PerHop, is_same, members, parse_length};
+use crate::fields::{PerHop, is_per_hop, is_same, members, parse_length};
 use crate::message::usual_reason;
 use crate::{Error, Fields, Length, Method, Request, Response, Version};
 use httparse::{Header, ParserConfig, Status};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
-
-/// The most fields in a head or in trailers.
-pub(super) const MOST_FIELDS: usize = 256;
 
 /// A whole head.
 pub struct Head<T> {
@@ -23,10 +23,37 @@ pub struct Head<T> {
 
 /// Reads the head at the start of `input`, once it is whole.
 pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
-    let mut headers = [const { MaybeUninit::uninit() }; MOST_FIELDS];
+    match parse_twin(input, input) {
+        Err(Error::Malformed(_)) if !first_line(input).is_ascii() => {
+            // httparse wants a target in UTF-8. An `@` is valid there, and nowhere else in the line.
+            let mut twin = first_head(input).to_vec();
+            let line = twin.iter_mut().take(first_line(input).len());
+            line.filter(|byte| !byte.is_ascii())
+                .for_each(|byte| *byte = b'@');
+            parse_twin(&twin, input)
+        }
+        result => result,
+    }
+}
+
+fn first_line(input: &[u8]) -> &[u8] {
+    &input[..memchr::memchr(b'\n', input).unwrap_or(input.len())]
+}
+
+/// Parses `input`, and takes the target from the same place in `original`.
+fn parse_twin(input: &[u8], original: &[u8]) -> Result<Option<Head<Request>>, Error> {
+    let usual = &mut [const { MaybeUninit::uninit() }; USUAL_FIELDS];
+    with_room(input, usual, |room| request_in(input, original, room))
+}
+
+fn request_in<'a>(
+    input: &'a [u8],
+    original: &[u8],
+    room: &mut [MaybeUninit<Header<'a>>],
+) -> Result<Option<Head<Request>>, Error> {
     let mut parsed = httparse::Request::new(&mut []);
     let Status::Complete(len) = parsed
-        .parse_with_uninit_headers(input, &mut headers)
+        .parse_with_uninit_headers(input, room)
         .map_err(refusal)?
     else {
         return Ok(None);
@@ -48,9 +75,10 @@ pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
         return Err(Error::Malformed("host"));
     }
     let method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes());
-    let host =
-        str::from_utf8(hop.host.unwrap_or_default()).map_err(|_| Error::Malformed("host"))?;
-    let (host, target) = split_target(parsed.path.unwrap_or_default(), host);
+    let target = parsed.path.ok_or(Error::Malformed("target"))?;
+    let target = &original[target.as_ptr().addr() - input.as_ptr().addr()..][..target.len()];
+    let (host, target) = split_target(target, hop.host.unwrap_or_default());
+    let host = str::from_utf8(host).map_err(|_| Error::Malformed("host"))?;
 
     // The backend's HTTP/2 would run past all our routes and checks, so that is never offered.
     let is_h2 = |protocol: &[u8]| {
@@ -65,13 +93,11 @@ pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
         fields,
         version,
         length,
-        upgrade: upgrade
-            .filter(|_| framing == Framing::Length(0))
-            .map(Into::into),
+        upgrade: upgrade.map(Into::into),
         wants_trailers: hop.wants_trailers,
-        ..Request::new(
+        ..Request::from_bytes(
             method.map_err(|_| Error::Malformed("method"))?,
-            target,
+            &target,
             host.into(),
         )
     };
@@ -85,13 +111,21 @@ pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
 
 /// Like [`parse_request`], for the answer to a request that `is_head` or not.
 pub(super) fn parse_response(input: &[u8], is_head: bool) -> Result<Option<Head<Response>>, Error> {
+    let usual = &mut [const { MaybeUninit::uninit() }; USUAL_FIELDS];
+    with_room(input, usual, |room| response_in(input, is_head, room))
+}
+
+fn response_in<'a>(
+    input: &'a [u8],
+    is_head: bool,
+    room: &mut [MaybeUninit<Header<'a>>],
+) -> Result<Option<Head<Response>>, Error> {
     let mut config = ParserConfig::default();
     config.allow_spaces_after_header_name_in_responses(true);
     config.allow_obsolete_multiline_headers_in_responses(true);
     config.allow_multiple_spaces_in_response_status_delimiters(true);
-    let mut headers = [const { MaybeUninit::uninit() }; MOST_FIELDS];
     let mut parsed = httparse::Response::new(&mut []);
-    let result = config.parse_response_with_uninit_headers(&mut parsed, input, &mut headers);
+    let result = config.parse_response_with_uninit_headers(&mut parsed, input, room);
     let Status::Complete(len) = result.map_err(refusal)? else {
         return Ok(None);
     };
@@ -145,7 +179,7 @@ pub(super) fn write_request(request: &Request, out: &mut Vec<u8>) -> Framing {
         &[
             method.as_str().as_bytes(),
             b" ",
-            target.as_bytes(),
+            request.target_bytes(),
             b" HTTP/1.1\r\nHost: ",
         ],
     );
@@ -153,12 +187,17 @@ pub(super) fn write_request(request: &Request, out: &mut Vec<u8>) -> Framing {
     if request.wants_trailers {
         put(out, &[b"TE: trailers\r\nConnection: TE\r\n"]);
     }
-    let (length, framing) = match request.length {
-        Length::Absent => (None, Framing::Length(0)),
-        Length::Known(len) => (Some(len), Framing::Length(len)),
-        Length::Unknown => (None, Framing::Chunked),
+    let framing = match request.length {
+        Length::Absent => Framing::Length(0),
+        Length::Known(len) => Framing::Length(len),
+        Length::Unknown => Framing::Chunked,
     };
-    finish_head(out, length, framing, request.upgrade.as_deref());
+    finish_head(
+        out,
+        request.content_length(),
+        framing,
+        request.upgrade.as_deref(),
+    );
     framing
 }
 
@@ -256,11 +295,10 @@ fn sort_fields<'a>(
         }
     }
     if !hop.named.is_empty() {
-        fields.remove_where(|name| {
-            hop.named
-                .iter()
-                .any(|named| name.eq_ignore_ascii_case(named))
-        });
+        // A set, so that many names and many fields do not multiply.
+        let named = hop.named.iter().map(|name| name.to_ascii_lowercase());
+        let named: BTreeSet<_> = named.collect();
+        fields.remove_where(|name| named.contains(&name.to_ascii_lowercase()));
     }
     Ok((fields, hop))
 }
@@ -292,7 +330,7 @@ impl<'a> Hop<'a> {
             }
             // Nearly all say just this.
             PerHop::Connection if value == b"keep-alive" => self.names_keep_alive = true,
-            PerHop::Connection => members(value).try_for_each(|option| self.read_option(option))?,
+            PerHop::Connection => members(value).for_each(|option| self.read_option(option)),
             // Folded over lines, it could not be written again as it is.
             PerHop::Upgrade => {
                 self.upgrade = (!value.is_empty() && !value.contains(&b'\n')).then_some(value);
@@ -303,15 +341,15 @@ impl<'a> Hop<'a> {
         Ok(())
     }
 
-    fn read_option(&mut self, option: &'a [u8]) -> Result<(), Error> {
+    fn read_option(&mut self, option: &'a [u8]) {
         match option {
             _ if is_same(option, "close") => self.names_close = true,
             _ if is_same(option, "keep-alive") => self.names_keep_alive = true,
             _ if is_same(option, "upgrade") => self.names_upgrade = true,
-            _ if self.named.len() < 32 => self.named.push(option),
-            _ => return Err(Error::TooLarge),
+            // These go in any case.
+            _ if is_per_hop(option) => {}
+            _ => self.named.push(option),
         }
-        Ok(())
     }
 
     /// Section 9.3.
@@ -321,27 +359,21 @@ impl<'a> Hop<'a> {
 }
 
 /// The host and the target. One in absolute form overrides `Host` (section 3.2.2).
-fn split_target<'a>(target: &'a str, host: &'a str) -> (&'a str, String) {
-    let is_http = |scheme: &str| {
-        ["http", "https"]
-            .iter()
-            .any(|name| scheme.eq_ignore_ascii_case(name))
+fn split_target<'a>(target: &'a [u8], host: &'a [u8]) -> (&'a [u8], Cow<'a, [u8]>) {
+    let after = |scheme: &&str| {
+        let (start, rest) = target.split_at_checked(scheme.len())?;
+        is_same(start, scheme).then_some(rest)
     };
-    let absolute = (!target.starts_with('/'))
-        .then(|| target.split_once("://"))
+    let absolute = (!target.starts_with(b"/"))
+        .then(|| ["http://", "https://"].iter().find_map(after))
         .flatten();
-    let Some((_, rest)) = absolute.filter(|(scheme, _)| is_http(scheme)) else {
+    let Some(rest) = absolute else {
         return (host, target.into());
     };
-    let (host, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    (
-        host,
-        if rest.starts_with('/') {
-            rest.into()
-        } else {
-            format!("/{rest}")
-        },
-    )
+    match rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len())) {
+        (host, rest @ [b'/', ..]) => (host, rest.into()),
+        (host, rest) => (host, [b"/", rest].concat().into()),
+    }
 }
 
 pub(super) fn has_bare_line_feed(text: &[u8]) -> bool {

@@ -15,6 +15,9 @@ pub struct Connection {
     wire: Wire<Box<dyn Transport>>,
     is_head: bool,
     offers_upgrade: bool,
+    /// A 101 that has come before the end of the request's body, which the tunnel must follow.
+    switch: Option<Box<Response>>,
+    has_sent_head: bool,
     /// The final response has come, and allows another request.
     keep_alive: bool,
 }
@@ -27,6 +30,8 @@ impl Connection {
             wire,
             is_head: false,
             offers_upgrade: false,
+            switch: None,
+            has_sent_head: false,
             keep_alive: false,
         }
     }
@@ -37,7 +42,7 @@ impl Connection {
         self.wire.start_body(framing);
         (self.is_head, self.offers_upgrade) =
             (request.method == Method::HEAD, request.upgrade.is_some());
-        self.keep_alive = false;
+        (self.keep_alive, self.has_sent_head) = (false, false);
     }
 
     /// Whether the exchange is over in both directions, and allows another.
@@ -58,6 +63,11 @@ impl Connection {
         }
     }
 
+    /// Whether the transport has taken no byte of the request.
+    pub fn is_unsent(&self) -> bool {
+        !self.has_sent_head && !self.wire.is_in_flush()
+    }
+
     /// Whether part of a head has come.
     pub fn has_heard(&self) -> bool {
         !self.wire.unread.is_empty()
@@ -70,20 +80,26 @@ impl Origin for Connection {
         cx: &mut Context<'_>,
         appetite: usize,
     ) -> Poll<Result<Response, Error>> {
-        let is_head = self.is_head;
-        let head = ready!(
-            self.wire
-                .poll_head(cx, appetite, |text| parse_response(text, is_head))
-        )?;
-        if head.message.status == 101 {
-            if !(self.offers_upgrade && head.message.upgrade.is_some() && self.wire.has_sent_all())
-            {
+        if self.switch.is_none() {
+            let is_head = self.is_head;
+            let parse = |text: &[u8]| parse_response(text, is_head);
+            let head = ready!(self.wire.poll_head(cx, appetite, parse))?;
+            self.keep_alive = head.keep_alive && !head.message.is_interim();
+            if head.message.status != 101 {
+                return Poll::Ready(Ok(head.message));
+            }
+            if !(self.offers_upgrade && head.message.upgrade.is_some()) {
                 return Poll::Ready(Err(Error::Malformed("switch of protocols")));
             }
-            self.wire.start_body(Framing::UntilClose);
+            self.switch = Some(Box::new(head.message));
         }
-        self.keep_alive = head.keep_alive && !head.message.is_interim();
-        Poll::Ready(Ok(head.message))
+        // RFC 9110, section 7.8. Whoever sends the rest of the body asks again.
+        ready!(self.poll_flush(cx))?;
+        let Some(switch) = self.switch.take_if(|_| self.wire.has_sent_all()) else {
+            return Poll::Pending;
+        };
+        self.wire.start_body(Framing::UntilClose);
+        Poll::Ready(Ok(*switch))
     }
 }
 
@@ -101,7 +117,9 @@ impl Channel for Connection {
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.wire.poll_flush(cx)
+        let flush = self.wire.poll_flush(cx);
+        self.has_sent_head |= self.wire.before.is_empty();
+        flush
     }
 
     fn appetite(&self) -> usize {

@@ -133,8 +133,14 @@ impl Exchange<'_, '_> {
         let request = head.message;
         (self.version, self.is_head) = (request.version, request.method == Method::HEAD);
         (self.wants_trailers, self.keep_alive) = (request.wants_trailers, head.keep_alive);
-        let refused =
-            |status| Refused::of(status, request.version, &request.method, &request.target);
+        let refused = |status| {
+            Refused::of(
+                status,
+                request.version,
+                &request.method,
+                request.target_bytes(),
+            )
+        };
         request.check().map_err(refused)?;
         // So that a request whose bad chunks are here already is not passed on at all.
         self.first_piece = self

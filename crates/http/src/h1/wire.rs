@@ -207,6 +207,11 @@ impl<T: Transport> Wire<T> {
         Poll::Ready(Ok(()))
     }
 
+    /// Whether part of what is queued has been written.
+    pub(super) fn is_in_flush(&self) -> bool {
+        self.written > 0
+    }
+
     /// Whether the last piece of the outgoing body has been written.
     pub(super) fn has_sent_all(&self) -> bool {
         self.output == Output::Ended

@@ -1,7 +1,7 @@
 //! Between our model and the types of the `http` crate, in which `h2` speaks to backends.
 
 use crate::fields::{is_per_hop, parse_length};
-use crate::{Error, Fields, Length, Request, Response, Version};
+use crate::{Error, Fields, Request, Response, Version, target};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, response};
@@ -13,12 +13,12 @@ pub(super) fn request_out(
     let uri = Uri::builder()
         .scheme(scheme)
         .authority(request.host.as_str())
-        .path_and_query(request.target.as_str());
+        .path_and_query(&*target::for_uri(&request.target));
     let mut out = http::Request::new(());
     *out.uri_mut() = uri.build().map_err(|_| Error::Malformed("target"))?;
     *out.method_mut() = request.method.clone();
     *out.headers_mut() = header_map(&request.fields)?;
-    if let Length::Known(len) = request.length {
+    if let Some(len) = request.content_length() {
         out.headers_mut().insert(CONTENT_LENGTH, len.into());
     }
     if request.wants_trailers {

@@ -135,8 +135,7 @@ impl Channel for Exchange<'_> {
         if piece.data.is_empty() && piece.end.is_none() {
             return;
         }
-        let is_nothing = piece.data.is_empty() && piece.end.as_ref().is_some_and(Fields::is_empty);
-        self.send_head(session, is_nothing);
+        self.send_head(session, piece.is_nothing());
         if let Some(stream) = session.find(self.id).filter(|it| !it.out.has_ended) {
             stream.out.piece = Some(piece);
         }

@@ -1,10 +1,12 @@
 //! An HTTP/2 connection to a backend, and the streams on it.
 
+use super::counted::Counted;
 use super::{MOST_STREAMS, STREAM_WINDOW, convert};
 use crate::{Channel, Error, Length, Origin, Piece, Request, Response, Transport};
 use bytes::Bytes;
 use h2::client::{Builder, ResponseFuture, SendRequest};
 use h2::{RecvStream, SendStream};
+use std::cell::Cell;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
@@ -15,6 +17,7 @@ pub struct Connection {
     scheme: &'static str,
     /// Each stream holds a clone.
     streams: Rc<()>,
+    writes: Rc<Cell<u64>>,
 }
 
 impl Connection {
@@ -24,6 +27,7 @@ impl Connection {
         scheme: &'static str,
         head_limit: usize,
     ) -> Result<Self, Error> {
+        let writes = Rc::<Cell<u64>>::default();
         let (sender, driver) = Builder::new()
             .enable_push(false)
             .max_header_list_size(u32::try_from(head_limit).unwrap_or(u32::MAX))
@@ -31,13 +35,17 @@ impl Connection {
             .initial_window_size(STREAM_WINDOW)
             // Enough for every stream, so that one slow client holds up no other.
             .initial_connection_window_size(MOST_STREAMS * STREAM_WINDOW)
-            .handshake(io)
+            .handshake(Counted {
+                io,
+                writes: writes.clone(),
+            })
             .await?;
         tokio::task::spawn_local(driver);
         Ok(Self {
             sender,
             scheme,
             streams: Rc::default(),
+            writes,
         })
     }
 
@@ -64,6 +72,11 @@ impl Connection {
         !matches!(ready, Poll::Ready(Err(_)))
     }
 
+    /// Whether nothing has been written since `stream` was started.
+    pub fn is_unsent(&self, stream: &Stream) -> bool {
+        self.writes.get() == stream.writes_before
+    }
+
     /// Sends the head of `request`. Its body follows by [`Channel::send`], even if it is empty.
     pub fn start(&self, request: &Request) -> Result<Stream, Error> {
         let has_ended = request.length == Length::Absent;
@@ -75,6 +88,7 @@ impl Connection {
             output,
             has_ended,
             piece: None,
+            writes_before: self.writes.get(),
             _counted: self.streams.clone(),
         })
     }
@@ -87,6 +101,7 @@ pub struct Stream {
     output: SendStream<Bytes>,
     has_ended: bool,
     piece: Option<Piece>,
+    writes_before: u64,
     _counted: Rc<()>,
 }
 

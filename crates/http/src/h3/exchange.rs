@@ -84,12 +84,13 @@ impl<'a> Exchange<'a> {
             .ok_or(Refusal::Status(408))?;
         self.is_head = request.method == Method::HEAD;
         let first_piece = |input: &mut Input, state: &mut State<'_>| input.piece(state, SMALL);
-        let expects_body = matches!(request.method, Method::POST | Method::PUT | Method::PATCH);
         self.ahead = match request.length {
-            Length::Unknown if !expects_body => self.read_within(END_PATIENCE, first_piece).await?,
+            Length::Unknown if !request.expects_body() => {
+                self.read_within(END_PATIENCE, first_piece).await?
+            }
             _ => first_piece(&mut self.input, &mut self.state.borrow_mut())?,
         };
-        if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(is_nothing) {
+        if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(Piece::is_nothing) {
             request.length = Length::Absent;
         }
         self.state.borrow_mut().slots.get(self.key).by_header = Priority::of(&request.fields);
@@ -157,14 +158,6 @@ impl<'a> Exchange<'a> {
             state.streams().write(self.id, text);
         }
     }
-}
-
-fn is_nothing(piece: &Piece) -> bool {
-    piece.data.is_empty()
-        && piece
-            .end
-            .as_ref()
-            .is_some_and(|trailers| trailers.is_empty())
 }
 
 impl Client for Exchange<'_> {

@@ -145,7 +145,7 @@ fn heads_and_trailers_have_a_size_limit() {
         };
         assert_eq!(ask(&head(LIMITS.head_bytes)).await.0, OK);
         assert_refused(&head(LIMITS.head_bytes + 1), 431).await;
-        assert_refused(&post(&"A: b\r\n".repeat(300)), 431).await;
+        assert_refused(&post(&"A: b\r\n".repeat(LIMITS.head_bytes / 6)), 431).await;
         let trailers = format!("0\r\nA: {}\r\n\r\n", "b".repeat(LIMITS.head_bytes));
         assert_eq!(ask(&chunked(&trailers)).await.1, Ending::Broken);
     });
