@@ -5,11 +5,14 @@ mod endpoint;
 mod groups;
 mod health;
 mod link;
+mod logins;
 mod pool;
 mod tls;
 mod watch;
 
 pub use groups::Upstreams;
+pub use link::Needs;
+pub use logins::{Logins, is_challenge, is_credentials};
 pub use pool::{Busy, Pools};
 pub use watch::watch;
 
@@ -55,7 +58,7 @@ impl Upstream {
     }
 
     /// Each backend once, with this worker's pool for it. The next is chosen only when asked for.
-    fn candidates(&self, worker: &Worker) -> impl Iterator<Item = (&Endpoint, Rc<Pool>)> {
+    fn candidates(&self, worker: &Worker) -> impl Iterator<Item = (&Arc<Endpoint>, Rc<Pool>)> {
         let (mut tried, mut latest) = (Vec::new(), None);
         std::iter::from_fn(move || {
             if let Some(number) = latest {
@@ -63,7 +66,7 @@ impl Upstream {
             }
             let endpoint = self.choose(worker, &tried)?;
             latest = Some(endpoint.number);
-            Some((&**endpoint, worker.pools.of(endpoint)))
+            Some((endpoint, worker.pools.of(endpoint)))
         })
     }
 

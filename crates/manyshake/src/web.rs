@@ -4,6 +4,7 @@ mod answer;
 mod blocking;
 mod client_address;
 mod early;
+mod edits;
 mod files;
 pub mod guard;
 mod headers;
@@ -13,6 +14,7 @@ pub mod redirect;
 mod reply;
 pub mod routes;
 mod scope;
+mod spelling;
 
 pub use client_address::client_address;
 
@@ -54,7 +56,7 @@ pub struct Visit<'a> {
     pub tls: Negotiated,
     /// What the access log shows of it.
     pub caller: Option<Box<Caller>>,
-    /// The port that it came to, if it is on TCP and so is to be told of HTTP/3.
+    /// The port that it came to, for `Alt-Svc`.
     pub tcp_port: Option<NonZeroU16>,
     /// `None` once a reload has left the connection without a site.
     seat: Cell<Option<Seat>>,
@@ -206,7 +208,14 @@ impl Handler for Visit<'_> {
         match &route.destination {
             Destination::Proxy(upstream) => {
                 headers::prepare_request(&mut request, &route.rules, &self.client);
-                proxy::forward(self.worker, upstream, &mut request, &mut reply).await;
+                proxy::forward(
+                    self.worker,
+                    upstream,
+                    &self.client,
+                    &mut request,
+                    &mut reply,
+                )
+                .await;
             }
             Destination::Files(files) => {
                 let patience = self.worker.server().timeouts.first_byte.0;

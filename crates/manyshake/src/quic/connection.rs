@@ -90,6 +90,7 @@ async fn open(
         negotiated,
     );
     visit.caller = caller;
+    visit.tcp_port = local.and_then(|local| local.port().try_into().ok());
     let unfinished = Box::new(Unfinished {
         accepted,
         deadline,

@@ -1,4 +1,4 @@
-//! Which sites are served over HTTP/3, and how clients on TCP learn of it.
+//! Which sites are served over HTTP/3, and how clients learn of it.
 
 use crate::config::Config;
 use manyshake_http::{Fields, h3};
@@ -29,13 +29,13 @@ impl Offer {
         !self.sites.contains(&true)
     }
 
-    /// The port to tell a client of `site` that has come to `tcp_port`.
-    pub fn port(&self, site: usize, tcp_port: NonZeroU16) -> Option<NonZeroU16> {
-        self.sites.get(site)?.then(|| self.port.unwrap_or(tcp_port))
+    /// The port to tell a client of `site` that has come to `own`.
+    pub fn port(&self, site: usize, own: NonZeroU16) -> Option<NonZeroU16> {
+        self.sites.get(site)?.then(|| self.port.unwrap_or(own))
     }
 }
 
-/// Advertises HTTP/3 on `port` for a day (RFC 7838). What a backend says of its own ports is dropped.
+/// Advertises HTTP/3 on `port` for a day (RFC 7838).
 pub fn alt_svc(fields: &mut Fields, port: NonZeroU16) {
     const START: &[u8] = b"h3=\":";
     let mut value = *b"h3=\":00000\"; ma=86400";
@@ -46,7 +46,6 @@ pub fn alt_svc(fields: &mut Fields, port: NonZeroU16) {
     }
     let value = &mut value[start - START.len()..];
     value[..START.len()].copy_from_slice(START);
-    fields.remove("alt-svc");
     fields.push("Alt-Svc", value);
 }
 
@@ -56,8 +55,8 @@ mod tests {
 
     #[test]
     fn ports_of_every_length_are_written() {
-        let mut fields = Fields::default();
         for port in [1, 80, 443, 8443, 10_000, 65_535] {
+            let mut fields = Fields::default();
             alt_svc(&mut fields, NonZeroU16::new(port).unwrap());
             let values: Vec<_> = fields.values("alt-svc").collect();
             assert_eq!(values, [format!("h3=\":{port}\"; ma=86400").as_bytes()]);

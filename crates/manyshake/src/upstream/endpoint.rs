@@ -10,7 +10,7 @@ use socket2::SockAddr;
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind};
 use std::net::ToSocketAddrs;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 use tokio::time::timeout;
@@ -26,20 +26,33 @@ pub struct Endpoint {
     pub(super) health: Health,
     pub(super) failures: AtomicU64,
     pub(super) tls: Option<tls::Connector>,
+    /// It has refused a request on HTTP/2.
+    pub(super) requires_http1: AtomicBool,
 }
 
 impl Endpoint {
     pub(super) fn new(backend: &Backend, tls: Option<tls::Connector>) -> io::Result<Self> {
         static MADE: AtomicUsize = AtomicUsize::new(0);
+        let (target, health) = (&backend.url, Health::default());
+        let addresses = match resolve(&target.place) {
+            // It may be a container that has yet to start, and no other backend depends on it.
+            Err(error) if matches!(target.place, Place::Network(_)) => {
+                tracing::warn!("cannot resolve the backend {target}, so it is down: {error}");
+                health.is_unresolved.store(true, Relaxed);
+                Arc::default()
+            }
+            result => result?,
+        };
         Ok(Self {
             number: MADE.fetch_add(1, Relaxed),
-            target: backend.url.clone(),
+            target: target.clone(),
             weight: backend.weight,
-            addresses: Mutex::new(resolve(&backend.url.place)?),
+            addresses: Mutex::new(addresses),
             generation: AtomicUsize::new(0),
-            health: Health::default(),
+            health,
             failures: AtomicU64::new(0),
             tls,
+            requires_http1: AtomicBool::new(false),
         })
     }
 
@@ -52,16 +65,16 @@ impl Endpoint {
     ) -> io::Result<Stream> {
         let addresses = self.addresses();
         let (later, first) = addresses.split_at(turn % addresses.len().max(1));
-        let mut failure = ErrorKind::NotFound.into();
+        let mut failure = None;
         for address in first.iter().chain(later) {
             let connect = Stream::connect(address, timeouts.keepalive.0, writes_at_once);
             match timeout(timeouts.connect.0, connect).await {
                 Ok(Ok(stream)) => return Ok(stream),
-                Ok(Err(error)) => failure = error,
-                Err(_) => failure = ErrorKind::TimedOut.into(),
+                Ok(Err(error)) => failure = Some(error),
+                Err(_) => failure = Some(ErrorKind::TimedOut.into()),
             }
         }
-        Err(failure)
+        Err(failure.unwrap_or_else(|| io::Error::other("its name does not resolve")))
     }
 
     fn addresses(&self) -> Arc<[SockAddr]> {
@@ -81,6 +94,10 @@ impl Endpoint {
             tracing::info!("the backend {} has new addresses", self.target);
         }
         *addresses = new;
+        if self.health.is_unresolved.swap(false, Relaxed) {
+            self.health.succeed();
+            tracing::info!("the name of the backend {} resolves", self.target);
+        }
     }
 
     pub(super) fn report_unreachable(&self, error: &io::Error) {

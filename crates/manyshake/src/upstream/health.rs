@@ -15,6 +15,8 @@ pub(super) struct Health {
     aside_until: Mutex<Option<Instant>>,
     pub(super) failed_checks: AtomicU32,
     pub(super) fails_checks: AtomicBool,
+    /// Its name has never had an address.
+    pub(super) is_unresolved: AtomicBool,
 }
 
 impl Health {
@@ -25,7 +27,9 @@ impl Health {
                 .unwrap_or_else(PoisonError::into_inner)
                 .is_some_and(|until| now < until)
         };
-        !self.fails_checks.load(Relaxed) && (self.failures.load(Relaxed) < FAILURES || !is_aside())
+        !self.fails_checks.load(Relaxed)
+            && !self.is_unresolved.load(Relaxed)
+            && (self.failures.load(Relaxed) < FAILURES || !is_aside())
     }
 
     pub(super) fn succeed(&self) {

@@ -1,5 +1,6 @@
 //! Gets a request onto an HTTP connection to a backend, pooled or new.
 
+use super::logins::{Login, Logins};
 use super::pool::{Busy, Pool};
 use super::{Endpoint, Upstream};
 use crate::config::target::Scheme;
@@ -8,39 +9,84 @@ use crate::worker::Worker;
 use manyshake_http::{Error, Origin, Request, Transport, h1, h2};
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use tokio::time::timeout;
 
+/// What a request asks of its connection.
+pub struct Needs<'a> {
+    pub may_reuse: bool,
+    /// A backend has refused it on HTTP/2.
+    pub http1: bool,
+    /// Those of its client's connection.
+    logins: &'a Logins,
+    /// That connection may carry the requests of many users.
+    is_proxy: bool,
+    login: Option<Box<Login>>,
+}
+
+impl<'a> Needs<'a> {
+    pub fn new(request: &Request, logins: &'a Logins, is_proxy: bool) -> Self {
+        Self {
+            may_reuse: true,
+            http1: false,
+            logins,
+            is_proxy,
+            login: Login::of(request).map(Box::new),
+        }
+    }
+
+    /// Whether it may go on an HTTP/2 connection that other clients use too.
+    fn may_share(&self) -> bool {
+        self.login.is_none()
+    }
+}
+
 /// A backend that is working on one request.
 pub struct Lease<'a> {
-    pub endpoint: &'a Endpoint,
+    pub endpoint: &'a Arc<Endpoint>,
     pool: Rc<Pool>,
     exchange: Exchange,
     generation: usize,
     is_reused: bool,
+    /// The connection has carried a login, and so is its client's alone.
+    is_private: bool,
     _busy: Busy,
 }
 
 impl Upstream {
-    /// Gives the head of `request` to the backend whose turn it is, or else to the next that can
-    /// be reached. The error is the status for the client.
+    /// Gives the head of `request` to the backend at which its client has signed in, or else to the
+    /// one whose turn it is, or the next that can be reached. The error is the status for the client.
     pub async fn lease<'a>(
         &'a self,
         worker: &'a Worker,
         request: &mut Request,
-        may_reuse: bool,
+        needs: &mut Needs<'_>,
     ) -> Result<Lease<'a>, u16> {
+        if let Some(login) = &mut needs.login {
+            Box::pin((needs.logins).await_turn(&worker.pools, login, request.version)).await;
+        }
+        let needs = &*needs;
+        let fit = |endpoint: &Endpoint, link: &Link| {
+            let is_h2 = matches!(link, Link::H2(_));
+            needs.may_reuse && (!is_h2 || endpoint.may_use_h2(request, needs.http1))
+        };
+        let own = (needs.logins).take(&self.endpoints, needs.login.as_deref(), needs.is_proxy, fit);
+        let (first, mut own) = own
+            .map(|(it, link)| ((it, worker.pools.of(it)), link))
+            .unzip();
         let mut status = 502;
-        for (endpoint, pool) in self.candidates(worker) {
+        for (endpoint, pool) in first.into_iter().chain(self.candidates(worker)) {
             let (busy, generation) = (pool.occupy(), endpoint.generation.load(Relaxed));
             pool.catch_up(generation);
-            let pooled = may_reuse.then(|| endpoint.pooled(&pool, request)).flatten();
+            let is_private = own.is_some() || !needs.may_share();
+            let pooled = (own.take()).or_else(|| endpoint.pooled(&pool, request, needs));
             let is_reused = pooled.is_some();
             let link = match pooled {
                 Some(link) => Ok(link),
                 // Boxed, since connecting is rare and its state is large.
                 None => {
-                    Box::pin(endpoint.add_link(worker, &pool, request, may_reuse, generation)).await
+                    Box::pin(endpoint.add_link(worker, &pool, request, needs, generation)).await
                 }
             };
             let Ok(link) = link.inspect_err(|error| {
@@ -61,11 +107,13 @@ impl Upstream {
                         exchange,
                         generation,
                         is_reused,
+                        is_private,
                         _busy: busy,
                     });
                 }
                 // It is valid HTTP/1.1 that HTTP/2 cannot express.
                 Err(Error::Malformed(_)) => return Err(400),
+                Err(Error::TooLarge) => return Err(431),
                 Err(error) => endpoint.report_failure(error),
             }
         }
@@ -88,6 +136,24 @@ impl Lease<'_> {
         self.is_reused && is_silent && !is_answer
     }
 
+    /// Whether `error` proves that the backend has not processed the request.
+    pub fn is_unprocessed(&self, error: &Error) -> bool {
+        error.is_refusal() || self.is_unsent()
+    }
+
+    /// Whether the request may yet turn out [unprocessed](Self::is_unprocessed).
+    pub fn may_be_refused(&self) -> bool {
+        matches!(self.exchange, Exchange::H2(..)) || self.is_unsent()
+    }
+
+    fn is_unsent(&self) -> bool {
+        match &self.exchange {
+            // Under TLS, a write that fails may have sent a part.
+            Exchange::H1(connection) => self.endpoint.tls.is_none() && connection.is_unsent(),
+            Exchange::H2(stream, connection) => connection.is_unsent(stream),
+        }
+    }
+
     /// Logs `error`, and holds it against the backend unless it concerns just this request.
     pub fn report(&self, error: &Error) {
         if is_rejection(error) {
@@ -104,10 +170,19 @@ impl Lease<'_> {
         }
     }
 
-    /// Keeps the connection for another request, if it is fit for one.
-    pub fn release(self) {
-        if let Exchange::H1(connection) = self.exchange {
-            self.pool.put_idle(connection, self.generation);
+    /// Keeps the connection for another request, if it is fit for one. If it `is_challenged`, that
+    /// is the next leg of a login.
+    pub fn release(self, worker: &Worker, needs: Needs<'_>, is_challenged: bool) {
+        match self.exchange.finish() {
+            mut link if self.is_private || (is_challenged && matches!(link, Link::H1(_))) => {
+                let challenged = needs.login.filter(|_| is_challenged).map(|login| *login);
+                if (challenged.is_some() || !needs.is_proxy) && link.is_reusable() {
+                    let origin = (self.endpoint, self.generation);
+                    needs.logins.put(&worker.pools, origin, link, challenged);
+                }
+            }
+            Link::H1(connection) => self.pool.put_idle(connection, self.generation),
+            Link::H2(_) => {}
         }
     }
 }
@@ -115,9 +190,8 @@ impl Lease<'_> {
 /// Whether an HTTP/2 backend has looked at a request and reset its stream. Like an error status,
 /// that is something that a client can bring about.
 fn is_rejection(error: &Error) -> bool {
-    /// The request was not looked at (RFC 9113, section 8.7).
-    const REFUSED_STREAM: u32 = 7;
-    matches!(error, Error::H2(error) if error.is_reset() && error.is_remote() && error.reason().map(u32::from) != Some(REFUSED_STREAM))
+    matches!(error, Error::H2(error) if error.is_reset() && error.is_remote())
+        && !error.is_refusal()
 }
 
 /// A connection that can take a request.
@@ -127,6 +201,13 @@ pub(super) enum Link {
 }
 
 impl Link {
+    pub(super) fn is_reusable(&mut self) -> bool {
+        match self {
+            Self::H1(connection) => connection.is_reusable(),
+            Self::H2(connection) => connection.is_open(),
+        }
+    }
+
     pub(super) fn start(self, request: &Request) -> Result<Exchange, Error> {
         match self {
             Self::H1(mut connection) => {
@@ -147,6 +228,13 @@ pub(super) enum Exchange {
 }
 
 impl Exchange {
+    fn finish(self) -> Link {
+        match self {
+            Self::H1(connection) => Link::H1(connection),
+            Self::H2(_, connection) => Link::H2(connection),
+        }
+    }
+
     pub(super) fn origin(&mut self) -> &mut dyn Origin {
         match self {
             Self::H1(connection) => &mut **connection,
@@ -156,20 +244,41 @@ impl Exchange {
 }
 
 impl Endpoint {
-    fn pooled(&self, pool: &Pool, request: &Request) -> Option<Link> {
-        let shared = self
-            .may_use_h2(request)
-            .then(|| pool.find_shared())
-            .flatten();
-        shared
-            .map(Link::H2)
-            .or_else(|| pool.take_idle().map(Link::H1))
+    fn pooled(&self, pool: &Pool, request: &Request, needs: &Needs<'_>) -> Option<Link> {
+        if !needs.may_reuse {
+            return None;
+        }
+        if self.may_use_h2(request, needs.http1) {
+            let shared = needs.may_share().then(|| pool.find_shared()).flatten();
+            // An idle connection may be left from a request that needed HTTP/1.1, and gRPC fails on it.
+            if shared.is_some() || pool.prefers_h2.get() {
+                return shared.map(Link::H2);
+            }
+        }
+        pool.take_idle().map(Link::H1)
     }
 
-    /// Only HTTP/1.1 can switch protocols.
-    fn may_use_h2(&self, request: &Request) -> bool {
-        self.target.scheme == Scheme::H2c
-            || (self.target.scheme == Scheme::Https && request.upgrade.is_none())
+    /// Only HTTP/1.1 can switch protocols, and only HTTP/2 can carry gRPC.
+    pub(super) fn may_use_h2(&self, request: &Request, needs_http1: bool) -> bool {
+        let is_grpc = || {
+            let kind = request.fields.get("content-type");
+            let rest = kind.and_then(|kind| kind.strip_prefix(b"application/grpc"));
+            rest.is_some_and(|rest| !rest.starts_with(b"-web"))
+        };
+        match self.target.scheme {
+            Scheme::Https if needs_http1 || request.upgrade.is_some() => false,
+            Scheme::Https => !self.requires_http1.load(Relaxed) || is_grpc(),
+            scheme => scheme == Scheme::H2c,
+        }
+    }
+
+    /// Whether `error` asks for HTTP/1.1, and the backend can be spoken to so. It then is from now on.
+    pub fn falls_back(&self, error: &Error) -> bool {
+        let falls_back = self.target.scheme == Scheme::Https && error.requires_http1();
+        if falls_back && !self.requires_http1.swap(true, Relaxed) {
+            tracing::info!("the backend {} asks for HTTP/1.1", self.target);
+        }
+        falls_back
     }
 
     async fn add_link(
@@ -177,34 +286,40 @@ impl Endpoint {
         worker: &Worker,
         pool: &Pool,
         request: &Request,
-        may_reuse: bool,
+        needs: &Needs<'_>,
         generation: usize,
     ) -> io::Result<Link> {
         let (server, mut _turn) = (worker.server().clone(), None);
-        if self.target.scheme == Scheme::H2c && may_reuse {
+        if self.target.scheme == Scheme::H2c && needs.may_reuse && needs.may_share() {
             _turn = Some(timeout(server.timeouts.connect.0, pool.connecting.lock()).await?);
             if let Some(connection) = pool.find_shared() {
                 return Ok(Link::H2(connection));
             }
         }
-        let link = self.link(&server, pool.next_turn(), request).await?;
-        if let Link::H2(connection) = &link {
+        let offers_h2 = self.may_use_h2(request, needs.http1);
+        let link = self.link(&server, pool.next_turn(), offers_h2).await?;
+        if offers_h2 {
+            pool.prefers_h2.set(matches!(link, Link::H2(_)));
+        }
+        if let Link::H2(connection) = &link
+            && needs.may_share()
+        {
             pool.put_shared(connection.clone(), generation);
         }
         Ok(link)
     }
 
-    /// A new connection that can carry `request`.
+    /// A new connection.
     pub(super) async fn link(
         &self,
         server: &Server,
         turn: usize,
-        request: &Request,
+        offers_h2: bool,
     ) -> io::Result<Link> {
         let stream = self.connect(&server.timeouts, turn, true).await?;
         let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
             Some(tls) => {
-                let handshake = tls.connect(stream, self.may_use_h2(request));
+                let handshake = tls.connect(stream, offers_h2);
                 let (stream, is_h2) = timeout(server.timeouts.connect.0, handshake).await??;
                 (Box::new(stream), is_h2, "https")
             }

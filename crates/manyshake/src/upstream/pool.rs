@@ -2,6 +2,7 @@
 
 use super::Endpoint;
 use super::balance::Load;
+use super::logins::Registry;
 use manyshake_http::{h1, h2};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -16,9 +17,12 @@ const MOST_IDLE: usize = 512;
 /// Counts a request or a connection as under way, for as long as it is held.
 pub type Busy = Rc<()>;
 
-/// A pool for each endpoint that has been used, by its number.
 #[derive(Default)]
-pub struct Pools(RefCell<BTreeMap<usize, Rc<Pool>>>);
+pub struct Pools {
+    /// One for each endpoint that has been used, by its number.
+    pools: RefCell<BTreeMap<usize, Rc<Pool>>>,
+    pub(super) logins: Registry,
+}
 
 impl Pools {
     pub(super) fn of(&self, endpoint: &Arc<Endpoint>) -> Rc<Pool> {
@@ -28,14 +32,15 @@ impl Pools {
                 ..Pool::default()
             })
         };
-        let pools = &mut *self.0.borrow_mut();
+        let pools = &mut *self.pools.borrow_mut();
         pools.entry(endpoint.number).or_insert_with(new).clone()
     }
 
     /// Closes the connections that have ended, have been idle for `limit`, or go to a backend
     /// that a reload has removed.
     pub fn sweep(&self, now: Instant, limit: Duration) {
-        let pools = &mut *self.0.borrow_mut();
+        self.logins.sweep(now, limit);
+        let pools = &mut *self.pools.borrow_mut();
         pools.retain(|_, pool| pool.endpoint.strong_count() > 0);
         pools.values().for_each(|pool| pool.sweep(now, limit));
     }
@@ -52,6 +57,8 @@ pub(super) struct Pool {
     /// That of the endpoint's addresses when the connections here were made.
     generation: Cell<usize>,
     turn: Cell<usize>,
+    /// The backend chose HTTP/2 when it last could.
+    pub(super) prefers_h2: Cell<bool>,
     /// Held while an HTTP/2 connection is made, so that a burst of requests shares it.
     pub(super) connecting: Mutex<()>,
 }

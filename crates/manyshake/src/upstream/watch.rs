@@ -8,19 +8,26 @@ use crate::server::Server;
 use anyhow::{Result, bail};
 use manyshake_http::{Method, Piece, Request};
 use std::future::poll_fn;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 /// Failed checks in a row that take a backend out. One good check brings it back.
 const FAILED_CHECKS: u32 = 2;
+/// Between look-ups of a name that has never resolved.
+const UNRESOLVED_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Starts the tasks on the current runtime. They end when the result is dropped.
 pub fn watch(server: &Arc<Server>) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     tasks.spawn_local(follow_names(server.clone()));
+    for endpoint in endpoints(server).filter(|endpoint| is_unresolved(endpoint)) {
+        tasks.spawn_local(await_name(server.clone(), endpoint.clone()));
+    }
     for upstream in server
         .upstreams
         .iter()
@@ -41,29 +48,39 @@ async fn follow_names(server: Arc<Server>) {
         if !std::mem::take(&mut is_due) {
             sleep(server.resolve_interval).await;
         }
-        for endpoint in server
-            .upstreams
-            .iter()
-            .flat_map(|upstream| &upstream.endpoints)
-            .filter(is_name)
-        {
-            let place = endpoint.target.place.clone();
-            match spawn_blocking(move || resolve(&place))
-                .await
-                .map_err(Into::into)
-                .flatten()
+        let names = endpoints(&server).filter(is_name);
+        for endpoint in names.filter(|endpoint| !is_unresolved(endpoint)) {
+            if let Err(error) = look_up(endpoint).await
+                && crate::log::BACKEND_FAILURES.allows()
             {
-                Ok(addresses) => endpoint.set_addresses(addresses),
-                Err(error) if crate::log::BACKEND_FAILURES.allows() => {
-                    tracing::warn!(
-                        "cannot resolve the backend {}, so it keeps its addresses: {error}",
-                        endpoint.target
-                    );
-                }
-                Err(_) => {}
+                tracing::warn!(
+                    "cannot resolve the backend {}, so it keeps its addresses: {error}",
+                    endpoint.target
+                );
             }
         }
     }
+}
+
+/// A task of its own, since a look-up that fails may be slow.
+async fn await_name(server: Arc<Server>, endpoint: Arc<Endpoint>) {
+    while look_up(&endpoint).await.is_err() {
+        sleep(server.resolve_interval.min(UNRESOLVED_INTERVAL)).await;
+    }
+}
+
+fn endpoints(server: &Server) -> impl Iterator<Item = &Arc<Endpoint>> {
+    (server.upstreams.iter()).flat_map(|upstream| &upstream.endpoints)
+}
+
+fn is_unresolved(endpoint: &Endpoint) -> bool {
+    endpoint.health.is_unresolved.load(Relaxed)
+}
+
+async fn look_up(endpoint: &Endpoint) -> io::Result<()> {
+    let place = endpoint.target.place.clone();
+    endpoint.set_addresses(spawn_blocking(move || resolve(&place)).await??);
+    Ok(())
 }
 
 async fn keep_checking(server: Arc<Server>, upstream: Arc<Upstream>, position: usize) {
@@ -118,17 +135,18 @@ async fn check(
     let mut request = Request::new(Method::GET, path.0.clone(), host);
     request.fields.push("User-Agent", "manyshake health check");
     let mut exchange = endpoint
-        .link(server, turn, &request)
+        .link(server, turn, endpoint.may_use_h2(&request, false))
         .await?
         .start(&request)?;
     let origin = exchange.origin();
     origin.send(Piece::last(""));
     poll_fn(|cx| origin.poll_flush(cx)).await?;
     loop {
-        match poll_fn(|cx| origin.poll_response(cx, 16 << 10))
-            .await?
-            .status
-        {
+        let response = poll_fn(|cx| origin.poll_response(cx, 16 << 10)).await;
+        if let Err(error) = &response {
+            endpoint.falls_back(error);
+        }
+        match response?.status {
             ..200 => {}
             200..400 => return Ok(()),
             status => bail!("its health check got status {status}"),

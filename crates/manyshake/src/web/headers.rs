@@ -1,9 +1,11 @@
 //! What a route does to the headers that pass through it.
 
+use super::edits::Edits;
 use super::identity::{Identity, is_identity};
-use crate::config::site::{HeaderRules, Options};
-use crate::config::values::{FieldName, FieldValue, List};
-use anyhow::{Result, bail};
+use super::spelling::{reads_as, starts_as};
+use crate::config::site::Options;
+use crate::upstream::{Logins, is_credentials};
+use anyhow::Result;
 use ipnet::IpNet;
 use manyshake_http::{Fields, Request, Response, Version};
 use manyshake_tls::ClientChain;
@@ -12,8 +14,8 @@ use std::net::IpAddr;
 
 /// A route's options, laid over its site's.
 pub struct Rules {
-    request: Vec<Edit>,
-    response: Vec<Edit>,
+    request: Edits,
+    response: Edits,
     /// What `request_headers.set` makes of `Host`.
     host: Option<String>,
     adds_forwarding: bool,
@@ -22,11 +24,6 @@ pub struct Rules {
     hints: Vec<String>,
     hints_on_http1: bool,
     pub server_timing: bool,
-}
-
-enum Edit {
-    Remove(String),
-    Add(String, String),
 }
 
 impl Rules {
@@ -39,11 +36,11 @@ impl Rules {
             .rev()
             .find_map(|layer| layer.early_hints.as_ref());
         let mut rules = Self {
-            request: Vec::new(),
-            response: Vec::new(),
+            request: Edits::for_requests(),
+            response: Edits::for_responses(),
             host: None,
             adds_forwarding: flag(|layer| layer.forwarding_headers).unwrap_or(true),
-            adds_via: flag(|layer| layer.via).unwrap_or(true),
+            adds_via: flag(|layer| layer.via).unwrap_or(false),
             hints: hints
                 .iter()
                 .flat_map(|hints| &hints.0)
@@ -60,10 +57,8 @@ impl Rules {
             {
                 rules.host = values.0.pop().map(|host| host.0);
             }
-            rules.request.extend(edits(request)?);
-            rules
-                .response
-                .extend(edits(layer.response_headers.clone())?);
+            rules.request.extend(request)?;
+            rules.response.extend(layer.response_headers.clone())?;
         }
         Ok(rules)
     }
@@ -85,63 +80,19 @@ impl Rules {
     }
 
     pub fn edit_response(&self, fields: &mut Fields) {
-        apply(&self.response, fields);
+        self.response.apply(fields);
     }
 
     /// For interim responses and trailers, which lose what a head would, and gain nothing.
     pub fn filter_response(&self, fields: &mut Fields) {
-        apply(self.response.iter().filter(is_removal), fields);
+        self.response.apply_removals(fields);
     }
 
     /// Some backends merge trailers into the headers.
     pub fn filter_request_trailers(&self, trailers: &mut Fields) {
-        trailers.remove_where(|name| is_forwarding(name) || is_identity(name));
-        apply(self.request.iter().filter(is_removal), trailers);
-    }
-}
-
-fn edits(rules: HeaderRules) -> Result<Vec<Edit>> {
-    let mut names = rules
-        .remove
-        .0
-        .iter()
-        .chain(rules.set.keys())
-        .chain(rules.add.keys());
-    if let Some(name) = names.find(|name| !Fields::is_end_to_end(&name.0)) {
-        bail!(
-            "no rule can change `{}` here, since HTTP itself depends on it",
-            name.0
-        );
-    }
-    let add = |(name, values): (FieldName, List<FieldValue>)| {
-        values
-            .0
-            .into_iter()
-            .map(move |value| Edit::Add(name.0.clone(), value.0))
-    };
-    let removed: Vec<_> = rules
-        .remove
-        .0
-        .iter()
-        .chain(rules.set.keys())
-        .map(|name| Edit::Remove(name.0.clone()))
-        .collect();
-    Ok(removed
-        .into_iter()
-        .chain(rules.set.into_iter().chain(rules.add).flat_map(add))
-        .collect())
-}
-
-fn is_removal(edit: &&Edit) -> bool {
-    matches!(edit, Edit::Remove(_))
-}
-
-fn apply<'a>(edits: impl IntoIterator<Item = &'a Edit>, fields: &mut Fields) {
-    for edit in edits {
-        match edit {
-            Edit::Remove(name) => fields.remove(name),
-            Edit::Add(name, value) => fields.push(name, value),
-        }
+        trailers
+            .remove_where(|name| is_forwarding(name) || is_identity(name) || is_credentials(name));
+        self.request.apply_removals(trailers);
     }
 }
 
@@ -150,7 +101,10 @@ pub struct Sender {
     address: Box<str>,
     /// It is a proxy whose word on earlier hops counts.
     is_trusted: Cell<bool>,
+    /// It has sent what proxies send.
+    is_proxy: Cell<bool>,
     identity: RefCell<Option<Box<Identity>>>,
+    pub logins: Logins,
 }
 
 impl Sender {
@@ -158,7 +112,9 @@ impl Sender {
         let sender = Self {
             address: address.to_string().into(),
             is_trusted: Cell::new(false),
+            is_proxy: Cell::new(false),
             identity: RefCell::new(None),
+            logins: Logins::default(),
         };
         sender.judge(address, trusted_proxies);
         sender
@@ -167,6 +123,11 @@ impl Sender {
     /// Sets what backends are told of its certificate, which must have been verified.
     pub fn identify(&self, chain: Option<&ClientChain>) {
         self.identity.replace(chain.and_then(Identity::new));
+    }
+
+    /// Whether its requests may be those of many users.
+    pub fn is_proxy(&self) -> bool {
+        self.is_trusted.get() || self.is_proxy.get()
     }
 
     /// Decides anew whether it is trusted.
@@ -181,7 +142,13 @@ impl Sender {
 pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
     let (address, is_trusted) = (&sender.address, sender.is_trusted.get());
     let fields = &mut request.fields;
-    fields.remove_where(|name| is_identity(name) || (!is_trusted && is_forwarding(name)));
+    fields.remove_where(|name| {
+        if !is_forwarding(name) {
+            return is_identity(name);
+        }
+        sender.is_proxy.set(true);
+        !is_trusted || is_lookalike(name)
+    });
     if let Some(identity) = &*sender.identity.borrow() {
         identity.add_to(fields);
     }
@@ -200,7 +167,7 @@ pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
         };
         append(fields, "Via", via);
     }
-    apply(&rules.request, fields);
+    rules.request.apply(fields);
     if let Some(host) = &rules.host {
         request.host.clone_from(host);
     }
@@ -215,15 +182,14 @@ fn append(fields: &mut Fields, name: &str, member: &str) {
     fields.push(name, [&earlier[..], b", ", member.as_bytes()].concat());
 }
 
-/// Whether a backend may take this field for a proxy's word. To CGI and its heirs, an underscore
-/// is a hyphen.
+/// Whether a backend may take this field for a proxy's word.
 fn is_forwarding(name: &[u8]) -> bool {
-    let starts_with = |start: &str| {
-        let is_same = |(&byte, wanted): (&u8, u8)| {
-            byte.to_ascii_lowercase() == wanted || [byte, wanted] == *b"_-"
-        };
-        name.len() >= start.len() && name.iter().zip(start.bytes()).all(is_same)
-    };
-    let is = |whole: &str| name.len() == whole.len() && starts_with(whole);
-    starts_with("x-forwarded-") || is("forwarded") || is("x-real-ip")
+    starts_as(name, "x-forwarded-") || reads_as(name, "forwarded") || reads_as(name, "x-real-ip")
+}
+
+/// Whether a backend may take this field for one that we write, though we would not. A trusted
+/// proxy passes those on from its own clients.
+fn is_lookalike(name: &[u8]) -> bool {
+    let mimics = |own: &str| reads_as(name, own) && !name.eq_ignore_ascii_case(own.as_bytes());
+    mimics("x-forwarded-for") || mimics("x-forwarded-proto")
 }

@@ -1,5 +1,6 @@
 //! Tells a backend whose certificate a client showed.
 
+use super::spelling::{reads_as, starts_as};
 use manyshake_http::Fields;
 use manyshake_keyfiles::Holder;
 use manyshake_tls::ClientChain;
@@ -39,24 +40,12 @@ pub fn hide_from_vary(fields: &mut Fields) {
     }
 }
 
-/// Whether a backend may take this field for our word on the client's certificate. To CGI and its
-/// heirs, any punctuation may be a hyphen.
+/// Whether a backend may take this field for our word on the client's certificate.
 pub fn is_identity(name: &[u8]) -> bool {
-    const STEM: &[u8] = b"client-cert";
-    let is_same = |byte: &u8, wanted: &u8| match wanted {
-        b'-' => !byte.is_ascii_alphanumeric(),
-        _ => byte.to_ascii_lowercase() == *wanted,
+    let name = if starts_as(name, "x-") {
+        &name[2..]
+    } else {
+        name
     };
-    let name = match name {
-        [b'x' | b'X', hyphen, rest @ ..] if is_same(hyphen, &b'-') => rest,
-        _ => name,
-    };
-    name.split_at_checked(STEM.len())
-        .is_some_and(|(start, rest)| {
-            start
-                .iter()
-                .zip(STEM)
-                .all(|(byte, wanted)| is_same(byte, wanted))
-                && rest.first().is_none_or(|byte| is_same(byte, &b'-'))
-        })
+    reads_as(name, "client-cert") || starts_as(name, "client-cert-")
 }

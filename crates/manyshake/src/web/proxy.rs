@@ -1,8 +1,11 @@
 //! Passes a request to a backend and its response to the client, both at once.
 
+mod upload;
+
 use super::early;
+use super::headers::Sender;
 use super::reply::Reply;
-use crate::upstream::Upstream;
+use crate::upstream::{Needs, Upstream, is_challenge};
 use crate::worker::Worker;
 use manyshake_http::{Client, Error, Origin, Presence, Pump, PumpError, Request, Response};
 use std::future::poll_fn;
@@ -10,6 +13,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::time::{Instant, Sleep};
+use upload::Replay;
 
 /// A backend that ignores `Expect: 100-continue` for this long is taken to mean yes.
 const CONTINUE_AFTER: Duration = Duration::from_secs(1);
@@ -20,34 +24,70 @@ const HALF_CLOSED_PATIENCE: Duration = Duration::from_secs(2);
 /// Interim responses included. HTTP/2 has no flow control for them, so a backend could pile them up.
 const MOST_HEADS: u64 = 100;
 
+/// Of a request that backends did not process. All but the first are on a new connection, where it
+/// is the first stream and so below any GOAWAY that is not meant for it.
+const MOST_RESENDS: u8 = 3;
+
 pub async fn forward(
     worker: &Worker,
     upstream: &Upstream,
+    sender: &Sender,
     request: &mut Request,
     client: &mut Reply<'_>,
 ) {
-    // RFC 9110, section 9.2.2. A body has been passed on and is not kept.
+    let mut replay = Replay::default();
+    if Replay::may_lack_body(request)
+        && let Err(error) = Box::pin(replay.find_length(request, client)).await
+    {
+        if let Some(status) = error.status() {
+            client.plain(status, None).await;
+        }
+        return;
+    }
+    // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
-    let mut may_reuse = true;
+    let (mut needs, mut resends) = (Needs::new(request, &sender.logins, sender.is_proxy()), 0);
     early::mark(request);
     let status = loop {
-        let mut lease = match upstream.lease(worker, request, may_reuse).await {
+        let mut lease = match upstream.lease(worker, request, &mut needs).await {
             Ok(lease) => lease,
             Err(status) => break status,
         };
         client.note_connected();
-        let mut exchange = Exchange::new(request, worker);
+        let mut exchange = Exchange::new(request, worker, &mut replay);
         let mut timer = worker.timers.take();
-        let result = poll_fn(|cx| exchange.poll(cx, client, lease.origin(), timer.as_mut())).await;
+        let result = poll_fn(|cx| {
+            let result = exchange.poll(cx, client, lease.origin(), timer.as_mut());
+            if !lease.may_be_refused() {
+                exchange.replay.forget();
+            }
+            result
+        })
+        .await;
         worker.timers.put(timer);
+        if let (Err(Stop::Backend(error)), None) = (&result, exchange.status) {
+            let falls_back = lease.endpoint.falls_back(error);
+            if falls_back || lease.is_unprocessed(error) {
+                // Or a backend that refuses everything would be left with a connection for each try.
+                if !needs.may_reuse {
+                    lease.retire();
+                }
+                if resends < MOST_RESENDS && exchange.replay.rewind() {
+                    (needs.may_reuse, resends) = (resends == 0, resends + 1);
+                    needs.http1 |= falls_back;
+                    continue;
+                }
+            }
+        }
         let status = match result {
             Ok(()) => {
                 lease.endpoint.report_success();
-                return lease.release();
+                return lease.release(worker, needs, exchange.is_challenged);
             }
             Err(Stop::Backend(error)) if exchange.heads == 0 && lease.is_stale(&error) => {
                 if is_repeatable {
-                    may_reuse = false;
+                    needs.may_reuse = false;
+                    replay = Replay::empty_body();
                     continue;
                 }
                 // A backend may close an idle connection at any time, and be none the worse.
@@ -56,6 +96,7 @@ pub async fn forward(
             }
             Err(Stop::TooEarly) => {
                 drop(lease);
+                replay = Replay::empty_body();
                 match Box::pin(early::outwait(request)).await {
                     true => continue,
                     false => return,
@@ -94,11 +135,16 @@ enum Stop {
 
 struct Exchange<'a> {
     worker: &'a Worker,
+    replay: &'a mut Replay,
     upload: Option<Pump>,
     download: Option<Pump>,
     /// That of the final response, once it has come.
     status: Option<u16>,
     heads: u64,
+    /// The response asks for the next leg of a login, on the same two connections.
+    is_challenged: bool,
+    /// Such a response, until the end of the upload. To answer early would close both.
+    held: Option<Box<Response>>,
     /// The client waits for a 100 before it sends its body.
     owes_continue: bool,
     /// A status that means [`Stop::TooEarly`].
@@ -120,7 +166,7 @@ enum Wait {
 }
 
 impl<'a> Exchange<'a> {
-    fn new(request: &Request, worker: &'a Worker) -> Self {
+    fn new(request: &Request, worker: &'a Worker, replay: &'a mut Replay) -> Self {
         let expects = || {
             request
                 .fields
@@ -129,10 +175,13 @@ impl<'a> Exchange<'a> {
         };
         Self {
             worker,
+            replay,
             upload: Some(Pump::default()),
             download: Some(Pump::default()),
             status: None,
             heads: 0,
+            is_challenged: false,
+            held: None,
             owes_continue: request.has_body() && expects(),
             too_early: early::refusal(request),
             timed: None,
@@ -192,7 +241,7 @@ impl<'a> Exchange<'a> {
             if self.heads > 0 {
                 ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
             }
-            let Poll::Ready(response) = origin.poll_response(cx, client.appetite()) else {
+            let Poll::Ready(response) = self.poll_response(cx, origin, client.appetite()) else {
                 ready!(client.poll_flush(cx)).map_err(|_| Stop::Client(None))?;
                 return Poll::Pending;
             };
@@ -203,6 +252,9 @@ impl<'a> Exchange<'a> {
             self.heads += 1;
             self.owes_continue &= response.is_interim() && response.status != 100;
             self.status = (!response.is_interim()).then_some(response.status);
+            if self.status.is_some() {
+                self.replay.forget();
+            }
             client.respond(response);
             if self.status == Some(101) {
                 self.upload = Some(Pump::default());
@@ -226,6 +278,24 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    fn poll_response(
+        &mut self,
+        cx: &mut Context<'_>,
+        origin: &mut dyn Origin,
+        appetite: usize,
+    ) -> Poll<Result<Response, Error>> {
+        if self.held.is_none() {
+            let response = ready!(origin.poll_response(cx, appetite))?;
+            self.is_challenged = is_challenge(&response);
+            if !self.is_challenged || self.owes_continue {
+                return Poll::Ready(Ok(response));
+            }
+            self.held = Some(Box::new(response));
+        }
+        let held = self.held.take_if(|_| self.upload.is_none());
+        held.map_or(Poll::Pending, |response| Poll::Ready(Ok(*response)))
+    }
+
     fn poll_upload(
         &mut self,
         cx: &mut Context<'_>,
@@ -235,7 +305,7 @@ impl<'a> Exchange<'a> {
         match self
             .upload
             .as_mut()
-            .map(|upload| upload.poll(cx, client, origin))
+            .map(|upload| upload.poll(cx, &mut self.replay.of(client), origin))
         {
             Some(Poll::Ready(Err(PumpError::Sender(error)))) => {
                 return Err(Stop::Client(error.status()));

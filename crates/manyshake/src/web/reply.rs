@@ -100,6 +100,8 @@ impl Client for Reply<'_> {
             if self.asks_for_certificate {
                 identity::hide_from_vary(&mut response.fields);
             }
+            // A backend can speak only of its own ports.
+            response.fields.remove("alt-svc");
             if let Some(port) = self.http3_port {
                 crate::quic::alt_svc(&mut response.fields, port);
             }

@@ -67,7 +67,7 @@ impl Site {
             }
         });
         let site = format!(
-            "to = '{}'\n[[site.route]]\npath = '/hinted'\nto = '{0}'\nearly_hints = '</a.css>'\nserver_timing = true",
+            "to = '{}'\nvia = true\n[[site.route]]\npath = '/hinted'\nto = '{0}'\nearly_hints = '</a.css>'\nserver_timing = true",
             _backend.url()
         );
         let setup = Setup::site("early_data = true", &site).file("upload", random_bytes(2, LEN));

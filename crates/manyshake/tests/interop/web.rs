@@ -1,5 +1,7 @@
 //! The HTTP proxy with curl, nghttp2's tools, WebSocket, gRPC and the system's resolver.
 
+mod nginx;
+
 use crate::program::{Program, run};
 use crate::support::http::{HttpBackend, Message, Protocol, Version};
 use crate::support::*;
@@ -11,7 +13,7 @@ fn start_echo(protocol: Protocol) -> (Server, HttpBackend) {
         Message::ok(&request.body).field("seen", request.fields.get("via").unwrap())
     });
     let site = format!(
-        "to = '{}'\nserver_timing = true\nearly_hints = '</a.css>'",
+        "to = '{}'\nvia = true\nserver_timing = true\nearly_hints = '</a.css>'",
         backend.url()
     );
     let setup = Setup::site("", &site).file("upload", random_bytes(1, 3 << 20));
@@ -121,6 +123,43 @@ fn grpc_carries_calls_streams_and_errors() {
     );
 }
 
+/// Has names looked up in the file `hosts`, by way of the file `nsswitch.conf`.
+const PRIVATE_HOSTS: &str = r#"exec unshare -rm sh -c 'mount --bind hosts /etc/hosts &&
+    mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$0" "$@"' "$0" "$@""#;
+
+#[test]
+fn a_backend_whose_name_does_not_resolve_is_down_until_it_does() {
+    let (late, other) = (HttpBackend::saying("late"), HttpBackend::saying("other"));
+    let url = late.url().replace("127.0.0.1", "app.test");
+    let setup = || {
+        let site = format!(
+            "to = '{}'\n[[site.route]]\npath = '/late'\nto = '{url}'",
+            other.url()
+        );
+        Setup::site("resolve_interval = '50ms'", &site)
+            .file("hosts", "")
+            .file("nsswitch.conf", "hosts: files\n")
+            .after(PRIVATE_HOSTS)
+    };
+    let outcome = setup().run("check");
+    assert_contains(
+        &outcome.stderr,
+        &format!("cannot resolve the backend {url}"),
+    );
+    outcome.succeeds();
+
+    let server = setup().start();
+    let mut client = Version::Http2.connect(&server);
+    assert_eq!(server.metric("backend_up"), 1);
+    assert_eq!(client.fetch(&Message::get("/")).text(), "other");
+    assert_eq!(client.fetch(&Message::get("/late")).status, 502);
+    server.edit("app.test", "new.test");
+    server.reload();
+    server.write("hosts", "127.0.0.1 new.test\n");
+    server.wait_for_metric("backend_up", 2);
+    assert_eq!(client.fetch(&Message::get("/late")).text(), "late");
+}
+
 #[test]
 fn a_backends_name_is_followed_to_its_new_address() {
     let old = Backend::tcp();
@@ -129,14 +168,13 @@ fn a_backends_name_is_followed_to_its_new_address() {
     let _backends = [(old, "old"), (new, "new")].map(|(listener, text)| {
         HttpBackend::on(listener, Protocol::Http).answer(move |_| Message::ok(text))
     });
-    let private_hosts =
-        r#"exec unshare -rm sh -c 'mount --bind hosts /etc/hosts && exec "$0" "$@"' "$0" "$@""#;
     let server = Setup::site(
         "resolve_interval = '50ms'",
         &format!("to = 'http://app.test:{port}'"),
     )
     .file("hosts", "127.0.0.1 app.test\n")
-    .after(private_hosts)
+    .file("nsswitch.conf", "hosts: files\n")
+    .after(PRIVATE_HOSTS)
     .start();
     let mut client = Version::Http2.connect(&server);
     assert_eq!(client.fetch(&Message::get("/")).text(), "old");

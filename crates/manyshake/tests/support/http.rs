@@ -171,6 +171,9 @@ trait Stream: Send {
     fn write(&mut self, data: &[u8]) -> io::Result<()>;
     fn finish(&mut self, trailers: &Fields) -> io::Result<()>;
     fn wait_until_abandoned(&mut self) -> io::Result<()>;
+    fn reset(&mut self, _: ::h2::Reason) {
+        unreachable!("only an HTTP/2 backend gives a reason")
+    }
 }
 
 enum Piece {
@@ -285,6 +288,11 @@ impl Exchange {
     #[track_caller]
     pub fn finish(&mut self) {
         self.stream.finish(&Fields::default()).unwrap();
+    }
+
+    /// At an HTTP/2 backend, resets the stream.
+    pub fn reset(mut self, reason: ::h2::Reason) {
+        self.stream.reset(reason);
     }
 
     /// Waits until the other end resets the stream or closes the connection.

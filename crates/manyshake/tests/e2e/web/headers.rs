@@ -25,38 +25,38 @@ fn forwarding(fields: &Fields) -> [Option<&str>; 4] {
 
 #[test]
 fn the_backend_is_told_who_asked_and_not_what_a_stranger_claims() {
-    each_pair("trusted_proxies = '10.0.0.0/8'", "", |version, proxy| {
-        let (request, _) = proxy.pass(
-            version,
-            &forged().field("via", "1.1 other"),
-            &Message::ok(""),
-        );
-        assert_eq!(
-            forwarding(&request.fields),
-            [Some("127.0.0.1"), Some("https"), None, None]
-        );
-        let number = match version {
-            Version::Http1 => "1.1",
-            Version::Http2 => "2",
-            Version::Http3 => "3",
-        };
-        assert_eq!(
-            request.fields.all("via"),
-            [format!("1.1 other, {number} manyshake")]
-        );
-    });
+    each_pair(
+        "trusted_proxies = '10.0.0.0/8'",
+        "via = true",
+        |version, proxy| {
+            let (request, _) = proxy.pass(
+                version,
+                &forged().field("via", "1.1 other"),
+                &Message::ok(""),
+            );
+            assert_eq!(
+                forwarding(&request.fields),
+                [Some("127.0.0.1"), Some("https"), None, None]
+            );
+            let number = match version {
+                Version::Http1 => "1.1",
+                Version::Http2 => "2",
+                Version::Http3 => "3",
+            };
+            assert_eq!(
+                request.fields.all("via"),
+                [format!("1.1 other, {number} manyshake")]
+            );
+        },
+    );
 }
 
 #[test]
-fn forwarding_headers_and_via_can_be_turned_off() {
-    each_pair(
-        "",
-        "forwarding_headers = false\nvia = false",
-        |version, proxy| {
-            let (request, _) = proxy.pass(version, &forged(), &Message::ok(""));
-            assert!(request.fields.is_empty(), "{request:?}");
-        },
-    );
+fn via_is_off_and_forwarding_headers_can_be_turned_off() {
+    each_pair("", "forwarding_headers = false", |version, proxy| {
+        let (request, _) = proxy.pass(version, &forged(), &Message::ok(""));
+        assert!(request.fields.is_empty(), "{request:?}");
+    });
 }
 
 #[test]
@@ -182,4 +182,83 @@ fn no_trailer_is_announced_to_a_client_that_will_not_get_it() {
     let (_, response) = proxy.pass(Version::Http1, &Message::get("/"), &Message::ok("body"));
     assert!(response.fields.get("server-timing").is_some());
     assert_eq!(response.fields.get("trailer"), None);
+}
+
+#[test]
+fn a_request_rule_covers_every_spelling_that_cgi_reads_as_one() {
+    let site = "forwarding_headers = false\n\
+        request_headers = { set.X-User = 'guest', remove = ['X_Role', 'X-B3-*'] }\n\
+        response_headers.remove = ['x-debug-*']";
+    let gone = [
+        "x_user",
+        "x.user",
+        "x-role",
+        "x_role",
+        "x-b3-traceid",
+        "x_b3_spanid",
+    ];
+    each_pair("", site, |version, proxy| {
+        let request = (gone
+            .iter()
+            .chain(&["x.forwarded.for", "x~real~ip", "x-users", "x-b3"]))
+        .fold(Message::post("/").body("a"), |it, name| {
+            it.field(name, "forged")
+        });
+        let request = gone.iter().fold(request, |it, name| it.trailer(name, "1"));
+        let response = Message::ok("")
+            .field("X-Debug-Id", "1")
+            .field("x-debugs", "1");
+        let (mut request, response) = proxy.pass(version, &request, &response);
+        request
+            .fields
+            .0
+            .retain(|(name, _)| name != "Transfer-Encoding");
+        assert_eq!(
+            format!("{:?}", request.fields).to_lowercase(),
+            r#"{"x-users": "forged", "x-b3": "forged", "x-user": "guest"}"#
+        );
+        assert!(request.trailers.is_empty(), "{request:?}");
+        let kept = ["x-debug-id", "x-debugs"].map(|name| response.fields.get(name));
+        assert_eq!(kept, [None, Some("1")]);
+    });
+}
+
+#[test]
+fn a_trusted_proxy_cannot_pass_on_a_lookalike_of_our_headers() {
+    let proxy = Proxy::with(Protocol::Http, "trusted_proxies = '127.0.0.1'", "");
+    let names = ["X_Forwarded_For", "X-Forwarded.Proto"];
+    let request = names
+        .iter()
+        .fold(Message::get("/"), |it, name| it.field(name, "forged"));
+    let (request, _) = proxy.pass(Version::Http1, &request, &Message::ok(""));
+    assert_eq!(names.map(|name| request.fields.get(name)), [None; 2]);
+}
+
+#[test]
+fn a_star_that_would_do_nothing_is_an_error() {
+    for rule in [
+        "remove = 'X-*-Id'",
+        "remove = '*-Id*'",
+        "set.'X-*' = '1'",
+        "add.'*' = '1'",
+    ] {
+        for direction in ["request", "response"] {
+            let setup = Setup::site("", &format!("{direction}_headers.{rule}"));
+            setup.run("check").fails(1, &["config.toml:", "`X-B3-*`"]);
+        }
+    }
+}
+
+#[test]
+fn a_backends_alt_svc_is_replaced_on_every_version() {
+    let response = Message::ok("").field("alt-svc", "h3=\":1\"");
+    let proxy = Proxy::new();
+    let own = format!("h3=\":{}\"; ma=86400", proxy.server.address.port());
+    for version in Version::each() {
+        let (_, response) = proxy.pass(version, &Message::get("/"), &response);
+        assert_eq!(response.fields.all("alt-svc"), [&own]);
+    }
+    let proxy = Proxy::with(Protocol::Http, "http3 = false", "");
+    let (_, response) = proxy.pass(Version::Http2, &Message::get("/"), &response);
+    assert_eq!(response.fields.get("alt-svc"), None);
 }

@@ -135,6 +135,35 @@ fn a_101_opens_a_tunnel_which_either_side_can_close() {
 }
 
 #[test]
+fn a_tunnel_follows_the_body_of_its_request_even_if_the_101_comes_first() {
+    let proxy = Proxy::new();
+    let head = "POST /exec HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n";
+    let switch = Message::response(101).field("connection", "upgrade");
+    let switch = switch.field("upgrade", "tcp");
+    for (start, rest, sent) in [
+        ("Content-Length: 2\r\n\r\n{}", "", ""),
+        ("Content-Length: 4\r\n\r\n{}", "\r\n", "\r\n"),
+        (
+            "Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
+            "0\r\n\r\n",
+            "\r\n0\r\n\r\n",
+        ),
+    ] {
+        let raw = RawHttp1::send(&proxy.server, format!("{head}{start}"));
+        let mut back = proxy.backend.accept();
+        assert_eq!(back.request.fields.get("upgrade"), Some("tcp"));
+        back.assert_receives("{}");
+        back.respond(&switch);
+        back.send("output");
+        raw.write(format!("{rest}input"));
+        let mut front = raw.exchange();
+        assert_eq!(front.head().status, 101);
+        front.assert_receives("output");
+        back.assert_receives(format!("{sent}input"));
+    }
+}
+
+#[test]
 fn an_upgrade_counts_as_a_request_until_its_101() {
     let proxy = Proxy::with(Protocol::Http, "limits.requests = 1", "");
     let (raw, mut back) = upgrade(&proxy, "websocket", "");

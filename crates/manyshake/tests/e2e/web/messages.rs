@@ -122,3 +122,52 @@ fn clients_that_share_a_worker_and_a_pool_never_get_each_others_bytes() {
         });
     }
 }
+
+#[test]
+fn only_their_size_limits_the_fields_of_a_message() {
+    let fill = |message: Message| {
+        let add = |it: Message, name: String| it.field(&name, "1").trailer(&name, "2");
+        (0..1000)
+            .map(|number| format!("x{number}"))
+            .fold(message, add)
+    };
+    each_pair("", "", |version, proxy| {
+        let request = fill(Message::post("/").field("te", "trailers").body("a"));
+        let (request, response) = proxy.pass(version, &request, &fill(Message::ok("b")));
+        for message in [request, response] {
+            assert_eq!(message.fields.get("x999"), Some("1"));
+            assert_eq!(message.trailers.0.len(), 1000);
+        }
+    });
+    let names: Vec<_> = (1..1000).map(|number| format!("X{number}")).collect();
+    let request = fill(Message::post("/")).field("connection", names.join(","));
+    let (request, _) = Proxy::new().pass(Version::Http1, &request, &Message::ok(""));
+    let kept = ["x0", "x1", "x999"].map(|name| request.fields.get(name));
+    assert_eq!(kept, [Some("1"), None, None]);
+}
+
+#[test]
+fn a_post_with_no_body_says_so() {
+    each_pair("", "", |version, proxy| {
+        let zero = Some("0");
+        for (method, length) in [
+            ("POST", zero),
+            ("PUT", zero),
+            ("PATCH", zero),
+            ("GET", None),
+        ] {
+            let head = Message::request(method, "/");
+            let (request, _) = proxy.pass(version, &head, &Message::ok(""));
+            assert_eq!(request.fields.get("content-length"), length);
+            if version != Version::Http1 {
+                // The end of the stream is then in a frame of its own.
+                let mut front = version.connect(&proxy.server).start(&head);
+                front.finish();
+                let mut back = proxy.backend.accept();
+                assert_eq!(back.request.fields.get("content-length"), length);
+                back.respond(&Message::ok(""));
+                front.response();
+            }
+        }
+    });
+}

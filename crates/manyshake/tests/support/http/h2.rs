@@ -177,6 +177,10 @@ impl super::Stream for Stream {
         .map_err(io::Error::other)
     }
 
+    fn reset(&mut self, reason: h2::Reason) {
+        self.respond.as_mut().unwrap().send_reset(reason);
+    }
+
     fn wait_until_abandoned(&mut self) -> io::Result<()> {
         let reset = poll_fn(|cx| match (&mut self.output, &mut self.respond) {
             (Some(output), _) => output.poll_reset(cx),

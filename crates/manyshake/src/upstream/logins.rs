@@ -1,0 +1,223 @@
+//! The backend connections that belong to one client's connection.
+//!
+//! NTLM and Negotiate sign in a connection, not a request (RFC 4559, section 6). So one that has
+//! carried such a login never goes back to the worker's pool. It is kept here between requests,
+//! carries one at a time on HTTP/2 too, and closes with its client's connection.
+
+mod credentials;
+
+pub use credentials::{is_challenge, is_credentials};
+
+use super::link::Link;
+use super::{Endpoint, Pools};
+use credentials::Leg;
+use manyshake_http::{Request, Version};
+use std::cell::{OnceCell, RefCell};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+/// The idle connections of one client, and so its logins under way.
+const MOST_FOR_A_CLIENT: usize = 8;
+/// A worker's idle connections beyond each client's first.
+const MOST_EXTRA: usize = 512;
+/// A challenge that has had no answer for this long gives way to a login that waits.
+const ANSWER_TIME: Duration = Duration::from_secs(2);
+
+/// It allocates nothing until a login is seen.
+#[derive(Default)]
+pub struct Logins(OnceCell<Rc<Private>>);
+
+#[derive(Default)]
+struct Private {
+    /// The most recently used last.
+    idle: RefCell<Vec<Idle>>,
+    turns: Rc<Turns>,
+}
+
+struct Idle {
+    endpoint: std::sync::Weak<Endpoint>,
+    generation: usize,
+    link: Link,
+    since: Instant,
+    /// The login whose next leg it waits for.
+    challenged: Option<Login>,
+    _extra: Option<Rc<()>>,
+}
+
+/// A request that carries a login.
+pub struct Login {
+    leg: Leg,
+    /// No leg names its challenge, but a client repeats the request that got it. This is its hash.
+    key: u64,
+    turn: Option<Turn>,
+}
+
+/// The keys of the NTLM logins under way. Two with one key could not be told apart.
+#[derive(Default)]
+struct Turns {
+    keys: RefCell<Vec<u64>>,
+    changed: Notify,
+}
+
+struct Turn(u64, Rc<Turns>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.1.keys.borrow_mut().retain(|&key| key != self.0);
+        self.1.changed.notify_waiters();
+    }
+}
+
+impl Login {
+    pub(super) fn of(request: &Request) -> Option<Self> {
+        let leg = Leg::of(&request.fields)?;
+        let mut hasher = DefaultHasher::new();
+        let user = request.fields.get("x-forwarded-for");
+        (&request.method, &request.host, &request.target, user).hash(&mut hasher);
+        Some(Self {
+            leg,
+            key: hasher.finish(),
+            turn: None,
+        })
+    }
+}
+
+impl Logins {
+    fn private(&self, pools: &Pools) -> &Private {
+        self.0.get_or_init(|| {
+            let private = Rc::default();
+            (pools.logins.clients.borrow_mut()).push(Rc::downgrade(&private));
+            private
+        })
+    }
+
+    /// Waits until `login` cannot be mixed up with another of this client's.
+    pub(super) async fn await_turn(&self, pools: &Pools, login: &mut Login, version: Version) {
+        if login.turn.is_some() {
+            return;
+        }
+        let private = self.private(pools);
+        let (turns, key) = (&private.turns, login.key);
+        // On HTTP/1 no other request is under way that could bring an answer.
+        let patience = match version {
+            Version::Http10 | Version::Http11 => Duration::ZERO,
+            Version::Http2 | Version::Http3 => ANSWER_TIME,
+        };
+        let must_wait = || {
+            let keys = turns.keys.borrow();
+            match login.leg {
+                Leg::Opening => keys.contains(&key) || keys.len() >= MOST_FOR_A_CLIENT,
+                // The client may answer a challenge before the end of its response.
+                _ => keys.contains(&key) && !private.idle.borrow().iter().any(|it| it.awaits(key)),
+            }
+        };
+        while must_wait() {
+            if login.leg == Leg::Opening {
+                for idle in private.idle.borrow_mut().iter_mut() {
+                    (idle.challenged).take_if(|_| idle.since.elapsed() >= patience);
+                }
+            }
+            if must_wait() {
+                let _ = timeout(ANSWER_TIME / 4, turns.changed.notified()).await;
+            }
+        }
+        if login.leg == Leg::Opening {
+            turns.keys.borrow_mut().push(key);
+            login.turn = Some(Turn(key, turns.clone()));
+        }
+    }
+
+    /// The connection that a request should have, among those to `endpoints` that `fit`. If the
+    /// client `is_proxy`, its requests may be any user's, so only a challenge's answer gets one.
+    pub(super) fn take<'a>(
+        &self,
+        endpoints: &'a [Arc<Endpoint>],
+        login: Option<&Login>,
+        is_proxy: bool,
+        fit: impl Fn(&Endpoint, &Link) -> bool,
+    ) -> Option<(&'a Arc<Endpoint>, Link)> {
+        let idle = &mut *self.0.get()?.idle.borrow_mut();
+        idle.retain_mut(Idle::is_usable);
+        let now = Instant::now();
+        let rank = |(position, idle): (usize, &Idle)| {
+            let is_its = |it: &&Arc<Endpoint>| Arc::as_ptr(it) == idle.endpoint.as_ptr();
+            let endpoint = endpoints.iter().find(is_its)?;
+            let rank = match (login, &idle.challenged) {
+                _ if !fit(endpoint, &idle.link) => return None,
+                (Some(login), _) if login.leg != Leg::Opening && idle.awaits(login.key) => 2,
+                _ if is_proxy => return None,
+                (Some(login), Some(_)) if login.leg == Leg::Answer => 1,
+                (_, None) if endpoints.len() == 1 || endpoint.health.is_up(now) => 0,
+                _ => return None,
+            };
+            Some(((rank, position), endpoint))
+        };
+        let ranked = idle.iter().enumerate().filter_map(rank);
+        let ((_, position), endpoint) = ranked.max_by_key(|(order, _)| *order)?;
+        Some((endpoint, idle.remove(position).link))
+    }
+
+    /// Keeps `link`, which was made in that `generation` of its endpoint's addresses.
+    pub(super) fn put(
+        &self,
+        pools: &Pools,
+        (endpoint, generation): (&Arc<Endpoint>, usize),
+        link: Link,
+        challenged: Option<Login>,
+    ) {
+        let private = self.private(pools);
+        let (idle, extra) = (&mut *private.idle.borrow_mut(), &pools.logins.extra);
+        let is_full = idle.len() >= MOST_FOR_A_CLIENT || Rc::strong_count(extra) > MOST_EXTRA;
+        if is_full && !idle.is_empty() {
+            match idle.iter().position(|idle| idle.challenged.is_none()) {
+                Some(oldest) => drop(idle.remove(oldest)),
+                None if challenged.is_some() => drop(idle.remove(0)),
+                None => return,
+            }
+        }
+        idle.push(Idle {
+            endpoint: Arc::downgrade(endpoint),
+            generation,
+            link,
+            since: Instant::now(),
+            challenged,
+            _extra: (!idle.is_empty()).then(|| extra.clone()),
+        });
+        private.turns.changed.notify_waiters();
+    }
+}
+
+impl Idle {
+    fn awaits(&self, key: u64) -> bool {
+        (self.challenged.as_ref()).is_some_and(|login| login.key == key)
+    }
+
+    fn is_usable(&mut self) -> bool {
+        let is_current = |it: Arc<Endpoint>| it.generation.load(Relaxed) == self.generation;
+        self.endpoint.upgrade().is_some_and(is_current) && self.link.is_reusable()
+    }
+}
+
+/// A worker's clients that have had a login.
+#[derive(Default)]
+pub(super) struct Registry {
+    clients: RefCell<Vec<Weak<Private>>>,
+    /// Each connection that counts towards [`MOST_EXTRA`] holds a clone.
+    extra: Rc<()>,
+}
+
+impl Registry {
+    /// As [`Pools::sweep`].
+    pub(super) fn sweep(&self, now: Instant, limit: Duration) {
+        let sweep = |private: Rc<Private>| {
+            let idle = &mut *private.idle.borrow_mut();
+            idle.retain_mut(|idle| now - idle.since < limit && idle.is_usable());
+        };
+        (self.clients.borrow_mut()).retain(|client| client.upgrade().map(sweep).is_some());
+    }
+}
