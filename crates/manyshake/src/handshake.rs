@@ -196,7 +196,7 @@ async fn shake_hands(
 
     loop {
         let result;
-        (handshake, result) = place.sign(advance(client, handshake)).await?;
+        (handshake, result) = place.sign(advance(worker, client, handshake)).await?;
         let output = handshake.take_output();
         if !output.is_empty() {
             place.note_progress();
@@ -247,18 +247,23 @@ pub async fn read_proxy_header(
     }
 }
 
-/// Runs one step. If that waits for a signature and the client leaves, the job is withdrawn.
+/// Runs one step. If that waits long for a signature and the client leaves, the job is withdrawn.
 async fn advance(
+    worker: &Worker,
     client: &Stream,
     mut handshake: Box<Handshake>,
 ) -> io::Result<(Box<Handshake>, Result<bool, HandshakeError>)> {
-    let may_suspend = handshake.may_suspend();
+    let may_wait_long = handshake.may_wait_long();
+    let may_share_batch = handshake.may_suspend() && worker.queue.is_batching();
     let step = move || {
         let result = handshake.advance();
         (handshake, result)
     };
-    if !may_suspend {
-        return Ok(step());
+    if !may_wait_long {
+        return match may_share_batch && fiber::has_room() {
+            true => fiber::run(step).await,
+            false => Ok(step()),
+        };
     }
     let mut step = pin!(fiber::run(step));
     poll_fn(|cx| match step.as_mut().poll(cx) {

@@ -258,7 +258,14 @@ pub fn runtime() -> io::Result<LocalRuntime> {
 /// Serves until told to stop.
 pub fn run(setup: Setup) -> io::Result<()> {
     crate::ALLOCATOR.adopt_thread();
-    let queue = Queue::install(setup.server.plan.clone(), setup.metrics.signing.clone());
+    let handshakes = Rc::<Handshakes>::default();
+    let own = handshakes.clone();
+    let has_company = move || own.in_flight() > 1;
+    let queue = Queue::install(
+        &setup.server.plan,
+        setup.metrics.signing.clone(),
+        has_company,
+    );
     let worker = Rc::new(Worker {
         server: RefCell::new(setup.server),
         metrics: setup.metrics,
@@ -267,7 +274,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
         routes: Held::default(),
         timers: Timers::default(),
         room: setup.room,
-        handshakes: Rc::default(),
+        handshakes,
         requests: Rc::default(),
         pen: RefCell::default(),
         phase: Cell::new(Phase::Serving),

@@ -1,13 +1,15 @@
 //! Lets synchronous code wait for a future without blocking its thread.
 //!
-//! rustls asks for a signature through a plain function call. [`run`] puts that call on a stack
-//! of its own, and [`wait`], called anywhere below it, sets the whole stack aside until the
-//! signature is there. Meanwhile the thread serves other connections.
+//! rustls asks for a signature or a key exchange through a plain function call. [`run`] puts that
+//! call on a stack of its own, and [`wait`], called anywhere below it, sets the whole stack aside
+//! until the result is there. Meanwhile the thread serves other connections, so state that must
+//! last across a [`wait`] cannot be in a thread-local: [`lend`] gives it to the fiber.
 
 #![allow(unsafe_code)]
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
@@ -31,7 +33,11 @@ thread_local! {
     static YIELDER: Cell<Option<NonNull<Yielder<(), ()>>>> = const { Cell::new(None) };
     /// Wakes the task that runs that fiber. `None` tells the fiber that it is cancelled.
     static WAKER: Cell<Option<Waker>> = const { Cell::new(None) };
+    /// What is lent to that fiber, or else to the thread's own stack.
+    static LENT: Cell<Lent> = const { Cell::new(None) };
 }
+
+type Lent = Option<Box<dyn Any>>;
 
 /// [`wait`] gave up: it was not called on a fiber, or nobody wants the fiber's result any more.
 #[derive(Debug, PartialEq, Eq)]
@@ -42,6 +48,44 @@ pub struct Cancelled;
 pub async fn run<T: 'static>(work: impl FnOnce() -> T + 'static) -> io::Result<T> {
     let mut fiber = Fiber::new(work)?;
     Ok(poll_fn(|cx| fiber.resume(Some(cx.waker().clone()))).await)
+}
+
+/// Whether the caller is on a fiber, and so can [`wait`].
+pub fn is_running() -> bool {
+    YIELDER.get().is_some()
+}
+
+/// Whether a fiber can be spared for work that could do without.
+pub fn has_room() -> bool {
+    FIBERS.load(Relaxed) < MOST_FIBERS / 2
+}
+
+/// Lets whatever runs within `call` reach `value` through [`with_lent`]. No other fiber can, even
+/// while this one waits. It works off a fiber too.
+pub fn lend<V: 'static, T>(value: &mut Option<Box<V>>, call: impl FnOnce() -> T) -> T {
+    /// Takes the value back, even after a panic.
+    struct Loan<'a, V: 'static>(&'a mut Option<Box<V>>, Lent);
+    impl<V> Drop for Loan<'_, V> {
+        fn drop(&mut self) {
+            *self.0 = swap_lent(self.1.take()).and_then(|lent| lent.downcast().ok());
+        }
+    }
+    let earlier = swap_lent(value.take().map(|value| value as _));
+    let _loan = Loan(value, earlier);
+    call()
+}
+
+/// Shows `act`, which must not [`wait`], the value that was lent last, if that is a `V`.
+pub fn with_lent<V: 'static, T>(act: impl FnOnce(&mut V) -> T) -> Option<T> {
+    let mut lent = swap_lent(None)?;
+    let result = lent.downcast_mut().map(act);
+    swap_lent(Some(lent));
+    result
+}
+
+fn swap_lent(value: Lent) -> Lent {
+    // It is gone if the thread is ending, and with it the use for any value.
+    LENT.try_with(|lent| lent.replace(value)).unwrap_or(None)
 }
 
 /// Suspends the current fiber until `future` is ready.
@@ -55,9 +99,11 @@ pub fn wait<F: Future>(future: F) -> Result<F::Output, Cancelled> {
         if let Poll::Ready(output) = poll {
             return Ok(output);
         }
+        let lent = swap_lent(None);
         // SAFETY: `YIELDER` is set only while its fiber runs, and points into that fiber's stack.
         unsafe { yielder.as_ref() }.suspend(());
         YIELDER.set(Some(yielder));
+        swap_lent(lent);
     }
 }
 
@@ -85,7 +131,7 @@ impl<T> Fiber<T> {
         let Some(coroutine) = self.0.as_mut().filter(|coroutine| !coroutine.done()) else {
             return Poll::Pending;
         };
-        let _caller = Caller(YIELDER.take(), WAKER.replace(waker));
+        let _caller = Caller(YIELDER.take(), WAKER.replace(waker), swap_lent(None));
         match coroutine.resume(()) {
             CoroutineResult::Yield(()) => Poll::Pending,
             CoroutineResult::Return(output) => Poll::Ready(output),
@@ -112,12 +158,13 @@ impl<T> Drop for Fiber<T> {
 }
 
 /// Puts the thread's state back when a fiber stops running, even if it panicked.
-struct Caller(Option<NonNull<Yielder<(), ()>>>, Option<Waker>);
+struct Caller(Option<NonNull<Yielder<(), ()>>>, Option<Waker>, Lent);
 
 impl Drop for Caller {
     fn drop(&mut self) {
         YIELDER.set(self.0);
         WAKER.set(self.1.take());
+        swap_lent(self.2.take());
     }
 }
 
@@ -148,6 +195,31 @@ mod tests {
         });
         assert_eq!(a.unwrap(), Ok(Ok(1)));
         assert_eq!(b.unwrap(), (Ok(Ok(2)), Ok(3)));
+    }
+
+    #[test]
+    fn what_is_lent_stays_with_its_fiber() {
+        let lent = || with_lent(|number: &mut u8| *number);
+        let mut fibers = [1, 2].map(|number| {
+            let (resume, resumed) = oneshot::channel::<()>();
+            let work = move || {
+                let mut value = Some(Box::new(number));
+                let before = lent();
+                let within = lend(&mut value, || wait(resumed).map(|_| lent()));
+                [before, within.unwrap(), lent(), value.map(|value| *value)]
+            };
+            (Box::pin(run(work)), Some(resume))
+        });
+        lend(&mut Some(Box::new(9u8)), || {
+            assert!(fibers.iter_mut().all(|(fiber, _)| poll(fiber).is_pending()));
+            for ((fiber, resume), number) in fibers.iter_mut().zip([Some(1), Some(2)]) {
+                assert_eq!(lent(), Some(9));
+                drop(resume.take());
+                let seen = poll(fiber).map(Result::unwrap);
+                assert_eq!(seen, Poll::Ready([None, number, None, number]));
+            }
+        });
+        assert_eq!(lent(), None);
     }
 
     #[test]

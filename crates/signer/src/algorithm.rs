@@ -1,8 +1,8 @@
-//! The kinds of key, and the ways to sign with them.
+//! The kinds of key and of key exchange, and the ways to sign.
 
 use aws_lc_rs::digest;
 
-/// A kind and size of key. Keys of one algorithm can share a batch.
+/// A kind and size of key, or a key exchange. Operations of one algorithm can share a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Algorithm {
@@ -14,11 +14,15 @@ pub enum Algorithm {
     EcdsaP256,
     EcdsaP384,
     Ed25519,
+    /// A new key, and the secret that it shares with a client's.
+    X25519,
+    /// An encapsulation.
+    MlKem768,
 }
 
 impl Algorithm {
     /// Every algorithm, in the order of its discriminant.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Rsa2048,
         Self::Rsa3072,
         Self::Rsa4096,
@@ -26,6 +30,8 @@ impl Algorithm {
         Self::EcdsaP256,
         Self::EcdsaP384,
         Self::Ed25519,
+        Self::X25519,
+        Self::MlKem768,
     ];
 
     /// The name in commands and metrics.
@@ -38,12 +44,22 @@ impl Algorithm {
             Self::EcdsaP256 => "ecdsa-p256",
             Self::EcdsaP384 => "ecdsa-p384",
             Self::Ed25519 => "ed25519",
+            Self::X25519 => "x25519",
+            Self::MlKem768 => "mlkem768",
         }
     }
 
     /// Whether this is RSA of any size.
     pub fn is_rsa(self) -> bool {
-        !matches!(self, Self::EcdsaP256 | Self::EcdsaP384 | Self::Ed25519)
+        matches!(
+            self,
+            Self::Rsa2048 | Self::Rsa3072 | Self::Rsa4096 | Self::RsaOther
+        )
+    }
+
+    /// Whether it makes signatures, and not shared secrets.
+    pub fn signs(self) -> bool {
+        !matches!(self, Self::X25519 | Self::MlKem768)
     }
 
     /// The schemes that such a key can sign with, the preferred one first.
@@ -52,6 +68,7 @@ impl Algorithm {
             Self::EcdsaP256 => &[Scheme::EcdsaP256],
             Self::EcdsaP384 => &[Scheme::EcdsaP384],
             Self::Ed25519 => &[Scheme::Ed25519],
+            Self::X25519 | Self::MlKem768 => &[],
             _ => &Scheme::RSA,
         }
     }

@@ -1,6 +1,10 @@
 //! The `gpu` provider. Workers pad and verify, and each GPU's own thread does the rest.
 
-use crate::provider::Unchecked;
+mod provider;
+
+pub(crate) use provider::GpuProvider;
+
+use crate::operation::{self, Unchecked};
 use crate::{Algorithm, Device, Fault, Hash, PrivateKey, ProviderId, Request, Scheme};
 use crate::{padding, scalar};
 use manyshake_gpu::{self as driver, Engine, Error, Estimate, Operation, Probe, Service, Share};
@@ -82,22 +86,23 @@ impl Gpu {
     /// Hands over up to `LARGEST_PARCEL` requests of one algorithm, at once.
     pub(crate) fn sign(
         &self,
-        parcel: &[Request],
+        parcel: &[operation::Operation],
     ) -> impl Future<Output = Result<(Unchecked, Share), Fault>> + use<> {
-        let operations: Result<_, _> = parcel.iter().map(operation).collect();
+        let operations = parcel.iter().map(|each| operation(each.request()?));
+        let operations: Result<_, _> = operations.collect();
         let signing = operations.map(|operations| self.0.sign(operations));
         async move {
             let (mut signed, share) = signing?.await.map_err(|_| Fault::Failed)?;
             let blocks = signed
                 .iter_mut()
                 .map(|operation| take(&mut *operation.block));
-            Ok((Unchecked::new(blocks.collect()), share))
+            Ok((Unchecked(Vec::from_iter(blocks).into()), share))
         }
     }
 
     /// Passes on what became of a parcel. The GPU's thread knows of the other faults already.
     pub(crate) fn report(&self, fault: Fault) {
-        if fault == Fault::WrongSignature {
+        if fault == Fault::WrongResult {
             self.0.take_out_of_service(Error::WrongResult);
         }
     }

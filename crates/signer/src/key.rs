@@ -2,14 +2,14 @@
 
 use crate::pkcs11::TokenKey;
 use crate::{Algorithm, Hash, Scheme};
-use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::encoding::{AsBigEndian, AsDer, EcPrivateKeyBin};
 use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{
     self as library, ECDSA_P256_SHA256_ASN1_SIGNING as P256,
     ECDSA_P384_SHA384_ASN1_SIGNING as P384, EcdsaKeyPair, Ed25519KeyPair, KeyPair, ParsedPublicKey,
     RsaKeyPair, VerificationAlgorithm,
 };
-use manyshake_kernels::rsa;
+use manyshake_kernels::{curves, rsa};
 use pkcs8::der::Decode;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -19,10 +19,12 @@ use zeroize::Zeroizing;
 pub struct PrivateKey {
     algorithm: Algorithm,
     pub(crate) secret: Secret,
-    /// The same key for the vector kernel, if that serves its shape.
+    /// The same key for the RSA kernel, if that serves its shape.
     pub(crate) lanes: Option<rsa::Key>,
     /// That again for GPUs, made when one first signs with it.
     pub(crate) words: OnceLock<Arc<manyshake_gpu::Key>>,
+    /// The same key for the ECDSA kernel, if it is on P-256.
+    pub(crate) curve: Option<Box<curves::SigningKey>>,
     /// The public key for each of `algorithm.schemes()`, parsed at its first use.
     verifiers: Box<[OnceLock<Option<ParsedPublicKey>>]>,
 }
@@ -61,8 +63,13 @@ impl PrivateKey {
 
     pub(crate) fn new(algorithm: Algorithm, secret: Secret, lanes: Option<rsa::Key>) -> Self {
         let verifiers = algorithm.schemes().iter().map(|_| OnceLock::new());
+        let curve = match &secret {
+            Secret::Ecdsa(key) if algorithm == Algorithm::EcdsaP256 => curve_key(key),
+            _ => None,
+        };
         Self {
             algorithm,
+            curve,
             secret,
             lanes,
             words: OnceLock::new(),
@@ -70,7 +77,7 @@ impl PrivateKey {
         }
     }
 
-    /// Makes a new key, as PKCS#8. `RsaOther` names no size, so it fails.
+    /// Makes a new key, as PKCS#8. It fails for `RsaOther`, which names no size, and for what does not sign.
     pub fn generate_pkcs8(algorithm: Algorithm) -> Result<Zeroizing<Vec<u8>>, BadKey> {
         let rsa = |size| Ok(RsaKeyPair::generate(size)?.as_der()?.as_ref().to_vec());
         let ecdsa = |curve| {
@@ -84,7 +91,7 @@ impl PrivateKey {
             Algorithm::Rsa2048 => rsa(KeySize::Rsa2048),
             Algorithm::Rsa3072 => rsa(KeySize::Rsa3072),
             Algorithm::Rsa4096 => rsa(KeySize::Rsa4096),
-            Algorithm::RsaOther => return Err(BadKey),
+            Algorithm::RsaOther | Algorithm::X25519 | Algorithm::MlKem768 => return Err(BadKey),
             Algorithm::EcdsaP256 => ecdsa(&P256),
             Algorithm::EcdsaP384 => ecdsa(&P384),
             Algorithm::Ed25519 => ed25519(),
@@ -151,6 +158,12 @@ pub(crate) fn rsa_algorithm(modulus: &[u8]) -> Algorithm {
         (512, Some(0x80..)) => Algorithm::Rsa4096,
         _ => Algorithm::RsaOther,
     }
+}
+
+fn curve_key(key: &EcdsaKeyPair) -> Option<Box<curves::SigningKey>> {
+    let scalar: EcPrivateKeyBin<'_> = key.private_key().as_be_bytes().ok()?;
+    let key = curves::SigningKey::new(scalar.as_ref().try_into().ok()?);
+    key.ok().map(Box::new)
 }
 
 fn lanes_key(der: &[u8]) -> Option<rsa::Key> {

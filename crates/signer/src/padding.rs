@@ -1,7 +1,16 @@
-//! Turns a message into the number that RSA raises to the private exponent (RFC 8017, section 9).
+//! The encodings around a signature: the number that RSA raises to the private exponent (RFC 8017,
+//! section 9), and ECDSA's result.
 
 use crate::{Fault, Hash, Scheme};
 use aws_lc_rs::digest::{Context, Digest, MAX_OUTPUT_LEN, digest};
+use der::Encode;
+use der::asn1::UintRef;
+
+/// Turns ECDSA's two numbers, side by side, into the DER that TLS wants (RFC 8446, section 4.2.3).
+pub(crate) fn ecdsa_der(raw: &[u8]) -> der::Result<Vec<u8>> {
+    let (r, s) = raw.split_at(raw.len() / 2);
+    [UintRef::new(r)?, UintRef::new(s)?].to_der()
+}
 
 /// Encodes `message` for a modulus of exactly `8 * len` bits, with `len` at least 256.
 pub(crate) fn encode(scheme: Scheme, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {

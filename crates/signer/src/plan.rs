@@ -1,26 +1,29 @@
-//! Which provider signs what. It is decided by measuring, and shared by all workers.
+//! Which provider does what. It is decided by measuring, and shared by all workers.
 
 mod gpus;
 
 pub(crate) use gpus::Use;
 
+use crate::gpu::GpuProvider;
+use crate::pkcs11::TokenKey;
 use crate::provider::Provider;
 use crate::route::Route;
 use crate::scalar::Scalar;
-use crate::simd::Simd;
-use crate::{Algorithm, Fault, PrivateKey, ProviderId, Request, Switches};
+use crate::simd::{Path, Simd};
+use crate::speed::Sample;
+use crate::{Algorithm, Fault, PrivateKey, ProviderId, Switches};
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-/// For each algorithm, which batches `simd` signs in place of `scalar`, and on which path.
+/// For each algorithm, which batches `simd` does in place of `scalar`, and on which path.
 #[derive(Debug, Default)]
 pub struct Plan {
     only: Option<ProviderId>,
     switches: Switches,
-    /// Set once there is a key to measure with.
+    /// Those for signatures are set once there is a key to measure with.
     routes: [OnceLock<Option<Route>>; Algorithm::ALL.len()],
-    out_of_service: [AtomicBool; ProviderId::ALL.len()],
+    simd_has_failed: AtomicBool,
     pub(crate) gpus: gpus::Gpus,
 }
 
@@ -61,6 +64,7 @@ impl Plan {
             ..Self::default()
         };
         plan.plan_cpu(keys)?;
+        plan.plan_exchanges();
         plan.gpus = plan.start_gpus(keys)?;
         Ok(plan)
     }
@@ -101,6 +105,23 @@ impl Plan {
         Ok(())
     }
 
+    /// A key exchange never lacks a provider: whatever else is off or fails, `scalar` does it.
+    fn plan_exchanges(&self) {
+        for (algorithm, sample) in [
+            (Algorithm::X25519, Sample::X25519),
+            (Algorithm::MlKem768, Sample::MlKem768),
+        ] {
+            // A device that is named as the only provider is that only for signatures.
+            let allows = |id, rival| self.only != Some(rival) && self.switches.allow(id, algorithm);
+            if allows(ProviderId::Simd, ProviderId::Scalar) {
+                let is_alone = !allows(ProviderId::Scalar, ProviderId::Simd);
+                let route = self.measure(&sample, is_alone);
+                let route = route.inspect_err(|fault| self.take_simd_out_of_service(fault));
+                let _ = self.routes[algorithm as usize].set(route.unwrap_or(None));
+            }
+        }
+    }
+
     fn allows(&self, id: ProviderId, key: &PrivateKey) -> bool {
         self.only.is_none_or(|only| only == id)
             && self.switches.allow(id, key.algorithm())
@@ -116,14 +137,20 @@ impl Plan {
         if is_alone {
             check_usable(ProviderId::Simd)?;
         }
-        match Route::measure(key, !is_alone) {
+        match self.measure(&Sample::Key(key.clone()), is_alone) {
             Ok(route) => Ok(route),
             Err(fault) if is_alone => Err(PlanError::SelfTest(ProviderId::Simd, fault)),
             Err(fault) => {
-                self.take_out_of_service(ProviderId::Simd, fault);
+                self.take_simd_out_of_service(fault);
                 Ok(None)
             }
         }
+    }
+
+    fn measure(&self, sample: &Sample, simd_is_alone: bool) -> Result<Option<Route>, Fault> {
+        let mut paths = Path::detect(sample.algorithm());
+        paths.retain(|path| !(self.switches.avoids_avx512 && path.is_avx512()));
+        Route::measure(sample, &paths, !simd_is_alone)
     }
 
     /// Who signs with `key`, for a person to read.
@@ -131,16 +158,21 @@ impl Plan {
         if let Some(key) = key.in_token() {
             return format!("{} ({})", ProviderId::Pkcs11.name(), key.name());
         }
+        let on_cpu = match ProviderId::Simd.serves(key) {
+            true => self.describe_cpu(key.algorithm()),
+            false => ProviderId::Scalar.name().into(),
+        };
         match self.gpus.use_for(key) {
-            None => self.describe_cpu(key),
+            None => on_cpu,
             Some(Use::Alone) => ProviderId::Gpu.name().into(),
-            Some(Use::WhenSooner(_)) => format!("{}, and gpu under load", self.describe_cpu(key)),
+            Some(Use::WhenSooner(_)) => format!("{on_cpu}, and gpu under load"),
         }
     }
 
-    fn describe_cpu(&self, key: &PrivateKey) -> String {
+    /// Who does `algorithm` on the CPU, for a person to read.
+    pub fn describe_cpu(&self, algorithm: Algorithm) -> String {
         let [scalar, simd] = [ProviderId::Scalar, ProviderId::Simd].map(ProviderId::name);
-        match self.route(key).map(Route::most_for_scalar) {
+        match self.route(algorithm).map(Route::most_for_scalar) {
             None => scalar.into(),
             Some(0) => simd.into(),
             Some(1) => format!("{simd} ({scalar} for a lone client)"),
@@ -148,40 +180,30 @@ impl Plan {
         }
     }
 
-    /// `None` means that `scalar` signs every batch.
-    pub(crate) fn route(&self, key: &PrivateKey) -> Option<&Route> {
-        let is_usable = self.is_in_service(ProviderId::Simd) && ProviderId::Simd.serves(key);
-        self.planned_route(key).filter(|_| is_usable)
+    /// `None` means that `scalar` does every batch.
+    pub(crate) fn route(&self, algorithm: Algorithm) -> Option<&Route> {
+        let route = self.routes[algorithm as usize].get()?.as_ref();
+        route.filter(|_| self.is_simd_in_service())
     }
 
-    fn planned_route(&self, key: &PrivateKey) -> Option<&Route> {
-        self.routes[key.algorithm() as usize].get()?.as_ref()
+    /// A worker's handles on the providers, in the order in which they are offered a job.
+    pub(crate) fn providers(self: &Arc<Self>) -> Vec<Box<dyn Provider>> {
+        vec![
+            TokenKey::provider(),
+            Box::new(GpuProvider::new(self.clone())),
+            Box::new(Simd::new(self.clone())),
+            Box::new(Scalar),
+        ]
     }
 
-    /// A worker's handle on a provider in service. GPUs and tokens have queues of their own.
-    pub(crate) fn open(self: &Arc<Self>, id: ProviderId) -> Option<Box<dyn Provider>> {
-        let plan = self.clone();
-        let path =
-            move |batch: &[Request]| plan.planned_route(&batch.first()?.key)?.way(batch.len());
-        match id {
-            _ if !self.is_in_service(id) => None,
-            ProviderId::Scalar => Some(Box::new(Scalar)),
-            ProviderId::Simd => Some(Box::new(Simd::new(path))),
-            ProviderId::Gpu | ProviderId::Pkcs11 => None,
-        }
+    pub(crate) fn is_simd_in_service(&self) -> bool {
+        !self.simd_has_failed.load(Relaxed)
     }
 
-    pub(crate) fn is_in_service(&self, provider: ProviderId) -> bool {
-        !self.out_of_service[provider as usize].load(Relaxed)
-    }
-
-    /// Keeps every worker from using `provider` again.
-    pub(crate) fn take_out_of_service(&self, provider: ProviderId, fault: impl Display) {
-        if !self.out_of_service[provider as usize].swap(true, Relaxed) {
-            let name = provider.name();
-            tracing::error!(
-                "provider {name} is out of service: {fault}; scalar signs in its place"
-            );
+    /// Keeps every worker from using it again.
+    pub(crate) fn take_simd_out_of_service(&self, fault: impl Display) {
+        if !self.simd_has_failed.swap(true, Relaxed) {
+            tracing::error!("provider simd is out of service: {fault}; scalar works in its place");
         }
     }
 
@@ -205,7 +227,7 @@ mod tests {
     #[test]
     fn a_named_provider_must_serve_every_key() {
         let keys = [Arc::new(
-            PrivateKey::generate(Algorithm::EcdsaP256).unwrap(),
+            PrivateKey::generate(Algorithm::EcdsaP384).unwrap(),
         )];
         let plan = |only| Plan::new(only, &Switches::default(), &keys);
         assert!(plan(Some(ProviderId::Simd)).is_err());

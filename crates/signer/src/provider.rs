@@ -1,63 +1,33 @@
-//! The interface between the queue and whatever makes signatures.
+//! The interface between the queue and whatever does its jobs.
 
-use crate::{Algorithm, PrivateKey, Scheme, gpu};
+use crate::batch::{Batch, Job};
+use crate::scheduler::Batching;
+use crate::{Algorithm, PrivateKey, gpu};
 use manyshake_kernels::rsa::Path;
-use std::sync::Arc;
+use std::pin::Pin;
 
-/// One signature to make.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Request {
-    pub key: Arc<PrivateKey>,
-    pub scheme: Scheme,
-    pub message: Vec<u8>,
-}
-
-/// Why a provider has no signatures to give.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// It reported an error, or was given a key or scheme that it does not serve.
-    #[error("it could not sign")]
-    Failed,
-    /// What it returned does not verify.
-    #[error("it made a wrong signature, which was withheld")]
-    WrongSignature,
-}
-
-/// One worker's handle on a way to sign on its own core. GPUs and tokens have queues of their own.
+/// One worker's handle on a way to do operations, on its own core or on a device.
 pub(crate) trait Provider {
-    /// Signs a batch whose keys are all of one algorithm.
-    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault>;
+    fn id(&self) -> ProviderId;
+
+    /// How it wants `job`, if it is to have it. `backlog` counts the long jobs that wait for the CPU.
+    fn offer(&self, job: &Job, backlog: &dyn Fn() -> usize) -> Option<Batching>;
+
+    /// Delivers only results that have passed its checks. It must not block on a device.
+    fn run(&self, batch: Batch) -> Outcome;
+
+    /// Wipes what it has kept of the keys that it last signed with.
+    fn forget_keys(&self) {}
 }
 
-/// What a provider returned: a signature for each request, in order. One RSA signature that is
-/// wrong modulo a single prime reveals the key, so [`Self::release`] is the only way to them.
-pub(crate) struct Unchecked(Vec<Vec<u8>>);
-
-impl Unchecked {
-    pub(crate) fn new(signatures: Vec<Vec<u8>>) -> Self {
-        Self(signatures)
-    }
-
-    /// The signatures, if all of them are right.
-    pub(crate) fn release(
-        self,
-        from: ProviderId,
-        batch: &[Request],
-    ) -> Result<Vec<Vec<u8>>, Fault> {
-        // The library checks its own RSA results.
-        let is_right = |(request, signature): (&Request, &Vec<u8>)| {
-            from == ProviderId::Scalar
-                || request
-                    .key
-                    .verifies(request.scheme, &request.message, signature)
-        };
-        if self.0.len() == batch.len() && batch.iter().zip(&self.0).all(is_right) {
-            return Ok(self.0);
-        }
-        drop(zeroize::Zeroizing::new(self.0));
-        Err(Fault::WrongSignature)
-    }
+/// What a provider has done with a batch.
+pub(crate) enum Outcome {
+    /// It is delivered, or will be by a thread that nobody can stand in for.
+    Taken,
+    /// It is for the next provider: this one has failed, or is slower for so few.
+    GivenBack(Batch),
+    /// A device has it, and may yet give it back.
+    Pending(Pin<Box<dyn Future<Output = Result<(), Batch>>>>),
 }
 
 /// A piece of hardware that a provider signs on.
@@ -72,9 +42,9 @@ pub struct Device {
 /// The name of a provider, and what is known of it without opening it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProviderId {
-    /// aws-lc-rs, one signature at a time.
+    /// aws-lc-rs, one operation at a time.
     Scalar,
-    /// Our RSA kernel on vector lanes.
+    /// Our kernels on vector lanes.
     Simd,
     /// Our RSA kernel on NVIDIA GPUs. Each has a thread of its own, which all workers share.
     Gpu,
@@ -99,21 +69,29 @@ impl ProviderId {
     /// What does the work, in a few words.
     pub fn description(self) -> &'static str {
         match self {
-            Self::Scalar => "aws-lc-rs, one signature at a time",
+            Self::Scalar => "aws-lc-rs, one operation at a time",
             Self::Simd if Path::detect().len() > 1 => {
-                "AVX-512 IFMA or AVX2 lanes, whichever is quicker: four or two signatures at a time"
+                "AVX-512 IFMA or AVX2 lanes, whichever is quicker, for a batch at a time"
             }
-            Self::Simd => "AVX2 lanes, two signatures at a time",
+            Self::Simd => "AVX2 lanes, for a batch at a time",
             Self::Gpu => "NVIDIA GPUs; never yet run on one, so off unless turned on",
             Self::Pkcs11 => "the token that holds the key, for a key given as a pkcs11: URI",
         }
     }
 
-    /// The algorithms that it signs.
+    /// The algorithms that it has.
     pub fn algorithms(self) -> &'static [Algorithm] {
         match self {
             Self::Scalar => &Algorithm::ALL,
-            Self::Simd | Self::Gpu => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
+            Self::Simd => &[
+                Algorithm::Rsa2048,
+                Algorithm::Rsa3072,
+                Algorithm::Rsa4096,
+                Algorithm::EcdsaP256,
+                Algorithm::X25519,
+                Algorithm::MlKem768,
+            ],
+            Self::Gpu => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
             Self::Pkcs11 => &[
                 Algorithm::Rsa2048,
                 Algorithm::Rsa3072,
@@ -141,7 +119,8 @@ impl ProviderId {
     pub(crate) fn serves(self, key: &PrivateKey) -> bool {
         match self {
             Self::Scalar => key.in_token().is_none(),
-            Self::Simd | Self::Gpu => key.lanes.is_some(),
+            Self::Simd => key.lanes.is_some() || key.curve.is_some(),
+            Self::Gpu => key.lanes.is_some(),
             Self::Pkcs11 => key.in_token().is_some(),
         }
     }
@@ -149,7 +128,10 @@ impl ProviderId {
     /// Why it does not serve `key`.
     pub(crate) fn limit(self, key: &PrivateKey) -> &'static str {
         match self {
-            Self::Simd | Self::Gpu if key.in_token().is_none() => {
+            Self::Simd if key.in_token().is_none() => {
+                "it signs only with ECDSA P-256 keys, and RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
+            }
+            Self::Gpu if key.in_token().is_none() => {
                 "it signs only with RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
             }
             Self::Pkcs11 => "it signs only with keys in a token, given as pkcs11: URIs",

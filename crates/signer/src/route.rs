@@ -1,13 +1,13 @@
 //! Races the paths of `simd` against each other and against `scalar`, and keeps the quickest way
-//! to sign each size of batch.
+//! to do each size of batch.
 
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
-use crate::{Fault, PrivateKey, Stopwatch};
-use manyshake_kernels::rsa::{LARGEST_BATCH, Path};
+use crate::simd::{MOST_LANES, Path};
+use crate::speed::Sample;
+use crate::{Fault, Stopwatch};
 use std::array::from_fn;
-use std::sync::Arc;
 use std::time::Duration;
 
 /// Turns that each contestant gets at start-up. The first also pays for one-time set-up.
@@ -18,43 +18,41 @@ const MARGIN: f64 = 1.05;
 /// A path of `simd`, or `None` for `scalar`.
 pub(crate) type Way = Option<Path>;
 
-/// How keys of one size sign, where `simd` is of use to them.
+/// How one algorithm is done, where `simd` is of use to it.
 #[derive(Debug)]
 pub(crate) struct Route {
-    /// The path that makes the most signatures a second.
+    /// The path that does the most operations a second.
     pub(crate) fastest: Path,
     /// For batches of 1, 2, and so on.
-    ways: [Way; LARGEST_BATCH],
+    ways: [Way; MOST_LANES],
 }
 
 impl Route {
-    /// Tests and times every path of this CPU with `key`. Gives `None` if `scalar` may compete and
-    /// no path beats it, and an error if no path passes.
+    /// Tests and times `paths` on `sample`. Gives `None` if `scalar` may compete and no path beats
+    /// it, and an error if no path passes.
     pub(crate) fn measure(
-        key: &Arc<PrivateKey>,
+        sample: &Sample,
+        paths: &[Path],
         scalar_competes: bool,
     ) -> Result<Option<Self>, Fault> {
-        let paths = Path::detect();
         let scalar = (scalar_competes && !paths.is_empty()).then_some(None);
-        let ways: Vec<_> = scalar
-            .into_iter()
-            .chain(paths.into_iter().map(Some))
-            .collect();
-        let mut stopwatches: Vec<_> = ways.iter().map(|&way| Stopwatch::on(way, key)).collect();
-        let times = race(&ways, |index| stopwatches[index].time_batch())?;
-        let (algorithm, times_text) = (key.algorithm().name(), times.iter().map(describe));
+        let ways = Vec::from_iter(scalar.into_iter().chain(paths.iter().copied().map(Some)));
+        let stopwatches = ways.iter().map(|&way| Stopwatch::on(way, sample));
+        let mut stopwatches = stopwatches.collect::<Result<Vec<_>, _>>()?;
+        let times = race(&ways, |index| stopwatches[index].time_and_test())?;
+        let (algorithm, times_text) = (sample.algorithm().name(), times.iter().map(describe));
         tracing::debug!("{algorithm}: {}", Vec::from_iter(times_text).join(", "));
         Ok(Self::choose(&times))
     }
 
-    /// The quickest way to make `count` signatures, up to a full batch.
+    /// The quickest way to do `count` operations.
     pub(crate) fn way(&self, count: usize) -> Way {
-        self.ways[count.clamp(1, self.fastest.batch()) - 1]
+        self.ways[count.clamp(1, self.fastest.lanes()) - 1]
     }
 
-    /// The largest batch that `scalar` signs, or 0.
+    /// The largest batch that `scalar` does, or 0.
     pub(crate) fn most_for_scalar(&self) -> usize {
-        let mut counts = 1..=self.fastest.batch();
+        let mut counts = 1..=self.fastest.lanes();
         counts
             .rfind(|&count| self.way(count).is_none())
             .unwrap_or(0)
@@ -65,13 +63,13 @@ impl Route {
         let quickest = |count: usize| {
             let cost = |&&(way, time): &&(Way, Duration)| {
                 let margin = way.map_or(1.0, |_| MARGIN);
-                time.mul_f64(margin * count.div_ceil(batch(way)) as f64)
+                time.mul_f64(margin * count.div_ceil(lanes(way)) as f64)
             };
             times.iter().min_by_key(cost)?.0
         };
         Some(Self {
             // That many fill whole batches of every way.
-            fastest: quickest(times.iter().map(|&(way, _)| batch(way)).product())?,
+            fastest: quickest(times.iter().map(|&(way, _)| lanes(way)).product())?,
             ways: from_fn(|index| quickest(index + 1)),
         })
     }
@@ -86,12 +84,12 @@ impl Route {
     }
 }
 
-/// The signatures in a full batch.
-pub(crate) fn batch(way: Way) -> usize {
-    way.map_or(1, Path::batch)
+/// The operations in a full batch.
+pub(crate) fn lanes(way: Way) -> usize {
+    way.map_or(1, Path::lanes)
 }
 
-/// The best time of each way that never fails. `turn` signs and checks a full batch on the way at
+/// The best time of each way that never fails. `turn` does and checks a full batch on the way at
 /// an index, so this is also the self-test.
 fn race(
     ways: &[Way],
@@ -121,5 +119,5 @@ fn race(
 
 fn describe(&(way, time): &(Way, Duration)) -> String {
     let name = way.map_or("scalar", Path::name);
-    format!("{name} signs {} in {time:.0?}", batch(way))
+    format!("{name} does {} in {time:.0?}", lanes(way))
 }

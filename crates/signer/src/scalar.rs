@@ -1,18 +1,74 @@
-//! The `scalar` provider: aws-lc-rs, which serves every key in memory, on every CPU.
+//! The `scalar` provider: aws-lc-rs, which serves every key in memory, on every CPU. It is the last
+//! in line, and takes whatever the others leave or give back.
 
+use crate::batch::{Batch, Job};
 use crate::key::Secret;
-use crate::provider::{Provider, Unchecked};
-use crate::{Fault, Hash, Request, Scheme};
+use crate::operation::{Operation, Output};
+use crate::provider::{Outcome, Provider};
+use crate::scheduler::Batching;
+use crate::{Fault, Hash, PrivateKey, ProviderId, Request, Scheme};
+use aws_lc_rs::agreement::{self, UnparsedPublicKey, X25519};
+use aws_lc_rs::kem::{EncapsulationKey, ML_KEM_768};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as library, RsaEncoding};
+use std::time::Instant;
 
 pub(crate) struct Scalar;
 
 impl Provider for Scalar {
-    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
-        let signatures: Result<_, _> = batch.iter().map(sign).collect();
-        signatures.map(Unchecked::new)
+    fn id(&self) -> ProviderId {
+        ProviderId::Scalar
     }
+
+    fn offer(&self, job: &Job, _: &dyn Fn() -> usize) -> Option<Batching> {
+        let batching = Batching {
+            is_long: job.operation.algorithm().is_rsa(),
+            ..Batching::AT_ONCE
+        };
+        (!job.operation.key().is_some_and(PrivateKey::is_in_token)).then_some(batching)
+    }
+
+    fn run(&self, batch: Batch) -> Outcome {
+        let started = Instant::now();
+        match batch.operations().iter().map(compute).collect() {
+            Ok(outputs) => batch.deliver(outputs, started),
+            Err(_) => batch.count_fault(),
+        }
+        Outcome::Taken
+    }
+}
+
+/// The library checks its own RSA results.
+pub(crate) fn compute(operation: &Operation) -> Result<Output, Fault> {
+    match operation {
+        Operation::Sign(request) => sign(request).map(Output::Signature),
+        Operation::X25519 {
+            own: Some(own),
+            peer,
+        } => agree(own, peer),
+        Operation::X25519 { own: None, peer } => {
+            let own = agreement::PrivateKey::generate(&X25519).map_err(|_| Fault::Failed)?;
+            agree(&own, peer)
+        }
+        Operation::Encapsulate(key) => {
+            let key = EncapsulationKey::new(&ML_KEM_768, &**key).ok();
+            Ok(match key.and_then(|key| key.encapsulate().ok()) {
+                Some((ciphertext, secret)) => {
+                    Output::exchange(ciphertext.as_ref(), secret.as_ref())
+                }
+                None => Output::BadShare,
+            })
+        }
+    }
+}
+
+/// The library refuses a point of low order, whose secret would be all zeros.
+fn agree(own: &agreement::PrivateKey, peer: &[u8; 32]) -> Result<Output, Fault> {
+    let public = own.compute_public_key().map_err(|_| Fault::Failed)?;
+    let output = agreement::agree(own, UnparsedPublicKey::new(&X25519, peer), (), |secret| {
+        Ok(Output::exchange(public.as_ref(), secret))
+    });
+    Ok(output.unwrap_or(Output::BadShare))
 }
 
 pub(crate) fn sign(request: &Request) -> Result<Vec<u8>, Fault> {

@@ -1,12 +1,14 @@
-//! Decides which jobs are signed together, and when. It does no I/O and reads no clock.
+//! Decides which jobs are done together, and when. It does no I/O and reads no clock.
 //!
-//! A batch goes when its lanes are full, when the worker has nothing else to do, or when its
-//! oldest job has waited [`PATIENCE`]. So batches grow with load and cost nothing without it.
+//! A short job waits only for the tasks that were ready before it, since a partner would save it
+//! less than the wait. A batch of long jobs goes when its lanes are full, when the worker has
+//! nothing else to do, or when its oldest job has waited [`PATIENCE`]. So batches grow with load
+//! and cost nothing without it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// How long a busy worker lets a job wait for others to share its batch.
+/// How long a busy worker lets a long job wait for others to share its batch.
 const PATIENCE: Duration = Duration::from_millis(1);
 /// The shortest and the longest time that a worker signs before it goes back to its sockets.
 const TURN: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(4)];
@@ -17,6 +19,26 @@ pub(crate) fn turn_length(elsewhere: Duration) -> Duration {
     elsewhere.clamp(TURN[0], TURN[1])
 }
 
+/// How a provider wants jobs of one kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Batching {
+    /// A batch of more than this many is a multiple of it, since a lane costs as much when empty.
+    pub(crate) lanes: usize,
+    /// The largest batch.
+    pub(crate) most: usize,
+    /// Whether a job keeps the worker's core for many times as long as the rest of its handshake.
+    pub(crate) is_long: bool,
+}
+
+impl Batching {
+    /// For a job that gains nothing from a queue.
+    pub(crate) const AT_ONCE: Self = Self {
+        lanes: 1,
+        most: 1,
+        is_long: false,
+    };
+}
+
 /// Waiting jobs, in one line for each class of jobs that can share a batch.
 pub(crate) struct Scheduler<Class, Job> {
     lines: Vec<Line<Class, Job>>,
@@ -24,7 +46,7 @@ pub(crate) struct Scheduler<Class, Job> {
 
 struct Line<Class, Job> {
     class: Class,
-    full_batch: usize,
+    batching: Batching,
     jobs: VecDeque<(Instant, Job)>,
 }
 
@@ -33,74 +55,100 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
         Self { lines: Vec::new() }
     }
 
-    pub(crate) fn push(&mut self, class: Class, full_batch: usize, job: Job, now: Instant) {
-        match self.lines.iter_mut().find(|line| line.class == class) {
-            Some(line) => line.jobs.push_back((now, job)),
+    pub(crate) fn push(&mut self, class: Class, batching: Batching, job: Job, since: Instant) {
+        let mut lines = self.lines.iter_mut();
+        match lines.find(|line| line.class == class && line.batching == batching) {
+            Some(line) => line.jobs.push_back((since, job)),
             None => self.lines.push(Line {
                 class,
-                full_batch,
-                jobs: [(now, job)].into(),
+                batching,
+                jobs: [(since, job)].into(),
             }),
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.lines.iter().map(|line| line.jobs.len()).sum()
+    pub(crate) fn long_jobs(&self) -> usize {
+        let long = self.lines.iter().filter(|line| line.batching.is_long);
+        long.map(|line| line.jobs.len()).sum()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.lines.iter().all(|line| line.jobs.is_empty())
+    /// Takes a batch of short jobs, if there are any. Those that are no longer `wanted` are dropped
+    /// on the way.
+    pub(crate) fn next_short(
+        &mut self,
+        wanted: impl Fn(&Job) -> bool,
+    ) -> Option<(Class, Vec<Job>)> {
+        let mut short = self.lines.iter_mut().filter(|line| !line.batching.is_long);
+        short.find_map(|line| match line.gather(&wanted) {
+            0 => None,
+            size => Some(line.take(size)),
+        })
     }
 
-    /// Takes the batch to sign now, if one is due: of those, the one with the oldest job. Jobs
-    /// that are no longer `wanted` are dropped on the way. With the batch comes the sum of the
-    /// times that its jobs waited.
-    pub(crate) fn next_batch(
+    /// Takes a batch of long jobs, if one is due: of those, the one with the oldest job.
+    pub(crate) fn next_long(
         &mut self,
         now: Instant,
         worker_is_idle: bool,
         wanted: impl Fn(&Job) -> bool,
-    ) -> Option<(Class, Vec<Job>, Duration)> {
-        let due = self.lines.iter_mut().filter_map(|line| {
+    ) -> Option<(Class, Vec<Job>)> {
+        let long = self.lines.iter_mut().filter(|line| line.batching.is_long);
+        let due = long.filter_map(|line| {
             let size = line.gather(&wanted);
             let (since, _) = *line.jobs.front().as_ref()?;
-            let is_due = size == line.full_batch || worker_is_idle || now - *since >= PATIENCE;
+            let is_due = size >= line.batching.lanes || worker_is_idle || now - *since >= PATIENCE;
             is_due.then_some((*since, size, line))
         });
         let (_, size, line) = due.min_by_key(|(since, ..)| *since)?;
-        let waited = line.jobs.range(..size).map(|(since, _)| now - *since).sum();
-        let jobs = line.jobs.drain(..size).map(|(_, job)| job).collect();
-        Some((line.class, jobs, waited))
+        Some(line.take(size))
     }
 }
 
-impl<Class, Job> Line<Class, Job> {
+impl<Class: Copy, Job> Line<Class, Job> {
     /// Drops unwanted jobs from the front until a batch of wanted ones leads. Returns its size.
     fn gather(&mut self, wanted: impl Fn(&Job) -> bool) -> usize {
+        let Batching { lanes, most, .. } = self.batching;
         let mut size = 0;
-        while let Some((_, job)) = self.jobs.get(size).filter(|_| size < self.full_batch) {
+        while let Some((_, job)) = self.jobs.get(size).filter(|_| size < most) {
             if wanted(job) {
                 size += 1;
             } else {
                 self.jobs.remove(size);
             }
         }
-        size
+        if size > lanes {
+            size - size % lanes
+        } else {
+            size
+        }
+    }
+
+    fn take(&mut self, size: usize) -> (Class, Vec<Job>) {
+        let jobs = self.jobs.drain(..size).map(|(_, job)| job);
+        (self.class, jobs.collect())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::iter::from_fn;
 
     const BUSY: bool = false;
     const IDLE: bool = true;
 
-    /// Jobs are numbered in order of arrival, a microsecond apart. Lanes hold two.
+    /// Jobs are numbered in order of arrival, a microsecond apart. Lanes hold two. A capital letter
+    /// is a short job, of which a batch holds four.
     fn waiting(classes: &str) -> (Scheduler<char, u64>, Instant) {
         let (mut scheduler, start) = (Scheduler::new(), Instant::now());
         for (class, job) in classes.chars().zip(0..) {
-            scheduler.push(class, 2, job, start + Duration::from_micros(job));
+            let is_long = class.is_lowercase();
+            let batching = Batching {
+                lanes: 2,
+                most: if is_long { 2 } else { 4 },
+                is_long,
+            };
+            scheduler.push(class, batching, job, start + Duration::from_micros(job));
         }
         (scheduler, start)
     }
@@ -109,34 +157,26 @@ mod tests {
     fn an_idle_worker_never_waits() {
         let (mut scheduler, now) = waiting("a");
         assert_eq!(
-            scheduler.next_batch(now, IDLE, |_| true),
-            Some(('a', vec![0], Duration::ZERO))
+            scheduler.next_long(now, IDLE, |_| true),
+            Some(('a', vec![0]))
         );
-        assert!(scheduler.is_empty());
+        assert_eq!(scheduler.long_jobs(), 0);
     }
 
     #[test]
     fn a_busy_worker_waits_for_a_partner_but_not_for_long() {
         let (mut scheduler, start) = waiting("abb");
-        assert_eq!(
-            scheduler.next_batch(start, BUSY, |_| true),
-            Some(('b', vec![1, 2], Duration::ZERO))
-        );
-        assert_eq!(
-            scheduler.next_batch(start + PATIENCE / 2, BUSY, |_| true),
-            None
-        );
-        assert_eq!(
-            scheduler.next_batch(start + PATIENCE, BUSY, |_| true),
-            Some(('a', vec![0], PATIENCE))
-        );
+        let mut next = |now| scheduler.next_long(now, BUSY, |_| true);
+        assert_eq!(next(start), Some(('b', vec![1, 2])));
+        assert_eq!(next(start + PATIENCE / 2), None);
+        assert_eq!(next(start + PATIENCE), Some(('a', vec![0])));
     }
 
     #[test]
     fn the_oldest_job_goes_first_whatever_its_class() {
         let (mut scheduler, start) = waiting("abbbaba");
-        let next = || scheduler.next_batch(start + 2 * PATIENCE, BUSY, |_| true);
-        let batches: Vec<_> = std::iter::from_fn(next).map(|(_, jobs, _)| jobs).collect();
+        let next = || scheduler.next_long(start + 2 * PATIENCE, BUSY, |_| true);
+        let batches: Vec<_> = from_fn(next).map(|(_, jobs)| jobs).collect();
         assert_eq!(batches, [vec![0, 4], vec![1, 2], vec![3, 5], vec![6]]);
     }
 
@@ -145,10 +185,19 @@ mod tests {
         let (mut scheduler, now) = waiting("aaaaab");
         let wanted = |job: &u64| [1, 3].contains(job);
         assert_eq!(
-            scheduler.next_batch(now + Duration::from_micros(10), BUSY, wanted),
-            Some(('a', vec![1, 3], Duration::from_micros(9 + 7)))
+            scheduler.next_long(now, BUSY, wanted),
+            Some(('a', vec![1, 3]))
         );
-        assert_eq!(scheduler.next_batch(now, IDLE, wanted), None);
-        assert!(scheduler.is_empty());
+        assert_eq!(scheduler.next_long(now, IDLE, wanted), None);
+        assert_eq!(scheduler.long_jobs(), 0);
+    }
+
+    #[test]
+    fn short_jobs_fill_whole_vectors_and_wait_neither_for_partners_nor_behind_long_ones() {
+        let (mut scheduler, _) = waiting("aaXXXXXXXXY");
+        let next = || scheduler.next_short(|&job| job != 3);
+        let batches: Vec<_> = from_fn(next).map(|(_, jobs)| jobs).collect();
+        assert_eq!(batches, [vec![2, 4, 5, 6], vec![7, 8], vec![9], vec![10]]);
+        assert_eq!(scheduler.long_jobs(), 2);
     }
 }

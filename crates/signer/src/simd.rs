@@ -1,123 +1,82 @@
-//! The `simd` provider: our RSA kernel, which signs several messages in the time of one.
+//! The `simd` provider: our kernels, which do several operations in the time of one.
 
-use crate::provider::{Provider, Unchecked};
-use crate::{Fault, Request, padding};
-use manyshake_kernels::rsa::{self, Engine, Operation, Path};
-use zeroize::Zeroizing;
+mod kernels;
+mod path;
 
-pub(crate) struct Simd<F> {
-    /// The path for a batch.
-    choose: F,
-    /// One for each path that has been used.
-    engines: Vec<Engine>,
-    /// How many more signatures come out right.
-    #[cfg(feature = "fault-injection")]
-    fault_after: Option<usize>,
+pub(crate) use kernels::Kernels;
+pub(crate) use path::{MOST_LANES, Path};
+
+use crate::batch::{Batch, Job};
+use crate::provider::{Outcome, Provider};
+use crate::scheduler::Batching;
+use crate::{Plan, ProviderId};
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub(crate) struct Simd {
+    plan: Arc<Plan>,
+    kernels: RefCell<Kernels>,
 }
 
-impl<F: Fn(&[Request]) -> Option<Path>> Simd<F> {
-    pub(crate) fn new(choose: F) -> Self {
+impl Simd {
+    pub(crate) fn new(plan: Arc<Plan>) -> Self {
         Self {
-            choose,
-            engines: Vec::new(),
-            #[cfg(feature = "fault-injection")]
-            fault_after: std::env::var("MANYSHAKE_FAULT_AFTER")
-                .ok()
-                .and_then(|n| n.parse().ok()),
-        }
-    }
-
-    fn signatures(&mut self, batch: &[Request]) -> Result<Vec<Vec<u8>>, Fault> {
-        // After an error, some blocks may hold signatures that nobody has checked.
-        let (mut keys, mut blocks) = (Vec::new(), Zeroizing::new(Vec::new()));
-        for Request {
-            key,
-            scheme,
-            message,
-        } in batch
-        {
-            let key = key.lanes.as_ref().ok_or(Fault::Failed)?;
-            blocks.push(padding::encode(*scheme, message, key.size().bytes())?);
-            keys.push(key);
-        }
-        let pairs = keys.into_iter().zip(blocks.iter_mut());
-        let mut operations: Vec<_> = pairs.map(|(key, block)| Operation { key, block }).collect();
-        let path = (self.choose)(batch).ok_or(Fault::Failed)?;
-        self.engine(path)
-            .private_operation(&mut operations)
-            .map_err(|_| Fault::Failed)?;
-
-        #[cfg(feature = "fault-injection")]
-        if let Some(left) = &mut self.fault_after {
-            blocks
-                .iter_mut()
-                .skip(*left)
-                .for_each(|block| block[100] ^= 1);
-            *left = left.saturating_sub(blocks.len());
-        }
-        Ok(std::mem::take(&mut *blocks))
-    }
-
-    fn engine(&mut self, path: Path) -> &mut Engine {
-        let random =
-            |bytes: &mut [u8]| aws_lc_rs::rand::fill(bytes).map_err(|_| rsa::Error::NoRandomness);
-        match self.engines.iter().position(|engine| engine.path() == path) {
-            Some(index) => &mut self.engines[index],
-            None => self.engines.push_mut(Engine::new(path, random)),
+            plan,
+            kernels: RefCell::default(),
         }
     }
 }
 
-impl<F: Fn(&[Request]) -> Option<Path>> Provider for Simd<F> {
-    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
-        self.signatures(batch).map(Unchecked::new)
+impl Provider for Simd {
+    fn id(&self) -> ProviderId {
+        ProviderId::Simd
+    }
+
+    fn offer(&self, job: &Job, _: &dyn Fn() -> usize) -> Option<Batching> {
+        if !self.plan.is_simd_in_service() {
+            // Whichever worker saw the fault.
+            self.forget_keys();
+        }
+        let algorithm = job.operation.algorithm();
+        let path = self.plan.route(algorithm)?.fastest;
+        let batching = Batching {
+            lanes: path.lanes(),
+            most: path.largest_batch(),
+            is_long: algorithm.is_rsa(),
+        };
+        let key = job.operation.key();
+        (key.is_none_or(|key| self.id().serves(key))).then_some(batching)
+    }
+
+    fn run(&self, batch: Batch) -> Outcome {
+        // Asked again, since it may have gone out of service while the jobs waited.
+        let route = self.plan.route(batch.algorithm());
+        let Some(path) = route.and_then(|route| route.way(batch.operations().len())) else {
+            return Outcome::GivenBack(batch);
+        };
+        let started = Instant::now();
+        let outputs = self.kernels.borrow_mut().compute(path, batch.operations());
+        match outputs {
+            Ok(outputs) => {
+                batch.deliver(outputs, started);
+                Outcome::Taken
+            }
+            Err(fault) => {
+                batch.count_fault();
+                let (algorithm, path) = (batch.algorithm().name(), path.name());
+                let why = format!("for {algorithm} on its {path} path, {fault}");
+                self.plan.take_simd_out_of_service(why);
+                self.forget_keys();
+                Outcome::GivenBack(batch)
+            }
+        }
+    }
+
+    fn forget_keys(&self) {
+        self.kernels.borrow_mut().forget_keys();
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{PrivateKey, ProviderId, Scheme, scalar};
-    use std::sync::Arc;
-
-    #[test]
-    fn signatures_match_the_library_at_every_batch_size() {
-        // The paths take turns, as they do where each is the quickest for some sizes.
-        let mut paths = Path::detect();
-        paths.push(Path::model());
-        let mut simd = Simd::new(|batch: &[Request]| Some(paths[batch.len() % paths.len()]));
-        let mut rng = fastrand::Rng::with_seed(1);
-        for &algorithm in ProviderId::Simd.algorithms() {
-            let keys = [(); 2].map(|()| Arc::new(PrivateKey::generate(algorithm).unwrap()));
-            let mut schemes = Scheme::RSA.into_iter().cycle();
-            for size in 0..=9 {
-                let request = |scheme| Request {
-                    key: keys[rng.usize(..2)].clone(),
-                    scheme,
-                    message: (0..rng.usize(..200)).map(|_| rng.u8(..)).collect(),
-                };
-                let batch: Vec<_> = schemes.by_ref().take(size).map(request).collect();
-                let signatures = simd.signatures(&batch).unwrap();
-                assert_eq!(signatures.len(), size);
-                for (request, signature) in batch.iter().zip(&signatures) {
-                    assert!(
-                        request
-                            .key
-                            .verifies(request.scheme, &request.message, signature)
-                    );
-                    assert!(
-                        !request
-                            .key
-                            .verifies(request.scheme, b"another message", signature)
-                    );
-                    let is_deterministic = matches!(request.scheme, Scheme::RsaPkcs1(_));
-                    assert_eq!(
-                        *signature == scalar::sign(request).unwrap(),
-                        is_deterministic
-                    );
-                }
-            }
-        }
-        assert_eq!(simd.engines.len(), paths.len());
-    }
-}
+mod tests;

@@ -4,19 +4,23 @@ use crate::{Algorithm, ProviderId};
 
 /// What is not set is left to the provider's default.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Switches([[Option<bool>; Algorithm::ALL.len()]; ProviderId::ALL.len()]);
+pub struct Switches {
+    providers: [[Option<bool>; Algorithm::ALL.len()]; ProviderId::ALL.len()],
+    /// Keeps `simd` to its paths for AVX2.
+    pub avoids_avx512: bool,
+}
 
 impl Switches {
     /// Turns one algorithm of `provider` on or off.
     pub fn set(&mut self, provider: ProviderId, algorithm: Algorithm, is_on: bool) {
-        self.0[provider as usize][algorithm as usize] = Some(is_on);
+        self.providers[provider as usize][algorithm as usize] = Some(is_on);
     }
 
     /// These, with all that is not set turned on for the provider that is named as the `only` one.
     pub(crate) fn naming(&self, only: Option<ProviderId>) -> Self {
         let mut switches = self.clone();
         if let Some(provider) = only {
-            let own = &mut switches.0[provider as usize];
+            let own = &mut switches.providers[provider as usize];
             *own = own.map(|switch| switch.or(Some(true)));
         }
         switches
@@ -26,7 +30,7 @@ impl Switches {
     pub fn allow(&self, provider: ProviderId, algorithm: Algorithm) -> bool {
         // The GPU's code has never run on one.
         let default = provider != ProviderId::Gpu;
-        let switch = self.0[provider as usize][algorithm as usize];
+        let switch = self.providers[provider as usize][algorithm as usize];
         provider.algorithms().contains(&algorithm) && switch.unwrap_or(default)
     }
 }

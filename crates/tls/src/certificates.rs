@@ -94,11 +94,11 @@ impl Resolver {
         resolver
     }
 
-    /// Whether a handshake may be suspended while its signature waits in the queue.
-    pub(crate) fn may_suspend(&self) -> bool {
+    /// Whether even a lone client may wait for its signature.
+    pub(crate) fn has_slow_key(&self) -> bool {
         self.certificates
             .iter()
-            .any(|entry| manyshake_signer::Queue::takes(&entry.key))
+            .any(|entry| manyshake_signer::Queue::needs_a_fiber(&entry.key))
     }
 
     fn choose(
@@ -202,7 +202,7 @@ impl Signer for KeyAndScheme {
             scheme: self.1,
             message: message.to_vec(),
         };
-        let signature = crate::ech::set_aside(|| manyshake_signer::sign(request));
+        let signature = manyshake_signer::sign(request);
         // Blank, because rustls may pass the text on to the peer.
         signature.map_err(|_| rustls::Error::General(String::new()))
     }

@@ -3,6 +3,7 @@
 use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey, quic};
 use manyshake_kernels::gcm::{self, Path};
 use manyshake_os::process::thread_cpu_time;
+use rustls::CipherSuite;
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -28,6 +29,16 @@ impl Cipher {
             Self::Aes128Gcm => "aes128gcm",
             Self::Aes256Gcm => "aes256gcm",
             Self::ChaCha20Poly1305 => "chacha20poly1305",
+        }
+    }
+
+    /// That of a suite of TLS 1.3.
+    pub(crate) fn of(suite: CipherSuite) -> Option<Self> {
+        match suite {
+            CipherSuite::TLS13_AES_128_GCM_SHA256 => Some(Self::Aes128Gcm),
+            CipherSuite::TLS13_AES_256_GCM_SHA384 => Some(Self::Aes256Gcm),
+            CipherSuite::TLS13_CHACHA20_POLY1305_SHA256 => Some(Self::ChaCha20Poly1305),
+            _ => None,
         }
     }
 

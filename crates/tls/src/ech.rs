@@ -13,13 +13,14 @@ mod provider;
 mod tickets;
 
 pub use key::{Key, KeyError};
-pub(crate) use provider::{MAX_FRAGMENT_SIZE, set_aside, wrap};
+pub(crate) use provider::{MAX_FRAGMENT_SIZE, wrap};
 pub(crate) use tickets::{pad_session, unpad_session};
 
 use crate::record::Alert;
 use crate::{Certificate, ClientHello, Site};
 use edits::Edits;
 use hello::{Offer, Outer};
+use manyshake_os::fiber;
 use rustls::crypto::hpke::HpkeOpener;
 use std::sync::Arc;
 
@@ -97,7 +98,7 @@ fn credentials_len(site: &Site) -> usize {
 pub struct Ech {
     /// `None` if ECH is rejected.
     context: Option<Context>,
-    /// `None` only while they are lent to `provider`.
+    /// `None` only while they are lent to the fiber, for `provider`.
     edits: Option<Box<Edits>>,
 }
 
@@ -116,7 +117,7 @@ impl Ech {
 
     /// Runs `call`, which may suspend its fiber, with this handshake's edits in force.
     pub fn during<T>(&mut self, call: impl FnOnce() -> T) -> T {
-        provider::lend(&mut self.edits, call)
+        fiber::lend(&mut self.edits, call)
     }
 
     /// Edits the handshake messages that rustls has just written from `start` on.

@@ -10,7 +10,7 @@ use hidden::Hidden;
 use rustls::server::UnbufferedServerConnection;
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
 use rustls::{CommonState, HandshakeKind, ServerConfig, server::ServerConnectionData};
-use rustls::{Error, InvalidMessage, PeerMisbehaved};
+use rustls::{Error, InvalidMessage, PeerMisbehaved, ProtocolVersion};
 use std::sync::Arc;
 
 /// Bounds what rustls leaves unconsumed: a handshake message of 64 KiB, and the records around it.
@@ -121,7 +121,7 @@ pub struct Established {
 pub struct Handshake {
     connection: UnbufferedServerConnection,
     ciphers: Ciphers,
-    may_suspend: bool,
+    has_slow_key: bool,
     hidden: Option<Box<Hidden>>,
     /// What rustls has yet to see.
     input: Vec<u8>,
@@ -134,14 +134,14 @@ impl Handshake {
     pub(crate) fn new(
         config: Arc<ServerConfig>,
         hello: &ClientHello,
-        may_suspend: bool,
+        has_slow_key: bool,
         ciphers: Ciphers,
     ) -> Result<Self, HandshakeError> {
         let connection = UnbufferedServerConnection::new(config)?;
         Ok(Self {
             connection,
             ciphers,
-            may_suspend,
+            has_slow_key,
             hidden: None,
             input: hello.to_records(),
             pending: vec![],
@@ -160,10 +160,22 @@ impl Handshake {
         self.input.extend_from_slice(bytes);
     }
 
-    /// Whether [`Self::advance`] may ask the signing queue, and so must run on a fiber.
+    /// Whether [`Self::advance`] may have work for the queue, which it can wait for on a fiber.
     pub fn may_suspend(&self) -> bool {
-        // No step that follows a complete key exchange signs anything.
-        self.may_suspend && self.connection.negotiated_key_exchange_group().is_none()
+        // No step that follows a complete key exchange has any.
+        self.connection.negotiated_key_exchange_group().is_none()
+    }
+
+    /// Whether that may be a signature that even a lone client waits for, so that it needs a fiber.
+    pub fn may_wait_long(&self) -> bool {
+        // TLS 1.2 signs in its first step, and completes its exchange in the second.
+        let has_signed = self.connection.protocol_version() == Some(ProtocolVersion::TLSv1_2);
+        self.has_slow_key && self.may_suspend() && !has_signed
+    }
+
+    /// Whether bytes have come behind the client's Finished.
+    pub fn has_unread(&self) -> bool {
+        !self.input.is_empty()
     }
 
     /// Processes what has been received, and returns whether the handshake is complete. Whatever

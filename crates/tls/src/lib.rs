@@ -11,14 +11,18 @@ mod challenge;
 pub mod cipher;
 mod clients;
 pub mod ech;
+mod exchange;
+mod flights;
 mod handshake;
 mod hello;
 mod names;
 mod policy;
 pub mod quic;
+mod random;
 pub mod record;
 mod sha256;
 mod sites;
+mod suites;
 mod tickets;
 
 pub use certificates::{Certificate, Staple};

@@ -1,7 +1,7 @@
 //! What a site asks of a handshake: its version, suite and group, and the client's certificate.
 
 use crate::clients::Clients;
-use crate::{Negotiated, Version};
+use crate::{Negotiated, Version, exchange};
 use rustls::crypto::SupportedKxGroup;
 use rustls::crypto::aws_lc_rs::kx_group;
 use rustls::{CipherSuite, NamedGroup};
@@ -173,8 +173,8 @@ impl Group {
 
     pub(crate) fn exchange(self) -> &'static dyn SupportedKxGroup {
         match self {
-            Self::X25519MlKem768 => kx_group::X25519MLKEM768,
-            Self::X25519 => kx_group::X25519,
+            Self::X25519MlKem768 => &exchange::X25519MlKem768,
+            Self::X25519 => &exchange::X25519,
             Self::P256 => kx_group::SECP256R1,
             Self::P384 => kx_group::SECP384R1,
         }

@@ -67,7 +67,7 @@ pub fn retry_tag(pseudo_packet: &[u8]) -> Tag {
 /// For a client whose first packet went to `id` (section 5.2).
 pub fn initial_keys(ciphers: Ciphers, id: &[u8]) -> Keys {
     static SUITE: LazyLock<Suite> = LazyLock::new(|| {
-        let mut suites = crate::sha256::suites().into_iter();
+        let mut suites = crate::suites::all(Ciphers::LIBRARY).into_iter();
         let suite = suites.find(|suite| suite.suite() == CipherSuite::TLS13_AES_128_GCM_SHA256);
         suite
             .and_then(|suite| suite.tls13()?.quic_suite())

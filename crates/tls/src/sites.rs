@@ -72,8 +72,8 @@ pub enum Transport {
 pub struct Choice {
     /// Its position.
     pub site: usize,
-    /// Whether rustls may ask the signing queue, and so must be shown the hello on a fiber.
-    pub may_suspend: bool,
+    /// Whether even a lone client may wait for its signature, so that rustls must run on a fiber.
+    pub has_slow_key: bool,
     /// For this hello and transport.
     pub config: Arc<ServerConfig>,
 }
@@ -99,7 +99,7 @@ impl Sites {
         let ech = ech::Keys::new(&options.ech_keys, &sites);
         let is_rsa = |own: &Certificate| own.key.algorithm().is_rsa() && !own.key.is_in_token();
         let is_rsa_only = |site: &Site| site.certificates.iter().all(is_rsa);
-        let prepare = |site| Prepared::new(site, ech.is_some());
+        let prepare = |site| Prepared::new(site, ech.is_some(), options.ciphers);
         Self {
             is_rsa_only: sites.iter().map(is_rsa_only).collect(),
             sites: sites.into_iter().map(prepare).collect(),
@@ -148,7 +148,7 @@ impl Sites {
         let group = choose_group(hello, site.policy.groups());
         Ok(Choice {
             site: number,
-            may_suspend: site.may_suspend,
+            has_slow_key: site.has_slow_key,
             config: site.config(transport, hello, group, &self.sessions)?,
         })
     }
@@ -158,7 +158,7 @@ impl Sites {
     pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
         let choice = self.choose(hello, Transport::Tcp)?;
         let ciphers = self.options.ciphers;
-        let handshake = Handshake::new(choice.config, hello, choice.may_suspend, ciphers)?;
+        let handshake = Handshake::new(choice.config, hello, choice.has_slow_key, ciphers)?;
         Ok((choice.site, handshake))
     }
 

@@ -4,6 +4,7 @@ use crate::cli::ServeFlags;
 use crate::config::Config;
 use crate::server::Loaded;
 use anyhow::Result;
+use manyshake_signer::Algorithm;
 use std::io::Write;
 
 pub fn check(flags: ServeFlags) -> Result<()> {
@@ -41,6 +42,10 @@ fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Resul
         capacity.connections, capacity.requests, capacity.handshakes, capacity.signatures
     )?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
+    for algorithm in Algorithm::ALL.into_iter().filter(|each| !each.signs()) {
+        let provider = loaded.server.plan.describe_cpu(algorithm);
+        writeln!(out, "{:8} {provider}", algorithm.name())?;
+    }
     for key in loaded.ech_keys.describe() {
         writeln!(out, "ech      {key}")?;
     }

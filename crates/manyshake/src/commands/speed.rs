@@ -5,12 +5,11 @@ use crate::config::one_of;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use manyshake_kernels::rounds::{median, median_ratio};
-use manyshake_signer::{Algorithm, PrivateKey, ProviderId, Stopwatch};
+use manyshake_signer::{Algorithm, ProviderId, Sample, Stopwatch};
 use manyshake_tls::cipher::{Cipher, Ciphers};
 use serde::Serialize;
 use std::io::Write;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 const RECORD_LENGTHS: [usize; 5] = [64, 256, 1200, 1440, 16384];
@@ -20,30 +19,30 @@ const TURN: Duration = Duration::from_millis(20);
 /// Something that `speed` can time.
 #[derive(Clone, Copy)]
 pub enum Timed {
-    Signature(Algorithm),
+    PublicKey(Algorithm),
     Cipher(Cipher),
 }
 
 impl Timed {
     fn all() -> impl Iterator<Item = Self> {
-        let signatures = Algorithm::ALL
+        let algorithms = Algorithm::ALL
             .into_iter()
             .filter(|&algorithm| algorithm != Algorithm::RsaOther);
-        signatures
-            .map(Self::Signature)
+        algorithms
+            .map(Self::PublicKey)
             .chain(Cipher::ALL.map(Self::Cipher))
     }
 
     fn name(self) -> &'static str {
         match self {
-            Self::Signature(algorithm) => algorithm.name(),
+            Self::PublicKey(algorithm) => algorithm.name(),
             Self::Cipher(cipher) => cipher.name(),
         }
     }
 
     fn lengths(self) -> Vec<Option<usize>> {
         match self {
-            Self::Signature(_) => vec![None],
+            Self::PublicKey(_) => vec![None],
             Self::Cipher(_) => RECORD_LENGTHS.map(Some).into(),
         }
     }
@@ -97,7 +96,7 @@ pub fn speed(flags: &SpeedFlags) -> Result<()> {
     for (timed, bytes) in races {
         progress.set_message(timed.name());
         let mut contestants = match timed {
-            Timed::Signature(algorithm) => signers(algorithm)?,
+            Timed::PublicKey(algorithm) => providers(algorithm)?,
             Timed::Cipher(cipher) => sealers(ciphers, cipher, bytes.unwrap_or_default()),
         };
         let mut rates = vec![Vec::new(); contestants.len()];
@@ -120,20 +119,19 @@ pub fn speed(flags: &SpeedFlags) -> Result<()> {
 }
 
 /// `scalar` comes first.
-fn signers(algorithm: Algorithm) -> Result<Vec<Contestant>> {
-    let key = Arc::new(PrivateKey::generate(algorithm)?);
+fn providers(algorithm: Algorithm) -> Result<Vec<Contestant>> {
+    let sample = Sample::generate(algorithm)?;
     let mut contestants = Vec::<Contestant>::new();
     for id in ProviderId::ALL {
-        if let Some(mut stopwatch) = Stopwatch::new(id, &key) {
-            let mut sign = move || {
-                let time = stopwatch
-                    .time_batch()
-                    .with_context(|| format!("provider {}", id.name()));
-                Ok((stopwatch.batch_len(), time?))
+        if let Some(mut stopwatch) = Stopwatch::new(id, &sample) {
+            let provider = move || format!("provider {}", id.name());
+            // The first batch also does set-up that a server does once, such as building tables.
+            stopwatch.time_and_test().with_context(provider)?;
+            let work = move || {
+                let time = stopwatch.time_batch().with_context(provider)?;
+                Ok((stopwatch.batch_len(), time))
             };
-            // The first batch does set-up that a server does once, such as parsing the public key.
-            sign()?;
-            contestants.push((id, Box::new(sign)));
+            contestants.push((id, Box::new(work)));
         }
     }
     Ok(contestants)

@@ -22,9 +22,13 @@ impl<'de> Visitor<'de> for Providers {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
-        let providers = ProviderId::ALL.map(|id| (id.name(), id));
-        while let Some(id) = table.next_key_seed(Name("provider", &providers))? {
-            table.next_value_seed(Entry(id, &mut self.0))?;
+        let providers = ProviderId::ALL.map(|id| (id.name(), Some(id)));
+        let keys = [&providers[..], &[("avx512", None)]].concat();
+        while let Some(key) = table.next_key_seed(Name("provider", &keys))? {
+            match key {
+                Some(id) => table.next_value_seed(Entry(id, &mut self.0))?,
+                None => self.0.avoids_avx512 = !table.next_value::<bool>()?,
+            }
         }
         Ok(self)
     }
@@ -58,7 +62,7 @@ impl<'de> Visitor<'de> for Entry<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<(), A::Error> {
         let Self(id, switches) = self;
-        let kind = format!("{} signature algorithm", id.name());
+        let kind = format!("{} algorithm", id.name());
         let algorithms: Vec<_> = id.algorithms().iter().map(|&a| (a.name(), a)).collect();
         while let Some(algorithm) = table.next_key_seed(Name(&kind, &algorithms))? {
             switches.set(id, algorithm, table.next_value()?);

@@ -6,21 +6,31 @@ use std::time::Duration;
 
 impl Page<'_> {
     pub(super) fn signatures(&mut self) {
-        for (name, help, read) in [
-            (
-                "signatures_total",
-                "Signatures made.",
-                Counters::signatures as fn(&_, _, _) -> _,
-            ),
+        let jobs: fn(&_, _, _) -> _ = Counters::jobs;
+        for (name, help, signs, read) in [
+            ("signatures_total", "Signatures made.", true, jobs),
             (
                 "signature_batches_total",
                 "The batches that signatures were made in.",
+                true,
+                Counters::batches,
+            ),
+            (
+                "key_exchanges_total",
+                "X25519 exchanges and ML-KEM encapsulations done.",
+                false,
+                jobs,
+            ),
+            (
+                "key_exchange_batches_total",
+                "The batches that they were done in.",
+                false,
                 Counters::batches,
             ),
         ] {
             self.family(name, help);
             for id in ProviderId::ALL {
-                for &algorithm in id.algorithms() {
+                for &algorithm in id.algorithms().iter().filter(|each| each.signs() == signs) {
                     let labels = [("provider", id.name()), ("algorithm", algorithm.name())];
                     self.total(&labels, |worker| read(&worker.signing, id, algorithm));
                 }
@@ -29,7 +39,7 @@ impl Page<'_> {
         self.batch_sizes();
         self.family(
             "signature_queue_seconds_total",
-            "The time that jobs waited before a provider started on them.",
+            "The time that signatures waited before a provider started on them.",
         );
         for id in ProviderId::ALL {
             let time: Duration = self.workers.iter().map(|w| w.signing.queue_time(id)).sum();
@@ -50,9 +60,9 @@ impl Page<'_> {
         let counters = self.workers.iter().map(|worker| &worker.signing);
         for id in ProviderId::ALL {
             let batches = |bucket| counters.clone().map(|c| c.batch_sizes(id)[bucket]).sum();
-            let signatures =
-                |&algorithm| counters.clone().map(move |c| c.signatures(id, algorithm));
-            let sum: u64 = id.algorithms().iter().flat_map(signatures).sum();
+            let signatures = |&algorithm| counters.clone().map(move |c| c.jobs(id, algorithm));
+            let signing = id.algorithms().iter().filter(|each| each.signs());
+            let sum: u64 = signing.flat_map(signatures).sum();
             self.buckets(
                 &[("provider", id.name())],
                 Counters::BATCH_SIZES.into_iter().map(|size| size as f64),

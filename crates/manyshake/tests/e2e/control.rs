@@ -60,11 +60,7 @@ fn a_slip_in_the_table_has_its_line_and_the_nearest_name() {
             4,
             "did you mean `rsa4096`?",
         ),
-        (
-            "simd.ed25519 = false",
-            2,
-            "unknown simd signature algorithm",
-        ),
+        ("simd.ed25519 = false", 2, "unknown simd algorithm"),
         ("simd = 'off'", 2, "true, false, or a table"),
         ("simd.rsa2048 = 0", 2, "boolean"),
     ] {

@@ -69,8 +69,11 @@ fn scalar_signs_alone_when_it_is_named() {
 
 #[test]
 fn a_named_provider_that_cannot_use_a_key_fails_to_start() {
-    let setup = Setup::proxy(&Backend::dead()).args(["--provider", "simd"]);
-    setup.run("serve").fails(1, &["simd"]);
+    let setup = Setup::proxy(&Backend::dead()).key(Key::P384);
+    setup
+        .args(["--provider", "simd"])
+        .run("serve")
+        .fails(1, &["simd"]);
 }
 
 #[test]

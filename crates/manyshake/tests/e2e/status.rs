@@ -28,7 +28,7 @@ fn requests_bytes_and_backends_are_counted_and_printed() {
         ("requests_total version=HTTP/2.0 status=5xx", 1),
         ("request_duration_seconds_bucket le=60", 4),
         ("handshake_duration_seconds_bucket le=+Inf", 4),
-        ("signature_batch_size_bucket provider=scalar le=1", 4),
+        ("signature_batch_size_bucket le=1", 4),
         ("received_bytes_total", 9),
         ("sent_bytes_total", 15 + failure.body.len() as u64),
         (&format!("backend_up backend={up}"), 1),

@@ -10,13 +10,15 @@ use super::pool::Pool;
 use super::token::Token;
 use super::uri::Object;
 use super::{Error, Uri, patiently};
+use crate::batch::{Batch, Job};
 use crate::key::{Secret, rsa_algorithm, verification};
-use crate::{Algorithm, BadKey, Counters, PrivateKey, Request, Scheme};
+use crate::provider::{Outcome, Provider};
+use crate::scheduler::Batching;
+use crate::{Algorithm, BadKey, PrivateKey, ProviderId, Request, Scheme};
 use aws_lc_rs::signature::UnparsedPublicKey;
 use cryptoki::object::{Attribute, AttributeType, KeyType};
 use der::Decode;
 use std::sync::Arc;
-use tokio::sync::oneshot;
 use zeroize::Zeroizing;
 
 /// No peer could pass this off as part of a handshake.
@@ -128,6 +130,30 @@ pub fn start_over(keys: impl IntoIterator<Item = Arc<PrivateKey>>) -> Result<(),
     Ok(())
 }
 
+/// Takes the jobs for keys in tokens, and puts each in its token's pool.
+struct TokenProvider;
+
+impl Provider for TokenProvider {
+    fn id(&self) -> ProviderId {
+        ProviderId::Pkcs11
+    }
+
+    fn offer(&self, job: &Job, _: &dyn Fn() -> usize) -> Option<Batching> {
+        job.operation.key()?.in_token().map(|_| Batching::AT_ONCE)
+    }
+
+    fn run(&self, batch: Batch) -> Outcome {
+        let key = batch.operations()[0]
+            .request()
+            .map(|asked| asked.key.clone());
+        let Some(key) = key.as_ref().ok().and_then(|key| key.in_token()) else {
+            return Outcome::GivenBack(batch);
+        };
+        key.pool.submit(&key.name, batch);
+        Outcome::Taken
+    }
+}
+
 pub(crate) struct TokenKey {
     name: String,
     pool: Arc<Pool>,
@@ -138,17 +164,13 @@ pub(crate) struct TokenKey {
 }
 
 impl TokenKey {
-    pub(crate) fn name(&self) -> &str {
-        &self.name
+    /// The one for all such keys.
+    pub(crate) fn provider() -> Box<dyn Provider> {
+        Box::new(TokenProvider)
     }
 
-    /// Returns at once. Dropping the answer withdraws the job.
-    pub(crate) fn submit(
-        &self,
-        request: Request,
-        counters: Arc<Counters>,
-    ) -> oneshot::Receiver<Vec<u8>> {
-        self.pool.submit(&self.name, request, counters)
+    pub(crate) fn name(&self) -> &str {
+        &self.name
     }
 
     /// Blocks until the token has signed, and returns the signature only if it verifies.

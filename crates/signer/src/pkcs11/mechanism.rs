@@ -7,8 +7,6 @@ use crate::{Algorithm, Hash, Scheme, padding};
 use aws_lc_rs::digest::digest;
 use cryptoki::mechanism::rsa::{PkcsMgfType, PkcsPssParams};
 use cryptoki::mechanism::{Mechanism, MechanismType};
-use der::Encode;
-use der::asn1::UintRef;
 
 pub(super) const UNSUPPORTED: &str = "only RSA (2048 to 8192 bits), ECDSA P-256 and ECDSA P-384 \
                                       keys can sign in a token";
@@ -28,14 +26,12 @@ pub(super) fn prepare(
     })
 }
 
-/// A token returns ECDSA's two numbers side by side, and TLS wants DER (RFC 8446, section 4.2.3).
+/// A token returns ECDSA's two numbers side by side.
 pub(super) fn finish(scheme: Scheme, raw: Vec<u8>) -> Result<Vec<u8>, Error> {
     if !matches!(scheme, Scheme::EcdsaP256 | Scheme::EcdsaP384) {
         return Ok(raw);
     }
-    let (r, s) = raw.split_at(raw.len() / 2);
-    let encode = || [UintRef::new(r)?, UintRef::new(s)?].to_der();
-    encode().map_err(|_| Error::new("the token's signature is malformed"))
+    padding::ecdsa_der(&raw).map_err(|_| Error::new("the token's signature is malformed"))
 }
 
 /// What a token with these mechanisms can sign, if it has the keys.

@@ -3,13 +3,13 @@
 use super::module::{Module, Present};
 use super::token::Token;
 use super::{Error, lock, spawn};
-use crate::{Counters, ProviderId, Request};
+use crate::batch::Batch;
+use crate::operation::Output;
 use cryptoki::slot::Limit;
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use tokio::sync::oneshot;
 
 /// Threads for a token, and so the most sessions that it is asked for.
 const THREADS: u64 = 8;
@@ -48,13 +48,8 @@ struct Waiting {
     is_closed: bool,
 }
 
-struct Job {
-    request: Request,
-    since: Instant,
-    counters: Arc<Counters>,
-    /// Dropping it tells the handshake that there will be no signature.
-    reply: oneshot::Sender<Vec<u8>>,
-}
+/// A token signs one message at a time, so this holds one.
+type Job = Batch;
 
 impl Pool {
     pub(super) fn of(module: &Arc<Module>, found: &Present) -> Result<Arc<Self>, Error> {
@@ -88,24 +83,11 @@ impl Pool {
         self.token.upgrade().ok_or_else(ended)
     }
 
-    /// Queues a job for the key called `name`. Dropping the answer withdraws it.
-    pub(super) fn submit(
-        &self,
-        name: &str,
-        request: Request,
-        counters: Arc<Counters>,
-    ) -> oneshot::Receiver<Vec<u8>> {
-        let (reply, answer) = oneshot::channel();
-        let since = Instant::now();
-        let job = Job {
-            request,
-            since,
-            counters,
-            reply,
-        };
+    /// Queues a job for the key called `name`.
+    pub(super) fn submit(&self, name: &str, job: Job) {
         let mut waiting = lock(&self.line.waiting);
         let oldest = waiting.jobs.front();
-        let is_behind = oldest.is_some_and(|oldest| oldest.since + OVERDUE < since);
+        let is_behind = oldest.is_some_and(|oldest| oldest.since() + OVERDUE < job.since());
         let refused = waiting.push(job, self.threads);
         drop(waiting);
         self.line.arrival.notify_one();
@@ -115,7 +97,6 @@ impl Pool {
         } else if is_behind {
             self.line.report(name, "the token is hung or overloaded");
         }
-        answer
     }
 }
 
@@ -130,7 +111,7 @@ impl Waiting {
     /// Gives the job back if there is no room.
     fn push(&mut self, job: Job, threads: usize) -> Option<Job> {
         if self.is_full(threads) {
-            self.jobs.retain(|job| !job.reply.is_closed());
+            self.jobs.retain(Job::is_wanted);
         }
         if self.is_full(threads) {
             return Some(job);
@@ -154,20 +135,18 @@ impl Waiting {
 impl Line {
     fn serve(&self, token: &Token) {
         while let Some(job) = self.next() {
-            let key = job.request.key.clone();
-            let Some(in_token) = key.in_token().filter(|_| !job.reply.is_closed()) else {
+            let Ok(request) = job.operations()[0].request() else {
                 continue;
             };
-            let (id, counters) = (ProviderId::Pkcs11, &job.counters);
-            counters.add_queue_time(id, job.since.elapsed());
+            let key = request.key.clone();
+            let Some(in_token) = key.in_token().filter(|_| job.is_wanted()) else {
+                continue;
+            };
             let start = Instant::now();
-            let result = in_token.sign(token, &job.request);
+            let result = in_token.sign(token, request);
             lock(&self.waiting).note_job_time(start.elapsed());
             match result {
-                Ok(signature) => {
-                    counters.add_batch(id, key.algorithm(), 1);
-                    let _ = job.reply.send(signature);
-                }
+                Ok(signature) => job.deliver(vec![Output::Signature(signature)], start),
                 Err(error) => self.fail(job, in_token.name(), error),
             }
         }
@@ -181,7 +160,7 @@ impl Line {
     }
 
     fn fail(&self, job: Job, name: &str, why: impl Display) {
-        job.counters.add_fault(ProviderId::Pkcs11);
+        job.count_fault();
         self.report(name, format_args!("cannot sign: {why}"));
     }
 
@@ -198,8 +177,9 @@ impl Line {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Algorithm, PrivateKey, Scheme};
-    use oneshot::error::TryRecvError::{Closed, Empty};
+    use crate::operation::Operation;
+    use crate::{Algorithm, Counters, PrivateKey, ProviderId, Request, Scheme, batch};
+    use tokio::sync::oneshot::error::TryRecvError::{Closed, Empty};
 
     #[test]
     fn a_full_queue_refuses_jobs_until_a_client_leaves() {
@@ -214,12 +194,23 @@ mod tests {
             message: Vec::new(),
         };
         let counters = Arc::new(Counters::default());
-        let submit = || pool.submit("key", request.clone(), counters.clone());
+        let submit = || {
+            let (job, answer) = batch::Job::new(Operation::Sign(request.clone()), Instant::now());
+            pool.submit(
+                "key",
+                Batch::new(ProviderId::Pkcs11, counters.clone(), [job]),
+            );
+            answer
+        };
         let mut answers: Vec<_> = (0..MOST_WAITING).map(|_| submit()).collect();
-        assert!(answers.iter_mut().all(|a| a.try_recv() == Err(Empty)));
-        assert_eq!(submit().try_recv(), Err(Closed));
+        assert!(
+            answers
+                .iter_mut()
+                .all(|a| a.try_recv().err() == Some(Empty))
+        );
+        assert_eq!(submit().try_recv().err(), Some(Closed));
         answers.swap_remove(7);
-        assert_eq!(submit().try_recv(), Err(Empty));
+        assert_eq!(submit().try_recv().err(), Some(Empty));
         assert_eq!(counters.faults(ProviderId::Pkcs11), 1);
     }
 }

@@ -3,6 +3,7 @@
 use super::{Plan, PlanError, check_usable};
 use crate::gpu::{self, Gpu};
 use crate::route::TRIALS;
+use crate::speed::Sample;
 use crate::{Algorithm, Fault, PrivateKey, ProviderId, Stopwatch};
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,7 +75,8 @@ impl Plan {
 
     /// The time of one signature on the CPU, in a full batch.
     fn cpu_cost(&self, key: &Arc<PrivateKey>) -> Result<Duration, Fault> {
-        let mut stopwatch = Stopwatch::on(self.route(key).map(|route| route.fastest), key);
+        let fastest = self.route(key.algorithm()).map(|route| route.fastest);
+        let mut stopwatch = Stopwatch::on(fastest, &Sample::Key(key.clone()))?;
         let better = |best: Duration, _| Ok(best.min(stopwatch.time_batch()?));
         Ok((0..TRIALS).try_fold(Duration::MAX, better)? / stopwatch.batch_len() as u32)
     }

@@ -1,34 +1,57 @@
 use super::*;
-use crate::provider::Unchecked;
+use crate::operation::Unchecked;
 use crate::route::Route;
-use crate::{Hash, PrivateKey, Scheme};
-use manyshake_kernels::rsa::Path;
+use crate::scalar::Scalar;
+use crate::simd::Path;
+use crate::speed::Sample;
+use crate::{Hash, ProviderId, Scheme};
+use manyshake_kernels::{curves, rsa};
 use std::sync::LazyLock;
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::JoinHandle;
 
 const RSA: Algorithm = Algorithm::Rsa2048;
 static KEY: LazyLock<Arc<PrivateKey>> =
     LazyLock::new(|| Arc::new(PrivateKey::generate(RSA).unwrap()));
 
-/// Stands where `simd` does, and spoils the last signature of each batch.
+/// Stands where a GPU does, and spoils the last signature of each batch.
 struct Faulty;
 
 impl Provider for Faulty {
-    fn sign(&mut self, batch: &[Request]) -> Result<Unchecked, Fault> {
-        let mut signatures: Vec<_> = batch.iter().map(|r| scalar::sign(r).unwrap()).collect();
-        signatures.last_mut().unwrap()[7] ^= 1;
-        Ok(Unchecked::new(signatures))
+    fn id(&self) -> ProviderId {
+        ProviderId::Gpu
+    }
+
+    fn offer(&self, _: &Job, _: &dyn Fn() -> usize) -> Option<Batching> {
+        Some(Batching {
+            most: 4,
+            ..Batching::AT_ONCE
+        })
+    }
+
+    fn run(&self, batch: Batch) -> Outcome {
+        Outcome::Pending(Box::pin(async move {
+            let sign = |each: &Operation| scalar::sign(each.request().unwrap()).unwrap();
+            let mut signatures = Vec::from_iter(batch.operations().iter().map(sign));
+            signatures.last_mut().unwrap()[7] ^= 1;
+            let released = Unchecked(signatures.into()).release(batch.operations());
+            assert_eq!(released.err(), Some(Fault::WrongResult));
+            Err(batch)
+        }))
     }
 }
 
-/// `simd` runs on the model, whose lanes hold four signatures on any CPU.
-fn start(smallest_batch: usize, is_faulty: bool) -> Arc<Counters> {
-    let plan = Plan::with_route(RSA, Route::to(Path::model(), smallest_batch));
+/// `simd` runs on the models, whose lanes hold four RSA signatures or eight secrets on any CPU.
+fn plan(algorithm: Algorithm, smallest_batch: usize) -> Arc<Plan> {
+    let path = match algorithm {
+        RSA => Path::Rsa(rsa::Path::model()),
+        _ => Path::X25519(curves::Path::model()),
+    };
+    Plan::with_route(algorithm, Route::to(path, smallest_batch)).into()
+}
+
+fn start(providers: Vec<Box<dyn Provider>>, has_company: bool) -> Arc<Counters> {
     let counters = Arc::new(Counters::default());
-    let queue = Queue::install(Arc::new(plan), counters.clone());
-    if is_faulty {
-        queue.providers.borrow_mut()[ProviderId::Simd as usize] = Some(Box::new(Faulty));
-    }
+    let queue = Queue::with_providers(providers, counters.clone(), Box::new(move || has_company));
     spawn_local(queue.run(|| false));
     counters
 }
@@ -47,52 +70,83 @@ fn handshake(number: u8) -> JoinHandle<()> {
     })
 }
 
-fn signed(counters: &Counters) -> [u64; 2] {
-    [ProviderId::Scalar, ProviderId::Simd].map(|id| counters.signatures(id, RSA))
+fn exchange() {
+    let (operation, peer) = Sample::X25519.operation(0).unwrap();
+    assert!(peer.accepts(&submit(operation).wait().unwrap()));
+}
+
+async fn exchanges(count: usize) {
+    for handshake in Vec::from_iter((0..count).map(|_| spawn_local(fiber::run(exchange)))) {
+        handshake.await.unwrap().unwrap();
+    }
+}
+
+fn done(counters: &Counters, algorithm: Algorithm) -> [u64; 2] {
+    [ProviderId::Scalar, ProviderId::Simd].map(|id| counters.jobs(id, algorithm))
 }
 
 #[tokio::test(flavor = "local")]
 async fn handshakes_that_arrive_together_share_batches() {
-    let counters = start(3, false);
+    let counters = start(plan(RSA, 3).providers(), true);
     // What is left after a full batch goes to `scalar` if it is two, and to `simd` if three.
     for (count, totals, batches) in [(6, [2, 4], 1), (7, [2, 11], 3)] {
         for handshake in Vec::from_iter((0..count).map(handshake)) {
             handshake.await.unwrap();
         }
-        assert_eq!(signed(&counters), totals);
+        assert_eq!(done(&counters, RSA), totals);
         assert_eq!(counters.batches(ProviderId::Simd, RSA), batches);
     }
 }
 
 #[tokio::test(flavor = "local")]
-async fn a_wrong_signature_is_withheld_and_ends_the_provider() {
-    let counters = start(1, true);
-    for handshake in [0, 1, 2, 3].map(handshake) {
+async fn exchanges_share_batches_from_the_size_at_which_those_win() {
+    let counters = start(plan(Algorithm::X25519, 2).providers(), true);
+    for (count, totals, batches) in [(1, [1, 0], 0), (2, [1, 2], 1), (17, [2, 18], 2)] {
+        exchanges(count).await;
+        assert_eq!(done(&counters, Algorithm::X25519), totals);
+        assert_eq!(
+            counters.batches(ProviderId::Simd, Algorithm::X25519),
+            batches
+        );
+    }
+    // Without a fiber there is no way to wait, and no need.
+    exchange();
+    assert_eq!(done(&counters, Algorithm::X25519), [3, 18]);
+}
+
+#[tokio::test(flavor = "local")]
+async fn without_company_an_exchange_waits_for_nobody() {
+    let counters = start(plan(Algorithm::X25519, 2).providers(), false);
+    exchanges(4).await;
+    assert_eq!(done(&counters, Algorithm::X25519), [4, 0]);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_wrong_signature_is_withheld_and_made_again_by_the_next_provider() {
+    let counters = start(vec![Box::new(Faulty), Box::new(Scalar)], true);
+    for handshake in [0, 1, 2, 3, 4].map(handshake) {
         handshake.await.unwrap();
     }
-    handshake(4).await.unwrap();
-    assert_eq!(signed(&counters), [5, 0]);
-    assert_eq!(counters.faults(ProviderId::Simd), 1);
+    assert_eq!(done(&counters, RSA), [5, 0]);
 }
 
 #[tokio::test(flavor = "local")]
 async fn nothing_is_signed_for_a_client_that_has_gone() {
-    let counters = start(1, false);
+    let counters = start(plan(RSA, 1).providers(), true);
     let gone = handshake(0);
     // Runs after that handshake has queued its job, and before the queue's turn.
     spawn_local(async move { gone.abort() });
     handshake(1).await.unwrap();
-    assert_eq!(signed(&counters), [0, 1]);
+    assert_eq!(done(&counters, RSA), [0, 1]);
 }
 
 #[tokio::test(flavor = "local")]
-async fn a_provider_that_failed_on_another_worker_is_dropped_here_too() {
-    let counters = start(1, false);
-    let queue = QUEUE.with_borrow(Weak::upgrade).unwrap();
-    queue
-        .plan
-        .take_out_of_service(ProviderId::Simd, Fault::Failed);
-    handshake(0).await.unwrap();
-    assert_eq!(signed(&counters), [1, 0]);
-    assert!(queue.providers.borrow()[ProviderId::Simd as usize].is_none());
+async fn a_provider_that_failed_on_another_worker_is_left_out_here_too() {
+    let plan = plan(RSA, 1);
+    let counters = start(plan.providers(), true);
+    let waiting = handshake(0);
+    spawn_local(async move { plan.take_simd_out_of_service(Fault::Failed) });
+    waiting.await.unwrap();
+    handshake(1).await.unwrap();
+    assert_eq!(done(&counters, RSA), [2, 0]);
 }

@@ -2,16 +2,16 @@
 
 use super::*;
 
-const WRONG: Result<u64, Fault> = Err(Fault::WrongSignature);
+const WRONG: Result<u64, Fault> = Err(Fault::WrongResult);
 
 /// `scalar`, the path for four signatures and the path for two.
 fn ways() -> [Way; 3] {
-    let avx2 = Path::detect()
+    let avx2 = Path::detect(crate::Algorithm::Rsa2048)
         .into_iter()
         .find(|path| path.name() == "avx2");
     [
         None,
-        Some(Path::model()),
+        Some(Path::Rsa(manyshake_kernels::rsa::Path::model())),
         Some(avx2.expect("these tests need AVX2 and FMA")),
     ]
 }
@@ -28,7 +28,7 @@ fn route(
         return Ok("scalar".into());
     };
     let name = |count| route.way(count).map_or("scalar", Path::name);
-    let names: Vec<_> = (1..=route.fastest.batch()).map(name).collect();
+    let names: Vec<_> = (1..=route.fastest.lanes()).map(name).collect();
     let by_scalar = names.iter().filter(|&&name| name == "scalar").count();
     assert_eq!(route.most_for_scalar(), by_scalar);
     Ok(names.join(" ").replace("model", "ifma"))
@@ -82,5 +82,5 @@ fn a_path_that_fails_any_trial_is_never_used() {
 #[test]
 fn the_provider_fails_if_all_its_paths_do() {
     let route = route(&ways(), |i, _| [Ok(330), WRONG, WRONG][i]);
-    assert_eq!(route, Err(Fault::WrongSignature));
+    assert_eq!(route, Err(Fault::WrongResult));
 }

@@ -5,11 +5,12 @@
 //! hashes each message in one call, and it starts a record with EncryptedExtensions.
 //!
 //! rustls's suites are static and are told nothing of the connection, so a handshake lends its
-//! edits to the thread for as long as it is inside rustls.
+//! edits to its fiber for as long as it is inside rustls.
 
 use super::edits::{ENCRYPTED_EXTENSIONS, Edits};
 use super::key::MAX_CONFIGS_LEN;
 use crate::record::{HANDSHAKE, MAX_PLAINTEXT};
+use manyshake_os::fiber::with_lent;
 use rustls::crypto::CipherSuiteCommon;
 use rustls::crypto::cipher::{
     AeadKey, Iv, MessageDecrypter, MessageEncrypter, OutboundOpaqueMessage, OutboundPlainMessage,
@@ -20,44 +21,10 @@ use rustls::crypto::tls13::Hkdf;
 use rustls::{
     ConnectionTrafficSecrets, ContentType, Error, SupportedCipherSuite, Tls13CipherSuite,
 };
-use std::cell::RefCell;
 use std::sync::{Mutex, PoisonError};
 
 /// For a configuration with [`wrap`]ped suites. It leaves room in a record for `retry_configs`.
 pub(crate) const MAX_FRAGMENT_SIZE: usize = MAX_PLAINTEXT - MAX_CONFIGS_LEN - 8;
-
-thread_local! {
-    static LENT: RefCell<Option<Box<Edits>>> = const { RefCell::new(None) };
-}
-
-/// Has the hooks use `edits` until `call` returns or panics.
-pub(super) fn lend<T>(edits: &mut Option<Box<Edits>>, call: impl FnOnce() -> T) -> T {
-    struct Loan<'a>(&'a mut Option<Box<Edits>>);
-    impl Loan<'_> {
-        fn swap(&mut self) {
-            // It is gone if the thread is ending, and with it the use for any edits.
-            let _ = LENT.try_with(|lent| std::mem::swap(&mut *lent.borrow_mut(), self.0));
-        }
-    }
-    impl Drop for Loan<'_> {
-        fn drop(&mut self) {
-            self.swap();
-        }
-    }
-    let mut loan = Loan(edits);
-    loan.swap();
-    call()
-}
-
-/// Must surround whatever suspends a fiber inside rustls, as other handshakes run meanwhile.
-pub(crate) fn set_aside<T>(suspend: impl FnOnce() -> T) -> T {
-    lend(&mut None, suspend)
-}
-
-pub(super) fn with_lent<T>(act: impl FnOnce(&mut Edits) -> T) -> Option<T> {
-    let result = LENT.try_with(|lent| lent.borrow_mut().as_deref_mut().map(act));
-    result.ok().flatten()
-}
 
 /// `suite` with the hooks in it. They do nothing for a handshake without ECH.
 pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {

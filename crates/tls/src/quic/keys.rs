@@ -144,18 +144,9 @@ fn key_len(cipher: Cipher) -> usize {
     if cipher == Cipher::Aes128Gcm { 16 } else { 32 }
 }
 
-pub(super) fn cipher_of(suite: CipherSuite) -> Option<Cipher> {
-    match suite {
-        CipherSuite::TLS13_AES_128_GCM_SHA256 => Some(Cipher::Aes128Gcm),
-        CipherSuite::TLS13_AES_256_GCM_SHA384 => Some(Cipher::Aes256Gcm),
-        CipherSuite::TLS13_CHACHA20_POLY1305_SHA256 => Some(Cipher::ChaCha20Poly1305),
-        _ => None,
-    }
-}
-
 /// The QUIC algorithm that `suite` must have.
 pub(crate) fn courier(suite: CipherSuite) -> Option<&'static dyn quic::Algorithm> {
-    Some(match key_len(cipher_of(suite)?) {
+    Some(match key_len(Cipher::of(suite)?) {
         16 => &Courier(16),
         _ => &Courier(32),
     })

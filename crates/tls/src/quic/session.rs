@@ -1,9 +1,9 @@
 //! One handshake under QUIC. It gathers the ClientHello, has the site chosen, and replays the hello
 //! into that site's configuration. rustls's state is dropped as soon as the handshake is over.
 
-use super::keys::{Maker, Masks, cipher_of};
+use super::keys::{Maker, Masks};
 use super::{Agreed, HasSites};
-use crate::cipher::Ciphers;
+use crate::cipher::{Cipher, Ciphers};
 use crate::ech::Ech;
 use crate::hello::{CLIENT_HELLO, MAX_BODY_LEN, MESSAGE_HEADER_LEN};
 use crate::record::Alert;
@@ -68,7 +68,7 @@ impl Session {
 
     fn maker(&self) -> Option<Maker> {
         let suite = self.tls()?.negotiated_cipher_suite()?.suite();
-        Some(Maker(self.ciphers, cipher_of(suite)?))
+        Some(Maker(self.ciphers, Cipher::of(suite)?))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use super::{Options, Site, Transport};
 use crate::certificates::{Resolver, Tls12Resolver};
+use crate::cipher::Ciphers;
+use crate::random::DrawnAhead;
 use crate::tickets::{self, Bound, Keys, Store};
 use crate::{ClientHello, Group, Pattern, Policy, Suite, ech};
 use rustls::crypto::CryptoProvider;
@@ -39,9 +41,10 @@ impl Sessions {
 /// A site, ready for handshakes.
 pub(super) struct Prepared {
     pub(super) policy: Policy,
-    pub(super) may_suspend: bool,
+    pub(super) has_slow_key: bool,
     pub(super) http3: bool,
     has_ech: bool,
+    ciphers: Ciphers,
     first_name: Option<Pattern>,
     resolver: Arc<Resolver>,
     alpn: Vec<Vec<u8>>,
@@ -53,13 +56,14 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    pub(super) fn new(site: Site, has_ech: bool) -> Self {
+    pub(super) fn new(site: Site, has_ech: bool, ciphers: Ciphers) -> Self {
         let resolver = Arc::new(Resolver::new(site.certificates, site.staples));
         Self {
             policy: site.policy,
-            may_suspend: resolver.may_suspend(),
+            has_slow_key: resolver.has_slow_key(),
             http3: site.http3,
             has_ech,
+            ciphers,
             first_name: site.names.into_iter().next(),
             resolver,
             alpn: site.alpn,
@@ -79,7 +83,11 @@ impl Prepared {
         if let Some(config) = slot.get() {
             return Ok(config.clone());
         }
-        let mut config = self.build(transport, group)?;
+        // A resumed TLS 1.2 session gets its keys from the server's random alone, and a stored
+        // session is known by a random name.
+        let needs_fresh_bytes =
+            is_old || (transport == Transport::Quic && sessions.store.is_some());
+        let mut config = self.build(transport, group, needs_fresh_bytes)?;
         if is_old {
             config.cert_resolver = Arc::new(Tls12Resolver {
                 certificates: self.resolver.clone(),
@@ -90,15 +98,23 @@ impl Prepared {
         Ok(slot.get_or_init(|| config.into()).clone())
     }
 
-    fn build(&self, transport: Transport, group: Group) -> Result<ServerConfig, Error> {
+    fn build(
+        &self,
+        transport: Transport,
+        group: Group,
+        needs_fresh_bytes: bool,
+    ) -> Result<ServerConfig, Error> {
         let is_allowed = |suite: &SupportedCipherSuite| {
             Suite::of(suite.suite()).is_some_and(|suite| self.policy.suites().contains(&suite))
         };
         let mut provider = CryptoProvider {
             kx_groups: vec![group.exchange()],
-            cipher_suites: crate::sha256::suites(),
+            cipher_suites: crate::suites::all(self.ciphers),
             ..default_provider()
         };
+        if !needs_fresh_bytes {
+            provider.secure_random = &DrawnAhead;
+        }
         provider.cipher_suites.retain(is_allowed);
         if self.has_ech {
             provider.cipher_suites = provider.cipher_suites.into_iter().map(ech::wrap).collect();

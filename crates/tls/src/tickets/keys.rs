@@ -12,8 +12,10 @@
 
 use super::{LIFETIME, MAX_SESSION_LEN, Scope};
 use crate::cipher::{NONCE_LEN, TAG_LEN};
+use crate::random::DrawnAhead;
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::{constant_time, hmac, rand};
+use rustls::crypto::SecureRandom;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, RwLock};
@@ -202,7 +204,7 @@ impl Key {
 
     fn seal(&self, scope: &Scope, session: &[u8], ticket: &mut Vec<u8>) -> Option<()> {
         let mut nonce = [0; NONCE_LEN];
-        rand::fill(&mut nonce).ok()?;
+        DrawnAhead.fill(&mut nonce).ok()?;
         let len = u16::try_from(session.len() + TAG_LEN).ok()?;
         ticket.reserve(NAME_LEN + 2 + NONCE_LEN + usize::from(len));
         ticket.extend(self.name);

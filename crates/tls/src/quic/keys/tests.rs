@@ -14,12 +14,12 @@ fn each_pair(mut test: impl FnMut(crypto::Keys, quic::Keys, quic::Keys)) {
         .iter()
         .map(SupportedCipherSuite::suite);
     let suites: Vec<_> = suites
-        .filter_map(|suite| Some((suite, cipher_of(suite)?)))
+        .filter_map(|suite| Some((suite, Cipher::of(suite)?)))
         .collect();
     assert_eq!(suites.len(), 3);
     for (suite, cipher) in suites {
         for ciphers in Ciphers::available() {
-            let ours = derive(&crate::sha256::suites(), suite, Side::Server);
+            let ours = derive(&crate::suites::all(Ciphers::LIBRARY), suite, Side::Server);
             test(
                 Maker(ciphers, cipher).both(ours).0,
                 derive(DEFAULT_CIPHER_SUITES, suite, Side::Server),

@@ -1,0 +1,101 @@
+//! The work that a handshake asks for, and what comes of it.
+
+use crate::{Algorithm, PrivateKey, Scheme};
+use aws_lc_rs::agreement;
+use manyshake_kernels::mlkem;
+use std::sync::Arc;
+use zeroize::Zeroizing;
+
+/// One signature to make.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Request {
+    pub key: Arc<PrivateKey>,
+    pub scheme: Scheme,
+    pub message: Vec<u8>,
+}
+
+/// Why a provider has no results to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// It reported an error, or was given work that it does not serve.
+    #[error("it could not do its work")]
+    Failed,
+    /// What it made failed a check.
+    #[error("it made a wrong result, which was withheld")]
+    WrongResult,
+}
+
+pub(crate) enum Operation {
+    Sign(Request),
+    /// The secret shared with `peer`. Unless TLS 1.2 has made `own` already, a key is made for it.
+    X25519 {
+        own: Option<agreement::PrivateKey>,
+        peer: [u8; 32],
+    },
+    /// To this ML-KEM-768 key, which has yet to be checked.
+    Encapsulate(Box<[u8; mlkem::KEY_LEN]>),
+}
+
+impl Operation {
+    pub(crate) fn algorithm(&self) -> Algorithm {
+        match self {
+            Self::Sign(request) => request.key.algorithm(),
+            Self::X25519 { .. } => Algorithm::X25519,
+            Self::Encapsulate(_) => Algorithm::MlKem768,
+        }
+    }
+
+    pub(crate) fn request(&self) -> Result<&Request, Fault> {
+        match self {
+            Self::Sign(request) => Ok(request),
+            _ => Err(Fault::Failed),
+        }
+    }
+
+    pub(crate) fn key(&self) -> Option<&PrivateKey> {
+        self.request().ok().map(|request| &*request.key)
+    }
+}
+
+/// The result of one operation, fit to leave the process.
+pub(crate) enum Output {
+    Signature(Vec<u8>),
+    Exchange {
+        /// For the peer: our X25519 key, or ML-KEM's ciphertext.
+        share: Vec<u8>,
+        /// Boxed, because each move would leave a copy behind.
+        secret: Box<Zeroizing<[u8; 32]>>,
+    },
+    /// The peer's key is not a valid one. That is no fault of the provider.
+    BadShare,
+}
+
+impl Output {
+    pub(crate) fn exchange(share: &[u8], secret: &[u8]) -> Self {
+        let mut boxed = Box::<Zeroizing<[u8; 32]>>::default();
+        boxed.copy_from_slice(secret);
+        Self::Exchange {
+            share: share.into(),
+            secret: boxed,
+        }
+    }
+}
+
+/// An RSA signature for each operation, in order. One that is wrong modulo a single prime reveals
+/// the key, so [`Self::release`] is the only way to them.
+pub(crate) struct Unchecked(pub(crate) Zeroizing<Vec<Vec<u8>>>);
+
+impl Unchecked {
+    /// The signatures, if all of them verify.
+    pub(crate) fn release(mut self, batch: &[Operation]) -> Result<Vec<Output>, Fault> {
+        let is_right = |(operation, signature): (&Operation, &Vec<u8>)| {
+            (operation.request())
+                .is_ok_and(|asked| asked.key.verifies(asked.scheme, &asked.message, signature))
+        };
+        if self.0.len() != batch.len() || !batch.iter().zip(&*self.0).all(is_right) {
+            return Err(Fault::WrongResult);
+        }
+        Ok(self.0.drain(..).map(Output::Signature).collect())
+    }
+}
