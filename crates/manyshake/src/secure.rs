@@ -95,7 +95,8 @@ impl AsyncRead for Secure<'_> {
         }
         match this.received {
             _ if out.remaining() < room || room == 0 => Poll::Ready(Ok(())),
-            Received::Closed | Received::CutOff => Poll::Ready(Ok(())),
+            Received::Closed => Poll::Ready(Ok(())),
+            Received::CutOff => Poll::Ready(Err(ErrorKind::UnexpectedEof.into())),
             Received::Broken => Poll::Ready(Err(ErrorKind::ConnectionAborted.into())),
             // What came held no data. If there is more of it, others have a turn first.
             Received::Open => {

@@ -7,6 +7,7 @@ mod health;
 mod link;
 mod logins;
 mod pool;
+mod stream;
 mod tls;
 mod watch;
 

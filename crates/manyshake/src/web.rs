@@ -1,5 +1,6 @@
 //! The web server: what happens to a request, whichever version of HTTP brought it.
 
+mod admission;
 mod answer;
 mod blocking;
 mod client_address;
@@ -20,7 +21,7 @@ pub use client_address::client_address;
 
 use crate::access::{Caller, Tap};
 use crate::secure::Secure;
-use crate::server::{Seat, Server, Service};
+use crate::server::Seat;
 use crate::worker::{Phase, Worker};
 use bytes::Bytes;
 use guard::{Capped, Verdict};
@@ -29,11 +30,12 @@ use manyshake_http::{Client, Ending, Handler, Refused, Request, Response, h1, h2
 use manyshake_tls::Negotiated;
 use manyshake_tls::record::Alert;
 use reply::Reply;
-use routes::{Destination, Hold};
+use routes::{Destination, Route};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
+use std::pin::pin;
 use std::rc::Rc;
 
 /// The protocols that an HTTP site offers, the preferred one first.
@@ -101,46 +103,54 @@ impl<'a> Visit<'a> {
         self.seat.set(None);
     }
 
-    fn http3_port(&self) -> Option<NonZeroU16> {
-        let (site, own) = (self.seat.get()?.site, self.tcp_port?);
-        self.worker.server().http3.port(site, own)
-    }
-
-    fn asks_for_certificate(&self) -> bool {
-        let is_guarded = |seat: Seat| self.worker.server().sites.is_guarded(seat.site);
-        self.seat.get().is_some_and(is_guarded)
-    }
-
-    /// The routes in force, unless `request` must come on another connection.
-    fn routes(&self, request: &Request) -> Option<Rc<Hold>> {
-        let server = self.worker.server();
-        if self.seat.get()?.generation != server.generation {
-            self.seat.set(self.reseat(&server));
+    /// Returns whether a tunnel ended at the idle limit.
+    async fn answer(
+        &self,
+        site: usize,
+        route: &Route,
+        request: &mut Request,
+        client: &mut dyn Client,
+        place: Rc<()>,
+    ) -> bool {
+        let mut capped;
+        let mut reply = Reply::new(client, &route.rules, request, place);
+        reply.http3_port =
+            (self.tcp_port).and_then(|own| self.worker.server().http3.port(site, own));
+        reply.asks_for_certificate = self.worker.server().sites.is_guarded(site);
+        if !route.guards.is_empty() {
+            match Box::pin(guard::admit(self, &route.guards, request, &mut reply)).await {
+                Verdict::Refused => return false,
+                Verdict::Admitted => {}
+                Verdict::UpTo(room) => {
+                    capped = Capped::new(reply.client, &self.worker.metrics, room);
+                    reply.client = &mut capped;
+                }
+            }
         }
-        let own = self.seat.get()?.site;
-        // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
-        let is_for_another = server.services.len() > 1
-            && match server.sites.find(request.host_name()) {
-                Some(site) => site != own,
-                // Such a name is the first site's. A backend that both share may think so too.
-                None => own != 0 && server.is_guarded(0),
-            };
-        match &server.services[own] {
-            Service::Web(routes) if !is_for_another => Some(self.worker.routes.hold(own, routes)),
-            _ => None,
+        if let Some(hints) = route.rules.early_hints(request) {
+            reply.client.respond(hints);
+            if poll_fn(|cx| reply.client.poll_flush(cx)).await.is_err() {
+                return false;
+            }
         }
-    }
-
-    /// After a reload: the site that a new handshake would get, if this connection may use it.
-    fn reseat(&self, server: &Server) -> Option<Seat> {
-        let site = server.sites.answering(self.server_name.as_deref())?;
-        if !server.sites.admits(site, &self.tls) {
-            return None;
+        match &route.destination {
+            Destination::Proxy(upstream) => {
+                headers::prepare_request(request, &route.rules, &self.client);
+                proxy::forward(self.worker, upstream, &self.client, request, &mut reply).await;
+            }
+            Destination::Files(files) => {
+                let patience = self.worker.server().timeouts.first_byte.0;
+                // Boxed, so that a proxied request has no room in it for this.
+                Box::pin(files.serve(request, &mut reply, patience)).await;
+            }
+            Destination::Redirect(to) => {
+                <dyn Client>::reply(&mut reply, to.response(request)).await
+            }
+            Destination::Fixed(fixed) => <dyn Client>::reply(&mut reply, fixed.response()).await,
+            Destination::Welcome => reply.plain(200, Some(WELCOME)).await,
+            Destination::Nowhere => reply.plain(404, None).await,
         }
-        let chain = self.tls.client.as_deref();
-        (self.client).identify(chain.filter(|_| server.sites.is_guarded(site)));
-        self.client.judge(self.source, &server.trusted_proxies);
-        matches!(server.services[site], Service::Web(_)).then(|| Seat::new(server, site))
+        reply.is_idle_tunnel
     }
 }
 
@@ -161,73 +171,31 @@ impl Handler for Visit<'_> {
     }
 
     async fn handle(&self, mut request: Request, client: &mut dyn Client) {
-        let mut tap;
+        let mut tap = None;
         let client: &mut dyn Client = if self.worker.server().is_observed {
-            tap = Tap::new(
-                self.worker,
-                self.caller.as_deref(),
-                self.source,
-                &request,
-                client,
-            );
-            &mut tap
+            let caller = self.caller.as_deref();
+            tap.insert(Tap::new(self.worker, caller, self.source, &request, client))
         } else {
             client
         };
         let Some(place) = self.worker.begin_request() else {
             return client.reply(Response::plain(503, None)).await;
         };
-        let Some(routes) = self.routes(&request) else {
+        let Some((site, routes)) = self.routes(&request) else {
             return client.reply(Response::plain(421, None)).await;
         };
         let Some(route) = routes.choose(&request) else {
             let why = Bytes::from_static(AMBIGUOUS.as_bytes());
             return client.reply(Response::plain(400, Some(why))).await;
         };
-
-        let mut capped;
-        let mut reply = Reply::new(client, &route.rules, &request, place);
-        reply.http3_port = self.http3_port();
-        reply.asks_for_certificate = self.asks_for_certificate();
-        if !route.guards.is_empty() {
-            match Box::pin(guard::admit(self, &route.guards, &mut request, &mut reply)).await {
-                Verdict::Refused => return,
-                Verdict::Admitted => {}
-                Verdict::UpTo(room) => {
-                    capped = Capped::new(reply.client, &self.worker.metrics, room);
-                    reply.client = &mut capped;
-                }
-            }
-        }
-        if let Some(hints) = route.rules.early_hints(&request) {
-            reply.client.respond(hints);
-            if poll_fn(|cx| reply.client.poll_flush(cx)).await.is_err() {
-                return;
-            }
-        }
-        match &route.destination {
-            Destination::Proxy(upstream) => {
-                headers::prepare_request(&mut request, &route.rules, &self.client);
-                proxy::forward(
-                    self.worker,
-                    upstream,
-                    &self.client,
-                    &mut request,
-                    &mut reply,
-                )
-                .await;
-            }
-            Destination::Files(files) => {
-                let patience = self.worker.server().timeouts.first_byte.0;
-                // Boxed, so that a proxied request has no room in it for this.
-                Box::pin(files.serve(&request, &mut reply, patience)).await;
-            }
-            Destination::Redirect(to) => {
-                <dyn Client>::reply(&mut reply, to.response(&request)).await
-            }
-            Destination::Fixed(fixed) => <dyn Client>::reply(&mut reply, fixed.response()).await,
-            Destination::Welcome => reply.plain(200, Some(WELCOME)).await,
-            Destination::Nowhere => reply.plain(404, None).await,
+        let outcome = {
+            let answer = pin!(self.answer(site, route, &mut request, client, place));
+            self.while_admitted(answer).await
+        };
+        match (outcome, &mut tap) {
+            (None, Some(tap)) => tap.note_cut(403),
+            (Some(true), Some(tap)) => tap.note_cut(408),
+            _ => {}
         }
     }
 }

@@ -5,8 +5,10 @@ use super::wire::Wire;
 use super::{Framing, Strictness};
 use crate::read_buffer::READ_LEN;
 use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 use tokio::task::coop::unconstrained;
 
@@ -20,6 +22,7 @@ pub struct Connection {
     has_sent_head: bool,
     /// The final response has come, and allows another request.
     keep_alive: bool,
+    tunnel_flag: Option<Rc<Cell<bool>>>,
 }
 
 impl Connection {
@@ -33,6 +36,16 @@ impl Connection {
             switch: None,
             has_sent_head: false,
             keep_alive: false,
+            tunnel_flag: None,
+        }
+    }
+
+    /// Has `flag` set if the connection becomes a tunnel, whose end only its transport can show.
+    pub fn with_tunnel_flag(self, tunnel_flag: Rc<Cell<bool>>) -> Self {
+        let tunnel_flag = Some(tunnel_flag);
+        Self {
+            tunnel_flag,
+            ..self
         }
     }
 
@@ -99,6 +112,7 @@ impl Origin for Connection {
             return Poll::Pending;
         };
         self.wire.start_body(Framing::UntilClose);
+        self.tunnel_flag.iter().for_each(|flag| flag.set(true));
         Poll::Ready(Ok(*switch))
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Wire<T> {
     reader: Reader,
     pub(super) unread: BytesMut,
     pub(super) is_at_eof: bool,
+    /// That end was a bare FIN under TLS, which ends no tunnel.
+    is_cut_off: bool,
     head_limit: usize,
     strictness: Strictness,
     /// Those skipped before the head that is awaited.
@@ -51,6 +53,7 @@ impl<T: Transport> Wire<T> {
             reader: Reader::default(),
             unread: BytesMut::new(),
             is_at_eof: false,
+            is_cut_off: false,
             head_limit,
             strictness,
             empty_lines: 0,
@@ -71,10 +74,13 @@ impl<T: Transport> Wire<T> {
         limit: usize,
     ) -> Poll<Result<(), Error>> {
         self.shed_buffer();
-        let count = ready!(self.reader.fill(&mut self.unread, limit, |room| {
+        let read = ready!(self.reader.fill(&mut self.unread, limit, |room| {
             pin!(self.io.read_buf(room)).poll(cx)
-        }))?;
-        self.is_at_eof = count == 0;
+        }));
+        // A client that has sent one may still wait for its answer.
+        self.is_cut_off = self.strictness == Strictness::Strict
+            && matches!(&read, Err(error) if error.kind() == ErrorKind::UnexpectedEof);
+        self.is_at_eof = self.is_cut_off || read? == 0;
         Poll::Ready(Ok(()))
     }
 
@@ -137,7 +143,9 @@ impl<T: Transport> Wire<T> {
                 self.shed_buffer();
                 return Poll::Ready(Ok(piece));
             }
-            if self.is_at_eof {
+            if self.is_cut_off {
+                return Poll::Ready(Err(Error::Closed));
+            } else if self.is_at_eof {
                 return Poll::Ready(self.decoder.close());
             }
             ready!(self.poll_fill(cx, appetite))?;

@@ -110,6 +110,13 @@ impl<'a> Tap<'a> {
         }
     }
 
+    /// Has the log show `status` in place of the response's, to say why that was cut.
+    pub fn note_cut(&mut self, status: u16) {
+        if let Some(note) = &mut self.note {
+            note.entry.status = Some(status);
+        }
+    }
+
     /// Notes the time from the beginning until now, if the log shows such times.
     fn mark(&mut self, timing: Timing) {
         if let Some(note) = self.note.as_mut().filter(|note| note.pen.shows_phases) {
@@ -199,7 +206,7 @@ impl Drop for Tap<'_> {
         let Some(mut note) = self.note.take() else {
             return;
         };
-        note.entry.status = Some(status);
+        note.entry.status.get_or_insert(status);
         if note.pen.shows_phases {
             note.phases(time);
         }

@@ -33,7 +33,8 @@ impl<'a> Admission<'a> {
 
     /// Whether a reload has just made the site for its name refuse it.
     pub(super) fn is_withdrawn(&mut self, cx: &Context<'_>, worker: &Worker) -> bool {
-        if !self.reloads.has_reloaded(cx) {
+        self.reloads.register(cx);
+        if !self.reloads.has_reloaded() {
             return false;
         }
         let server = worker.server();

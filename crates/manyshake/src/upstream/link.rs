@@ -2,11 +2,13 @@
 
 use super::logins::{Login, Logins};
 use super::pool::{Busy, Pool};
+use super::stream::BackendStream;
 use super::{Endpoint, Upstream};
 use crate::config::target::Scheme;
 use crate::server::Server;
 use crate::worker::Worker;
 use manyshake_http::{Error, Origin, Request, Transport, h1, h2};
+use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -317,19 +319,24 @@ impl Endpoint {
         offers_h2: bool,
     ) -> io::Result<Link> {
         let stream = self.connect(&server.timeouts, turn, true).await?;
+        let is_in_tunnel = Rc::<Cell<bool>>::default();
         let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
             Some(tls) => {
                 let handshake = tls.connect(stream, offers_h2);
                 let (stream, is_h2) = timeout(server.timeouts.connect.0, handshake).await??;
                 (Box::new(stream), is_h2, "https")
             }
-            None => (Box::new(stream), self.target.scheme == Scheme::H2c, "http"),
+            None => {
+                let stream = BackendStream::new(stream, is_in_tunnel.clone());
+                (Box::new(stream), self.target.scheme == Scheme::H2c, "http")
+            }
         };
         let head_limit = server.limits.head_bytes;
         if is_h2 {
             let connection = h2::Connection::new(io, scheme, head_limit).await;
             return Ok(Link::H2(Rc::new(connection.map_err(io::Error::other)?)));
         }
-        Ok(Link::H1(Box::new(h1::Connection::new(io, head_limit))))
+        let connection = h1::Connection::new(io, head_limit).with_tunnel_flag(is_in_tunnel);
+        Ok(Link::H1(Box::new(connection)))
     }
 }

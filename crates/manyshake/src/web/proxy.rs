@@ -9,6 +9,7 @@ use crate::upstream::{Needs, Upstream, is_challenge};
 use crate::worker::Worker;
 use manyshake_http::{Client, Error, Origin, Presence, Pump, PumpError, Request, Response};
 use std::future::poll_fn;
+use std::io::ErrorKind;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -112,6 +113,10 @@ pub async fn forward(
                 lease.endpoint.report_failure("timed out");
                 Some(504)
             }
+            Err(Stop::IdleTunnel) => {
+                client.is_idle_tunnel = true;
+                None
+            }
             Err(Stop::Client(status)) => status,
         };
         // Once a response has begun, to return without its end is all that can be done.
@@ -127,6 +132,7 @@ pub async fn forward(
 enum Stop {
     Backend(Error),
     BackendIsSlow,
+    IdleTunnel,
     /// The request is to be repeated once its client's handshake is complete.
     TooEarly,
     /// With the status to tell it, if it is still there.
@@ -143,6 +149,8 @@ struct Exchange<'a> {
     heads: u64,
     /// The response asks for the next leg of a login, on the same two connections.
     is_challenged: bool,
+    /// A tunnel's client has sent a bare FIN. The backend may still answer, and is then reset.
+    is_cut_off: bool,
     /// Such a response, until the end of the upload. To answer early would close both.
     held: Option<Box<Response>>,
     /// The client waits for a 100 before it sends its body.
@@ -181,6 +189,7 @@ impl<'a> Exchange<'a> {
             status: None,
             heads: 0,
             is_challenged: false,
+            is_cut_off: false,
             held: None,
             owes_continue: request.has_body() && expects(),
             too_early: early::refusal(request),
@@ -224,6 +233,7 @@ impl<'a> Exchange<'a> {
                 }
                 Wait::RequestBody => Stop::Client(Some(408)),
                 Wait::ResponseHead | Wait::ResponseBody => Stop::BackendIsSlow,
+                Wait::Anything if self.status == Some(101) => Stop::IdleTunnel,
                 Wait::Anything | Wait::HalfClosed => Stop::Client(None),
             }));
         }
@@ -266,6 +276,11 @@ impl<'a> Exchange<'a> {
         if let Some(download) = &mut self.download {
             ready!(download.poll(cx, origin, client)).map_err(|error| match error {
                 PumpError::Sender(error) if self.status != Some(101) => Stop::Backend(error),
+                PumpError::Receiver(Error::Io(error))
+                    if self.status == Some(101) && error.kind() == ErrorKind::TimedOut =>
+                {
+                    Stop::IdleTunnel
+                }
                 _ => Stop::Client(None),
             })?;
             self.download = None;
@@ -307,6 +322,11 @@ impl<'a> Exchange<'a> {
             .as_mut()
             .map(|upload| upload.poll(cx, &mut self.replay.of(client), origin))
         {
+            Some(Poll::Ready(Err(PumpError::Sender(Error::Closed))))
+                if self.status == Some(101) =>
+            {
+                (self.upload, self.is_cut_off) = (None, true);
+            }
             Some(Poll::Ready(Err(PumpError::Sender(error)))) => {
                 return Err(Stop::Client(error.status()));
             }
@@ -325,6 +345,7 @@ impl<'a> Exchange<'a> {
             .as_ref()
             .is_some_and(|upload| upload.pieces == 0);
         Some(match self.status {
+            Some(101) if self.is_cut_off && is_starved(&self.download) => Wait::HalfClosed,
             Some(101) => Wait::Anything,
             Some(_) if self.download.is_none() => Wait::RequestBody,
             Some(_) if !is_starved(&self.download) => return None,

@@ -21,15 +21,14 @@ impl<'a> ReloadWatch<'a> {
         }
     }
 
-    /// Whether there has been a reload since the last call. The next one wakes the task.
-    pub fn has_reloaded(&mut self, cx: &Context<'_>) -> bool {
-        let register = || {
-            self.worker
-                .reload_watches
-                .borrow_mut()
-                .insert(cx.waker().clone()) as u32
-        };
-        self.key.get_or_insert_with(register);
+    /// Has each reload wake the task.
+    pub fn register(&mut self, cx: &Context<'_>) {
+        let watches = &self.worker.reload_watches;
+        (self.key).get_or_insert_with(|| watches.borrow_mut().insert(cx.waker().clone()) as u32);
+    }
+
+    /// Whether there has been a reload since the last call.
+    pub fn has_reloaded(&mut self) -> bool {
         let current = self.worker.server().generation;
         std::mem::replace(&mut self.generation, current) != current
     }

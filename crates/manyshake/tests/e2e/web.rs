@@ -15,6 +15,7 @@ mod routes;
 mod settings;
 mod streaming;
 mod time_limits;
+pub mod tunnels;
 
 use crate::support::http::{Exchange, HttpBackend, Message, Protocol, Version};
 use crate::support::{Server, Setup};

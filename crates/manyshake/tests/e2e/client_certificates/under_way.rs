@@ -1,6 +1,8 @@
 //! What is under way ends, and does not look whole, once its client would be refused.
 
 use super::*;
+use crate::support::http::{Cut, Version};
+use crate::web::tunnels;
 
 #[test]
 fn a_relay_is_cut_when_its_client_is_revoked_or_denied() {
@@ -27,4 +29,45 @@ fn a_relay_is_cut_when_its_client_is_revoked_or_denied() {
     server.reload();
     assert_cut(alice);
     assert_eq!(crate::access_log::lines(&server, 2), ["403", "403"]);
+}
+
+#[test]
+fn a_stream_is_cut_when_its_client_is_revoked() {
+    let (backend, root) = (HttpBackend::new(Protocol::Http), Authority::new("root"));
+    let log = "log.access = 'access.log'\nlog.format = '%s'";
+    let server = site(&backend, &root, log, WITH_LIST).start();
+    let [alices, bobs] = ["alice", "bob"].map(|name| {
+        let tls = root.issue(name).on(Tls::new());
+        let begin = |version: Version| {
+            let mut connection = version.connect_as(&tls, server.address);
+            let (mut front, mut back) = (connection.send(&Message::get("/")), backend.accept());
+            back.start_response(&Message::response(200));
+            front.head();
+            (front, back, connection)
+        };
+        Version::each().map(begin).collect::<Vec<_>>()
+    });
+    server.write("revoked.crl", root.list(&["bob"]).der());
+    server.reload();
+    for (mut front, mut back, _connection) in bobs {
+        back.wait_until_abandoned();
+        assert_eq!(front.piece(), Err(Cut));
+    }
+    assert_eq!(crate::access_log::lines(&server, 3), ["403"; 3]);
+    for (mut front, mut back, _connection) in alices {
+        back.send("still in");
+        front.assert_receives("still in");
+    }
+}
+
+#[test]
+fn a_tunnel_is_cut_when_its_site_comes_to_ask_for_certificates() {
+    let backend = Backend::tcp();
+    let setup = Setup::site("", &format!("to = 'http://{}'\n# guard", backend.url()));
+    let server = setup.start();
+    let (client, peer) = tunnels::open(&server, &backend);
+    server.edit("# guard", "client_ca = 'ca.pem'");
+    server.reload();
+    assert_eq!(read_to_end(client).1, End::Alert(InternalError));
+    assert_eq!(read_to_end(peer).1, End::Reset);
 }

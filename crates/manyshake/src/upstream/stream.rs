@@ -1,0 +1,103 @@
+//! A socket to an HTTP backend. If it carries a tunnel that is cut, the backend is reset: a FIN
+//! would make that tunnel look whole. Under TLS, the lack of `close_notify` shows the same.
+
+use manyshake_os::stream::Stream;
+use std::cell::Cell;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+/// A reset drops what the backend has yet to acknowledge, so it waits for that, within this.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(super) struct BackendStream {
+    /// There until it is dropped.
+    stream: Option<Stream>,
+    is_in_tunnel: Rc<Cell<bool>>,
+}
+
+impl BackendStream {
+    /// Whoever opens a tunnel on it sets `is_in_tunnel`. A shutdown is that tunnel's orderly end.
+    pub(super) fn new(stream: Stream, is_in_tunnel: Rc<Cell<bool>>) -> Self {
+        let stream = Some(stream);
+        Self {
+            stream,
+            is_in_tunnel,
+        }
+    }
+
+    fn stream(self: Pin<&mut Self>) -> Pin<&mut Stream> {
+        Pin::new(
+            self.get_mut()
+                .stream
+                .as_mut()
+                .expect("only its drop takes it"),
+        )
+    }
+}
+
+impl Drop for BackendStream {
+    fn drop(&mut self) {
+        let Some(stream) = self.stream.take_if(|_| self.is_in_tunnel.get()) else {
+            return;
+        };
+        stream.reset_on_drop();
+        if let (1.., Ok(runtime)) = (stream.unacknowledged(), Handle::try_current()) {
+            runtime.spawn(timeout(LONGEST_WAIT, deliver(stream)));
+        }
+    }
+}
+
+async fn deliver(stream: Stream) {
+    // A backend that has reset the connection acknowledges nothing more.
+    while stream.unacknowledged() > 0 && stream.try_write(&[IoSlice::new(&[])]).is_ok() {
+        sleep(CHECK_INTERVAL).await;
+    }
+}
+
+impl AsyncRead for BackendStream {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.stream().poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for BackendStream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.stream().poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream().poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream().poll_flush(cx)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.is_in_tunnel.set(false);
+        self.stream().poll_shutdown(cx)
+    }
+}
