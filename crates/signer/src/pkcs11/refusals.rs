@@ -90,10 +90,18 @@ impl Refusals {
         )))
     }
 
-    pub(super) fn add(&self) {
+    /// Unless the PIN `is_wrong` for certain, it gets the second try too.
+    pub(super) fn add(&self, is_wrong: bool) {
         let [first, second] = &self.records;
         let path = if first.exists() { second } else { first };
-        if let Err(error) = self.write(path) {
+        if let Err(error) = Self::write(
+            path,
+            if is_wrong {
+                &self.version
+            } else {
+                "a login failed\n"
+            },
+        ) {
             HAS_UNRECORDED.store(true, Relaxed);
             let folder = FOLDER.display();
             tracing::warn!("cannot note the refused PIN in {folder}: {error}; set STATE_DIRECTORY");
@@ -107,14 +115,14 @@ impl Refusals {
         }
     }
 
-    fn write(&self, path: &Path) -> io::Result<()> {
+    fn write(path: &Path, text: &str) -> io::Result<()> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o755)
             .create(&*FOLDER)?;
         // Never through a link, which the folder's owner may have laid for root.
         let mut file = File::create_new(path)?;
-        file.write_all(self.version.as_bytes())?;
+        file.write_all(text.as_bytes())?;
         file.sync_all()
     }
 }

@@ -234,15 +234,20 @@ fn log_in(
         // Some tokens answer a wrong PIN just as they report a fault.
         _ => !pin.has_logged_in(),
     };
-    if !may_be_wrong && !cost_a_try() {
+    let is_named_wrong = matches!(error.code, Some(PinIncorrect | PinInvalid | PinLenRange));
+    let is_wrong = is_named_wrong || cost_a_try();
+    if !may_be_wrong && !is_wrong {
         return Err(error);
     }
-    let verdict = match error.code {
-        Some(PinIncorrect | PinInvalid | PinLenRange) => "wrong PIN",
-        _ => "the token refused the PIN",
+    let verdict = match is_named_wrong {
+        true => "wrong PIN",
+        false => "the token refused the PIN",
     };
     pin.refuse();
-    refusals.add();
+    // A token that is out of order for a few starts must not stop all later ones.
+    if is_wrong || error.code != Some(DeviceError) {
+        refusals.add(is_wrong);
+    }
     Err(Error::new(format!(
         "{verdict} ({error}); it is not tried again, since that could lock the token"
     )))

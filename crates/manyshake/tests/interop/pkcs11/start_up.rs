@@ -159,6 +159,15 @@ fn restarts_do_not_use_up_the_tries_of_a_token_that_does_not_count_them_aloud() 
 }
 
 #[test]
+fn one_unexplained_failure_does_not_stop_the_next_start() {
+    let hsm = hsm();
+    hsm.ask("fail-login");
+    let setup = || hsm.serving(Key::P256, &hsm.uri(""));
+    assert_refused(setup(), "check", &["C_Login returned 0x80000000"]);
+    setup().run("check").succeeds();
+}
+
+#[test]
 fn what_is_stored_of_a_refusal_does_not_depend_on_the_pin() {
     let hsm = hsm();
     for pin in ["a-s3cret", "other-s3cret"] {
