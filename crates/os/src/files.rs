@@ -17,6 +17,9 @@ const TO_READ: OFlags = OFlags::NONBLOCK
     .union(OFlags::NOCTTY)
     .union(OFlags::CLOEXEC);
 
+/// The clock that stamps files moves in ticks, and so lags by less than this.
+pub const CLOCK_TICK: Duration = Duration::from_millis(50);
+
 /// The path of a folder. It is followed anew each time, so it may be a link that gets swapped.
 pub struct Root {
     path: PathBuf,
@@ -187,12 +190,17 @@ pub struct File {
 }
 
 impl File {
-    /// The time by which its last change was over for certain. The clock that stamps files moves
-    /// in ticks, and some file systems keep whole seconds, or have another machine's clock.
+    /// The time by which its last change was over for certain. Some file systems keep whole
+    /// seconds, or have another machine's clock.
     pub fn settled_at(&self) -> SystemTime {
         let since_1970 = self.stat.changed.duration_since(UNIX_EPOCH);
         let is_fine = self.is_local && since_1970.is_ok_and(|time| time.subsec_nanos() != 0);
-        self.stat.changed + Duration::from_millis(if is_fine { 50 } else { 3000 })
+        self.stat.changed
+            + if is_fine {
+                CLOCK_TICK
+            } else {
+                Duration::from_secs(3)
+            }
     }
 
     /// From one to `len` bytes at `offset`. The end of the file is an error.
@@ -212,6 +220,14 @@ impl File {
             _ => return Err(ErrorKind::WouldBlock.into()),
         }
         Ok(bytes)
+    }
+
+    /// As it is now.
+    pub fn stat_again(&self, reach: Reach) -> io::Result<Stat> {
+        match reach {
+            Reach::Cache if !self.is_local => Err(ErrorKind::WouldBlock.into()),
+            _ => Ok(Stat::from(&self.file()?.metadata()?)),
+        }
     }
 
     /// The last close of a file that was replaced frees its pages and blocks, then and there. For

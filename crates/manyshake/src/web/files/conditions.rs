@@ -1,7 +1,7 @@
 //! Validators and conditional requests (RFC 9110, sections 8.8 and 13).
 
 use manyshake_http::Fields;
-use manyshake_os::files::Stat;
+use manyshake_os::files::{CLOCK_TICK, Stat};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub struct Validators {
@@ -28,16 +28,16 @@ impl Validators {
             None => written.as_nanos() as u64,
         };
         let (dash, form) = form.map_or(("", ""), |form| ("-", form));
-        let now = since_1970(now).as_secs();
-        let modified = written.max(changed).as_secs().min(now);
-        // Until its second is over, another version with the same fixed time could get this date.
-        let is_early = modified == now && written.as_secs() < now;
+        let modified = written.max(changed).min(since_1970(now)).as_secs();
+        let is_date_strong = modified < since_1970(now).saturating_sub(CLOCK_TICK).as_secs();
+        // Until then, another version with the same fixed time could get this date.
+        let is_early = !is_date_strong && written.as_secs() < modified;
         let date = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
         Self {
             etag: format!("\"{version:x}-{:x}{dash}{form}\"", file.size),
             modified: date(modified),
             shown: date(modified - u64::from(is_early)),
-            is_date_strong: modified < now,
+            is_date_strong,
         }
     }
 
@@ -109,7 +109,7 @@ mod tests {
             modified,
             changed,
         };
-        Validators::new(&file, None, None, at(SECONDS + 1, 0))
+        Validators::new(&file, None, None, at(SECONDS + 1, 0) + CLOCK_TICK)
     }
 
     fn validators(seconds: u64) -> Validators {

@@ -7,6 +7,7 @@ use manyshake_keyfiles::Secret;
 use manyshake_os::files::{File, Reach};
 use ruzstd::decoding::StreamingDecoder;
 use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use zeroize::Zeroizing;
 
@@ -17,22 +18,25 @@ const PIECE: usize = 128 << 10;
 
 /// `None` if the file is too large.
 pub fn digest(file: &File, reach: Reach) -> io::Result<Option<u64>> {
-    let size = file.stat.size;
-    let find = || {
-        if size > PIECE as u64 {
-            needs_disk(reach)?;
-        }
-        let (mut hasher, mut offset) = (Xxh3Default::new(), 0);
-        while offset < size {
-            let piece = file.read_at(offset, PIECE.min((size - offset) as usize), reach)?;
-            offset += piece.len() as u64;
-            hasher.update(&piece);
-        }
-        Ok(hasher.digest())
-    };
-    (size <= MOST_BYTES)
+    let find = || hash(file, 0..file.stat.size, reach);
+    (file.stat.size <= MOST_BYTES)
         .then(|| memo::get(Fact::Digest, &[file], find))
         .transpose()
+}
+
+/// Of those bytes as they are now.
+pub fn hash(file: &File, mut bytes: Range<u64>, reach: Reach) -> io::Result<u64> {
+    if bytes.end - bytes.start > PIECE as u64 {
+        needs_disk(reach)?;
+    }
+    let mut hasher = Xxh3Default::new();
+    while !bytes.is_empty() {
+        let len = (bytes.end - bytes.start).min(PIECE as u64) as usize;
+        let piece = file.read_at(bytes.start, len, reach)?;
+        bytes.start += piece.len() as u64;
+        hasher.update(&piece);
+    }
+    Ok(hasher.digest())
 }
 
 pub fn holds_key(file: &File, reach: Reach) -> io::Result<bool> {

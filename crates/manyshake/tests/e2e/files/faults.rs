@@ -5,7 +5,7 @@ use crate::support::http::{Cut, Message, Version};
 use crate::support::{Server, Setup, assert_contains, machine, random_bytes, wait_until};
 use flate2::Compression;
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 
 /// Adds `www/large`, which is sparse and far more than any buffers hold.
 fn grow(server: &Server) -> File {
@@ -39,6 +39,32 @@ fn a_file_that_shrinks_never_looks_whole() {
         &server.log(),
         "cannot serve /large from the files in www: the file shrank",
     );
+}
+
+#[test]
+fn a_file_that_is_overwritten_never_looks_whole_but_may_grow_or_be_replaced() {
+    let server = site().start();
+    let path = server.path("www/large");
+    // With a digest, and without. Either is more than the buffers of a client that waits.
+    for size in [16 << 20, 17 << 20] {
+        let write_at = |file: &File, at| file.write_all_at(b"new", at).unwrap();
+        let changes: [(&dyn Fn(&File), bool); 4] = [
+            (&|file| write_at(file, 9000), false),
+            (&|file| [0, size].map(|at| write_at(file, at))[0], false),
+            (&|file| write_at(file, size), true),
+            (&|_| fs::remove_file(&path).unwrap(), true),
+        ];
+        for (number, (change, is_whole)) in changes.into_iter().enumerate() {
+            let file = File::create(&path).unwrap();
+            file.set_len(size).unwrap();
+            let mut connection = Version::Http2.connect(&server);
+            let mut exchange = connection.send(&Message::get("/large"));
+            assert_is(&exchange.head(), 200, &[]);
+            change(&file);
+            assert_eq!(exchange.body().is_ok(), is_whole, "{size} {number}");
+        }
+    }
+    assert_contains(&server.log(), "was overwritten");
 }
 
 #[test]
