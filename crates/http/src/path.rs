@@ -27,13 +27,6 @@ const STEPS: [Step; 8] = [
     resolve_dots,
 ];
 
-/// What `choose` gives for `path`, if it gives the same for every reading of it.
-pub fn choose_unambiguously<T: PartialEq>(path: &str, choose: impl Fn(&[u8]) -> T) -> Option<T> {
-    let path = path.as_bytes();
-    let chosen = choose(&normalize(path));
-    (is_plain(path) || readings(path)?.iter().all(|it| choose(it) == chosen)).then_some(chosen)
-}
-
 /// Whether every server reads `path` as it stands.
 pub fn is_plain(path: &[u8]) -> bool {
     let is_odd = |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | b';' | b'\\']);

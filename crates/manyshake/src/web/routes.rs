@@ -1,6 +1,7 @@
 //! An HTTP site's routes, and the choice among them.
 
 mod destination;
+mod escape;
 mod exposure;
 mod held;
 mod secrets;
@@ -33,6 +34,7 @@ pub struct Routes {
     fallback: Route,
     /// Whether any has a rule that can refuse a request.
     pub is_guarded: bool,
+    guards: Vec<Arc<Guard>>,
 }
 
 pub struct Route {
@@ -41,6 +43,8 @@ pub struct Route {
     pub(super) rules: Rules,
     /// All that may watch one of its requests.
     pub(super) guards: Vec<Arc<Guard>>,
+    /// Whether it has `request_headers` that the site has not.
+    edits_requests: bool,
     /// Where it is in the configuration.
     span: Range<usize>,
 }
@@ -76,6 +80,9 @@ impl Routes {
                 destination,
                 rules,
                 guards: Vec::new(),
+                edits_requests: layers[1..]
+                    .iter()
+                    .any(|own| !own.request_headers.is_empty()),
                 span,
             })
         };
@@ -120,6 +127,7 @@ impl Routes {
             routes,
             fallback,
             is_guarded: !guards.is_empty(),
+            guards: guards.into(),
         }
     }
 
@@ -144,7 +152,7 @@ impl Routes {
         exposure::check(self, route)
     }
 
-    /// `None` if backends could disagree on which route the path belongs to.
+    /// By the normalised path. `None` if another reading of it would get round a rule.
     pub(super) fn choose(&self, request: &Request) -> Option<&Route> {
         if self.routes.is_empty() {
             return Some(&self.fallback);
@@ -152,11 +160,17 @@ impl Routes {
         let host = (self.routes[0].scope.host.as_ref())
             .and_then(|_| Pattern::new(request.host_name()).ok());
         let find = |path: &[u8]| {
-            let mut scopes = self.routes.iter().map(|route| &route.scope);
-            scopes.position(|scope| scope.has_host(host.as_ref()) && scope.has_path(path))
+            let has = |Route { scope, .. }: &&Route| {
+                scope.has_host(host.as_ref()) && scope.has_path(path)
+            };
+            self.routes.iter().find(has).unwrap_or(&self.fallback)
         };
-        let position = path::choose_unambiguously(request.path(), find)?;
-        Some(position.map_or(&self.fallback, |position| &self.routes[position]))
+        let path = request.path().as_bytes();
+        if path::is_plain(path) {
+            return Some(find(path));
+        }
+        let route = find(&path::normalize(path));
+        (!escape::is_possible(self, route, request, find)).then_some(route)
     }
 
     /// A line for each route, in the order in which they are tried, and the site's own last.

@@ -159,6 +159,7 @@ fn a_route_strips_its_prefix_only_for_a_root_of_its_own() {
             ("/", "www/first.html"),
             ("/assets/a.css", "public/a.css"),
             ("/assets/", "public/second.html"),
+            ("//%61ssets//a.css", "public/a.css"),
             ("/%C3%A9/", "public/a.css"),
             ("/docs/", "www/docs/own.html"),
         ] {

@@ -16,13 +16,26 @@ use std::time::Instant;
 pub struct Watching<'a>(Vec<(&'a Guard, bool)>);
 
 impl<'a> Watching<'a> {
-    /// `None` if servers could disagree on them.
+    /// `None` if its path can be read in too many ways.
     pub fn find(guards: &'a [Arc<Guard>], request: &Request) -> Option<Self> {
         if let [guard] = guards
             && guard.is_of_site()
         {
             return Some(Self::alone(guard));
         }
+        let path = request.path().as_bytes();
+        Some(match path::is_plain(path) {
+            true => Self::of_readings(guards, request, &[path]),
+            false => Self::of_readings(guards, request, &path::readings(path)?),
+        })
+    }
+
+    /// Those that watch any of `paths`, which are readings of the path of `request`.
+    pub fn of_readings(
+        guards: &'a [Arc<Guard>],
+        request: &Request,
+        paths: &[impl AsRef<[u8]>],
+    ) -> Self {
         let has_hosts = guards.iter().any(|guard| guard.scope.host.is_some());
         let name = request.host_name();
         let host = has_hosts
@@ -30,20 +43,15 @@ impl<'a> Watching<'a> {
             .flatten();
         // Such a name has no route of its own, and a backend may drop all of its dots.
         let is_plain_host = !name.ends_with("..");
-        let find = |path: &[u8]| -> Vec<_> {
-            let level = |(position, guard): (usize, &Arc<Guard>)| {
-                let is_sure = guard.scope.has_path(path);
-                (guard.scope.has_host(host.as_ref()) && (is_sure || guard.lenient.has(path)))
-                    .then_some((position, is_sure && is_plain_host))
-            };
-            guards.iter().enumerate().filter_map(level).collect()
-        };
-        let found = path::choose_unambiguously(request.path(), find)?.into_iter();
-        Some(Self(
-            found
-                .map(|(position, is_sure)| (&*guards[position], is_sure))
-                .collect(),
-        ))
+        let mut found = Vec::new();
+        for guard in guards.iter().filter(|it| it.scope.has_host(host.as_ref())) {
+            let paths = || paths.iter().map(AsRef::as_ref);
+            if paths().any(|path| guard.scope.has_path(path) || guard.lenient.has(path)) {
+                let is_sure = is_plain_host && paths().all(|path| guard.scope.has_path(path));
+                found.push((&**guard, is_sure));
+            }
+        }
+        Self(found)
     }
 
     /// Those that watch all of `scope`.

@@ -30,7 +30,12 @@ fn a_rule_gives_way_only_to_the_same_rule_of_a_route_inside() {
         ("10.0.0.1", "a", "/nobody", 403),
         ("10.1.0.1", "a.shop.test", "/", 200),
         ("10.1.0.1", "a.shop.test", "/admin", 401),
-        ("10.1.0.1", "a.shop.test", "/x/../admin", 400),
+        ("10.1.0.1", "a.shop.test", "/x/../admin", 401),
+        ("10.1.0.1", "a.shop.test", "/admin/../x", 400),
+        ("10.0.0.1", "a", "//admin/api", 401),
+        ("10.0.0.1", "a", "/admin;a/api", 400),
+        ("10.0.0.1", "a", "/admin/x/../ping", 400),
+        ("11.0.0.1", "a", "/x/../public/a", 400),
         ("10.0.0.1", "a.shop.test", "/public", 403),
         ("10.0.0.1", "A.Shop.test.:1", "/", 403),
     ];
@@ -70,6 +75,19 @@ fn no_spelling_of_a_path_gets_round_a_rule() {
             assert_eq!(status(target), 200, "{host} {target}");
         }
     }
+}
+
+#[test]
+fn an_odd_path_is_held_to_the_limits_of_each_reading() {
+    let site =
+        "reply = 'site'\nmax_body_bytes = 3\n[[site.route]]\npath = '/api'\nmax_body_bytes = 9";
+    let rows = [
+        ("/api/a", "1234", 200),
+        ("//api/a", "123", 200),
+        ("//api/a", "1234", 413),
+    ];
+    let row = |(path, body, status)| (Message::post(path).body(body), status);
+    assert_statuses(&Setup::site("", site).start(), &rows.map(row));
 }
 
 #[test]

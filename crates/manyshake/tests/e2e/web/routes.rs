@@ -1,6 +1,6 @@
 //! Which site and which route a request goes to.
 
-use crate::support::http::{HttpBackend, Message, Version};
+use crate::support::http::{HttpBackend, Message, Protocol, Version};
 use crate::support::*;
 
 /// Each row has a host, a target, and the backend's name or the status.
@@ -48,20 +48,71 @@ fn the_host_and_then_the_longest_prefix_choose_the_route() {
 }
 
 #[test]
-fn a_path_that_can_be_read_as_another_routes_gets_400() {
-    let refused = [
-        "/x/../admin/",
-        "/admin/../x",
-        "//admin/",
-        "/admin%2fx",
-        "/admin;a/x",
+fn the_normalised_path_chooses_the_route() {
+    let rows = [
+        ("//api/version", "B"),
+        ("/x/../api/", "B"),
+        ("/%61pi%2fx", "B"),
+        ("/api/x/../y", "B"),
+        ("/api/../x", "A"),
+        ("/api;a/x", "A"),
+        ("/x/../y%2f//;?/../api/", "A"),
+        ("/a@b", "C"),
     ];
-    let mut rows = refused.map(|path| ("a", path, "400")).to_vec();
-    rows.extend([
-        ("a", "/x/../y%2f//;?/../admin/", "A"),
-        ("a", "/admin/x/../y", "B"),
-    ]);
-    assert_routes("to = A\n[[site.route]]\npath = '/admin/'\nto = B", &rows);
+    assert_routes(
+        "to = A\n[[site.route]]\npath = '/api'\nto = B\n[[site.route]]\npath = '/a%40b'\nto = C",
+        &rows.map(|(path, wanted)| ("a", path, wanted)),
+    );
+}
+
+#[test]
+fn an_odd_target_reaches_the_backend_unchanged_and_a_redirect_loses_its_prefix() {
+    let backend = HttpBackend::new(Protocol::Http);
+    let site = format!(
+        "[[site.route]]\npath = '/api'\nto = '{}'\n[[site.route]]\npath = '/old'\nredirect = '/'",
+        backend.url()
+    );
+    let server = Setup::site("", &site).start();
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        let mut sent = client.send(&Message::get("//api/./%76ersion"));
+        let mut arrived = backend.accept();
+        assert_eq!(arrived.request.target, "//api/./%76ersion");
+        arrived.respond(&Message::ok(""));
+        assert_eq!(sent.response().status, 200);
+        for (target, location) in [
+            ("//%6fld//a.test/b%2fc", "/a.test/b%2fc"),
+            ("/x/../old/%2f%5ca%3f%25", "/%5Ca%3F%25"),
+        ] {
+            let response = client.fetch(&Message::get(target));
+            assert_eq!(response.fields.get("location"), Some(location));
+        }
+    }
+}
+
+#[test]
+fn no_reading_of_a_path_reaches_what_a_route_keeps_from_a_backend() {
+    for (hider, own) in [
+        ("reply = 404", "404"),
+        ("redirect = 'https://b.test'", "301"),
+        ("request_headers.remove = 'X-User'", "A"),
+    ] {
+        let refused = ["/admin;a/x", "/admin/../x", "/x/..;/admin", "/x\\..\\admin"];
+        let mut rows = refused.map(|path| ("a", path, "400")).to_vec();
+        rows.extend([("a", "//admin/x", own), ("a", "//x/../y", "A")]);
+        let site = format!("to = A\n[[site.route]]\npath = '/admin'\n{hider}");
+        assert_routes(&site, &rows);
+    }
+    for rest in ["", "reply = 404"] {
+        assert_routes(
+            &format!("{rest}\n[[site.route]]\npath = '/api'\nto = A"),
+            &[
+                ("a", "//api/version", "A"),
+                ("a", "/api/..;/admin", "400"),
+                ("a", "/admin/../api", "400"),
+            ],
+        );
+    }
 }
 
 #[test]

@@ -1,0 +1,62 @@
+//! Finds paths that would get round a rule if a server read them otherwise than we do.
+
+use super::{ACCESS_RULES, Destination, Route, Routes};
+use crate::web::guard::{Guard, Watching};
+use manyshake_http::{Request, path};
+use std::ptr;
+use std::sync::Arc;
+
+/// `chosen` is the route of the normalised path, and `find` gives that of any other.
+pub fn is_possible<'a>(
+    routes: &'a Routes,
+    chosen: &Route,
+    request: &Request,
+    find: impl Fn(&[u8]) -> &'a Route,
+) -> bool {
+    let is_hiding = |other: &Route| hides_from(other, chosen);
+    if routes.guards.is_empty() && !routes.iter().any(is_hiding) {
+        return false;
+    }
+    let path = request.path().as_bytes();
+    let (normal, Some(readings)) = (path::normalize(path), path::readings(path)) else {
+        return true;
+    };
+    let is_hidden = |reading: &Vec<u8>| {
+        let other = find(reading);
+        // What takes all the rest is not there to hide `//api` or `/%61pi`.
+        let is_respelled = other.scope.stem().is_empty() && names(reading) == names(&normal);
+        is_hiding(other) && !is_respelled
+    };
+    if readings.iter().any(is_hidden) {
+        return true;
+    }
+    let applied = Watching::of_readings(&routes.guards, request, &[normal]).rules();
+    let possible = Watching::of_readings(&routes.guards, request, &readings).rules();
+    let is_applied = |(rule, guard): (&str, &Guard)| match ACCESS_RULES.contains(&rule) {
+        true => (applied.iter()).any(|&(name, own)| name == rule && ptr::eq(own, guard)),
+        // The route applies the limits of every reading, as far as it has them.
+        false => chosen.guards.iter().any(|own| ptr::eq(&**own, guard)),
+    };
+    !possible.into_iter().all(is_applied)
+}
+
+/// Whether `other` keeps its paths, or a client's own headers for them, from the backend of
+/// `chosen`.
+fn hides_from(other: &Route, chosen: &Route) -> bool {
+    use Destination::{Fixed, Nowhere, Proxy, Redirect};
+    match (&other.destination, &chosen.destination) {
+        (Fixed(_) | Redirect(_) | Nowhere, Proxy(_)) => true,
+        (Proxy(a), Proxy(b)) => {
+            other.edits_requests && Arc::ptr_eq(a, b) && !ptr::eq(other, chosen)
+        }
+        _ => false,
+    }
+}
+
+/// The segments that name something, each decoded by itself.
+fn names(path: &[u8]) -> Vec<Vec<u8>> {
+    let names = path.split(|&byte| byte == b'/').map(path::decode);
+    names
+        .filter(|name| !matches!(name[..], [] | [b'.']))
+        .collect()
+}
