@@ -49,7 +49,9 @@ impl Slot {
     pub(crate) const METHOD: Self = Self(5);
     pub(crate) const PATH: Self = Self(6);
     pub(crate) const QUERY: Self = Self(7);
-    pub(crate) const FIRST_FOR_FIELDS: usize = 8;
+    /// The first name of the site that answers, if that is not the connection's.
+    pub const SITE: Self = Self(8);
+    pub(crate) const FIRST_FOR_FIELDS: usize = 9;
 }
 
 /// A span of time in a request's life.

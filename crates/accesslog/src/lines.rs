@@ -143,7 +143,10 @@ impl<'a> Line<'a> {
         let text = match (fact, self.entry.get(Slot::HOST)) {
             (Fact::Host, Some(host)) => return Some(host),
             (Fact::Host, None) => server_name().or(connection.site.as_deref())?,
-            (Fact::Site, _) => connection.site.as_deref()?,
+            (Fact::Site, _) => match self.entry.get(Slot::SITE) {
+                Some(site) => return Some(site),
+                None => connection.site.as_deref()?,
+            },
             (Fact::LocalAddress, _) => connection.local_address.as_deref()?,
             (Fact::TlsVersion, _) => tls?.version,
             (Fact::Suite, _) => tls?.suite,

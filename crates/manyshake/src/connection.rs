@@ -114,8 +114,7 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr, port: u16) -> O
         guard,
     } = accepted.service
     else {
-        let name = hello.server_name();
-        let mut visit = Visit::new(worker, accepted.seat, name, source, negotiated);
+        let mut visit = Visit::new(worker, accepted.seat, &hello, source, negotiated);
         // Its datagrams would most likely come from the balancer too, and be refused.
         let offers_http3 = !worker.server().is_proxy(peer.ip());
         visit.tcp_port = NonZeroU16::new(port).filter(|_| offers_http3);

@@ -27,8 +27,8 @@ use bytes::Bytes;
 use guard::{Capped, Verdict};
 use headers::Sender;
 use manyshake_http::{Client, Ending, Handler, Refused, Request, Response, h1, h2};
-use manyshake_tls::Negotiated;
 use manyshake_tls::record::Alert;
+use manyshake_tls::{ClientHello, Negotiated, SignatureSchemes};
 use reply::Reply;
 use routes::{Destination, Route};
 use std::cell::Cell;
@@ -52,6 +52,8 @@ pub struct Visit<'a> {
     pub worker: &'a Worker,
     /// The name that the handshake was made for.
     server_name: Option<Box<str>>,
+    /// With that name, they tell which certificate it was given.
+    schemes: SignatureSchemes,
     /// The client's address, or what a PROXY header gave for it.
     source: IpAddr,
     /// What its handshake agreed on.
@@ -69,15 +71,19 @@ impl<'a> Visit<'a> {
     pub fn new(
         worker: &'a Worker,
         seat: Seat,
-        server_name: Option<&str>,
+        hello: &ClientHello,
         source: SocketAddr,
         tls: Negotiated,
     ) -> Self {
-        let client = Sender::new(source.ip(), &worker.server().trusted_proxies);
-        client.identify(tls.client.as_deref());
+        let client = Sender::new(
+            source.ip(),
+            tls.client.as_deref(),
+            &worker.server().trusted_proxies,
+        );
         Self {
             worker,
-            server_name: server_name.map(Into::into),
+            server_name: hello.server_name().map(Into::into),
+            schemes: SignatureSchemes::of(hello),
             source: source.ip(),
             caller: None,
             tcp_port: None,
@@ -135,7 +141,12 @@ impl<'a> Visit<'a> {
         }
         match &route.destination {
             Destination::Proxy(upstream) => {
-                headers::prepare_request(request, &route.rules, &self.client);
+                headers::prepare_request(
+                    request,
+                    &route.rules,
+                    &self.client,
+                    reply.asks_for_certificate,
+                );
                 proxy::forward(self.worker, upstream, &self.client, request, &mut reply).await;
             }
             Destination::Files(files) => {
@@ -171,26 +182,31 @@ impl Handler for Visit<'_> {
     }
 
     async fn handle(&self, mut request: Request, client: &mut dyn Client) {
+        let choice = self.choose_site(&request);
         let mut tap = None;
         let client: &mut dyn Client = if self.worker.server().is_observed {
             let caller = self.caller.as_deref();
-            tap.insert(Tap::new(self.worker, caller, self.source, &request, client))
+            let tap = tap.insert(Tap::new(self.worker, caller, self.source, &request, client));
+            if let Some(choice) = choice.as_ref().filter(|choice| choice.other_host.is_some()) {
+                tap.note_site(choice.site);
+            }
+            tap
         } else {
             client
         };
         let Some(place) = self.worker.begin_request() else {
             return client.reply(Response::plain(503, None)).await;
         };
-        let Some((site, routes)) = self.routes(&request) else {
+        let Some(choice) = &choice else {
             return client.reply(Response::plain(421, None)).await;
         };
-        let Some(route) = routes.choose(&request) else {
+        let Some(route) = choice.routes.choose(&request) else {
             let why = Bytes::from_static(AMBIGUOUS.as_bytes());
             return client.reply(Response::plain(400, Some(why))).await;
         };
         let outcome = {
-            let answer = pin!(self.answer(site, route, &mut request, client, place));
-            self.while_admitted(answer).await
+            let answer = pin!(self.answer(choice.site, route, &mut request, client, place));
+            self.while_admitted(choice, answer).await
         };
         match (outcome, &mut tap) {
             (None, Some(tap)) => tap.note_cut(403),

@@ -8,9 +8,10 @@ use manyshake_signer::{Algorithm, Hash, PrivateKey, Request, Scheme};
 use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
-use rustls::{NamedGroup, SignatureAlgorithm, SignatureScheme};
-use std::ops::Range;
+use rustls::{NamedGroup, ProtocolVersion, SignatureAlgorithm, SignatureScheme};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// A certificate chain with its key.
 #[derive(Clone)]
@@ -34,10 +35,50 @@ pub struct Staple {
     pub valid: Range<u64>,
 }
 
+/// Those of our signature schemes that a client takes. They decide which certificate it is given.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SignatureSchemes(u16);
+
+impl SignatureSchemes {
+    const ALL: [Scheme; 9] = [
+        Scheme::EcdsaP256,
+        Scheme::EcdsaP384,
+        Scheme::Ed25519,
+        Scheme::RsaPss(Hash::Sha256),
+        Scheme::RsaPss(Hash::Sha384),
+        Scheme::RsaPss(Hash::Sha512),
+        Scheme::RsaPkcs1(Hash::Sha256),
+        Scheme::RsaPkcs1(Hash::Sha384),
+        Scheme::RsaPkcs1(Hash::Sha512),
+    ];
+
+    /// Those that `hello` offers, and can use in its version.
+    pub fn of(hello: &crate::ClientHello) -> Self {
+        let has_curve = |scheme| match scheme {
+            _ if hello.version() == ProtocolVersion::TLSv1_3 => true,
+            Scheme::EcdsaP256 => hello.supports(NamedGroup::secp256r1),
+            Scheme::EcdsaP384 => hello.supports(NamedGroup::secp384r1),
+            _ => true,
+        };
+        let is_taken = |scheme| hello.takes_signature(wire_scheme(scheme)) && has_curve(scheme);
+        let bits = Self::ALL.into_iter().zip(0..);
+        Self(
+            bits.map(|(scheme, bit)| u16::from(is_taken(scheme)) << bit)
+                .sum(),
+        )
+    }
+
+    pub(crate) fn fit(self, key: &PrivateKey) -> bool {
+        let mut bits = Self::ALL.iter().zip(0..);
+        bits.any(|(scheme, bit)| self.0 & (1 << bit) != 0 && key.schemes().contains(scheme))
+    }
+}
+
 /// The certificates of one site.
 #[derive(Debug)]
 pub(crate) struct Resolver {
     certificates: Vec<Entry>,
+    validity: Vec<RangeInclusive<SystemTime>>,
     by_name: NameIndex,
     /// For a name that no certificate has: the first certificate, and those for the same names.
     default: Vec<usize>,
@@ -60,9 +101,14 @@ impl Entry {
 }
 
 impl Resolver {
-    pub(crate) fn new(certificates: Vec<Certificate>, staples: Vec<Staple>) -> Self {
+    pub(crate) fn new(
+        certificates: Vec<Certificate>,
+        validity: Vec<RangeInclusive<SystemTime>>,
+        staples: Vec<Staple>,
+    ) -> Self {
         let mut resolver = Self {
             certificates: vec![],
+            validity,
             by_name: NameIndex::default(),
             default: vec![],
         };
@@ -106,25 +152,50 @@ impl Resolver {
         hello: &ClientHello<'_>,
         can_use: impl Fn(&PrivateKey) -> bool,
     ) -> Option<Arc<CertifiedKey>> {
-        let [exact, wildcard] = self.by_name.find(hello.server_name().unwrap_or_default());
-        // Of those that the client can use, RSA is the last choice since it costs the most.
-        let best = |numbers: &[usize]| {
-            let candidates = numbers.iter().map(|&number| &self.certificates[number]);
-            let usable = candidates.filter(|entry| can_use(&entry.key));
-            usable.min_by_key(|entry| entry.key.algorithm().is_rsa())
+        let number = self.position(hello.server_name(), can_use);
+        self.certificates.get(number).map(Entry::certified)
+    }
+
+    /// Whether the certificate for a client that asks for `name` is valid for `host` too.
+    pub(crate) fn covers(
+        &self,
+        name: &str,
+        host: &str,
+        can_use: impl Fn(&PrivateKey) -> bool,
+    ) -> bool {
+        let given = self.position(Some(name), can_use);
+        (self.by_name.find(host).iter()).any(|numbers| numbers.contains(&given))
+    }
+
+    /// The certificate for a client that asks for `name`.
+    fn position(&self, name: Option<&str>, can_use: impl Fn(&PrivateKey) -> bool) -> usize {
+        let [exact, wildcard] = match self.by_name.find(name.unwrap_or_default()) {
+            [[], []] => [&self.default[..], &[]],
+            [[only], []] | [[], [only]] => return *only,
+            found => found,
         };
+        let now = (exact.len() + wildcard.len() > 1).then(SystemTime::now);
+        let is_lapsed = |number: usize| {
+            let dates = self.validity.get(number).zip(now);
+            dates.is_some_and(|(valid, now)| !valid.contains(&now))
+        };
+        let all = || {
+            let exact = exact.iter().map(|&number| (number, false));
+            exact.chain(wildcard.iter().map(|&number| (number, true)))
+        };
+        let key = |number: usize| &self.certificates[number].key;
+        let usable = all().filter(|&(number, _)| can_use(key(number)));
+        // Of equals, RSA is the last choice since it costs the most.
+        let best = usable.min_by_key(|&(number, is_wildcard)| {
+            (
+                is_lapsed(number),
+                is_wildcard,
+                key(number).algorithm().is_rsa(),
+            )
+        });
         // If there is none, rustls finds out why and sends the right alert.
-        let last_resort = || {
-            self.certificates
-                .get(*[exact, wildcard, &[0]].concat().first()?)
-        };
-        let is_known = !exact.is_empty() || !wildcard.is_empty();
-        let chosen = if is_known {
-            best(exact).or_else(|| best(wildcard))
-        } else {
-            best(&self.default)
-        };
-        chosen.or_else(last_resort).map(Entry::certified)
+        best.or_else(|| all().next())
+            .map_or(0, |(number, _)| number)
     }
 }
 

@@ -3,7 +3,8 @@
 //! rustls parses the same bytes again and has the last word on whether they are valid.
 
 use crate::record::{Alert, HANDSHAKE, HEADER_LEN, MAX_PLAINTEXT};
-use rustls::{NamedGroup, ProtocolVersion};
+use rustls::{NamedGroup, ProtocolVersion, SignatureScheme};
+use std::ops::Range;
 
 /// The longest handshake message that rustls takes.
 pub(crate) const MAX_BODY_LEN: usize = 0xffff;
@@ -112,6 +113,8 @@ pub struct ClientHello {
     has_ticket: bool,
     /// The groups that it supports, as they are on the wire.
     groups: Vec<[u8; 2]>,
+    /// Where the message lists the signature schemes that it takes.
+    schemes: Range<usize>,
     /// The first few groups that it carries a key share for.
     shares: Vec<NamedGroup>,
 }
@@ -158,6 +161,13 @@ impl ClientHello {
         self.groups.contains(&u16::from(group).to_be_bytes())
     }
 
+    pub(crate) fn takes_signature(&self, scheme: SignatureScheme) -> bool {
+        let list = self.message.get(self.schemes.clone()).unwrap_or_default();
+        list.as_chunks()
+            .0
+            .contains(&u16::from(scheme).to_be_bytes())
+    }
+
     /// Whether a TLS 1.3 handshake in `group` needs no HelloRetryRequest.
     pub(crate) fn has_share(&self, group: NamedGroup) -> bool {
         self.offers_tls13 && self.shares.contains(&group)
@@ -192,6 +202,8 @@ impl ClientHello {
 
     /// RFC 8446, section 4.1.2.
     fn read_body(&mut self, mut body: Reader<'_>) -> Option<()> {
+        const SIGNATURE_ALGORITHMS: usize = 13;
+        let start = body.0.as_ptr().addr();
         body.take(MESSAGE_HEADER_LEN + VERSION_AND_RANDOM_LEN)?;
         let _session_id = body.vector::<1>()?;
         let _cipher_suites = body.vector::<2>()?;
@@ -203,7 +215,13 @@ impl ClientHello {
             body.vector::<2>()?
         };
         while !extensions.0.is_empty() {
-            self.read_extension(extensions.number::<2>()?, extensions.vector::<2>()?)?;
+            let (kind, data) = (extensions.number::<2>()?, extensions.vector::<2>()?);
+            if kind == SIGNATURE_ALGORITHMS {
+                // The list follows its length.
+                let offset = data.0.as_ptr().addr() - start;
+                self.schemes = offset + 2..offset + data.0.len();
+            }
+            self.read_extension(kind, data)?;
         }
         Some(())
     }

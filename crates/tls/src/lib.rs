@@ -25,14 +25,14 @@ mod sites;
 mod suites;
 mod tickets;
 
-pub use certificates::{Certificate, Staple};
+pub use certificates::{Certificate, SignatureSchemes, Staple};
 pub use clients::{ClientChain, Clients, ClientsError};
 pub use handshake::{Established, Handshake, HandshakeError, Negotiated, Version};
 pub use hello::{ClientHello, Gatherer, HelloError};
 pub use names::Pattern;
 pub use policy::{Group, Policy, Suite};
 pub use record::Session;
-pub use sites::{Choice, Options, Site, Sites, Transport};
+pub use sites::{Choice, Options, Reuse, Site, Sites, Transport};
 pub use tickets::TicketKey;
 
 #[cfg(test)]

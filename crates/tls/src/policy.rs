@@ -48,10 +48,15 @@ impl Policy {
     /// Whether a handshake could end in `negotiated` now.
     pub(crate) fn admits(&self, negotiated: &Negotiated) -> bool {
         let chain = negotiated.client.as_deref();
+        self.admits_ciphers(negotiated)
+            && (self.clients.as_ref()).is_none_or(|clients| clients.admits(chain))
+    }
+
+    /// Likewise, for its version, suite and group alone.
+    pub(crate) fn admits_ciphers(&self, negotiated: &Negotiated) -> bool {
         (negotiated.version == Version::Tls13 || self.allows_tls12())
             && self.suites().contains(&negotiated.suite)
             && (negotiated.group).is_none_or(|group| self.groups().contains(&group))
-            && (self.clients.as_ref()).is_none_or(|clients| clients.admits(chain))
     }
 
     /// Adds all that a ticket is bound to. Revocation lists are not: they are asked again.

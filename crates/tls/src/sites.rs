@@ -1,6 +1,9 @@
 //! Chooses the site for a ClientHello, on TCP and on QUIC.
 
 mod configs;
+mod reuse;
+
+pub use reuse::Reuse;
 
 use crate::certificates::{Certificate, Staple};
 use crate::cipher::Ciphers;
@@ -11,7 +14,9 @@ use crate::{
 };
 use configs::{Prepared, Sessions};
 use rustls::ServerConfig;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// The TLS settings of one site.
 #[derive(Default)]
@@ -20,6 +25,8 @@ pub struct Site {
     pub names: Vec<Pattern>,
     /// Not empty. Among several, the name and the client's abilities choose.
     pub certificates: Vec<Certificate>,
+    /// The dates of each certificate. One outside them is the last choice.
+    pub validity: Vec<RangeInclusive<SystemTime>>,
     /// Application protocols on TCP, the preferred one first. If empty, none is negotiated.
     pub alpn: Vec<Vec<u8>>,
     /// Whether QUIC reaches it.

@@ -110,6 +110,15 @@ impl<'a> Tap<'a> {
         }
     }
 
+    /// The site at `position` answers, and not that of the connection.
+    pub fn note_site(&mut self, position: usize) {
+        if let Some(Note { pen, entry }) = &mut self.note
+            && let Some(Some(name)) = pen.log.site_names.get(position)
+        {
+            entry.set(Slot::SITE, name.as_bytes());
+        }
+    }
+
     /// Has the log show `status` in place of the response's, to say why that was cut.
     pub fn note_cut(&mut self, status: u16) {
         if let Some(note) = &mut self.note {

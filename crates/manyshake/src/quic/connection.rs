@@ -82,13 +82,7 @@ async fn open(
         || local,
         Some((&hello, &negotiated)),
     );
-    let mut visit = Visit::new(
-        worker,
-        Seat::new(&server, site),
-        hello.server_name(),
-        peer,
-        negotiated,
-    );
+    let mut visit = Visit::new(worker, Seat::new(&server, site), &hello, peer, negotiated);
     visit.caller = caller;
     visit.tcp_port = local.and_then(|local| local.port().try_into().ok());
     let unfinished = Box::new(Unfinished {

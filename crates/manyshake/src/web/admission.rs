@@ -5,42 +5,66 @@ use super::routes::Hold;
 use crate::server::{Seat, Server, Service};
 use crate::worker::ReloadWatch;
 use manyshake_http::{Request, h3};
+use manyshake_tls::Reuse;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::Poll;
 
+/// The site that answers a request.
+pub(super) struct SiteChoice {
+    pub site: usize,
+    pub routes: Rc<Hold>,
+    /// The name that chose it, if it is not the connection's own site.
+    pub other_host: Option<Box<str>>,
+}
+
 impl Visit<'_> {
-    /// The site that answers and its routes, unless `request` must come on another connection.
-    pub(super) fn routes(&self, request: &Request) -> Option<(usize, Rc<Hold>)> {
+    /// `None` if `request` must come on another connection.
+    pub(super) fn choose_site(&self, request: &Request) -> Option<SiteChoice> {
         let server = self.worker.server();
         if self.seat.get()?.generation != server.generation {
             self.seat.set(self.reseat(&server));
         }
         let own = self.seat.get()?.site;
+        let site = match server.services.len() {
+            1 => own,
+            _ => self.site_for(request.host_name(), own, &server)?,
+        };
+        let Service::Web(routes) = &server.services[site] else {
+            return None;
+        };
+        Some(SiteChoice {
+            site,
+            routes: self.worker.routes.hold(site, routes),
+            other_host: (site != own).then(|| request.host_name().into()),
+        })
+    }
+
+    fn site_for(&self, host: &str, own: usize, server: &Server) -> Option<usize> {
+        let Some(site) = server.sites.find(host) else {
+            // Such a name is the first site's. A backend that both share may think so too.
+            return (own == 0 || !server.is_guarded(0)).then_some(own);
+        };
+        let connection = Reuse {
+            site: own,
+            server_name: self.server_name.as_deref(),
+            schemes: self.schemes,
+            negotiated: &self.tls,
+        };
         // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
-        let is_for_another = server.services.len() > 1
-            && match server.sites.find(request.host_name()) {
-                Some(site) => site != own,
-                // Such a name is the first site's. A backend that both share may think so too.
-                None => own != 0 && server.is_guarded(0),
-            };
-        match &server.services[own] {
-            Service::Web(routes) if !is_for_another => {
-                Some((own, self.worker.routes.hold(own, routes)))
-            }
-            _ => None,
-        }
+        (site == own || server.sites.allows_reuse(site, host, &connection)).then_some(site)
     }
 
     /// Runs `answer`, unless a reload refuses the client before its end.
     pub(super) fn while_admitted<T>(
         &self,
+        choice: &SiteChoice,
         mut answer: Pin<&mut impl Future<Output = T>>,
     ) -> impl Future<Output = Option<T>> {
         let mut reloads = ReloadWatch::new(self.worker, self.worker.server().generation);
         poll_fn(move |cx| {
-            if reloads.has_reloaded() && self.is_refused(&self.worker.server()) {
+            if reloads.has_reloaded() && self.is_refused(choice, &self.worker.server()) {
                 return Poll::Ready(None);
             }
             let result = answer.as_mut().poll(cx);
@@ -52,9 +76,9 @@ impl Visit<'_> {
     }
 
     /// A site that is gone refuses nobody, so what is under way there runs to its end.
-    fn is_refused(&self, server: &Server) -> bool {
-        let site = server.sites.answering(self.server_name.as_deref());
-        site.is_some_and(|site| !self.may_use(site, server))
+    fn is_refused(&self, choice: &SiteChoice, server: &Server) -> bool {
+        let name = choice.other_host.as_deref().or(self.server_name.as_deref());
+        (server.sites.answering(name)).is_some_and(|site| !self.may_use(site, server))
     }
 
     /// Whether `site` would make a connection like this one now.
@@ -69,8 +93,6 @@ impl Visit<'_> {
         if !self.may_use(site, server) {
             return None;
         }
-        let chain = self.tls.client.as_deref();
-        (self.client).identify(chain.filter(|_| server.sites.is_guarded(site)));
         self.client.judge(self.source, &server.trusted_proxies);
         matches!(server.services[site], Service::Web(_)).then(|| Seat::new(server, site))
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use ipnet::IpNet;
 use manyshake_http::{Fields, Request, Response, Version};
 use manyshake_tls::ClientChain;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::net::IpAddr;
 
 /// A route's options, laid over its site's.
@@ -103,26 +103,22 @@ pub struct Sender {
     is_trusted: Cell<bool>,
     /// It has sent what proxies send.
     is_proxy: Cell<bool>,
-    identity: RefCell<Option<Box<Identity>>>,
+    identity: Option<Box<Identity>>,
     pub logins: Logins,
 }
 
 impl Sender {
-    pub fn new(address: IpAddr, trusted_proxies: &[IpNet]) -> Self {
+    /// `chain` must have been verified.
+    pub fn new(address: IpAddr, chain: Option<&ClientChain>, trusted_proxies: &[IpNet]) -> Self {
         let sender = Self {
             address: address.to_string().into(),
             is_trusted: Cell::new(false),
             is_proxy: Cell::new(false),
-            identity: RefCell::new(None),
+            identity: chain.and_then(Identity::new),
             logins: Logins::default(),
         };
         sender.judge(address, trusted_proxies);
         sender
-    }
-
-    /// Sets what backends are told of its certificate, which must have been verified.
-    pub fn identify(&self, chain: Option<&ClientChain>) {
-        self.identity.replace(chain.and_then(Identity::new));
     }
 
     /// Whether its requests may be those of many users.
@@ -138,8 +134,13 @@ impl Sender {
     }
 }
 
-/// Makes `request` what the backend is to see.
-pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
+/// Makes `request` what the backend is to see. Only a site that asks for certificates vouches for one.
+pub fn prepare_request(
+    request: &mut Request,
+    rules: &Rules,
+    sender: &Sender,
+    asks_for_certificate: bool,
+) {
     let (address, is_trusted) = (&sender.address, sender.is_trusted.get());
     let fields = &mut request.fields;
     fields.remove_where(|name| {
@@ -149,7 +150,7 @@ pub fn prepare_request(request: &mut Request, rules: &Rules, sender: &Sender) {
         sender.is_proxy.set(true);
         !is_trusted || is_lookalike(name)
     });
-    if let Some(identity) = &*sender.identity.borrow() {
+    if let Some(identity) = sender.identity.as_ref().filter(|_| asks_for_certificate) {
         identity.add_to(fields);
     }
     if rules.adds_forwarding {

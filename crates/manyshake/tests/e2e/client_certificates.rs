@@ -3,6 +3,7 @@
 mod files;
 mod identity;
 mod pki;
+mod reuse;
 mod under_way;
 mod ways_round;
 

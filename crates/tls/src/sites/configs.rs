@@ -46,8 +46,8 @@ pub(super) struct Prepared {
     has_ech: bool,
     ciphers: Ciphers,
     first_name: Option<Pattern>,
-    resolver: Arc<Resolver>,
-    alpn: Vec<Vec<u8>>,
+    pub(super) resolver: Arc<Resolver>,
+    pub(super) alpn: Vec<Vec<u8>>,
     /// For TCP, QUIC, and TCP clients without TLS 1.3; then by group. rustls has an order of its own
     /// for groups: it puts P-384, which costs the most, before X25519, and spends a round trip on a
     /// HelloRetryRequest if the client sent no share for its favourite. So we choose, and each
@@ -57,7 +57,11 @@ pub(super) struct Prepared {
 
 impl Prepared {
     pub(super) fn new(site: Site, has_ech: bool, ciphers: Ciphers) -> Self {
-        let resolver = Arc::new(Resolver::new(site.certificates, site.staples));
+        let resolver = Arc::new(Resolver::new(
+            site.certificates,
+            site.validity,
+            site.staples,
+        ));
         Self {
             policy: site.policy,
             has_slow_key: resolver.has_slow_key(),

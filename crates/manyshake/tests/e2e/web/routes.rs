@@ -116,7 +116,7 @@ fn no_reading_of_a_path_reaches_what_a_route_keeps_from_a_backend() {
 }
 
 #[test]
-fn a_host_of_another_site_gets_421() {
+fn a_host_of_another_site_with_another_certificate_gets_421() {
     assert_routes(
         "to = A\n[[site]]\nnames = ['other.test', '*.other.test']\nto = B",
         &[
