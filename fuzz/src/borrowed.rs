@@ -4,6 +4,8 @@
 
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../crates/manyshake/src/upstream/logins/credentials.rs"]
+pub mod credentials;
 #[path = "../../crates/http/src/priority.rs"]
 pub mod priority;
 #[path = "../../crates/manyshake/src/proxy_protocol/read.rs"]

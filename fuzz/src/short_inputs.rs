@@ -1,9 +1,11 @@
-//! The small parsers: PROXY headers, priorities, paths, ranges, variables and password hashes.
+//! The small parsers: PROXY headers, priorities, paths, ranges, variables, password hashes
+//! and logins.
 //!
 //! Input: a byte that chooses the parser, and its text.
 
 mod settings;
 
+use crate::credentials::{Leg, is_challenge};
 use crate::priority::Priority;
 use crate::proxy_protocol::{self, Addresses};
 use crate::range::Extent;
@@ -17,13 +19,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-const PARSERS: [fn(&[u8]); 6] = [
+const PARSERS: [fn(&[u8]); 7] = [
     proxy_header,
     priority,
     request_path,
     range,
     settings::variables,
     settings::password_hash,
+    login,
 ];
 
 /// See each parser's function.
@@ -51,6 +54,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "\x03\x0abytes=4-99999999999999999999999",
         "\x04a${B:-c}$${d}${PATH}",
         "\x04${LIST[@]:-a, b}",
+        "\x06Negotiate TlRMTVNTUAADAAAA",
+        "\x06Basic realm=a, ntlm",
     ];
     let hashes = [
         ("$2y$04$", 53),
@@ -70,6 +75,17 @@ pub fn seeds() -> Vec<Vec<u8>> {
         .chain(binary)
         .chain(hashes.map(Into::into))
         .collect()
+}
+
+/// Whatever is a challenge is a login too, and so is whatever starts with such a scheme.
+fn login(value: &[u8]) {
+    let mut response = manyshake_http::Response::new(401);
+    response.fields.push("WWW-Authenticate", value);
+    response.fields.push("Authorization", value);
+    let text = value.trim_ascii_start().to_ascii_lowercase();
+    if is_challenge(&response) || text.starts_with(b"ntlm") || text.starts_with(b"negotiate") {
+        assert!(Leg::of(&response.fields).is_some());
+    }
 }
 
 /// No verdict changes as more arrives, and the `ppp` crate reads the same addresses.

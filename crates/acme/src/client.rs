@@ -9,9 +9,8 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use instant_acme::{BodyWrapper, BytesResponse, Error, HttpClient, Problem};
-use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -36,7 +35,7 @@ pub fn check_url(url: &str) -> Result<(), &'static str> {
 #[derive(Clone)]
 pub(crate) struct Client {
     directory: String,
-    roots: Arc<RootCertStore>,
+    tls: Arc<ClientConfig>,
     last: Arc<Mutex<Heard>>,
 }
 
@@ -63,7 +62,7 @@ impl Client {
     pub fn new(settings: &Settings) -> Self {
         Self {
             directory: settings.store.directory().into(),
-            roots: settings.roots.clone(),
+            tls: settings.tls.clone(),
             last: Arc::default(),
         }
     }
@@ -115,12 +114,8 @@ impl Client {
         request.headers_mut().insert(USER_AGENT, AGENT.parse()?);
         *request.uri_mut() = uri.path_and_query().map_or("/", |it| it.as_str()).parse()?;
 
-        let config = ClientConfig::builder_with_provider(default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(self.roots.clone())
-            .with_no_client_auth();
         let socket = connect(&name.to_str(), port).await?;
-        let stream = TlsConnector::from(Arc::new(config)).connect(name, socket);
+        let stream = TlsConnector::from(self.tls.clone()).connect(name, socket);
         let stream = TokioIo::new(stream.await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
         let response = async {

@@ -35,8 +35,8 @@ use zeroize::Zeroizing;
 pub struct Settings {
     /// Where they are kept. It knows the authority's directory.
     pub store: Store,
-    /// Who may vouch for the authority's own server.
-    pub roots: Arc<rustls::RootCertStore>,
+    /// For connections to the authority's own server, which it verifies.
+    pub tls: Arc<rustls::ClientConfig>,
     /// URLs, such as `mailto:` ones.
     pub contact: Vec<String>,
     /// For an authority that serves only its customers.

@@ -82,7 +82,7 @@ impl Managed {
         }
         let settings = Arc::new(Settings {
             store,
-            roots: trust.roots.clone(),
+            tls: trust.roots.client_config()?.into(),
             contact: table.contact.0.iter().map(|url| url.0.clone()).collect(),
             external_account: external_account(table)?,
             challenges: challenges(table, config)?,

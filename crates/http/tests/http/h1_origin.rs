@@ -2,7 +2,7 @@
 
 use crate::support::{LIMITS, Message, WIDE, run, write};
 use manyshake_http::{Error, Method, Piece, Request, h1};
-use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::task::coop;
 
 async fn asked(method: Method, answer: &[u8]) -> (h1::Connection, DuplexStream) {
@@ -137,5 +137,25 @@ fn a_task_that_has_spent_its_budget_still_sees_what_has_come() {
             coop::consume_budget().await;
         }
         assert!(!origin.is_reusable());
+    });
+}
+
+#[test]
+fn a_request_is_unsent_until_its_first_byte_is_taken() {
+    run(async {
+        let (mut origin, far) = asked(Method::GET, b"").await;
+        assert!(!origin.is_unsent());
+        drop(far);
+        let request = Request::new(Method::POST, "/".into(), "a".into());
+        origin.start(&request);
+        assert!(write(&mut origin, Piece::last("")).await.is_err());
+        assert!(origin.is_unsent());
+
+        let (near, mut far) = duplex(1);
+        let mut origin = h1::Connection::new(Box::new(near), LIMITS.head_bytes);
+        origin.start(&request);
+        let take_one = async move { far.read_u8().await.unwrap() };
+        let (result, _) = tokio::join!(write(&mut origin, Piece::last("")), take_one);
+        assert!(result.is_err() && !origin.is_unsent());
     });
 }

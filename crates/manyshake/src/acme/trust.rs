@@ -1,16 +1,15 @@
 //! Who may vouch for the authority's server.
 
-use crate::roots;
+use crate::roots::{self, Roots};
 use crate::server::Loading;
 use crate::watched::Stamp;
 use anyhow::Result;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tokio_rustls::rustls::RootCertStore;
 
 #[derive(Clone)]
 pub struct Trust {
-    pub roots: Arc<RootCertStore>,
+    pub roots: Arc<Roots>,
     /// `None` for the system's.
     file: Option<(PathBuf, Stamp)>,
 }

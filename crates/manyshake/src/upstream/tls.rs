@@ -2,22 +2,20 @@
 
 use crate::config::target::Target;
 use crate::config::values::Name;
+use crate::roots::Roots;
 use anyhow::{Context, Result};
 use manyshake_os::stream::Stream;
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::ServerName;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 /// The authorities in each CA file, and the system's, read once each.
 #[derive(Clone, Default)]
-pub(super) struct Trust(HashMap<Option<PathBuf>, Arc<RootCertStore>>);
+pub(super) struct Trust(HashMap<Option<PathBuf>, Arc<Roots>>);
 
 impl Trust {
     pub(super) fn connector(
@@ -35,22 +33,12 @@ impl Trust {
                 .or_insert(Arc::new(crate::roots::read(ca, "backend_ca")?))
                 .clone(),
         };
-        let mut hasher = DefaultHasher::new();
-        for root in &roots.roots {
-            let constraints = root.name_constraints.as_deref();
-            (&*root.subject, &*root.subject_public_key_info, constraints).hash(&mut hasher);
-        }
-        let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
-        let config = builder
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
         let name = name.map_or(target.host().into(), |name| name.0.to_string());
         let name = ServerName::try_from(name).context("`backend_name` is not a host's name")?;
         Ok(Connector {
-            connector: Arc::new(config).into(),
+            connector: Arc::new(roots.client_config()?).into(),
             name,
-            trust: hasher.finish(),
+            trust: roots.digest(),
         })
     }
 }

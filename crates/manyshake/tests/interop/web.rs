@@ -1,6 +1,7 @@
 //! The HTTP proxy with curl, nghttp2's tools, WebSocket, gRPC and the system's resolver.
 
 mod nginx;
+mod trust;
 
 use crate::program::{Program, run};
 use crate::support::http::{HttpBackend, Message, Protocol, Version};
@@ -56,6 +57,34 @@ fn curl_sees_an_answer_that_comes_before_its_upload_ends() {
     let curl = "curl -4sS --cacert ca.pem --http2 --data-binary @upload";
     for _ in 0..5 {
         assert_contains(&run(&server, &format!("{curl} {}", url(&server))), "413");
+    }
+}
+
+#[test]
+fn curl_signs_in_with_ntlm_on_one_of_two_backends() {
+    const CHALLENGE: &str = "NTLM TlRMTVNTUAACAAAAAAAAAAAAAAABAgAAAQIDBAUGBwg=";
+    let backends = ["a", "b"].map(|name| {
+        HttpBackend::new(Protocol::Http).serve(move |mut exchange| {
+            let request = exchange.whole_request();
+            let place = format!("{name}{}", exchange.connection);
+            let token = request.fields.get("authorization").unwrap_or_default();
+            let response = match token.starts_with("NTLM TlRMTVNTUAAB") {
+                true => Message::response(401).field("www-authenticate", CHALLENGE),
+                false => Message::ok(""),
+            };
+            exchange.respond(&response.field("place", place));
+        })
+    });
+    let site = format!("to = {:?}", backends.each_ref().map(HttpBackend::url));
+    let server = Setup::site("", &site).start();
+    for place in ["a0", "b0", "a1"] {
+        let curl = "curl -4fsS --cacert ca.pem --http1.1 --ntlm -u alice:secret -d body -D -";
+        let heads = run(&server, &format!("{curl} {}", url(&server)));
+        assert_eq!(
+            heads.matches(&format!("place: {place}")).count(),
+            2,
+            "{heads}"
+        );
     }
 }
 

@@ -10,7 +10,6 @@ use quinn_proto::coding::Codec;
 use std::fs;
 use std::os::unix::net::UnixStream;
 
-/// `lines` are for nginx's server. One more, on `inner.sock`, answers everything.
 fn start(scheme: &str, lines: &str) -> (Server, Program) {
     let (trust, listen) = match scheme {
         "http" => ("", ""),
@@ -18,6 +17,12 @@ fn start(scheme: &str, lines: &str) -> (Server, Program) {
         _ => ("backend_ca = 'ca.pem'", "ssl http2"),
     };
     let server = Setup::site("", &format!("to = '{scheme}://unix:nginx.sock'\n{trust}")).start();
+    let nginx = nginx(&server, listen, lines);
+    (server, nginx)
+}
+
+/// `listen` and `lines` are for its server on `nginx.sock`. One on `inner.sock` answers everything.
+pub fn nginx(server: &Server, listen: &str, lines: &str) -> Program {
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
          http {{
@@ -34,7 +39,7 @@ fn start(scheme: &str, lines: &str) -> (Server, Program) {
     let mut nginx = Program::start(&server.path(""), "nginx -p . -c nginx.conf -e stderr");
     let socket = server.path("nginx.sock");
     nginx.wait_until("nginx listens", |_| UnixStream::connect(&socket).is_ok());
-    (server, nginx)
+    nginx
 }
 
 /// nginx sends GOAWAY after 1,000 requests on a connection.
