@@ -250,3 +250,18 @@ fn range(mut value: &[u8]) {
 }
 
 crate::tools::test_seeds!();
+
+#[test]
+fn every_short_path_of_odd_pieces_fits_the_model() {
+    let pieces = [
+        "", "/", "/admin", "/..", ".", "%2f", "%2e", ";", "\\", "%61",
+    ];
+    for mut number in 0..pieces.len().pow(4) {
+        let mut path = String::from("/");
+        while number > 0 {
+            path += pieces[number % pieces.len()];
+            number /= pieces.len();
+        }
+        request_path(path.as_bytes());
+    }
+}

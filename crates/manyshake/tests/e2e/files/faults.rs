@@ -43,12 +43,13 @@ fn a_file_that_shrinks_never_looks_whole() {
 
 #[test]
 fn a_file_that_is_overwritten_never_looks_whole_but_may_grow_or_be_replaced() {
+    type Change<'a> = &'a dyn Fn(&File);
     let server = site().start();
     let path = server.path("www/large");
     // With a digest, and without. Either is more than the buffers of a client that waits.
     for size in [16 << 20, 17 << 20] {
         let write_at = |file: &File, at| file.write_all_at(b"new", at).unwrap();
-        let changes: [(&dyn Fn(&File), bool); 4] = [
+        let changes: [(Change<'_>, bool); 4] = [
             (&|file| write_at(file, 9000), false),
             (&|file| [0, size].map(|at| write_at(file, at))[0], false),
             (&|file| write_at(file, size), true),
