@@ -14,13 +14,15 @@ pub fn limit() -> u64 {
 fn least_of(groups: &str, mount: &Path) -> Option<u64> {
     let of_line = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (root, file) = match controllers {
-            "" => (mount.into(), "memory.max"),
-            "memory" => (mount.join("memory"), "memory.limit_in_bytes"),
+        let (root, files): (_, &[_]) = match controllers {
+            // Past `memory.high` the kernel all but stops the process.
+            "" => (mount.into(), &["memory.max", "memory.high"]),
+            "memory" => (mount.join("memory"), &["memory.limit_in_bytes"]),
             _ => return None,
         };
-        let cap = |group| fs::read_to_string(root.join(group).join(file)).ok();
-        let caps = Path::new(group).ancestors().filter_map(cap);
+        let groups = Path::new(group).ancestors().map(|group| root.join(group));
+        let files = groups.flat_map(|group| files.iter().map(move |file| group.join(file)));
+        let caps = files.flat_map(fs::read_to_string);
         caps.filter_map(|cap| cap.trim().parse().ok()).min()
     };
     groups.lines().filter_map(of_line).min()
@@ -36,6 +38,7 @@ mod tests {
         for (file, cap) in [
             ("a/memory.max", "300\n"),
             ("a/b/memory.max", "max\n"),
+            ("a/c/memory.high", "250\n"),
             ("other/memory.max", "5\n"),
             ("memory/memory.limit_in_bytes", "200\n"),
         ] {
@@ -45,6 +48,7 @@ mod tests {
         }
         let least = |groups| least_of(groups, mount.path());
         assert_eq!(least("0::/a/b\n"), Some(300));
+        assert_eq!(least("0::/a/c\n"), Some(250));
         assert_eq!(least("0::/\n1:cpu:/other\n"), None);
         // A container sees its host's path, and its own group at the root.
         assert_eq!(least("4:memory:/docker/1\n0::/a\n"), Some(200));

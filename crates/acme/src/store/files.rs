@@ -54,10 +54,17 @@ pub fn make_root(root: &Path) -> Result<(), StoreError> {
     made.map_err(StoreError::at(root))
 }
 
+/// A volume that root has opened to us stays as it is. What we put in it is private all the same.
 pub fn make_private(folder: &Path) -> Result<(), StoreError> {
-    let steps = || match fs::metadata(folder)?.mode() & 0o077 {
-        0 => Ok(()),
-        _ => fs::set_permissions(folder, Permissions::from_mode(0o700)),
+    let steps = || {
+        let found = fs::metadata(folder)?;
+        if found.mode() & 0o077 == 0 {
+            return Ok(());
+        }
+        match fs::set_permissions(folder, Permissions::from_mode(0o700)) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && found.uid() == 0 => Ok(()),
+            result => result,
+        }
     };
     steps().map_err(StoreError::at(folder))
 }
