@@ -59,6 +59,7 @@ impl Supervisor {
         crate::log::stop_waiting();
         self.starter.report_ready(&running.crew.quic);
 
+        let quic = running.crew.quic.clone();
         let mut life = Box::pin(self.live(&mut requests, &mut running, &mut terminate));
         tokio::select! {
             biased;
@@ -66,7 +67,15 @@ impl Supervisor {
             _ = interrupt.recv() => {}
             result = ends.all() => {
                 // Idle workers may end before a hand-over has seen them obey, and it has more to do.
-                let _ = life.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+                if life.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()
+                    && result.is_ok()
+                {
+                    tokio::select! {
+                        () = quic.predecessor_finished() => {}
+                        _ = life => {}
+                        _ = interrupt.recv() => {}
+                    }
+                }
                 return result;
             }
         }
@@ -163,6 +172,7 @@ impl Supervisor {
         running.admin.listen(None).await?;
         running.background.hand_over();
         self.order(Phase::HandedOver, running).await;
+        running.crew.quic.note_handed_over();
         Ok(())
     }
 

@@ -4,7 +4,8 @@
 //! After an upgrade only the new process reads the sockets. It passes what it does not know to the
 //! old one, which still sends through them. Two releases speak that protocol to each other, so it
 //! never changes. Each datagram goes as the length of its sender's address (1 byte), that address
-//! as text, its ECN bits (1), its length (2, big-endian) and its bytes.
+//! as text, its ECN bits (1), its length (2, big-endian) and its bytes. The old process
+//! closes the stream once it has no use for more.
 
 use crate::ids::{Home, IdKey, random};
 use crate::inbox::Datagram;
@@ -12,7 +13,9 @@ use crate::tokens::TokenKey;
 use aws_lc_rs::hmac;
 use manyshake_transport::{ID_LEN, stranger};
 use std::io;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
@@ -24,6 +27,9 @@ pub struct Hub {
     pub(crate) keys: Keys,
     workers: Vec<Sender<(Home, Datagram)>>,
     predecessor: OnceLock<Sender<Datagram>>,
+    /// Of all workers.
+    pub(crate) connections: AtomicUsize,
+    is_handed_over: AtomicBool,
 }
 
 /// One worker's place at the hub.
@@ -50,6 +56,8 @@ impl Hub {
             },
             workers: senders,
             predecessor: OnceLock::new(),
+            connections: 0.into(),
+            is_handed_over: false.into(),
         });
         let place = |(worker, handed_over)| Place {
             worker,
@@ -60,7 +68,7 @@ impl Hub {
         (hub, places)
     }
 
-    /// Sends the process that this one replaces what may be its datagrams, until it has ended.
+    /// Sends the process that this one replaces what may be its datagrams, while it wants them.
     pub async fn feed_predecessor(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite) {
         let (sender, mut strays) = mpsc::channel(IN_TRANSIT);
         let _ = self.predecessor.set(sender);
@@ -82,8 +90,36 @@ impl Hub {
         }
     }
 
-    /// Takes datagrams from the process that has replaced this one, until it has ended.
+    /// Takes datagrams from the process that has replaced this one, until that has ended, or neither
+    /// this one nor an earlier one has a connection left.
     pub async fn heed_successor(self: Arc<Self>, stream: impl AsyncRead + Unpin) {
+        const CHECKS: Duration = Duration::from_millis(100);
+        let finished = async {
+            while !self.is_handed_over.load(Relaxed) || self.connections.load(Relaxed) > 0 {
+                tokio::time::sleep(CHECKS).await;
+            }
+            self.predecessor_finished().await;
+        };
+        tokio::select! {
+            () = self.take_from(stream) => {}
+            () = finished => {}
+        }
+    }
+
+    /// Notes that a new process reads the sockets, so that no connection begins here any more.
+    pub fn note_handed_over(&self) {
+        self.is_handed_over.store(true, Relaxed);
+    }
+
+    /// Ends when no earlier process needs this one to pass datagrams on from a later one.
+    pub async fn predecessor_finished(&self) {
+        let is_between = self.is_handed_over.load(Relaxed);
+        if let Some(predecessor) = self.predecessor.get().filter(|_| is_between) {
+            predecessor.closed().await;
+        }
+    }
+
+    async fn take_from(&self, stream: impl AsyncRead + Unpin) {
         let mut stream = BufReader::new(stream);
         while let Ok(datagram) = decode(&mut stream).await {
             let id = stranger::destination(&datagram.bytes)

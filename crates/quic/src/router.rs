@@ -13,6 +13,7 @@ use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_local, yield_now};
 
@@ -123,6 +124,7 @@ impl Router {
 
     pub(crate) fn take_slot(self: &Rc<Self>, port: Rc<Port>, first_id: FirstId) -> Slot {
         port.connections.update(|count| count + 1);
+        self.hub.connections.fetch_add(1, Relaxed);
         self.last_slot.update(|slot| slot + 1);
         let (home, inbox) = (
             Home::new(self.worker, self.last_slot.get()),
@@ -183,6 +185,7 @@ pub(crate) struct Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.port.connections.update(|count| count - 1);
+        self.router.hub.connections.fetch_sub(1, Relaxed);
         self.router.by_home.borrow_mut().remove(&self.home);
         self.router.by_first_id.borrow_mut().remove(&self.first_id);
     }

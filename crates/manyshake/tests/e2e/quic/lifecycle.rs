@@ -114,3 +114,37 @@ fn after_an_upgrade_the_old_process_finishes_its_requests_while_the_new_one_serv
     assert_closes_in_order(&of_the_second);
     server.wait().succeeds();
 }
+
+#[test]
+fn a_process_between_two_upgrades_stays_for_the_requests_of_the_first_and_no_longer() {
+    let backend = HttpBackend::new(Protocol::Http);
+    let server = proxy(&backend, "").start();
+    let quic = Quic::connect(&Tls::new(), server.address);
+    let download = Download::start(&quic, &backend);
+    // This keeps the first process alive, and needs nothing of the second.
+    let on_tcp =
+        crate::support::http::RawHttp1::send(&server, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    let mut unanswered = backend.accept();
+    let middle = Successor::of(&server, |name| server.signal(name));
+    let _last = Successor::of(&server, |name| middle.signal(name));
+    let proc = |name| format!("/proc/{}/{name}", middle.0);
+    wait_until("the second process has no workers", || {
+        let mut threads = std::fs::read_dir(proc("task"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        !threads.any(|thread| {
+            let name = std::fs::read_to_string(thread.path().join("comm"));
+            name.is_ok_and(|name| name.starts_with("worker"))
+        })
+    });
+    download.finish();
+    assert_closes_in_order(&quic);
+    wait_until("the second process has ended", || {
+        let status = std::fs::read_to_string(proc("status"));
+        status.ok().is_none_or(|status| status.contains("zombie"))
+    });
+    unanswered.start_response(&Message::response(200));
+    unanswered.finish();
+    assert_eq!(on_tcp.response().status, 200);
+}
