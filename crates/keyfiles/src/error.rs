@@ -37,6 +37,10 @@ pub enum Problem {
     DanglingLink,
     #[error("permission denied; let the user that starts the server read it")]
     Denied,
+    #[error("permission denied, and {0}")]
+    Refused(io::Error),
+    #[error("is not valid text; save it as UTF-8")]
+    NotText,
     #[error("is a folder; give the path of a file")]
     Folder,
     #[error("cannot be read: {0}; check the path")]
@@ -144,6 +148,7 @@ impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::NotFound => Self::Missing,
+            io::ErrorKind::PermissionDenied if error.get_ref().is_some() => Self::Refused(error),
             io::ErrorKind::PermissionDenied => Self::Denied,
             io::ErrorKind::IsADirectory => Self::Folder,
             _ => Self::Unreadable(error),

@@ -1,9 +1,9 @@
 //! Reads a file or a pipe of bounded size, leaving no copy behind.
 
-use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
+use manyshake_os::reader;
 use zeroize::Zeroizing;
 
 use crate::error::Problem;
@@ -11,7 +11,7 @@ use crate::error::Problem;
 pub const MAX_SIZE: usize = 16 << 20;
 
 pub fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>, Problem> {
-    let mut file = File::open(path).map_err(|error| match error.into() {
+    let mut file = reader::open(path).map_err(|error| match error.into() {
         Problem::Missing if path.is_symlink() => Problem::DanglingLink,
         problem => problem,
     })?;

@@ -1,8 +1,9 @@
 //! Reads every file and folder into one list of certificates and one of keys.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+
+use manyshake_os::reader::{self, Kind};
 
 use crate::certificate::Certificate;
 use crate::contents::Contents;
@@ -58,7 +59,7 @@ impl Inventory {
                 return Err(Error::plain(
                     "the path of a certificate or key is empty; give a file",
                 ));
-            } else if path.is_dir() {
+            } else if matches!(reader::stat(path), Ok(Kind::Folder)) {
                 inventory.read_folder(path, &passwords)?;
             } else {
                 inventory.read_named(path, origin, &passwords)?;
@@ -122,16 +123,7 @@ impl Inventory {
     }
 
     fn read_folder(&mut self, folder: &Path, passwords: &Passwords) -> Result<(), Error> {
-        let list = || {
-            fs::read_dir(folder)?
-                .map(|entry| Ok(entry?.file_name()))
-                .collect()
-        };
-        let names: std::io::Result<Vec<_>> = list();
-        let mut names = names.map_err(|error| Error::new(folder, error.into()))?;
-        // Hidden entries are editors' swap files, half-written copies and Kubernetes' `..data`.
-        names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
-        names.sort();
+        let names = reader::list(folder).map_err(|error| Error::new(folder, error.into()))?;
         let files_before = self.files.len();
         for name in names {
             self.read_in_folder(&folder.join(name), passwords)?;
@@ -144,7 +136,7 @@ impl Inventory {
 
     fn read_in_folder(&mut self, path: &Path, passwords: &Passwords) -> Result<(), Error> {
         // Opening a pipe would block.
-        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        if matches!(reader::stat(path), Ok(Kind::Folder | Kind::Other)) {
             return Ok(());
         }
         let problem = match file::read(path) {

@@ -76,12 +76,12 @@ pub fn read_certificates(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
         .collect())
 }
 
-/// Reads a text file in whatever encoding an editor or a shell saved it.
+/// Reads a text file: UTF-8, or UTF-16 with a byte order mark.
 ///
 /// Lines keep their numbers, and each line end becomes `\n`.
 pub fn read_text(path: &Path) -> Result<Zeroizing<String>, Error> {
     let bytes = file::read(path).map_err(|problem| Error::new(path, problem))?;
-    Ok(text::decode(&bytes))
+    text::decode(path, &bytes)
 }
 
 /// The day in UTC, as in `2027-01-31`. Times outside the years 1970 to 9999 are clamped.

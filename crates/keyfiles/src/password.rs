@@ -19,7 +19,10 @@ impl Passwords {
             return Ok(Self(None));
         };
         match file::read(path) {
-            Ok(bytes) => Ok(Self(Some(text::decode(&bytes)))),
+            Ok(bytes) => Ok(Self(Some(text::decode(path, &bytes)?))),
+            Err(problem @ (Problem::Denied | Problem::Refused(_))) => {
+                Err(Error::new(path, problem))
+            }
             Err(_) if may_be_a_password(path) => Err(Error::plain(
                 "the password file does not exist (its name is not shown, in case it is the \
                  password); --key-password-file and key_password_file take the path of a file",

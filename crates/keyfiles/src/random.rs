@@ -14,20 +14,20 @@ const MIN_DIFFERENT: usize = 8;
 /// Reads at least 32 random bytes. Hex and base64 are decoded, so the same bytes are the same
 /// secret in every form, whatever an editor or a secret store did to the line ends.
 pub fn read_random(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
-    let bytes = file::read(path).and_then(decode);
+    let bytes = file::read(path).and_then(|raw| decode(path, raw));
     bytes.map_err(|problem| Error::new(path, problem))
 }
 
-fn decode(raw: Zeroizing<Vec<u8>>) -> Result<Zeroizing<Vec<u8>>, Problem> {
-    let mut text = text::decode(&raw);
-    if text.contains("-----BEGIN") {
+fn decode(path: &Path, raw: Zeroizing<Vec<u8>>) -> Result<Zeroizing<Vec<u8>>, Problem> {
+    if pem::ascii(&raw).contains("-----BEGIN") {
         return Err(Problem::NotRandom);
     }
-    text.retain(|c| !c.is_ascii_whitespace());
-    let bytes = match text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        true => (hex(&text).or_else(|| base64(&text)))
+    let mut text = text::decode(path, &raw).ok();
+    (text.iter_mut()).for_each(|text| text.retain(|c| !c.is_ascii_whitespace()));
+    let bytes = match text.filter(|text| text.bytes().all(|byte| byte.is_ascii_graphic())) {
+        Some(text) => (hex(&text).or_else(|| base64(&text)))
             .unwrap_or_else(|| text.as_bytes().to_vec().into()),
-        false => raw,
+        None => raw,
     };
     let mut is_seen = [false; 256];
     (bytes.iter()).for_each(|&byte| is_seen[usize::from(byte)] = true);

@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::commands::{EchKeyFlags, ProvidersFlags, StatusFlags, Timed};
+use crate::commands::{EchKeyFlags, ProvidersFlags, ReaderFlags, StatusFlags, Timed};
 use crate::config::KeySource;
 use crate::config::target::Target;
 use crate::config::values::{Address, AesGcm, ProviderChoice, Workers};
@@ -29,6 +29,8 @@ pub enum Command {
     Status(StatusFlags),
     /// Make a key for Encrypted Client Hello, and print its DNS record
     EchKey(EchKeyFlags),
+    /// Open root's files for a server on standard input; `serve` or systemd starts it
+    Reader(ReaderFlags),
     /// Print the manual page
     Man,
     /// Print a shell's completion script
@@ -73,6 +75,9 @@ pub struct ServeFlags {
     /// Holds the password of an encrypted key or a PKCS#12 file
     #[arg(long, value_name = "FILE", requires = "cert")]
     pub key_password_file: Option<PathBuf>,
+    /// The account to become once the ports are bound
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub workers: Option<Workers>,

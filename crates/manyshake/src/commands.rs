@@ -4,6 +4,7 @@ mod check;
 mod ech_key;
 mod manual;
 mod providers;
+mod reader;
 mod serve;
 mod speed;
 mod status;
@@ -12,6 +13,7 @@ pub use check::check;
 pub use ech_key::{EchKeyFlags, ech_key};
 pub use manual::{completions, man};
 pub use providers::{ProvidersFlags, providers};
+pub use reader::{ReaderFlags, reader};
 pub use serve::serve;
 pub use speed::{Timed, speed};
 pub use status::{StatusFlags, status};
@@ -24,6 +26,7 @@ use anyhow::{Context, Result};
 /// What `serve` and `check` both start with.
 fn configure(flags: ServeFlags) -> Result<Config> {
     manyshake_os::process::hide_memory().context("cannot turn core dumps off")?;
+    reader::find();
     let config = Config::load(flags)?;
     crate::log::start(config.log.level.0);
     Ok(config)

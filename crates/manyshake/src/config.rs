@@ -7,6 +7,7 @@ mod forms;
 mod key;
 pub mod limits;
 mod log;
+mod named;
 mod providers;
 pub mod rules;
 pub mod site;
@@ -18,6 +19,7 @@ pub mod values;
 pub use explain::unknown_name;
 pub use forms::one_of;
 pub use key::KeySource;
+pub use named::named_files;
 pub use site::Site;
 pub use source::Source;
 
@@ -177,6 +179,9 @@ impl Config {
             self.ech_key = List(flags.ech_key);
         }
         self.workers = flags.workers.unwrap_or(self.workers);
+        if let Some(user) = flags.user {
+            self.user = Some(Spanned::new(0..0, user));
+        }
         self.admin = flags.admin.or(self.admin);
         self.provider = flags.provider.unwrap_or(self.provider);
         self.aes_gcm = flags.aes_gcm.unwrap_or(self.aes_gcm);

@@ -60,6 +60,7 @@ fn run() -> ExitCode {
         Command::EchKey(flags) => commands::ech_key(&flags),
         Command::Status(flags) => commands::status(&flags),
         Command::Speed(flags) => commands::speed(&flags),
+        Command::Reader(flags) => commands::reader(flags),
         Command::Man => commands::man(),
         Command::Completions { shell } => commands::completions(shell),
     };

@@ -3,21 +3,18 @@
 //! They are looked at by `stat`, which follows links. So it makes no difference whether a file is
 //! rewritten, renamed over or swapped by a symlink, or what file system it is on.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::{self, Metadata};
+use manyshake_os::reader::{self, Kind};
+use std::collections::HashMap;
+use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Watched {
     /// Each from before its path was read.
     stamps: HashMap<PathBuf, Stamp>,
-    /// The paths that only root could read at the start. They count as unchanged while they are
-    /// out of sight. For any other, going out of sight is a change, whose error is then reported.
-    closed: Arc<HashSet<PathBuf>>,
 }
 
 /// Changes whenever the contents of a file, or of a folder's files, do.
@@ -25,92 +22,62 @@ pub struct Watched {
 pub struct Stamp(u64);
 
 impl Watched {
-    /// No paths yet, for the load that follows this one's.
-    pub fn successor(&self) -> Self {
-        Self {
-            stamps: HashMap::new(),
-            closed: self.closed.clone(),
-        }
-    }
-
-    /// Adds `path`, which has yet to be read. `earlier` has what the last load saw.
-    pub fn add(&mut self, path: &Path, earlier: Option<&Self>) -> Stamp {
-        let look = || earlier.map_or_else(|| Stamp::of(path, None), |earlier| earlier.look(path));
-        *self.stamps.entry(path.into()).or_insert_with(look)
+    /// Adds `path`, which has yet to be read.
+    pub fn add(&mut self, path: &Path) -> Stamp {
+        let stamp = self.stamps.entry(path.into());
+        *stamp.or_insert_with(|| Stamp::of(path))
     }
 
     /// The same paths as they are now.
     pub fn look_again(&self) -> Self {
-        let stamps = self
-            .stamps
-            .keys()
-            .map(|path| (path.clone(), self.look(path)));
+        let paths = self.stamps.keys();
         Self {
-            stamps: stamps.collect(),
-            closed: self.closed.clone(),
+            stamps: paths.map(|path| (path.clone(), Stamp::of(path))).collect(),
         }
     }
 
-    /// Call it on becoming `user`. Returns the first path that this user has no right to read.
-    pub fn note_closed(&mut self) -> Option<&PathBuf> {
-        let is_forbidden = |path: &&PathBuf| {
+    /// The first path that neither this process nor the reader may read, and why not.
+    pub fn first_unreadable(&self) -> Option<(&PathBuf, io::Error)> {
+        let try_to_read = |path: &Path| match reader::stat(path)? {
+            Kind::File(_) => reader::open(path).map(drop),
+            Kind::Folder => reader::list(path).map(drop),
             // To open a pipe would block.
-            let opened = fs::metadata(path).and_then(|metadata| match is_stream(&metadata) {
-                true => Ok(()),
-                false => fs::File::open(path).map(drop),
-            });
-            opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+            Kind::Other => Ok(()),
         };
-        self.closed = Arc::new(self.stamps.keys().filter(is_forbidden).cloned().collect());
-        self.closed.iter().min()
-    }
-
-    fn look(&self, path: &Path) -> Stamp {
-        let earlier = self.stamps.get(path).filter(|_| self.closed.contains(path));
-        Stamp::of(path, earlier.copied())
+        let paths = self.stamps.keys();
+        let errors = paths.filter_map(|path| Some((path, try_to_read(path).err()?)));
+        let denials = errors.filter(|(_, error)| error.kind() == ErrorKind::PermissionDenied);
+        denials.min_by_key(|(path, _)| *path)
     }
 }
 
 impl Stamp {
-    /// `earlier` stands in if there is no right to look.
-    fn of(path: &Path, earlier: Option<Self>) -> Self {
+    /// Going out of sight is a change too, whose error the load then reports.
+    fn of(path: &Path) -> Self {
         let mut hasher = DefaultHasher::new();
-        match (hash_contents(path, &mut hasher), earlier) {
-            (Err(error), Some(earlier)) if error.kind() == ErrorKind::PermissionDenied => earlier,
-            _ => Self(hasher.finish()),
-        }
+        let _ = hash_contents(path, &mut hasher);
+        Self(hasher.finish())
     }
 }
 
 fn hash_contents(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_dir() {
-        hash_file(&metadata, hasher);
-        return Ok(());
-    }
-    let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name()));
-    let mut names = names.collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
-    names.sort();
-    for name in names {
-        name.hash(hasher);
-        match fs::metadata(path.join(name)) {
-            Ok(metadata) if metadata.is_file() => hash_file(&metadata, hasher),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
-            _ => {}
+    match reader::stat(path)? {
+        Kind::File(metadata) => hash_file(&metadata, hasher),
+        Kind::Folder => {
+            for name in reader::list(path)? {
+                name.hash(hasher);
+                if let Ok(Kind::File(metadata)) = reader::stat(&path.join(name)) {
+                    hash_file(&metadata, hasher);
+                }
+            }
         }
+        // A pipe gave all that it had when it was first read, so it never changes.
+        Kind::Other => {}
     }
     Ok(())
 }
 
-/// A pipe gave all that it had when it was first read, so it never changes.
 fn hash_file(file: &Metadata, hasher: &mut DefaultHasher) {
-    if !is_stream(file) {
-        (file.dev(), file.ino(), file.len()).hash(hasher);
-        (file.ctime(), file.ctime_nsec(), file.modified().ok()).hash(hasher);
-    }
-}
-
-fn is_stream(metadata: &Metadata) -> bool {
-    !metadata.is_file() && !metadata.is_dir()
+    (file.dev(), file.ino(), file.len()).hash(hasher);
+    (file.ctime(), file.ctime_nsec(), file.modified().ok()).hash(hasher);
 }

@@ -8,6 +8,7 @@ pub mod inherit;
 pub mod listen;
 pub mod memory;
 pub mod process;
+pub mod reader;
 pub mod recycle;
 pub mod stream;
 pub mod udp;

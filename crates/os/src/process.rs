@@ -5,7 +5,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::time::ClockId;
 use nix::unistd::{self, Pid, Uid, User};
-use std::ffi::CString;
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+use std::ffi::{CStr, CString};
 use std::io;
 use std::time::Duration;
 
@@ -13,6 +14,21 @@ use std::time::Duration;
 pub fn hide_memory() -> io::Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     Ok(prctl::set_dumpable(false)?)
+}
+
+/// Names the process, which must have one thread, and gives up every capability but that to read
+/// any file.
+pub fn keep_only_reading(name: &CStr) -> io::Result<()> {
+    prctl::set_name(name)?;
+    prctl::set_no_new_privs()?;
+    let kept = capabilities(None)?.permitted & CapabilitySet::DAC_READ_SEARCH;
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
+    set_capabilities(None, sets)?;
+    hide_memory()
 }
 
 /// Raises the limit on open descriptors as far as the system allows, and returns it.

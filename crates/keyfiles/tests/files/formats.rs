@@ -165,7 +165,7 @@ fn password_files_as_editors_and_shells_save_them() {
     for bytes in files
         .map(Vec::from)
         .into_iter()
-        .chain([utf16("sé same\r\n"), b"s\xe9 same".into()])
+        .chain([utf16("sé same\r\n")])
     {
         folder.put("password", &bytes);
         site.assert_is(folder.load(&["cert"], &["key"]), &format!("{bytes:?}"));
@@ -189,13 +189,13 @@ fn a_pipe_is_read_once() {
 #[test]
 fn text_keeps_its_lines_in_every_encoding() {
     let (text, folder) = ("a = \"é\\n\"\n\nb = 1\n", Folder::new());
-    let big_endian = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let marked = [0xfeff].into_iter().chain(text.encode_utf16());
+    let big_endian = marked.flat_map(u16::to_be_bytes).collect();
     for bytes in [
         text.into(),
         format!("\u{feff}{text}").replace('\n', "\r\n").into(),
         text.replace('\n', "\r").into(),
         text.replace('\n', "\r\r\n").into(),
-        text.chars().map(|c| c as u8).collect(),
         utf16(text),
         big_endian,
     ] {

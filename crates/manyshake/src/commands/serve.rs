@@ -9,6 +9,7 @@ use crate::supervisor::{Requests, Supervisor};
 use crate::worker;
 use anyhow::{Context, Result};
 use manyshake_os::process;
+use manyshake_os::reader::Reader;
 use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -21,13 +22,13 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let requests = runtime.block_on(async { Requests::catch() })?;
     let mut config = super::configure(flags.clone())?;
     starter.assign(&inherited, &mut flags, &mut config)?;
-    let mut loaded = super::load(&config)?;
+    let loaded = super::load(&config)?;
     let listeners = Listeners::inherited(inherited, &starter.activated)
         .rearranged(&config, !loaded.server.http3.is_empty())?;
     if let Some(log) = &loaded.server.log {
         log.open(loaded.account.as_ref().map(|account| account.ids().0))?;
     }
-    drop_privileges(&mut loaded)?;
+    drop_privileges(&flags, &loaded)?;
     acme::confirm_store(&loaded)?;
 
     let lines = listeners.describe().join("\n");
@@ -48,23 +49,24 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     result
 }
 
-fn drop_privileges(loaded: &mut Loaded) -> Result<()> {
+fn drop_privileges(flags: &ServeFlags, loaded: &Loaded) -> Result<()> {
     let Some(account) = &loaded.account else {
         if process::is_root() {
-            tracing::warn!("running as root; set `user` in the configuration file");
+            tracing::warn!("running as root; set `user`, or give --user");
         }
         return Ok(());
     };
     let user = account.name();
     let failure = || format!("cannot become the user {user}; start as root, or remove `user`");
     acme::hand_store_to(account, loaded)?;
+    let needs_reader = process::is_root() && account.ids().0 != 0 && Reader::installed().is_none();
+    if needs_reader && let Err(error) = super::reader::start(flags, account) {
+        tracing::warn!("cannot start the reader of root's files from /proc/self/exe: {error}");
+    }
     account.switch_to().with_context(failure)?;
-    if let Some(file) = Arc::make_mut(&mut loaded.files).note_closed() {
-        tracing::warn!(
-            "the user {user} cannot read {}, so its renewal and an upgrade need a restart; let \
-             that user's group read it",
-            file.display()
-        );
+    if let Some((file, why)) = loaded.files.first_unreadable() {
+        let file = file.display();
+        tracing::warn!("the user {user} cannot read {file}, so it cannot be renewed: {why}");
     }
     crate::keys::confirm_tokens(&loaded.summaries, user)
 }

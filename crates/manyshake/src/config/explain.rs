@@ -44,6 +44,8 @@ pub fn explain(message: &str, line: &str) -> String {
         "; this line has a no-break space, so type it again"
     } else if code.contains(['“', '”', '‘', '’']) {
         "; this line has curly quotes, so type it again"
+    } else if code.trim_start().starts_with("```") {
+        "; this line is a Markdown fence, so delete it"
     } else {
         ""
     };

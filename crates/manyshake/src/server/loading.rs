@@ -45,9 +45,7 @@ impl<'a> Loading<'a> {
             warnings: Vec::new(),
             passwords: PasswordFiles::default(),
             secrets: Secrets::new(config).into(),
-            files: previous
-                .map(|previous| previous.files.successor())
-                .unwrap_or_default(),
+            files: Watched::default(),
             faults: Vec::new(),
             is_refresh: matches!(occasion, Occasion::Refresh(_)),
         }
@@ -56,8 +54,7 @@ impl<'a> Loading<'a> {
     /// Has a change of this file or folder bring about a refresh. Call it before reading. While
     /// the stamp stays the same, keep what was read before: it may no longer be readable.
     pub fn watch(&mut self, path: &Path) -> Stamp {
-        let earlier = self.previous.map(|previous| &*previous.files);
-        self.files.add(path, earlier)
+        self.files.add(path)
     }
 
     /// Keeps the file from being served, under any name.

@@ -5,6 +5,7 @@
 //! open descriptors, with commas between. The first is a Unix socket, to which the new process
 //! writes a byte once it serves, and then the QUIC datagrams that are not its own (see [`Hub`]). The
 //! others are the listening sockets. [`ACTIVATED`] lists the addresses of those that systemd bound.
+//! [`READER`] is the descriptor of the socket to the privileged reader, if there is one.
 
 use crate::cli::ServeFlags;
 use crate::config::Config;
@@ -12,6 +13,7 @@ use crate::config::values::Address;
 use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
 use manyshake_os::listen::{Bound, Protocol};
+use manyshake_os::reader::Reader;
 use manyshake_os::{inherit, process};
 use manyshake_quic::Hub;
 use sd_notify::NotifyState;
@@ -20,18 +22,20 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::SignalKind;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 const UPGRADE: &str = "MANYSHAKE_UPGRADE";
 const ACTIVATED: &str = "MANYSHAKE_ACTIVATED";
+const READER: &str = "MANYSHAKE_READER";
 /// For a new process to load its keys and start serving.
 const START_TIME: Duration = Duration::from_secs(120);
+const SIGKILL: i32 = 9;
 
 /// Whoever started this process, and how.
 pub struct Starter {
@@ -52,6 +56,10 @@ impl Starter {
             None => take_all(activated()),
         }?;
         let predecessor = upgrade.map(|_| descriptors.remove(0).into());
+        if let (Some(_), Ok(number)) = (&predecessor, std::env::var(READER)) {
+            let socket = take_all([number.parse().unwrap_or(-1)].into_iter())?.remove(0);
+            Reader::Running(socket.into()).install();
+        }
         let sockets = descriptors.into_iter().map(Bound::adopt);
         let sockets = sockets.collect::<Result<Vec<_>, _>>();
         let sockets = sockets.context("cannot use an inherited socket")?;
@@ -127,27 +135,28 @@ impl Starter {
             bail!("this is a container's first process, whose end would end the new one too");
         }
         let (ours, theirs) = UnixStream::pair()?;
-        let mut successor = Successor(Some(self.spawn(theirs, listeners)?));
+        let id = self.spawn(theirs, listeners)?;
+        let mut successor = Successor(Some(id));
         ours.set_nonblocking(true)?;
         let mut ours = tokio::net::UnixStream::from_std(ours)?;
-        let failure = match timeout(START_TIME, ours.read_u8()).await {
-            Ok(Ok(_)) => None,
-            Ok(Err(_)) => Some(successor.ending().await),
-            Err(_) => Some(format!("did not serve within {START_TIME:?}")),
-        };
-        if let Some(failure) = failure {
-            successor.kill();
-            bail!("the new process {failure}");
+        let report = timeout(START_TIME, ours.read_u8()).await;
+        successor.0 = None;
+        match report {
+            Ok(Ok(_)) => {}
+            Ok(Err(_)) => bail!("the new process ended before it served"),
+            Err(_) => {
+                let _ = process::signal(id, SIGKILL);
+                bail!("the new process did not serve within {START_TIME:?}");
+            }
         }
         spawn_local(quic.clone().heed_successor(ours));
-        let id = successor.0.take().map_or(0, |child| child.id());
         notify(&[NotifyState::MainPid(id), NotifyState::Ready]);
         Ok(id)
     }
 
-    fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<Child> {
+    fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<u32> {
         let sockets = listeners.sockets().map(AsFd::as_fd);
-        let descriptors: Vec<_> = [report.as_fd()].into_iter().chain(sockets).collect();
+        let mut descriptors: Vec<_> = [report.as_fd()].into_iter().chain(sockets).collect();
         let numbers = descriptors.iter().map(|own| own.as_raw_fd().to_string());
         let activated = self.activated.iter().map(ToString::to_string);
         let (program, arguments) = self.command.split_first().context("it has no name")?;
@@ -158,42 +167,25 @@ impl Starter {
             .env(ACTIVATED, activated.collect::<Vec<_>>().join(","))
             .env_remove("LISTEN_PID")
             .env_remove("LISTEN_FDS");
-        inherit::spawn_with(command, &descriptors)
+        if let Some(Reader::Running(socket)) = Reader::installed() {
+            command.env(READER, socket.as_raw_fd().to_string());
+            descriptors.push(socket.as_fd());
+        }
+        // As our child it would stay a zombie if it crashed, and systemd could not wait for it.
+        inherit::spawn_detached(command, &descriptors)
             .with_context(|| format!("cannot run {}", program.display()))
     }
 }
 
-/// A new process that has not taken over yet.
-struct Successor(Option<Child>);
-
-impl Successor {
-    /// It has closed its end of the report, and may have yet to print why.
-    async fn ending(&mut self) -> String {
-        for _ in 0..250 {
-            if let Some(Ok(Some(status))) = self.0.as_mut().map(Child::try_wait) {
-                return format!("ended with {status}");
-            }
-            sleep(Duration::from_millis(20)).await;
-        }
-        "neither served nor ended".into()
-    }
-
-    fn kill(mut self) {
-        if let Some(mut child) = self.0.take() {
-            let _ = child.kill();
-            tokio::task::spawn_blocking(move || child.wait());
-        }
-    }
-}
+/// The ID of a new process that has neither taken over nor ended.
+struct Successor(Option<u32>);
 
 /// The upgrade is given up because we are to stop. One that has begun to serve finishes its
 /// connections, and any other ends at once.
 impl Drop for Successor {
     fn drop(&mut self) {
-        if let Some(child) = &mut self.0
-            && matches!(child.try_wait(), Ok(None))
-        {
-            let _ = process::signal(child.id(), SignalKind::terminate().as_raw_value());
+        if let Some(id) = self.0 {
+            let _ = process::signal(id, SignalKind::terminate().as_raw_value());
         }
     }
 }

@@ -84,7 +84,7 @@ mod tests {
         let files = |second| {
             let mut files = Watched::default();
             let version = changes.partition_point(|&change| change <= second);
-            files.add(format!("no such file {version}").as_ref(), None);
+            files.add(format!("no such file {version}").as_ref());
             files
         };
         let start = Instant::now();

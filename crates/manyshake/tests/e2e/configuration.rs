@@ -44,6 +44,7 @@ fn an_error_gives_the_line_and_what_to_write() {
         ("\n[[site]]\ncert = ''", 2, "is empty"),
         ("\nworkers =\u{a0}2", 2, "no-break space"),
         ("\nadmin = “:9090”", 2, "curly quotes"),
+        ("```toml\nworkers = 2\n```", 1, "Markdown fence"),
         ("\n\nadmin = 'unclosed", 3, "'"),
         ("\nuser = 'no-such-user'", 2, "no-such-user"),
         ("\n[[site]]\ncert = 'missing.pem'", 2, "missing.pem"),
@@ -77,13 +78,12 @@ fn a_lone_number_or_table_stands_for_a_list_and_a_size_may_have_a_unit() {
 }
 
 #[test]
-fn any_encoding_and_line_end_that_an_editor_saves_is_read() {
+fn a_byte_order_mark_and_any_line_end_are_read() {
     let text = "\u{feff}# caf\u{e9}\r\n[[site]]\r\nnames = 'saved.test'\r\n";
     for bytes in [
         text.into(),
         utf16(text, u16::to_le_bytes),
         utf16(text, u16::to_be_bytes),
-        b"# caf\xe9\n[[site]]\nnames = 'saved.test'".into(),
     ] {
         assert_contains(&check(bytes).succeeds(), "saved.test");
     }

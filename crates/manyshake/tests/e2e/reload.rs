@@ -238,32 +238,3 @@ fn a_key_of_a_new_kind_is_signed_with_and_one_from_a_pipe_is_kept() {
     let client = Tls::new().name("rsa.test").connect(&server);
     assert!(client.was_shown(Key::Rsa2048));
 }
-
-#[test]
-fn keys_that_only_root_may_read_are_kept() {
-    use std::os::unix::fs::PermissionsExt;
-    let backend = Backend::echo();
-    let global = if machine::is_root() {
-        "user = 'nobody'"
-    } else {
-        ""
-    };
-    let config = format!(
-        "{global}\n[[site]]\ncert = 'private/a.pem'\n{}",
-        to(backend.url())
-    );
-    let setup = Setup::new().config(config);
-    let setup = setup.cert("private/a.pem", Key::P256, &["localhost"]);
-    let server = setup.after("chmod 755 . && chmod 700 private").start();
-    let set_mode = |mode| {
-        let mode = std::fs::Permissions::from_mode(mode);
-        std::fs::set_permissions(server.path("private"), mode).unwrap();
-    };
-    set_mode(0);
-    let has_reloaded = server.try_reload();
-    set_mode(0o700);
-    // Without root, it was readable at the start, and its loss is an error.
-    assert_eq!(has_reloaded, machine::is_root());
-    assert_contains(&server.log(), "private/a.pem");
-    server.connect().assert_echoes(b"hello");
-}

@@ -37,6 +37,18 @@ fn no_client_is_turned_away_and_open_connections_go_on() {
 }
 
 #[test]
+fn the_new_process_is_no_child_of_the_old_one() {
+    let backend = Backend::echo();
+    let server = Setup::proxy(&backend).start();
+    let mut keeps_it_alive = server.connect();
+    let successor = Successor::of(&server, |name| server.signal(name));
+    let status = fs::read_to_string(format!("/proc/{}/status", successor.0)).unwrap();
+    let old = &server.proc_line("status", "Pid:")[0];
+    assert!(!status.contains(&format!("PPid:\t{old}\n")), "{status}");
+    keeps_it_alive.assert_echoes(b"still with the first");
+}
+
+#[test]
 fn a_scraper_is_sent_on_to_the_new_process() {
     let backend = Backend::echo();
     let server = Setup::proxy(&backend).start();

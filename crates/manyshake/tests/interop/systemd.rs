@@ -74,3 +74,16 @@ fn a_passed_socket_that_no_setting_names_is_an_error() {
     let outcome = setup.run("serve");
     outcome.fails(1, &[&format!("systemd passed a socket on {address}")]);
 }
+
+#[test]
+fn a_containers_first_process_refuses_to_upgrade_and_serves_on() {
+    let first = "unshare --user --map-root-user --pid --fork --kill-child";
+    let server = Setup::site("", "");
+    let server = server.after(&format!(r#"exec {first} "$0" "$@""#)).start();
+    let outer = &server.proc_line("status", "Pid:")[0];
+    let inner = std::fs::read_to_string(server.proc_path(&format!("task/{outer}/children")));
+    let inner = Successor(inner.unwrap().trim().parse().unwrap());
+    inner.signal("USR2");
+    server.wait_for_log("a container's first process");
+    server.connect();
+}

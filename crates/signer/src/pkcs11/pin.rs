@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::uri::PinSource;
-use std::fs::File;
+use manyshake_os::reader::{self, Kind};
 use std::io::{self, ErrorKind, Read};
 use zeroize::Zeroizing;
 
@@ -49,7 +49,7 @@ impl Pin {
 
     /// The PIN to log in with: what its file holds now, if that can still be read.
     pub(super) fn untried(&mut self) -> Result<&[u8], Error> {
-        if matches!(&self.source, PinSource::File(path) if path.is_file())
+        if matches!(&self.source, PinSource::File(path) if matches!(reader::stat(path), Ok(Kind::File(_))))
             && let Ok(newer) = read(&self.source)
         {
             self.current = newer;
@@ -85,7 +85,7 @@ impl Pin {
 fn read(source: &PinSource) -> Result<Bytes, Error> {
     match source {
         PinSource::Value(pin) => Ok(pin.clone()),
-        PinSource::File(path) => File::open(path).and_then(read_line).map_err(|error| {
+        PinSource::File(path) => reader::open(path).and_then(read_line).map_err(|error| {
             Error::new(match path.symlink_metadata() {
                 Ok(_) => format!("cannot use the PIN file {}: {error}", path.display()),
                 Err(_) => format!(

@@ -10,6 +10,7 @@ mod copies;
 use crate::config::{Config, KeySource};
 use manyshake_os::files::{File, Reach, Stat};
 use manyshake_os::listen::is_exhaustion;
+use manyshake_os::reader::{self, Kind};
 use manyshake_signer::pkcs11::Uri;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -147,12 +148,18 @@ impl Paths {
             note(Secrecy::Secret, seen(file.and_then(|it| it.metadata()))?);
         }
         for path in self.files.iter().cloned().chain(self.copies()?) {
-            note(Secrecy::Secret, seen(path.metadata())?);
+            note(Secrecy::Secret, loaded_file(&path)?);
         }
         for path in &self.certificates {
-            let inside = list(path)?.into_iter().map(|entry| entry.path());
-            for path in inside.chain([path.clone()]) {
-                note(Secrecy::IfItHoldsAKey, seen(path.metadata())?);
+            let inside = seen(reader::list(path))?.into_iter().flatten();
+            let hidden_too = list(path)?.into_iter().map(|entry| entry.file_name());
+            let inside: HashSet<_> = inside.chain(hidden_too).collect();
+            for path in inside
+                .iter()
+                .map(|name| path.join(name))
+                .chain([path.clone()])
+            {
+                note(Secrecy::IfItHoldsAKey, loaded_file(&path)?);
             }
         }
         let mut folders = self.trees.clone();
@@ -215,6 +222,14 @@ fn is_same_file(known: &Stat, file: &Stat) -> bool {
                 || (file.modified, file.size) == (known.modified, known.size)
         }
     }
+}
+
+/// It may be out of this user's sight at `path`, and still have another name in a root.
+fn loaded_file(path: &Path) -> io::Result<Option<Metadata>> {
+    Ok(match seen(reader::stat(path))? {
+        Some(Kind::File(metadata)) => Some(metadata),
+        _ => None,
+    })
 }
 
 fn list(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
