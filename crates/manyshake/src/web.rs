@@ -206,7 +206,7 @@ impl Handler for Visit<'_> {
         };
         let outcome = {
             let answer = pin!(self.answer(choice.site, route, &mut request, client, place));
-            self.while_admitted(choice, answer).await
+            self.while_admitted(choice, route, answer).await
         };
         match (outcome, &mut tap) {
             (None, Some(tap)) => tap.note_cut(403),

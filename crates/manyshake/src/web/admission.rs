@@ -1,7 +1,7 @@
 //! Which site answers a request on a connection, and for how long its client stays let in.
 
 use super::Visit;
-use super::routes::Hold;
+use super::routes::{Hold, Route};
 use crate::server::{Seat, Server, Service};
 use crate::worker::ReloadWatch;
 use manyshake_http::{Request, h3};
@@ -60,11 +60,12 @@ impl Visit<'_> {
     pub(super) fn while_admitted<T>(
         &self,
         choice: &SiteChoice,
+        route: &Route,
         mut answer: Pin<&mut impl Future<Output = T>>,
     ) -> impl Future<Output = Option<T>> {
         let mut reloads = ReloadWatch::new(self.worker, self.worker.server().generation);
         poll_fn(move |cx| {
-            if reloads.has_reloaded() && self.is_refused(choice, &self.worker.server()) {
+            if reloads.has_reloaded() && self.is_refused(choice, route, &self.worker.server()) {
                 return Poll::Ready(None);
             }
             let result = answer.as_mut().poll(cx);
@@ -76,9 +77,19 @@ impl Visit<'_> {
     }
 
     /// A site that is gone refuses nobody, so what is under way there runs to its end.
-    fn is_refused(&self, choice: &SiteChoice, server: &Server) -> bool {
+    fn is_refused(&self, choice: &SiteChoice, route: &Route, server: &Server) -> bool {
         let name = choice.other_host.as_deref().or(self.server_name.as_deref());
-        (server.sites.answering(name)).is_some_and(|site| !self.may_use(site, server))
+        let Some(site) = server.sites.answering(name) else {
+            return false;
+        };
+        // Behind a proxy the client was in the request's headers, which are gone.
+        let is_direct = !(server.trusted_proxies.iter()).any(|range| range.contains(&self.source));
+        let is_shut_out = is_direct
+            && matches!(
+                &server.services[site],
+                Service::Web(routes) if routes.shuts_out(self.source, route, &choice.routes)
+            );
+        is_shut_out || !self.may_use(site, server)
     }
 
     /// Whether `site` would make a connection like this one now.

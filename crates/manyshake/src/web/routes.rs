@@ -20,6 +20,7 @@ use anyhow::{Result, bail};
 use manyshake_http::{Request, path};
 use manyshake_tls::Pattern;
 use std::cmp::Reverse;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use toml::Spanned;
@@ -184,6 +185,20 @@ impl Routes {
 
     fn iter(&self) -> impl Iterator<Item = &Route> {
         self.routes.iter().chain([&self.fallback])
+    }
+
+    /// Whether `allow` or `deny` would refuse `client` whatever it had asked of `route`, which is
+    /// one of the `earlier` routes.
+    pub(super) fn shuts_out(&self, client: IpAddr, route: &Route, earlier: &Self) -> bool {
+        let (scope, guards) = (&route.scope, &self.serving(&route.scope).guards);
+        // A request in such a scope would have taken that route.
+        let had_route = |narrower: &Scope| {
+            scope.encloses(narrower) && earlier.iter().any(|other| other.scope == *narrower)
+        };
+        let narrower = guards.iter().map(Arc::as_ref).filter(|guard| {
+            guard.may_overlap(scope) && !guard.scope.encloses(scope) && !had_route(&guard.scope)
+        });
+        !Watching::around(guards, scope).may_allow(client, narrower)
     }
 
     /// The route for those requests in `scope` that no narrower one takes.

@@ -1,6 +1,7 @@
 //! The guards of one request, and their verdicts on it.
 
 use super::Guard;
+use super::addresses::Addresses;
 use super::htpasswd::User;
 use super::refusal::Refusal;
 use crate::web::scope::Scope;
@@ -99,6 +100,21 @@ impl<'a> Watching<'a> {
         let mut allowed = self.in_force(|guard| &guard.allow);
         !denied.any(|list| client.is_none_or(|client| list.has(client)))
             && allowed.all(|list| client.is_some_and(|client| list.has(client)))
+    }
+
+    /// Like [`Self::allows`], where a request may also be in the scope of any of `narrower`.
+    pub fn may_allow(&self, client: IpAddr, narrower: impl Iterator<Item = &'a Guard>) -> bool {
+        let lifters: Vec<_> = narrower.filter(|other| other.allow.is_some()).collect();
+        let has = |list: &Option<Option<Addresses>>| Some(list.as_ref()?.as_ref()?.has(client));
+        !self.0.iter().any(|&(guard, _)| {
+            let is_lifted = || {
+                self.gives_way(guard, |other| other.allow.is_some())
+                    || lifters
+                        .iter()
+                        .any(|other| guard.scope.encloses(&other.scope))
+            };
+            has(&guard.deny) == Some(true) || (has(&guard.allow) == Some(false) && !is_lifted())
+        })
     }
 
     /// Also counts the request against the rate of `client`, or else of `peer`, its proxy.

@@ -71,3 +71,34 @@ fn a_tunnel_is_cut_when_its_site_comes_to_ask_for_certificates() {
     assert_eq!(read_to_end(client).1, End::Alert(InternalError));
     assert_eq!(read_to_end(peer).1, End::Reset);
 }
+
+#[test]
+fn a_stream_is_cut_when_an_address_rule_comes_to_refuse_it() {
+    let backend = HttpBackend::new(Protocol::Http);
+    let route = "[[site.route]]\npath = '/lifted'\nallow = '127.0.0.1'";
+    for (rule, lifted_is_cut) in [("allow = '192.0.2.1'", false), ("deny = '127.0.0.1'", true)] {
+        let server = Setup::site("", &format!("to = '{}'\n# rule\n{route}", backend.url())).start();
+        let mut streams = Vec::new();
+        for version in Version::each() {
+            for (path, is_cut) in [("/", true), ("/lifted", lifted_is_cut)] {
+                let mut connection = version.connect(&server);
+                let (mut front, mut back) =
+                    (connection.send(&Message::get(path)), backend.accept());
+                back.start_response(&Message::response(200));
+                front.head();
+                streams.push((front, back, is_cut, connection));
+            }
+        }
+        server.edit("# rule", rule);
+        server.reload();
+        for (mut front, mut back, is_cut, _connection) in streams {
+            let _ = back.try_send("more");
+            let wanted = if is_cut {
+                Err(Cut)
+            } else {
+                Ok(Some(b"more".into()))
+            };
+            assert_eq!(front.piece(), wanted, "{rule}");
+        }
+    }
+}
