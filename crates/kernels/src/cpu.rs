@@ -1,10 +1,11 @@
-//! What the RSA and curve kernels need of an x86-64 CPU, and the ways into code that uses it.
+//! What several kernels need of an x86-64 CPU, and the ways into code that uses it.
 //!
-//! Rust 1.95 drops `inline(never)` from a function with target features. So each `with_` function
-//! has that attribute, and a function inside it has the features. For the instructions to be
-//! inlined there, `work` and all that it calls must be `#[inline(always)]`.
+//! Rust 1.95 ignores `inline(never)` on a function with target features unless its direct caller has
+//! them too. So each `with_` function has that attribute, and a function inside it has the features.
+//! For the instructions to be inlined there, `work` and all that it calls must be `#[inline(always)]`.
 
 use std::arch::asm;
+use std::arch::x86_64::__m512i;
 
 pub fn has_avx2_fma() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
@@ -41,6 +42,18 @@ pub unsafe fn with_avx512_ifma<T>(work: impl FnOnce() -> T) -> T {
     }
     // SAFETY: the caller vouches for the CPU.
     unsafe { run(work) }
+}
+
+/// The same value. Were the compiler to see that it is a mask, it could move it to a mask register,
+/// and then load only the lanes chosen.
+#[target_feature(enable = "avx512f")]
+#[inline]
+pub fn hide_mask(mut mask: __m512i) -> __m512i {
+    // SAFETY: there is no instruction.
+    unsafe {
+        asm!("/* {} */", inout(zmm_reg) mask, options(pure, nomem, nostack, preserves_flags))
+    };
+    mask
 }
 
 /// Round to nearest, and trap nothing.

@@ -2,6 +2,25 @@
 
 #![allow(unsafe_code)]
 
+/// Compares and prints a path by its `name`.
+macro_rules! identified_by_name {
+    ($path:ty) => {
+        impl PartialEq for $path {
+            fn eq(&self, other: &Self) -> bool {
+                self.name == other.name
+            }
+        }
+
+        impl Eq for $path {}
+
+        impl std::fmt::Debug for $path {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.name)
+            }
+        }
+    };
+}
+
 #[cfg(target_arch = "x86_64")]
 mod cpu;
 pub mod curves;

@@ -1,19 +1,35 @@
 //! Wipes what a kernel leaves behind: memory, the stack and the registers.
 
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
+
 use zeroize::{optimization_barrier, zeroize_stack};
 
 /// Runs `work`, then wipes the registers and `STACK` bytes of stack, which must be more than `work`
-/// uses. The result must hold no secret outside the heap.
+/// uses. The result is the caller's to wipe.
 #[inline(always)]
 pub fn after<const STACK: usize, T>(work: impl FnOnce() -> T) -> T {
     #[inline(never)]
     fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
-    let result = in_own_frame(work);
-    registers();
-    zeroize_stack::<STACK>();
-    result
+    // With a guard, the result goes straight to its place, and is not copied after the wiping.
+    let _guard = Guard::<STACK>;
+    in_own_frame(work)
+}
+
+struct Guard<const STACK: usize>;
+
+impl<const STACK: usize> Drop for Guard<STACK> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cfg(all(test, target_arch = "x86_64"))]
+        if tests::IS_OFF.get() {
+            return;
+        }
+        registers();
+        zeroize_stack::<STACK>();
+    }
 }
 
 /// Zeroes `bytes` with wide stores that the compiler may not drop.
@@ -25,8 +41,8 @@ pub fn bytes(bytes: &mut [u8]) {
 #[cfg(not(target_arch = "x86_64"))]
 pub fn registers() {}
 
-/// Zeroes the vector registers, where the C library's `memcpy` leaves secrets too, and the general
-/// ones that a call does not restore.
+/// Zeroes the vector and mask registers, where the C library's `memcpy` leaves secrets too, and the
+/// general ones that a call does not restore.
 #[cfg(target_arch = "x86_64")]
 pub fn registers() {
     use std::arch::asm;
@@ -40,6 +56,9 @@ pub fn registers() {
             asm!(
                 ".irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
                 "vpxord xmm\\n, xmm\\n, xmm\\n",
+                ".endr",
+                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+                "kxorw k\\n, k\\n, k\\n",
                 ".endr",
                 clobber_abi("sysv64"),
                 options(nomem, nostack),

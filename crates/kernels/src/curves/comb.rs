@@ -72,3 +72,11 @@ impl<F: Field, const K: usize> Table<F, K> {
         )
     }
 }
+
+#[cfg(test)]
+impl<F: Field, const K: usize> Table<F, K> {
+    /// The limbs of one element of a row's entries, for tests to corrupt.
+    pub fn limbs_mut(&mut self, row: usize, element: usize) -> &mut [Choices] {
+        &mut self.0[(row * K + element) * F::LIMBS..][..F::LIMBS]
+    }
+}

@@ -7,12 +7,9 @@ use super::{Error, Path, SigningKey, ecdsa, x25519};
 use crate::wipe;
 use std::fmt;
 
-/// More stack than any operation uses.
-const STACK_TO_WIPE: usize = 16 << 10;
-
 /// The kernels of one path, and their tables. It holds no secret, and threads may share it.
 ///
-/// A batch may have any size. Only a thread's first call allocates.
+/// A batch may have any size. A call needs 16 KiB of stack, and only a thread's first allocates.
 pub struct Engine {
     path: Path,
     kernels: Box<dyn Kernels>,
@@ -105,12 +102,15 @@ pub trait Kernels: Send + Sync {
     ) -> Result<(), Error>;
 }
 
-pub struct Tables<X, P> {
+/// The numbers are how many bytes of stack each operation wipes: more than it uses.
+pub struct Tables<X, P, const AGREE: usize, const KEYS: usize, const SIGN: usize> {
     x25519: x25519::fixed_base::FixedBase<X>,
     p256: ecdsa::fixed_base::FixedBase<P>,
 }
 
-impl<X: Field25519, P: FieldP256> Tables<X, P> {
+impl<X: Field25519, P: FieldP256, const AGREE: usize, const KEYS: usize, const SIGN: usize>
+    Tables<X, P, AGREE, KEYS, SIGN>
+{
     pub fn boxed() -> Box<dyn Kernels> {
         X::Lanes::in_required_mode(|| {
             Box::new(Self {
@@ -120,18 +120,22 @@ impl<X: Field25519, P: FieldP256> Tables<X, P> {
         })
     }
 
-    fn pass<T>(work: impl FnOnce(&mut Scratch<'_>) -> T) -> T {
-        X::Lanes::in_required_mode(|| wipe::after::<STACK_TO_WIPE, _>(|| Scratch::with(work)))
+    fn pass<const STACK: usize, T>(work: impl FnOnce(&mut Scratch<'_>) -> T) -> T {
+        X::Lanes::in_required_mode(|| wipe::after::<STACK, _>(|| Scratch::with(work)))
     }
 }
 
-impl<X: Field25519, P: FieldP256> Kernels for Tables<X, P> {
+impl<X: Field25519, P: FieldP256, const AGREE: usize, const KEYS: usize, const SIGN: usize> Kernels
+    for Tables<X, P, AGREE, KEYS, SIGN>
+{
     fn agree(&self, secrets: &[[u8; 32]], peers: &[[u8; 32]], shared: &mut [[u8; 32]]) {
-        Self::pass(|scratch| x25519::ladder::agree::<X>(scratch, secrets, peers, shared));
+        Self::pass::<AGREE, _>(|scratch| {
+            x25519::ladder::agree::<X>(scratch, secrets, peers, shared)
+        });
     }
 
     fn public_keys(&self, secrets: &[[u8; 32]], publics: &mut [[u8; 32]]) {
-        Self::pass(|scratch| self.x25519.public_keys(scratch, secrets, publics));
+        Self::pass::<KEYS, _>(|scratch| self.x25519.public_keys(scratch, secrets, publics));
     }
 
     fn sign(
@@ -141,7 +145,7 @@ impl<X: Field25519, P: FieldP256> Kernels for Tables<X, P> {
         first: usize,
         signatures: &mut [[u8; 64]],
     ) -> Result<(), Error> {
-        Self::pass(|scratch| {
+        Self::pass::<SIGN, _>(|scratch| {
             let nonces = ecdsa::nonces(scratch, requests, random, first);
             ecdsa::sign(scratch, &self.p256, requests, nonces, signatures)
         })

@@ -2,9 +2,8 @@
 
 use super::engine::{Kernels, Tables};
 use super::field::ifma;
-use super::lanes::Ifma;
+use super::lanes::Lanes;
 use super::lanes::model::Model;
-use std::fmt;
 
 /// A set of instructions that this CPU has.
 #[derive(Clone, Copy)]
@@ -25,7 +24,13 @@ impl Path {
     // Inlined, it would be compiled with the caller, whose tests are not optimised.
     #[inline(never)]
     pub fn model() -> Self {
-        Self::ifma::<Model>("model")
+        type X = ifma::p25519::Element<Model>;
+        type P = ifma::p256::Element<Model>;
+        Self {
+            name: "model",
+            lanes: Model::LANES,
+            kernels: Tables::<X, P, { 24 << 10 }, { 24 << 10 }, { 40 << 10 }>::boxed,
+        }
     }
 
     /// `"avx512ifma"`, `"avx2"` or `"model"`.
@@ -42,43 +47,37 @@ impl Path {
     #[cfg(target_arch = "x86_64")]
     #[inline(never)]
     fn candidates() -> [Option<Self>; 2] {
-        use super::field::fma::{p256, p25519};
-        use super::lanes::{Lanes, avx2::Ymm, avx512::Zmm};
-        let avx2 = Self {
+        [Self::avx512ifma(), Self::avx2()]
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn avx512ifma() -> Option<Self> {
+        use super::lanes::avx512::Zmm;
+        type X = ifma::p25519::Element<Zmm>;
+        type P = ifma::p256::Element<Zmm>;
+        crate::cpu::has_avx512_ifma().then_some(Self {
+            name: "avx512ifma",
+            lanes: Zmm::LANES,
+            kernels: Tables::<X, P, { 9 << 10 }, { 9 << 10 }, { 13 << 10 }>::boxed,
+        })
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn avx2() -> Option<Self> {
+        use super::{field::fma, lanes::avx2::Ymm};
+        type X = fma::p25519::Element<Ymm>;
+        type P = fma::p256::Element<Ymm>;
+        crate::cpu::has_avx2_fma().then_some(Self {
             name: "avx2",
             lanes: Ymm::LANES,
-            kernels: Tables::<p25519::Element<Ymm>, p256::Element<Ymm>>::boxed,
-        };
-        [
-            crate::cpu::has_avx512_ifma().then_some(Self::ifma::<Zmm>("avx512ifma")),
-            crate::cpu::has_avx2_fma().then_some(avx2),
-        ]
+            kernels: Tables::<X, P, { 8 << 10 }, { 8 << 10 }, { 13 << 10 }>::boxed,
+        })
     }
 
     #[cfg(not(target_arch = "x86_64"))]
     fn candidates() -> [Option<Self>; 0] {
         []
     }
-
-    fn ifma<V: Ifma>(name: &'static str) -> Self {
-        Self {
-            name,
-            lanes: V::LANES,
-            kernels: Tables::<ifma::p25519::Element<V>, ifma::p256::Element<V>>::boxed,
-        }
-    }
 }
 
-impl PartialEq for Path {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Path {}
-
-impl fmt::Debug for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
-}
+identified_by_name!(Path);

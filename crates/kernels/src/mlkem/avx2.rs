@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 
+use super::group::Kernel;
 use super::keccak::State;
 use super::lanes::{BINOMIAL, Cpu, N, Q, Sampled, Shorts, Words};
 use super::ntt::Twiddles;
@@ -14,9 +15,9 @@ pub struct Avx2(());
 pub struct Ymm(__m256i);
 
 impl Avx2 {
-    pub fn detect() -> Option<&'static Avx2> {
+    pub fn detect() -> Option<&'static Kernel<Avx2, { 11 << 10 }>> {
         (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt"))
-            .then_some(&Avx2(()))
+            .then_some(&Kernel(Avx2(())))
     }
 }
 

@@ -1,8 +1,10 @@
 //! Eight sponges or 32 coefficients in a 512-bit vector.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
+use super::group::Kernel;
 use super::keccak::State;
 use super::lanes::{BINOMIAL, Cpu, N, Q, Sampled, Shorts, Words};
 use super::ntt::Twiddles;
@@ -15,14 +17,14 @@ pub struct Avx512(());
 pub struct Zmm(__m512i);
 
 impl Avx512 {
-    pub fn detect() -> Option<&'static Avx512> {
+    pub fn detect() -> Option<&'static Kernel<Avx512, { 13 << 10 }>> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("avx512vbmi")
             && is_x86_feature_detected!("avx512vbmi2")
             && is_x86_feature_detected!("popcnt");
-        present.then_some(&Avx512(()))
+        present.then_some(&Kernel(Avx512(())))
     }
 }
 
@@ -54,6 +56,24 @@ fn transpose_halves([a, b, c, d]: [__m512i; 4]) -> [__m512i; 4] {
         _mm512_permutex2var_epi64(even_ab, high, even_cd),
         _mm512_permutex2var_epi64(odd_ab, high, odd_cd),
     ]
+}
+
+/// With the intrinsic, the compiler widens every constant factor, narrows it again and spills it.
+#[inline]
+#[target_feature(enable = "avx512bw")]
+fn vpmulhw(x: __m512i, y: __m512i) -> __m512i {
+    let product;
+    // SAFETY: it uses only registers, and only the feature enabled here.
+    unsafe {
+        asm!(
+            "vpmulhw {}, {}, {}",
+            lateout(zmm_reg) product,
+            in(zmm_reg) x,
+            in(zmm_reg) y,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    product
 }
 
 impl Cpu for Avx512 {
@@ -180,9 +200,9 @@ impl Shorts for Zmm {
         fn and(self, other: Zmm) -> Zmm { Zmm(_mm512_and_si512(self.0, other.0)) }
         fn max(self, other: Zmm) -> Zmm { Zmm(_mm512_max_epi16(self.0, other.0)) }
         fn mul_low(self, other: Zmm) -> Zmm { Zmm(_mm512_mullo_epi16(self.0, other.0)) }
-        fn mul_high(self, other: Zmm) -> Zmm { Zmm(_mm512_mulhi_epi16(self.0, other.0)) }
+        fn mul_high(self, other: Zmm) -> Zmm { Zmm(vpmulhw(self.0, other.0)) }
         fn mul_round(self, other: Zmm) -> Zmm { Zmm(_mm512_mulhrs_epi16(self.0, other.0)) }
-        fn sign(self) -> Zmm { Zmm(_mm512_srai_epi16::<15>(self.0)) }
+        fn sign(self) -> Zmm { Zmm(crate::cpu::hide_mask(_mm512_srai_epi16::<15>(self.0))) }
         fn any_above(self, other: Zmm) -> bool { _mm512_cmpgt_epi16_mask(self.0, other.0) != 0 }
         fn dot(self, other: Zmm) -> Zmm { Zmm(_mm512_madd_epi16(self.0, other.0)) }
         fn add_32(self, other: Zmm) -> Zmm { Zmm(_mm512_add_epi32(self.0, other.0)) }

@@ -33,17 +33,33 @@ static TWIST: Factors<N> = {
 };
 
 /// The modulus check of FIPS 203, section 7.2.
-#[inline(always)]
 pub fn is_valid<C: Cpu>(cpu: C, key: &[u8; KEY_LEN]) -> bool {
-    let mut largest = cpu.splat(0);
-    for i in 0..3 * C::VECTORS {
-        largest = largest.max(key_vector(cpu, key, i));
-    }
-    !largest.any_above(cpu.splat(Q - 1))
+    cpu.enabled_for_public(
+        #[inline(always)]
+        || {
+            let mut largest = cpu.splat(0);
+            for i in 0..3 * C::VECTORS {
+                largest = largest.max(key_vector(cpu, key, i));
+            }
+            !largest.any_above(cpu.splat(Q - 1))
+        },
+    )
+}
+
+pub fn encrypt<C: Cpu>(
+    cpu: C,
+    request: Request<'_>,
+    hashed: &Hashed,
+    ciphertext: &mut [u8; CIPHERTEXT_LEN],
+) {
+    cpu.enabled(
+        #[inline(always)]
+        || encrypt_inlined(cpu, request, hashed, ciphertext),
+    );
 }
 
 #[inline(always)]
-pub fn encrypt<C: Cpu>(
+fn encrypt_inlined<C: Cpu>(
     cpu: C,
     request: Request<'_>,
     hashed: &Hashed,

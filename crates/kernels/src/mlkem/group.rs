@@ -9,15 +9,12 @@ use std::cell::RefCell;
 /// The most clients whose hashing is scheduled together.
 const GROUP: usize = 4;
 
-/// More stack than a batch uses.
-const STACK_TO_WIPE: usize = 16 << 10;
-
 thread_local! {
     /// It keeps 24 KiB off the stack, and holds no secret between calls.
     static SCRATCH: RefCell<Vec<Hashed>> = RefCell::new(blank_scratch());
 }
 
-/// A `Cpu`, whatever its width.
+/// A `Kernel`, whatever its path.
 pub trait Encapsulate: Sync {
     fn encapsulate(
         &self,
@@ -26,16 +23,19 @@ pub trait Encapsulate: Sync {
     );
 }
 
-impl<C: Cpu + Sync> Encapsulate for C {
+/// `STACK` is how many bytes of stack a batch wipes: more than it uses.
+pub struct Kernel<C, const STACK: usize>(pub C);
+
+impl<C: Cpu + Sync, const STACK: usize> Encapsulate for Kernel<C, STACK> {
     fn encapsulate(
         &self,
         requests: &[Request<'_>],
         results: &mut [Result<Encapsulated, InvalidKey>],
     ) {
         SCRATCH.with_borrow_mut(|scratch| {
-            wipe::after::<STACK_TO_WIPE, _>(|| {
+            wipe::after::<STACK, _>(|| {
                 for (requests, results) in requests.chunks(GROUP).zip(results.chunks_mut(GROUP)) {
-                    encapsulate_group(*self, requests, scratch, results);
+                    encapsulate_group(self.0, requests, scratch, results);
                 }
             });
         });
@@ -53,21 +53,15 @@ fn encapsulate_group<C: Cpu>(
         || hashes::run(cpu, requests, scratch),
     );
     for ((request, result), hashed) in requests.iter().zip(results).zip(scratch) {
-        *result = Err(InvalidKey);
-        if cpu.enabled_for_public(
-            #[inline(always)]
-            || encrypt::is_valid(cpu, request.key),
-        ) {
-            *result = Ok(Encapsulated {
+        *result = match encrypt::is_valid(cpu, request.key) {
+            true => Ok(Encapsulated {
                 ciphertext: [0; CIPHERTEXT_LEN],
                 secret: hashed.seeds[0],
-            });
-        }
+            }),
+            false => Err(InvalidKey),
+        };
         if let Ok(out) = result {
-            cpu.enabled(
-                #[inline(always)]
-                || encrypt::encrypt(cpu, *request, hashed, &mut out.ciphertext),
-            );
+            encrypt::encrypt(cpu, *request, hashed, &mut out.ciphertext);
         }
         wipe::bytes(hashed.noise.as_flattened_mut());
         wipe::bytes(hashed.seeds.as_flattened_mut());

@@ -63,7 +63,8 @@ pub fn permute<C: Cpu>(cpu: C, states: &mut [State; 8]) {
 fn align_frame() {
     #[repr(align(64))]
     struct Line(u8);
-    zeroize::optimization_barrier(&Line(0).0);
+    let line = Line(0);
+    zeroize::optimization_barrier(&line.0);
 }
 
 #[inline(always)]

@@ -99,4 +99,5 @@ pub trait Shorts: Copy {
 }
 
 /// [`Cpu::binomial`] of each 4-bit field, plus 2.
+#[cfg(target_arch = "x86_64")]
 pub const BINOMIAL: [u8; 16] = [2, 3, 3, 4, 1, 2, 2, 3, 1, 2, 2, 3, 0, 1, 1, 2];

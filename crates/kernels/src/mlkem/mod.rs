@@ -24,9 +24,11 @@ mod keccak;
 mod lanes;
 mod model;
 mod ntt;
+#[cfg(test)]
+mod tests;
 
 use crate::wipe;
-use group::Encapsulate;
+use group::{Encapsulate, Kernel};
 use std::fmt;
 
 /// The bytes in an encapsulation key.
@@ -45,7 +47,6 @@ pub struct Request<'a> {
 }
 
 /// What an encapsulation yields. The secret is wiped on drop.
-#[derive(Clone)]
 pub struct Encapsulated {
     /// For the client.
     pub ciphertext: [u8; CIPHERTEXT_LEN],
@@ -57,11 +58,13 @@ pub struct Encapsulated {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InvalidKey;
 
-/// A set of instructions that this CPU has. Only a thread's first encapsulation allocates.
+/// A set of instructions that this CPU has.
+///
+/// A call needs 16 KiB of stack, and only a thread's first allocates.
 #[derive(Clone, Copy)]
 pub struct Path {
     name: &'static str,
-    cpu: &'static dyn Encapsulate,
+    kernel: &'static dyn Encapsulate,
 }
 
 impl Path {
@@ -77,7 +80,7 @@ impl Path {
     pub fn model() -> Self {
         Self {
             name: "model",
-            cpu: &model::Model,
+            kernel: &Kernel::<_, { 32 << 10 }>(model::Model),
         }
     }
 
@@ -97,11 +100,13 @@ impl Path {
         key: &[u8; KEY_LEN],
         randomness: &[u8; 32],
     ) -> Result<Encapsulated, InvalidKey> {
-        let mut results = [Err(InvalidKey)];
-        self.encapsulate_batch(&[Request { key, randomness }], &mut results);
-        // A copy, so that dropping the original wipes this frame's secret.
-        let [result] = &results;
-        result.clone()
+        // `results` keeps a copy of what is moved out of it.
+        wipe::after::<{ 3 * size_of::<Encapsulated>() }, _>(|| {
+            let mut results = [Err(InvalidKey)];
+            self.encapsulate_batch(&[Request { key, randomness }], &mut results);
+            let [result] = results;
+            result
+        })
     }
 
     /// Writes a result for each request. An invalid key does not affect the others.
@@ -115,18 +120,21 @@ impl Path {
         results: &mut [Result<Encapsulated, InvalidKey>],
     ) {
         assert_eq!(requests.len(), results.len());
-        self.cpu.encapsulate(requests, results);
+        self.kernel.encapsulate(requests, results);
     }
 
     #[cfg(target_arch = "x86_64")]
     #[inline(never)]
     fn candidates() -> [Option<Self>; 2] {
         [
-            avx512::Avx512::detect().map(|cpu| Self {
+            avx512::Avx512::detect().map(|kernel| Self {
                 name: "avx512",
-                cpu,
+                kernel,
             }),
-            avx2::Avx2::detect().map(|cpu| Self { name: "avx2", cpu }),
+            avx2::Avx2::detect().map(|kernel| Self {
+                name: "avx2",
+                kernel,
+            }),
         ]
     }
 
@@ -136,19 +144,7 @@ impl Path {
     }
 }
 
-impl PartialEq for Path {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Path {}
-
-impl fmt::Debug for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
-}
+identified_by_name!(Path);
 
 impl fmt::Debug for Encapsulated {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,6 @@
 
 use super::pass::Sign;
 use super::{Size, ifma};
-use std::fmt;
 
 /// No path signs more blocks at once.
 pub const LARGEST_BATCH: usize = 4;
@@ -45,16 +44,4 @@ impl Path {
     }
 }
 
-impl PartialEq for Path {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Path {}
-
-impl fmt::Debug for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
-}
+identified_by_name!(Path);

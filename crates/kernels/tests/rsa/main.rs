@@ -7,6 +7,8 @@
     reason = "some tests inspect freed memory or set the rounding mode"
 )]
 
+#[path = "../residue/heap.rs"]
+mod heap;
 mod keys;
 mod refusals;
 mod secrets;

@@ -16,8 +16,9 @@
 //! that hits every lane alike passes only if the two errors happen to be as one to two.
 
 use super::ORDER;
+use super::doubling::Doubling;
 use crate::curves::comb::{Affine, Digit, Table, WINDOW};
-use crate::curves::field::invert::{exchange, invert_all, reciprocal};
+use crate::curves::field::invert::{invert_all, reciprocal};
 use crate::curves::field::{FieldP256, Sum};
 use crate::curves::lanes::{Lanes, MAX_LANES, transpose};
 use crate::curves::scalar::{ONE, Words, mask, mask_if_equal, select, subtract};
@@ -47,11 +48,11 @@ const GENERATOR: [Words; 2] = [
 ];
 
 pub struct FixedBase<F> {
-    table: Table<F, 2>,
+    pub(super) table: Table<F, 2>,
     one: F,
     three: F,
     b: F,
-    eight_b: F,
+    doubling: Doubling,
 }
 
 /// X has up to four terms, and Y two.
@@ -89,7 +90,7 @@ impl<F: FieldP256> FixedBase<F> {
             one,
             three,
             b,
-            eight_b: b.product(&F::constant([8, 0, 0, 0])),
+            doubling: Doubling::new(&B),
         }
     }
 
@@ -119,13 +120,13 @@ impl<F: FieldP256> FixedBase<F> {
 
         let mut valid = !0;
         for (group, xs) in xs.chunks_mut(pairs).enumerate() {
-            let [x, off_curve, not_doubled] = self
+            let [x, off_curve] = self
                 .finish(&groups[group].1, &inverses[group])
                 .map(|f| f.export());
             for (pair, output) in xs.iter_mut().enumerate() {
                 *output = x.words(2 * pair);
                 valid &= mask_if_equal(&off_curve.words(2 * pair), &[0; 4]);
-                valid &= mask_if_equal(&not_doubled.words(2 * pair), &[0; 4]);
+                valid &= self.doubling.mask_if_double(output, &x.words(2 * pair + 1));
             }
         }
         valid
@@ -181,24 +182,20 @@ impl<F: FieldP256> FixedBase<F> {
         point.y = r.times(run) - y.factor().times(ppp);
     }
 
-    /// x, and two numbers that must be zero in the lane of `k`. `inverse` is 1/Z^3.
-    ///
-    /// The first is y^2 - (x^3 - 3x + b), which is -b if `inverse` is zero. The second compares the
-    /// next lane's x with that of the double, ((x^2 + 3)^2 - 8bx) / 4y^2.
-    fn finish(&self, point: &Point<F>, inverse: &F) -> [F; 3] {
+    /// x, and y^2 - (x^3 - 3x + b). `inverse` is 1/Z^3. If it is zero, the second result is -b.
+    fn finish(&self, point: &Point<F>, inverse: &F) -> [F; 2] {
         let [x, y] = F::Lanes::enabled(
             #[inline(always)]
             || [point.x.factor(), point.y.factor()],
         );
         let over_z = point.zz.product(inverse);
         let (x, y) = (x.product(&over_z.product(&over_z)), y.product(inverse));
-        let (xx, yy) = (x.product(&x), y.product(&y));
-        let cubic = xx.difference(&self.three).product(&x).sum(&self.b);
-
-        let (root, twice_y) = (xx.sum(&self.three), y.sum(&y));
-        let numerator = root.product(&root).difference(&x.product(&self.eight_b));
-        let claimed = exchange(&x, 1).product(&twice_y.product(&twice_y));
-        [x, yy.difference(&cubic), claimed.difference(&numerator)]
+        let cubic = x
+            .product(&x)
+            .difference(&self.three)
+            .product(&x)
+            .sum(&self.b);
+        [x, y.product(&y).difference(&cubic)]
     }
 }
 

@@ -9,7 +9,7 @@ use std::fmt;
 use zeroize::Zeroize;
 
 /// More stack than `SigningKey::new` uses.
-const STACK_TO_WIPE: usize = 8 << 10;
+const STACK_TO_WIPE: usize = 4 << 10;
 
 /// A P-256 private key. It serves every engine, and is wiped on drop.
 pub struct SigningKey(pub(super) Box<Secrets>);

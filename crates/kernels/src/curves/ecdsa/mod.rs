@@ -7,8 +7,11 @@
 //! those reveal the key. So `k` is inverted first and read last, by the check `s k - r d = z`: a
 //! change to it in between fails that check. `fixed_base` checks that `r` belongs to it.
 
+mod doubling;
 pub mod fixed_base;
 mod key;
+#[cfg(test)]
+mod tests;
 
 pub use key::SigningKey;
 
@@ -43,7 +46,7 @@ pub fn nonces<'a>(
     requests: &[Request<'_>],
     random: &[u8; 32],
     first: usize,
-) -> &'a mut [Words] {
+) -> &'a [Words] {
     scratch.list(requests.len(), |i| {
         let (key, digest) = &requests[i];
         key.nonce(random, digest, (first + i) as u64)
@@ -55,7 +58,7 @@ pub fn sign<F: FieldP256>(
     scratch: &mut Scratch<'_>,
     base: &FixedBase<F>,
     requests: &[Request<'_>],
-    nonces: &mut [Words],
+    nonces: &[Words],
     signatures: &mut [[u8; 64]],
 ) -> Result<(), Error> {
     let inverses = invert_all(scratch, nonces);

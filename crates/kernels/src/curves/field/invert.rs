@@ -41,7 +41,7 @@ pub fn reciprocal<F: Field>(x: &F) -> F {
 }
 
 /// Gives each lane the element of lane `lane ^ distance`.
-pub fn exchange<F: Field>(x: &F, distance: usize) -> F {
+fn exchange<F: Field>(x: &F, distance: usize) -> F {
     F::Lanes::enabled(
         #[inline(always)]
         || {

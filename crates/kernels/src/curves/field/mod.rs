@@ -9,6 +9,8 @@
 pub mod fma;
 pub mod ifma;
 pub mod invert;
+#[cfg(test)]
+pub mod tests;
 
 use crate::curves::lanes::{Lanes, MAX_LANES};
 use crate::curves::scalar::{Modulus, Words};

@@ -126,11 +126,13 @@ impl Lanes for Ymm {
         Self::of(unsafe { _mm256_blendv_pd(if_zeros.doubles(), if_ones.doubles(), self.doubles()) })
     }
 
+    /// Unpinned, the compiler starts on every limb of an entry at once, and spills them.
     #[inline(always)]
     fn lookup(self, choices: &Choices) -> Self {
         let (lower, upper) = choices.0.split_at(16);
         self.shift_left(59)
             .select(self.among_16(upper), self.among_16(lower))
+            .pinned()
     }
 }
 

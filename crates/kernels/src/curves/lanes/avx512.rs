@@ -2,7 +2,6 @@
 
 use super::{Choices, Ifma, Lanes};
 use crate::cpu;
-use std::arch::asm;
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
@@ -81,25 +80,10 @@ impl Lanes for Zmm {
         Self(unsafe { _mm512_srlv_epi64(self.0, Self::splat(bits.into()).0) })
     }
 
-    /// Were the compiler to see that this is a mask, it could move it to a mask register and then
-    /// load only the lanes chosen.
     #[inline(always)]
     fn mask_of_bit(self, bit: u32) -> Self {
-        #[target_feature(enable = "avx512f")]
-        #[inline]
-        fn hide(mut value: __m512i) -> __m512i {
-            // SAFETY: there is no instruction.
-            unsafe {
-                asm!(
-                    "/* {} */",
-                    inout(zmm_reg) value,
-                    options(pure, nomem, nostack, preserves_flags),
-                )
-            };
-            value
-        }
         // SAFETY: the CPU has the instructions.
-        Self(unsafe { hide(self.shift_left(63 - bit).shift_right_signed(63).0) })
+        Self(unsafe { cpu::hide_mask(self.shift_left(63 - bit).shift_right_signed(63).0) })
     }
 
     #[inline(always)]

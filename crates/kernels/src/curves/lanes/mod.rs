@@ -8,6 +8,8 @@
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+#[cfg(test)]
+pub mod faulty;
 pub mod model;
 
 /// The most lanes that a vector has.

@@ -88,6 +88,7 @@ unsafe impl<const N: usize> Arithmetic<N> for Modulus<N> {
         unsafe { modulus::square(x, x, modulus, bytes) }
     }
 
+    #[inline(never)]
     fn select(&self, chosen: &mut Number<N>, table: &[Number<N>], index: impl Fn(usize) -> u8) {
         let wanted = Lanes::new(from_fn(|lane| index(lane).into()));
         // SAFETY: `self` proves AVX2 and FMA.

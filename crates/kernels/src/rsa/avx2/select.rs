@@ -10,7 +10,6 @@ const MAX_CHUNK: usize = 12;
 
 /// Reads all the entries, and weights each with 0 or 1.
 #[target_feature(enable = "avx2,fma")]
-#[inline(never)]
 pub fn select<const N: usize>(chosen: &mut Number<N>, table: &[Number<N>], wanted: Lanes) {
     let chunk = const { N.div_ceil(N.div_ceil(MAX_CHUNK)) };
     // The compiler must not know that the weights are 0 or 1, nor unroll the loops.
