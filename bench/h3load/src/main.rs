@@ -2,9 +2,13 @@
 
 #![forbid(unsafe_code)]
 
+mod grease;
+mod tickets;
+
 use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, Bytes};
 use clap::Parser;
+use grease::WithoutGrease;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Endpoint, EndpointConfig, TransportConfig};
 use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider, kx_group};
@@ -14,11 +18,16 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+use tickets::Tickets;
 use tokio::task::JoinSet;
+
+const H3_NO_ERROR: u32 = 0x100;
+const TICKET_PATIENCE: Duration = Duration::from_secs(5);
 
 type Sender = h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>;
 
-/// Makes HTTP/3 requests (X25519, AES-128-GCM, no resumption), and fails unless each response is a
+/// Makes HTTP/3 requests (AES-128-GCM, no resumption), and fails unless each response is a
 /// 200 with the expected bytes.
 #[derive(Parser)]
 struct Flags {
@@ -33,6 +42,9 @@ struct Flags {
     /// The body of each response
     #[arg(long, value_name = "FILE")]
     expect: PathBuf,
+    /// The only key exchange to offer
+    #[arg(long, ignore_case = true, default_value = "x25519")]
+    group: Group,
     /// Requests in all
     #[arg(long, default_value_t = 1)]
     requests: u64,
@@ -49,11 +61,21 @@ struct Flags {
     /// and then uses each connection again
     #[arg(long, conflicts_with_all = ["requests", "streams"])]
     idle: bool,
+    /// Pauses likewise, and then makes all the connections at once. Each makes one request, and
+    /// must earn a ticket.
+    #[arg(long, conflicts_with_all = ["requests", "streams", "idle"])]
+    visits: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Group {
+    X25519,
+    X25519mlkem768,
 }
 
 struct Load {
     flags: Flags,
-    config: ClientConfig,
+    tls: rustls::ClientConfig,
     expected: Vec<u8>,
     started: AtomicU64,
     succeeded: AtomicU64,
@@ -63,15 +85,16 @@ struct Load {
 async fn main() -> Result<()> {
     let flags = Flags::parse();
     let load = Arc::new(Load {
-        config: client_config(&flags)?,
+        tls: tls_config(&flags)?,
         expected: std::fs::read(&flags.expect).context("cannot read --expect")?,
         started: 0.into(),
         succeeded: 0.into(),
         flags,
     });
-    match load.flags.idle {
-        true => load.stay_idle().await,
-        false => load.run().await,
+    match load.flags {
+        Flags { idle: true, .. } => load.stay_idle().await,
+        Flags { visits: true, .. } => load.visit_at_once().await,
+        _ => load.run().await,
     }
 }
 
@@ -98,12 +121,11 @@ impl Load {
     async fn stay_idle(&self) -> Result<()> {
         let (endpoint, mut senders) = (self.endpoint()?, Vec::new());
         for _ in 0..self.flags.connections {
-            let (_, mut sender) = self.connect(&endpoint).await?;
+            let (_, mut sender) = self.connect(&endpoint, Arc::default()).await?;
             self.request(&mut sender).await?;
             senders.push(sender);
         }
-        println!("paused");
-        tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
+        pause().await?;
         for sender in &mut senders {
             let again = self.request(sender).await;
             again.context("a connection did not outlast the pause")?;
@@ -112,9 +134,37 @@ impl Load {
         Ok(())
     }
 
+    async fn visit_at_once(self: Arc<Self>) -> Result<()> {
+        let endpoints = (0..self.flags.connections).map(|_| self.endpoint());
+        let endpoints: Vec<_> = endpoints.collect::<Result<_>>()?;
+        pause().await?;
+        let visits: JoinSet<_> = endpoints
+            .into_iter()
+            .map(|e| self.clone().visit(e))
+            .collect();
+        visits
+            .join_all()
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
+        println!("{} succeeded", self.flags.connections);
+        Ok(())
+    }
+
+    async fn visit(self: Arc<Self>, endpoint: Endpoint) -> Result<()> {
+        let tickets = Arc::<Tickets>::default();
+        let (quic, mut sender) = self.connect(&endpoint, tickets.clone()).await?;
+        self.request(&mut sender).await?;
+        let ticket = tokio::time::timeout(TICKET_PATIENCE, tickets.received.notified()).await;
+        ticket.context("the server issued no ticket")?;
+        quic.close(H3_NO_ERROR.into(), b"");
+        endpoint.wait_idle().await;
+        Ok(())
+    }
+
     async fn connection(self: Arc<Self>) -> Result<quinn::UdpStats> {
         let endpoint = self.endpoint()?;
-        let (quic, sender) = self.connect(&endpoint).await?;
+        let (quic, sender) = self.connect(&endpoint, Arc::default()).await?;
         let streams: JoinSet<_> = (0..self.flags.streams)
             .map(|_| self.clone().stream(sender.clone()))
             .collect();
@@ -123,18 +173,28 @@ impl Load {
             .await
             .into_iter()
             .collect::<Result<()>>()?;
-        const H3_NO_ERROR: u32 = 0x100;
         quic.close(H3_NO_ERROR.into(), b"");
         endpoint.wait_idle().await;
         Ok(quic.stats().udp_rx)
     }
 
-    async fn connect(&self, endpoint: &Endpoint) -> Result<(quinn::Connection, Sender)> {
+    async fn connect(
+        &self,
+        endpoint: &Endpoint,
+        tickets: Arc<Tickets>,
+    ) -> Result<(quinn::Connection, Sender)> {
         let name = self.flags.url.host().context("the URL has no host")?;
         let quic = endpoint
-            .connect_with(self.config.clone(), self.flags.address, name)?
+            .connect_with(
+                quic_config(self.tls.clone(), tickets)?,
+                self.flags.address,
+                name,
+            )?
             .await?;
-        let (mut driver, sender) = h3::client::new(h3_quinn::Connection::new(quic.clone())).await?;
+        // nginx fails a request that ends with a reserved frame.
+        let mut builder = h3::client::builder();
+        let transport = h3_quinn::Connection::new(quic.clone());
+        let (mut driver, sender) = builder.send_grease(false).build(transport).await?;
         tokio::spawn(async move { driver.wait_idle().await });
         Ok((quic, sender))
     }
@@ -183,12 +243,22 @@ impl Load {
     }
 }
 
-fn client_config(flags: &Flags) -> Result<ClientConfig> {
+async fn pause() -> Result<()> {
+    println!("paused");
+    tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
+    Ok(())
+}
+
+/// rustls refuses a server that answers with a group that was not offered.
+fn tls_config(flags: &Flags) -> Result<rustls::ClientConfig> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&flags.ca).context("cannot read --ca")?)?;
     let provider = rustls::crypto::CryptoProvider {
         cipher_suites: vec![cipher_suite::TLS13_AES_128_GCM_SHA256],
-        kx_groups: vec![kx_group::X25519],
+        kx_groups: vec![match flags.group {
+            Group::X25519 => kx_group::X25519,
+            Group::X25519mlkem768 => kx_group::X25519MLKEM768,
+        }],
         ..default_provider()
     };
     let mut tls = rustls::ClientConfig::builder_with_provider(provider.into())
@@ -196,15 +266,20 @@ fn client_config(flags: &Flags) -> Result<ClientConfig> {
         .with_root_certificates(roots)
         .with_no_client_auth();
     tls.alpn_protocols = vec![b"h3".into()];
-    tls.resumption = rustls::client::Resumption::disabled();
+    Ok(tls)
+}
 
+fn quic_config(mut tls: rustls::ClientConfig, tickets: Arc<Tickets>) -> Result<ClientConfig> {
+    tls.resumption = rustls::client::Resumption::store(tickets);
     let mut transport = TransportConfig::default();
     // Chromium's windows. Requests are small, so they need no probes for a larger MTU.
     transport
         .stream_receive_window((6u32 << 20).into())
         .receive_window((15u32 << 20).into());
     transport.mtu_discovery_config(None);
-    let mut config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
+    let mut config = ClientConfig::new(Arc::new(WithoutGrease(Arc::new(
+        QuicClientConfig::try_from(tls)?,
+    ))));
     config.transport_config(transport.into());
     Ok(config)
 }

@@ -1,18 +1,18 @@
-//! One connection: a full handshake, then a request or `close_notify` each way.
+//! One connection: a full handshake, then requests or `close_notify` each way.
 
-use crate::hello::{MESSAGE_HEADER_LEN, server_share, vector};
+use crate::hello::{Hello, MESSAGE_HEADER_LEN, vector};
 use crate::keys::{APPLICATION_DATA, RECORD_HEADER_LEN, Secret, Traffic, record};
 use crate::request::Request;
 use anyhow::{Context, Result, bail, ensure};
-use aws_lc_rs::digest::{self, SHA256};
+use aws_lc_rs::digest;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
 const HANDSHAKE: u8 = 22;
+const NEW_SESSION_TICKET: u8 = 4;
 const FINISHED: u8 = 20;
 const CLOSE_NOTIFY: [u8; 2] = [1, 0];
 /// Room for a usual flight of the server's.
@@ -25,56 +25,93 @@ struct Records {
     consumed: usize,
 }
 
-/// Returns the time from connecting until the server's Finished. The handshake counts only once
-/// the server has answered or closed cleanly, which shows that it accepted the client's Finished.
-pub async fn handshake(
-    address: SocketAddr,
-    hello: &[u8],
-    request: Option<&Request>,
-) -> Result<Duration> {
-    let start = Instant::now();
-    let mut records = Records {
-        socket: TcpStream::connect(address).await?,
-        buffer: Vec::with_capacity(READ_LEN),
-        consumed: 0,
-    };
-    // A reset leaves no port waiting, of which there would soon be none left.
-    records.socket.set_zero_linger()?;
-    records.socket.write_all(&record(HANDSHAKE, hello)).await?;
+pub struct Connection {
+    records: Records,
+    own: Traffic,
+    theirs: Traffic,
+    /// The client's Finished, until it leaves with whatever is sent next.
+    unsent: Vec<u8>,
+    pub has_ticket: bool,
+}
 
-    let server_hello = &records.next().await?[RECORD_HEADER_LEN..];
-    let share = server_share(server_hello).context("the ServerHello has no X25519 share")?;
-    let mut transcript = digest::Context::new(&SHA256);
-    transcript.update(hello);
-    transcript.update(server_hello);
-    let (secret, hash) = (Secret::handshake(share), transcript.clone().finish());
-    let [client, server] =
-        ["c hs traffic", "s hs traffic"].map(|l| secret.derive(l, hash.as_ref()));
-    records
-        .read_until_finished(&server, &mut transcript)
-        .await?;
-    let latency = start.elapsed();
+impl Connection {
+    /// Returns once the server's Finished has been checked. Only a response or a clean close shows
+    /// that the server has accepted the client's.
+    pub async fn open(address: SocketAddr, hello: &Hello) -> Result<Self> {
+        let mut records = Records {
+            socket: TcpStream::connect(address).await?,
+            buffer: Vec::with_capacity(READ_LEN),
+            consumed: 0,
+        };
+        // A reset leaves no port waiting, of which there would soon be none left.
+        records.socket.set_zero_linger()?;
+        records
+            .socket
+            .write_all(&record(HANDSHAKE, &hello.message))
+            .await?;
 
-    let (master, hash) = (secret.master(), transcript.finish());
-    let traffic = |label| master.derive(label, hash.as_ref()).traffic();
-    let finished = [
-        vec![FINISHED],
-        vector(3, &[client.finished(hash.as_ref()).as_ref()]),
-    ];
-    let mut flight = client.traffic()?.seal(HANDSHAKE, &finished.concat())?;
-    let (mut own, theirs) = (traffic("c ap traffic")?, traffic("s ap traffic")?);
-    if let Some(request) = request {
-        flight.extend(own.seal(APPLICATION_DATA, &request.head)?);
-        records.socket.write_all(&flight).await?;
-        records.read_until_answered(theirs, request).await?;
-        let goodbye = own.seal(ALERT, &CLOSE_NOTIFY)?;
-        records.socket.write_all(&goodbye).await?;
-    } else {
-        flight.extend(own.seal(ALERT, &CLOSE_NOTIFY)?);
-        records.socket.write_all(&flight).await?;
-        records.read_until_closed(theirs).await?;
+        let server_hello = &records.next().await?[RECORD_HEADER_LEN..];
+        let shared = hello
+            .secret(server_hello)
+            .context("the ServerHello has no share of the group")?;
+        let mut transcript = hello.transcript.clone();
+        transcript.update(server_hello);
+        let (secret, hash) = (Secret::handshake(&shared), transcript.clone().finish());
+        let [client, server] =
+            ["c hs traffic", "s hs traffic"].map(|l| secret.derive(l, hash.as_ref()));
+        records
+            .read_until_finished(&server, &mut transcript)
+            .await?;
+
+        let (master, hash) = (secret.master(), transcript.finish());
+        let traffic = |label| master.derive(label, hash.as_ref()).traffic();
+        let finished = [
+            vec![FINISHED],
+            vector(3, &[client.finished(hash.as_ref()).as_ref()]),
+        ];
+        let mut unsent = record(CHANGE_CIPHER_SPEC, &[1]);
+        unsent.extend(client.traffic()?.seal(HANDSHAKE, &finished.concat())?);
+        Ok(Self {
+            records,
+            own: traffic("c ap traffic")?,
+            theirs: traffic("s ap traffic")?,
+            unsent,
+            has_ticket: false,
+        })
     }
-    Ok(latency)
+
+    pub async fn get(&mut self, request: &Request) -> Result<()> {
+        self.send(APPLICATION_DATA, &request.head).await?;
+        let mut received = Vec::new();
+        while !request.is_answered(&received)? {
+            match self.theirs.open(self.records.next().await?)? {
+                (APPLICATION_DATA, content) => received.extend(content),
+                (HANDSHAKE, [NEW_SESSION_TICKET, ..]) => self.has_ticket = true,
+                (ALERT, alert) => bail!("the server sent the alert {alert:?}"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn close(&mut self) -> Result<()> {
+        self.send(ALERT, &CLOSE_NOTIFY).await
+    }
+
+    pub async fn read_until_closed(&mut self) -> Result<()> {
+        loop {
+            if let (ALERT, alert) = self.theirs.open(self.records.next().await?)? {
+                ensure!(alert == CLOSE_NOTIFY, "the server sent the alert {alert:?}");
+                return Ok(());
+            }
+        }
+    }
+
+    async fn send(&mut self, kind: u8, content: &[u8]) -> Result<()> {
+        let mut flight = std::mem::take(&mut self.unsent);
+        flight.extend(self.own.seal(kind, content)?);
+        Ok(self.records.socket.write_all(&flight).await?)
+    }
 }
 
 impl Records {
@@ -104,30 +141,13 @@ impl Records {
         }
     }
 
-    async fn read_until_answered(&mut self, mut traffic: Traffic, request: &Request) -> Result<()> {
-        let mut received = Vec::new();
-        while !request.is_answered(&received)? {
-            match traffic.open(self.next().await?)? {
-                (APPLICATION_DATA, content) => received.extend(content),
-                (ALERT, alert) => bail!("the server sent the alert {alert:?}"),
-                _ticket => {}
-            }
-        }
-        Ok(())
-    }
-
-    async fn read_until_closed(&mut self, mut traffic: Traffic) -> Result<()> {
-        loop {
-            if let (ALERT, alert) = traffic.open(self.next().await?)? {
-                ensure!(alert == CLOSE_NOTIFY, "the server sent the alert {alert:?}");
-                return Ok(());
-            }
-        }
-    }
-
     /// The next record that matters, with its header.
     async fn next(&mut self) -> Result<&mut [u8]> {
         loop {
+            if self.consumed == self.buffer.len() {
+                self.buffer.clear();
+                self.consumed = 0;
+            }
             let start = self.consumed;
             let Some(len) = record_len(&self.buffer[start..]) else {
                 let count = self.socket.read_buf(&mut self.buffer).await?;

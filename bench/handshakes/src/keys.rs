@@ -18,7 +18,7 @@ pub struct Secret(hmac::Key);
 pub struct Traffic {
     key: LessSafeKey,
     iv: [u8; NONCE_LEN],
-    sequence: u8,
+    sequence: u32,
 }
 
 impl Secret {
@@ -103,7 +103,9 @@ impl Traffic {
 
     fn next_nonce(&mut self) -> Result<Nonce> {
         let mut nonce = self.iv;
-        nonce[NONCE_LEN - 1] ^= self.sequence;
+        for (byte, count) in nonce.iter_mut().rev().zip(self.sequence.to_le_bytes()) {
+            *byte ^= count;
+        }
         self.sequence = self.sequence.checked_add(1).context("too many records")?;
         Ok(Nonce::assume_unique_for_key(nonce))
     }

@@ -3,22 +3,25 @@
 #![forbid(unsafe_code)]
 
 mod client;
+mod clock;
 mod hello;
 mod keys;
 mod load;
 mod report;
 mod request;
+mod share;
 
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use load::Pace;
 use report::{CpuTimes, Report};
 use request::Request;
+use share::Group;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-/// Makes full TLS 1.3 handshakes (X25519, AES-128-GCM), and reports their rate and latency.
+/// Makes full TLS 1.3 handshakes (AES-128-GCM), and reports their rate and latency.
 ///
 /// The server does all of its usual work. The client does no public-key arithmetic: it checks
 /// neither the certificate nor the signature, and its connections are not secret. It fails if any
@@ -31,6 +34,12 @@ struct Flags {
     /// The server name to ask for
     #[arg(long, default_value = "localhost", value_parser = server_name)]
     name: String,
+    /// The only key exchange to offer
+    #[arg(long, ignore_case = true, default_value = "x25519")]
+    group: Group,
+    /// Asks for tickets, and fails unless one comes with each response or before it
+    #[arg(long, requires = "get")]
+    tickets: bool,
     /// Threads that make handshakes
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: u16,
@@ -40,6 +49,15 @@ struct Flags {
     /// Starts this many a second in each thread instead, however many are under way
     #[arg(long, conflicts_with = "connections", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     rate: Option<u32>,
+    /// Keeps to --rate only on average: clients arrive at random times, which this seed decides
+    #[arg(long, value_name = "SEED", requires = "rate")]
+    poisson: Option<u64>,
+    /// Opens this many connections once. Their requests then arrive at --rate, in all.
+    #[arg(long, value_name = "N", requires_all = ["poisson", "get"], conflicts_with_all = ["delay", "tickets"], value_parser = clap::value_parser!(u16).range(1..))]
+    keep_alive: Option<u16>,
+    /// Holds each of the client's flights after its hello for this round trip
+    #[arg(long, value_name = "MS", default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=1000))]
+    delay: u64,
     /// How long to start new handshakes for
     #[arg(long, default_value = "5", value_parser = seconds)]
     seconds: Duration,
@@ -61,20 +79,38 @@ fn main() -> Result<()> {
     let flags = Flags::parse();
     let body = flags.expect.map(std::fs::read).transpose();
     let request = flags.get.zip(body.context("cannot read --expect")?);
+    let offer = hello::Offer {
+        name: &flags.name,
+        group: flags.group,
+        http: request.is_some(),
+        tickets: flags.tickets,
+    };
+    let hellos = offer.hellos();
+    let gap = flags.rate.map(|rate| Duration::from_secs(1) / rate);
     let (before, start) = (CpuTimes::read(flags.server_pid)?, Instant::now());
     let load = load::Load {
         address: flags.address,
-        hello: hello::client_hello(&flags.name).into(),
-        request: request.map(|(path, body)| Request::get(&flags.name, &path, body).into()),
-        pace: match flags.rate {
-            Some(rate) => Pace::Every(Duration::from_secs(1) / rate),
-            None => Pace::Connections(flags.connections.into()),
+        hellos,
+        started: 0.into(),
+        request: request.map(|(path, body)| Request::get(&flags.name, &path, body)),
+        needs_ticket: flags.tickets,
+        pace: match (gap, flags.poisson, flags.keep_alive) {
+            (None, ..) => Pace::Connections(flags.connections.into()),
+            (Some(gap), None, _) => Pace::Every(gap),
+            (Some(gap), Some(_), None) => Pace::Poisson(gap),
+            (Some(gap), Some(_), Some(count)) => Pace::KeepAlive(count.into(), gap * count.into()),
         },
+        round_trip: Duration::from_millis(flags.delay),
+        seed: flags.poisson.unwrap_or(0),
         end: start + flags.seconds,
     };
-    let tally = load.run(flags.threads.into())?;
-    let cpu = CpuTimes::read(flags.server_pid)?.since(&before);
-    let report = Report::new(tally.latencies, tally.failures, start.elapsed(), &cpu);
+    let mut tally = load.run(flags.threads.into())?;
+    let time = start.elapsed();
+    let report = Report::new(
+        &mut tally,
+        time,
+        &CpuTimes::read(flags.server_pid)?.since(&before),
+    );
     if flags.json {
         println!("{}", serde_json::to_string(&report)?);
     } else {

@@ -1,5 +1,6 @@
 //! The figures of a run.
 
+use crate::load::Tally;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use std::fmt;
@@ -23,6 +24,10 @@ pub struct Report {
     p90_ms: f64,
     p99_ms: f64,
     longest_ms: f64,
+    responses: usize,
+    response_median_ms: f64,
+    response_p99_ms: f64,
+    lateness_p99_ms: f64,
     per_client_cpu_second: f64,
     per_server_cpu_second: Option<f64>,
 }
@@ -44,23 +49,34 @@ impl CpuTimes {
 }
 
 impl Report {
-    pub fn new(
-        mut latencies: Vec<Duration>,
-        failures: usize,
-        time: Duration,
-        cpu: &CpuTimes,
-    ) -> Self {
-        latencies.sort_unstable();
+    pub fn new(tally: &mut Tally, time: Duration, cpu: &CpuTimes) -> Self {
+        for times in [
+            &mut tally.latencies,
+            &mut tally.responses,
+            &mut tally.lateness,
+        ] {
+            times.sort_unstable();
+        }
+        let Tally {
+            latencies,
+            responses,
+            lateness,
+            ..
+        } = &*tally;
         let rate = |time: Duration| latencies.len() as f64 / time.max(TICK).as_secs_f64();
-        let milliseconds = |percent| 1e3 * percentile(&latencies, percent).as_secs_f64();
+        let milliseconds = |times, percent| 1e3 * percentile(times, percent).as_secs_f64();
         Self {
             handshakes: latencies.len(),
-            failures,
+            failures: tally.failures,
             per_second: rate(time),
-            median_ms: milliseconds(50),
-            p90_ms: milliseconds(90),
-            p99_ms: milliseconds(99),
-            longest_ms: milliseconds(100),
+            median_ms: milliseconds(latencies, 50),
+            p90_ms: milliseconds(latencies, 90),
+            p99_ms: milliseconds(latencies, 99),
+            longest_ms: milliseconds(latencies, 100),
+            responses: responses.len(),
+            response_median_ms: milliseconds(responses, 50),
+            response_p99_ms: milliseconds(responses, 99),
+            lateness_p99_ms: milliseconds(lateness, 99),
             per_client_cpu_second: rate(cpu.client),
             per_server_cpu_second: cpu.server.map(rate),
         }
@@ -84,6 +100,13 @@ impl fmt::Display for Report {
             "latency in ms: median {:.2}, 90 % {:.2}, 99 % {:.2}, longest {:.2}",
             self.median_ms, self.p90_ms, self.p99_ms, self.longest_ms
         )?;
+        if self.responses > 0 {
+            writeln!(
+                f,
+                "responses: {}, in ms: median {:.2}, 99 % {:.2}",
+                self.responses, self.response_median_ms, self.response_p99_ms
+            )?;
+        }
         let client = self.per_client_cpu_second;
         write!(f, "for each CPU-second: client {client:.0}")?;
         if let Some(server) = self.per_server_cpu_second {

@@ -50,6 +50,8 @@ enum Mode {
     Resumed,
     /// Opens HTTP/2 connections one at a time, pauses, and then uses each again
     Idle,
+    /// The same by HTTP/1.1
+    IdleH1,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -72,7 +74,8 @@ async fn main() -> Result<()> {
             pause().await?;
             visit_at_once(&visitors, Resumed).await?;
         }
-        Mode::Idle => stay_idle(&visitors).await?,
+        Mode::Idle => stay_idle(&visitors, Visitor::connect_h2, Site::get_h2).await?,
+        Mode::IdleH1 => stay_idle(&visitors, Visitor::connect_h1, Site::get_h1).await?,
     }
     println!("{} succeeded", visitors.len());
     Ok(())
@@ -84,16 +87,20 @@ async fn visit_at_once(visitors: &[Visitor], kind: HandshakeKind) -> Result<()> 
 }
 
 /// One at a time, so that the server's memory shows no peak of handshakes.
-async fn stay_idle(visitors: &[Visitor]) -> Result<()> {
+async fn stay_idle<C>(
+    visitors: &[Visitor],
+    connect: impl AsyncFn(&Visitor) -> Result<C>,
+    get: impl AsyncFn(&Site, &mut C) -> Result<()>,
+) -> Result<()> {
     let mut open = Vec::new();
     for visitor in visitors {
-        let mut sender = visitor.connect_h2().await?;
-        visitor.site.get_h2(&mut sender).await?;
-        open.push((&visitor.site, sender));
+        let mut connection = connect(visitor).await?;
+        get(&visitor.site, &mut connection).await?;
+        open.push((&visitor.site, connection));
     }
     pause().await?;
-    for (site, sender) in &mut open {
-        let again = site.get_h2(sender).await;
+    for (site, connection) in &mut open {
+        let again = get(site, connection).await;
         again.context("a connection did not outlast the pause")?;
     }
     Ok(())

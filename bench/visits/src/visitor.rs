@@ -69,6 +69,10 @@ impl Visitor {
         Ok(stream.shutdown().await?)
     }
 
+    pub async fn connect_h1(&self) -> Result<TlsStream<TcpStream>> {
+        self.connect(b"http/1.1", HandshakeKind::Full).await
+    }
+
     /// The connection lasts as long as what this returns.
     pub async fn connect_h2(&self) -> Result<SendRequest<Bytes>> {
         let stream = self.connect(b"h2", HandshakeKind::Full).await?;
