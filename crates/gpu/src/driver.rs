@@ -10,10 +10,12 @@ use std::ffi::{CStr, c_void};
 use std::ops::Range;
 use std::ptr::{from_ref, null_mut};
 use std::rc::Rc;
+use std::time::Duration;
 use zeroize::optimization_barrier;
 
 /// The kernels, which the driver compiles for whichever GPU it has.
 const PTX: &str = concat!(include_str!("../cuda/rsa.ptx"), "\0");
+const CLOSING_POLL: Duration = Duration::from_millis(10);
 
 /// A device's primary context, with our kernels loaded.
 pub(crate) struct Context {
@@ -196,6 +198,23 @@ impl Stream {
         }
     }
 
+    /// Queues a copy of the first `len` bytes to the device, and from there to the next `len`.
+    pub(crate) fn queue_echo(&mut self, len: usize) -> Result<(), Error> {
+        assert!(len <= self.len / 2);
+        self.context.enter()?;
+        self.is_busy = true;
+        let (stream, on_device, pinned) = (self.handle, self.on_device, self.pinned);
+        // SAFETY: the ranges are inside both buffers, which outlive the stream's work.
+        unsafe {
+            check(
+                "copy records",
+                sys::cuMemcpyHtoDAsync_v2(on_device, pinned, len, stream),
+            )?;
+            let status = sys::cuMemcpyDtoHAsync_v2(pinned.byte_add(len), on_device, len, stream);
+            check("fetch records", status)
+        }
+    }
+
     /// Whether all that was queued has been done. It does not wait.
     pub(crate) fn is_finished(&mut self) -> Result<bool, Error> {
         self.context.enter()?;
@@ -214,6 +233,13 @@ impl Stream {
         if self.is_busy && self.context.enter().is_ok() {
             // SAFETY: the stream is live, and its buffer has `len` bytes.
             unsafe { sys::cuMemsetD8Async(self.on_device, 0, self.len, self.handle) };
+        }
+    }
+
+    /// Waits until all has finished or failed. The driver would spin, and a hang may never end.
+    pub(crate) fn wait(&mut self) {
+        while self.is_finished() == Ok(false) {
+            std::thread::sleep(CLOSING_POLL);
         }
     }
 

@@ -13,7 +13,6 @@ pub const STREAMS: usize = 4;
 pub(crate) const JOBS_FOR_A_MULTIPROCESSOR: usize = 32;
 /// How often [`Engine::run`] asks whether its batch has finished.
 const POLL: Duration = Duration::from_micros(50);
-const CLOSING_POLL: Duration = Duration::from_millis(10);
 
 /// An open GPU. Keys and blinding values travel with each batch, and are wiped from the device and
 /// from pinned memory before its signatures are returned. Registers cannot be wiped.
@@ -110,11 +109,6 @@ impl Drop for Engine {
     fn drop(&mut self) {
         self.batches = Default::default();
         self.streams.iter_mut().for_each(Stream::abandon);
-        // The driver would spin while it waited, and a hang may never end.
-        for stream in &mut self.streams {
-            while stream.is_finished() == Ok(false) {
-                std::thread::sleep(CLOSING_POLL);
-            }
-        }
+        self.streams.iter_mut().for_each(Stream::wait);
     }
 }

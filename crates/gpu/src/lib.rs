@@ -25,6 +25,7 @@ mod error;
 mod key;
 mod numa;
 mod offload;
+mod round_trip;
 mod service;
 #[cfg(test)]
 mod simulation;
@@ -38,6 +39,7 @@ pub use error::Error;
 pub use key::Key;
 pub use numa::{current_node, nearest};
 pub use offload::{Estimate, Offload};
+pub use round_trip::RoundTrip;
 pub use service::{LARGEST_PARCEL, Service, Share};
 pub use survey::Probe;
 pub use variant::Variant;

@@ -2,6 +2,7 @@
 
 #[path = "../../../kernels/tests/rsa/keys.rs"]
 mod keys;
+mod round_trip;
 mod secrets;
 mod service;
 mod signatures;
