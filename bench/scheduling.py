@@ -27,11 +27,10 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from rig.files import MIB, workplace
-from rig.idle import client_context
 from rig.load import measure_load
 from rig.processes import HOST, Cores, Failure, free_port, serve, settle, usage
 from rig.proxies import BACKEND
-from rig.scenarios import SCENARIOS
+from rig.scenarios import GROUP, SCENARIOS
 
 DOWNLOADS = 16
 HANDSHAKES = 1000
@@ -63,6 +62,14 @@ class Bench:
         values = {"dir": str(self.work), "role": "backend", "backend": f"{HOST}:{port}"}
         stack.enter_context(serve(BACKEND, port, 1, values))
         return port
+
+
+def client_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(["http/1.1"])
+    context.set_ecdh_curve(GROUP)
+    return context
 
 
 def time_handshake(context: ssl.SSLContext, port: int) -> float:

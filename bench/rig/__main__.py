@@ -1,7 +1,7 @@
 """Measure manyshake beside its peers, and write the results, the tables and the chart.
 
-It installs and builds what it needs, and then takes about eight minutes. Each row is saved when it
-ends. Naming rows measures only those, and keeps the others.
+The peers are ready binaries. It installs and builds the rest, and then takes under ten minutes. Each
+row is saved when it ends. Naming rows measures only those, and keeps the others.
 """
 
 import argparse
@@ -17,14 +17,14 @@ from . import chart, setup, tables
 from .files import workplace
 from .install import install
 from .processes import FAILURES, RELEASE, ROOT, Failure, settle
-from .proxies import Proxy, manyshake
+from .proxies import Proxy, manyshake, peers_in
 from .results import OURS, OURS_ON_TCP, ROWS, SIGNATURES, VETH, Results, Row
 from .rounds import Plan, Samples, measure, show
-from .scenarios import SCENARIOS, TIME
+from .scenarios import SCENARIOS
 
 DOCS = ROOT / "docs"
 ALSO_ON_TCP = ("rsa", "ecdsa", "bulk")
-VETH_SECONDS = 10
+VETH_SECONDS = 8
 
 
 def main() -> int:
@@ -50,6 +50,8 @@ def parse() -> argparse.Namespace:
         "bench/run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="any of " + ", ".join(ROWS))
+    add("--peers", type=Path, default=ROOT / "target/peers", metavar="FOLDER",
+        help="holds the binaries nginx, haproxy and h2o (default: target/peers)")
     add("--binary", type=Path, metavar="FILE", help="measure this manyshake, and build none")
     add("--clients", type=Path, metavar="FOLDER", help="likewise, h3load, handshakes and visits")
     add("--rounds", type=int, help="default: from 3 to 15, as many as fit in the row's time")
@@ -78,7 +80,8 @@ def usual_rows() -> list[str]:
 
 def measure_rows(left: list[str], results: Results, args: argparse.Namespace) -> None:
     """Measure each row, and take those that succeed out of `left`."""
-    peers = install(server=not args.binary, clients=not args.clients)
+    peers = peers_in(args.peers) if any(name in SCENARIOS for name in left) else {}
+    install(server=not args.binary, clients=not args.clients)
     binary = (args.binary or RELEASE / "manyshake").resolve()
     os.environ["PATH"] = f"{(args.clients or RELEASE).resolve()}:{os.environ['PATH']}"
     settle(args.cores[1])
@@ -93,7 +96,7 @@ def measure_rows(left: list[str], results: Results, args: argparse.Namespace) ->
             print(f"{plan.label} failed: {error}", file=sys.stderr)
             continue
         met = {peer: version for peer, version in versions.items() if peer in samples}
-        results.add(name, Row(machine, build, met, samples))
+        results.add(name, Row(setup.cpu(), machine, build, met, samples))
         left.remove(name)
         minutes, seconds = divmod(round(time.monotonic() - start), 60)
         print(f"{plan.label} done at {minutes}:{seconds:02}{outcome(results, name)}",
@@ -142,9 +145,12 @@ def compare_on_veth(scenario: str, mtu: int, binary: Path, report: Path, plan: P
 
 
 def outcome(results: Results, name: str) -> str:
-    if name not in SCENARIOS or SCENARIOS[name].unit == TIME:
+    row = results.rows[name]
+    if name not in SCENARIOS or "value" not in row.samples[OURS]:
         return ""
-    return "".join(f", {found[0]:.2f} over {found[1]}" for found in results.leads(name) if found)
+    found = results.lead(name)
+    text = f", {found[0]:.2f} over {found[1]}" if found else ""
+    return text + ", but the load generator was the limit" * row.generator_is_the_limit
 
 
 def publish(results: Results, out: Path) -> None:

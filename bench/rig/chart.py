@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from html import escape
 
 from .results import Lead, Results, loses
-from .scenarios import CLIENTS, DOWNLOADS, HANDSHAKES, MEMORY, REQUESTS, SCENARIOS, TIME
+from .scenarios import CLIENTS, SCENARIOS, Scenario
 
-WIDTH, MARGIN, LINE, TOP = 850, 16, 20, 68
-AXES = (310, 592)  # where each panel's ratio is 1
-DOUBLING = 36  # pixels
-SHORTEST, LONGEST = -2, 2.6  # doublings, beyond which a bar ends in a point
-PANELS = ("Over Debian's best peer", "Over conda-forge's newer peer")
-GROUPS = {"Work for each CPU-second": (HANDSHAKES, REQUESTS, DOWNLOADS),
-          "Less memory": (MEMORY,), "Quicker handshakes": (TIME,)}
+WIDTH, MARGIN, LINE, TOP = 850, 16, 20, 76
+KEY_EXCHANGE, AXIS = 360, 595  # where each row's group is named, and where its ratio is 1
+DOUBLING = 64  # pixels
+SHORTEST, LONGEST = -1.5, 2.4  # doublings, beyond which a bar ends in a point
+WORK, ARRIVALS, MEMORY, TIME = SECTIONS = (
+    "Work for each CPU-second", "The same for handshakes that arrive at random", "Less memory",
+    "Less waiting")
 # It has a background of its own, as a page's theme need not be the browser's.
 STYLE = """svg{font:13px system-ui,Helvetica,Arial,sans-serif;fill:#1f2328}
 .page{fill:#fff;stroke:#d1d9e0}.axis{stroke:#59636e}.faint{fill:#59636e}
@@ -23,22 +23,28 @@ STYLE = """svg{font:13px system-ui,Helvetica,Arial,sans-serif;fill:#1f2328}
 
 
 def draw(results: Results) -> str:
-    title = "How many times better manyshake is, on one core"
-    parts = [text(MARGIN, 26, title, "bold")]
-    parts += [text(axis, 50, panel, "faint") for axis, panel in zip(AXES, PANELS)]
+    title = "How many times better manyshake is than the best peer in each row, on one core"
+    peers = ", ".join(f"{version} ({library})" for version, library in results.peers.values())
+    parts = [text(MARGIN, 26, title, "bold"), text(MARGIN, 44, results.newest.cpu, "faint"),
+             text(MARGIN, 62, peers, "faint")]
     y = TOP - LINE // 2
-    for group, units in GROUPS.items():
-        for number, (label, leads) in enumerate(lines(results, units)):
-            if number == 0:
-                y += LINE
-                parts.append(text(MARGIN, y, group, "bold"))
+    for section in SECTIONS:
+        rows = [(name, s, label, figure) for name, s in SCENARIOS.items() if name in results.rows
+                for where, label, figure in lines(s) if where == section]
+        if rows:
+            y += LINE + 6
+            parts.append(text(MARGIN, y, section, "bold"))
+        for name, s, label, figure in rows:
             y += LINE
-            parts.append(text(MARGIN, y, label))
-            parts += [bar(axis, y, found) for axis, found in zip(AXES, leads)]
-        y += 6
+            marks = results.mark(name) + " ‡" * results.rows[name].generator_is_the_limit
+            parts += [text(MARGIN, y, label + marks), text(KEY_EXCHANGE, y, s.group, "faint"),
+                      bar(AXIS, y, results.lead(name, figure))]
+    y += 6
     note = "The scale is logarithmic. Bars to the left are rows that manyshake loses."
     if any(results.mark(name) for name in results.rows if name in SCENARIOS):
         note += " † From an earlier run."
+    if any(row.generator_is_the_limit for row in results.rows.values()):
+        note += " ‡ Limited by the load generator."
     parts.append(text(MARGIN, y + LINE, note, "faint"))
     height = y + LINE + MARGIN
     return "\n".join([
@@ -49,17 +55,25 @@ def draw(results: Results) -> str:
         *parts, "</svg>\n"])
 
 
-def lines(results: Results, units: tuple[str, ...]) -> Iterator[tuple[str, tuple[Lead, Lead]]]:
-    for name, s in SCENARIOS.items():
-        if s.unit not in units or name not in results.rows:
-            continue
-        if s.unit != TIME:
-            yield s.title + results.mark(name), results.leads(name)
-            continue
-        for count in (CLIENTS[0], CLIENTS[-1]):
+def lines(s: Scenario) -> Iterator[tuple[str, str, str]]:
+    """The section, the label and the figure of each of a row's bars."""
+    match s.method:
+        case "load":
+            yield WORK, s.title, "value"
+        case "idle":
+            yield MEMORY, s.title, "value"
+        case "arrivals":
+            yield ARRIVALS, f"At {s.title}", "value"
+            if not s.of_own_capacity:
+                yield TIME, f"Arrivals at {s.title}, p99", "p99"
+        case "lone":
+            yield TIME, f"{s.title}, p50", "p50"
+        case "crowd":
+            yield TIME, f"{s.title}, p99", "p99"
+        case "latency":
             for share in ("p50", "p99"):
-                label = f"{s.title}, {count} client{'s' * (count > 1)}, {share}"
-                yield label + results.mark(name), results.leads(name, f"{count} {share}")
+                label = f"{s.title} handshakes, {CLIENTS[-1]} clients, {share}"
+                yield TIME, label, f"{CLIENTS[-1]} {share}"
 
 
 def bar(axis: int, y: int, found: Lead) -> str:
@@ -75,7 +89,7 @@ def bar(axis: int, y: int, found: Lead) -> str:
     return (f'<path class="{kind}" d="M{axis} {y - 11}h{length - point}l{point} 6l{-point} 6'
             f'H{axis}z"/>{line}<text x="{axis + max(length, 0) + 6}" y="{y}">'
             f'<tspan class="bold {kind}">{figure}</tspan>'
-            f' <tspan class="faint">{escape(peer.rpartition(".")[0])}</tspan></text>')
+            f' <tspan class="faint">{escape(peer)}</tspan></text>')
 
 
 def text(x: int, y: int, words: str, style: str = "") -> str:

@@ -1,5 +1,6 @@
 """Runs the load generators, and checks what they report."""
 
+import json
 import subprocess
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from .processes import HOST, Cores, Failure, spawn
 from .scenarios import CIPHER, Scenario
 
 PATIENCE = 60  # seconds
+NO_FAILURES = '"failures":0,'
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,25 @@ def h3load(s: Scenario, port: int, work: Path, route: Route = LOOPBACK) -> list[
 
 
 def visits(mode: str, s: Scenario, port: int, work: Path) -> list[str]:
-    return ["visits", mode, *target(s, HOST, port, work), f"--group={s.group}"]
+    return ["visits", mode, *target(s, HOST, port, work)]
+
+
+def handshakes(s: Scenario, port: int, work: Path, seconds: float, *flags: str) -> list[str]:
+    return ["handshakes", f"{HOST}:{port}", "--json", f"--seconds={seconds}", f"--group={s.group}",
+            f"--get=/{s.size}", f"--expect={work / str(s.size)}", *flags,
+            *["--tickets"] * (s.tickets == "issued")]
+
+
+def shake(argv: list[str], core: Cores, log: Path) -> dict[str, float]:
+    """Run a command from `handshakes`, and return its report."""
+    report: dict[str, float] = json.loads(run(argv, [NO_FAILURES], core, log))
+    return report
 
 
 def target(s: Scenario, host: str, port: int, work: Path) -> list[str]:
     return [f"{host}:{port}", f"https://localhost:{port}/{s.size}", f"--ca={work / s.key}.crt",
-            f"--expect={work / str(s.size)}", f"--connections={s.connections}"]
+            f"--expect={work / str(s.size)}", f"--connections={s.connections}",
+            f"--group={s.group}"]
 
 
 def run(argv: list[str], expectations: list[str], core: Cores, log: Path) -> str:

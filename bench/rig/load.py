@@ -7,9 +7,10 @@ from pathlib import Path
 from . import clients
 from .clients import LOOPBACK, Route
 from .processes import Cores, usage
-from .scenarios import Scenario
+from .scenarios import HANDSHAKES, Scenario
 
 CLOSING = 0.02  # seconds for the proxy to close the connections, which is part of the work
+DRAINING = 0.15  # the same, for a crowd of QUIC connections
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,12 @@ def measure_load(s: Scenario, pid: int, port: int, work: Path, core: Cores,
         before = usage(pid)
         clients.run([*route.prefix, *argv], expectations, core, log)
     else:
-        argv = clients.visits("resumed" if s.tickets == "used" else "full", s, port, work)
+        argv = ([*clients.h3load(s, port, work), "--visits"] if s.alpn == "h3" else
+                clients.visits("resumed" if s.tickets == "used" else "full", s, port, work))
         with clients.paused(argv, s.requests, core, log):
             time.sleep(CLOSING)  # of those that earned the tickets, which are not counted
             before = usage(pid)
-    time.sleep(CLOSING)
+    time.sleep(DRAINING if (s.alpn, s.unit) == ("h3", HANDSHAKES) else CLOSING)
     after = usage(pid)
     cpu = after[0] - before[0]
     return Sample(s.requests / cpu, (after[1] - before[1]) / cpu)

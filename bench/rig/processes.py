@@ -64,13 +64,13 @@ def serve(program: Program, port: int, core: Cores,
 @contextmanager
 def spawn(argv: list[str], core: Cores, log: Path,
           stdin: int = subprocess.DEVNULL) -> Iterator[Process]:
-    """Run a command in a new process group on one core; kill only that group."""
+    """Run a command in a new process group on one core; kill only that group. It stays in this
+    session, as the scheduler's priorities count only within one."""
     with log.open("wb") as out:
         process = subprocess.Popen(
-            ["taskset", "-c", str(core), *argv], start_new_session=True,
+            ["taskset", "-c", str(core), *argv], process_group=0,
             stdin=stdin, stdout=out, stderr=out,
-            env=os.environ | {"OPENSSL_CONF": str(log.with_name("openssl.cnf")),
-                              "XDG_CONFIG_HOME": str(log.parent)})  # where Caddy saves a copy
+            env=os.environ | {"OPENSSL_CONF": str(log.with_name("openssl.cnf"))})
     try:
         yield process
     finally:
@@ -85,18 +85,33 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def usage(root: int) -> tuple[float, float, int]:
-    """CPU seconds, system seconds and resident bytes of a process and its descendants."""
+def idle_seconds(core: int) -> float:
+    """Since the machine started."""
+    lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    idle, waiting = next(fields for fields in lines if fields[0] == f"cpu{core}")[4:6]
+    return (int(idle) + int(waiting)) / os.sysconf("SC_CLK_TCK")
+
+
+def process_tree(root: int) -> dict[int, list[str]]:
+    """A process and its descendants, each with the fields of its stat file after the name."""
     stats = {}
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             stats[int(path.name)] = (path / "stat").read_text().rpartition(")")[2].split()
+    if root not in stats:
+        raise Failure(f"process {root} has ended")
     tree = [root]
     for parent in tree:
         tree += [pid for pid, fields in stats.items() if int(fields[1]) == parent]
+    return {pid: stats[pid] for pid in tree}
+
+
+def usage(root: int) -> tuple[float, float, int]:
+    """CPU seconds, system seconds and resident bytes of a process and its descendants."""
+    tree = process_tree(root)
 
     def total(*columns: int) -> int:  # columns as numbered in proc(5)
-        return sum(int(stats[pid][column - 3]) for pid in tree for column in columns)
+        return sum(int(fields[column - 3]) for fields in tree.values() for column in columns)
 
     # A process's CPU clock counts nanoseconds, where its stat file counts 10 ms ticks.
     cpu = sum(time.clock_gettime(~pid << 3 | 2) for pid in tree)

@@ -1,13 +1,12 @@
 """The backend and the proxies, with their configurations."""
 
-import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .processes import Program
-from .scenarios import GROUP, MEMORY, Scenario
+from .processes import Failure, Program
+from .scenarios import Scenario
 
 
 @dataclass(frozen=True)
@@ -15,25 +14,19 @@ class Proxy:
     binary: str
     arguments: str
     config: str = ""
-    alpn: tuple[str, ...] = ("http/1.1", "h2")
-    post_quantum: bool = False
     # Replacements in the arguments and the configuration, for the scenarios with tickets.
     tickets: Mapping[str, str] = field(default_factory=dict)
-    idle_h2: str = ""  # added to the configuration, to keep such connections open
-    busy: str = ""  # added to the environment, except where memory is measured
-
-    def takes_part(self, s: Scenario) -> bool:
-        return s.alpn in self.alpn and (self.post_quantum or s.group == GROUP)
+    quic: str = ""  # takes the place of {quic} in the configuration, for HTTP/3
+    variables: str = ""  # of the environment
+    is_peer: bool = False
 
     def program(self, s: Scenario) -> Program:
-        arguments, config = self.arguments, self.config
-        variables = "" if s.unit == MEMORY else self.busy
-        if s.tickets != "off":
+        arguments, variables = self.arguments, self.variables
+        config = self.config.replace("{quic}", self.quic * (s.alpn == "h3"))
+        if s.tickets != "off" or s.alpn == "h3":  # H2O serves QUIC only with tickets on
             variables += " OPENSSL_CONF=/dev/null"  # in place of the file that stops tickets
             for off, on in self.tickets.items():
                 arguments, config = arguments.replace(off, on), config.replace(off, on)
-        if (s.unit, s.alpn) == (MEMORY, "h2"):
-            config += self.idle_h2
         return f"env {variables} {shlex.quote(self.binary)} {arguments}", config
 
 
@@ -51,19 +44,26 @@ BACKEND = ("nginx -e stderr -c {config}", NGINX + """
 NGINX_PROXY = NGINX + """
   upstream app { server {backend}; keepalive 512; keepalive_requests 1000000000; }
   server {
-    listen {listen} ssl http2 backlog=4096;
+    listen {listen} ssl deferred backlog=4096; http2 on;
+    {quic}
     ssl_certificate {cert}; ssl_certificate_key {key};
-    ssl_protocols TLSv1.3; ssl_session_tickets off;
+    ssl_protocols TLSv1.3; ssl_ecdh_curve X25519MLKEM768:X25519; ssl_session_tickets off;
     proxy_http_version 1.1; proxy_set_header Connection "";
-    proxy_buffers 4 64k; proxy_max_temp_file_size 0;
+    ssl_buffer_size 64k; proxy_buffers 4 64k; proxy_max_temp_file_size 0;
     location / { proxy_pass http://app; }
   }
 }"""
+NGINX_QUIC = """listen {listen} quic rcvbuf=4m sndbuf=4m;
+    quic_gso on; http3_stream_buffer_size 1m;"""
 HAPROXY = """global
   nbthread 1
   maxconn 6000
   tune.bufsize 65536
   tune.ssl.cachesize 0
+  tune.quic.fe.sec.retry-threshold 6000
+  tune.quic.fe.tx.pacing off
+  ssl-default-bind-curves X25519MLKEM768:X25519
+  ssl-default-bind-options ssl-min-ver TLSv1.3 no-tls-tickets
 defaults
   mode http
   timeout connect 10s
@@ -71,78 +71,59 @@ defaults
   timeout server 600s
   http-reuse always
 listen app
-  bind {listen} ssl crt {pem} ssl-min-ver TLSv1.3 no-tls-tickets alpn h2,http/1.1
+  bind {listen} ssl crt {pem} defer-accept alpn h2,http/1.1
   server app {backend}
+{quic}
 """
+HAPROXY_QUIC = """  bind quic4@{listen} ssl crt {pem} alpn h3
+global
+  tune.rcvbuf.frontend 4194304"""
 H2O = """num-threads: 1
 max-connections: 8192
 http1-request-timeout: 600
+http1-request-io-timeout: 600
+http2-idle-timeout: 600
 proxy.timeout.keepalive: 600000
 ssl-session-resumption: {mode: "off"}
-listen:
+listen: &tcp
   host: 127.0.0.1
   port: {port}
-  ssl: {certificate-file: {cert}, key-file: {key}, ocsp-update-interval: 0, neverbleed: "OFF"}
+  ssl:
+    certificate-file: {cert}
+    key-file: {key}
+    key-exchange-tls1.3: [X25519MLKEM768, x25519]
+    ocsp-update-interval: 0
+    neverbleed: "OFF"
+{quic}
 hosts:
   default: {paths: {/: {proxy.reverse.url: "http://{backend}/"}}}
 """
-HITCH = """workers = 1
-backlog = 4096
-frontend = "[127.0.0.1]:{port}"
-backend = "[127.0.0.1]:{backend_port}"
-pem-file = "{pem}"
-tls-protos = TLSv1.3
-alpn-protos = "http/1.1"
-ocsp-dir = ""
-"""
-CADDY = """{
-  admin off
-  auto_https off
-  storage file_system {dir}/caddy
-}
-https://localhost:{port} {
-  bind 127.0.0.1
-  tls {cert} {key}
-  reverse_proxy {backend} {
-    transport http {
-      keepalive_idle_conns_per_host 512
-    }
-  }
-}
-"""
+H2O_QUIC = 'listen: {<<: *tcp, type: quic, quic: {rcvbuf: 4194304, sndbuf: 4194304}}'
 
-# As Debian 12 has them.
 PEERS = {
-    "nginx": Proxy("nginx", "-e stderr -c {config}", NGINX_PROXY,
+    "nginx": Proxy("nginx", "-e stderr -c {config}", NGINX_PROXY, quic=NGINX_QUIC, is_peer=True,
                    tickets={"ssl_session_tickets off": "ssl_session_tickets on"}),
-    "haproxy": Proxy("haproxy", "-db -f {config}", HAPROXY, tickets={" no-tls-tickets": ""}),
-    "h2o": Proxy("h2o", "-c {config}", H2O, tickets={'mode: "off"': "mode: ticket"},
-                 idle_h2="http2-idle-timeout: 600\n"),
-    # It relays bytes without parsing HTTP.
-    "hitch": Proxy("hitch", "--config={config}" + " --user=nobody" * (os.geteuid() == 0), HITCH,
-                   alpn=("http/1.1",)),
-    # Only for HTTP/3, which the others lack. It gains speed by collecting garbage less often.
-    "caddy": Proxy("caddy", "run --adapter caddyfile --config {config}", CADDY, alpn=("h3",),
-                   busy="GOGC=800"),
+    "haproxy": Proxy("haproxy", "-db -f {config}", HAPROXY, quic=HAPROXY_QUIC, is_peer=True,
+                     tickets={" no-tls-tickets": ""}),
+    "h2o": Proxy("h2o", "-c {config}", H2O, quic=H2O_QUIC, is_peer=True,
+                 tickets={'mode: "off"': "mode: ticket"}),
 }
 
 
-def newer_peers(prefix: Path) -> dict[str, Proxy]:
-    """Those of conda-forge, whose nginx has ML-KEM and no HTTP/3."""
-    config = NGINX_PROXY.replace("http2 backlog=4096;", "backlog=4096; http2 on;")
-    return {
-        "newer nginx": replace(PEERS["nginx"], binary=str(prefix / "sbin/nginx"), config=config,
-                               post_quantum=True),
-        "newer caddy": replace(PEERS["caddy"], binary=str(prefix / "bin/caddy")),
-    }
+def peers_in(folder: Path) -> dict[str, Proxy]:
+    """All of them, since a lead over the best of fewer would flatter."""
+    if missing := [name for name in PEERS if not (folder / name).is_file()]:
+        raise Failure(f"{folder} has no {' or '.join(missing)}. Build the peers as"
+                      " docs/benchmarks.md says, and name their folder with --peers.")
+    return {name: replace(peer, binary=str(folder.absolute() / name))
+            for name, peer in PEERS.items()}
 
 
-def manyshake(binary: Path, scheme: str = "http") -> Proxy:
-    return full_featured(str(binary), "serve --workers 1 --no-tickets --listen {listen} --cert {cert}"
-                                      f" --key {{key}} --to {scheme}://{{backend}}")
+def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str = "") -> Proxy:
+    arguments = ("serve --workers 1 --no-tickets --listen {listen} --cert {cert} --key {key}"
+                 f" --to {scheme}://{{backend}} {flags}" + " --config {config}" * bool(config))
+    return other_proxy(str(binary), arguments, config)
 
 
-def full_featured(binary: str, arguments: str) -> Proxy:
-    """A proxy that takes part in every scenario."""
-    return Proxy(binary, arguments, alpn=("http/1.1", "h2", "h3"), post_quantum=True,
-                 tickets={" --no-tickets": ""})
+def other_proxy(binary: str, arguments: str, config: str = "") -> Proxy:
+    return Proxy(binary, arguments, config, tickets={" --no-tickets": ""})

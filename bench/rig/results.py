@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 
+from .arrivals import generator_limit
 from .proxies import PEERS
 from .rounds import Samples, lead
 from .scenarios import SCENARIOS
+from .setup import PROGRAMS
 
 OURS, OURS_ON_TCP = "manyshake", "manyshake on tcp"
-NEWER = ("newer nginx", "newer caddy")
 # The rows that compare manyshake with itself. Those of veth.py have a scenario and an MTU.
 VETH = {"veth-h3": ("h3", 1500), "veth-bulk": ("h3-bulk", 1500),
         "veth-bulk-9000": ("h3-bulk", 9000)}
@@ -23,6 +24,7 @@ Lead = tuple[float, str] | None
 @dataclass(frozen=True)
 class Row:
     """Each keeps its own setup, since one can be measured again without the others."""
+    cpu: str
     machine: str
     build: str
     peers: dict[str, list[str]]  # each one's version, and its TLS library
@@ -30,6 +32,10 @@ class Row:
 
     def figure(self, contestant: str, figure: str = "value") -> float:
         return median(self.samples[contestant][figure])
+
+    @property
+    def generator_is_the_limit(self) -> bool:
+        return any(map(generator_limit, self.samples.values()))
 
     @property
     def rounds(self) -> int:
@@ -59,7 +65,7 @@ class Results:
     @property
     def peers(self) -> dict[str, list[str]]:
         found = {name: peer for row in self.rows.values() for name, peer in row.peers.items()}
-        return {name: found[name] for name in (*PEERS, *NEWER) if name in found}
+        return {name: found[name] for name in PEERS if name in found}
 
     def mark(self, name: str) -> str:
         """A dagger, if the row's setup is not the one that the page states."""
@@ -68,15 +74,11 @@ class Results:
                 and all(self.peers[peer] == version for peer, version in row.peers.items()))
         return "" if same else " †"
 
-    def leads(self, name: str, figure: str = "value", ours: str = OURS) -> tuple[Lead, Lead]:
-        """The lead over the best of Debian's peers, and over conda-forge's, with their versions."""
-        row, lower = self.rows[name], SCENARIOS[name].lower_is_better
-
-        def over(*peers: str) -> Lead:
-            found = lead(row.samples, ours, peers, figure, lower)
-            return (found[0], row.peers[found[1]][0]) if found else None
-
-        return over(*PEERS), over(*NEWER)
+    def lead(self, name: str, figure: str = "value", ours: str = OURS) -> Lead:
+        """The lead over the peer that is best in this figure, and that peer's name."""
+        row = self.rows[name]
+        found = lead(row.samples, ours, PEERS, figure, SCENARIOS[name].lower_is_better(figure))
+        return (found[0], PROGRAMS[found[1]][0]) if found else None
 
 
 def loses(ratio: float) -> bool:

@@ -2,18 +2,20 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 
+from .arrivals import measure_arrivals, measure_capacity, offers
 from .idle import measure_idle
-from .latency import measure_latency
+from .latency import measure_crowd, measure_latency, measure_lone
 from .load import measure_load
 from .processes import FAILURES, HOST, Failure, free_port, serve
 from .proxies import BACKEND, Proxy
-from .scenarios import MEMORY, TIME, Scenario
+from .scenarios import Scenario
 
 FEWEST, MOST = 3, 15  # rounds, where time decides
 Samples = dict[str, dict[str, list[float]]]  # by contestant and figure, one for each round
@@ -25,35 +27,61 @@ class Plan:
     label: str  # for the progress line
     cores: list[int]  # of the proxy, and of the load
     rounds: int | None  # or as many as fit in the time
+    rate: int | None = None  # of random arrivals, in place of a share of the capacity
 
 
 def measure(proxies: Mapping[str, Proxy], s: Scenario, work: Path, plan: Plan) -> Samples:
-    """Start one backend and every proxy that takes part, then let the proxies take turns."""
-    backend, stem, (proxy_core, load_core) = free_port(), work / s.key, plan.cores
-    values = {"dir": str(work), "backend": f"{HOST}:{backend}", "backend_port": str(backend),
+    with contest(proxies, s, work, plan) as (turn, _):
+        if s.method == "idle":  # a second round would reuse the memory of the first
+            return play(turn, proxies, f"{plan.label}: once", {})
+        return take_turns(turn, list(proxies), plan, s.seconds)
+
+
+@contextmanager
+def contest(proxies: Mapping[str, Proxy], s: Scenario, work: Path,
+            plan: Plan) -> Iterator[tuple[Turn, dict[str, int]]]:
+    """Start one backend and every proxy. Yield what gives one its turn, and their pids."""
+    backend, stem, (proxy_core, core) = free_port(), work / s.key, plan.cores
+    values = {"dir": str(work), "backend": f"{HOST}:{backend}",
               "cert": f"{stem}.crt", "key": f"{stem}.key", "pem": f"{stem}.pem"}
     running: dict[str, tuple[int, int]] = {}
+    rates: dict[str, dict[str, float]] = {}
+    turns: Counter[str] = Counter()  # the seed, so that within a round all meet the same arrivals
 
     def turn(name: str, warm_up: bool) -> dict[str, float]:
         pid, port = running[name]
-        if s.unit == MEMORY:
-            return {"value": measure_idle(s, pid, port, work, load_core)}
-        if s.unit == TIME:
-            return measure_latency(s, pid, port, work, load_core, warm_up)
-        return asdict(measure_load(s, pid, port, work, load_core))
+        turns[name] += 1
+        match s.method:
+            case "load":
+                return asdict(measure_load(s, pid, port, work, core))
+            case "idle":
+                return {"value": measure_idle(s, pid, port, work, core)}
+            case "latency":
+                return measure_latency(s, pid, port, work, core, warm_up)
+            case "lone":
+                return measure_lone(s, port, work, core)
+            case "crowd":
+                return measure_crowd(s, pid, port, work, core)
+            case "arrivals":
+                return measure_arrivals(s, pid, port, work, core, rates[name], turns[name])
+
+    def capacity(name: str, _warm_up: bool) -> dict[str, float]:
+        return measure_capacity(s, *running[name], work, core)
 
     with ExitStack() as stack:
-        stack.enter_context(serve(BACKEND, backend, load_core, values | {"role": "backend"}))
+        stack.enter_context(serve(BACKEND, backend, core, values | {"role": "backend"}))
         for number, (name, proxy) in enumerate(proxies.items()):
-            if proxy.takes_part(s):
-                port = free_port()
-                own = {"role": f"{Path(proxy.binary).name}{number}", "listen": f"{HOST}:{port}",
-                       "port": str(port)}
-                started = serve(proxy.program(s), port, proxy_core, values | own)
-                running[name] = stack.enter_context(started), port
-        if s.unit == MEMORY:  # a second round would reuse the memory of the first
-            return play(turn, running, f"{plan.label}: once", {})
-        return take_turns(turn, list(running), plan, s.seconds)
+            port = free_port()
+            own = {"role": f"{Path(proxy.binary).name}{number}", "listen": f"{HOST}:{port}",
+                   "port": str(port)}
+            started = serve(proxy.program(s), port, proxy_core, values | own)
+            running[name] = stack.enter_context(started), port
+        if plan.rate:
+            rates |= {name: {"wanted": plan.rate, "offered": plan.rate} for name in proxies}
+        elif s.method == "arrivals":
+            capacities = play(capacity, proxies, f"{plan.label}: capacity", {})
+            rates |= offers(s, capacities, [name for name in proxies if proxies[name].is_peer])
+        yield turn, {name: pid for name, (pid, _) in running.items()}
 
 
 def take_turns(turn: Turn, names: list[str], plan: Plan, seconds: float) -> Samples:
@@ -82,7 +110,7 @@ def play(turn: Turn, names: Iterable[str], label: str, samples: Samples,
         finally:
             show("")
         for figure, value in figures.items():
-            samples.setdefault(name, {}).setdefault(figure, []).append(round(value, 3))
+            samples.setdefault(name, {}).setdefault(figure, []).append(round(value, 4))
     return samples
 
 

@@ -11,23 +11,32 @@ from pathlib import Path
 from .processes import Failure
 from .proxies import Proxy
 
-# By the name of the program: how it is written, and the arguments that print its version.
-PROGRAMS = {"nginx": ("nginx", "-V"), "haproxy": ("HAProxy", "-v"), "h2o": ("H2O", "--version"),
-            "hitch": ("hitch", "--version"), "caddy": ("Caddy", "version")}
+# Of each peer: how it is written, and the argument that prints its version and its library's.
+PROGRAMS = {"nginx": ("nginx", "-V"), "haproxy": ("HAProxy", "-vv"), "h2o": ("H2O", "--version")}
+LIBRARY = r"(AWS-LC [\d.]+|BoringSSL|(?:LibreSSL|OpenSSL) [\d.]+\b(?![\d.]| \(compatible))"
 FEATURES = {"avx2": "AVX2", "vaes": "VAES", "avx512ifma": "AVX-512 IFMA"}
 
 
-def machine() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    cpu = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
-    flags = cpu.get("flags", "").split()
+def cpu() -> str:
+    """With its family and model, since a virtual machine's name for it says little."""
+    info = cpuinfo()
+    if not (flags := info.get("flags", "").split()):
+        return platform.machine()
     has = [("" if flag in flags else "no ") + name for flag, name in FEATURES.items()]
-    model = (f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']};"
-             f" {', '.join(has)})" if flags else platform.machine())
-    kind = "A virtual machine" if "hypervisor" in flags else "A machine"
+    return (f"{info['model name']} (family {info['cpu family']}, model {info['model']};"
+            f" {', '.join(has)})")
+
+
+def machine() -> str:
+    kind = "A virtual machine" if "hypervisor" in cpuinfo().get("flags", "") else "A machine"
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     kernel = platform.release().partition("-")[0]
-    return f"{kind} with {os.cpu_count()} cores of {model}, running {system} on Linux {kernel}"
+    return f"{kind} with {os.cpu_count()} cores of {cpu()}, running {system} on Linux {kernel}"
+
+
+def cpuinfo() -> dict[str, str]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
 
 
 def own_version(binary: Path) -> str:
@@ -39,19 +48,11 @@ def peer_versions(peers: Mapping[str, Proxy]) -> dict[str, list[str]]:
     """Each peer's name and version, and its TLS library."""
     versions = {}
     for name, peer in peers.items():
-        title, argument = PROGRAMS[Path(peer.binary).name]
-        number = find(r"(\d+\.\d+\.\d+)", peer.binary, argument)
-        versions[name] = [f"{title} {number}", library(title, peer.binary)]
+        title, argument = PROGRAMS[name]
+        number = find(r"(\d+\.\d+(\.\d+)?(-(?i:dev)\d*)?)", peer.binary, argument)
+        library = "picotls on " * (name == "h2o") + find(LIBRARY, peer.binary, argument)
+        versions[name] = [f"{title} {number}", library]
     return versions
-
-
-def library(title: str, binary: str) -> str:
-    if title == "Caddy":
-        return "Go " + find(r"\bgo(1\.[\d.]+)", binary, "build-info")
-    loaded = Path(find(r"libcrypto\S* => (\S+)", "sh", "-c", 'ldd "$(command -v "$0")"', binary))
-    if not (version := re.search(rb"OpenSSL \d+\.\d+\.\d+", loaded.read_bytes())):
-        raise Failure(f"{loaded} does not say which OpenSSL it is")
-    return "picotls on " * (title == "H2O") + version[0].decode()
 
 
 def find(pattern: str, *argv: str) -> str:
