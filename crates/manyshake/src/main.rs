@@ -53,6 +53,7 @@ fn main() -> ExitCode {
 
 fn run() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| redact::usage(error).exit());
+    let is_service = matches!(cli.command, Command::Serve(_));
     let result = match cli.command {
         Command::Serve(flags) => commands::serve(flags),
         Command::Check(flags) => commands::check(flags),
@@ -78,5 +79,11 @@ fn run() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     eprintln!("error: {}", redact::message(format!("{error:#}")));
+    if is_service && pkcs11::has_unrecorded_refusal() {
+        eprintln!("waiting to be stopped, since each restart would cost the token a try");
+        loop {
+            std::thread::park();
+        }
+    }
     ExitCode::FAILURE
 }

@@ -168,6 +168,20 @@ fn one_unexplained_failure_does_not_stop_the_next_start() {
 }
 
 #[test]
+fn a_server_that_cannot_note_a_refusal_waits_to_be_stopped() {
+    let hsm = hsm();
+    let stopper =
+        "{ while kill -0 $$; do grep -q waiting stderr && kill $$ && break; sleep 0.05; done & }";
+    let setup = hsm.serving(Key::P256, &hsm.uri_with("", "pin-value=wrong-s3cret"));
+    let setup = setup
+        .after("export STATE_DIRECTORY=site.crt")
+        .after(stopper);
+    let outcome = setup.run("serve");
+    assert_eq!(outcome.code, None, "{outcome:?}");
+    assert_contains(&outcome.stderr, "cannot note the refused PIN in site.crt");
+}
+
+#[test]
 fn what_is_stored_of_a_refusal_does_not_depend_on_the_pin() {
     let hsm = hsm();
     for pin in ["a-s3cret", "other-s3cret"] {
