@@ -4,8 +4,9 @@
 //! list of an issuer and not the newest, and never asks whether an authority itself is revoked.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crate::asn1::{Element, GENERALIZED_TIME, INTEGER, SEQUENCE, UTC_TIME};
 use crate::certificate::{Certificate, Name, time};
@@ -15,24 +16,19 @@ use crate::{date, objects, signature};
 
 const LIST: &str = "revocation list";
 
-/// A file of authorities' certificates.
+/// A file of trusted certificates: those of authorities, and clients' own.
 pub struct Authorities {
     path: PathBuf,
     certificates: Vec<Certificate>,
 }
 
 impl Authorities {
-    /// Fails unless the file holds certificates, and each may issue others.
+    /// Fails unless the file holds certificates.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let all = crate::read_certificates(path)?;
         let certificates: Vec<_> = all.iter().flat_map(|der| Certificate::parse(der)).collect();
-        let is_leaf = |each: &&Certificate| {
-            each.extensions.is_authority != Some(true) && !each.is_self_signed()
-        };
         if certificates.is_empty() {
             return Err(Error::new(path, Problem::Lacks("certificate")));
-        } else if let Some(leaf) = certificates.iter().find(is_leaf) {
-            return Err(Error::new(path, Problem::NoAuthority(leaf.title())));
         }
         Ok(Self {
             path: path.into(),
@@ -67,12 +63,26 @@ impl RevocationLists {
 /// What to give the TLS library, in DER.
 #[derive(Default)]
 pub struct Trust {
-    /// Without those that a list revokes.
+    /// Without those that a list revokes, or whose issuer's list has expired.
     pub authorities: Vec<Vec<u8>>,
+    /// Likewise, all that a client may show as its own.
+    pub listed: Vec<Listed>,
+    /// For each file, when the first expires of its lists that count.
+    pub expiries: Vec<(PathBuf, SystemTime)>,
     /// The newest first.
     pub lists: Vec<Vec<u8>>,
     /// What the operator should hear of.
     pub warnings: Vec<String>,
+}
+
+/// A certificate that is trusted because it is in the file.
+pub struct Listed {
+    /// All of it.
+    pub der: Vec<u8>,
+    /// Its issuer's name.
+    pub issuer: Vec<u8>,
+    /// Its dates, as far as its issuer's revocation list lasts.
+    pub valid: RangeInclusive<SystemTime>,
 }
 
 impl Trust {
@@ -90,18 +100,21 @@ impl Trust {
                 if !list.may_be_signed_by(all) {
                     return Err(Error::new(&file.path, Problem::Forged(LIST)));
                 }
-                lists.push((list, file.path.display()));
+                lists.push((list, &file.path));
             }
         }
         // Of two from the same second, the later one in the files is taken for the newer.
         lists.reverse();
         lists.sort_by_key(|(list, _)| Reverse(list.made));
-        for (position, (list, path)) in lists.iter().enumerate() {
+        for (position, &(list, file)) in lists.iter().enumerate() {
+            let path = file.display();
             let is_newest =
                 (lists[..position].iter()).all(|(newer, _)| newer.issuer != list.issuer);
-            if let Some(due) = list.due.filter(|&due| is_newest && due < now) {
+            let due = list.due.filter(|_| is_newest);
+            trust.expiries.extend(due.map(|due| (file.clone(), due)));
+            if let Some(due) = due.filter(|&due| due <= now) {
                 trust.warnings.push(format!(
-                    "{path}: a revocation list was due to be replaced on {}; it stays in use, but get a new one",
+                    "{path}: a revocation list expired on {}, so its issuer's clients are refused; get a new one",
                     date(due)
                 ));
             }
@@ -111,9 +124,11 @@ impl Trust {
                 ));
             }
         }
+        trust.expiries.sort();
+        trust.expiries.dedup_by(|later, first| later.0 == first.0);
         let lists: Vec<_> = lists.into_iter().map(|(list, _)| list).collect();
         let all = authorities.iter().flat_map(|file| &file.certificates);
-        let revoked = revoked(&all.collect::<Vec<_>>(), &lists);
+        let revoked = revoked(&all.collect::<Vec<_>>(), &lists, now);
         for file in authorities {
             for authority in &file.certificates {
                 let is_revoked = revoked.iter().any(|each| each.der == authority.der);
@@ -137,13 +152,32 @@ impl Trust {
             self.warnings.push(format!("{path}: the {title} {what}"));
         };
         if is_revoked {
-            return warn("is revoked, so the clients that it certified are refused");
+            return warn("is revoked, or its issuer's list has expired, so it lets no client in");
+        }
+        if !lists.iter().any(|list| list.has(authority)) {
+            let last_second = due(authority, lists).map(|due| due - Duration::from_secs(1));
+            let end = last_second.map_or(authority.not_after, |end| end.min(authority.not_after));
+            self.listed.extend(authority.parts().map(|parts| Listed {
+                der: authority.der.clone(),
+                issuer: parts.issuer.raw.into(),
+                valid: authority.not_before..=end,
+            }));
+        }
+        // Old roots do not say what they are.
+        let is_authority = authority.extensions.is_authority;
+        if !is_authority.unwrap_or_else(|| authority.is_self_signed()) {
+            if !authority.is_valid_at(now) {
+                warn("is outside its dates, so its holder is refused");
+            }
+            return;
         }
         if authority.public.kind == Kind::RSA_PSS {
             warn("has a key for RSA-PSS alone, so the clients that it certified are refused");
         }
         if !authority.is_valid_at(now) {
-            warn("is outside its dates, and is trusted until you take it out of the file");
+            warn(
+                "is outside its dates; the clients that it certified are trusted until you take it out of the file",
+            );
         }
         if !lists.is_empty() && !lists.iter().any(|list| list.issuer == authority.subject) {
             warn("has no revocation list, so the clients that it certified are refused");
@@ -152,11 +186,22 @@ impl Trust {
     }
 }
 
-/// The intermediates that a list revokes, and those below them.
-fn revoked<'a>(authorities: &[&'a Certificate], lists: &[&List]) -> Vec<&'a Certificate> {
+/// When the newest list of the issuer of `certificate` expires.
+fn due(certificate: &Certificate, lists: &[&List]) -> Option<SystemTime> {
+    let mut lists = lists.iter();
+    lists.find(|list| list.issuer == certificate.issuer)?.due
+}
+
+/// The intermediates that a list revokes or is too old to vouch for, and those below them.
+fn revoked<'a>(
+    authorities: &[&'a Certificate],
+    lists: &[&List],
+    now: SystemTime,
+) -> Vec<&'a Certificate> {
     let intermediates = (authorities.iter()).filter(|each| each.subject != each.issuer);
-    let (mut revoked, mut rest): (Vec<&Certificate>, Vec<_>) =
-        intermediates.partition(|each| lists.iter().any(|list| list.has(each)));
+    let (mut revoked, mut rest): (Vec<&Certificate>, Vec<_>) = intermediates.partition(|each| {
+        lists.iter().any(|list| list.has(each)) || due(each, lists).is_some_and(|due| due <= now)
+    });
     let mut done = 0;
     while let Some(&issuer) = revoked.get(done) {
         let is_below =

@@ -99,8 +99,6 @@ pub enum Problem {
     SshKey(&'static str),
     #[error("holds no {0}; check that it is the right file")]
     Lacks(&'static str),
-    #[error("the {0} is not an authority's; give only the certificates that sign those of clients")]
-    NoAuthority(String),
     #[error(
         "holds a revocation list of version 1, which is not supported; make one of version 2, as `openssl ca -gencrl` does once its configuration has `crlnumber`"
     )]

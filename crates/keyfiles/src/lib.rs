@@ -33,13 +33,14 @@ mod signature;
 mod text;
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use der::DateTime;
 use zeroize::Zeroizing;
 
-pub use authorities::{Authorities, RevocationLists, Trust};
+pub use authorities::{Authorities, Listed, RevocationLists, Trust};
 pub use error::Error;
 pub use holder::Holder;
 pub use ocsp::{OcspResponse, OcspStatus};
@@ -84,6 +85,11 @@ pub fn read_text(path: &Path) -> Result<Zeroizing<String>, Error> {
     text::decode(path, &bytes)
 }
 
+/// When a DER certificate starts, and when it expires.
+pub fn validity(certificate: &[u8]) -> Option<RangeInclusive<SystemTime>> {
+    certificate::Certificate::parse(certificate).map(|it| it.not_before..=it.not_after)
+}
+
 /// The day in UTC, as in `2027-01-31`. Times outside the years 1970 to 9999 are clamped.
 pub fn date(time: SystemTime) -> String {
     let day = DateTime::from_system_time(time.max(UNIX_EPOCH)).unwrap_or(DateTime::INFINITY);
@@ -116,6 +122,8 @@ type PublicHalfTest<'a> = dyn Fn(&[u8]) -> bool + 'a;
 pub struct Loaded {
     /// Never empty. In the order of the sources, and by file name within a folder.
     pub identities: Vec<Identity>,
+    /// When the first starts of the certificates that were left out as not yet valid.
+    pub next_start: Option<SystemTime>,
     /// What the operator should hear of, though it does not stop the server.
     pub warnings: Vec<String>,
 }

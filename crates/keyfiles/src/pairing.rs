@@ -49,12 +49,19 @@ pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
     };
     warnings.extend(leftovers.account()?);
 
-    let mut identities = Vec::new();
+    let (mut identities, mut starts) = (Vec::new(), Vec::new());
     for ((leaf, mut chain), is_current) in leaves.iter().zip(chains).zip(current(&leaves, now)) {
         let certificate = &leaf.found.certificate;
         let cert_file = inventory.path(leaf.found.file);
         let about = format!("{}: the {}", cert_file.display(), certificate.title());
-        if !is_current {
+        if !is_current && certificate.not_before > now {
+            let start = date(certificate.not_before);
+            warnings.push(format!(
+                "{about} that starts on {start} is not served until then"
+            ));
+            starts.push(certificate.not_before);
+            continue;
+        } else if !is_current {
             let end = date(certificate.not_after);
             warnings.push(format!(
                 "{about} that ends on {end} is not served, as another one replaces it"
@@ -91,6 +98,7 @@ pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
     warnings.retain(|warning| seen.insert(warning.clone()));
     Ok(Loaded {
         identities,
+        next_start: starts.into_iter().min(),
         warnings,
     })
 }

@@ -1,5 +1,6 @@
 //! Loads a site's certificates and keys, and chooses who signs with them.
 
+mod renewal;
 mod ring;
 
 pub use ring::Ring;
@@ -12,9 +13,10 @@ use manyshake_signer::pkcs11::{self, FoundKey, Uri};
 use manyshake_signer::{Algorithm, Plan, PlanError, PrivateKey, ProviderId, Scheme};
 use manyshake_tls::{Certificate, Pattern};
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 /// A certificate with its key, and where they came from.
 #[derive(Clone)]
@@ -26,6 +28,8 @@ pub struct Identity {
     pub key_file: Option<PathBuf>,
     /// The certificate's file and its expiry, unless it is made up.
     pub issued: Option<(PathBuf, SystemTime)>,
+    /// The dates of the certificate.
+    pub valid: RangeInclusive<SystemTime>,
 }
 
 impl Identity {
@@ -39,6 +43,7 @@ impl Identity {
         let until = manyshake_keyfiles::date(not_after);
         Self {
             description: format!("{file}, chain of {count}, valid until {until}"),
+            valid: validity(&certificate),
             certificate,
             key_file: Some(key_file),
             issued: Some((cert_file, not_after)),
@@ -47,13 +52,26 @@ impl Identity {
 
     /// With a self-signed certificate.
     pub fn made_up(names: &[Pattern], config: &Config, description: String) -> Result<Self> {
+        let certificate = make_up_certificate(names, config)?;
         Ok(Self {
-            certificate: make_up_certificate(names, config)?,
+            valid: validity(&certificate),
+            certificate,
             description,
             key_file: None,
             issued: None,
         })
     }
+}
+
+fn validity(certificate: &Certificate) -> RangeInclusive<SystemTime> {
+    manyshake_keyfiles::validity(&certificate.chain[0]).unwrap_or(UNIX_EPOCH..=UNIX_EPOCH)
+}
+
+/// What a site's files hold.
+struct Found {
+    identities: Vec<Identity>,
+    /// When the first starts of the certificates that were left out as not yet valid.
+    next_start: Option<SystemTime>,
 }
 
 /// The site's identities. A site that names none gets one made up for `names`. A leaf that is
@@ -64,12 +82,15 @@ fn load(
     config: &Config,
     known: &[Identity],
     warnings: &mut Vec<String>,
-) -> Result<Vec<Identity>> {
+) -> Result<Found> {
     if site.cert.0.is_empty() {
         if !site.key.0.is_empty() {
             bail!("this site has a `key` but no `cert`");
         }
-        return Ok(vec![Identity::made_up(names, config, "made up".into())?]);
+        return Ok(Found {
+            identities: vec![Identity::made_up(names, config, "made up".into())?],
+            next_start: None,
+        });
     }
     let (mut files, mut in_tokens) = (Vec::new(), Vec::new());
     for source in &site.key.0 {
@@ -99,9 +120,11 @@ fn load(
         .map(|known| (&known.chain[0][..], &known.key))
         .collect();
     let identities = loaded.identities.into_iter();
-    identities
-        .map(|found| identity(found, &known, &in_tokens, warnings))
-        .collect()
+    let identities = identities.map(|found| identity(found, &known, &in_tokens, warnings));
+    Ok(Found {
+        identities: identities.collect::<Result<_>>()?,
+        next_start: loaded.next_start,
+    })
 }
 
 fn token_key(key: &FoundKey) -> TokenKey<'_> {

@@ -1,12 +1,17 @@
 //! Decides whether a client's certificate lets it into a site.
 
+mod listed;
+
+pub use listed::ListedClient;
+
+use listed::WithListed;
 use rustls::RootCertStore;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
 use sha2::{Digest, Sha256};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// Beyond this, the authorities are not named to clients: the list must fit one message.
@@ -44,10 +49,11 @@ pub enum ClientsError {
 }
 
 impl Clients {
-    /// All are in DER. If there is any list, each issuer in a client's chain must have one.
-    /// With no authority, as when all are revoked, no certificate is valid.
+    /// All are in DER. If there is any list, each issuer in a client's chain must have one that has
+    /// not expired. With no authority, as when all are revoked, only the `listed` are valid.
     pub fn new(
         authorities: &[Vec<u8>],
+        listed: Vec<ListedClient>,
         lists: &[Vec<u8>],
         is_required: bool,
     ) -> Result<Self, ClientsError> {
@@ -57,7 +63,16 @@ impl Clients {
             roots.add(authority.as_slice().into())?;
             digest.update(authority);
         }
-        let hint_bytes: usize = roots.roots.iter().map(|root| root.subject.len()).sum();
+        let mut hints = roots.subjects();
+        // An authority's own certificate is listed too, and is known by now.
+        let known: HashSet<_> = authorities.iter().collect();
+        for client in listed.iter().filter(|client| !known.contains(&client.der)) {
+            hints.push(client.issuer.clone().into());
+            digest.update(&client.der);
+        }
+        if hints.iter().map(|name| name.as_ref().len()).sum::<usize>() > MAX_HINT_BYTES {
+            hints.clear();
+        }
         if roots.is_empty() {
             // rustls wants one. This has no key, and so vouches for nobody.
             roots.roots.push(TrustAnchor {
@@ -68,15 +83,15 @@ impl Clients {
         }
         let mut builder =
             WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into())
-                .with_crls(lists.iter().cloned().map(Into::into));
-        if authorities.is_empty() || hint_bytes > MAX_HINT_BYTES {
-            builder = builder.clear_root_hint_subjects();
-        }
+                .with_crls(lists.iter().cloned().map(Into::into))
+                .enforce_revocation_expiration()
+                .clear_root_hint_subjects()
+                .add_root_hint_subjects(hints);
         if !is_required {
             builder = builder.allow_unauthenticated();
         }
         Ok(Self {
-            verifier: builder.build()?,
+            verifier: Arc::new(WithListed::new(builder.build()?, listed)),
             digest: digest.finalize().into(),
             verdicts: Mutex::default(),
         })

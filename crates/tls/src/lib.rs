@@ -26,7 +26,7 @@ mod suites;
 mod tickets;
 
 pub use certificates::{Certificate, SignatureSchemes, Staple};
-pub use clients::{ClientChain, Clients, ClientsError};
+pub use clients::{ClientChain, Clients, ClientsError, ListedClient};
 pub use handshake::{Established, Handshake, HandshakeError, Negotiated, Version};
 pub use hello::{ClientHello, Gatherer, HelloError};
 pub use names::Pattern;

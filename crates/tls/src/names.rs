@@ -30,6 +30,11 @@ impl Pattern {
         self.0.starts_with('*')
     }
 
+    /// The wildcard that covers it, unless it has only one label.
+    pub fn wildcard(&self) -> Option<Self> {
+        Some(Self(format!("*.{}", self.0.split_once('.')?.1)))
+    }
+
     /// Whether every name that `other` stands for matches this pattern too.
     pub fn covers(&self, other: &Self) -> bool {
         let parent = other.0.split_once('.').map(|(_, parent)| parent);

@@ -106,6 +106,14 @@ impl Page<'_> {
                 *expiry,
             );
         }
+        self.family(
+            "client_crl_expiry_timestamp_seconds",
+            "When a revocation list expires, and its issuer's clients are refused.",
+        );
+        for (file, expiry) in inventory.loaded.crl_expiries() {
+            let expiry = expiry.duration_since(UNIX_EPOCH).unwrap_or_default();
+            self.sample(&[("file", &file.to_string_lossy())], expiry.as_secs());
+        }
         let sites = inventory.loaded.summaries.iter();
         let identities = sites.flat_map(|site| &*site.identities);
         let made_up = identities.filter(|identity| identity.issued.is_none());

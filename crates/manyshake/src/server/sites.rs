@@ -1,15 +1,17 @@
 //! Loads each site: its names and keys, what serves it, and its TLS settings.
 
+mod names;
+
 use super::{Loading, Service, Summary, tls};
 use crate::acme::Managed;
 use crate::config;
-use crate::keys::Ring;
+use crate::keys::{Identity, Ring};
 use crate::quic::Offer;
 use crate::upstream::Upstreams;
 use crate::web;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use manyshake_tls::{Pattern, Site};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use toml::Spanned;
 
 type Entry = Spanned<config::Site>;
@@ -23,8 +25,6 @@ pub struct Gathered {
     pub upstreams: Upstreams,
     pub ring: Ring,
     pub tls_files: tls::Files,
-    /// The position of the site that has each name in its `names`.
-    owners: HashMap<Pattern, usize>,
 }
 
 impl Gathered {
@@ -38,31 +38,28 @@ impl Gathered {
             all.upstreams.keep_trust(earlier);
         }
         for entry in &loading.config.sites {
-            all.add(entry, acme, loading)?;
+            let summary = all.summary(entry, acme, loading);
+            let located = |error| loading.config.source.error(&entry.span(), error);
+            all.summaries.push(summary.map_err(located)?);
+            let service = all.service(entry, loading)?;
+            all.services.push(service);
         }
-        // A name that was taken from a certificate gives way to another site's.
-        for (position, site) in all.sites.iter_mut().enumerate() {
-            (site.names).retain(|name| all.owners.get(name).is_none_or(|&owner| owner == position));
+        for names in all.share_out_names(loading)? {
+            all.add_tls(names, loading)?;
         }
         Ok(all)
     }
 
-    fn add(
-        &mut self,
-        entry: &Entry,
-        acme: Option<&Managed>,
-        loading: &mut Loading<'_>,
-    ) -> Result<()> {
-        let (config, settings) = (loading.config, entry.get_ref());
+    fn add_tls(&mut self, names: Vec<Pattern>, loading: &mut Loading<'_>) -> Result<()> {
+        let (config, position) = (loading.config, self.sites.len());
+        let (entry, service) = (&config.sites[position], &self.services[position]);
+        let settings = entry.get_ref();
         let located = |error| config.source.error(&entry.span(), error);
-        let summary = self.summary(entry, acme, loading).map_err(located)?;
-        self.claim_names(settings, &summary, config)
-            .map_err(located)?;
-        let service = self.service(entry, loading)?;
-        let identities = summary.identities.iter();
+        let identities = || self.summaries[position].identities.iter();
         let mut site = Site {
-            names: summary.names.clone(),
-            certificates: identities.map(|own| own.certificate.clone()).collect(),
+            names,
+            certificates: identities().map(|own| own.certificate.clone()).collect(),
+            validity: identities().map(|own| own.valid.clone()).collect(),
             alpn: (settings.alpn.0.iter().map(|name| name.0.clone().into())).collect(),
             ..Site::default()
         };
@@ -74,8 +71,6 @@ impl Gathered {
         }
         (self.tls_files.apply(settings, &mut site, loading)).map_err(located)?;
         self.sites.push(site);
-        self.services.push(service);
-        self.summaries.push(summary);
         Ok(())
     }
 
@@ -100,8 +95,7 @@ impl Gathered {
             }
         }
         if names.is_empty() {
-            let mut seen = HashSet::new();
-            names.extend(certified().filter(|name| seen.insert(*name)).cloned());
+            names = certified_names(&identities);
         }
         let is_made_up = identities[0].key_file.is_none();
         if is_made_up && acme.is_none() && !entry.span().is_empty() {
@@ -114,26 +108,6 @@ impl Gathered {
             identities,
             is_made_up,
         })
-    }
-
-    fn claim_names(
-        &mut self,
-        settings: &config::Site,
-        summary: &Summary,
-        config: &config::Config,
-    ) -> Result<()> {
-        let position = self.sites.len();
-        for name in settings.names.0.iter().map(|name| &name.0) {
-            let owner = *self.owners.entry(name.clone()).or_insert(position);
-            if owner != position {
-                let line = config.source.line(&config.sites[owner].span());
-                bail!("the site on line {line} has the name {name} too");
-            }
-        }
-        if summary.names.is_empty() && position > 0 {
-            bail!("no client can reach this site: give it `names`");
-        }
-        Ok(())
     }
 
     fn service(&mut self, entry: &Entry, loading: &mut Loading<'_>) -> Result<Service> {
@@ -149,4 +123,11 @@ impl Gathered {
             (service, _) => service,
         }
     }
+}
+
+/// Each once, in the order of the certificates.
+fn certified_names(identities: &[Identity]) -> Vec<Pattern> {
+    let mut seen = HashSet::new();
+    let names = identities.iter().flat_map(|own| &own.certificate.names);
+    names.filter(|name| seen.insert(*name)).cloned().collect()
 }

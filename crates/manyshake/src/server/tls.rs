@@ -9,8 +9,9 @@ use super::{Kept, Loaded, Loading};
 use crate::config;
 use anyhow::Result;
 use manyshake_tls::{Site, TicketKey};
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What was read from those files, for the next load to fall back on.
 #[derive(Default)]
@@ -54,6 +55,18 @@ impl Files {
 }
 
 impl Loaded {
+    /// When the same files are to be loaded again, since a certificate starts or a revocation list
+    /// expires.
+    pub fn outdated_at(&self) -> Option<SystemTime> {
+        let times = [self.keys.next_start, self.tls_files.guards.next_expiry];
+        times.into_iter().flatten().min()
+    }
+
+    /// For each file of revocation lists, when the first of those in force expires.
+    pub fn crl_expiries(&self) -> BTreeMap<&Path, SystemTime> {
+        self.tls_files.guards.expiries()
+    }
+
     /// Lines for `check`, on the staples, policy and clients of the site at `position`.
     pub fn describe_tls(&self, position: usize) -> &[String] {
         &self.tls_files.descriptions[position]

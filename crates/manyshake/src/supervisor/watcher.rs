@@ -4,7 +4,7 @@
 use crate::server::Loaded;
 use crate::watched::Watched;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -24,12 +24,17 @@ pub struct Watcher {
     restless_looks: u32,
     pause: Duration,
     retry_at: Option<Instant>,
+    /// By the calendar, since it is a date in one of the files.
+    outdated_at: Option<SystemTime>,
 }
 
 impl Watcher {
     pub fn of(loaded: &Loaded) -> Self {
         let failed_at = (!loaded.faults.is_empty()).then(Instant::now);
-        Self::new(loaded.files.clone(), failed_at)
+        Self {
+            outdated_at: loaded.outdated_at(),
+            ..Self::new(loaded.files.clone(), failed_at)
+        }
     }
 
     /// Ends when the files are to be loaded. A load that takes effect brings a new watcher.
@@ -54,6 +59,7 @@ impl Watcher {
             restless_looks: 0,
             pause: PAUSE[0],
             retry_at: failed_at.map(|time| time + RETRY),
+            outdated_at: None,
         }
     }
 
@@ -67,7 +73,9 @@ impl Watcher {
         }
         self.restless_looks = 0;
         let has_changed = std::mem::replace(&mut self.tried, self.seen.clone()) != self.seen;
-        let is_due = has_changed || self.retry_at.is_some_and(|time| time <= now);
+        let outdated_at = self.outdated_at.take_if(|time| *time <= SystemTime::now());
+        let is_due =
+            has_changed || outdated_at.is_some() || self.retry_at.is_some_and(|time| time <= now);
         if is_due {
             self.retry_at = Some(now + RETRY);
         }

@@ -133,3 +133,58 @@ fn a_revoked_certificate_or_issuer_is_refused_and_so_is_one_with_no_list() {
         }
     }
 }
+
+#[test]
+fn a_certificate_that_is_itself_listed_is_accepted_within_its_dates() {
+    let (backend, root, other) = (mirror(), Authority::new("root"), Authority::new("other"));
+    let year = |year| rcgen::date_time_ymd(year, 1, 1);
+    let listed = [
+        (Person::self_signed("alice", |_| {}), full("CN=alice")),
+        (other.issue("bob"), full("CN=bob")),
+        (
+            Person::self_signed("carol", |own| own.is_ca = rcgen::IsCa::ExplicitNoCa),
+            full("CN=carol"),
+        ),
+        (
+            Person::self_signed("late", |own| own.not_after = year(2000)),
+            Refused(CertificateExpired),
+        ),
+        (
+            Person::self_signed("early", |own| own.not_before = year(3000)),
+            Refused(CertificateExpired),
+        ),
+        (root.issue("revoked"), Refused(CertificateRevoked)),
+    ];
+    let [alice, bob, carol] = [0, 1, 2].map(|position| &listed[position].0);
+    let strangers = [
+        Person {
+            chain: alice.chain.clone(),
+            ..root.issue("thief")
+        },
+        Person::self_signed("alice", |_| {}),
+        other.issue("dave"),
+        bob.certify("bob", "alice"),
+        carol.certify("carol", "alice"),
+    ];
+    let file: String = listed.iter().map(|(person, _)| &*person.pem).collect();
+    let server = site(&backend, &root, "", WITH_LIST)
+        .file("clients.pem", root.pem() + &file)
+        .file("revoked.crl", root.list(&["revoked"]).der())
+        .start();
+    for door in Door::each() {
+        for (person, expected) in &listed {
+            assert_eq!(first_knock(door, &server, person), *expected);
+        }
+        let tls = alice.on(door.client());
+        door.knock(&server, &tls);
+        assert_eq!(door.knock(&server, &tls), resumed("CN=alice"));
+    }
+    // Now no stranger is refused merely because its issuer has no list.
+    server.edit(WITH_LIST, GUARD);
+    server.reload();
+    for door in Door::each() {
+        for stranger in &strangers {
+            assert!(matches!(first_knock(door, &server, stranger), Refused(_)));
+        }
+    }
+}

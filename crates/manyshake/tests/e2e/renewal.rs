@@ -1,5 +1,8 @@
 //! Certificate files that change while the server runs, with no signal.
 
+mod dates;
+mod names;
+
 use crate::support::*;
 use std::fs;
 use std::os::unix::fs::symlink;

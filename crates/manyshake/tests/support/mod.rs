@@ -8,6 +8,7 @@
 mod backend;
 mod client;
 mod control;
+mod dated;
 pub mod door;
 pub mod ech;
 pub mod http;

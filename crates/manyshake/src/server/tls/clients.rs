@@ -4,8 +4,8 @@ use crate::config::{self, tls::ClientCert};
 use crate::server::{Kept, Loading};
 use anyhow::{Context, Result, bail};
 use manyshake_keyfiles::{Authorities, RevocationLists, Trust};
-use manyshake_tls::Clients;
-use std::collections::HashMap;
+use manyshake_tls::{Clients, ListedClient};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -15,7 +15,15 @@ use std::time::SystemTime;
 pub struct Guards {
     authorities: Kept<Authorities>,
     lists: Kept<RevocationLists>,
-    made: HashMap<Origin, Arc<Clients>>,
+    made: HashMap<Origin, Made>,
+    /// When the next revocation list expires.
+    pub next_expiry: Option<SystemTime>,
+}
+
+#[derive(Clone)]
+struct Made {
+    clients: Arc<Clients>,
+    expiries: Vec<(PathBuf, SystemTime)>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -35,25 +43,40 @@ impl Guards {
         let Some(origin) = Origin::of(site, &loading.config.folder)? else {
             return Ok(None);
         };
-        if let Some(clients) = self.made.get(&origin) {
-            return Ok(Some(clients.clone()));
+        if let Some(made) = self.made.get(&origin) {
+            return Ok(Some(made.clients.clone()));
         }
         let last_good = earlier.and_then(|earlier| earlier.made.get(&origin));
-        let clients = match (self.make(&origin, earlier, loading), last_good) {
-            (Ok(clients), _) => Arc::new(clients),
-            (Err(error), Some(clients)) => loading.tolerate(error).map(|()| clients.clone())?,
+        let now = SystemTime::now();
+        let made = match (self.make(&origin, earlier, now, loading), last_good) {
+            (Ok(made), _) => made,
+            (Err(error), Some(made)) => loading.tolerate(error).map(|()| made.clone())?,
             (Err(error), None) => return Err(error),
         };
-        self.made.insert(origin, clients.clone());
-        Ok(Some(clients))
+        let ends = made.expiries.iter().map(|&(_, end)| end);
+        self.next_expiry = ends.filter(|&end| end > now).chain(self.next_expiry).min();
+        Ok(Some(
+            self.made.entry(origin).or_insert(made).clients.clone(),
+        ))
+    }
+
+    /// For each file of revocation lists, when the first of those in force expires.
+    pub fn expiries(&self) -> BTreeMap<&Path, SystemTime> {
+        let mut all = BTreeMap::new();
+        for (file, end) in self.made.values().flat_map(|made| &made.expiries) {
+            let first = all.entry(file.as_path()).or_insert(*end);
+            *first = *end.min(first);
+        }
+        all
     }
 
     fn make(
         &mut self,
         origin: &Origin,
         earlier: Option<&Self>,
+        now: SystemTime,
         loading: &mut Loading<'_>,
-    ) -> Result<Clients> {
+    ) -> Result<Made> {
         let (mut authorities, mut lists) = (Vec::new(), Vec::new());
         for path in &origin.authorities {
             let earlier = earlier.map(|earlier| &earlier.authorities);
@@ -67,12 +90,27 @@ impl Guards {
         }
         let authorities: Vec<_> = authorities.iter().map(Arc::as_ref).collect();
         let lists: Vec<_> = lists.iter().map(Arc::as_ref).collect();
-        let trust = Trust::new(&authorities, &lists, SystemTime::now())?;
+        let trust = Trust::new(&authorities, &lists, now)?;
         loading.warnings.extend(trust.warnings);
-        Clients::new(&trust.authorities, &trust.lists, origin.is_required).with_context(|| {
+        let listed = trust.listed.into_iter().map(|client| ListedClient {
+            der: client.der,
+            issuer: client.issuer,
+            valid: client.valid,
+        });
+        let clients = Clients::new(
+            &trust.authorities,
+            listed.collect(),
+            &trust.lists,
+            origin.is_required,
+        );
+        let clients = clients.with_context(|| {
             let paths = origin.authorities.iter().chain(&origin.lists);
             let paths: Vec<_> = paths.map(|path| path.to_string_lossy()).collect();
             format!("cannot check clients against {}", paths.join(", "))
+        })?;
+        Ok(Made {
+            clients: Arc::new(clients),
+            expiries: trust.expiries,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Bad settings, and files of authorities and revocations that are bad or change.
 
 use super::*;
+use crate::support::http::Version;
 use std::fs;
 
 #[test]
@@ -18,11 +19,6 @@ fn settings_and_files_that_would_guard_nothing_are_errors() {
     }
     for (path, contents, why) in [
         ("clients.pem", Vec::new(), "holds no certificate"),
-        (
-            "clients.pem",
-            root.issue("alice").pem.into(),
-            "alice is not an authority's",
-        ),
         ("revoked.crl", Vec::new(), "is empty"),
         ("revoked.crl", root.pem().into(), "holds no revocation list"),
         ("revoked.crl", root.issue("a").chain[0].to_vec(), "damaged"),
@@ -41,7 +37,7 @@ fn a_list_that_is_overdue_or_lacking_is_warned_of() {
         .file("clients.pem", root.pem() + &Authority::new("second").pem())
         .file("revoked.crl", root.list_made(now() - 2 * DAY, &[]).der())
         .run("check");
-    assert_contains(&outcome.stderr, "revoked.crl: a revocation list was due");
+    assert_contains(&outcome.stderr, "revoked.crl: a revocation list expired");
     assert_contains(&outcome.stderr, "for second has no revocation list");
     assert_contains(&outcome.succeeds(), "client certificate required");
 }
@@ -102,5 +98,43 @@ fn a_site_whose_only_authority_is_revoked_admits_nobody() {
     server.reload();
     for door in Door::each() {
         assert_eq!(first_knock(door, &server, &alice), Refused(UnknownCA));
+    }
+}
+
+#[test]
+fn a_list_that_expires_shuts_its_clients_out_until_it_is_replaced() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let issuer = root.intermediate("issuer");
+    let setup =
+        site(&backend, &root, "", WITH_LIST).file("clients.pem", root.pem() + &issuer.pem());
+    let lists = |made| root.list_made(made, &[]).pem().unwrap() + &issuer.list(&[]).pem().unwrap();
+    let server = setup.file("revoked.crl", lists(now())).start();
+    let people = [root.issue("alice"), issuer.issue("alice")];
+    let with_session = |(person, door): (&Person, Door)| {
+        let tls = person.on(door.client());
+        assert_eq!(door.knock(&server, &tls), full("CN=alice"));
+        (door, tls)
+    };
+    let all = people
+        .iter()
+        .flat_map(|person| Door::each().map(move |door| (person, door)));
+    let clients: Vec<_> = all.map(with_session).collect();
+    let mut open = Version::Http1.connect_as(&people[0].on(Tls::new()), server.address);
+    assert_eq!(open.fetch(&Message::get("/")).status, 200);
+
+    let end = now() + std::time::Duration::from_secs(4);
+    server.write("revoked.crl", lists(end - DAY));
+    server.wait_for_metric("client_crl_expiry_timestamp_seconds", end.as_secs());
+    server.wait_for_log("a revocation list expired");
+    wait_until("the open connection is refused", || {
+        open.fetch(&Message::get("/")).status == 421
+    });
+    for (door, tls) in &clients {
+        assert_eq!(door.knock(&server, tls), Refused(UnknownCA));
+    }
+    server.write("revoked.crl", lists(now()));
+    server.reload();
+    for person in &people {
+        assert_eq!(first_knock(Door::Quic, &server, person), full("CN=alice"));
     }
 }

@@ -118,6 +118,25 @@ pub struct Person {
 }
 
 impl Person {
+    /// It says that it is an authority's, as one from `openssl req -x509` does.
+    pub fn self_signed(name: &str, change: impl FnOnce(&mut CertificateParams)) -> Self {
+        let (mut params, key) = (Authority::params(name), KeyPair::generate().unwrap());
+        change(&mut params);
+        let own = params.self_signed(&key).unwrap();
+        Self {
+            chain: vec![own.der().clone()],
+            pem: own.pem(),
+            key: key.serialize_der().try_into().unwrap(),
+        }
+    }
+
+    /// A certificate for `name`, signed with this one's key.
+    pub fn certify(&self, own_name: &str, name: &str) -> Self {
+        let key = KeyPair::try_from(&self.key).unwrap();
+        let own = CertifiedIssuer::self_signed(Authority::params(own_name), key).unwrap();
+        Authority { own, is_root: true }.issue(name)
+    }
+
     /// Has `tls` show the certificate, whichever authorities the server names.
     pub fn on(&self, mut tls: Tls) -> Tls {
         let keys = tls.config.crypto_provider().key_provider;
