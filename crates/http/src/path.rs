@@ -12,7 +12,8 @@ type Step = fn(&[u8]) -> Vec<u8>;
 
 /// Each may or may not be taken by a server. Dots and parameters come twice, since servers also
 /// differ on whether they come before decoding or after.
-const STEPS: [Step; 8] = [
+const STEPS: [Step; 9] = [
+    trim_latin1_blanks,
     drop_parameters,
     resolve_dots,
     |path| decode_where(path, |byte| !b"/\\;".contains(&byte)),
@@ -99,6 +100,20 @@ fn decode_where(mut path: &[u8], is_wanted: impl Fn(u8) -> bool) -> Vec<u8> {
 
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/')
+}
+
+/// As Python's `http.server` does, which reads the request line as Latin-1 and splits it at blanks.
+/// The same bytes may end a character of UTF-8, which then stays whole.
+fn trim_latin1_blanks(path: &[u8]) -> Vec<u8> {
+    let (mut seen, mut kept) = (0, 0);
+    let parts = (path.utf8_chunks()).flat_map(|it| [it.valid().as_bytes(), it.invalid()]);
+    for part in parts {
+        seen += part.len();
+        if !matches!(part, [] | [0x85 | 0xa0]) {
+            kept = seen;
+        }
+    }
+    path[..kept].to_vec()
 }
 
 /// As servlet containers do: `/a;x=1/b` is `/a/b`.

@@ -1,6 +1,6 @@
 //! Which site and which route a request goes to.
 
-use crate::support::http::{HttpBackend, Message, Protocol, Version};
+use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 
 /// Each row has a host, a target, and the backend's name or the status.
@@ -112,6 +112,28 @@ fn no_reading_of_a_path_reaches_what_a_route_keeps_from_a_backend() {
                 ("a", "/admin/../api", "400"),
             ],
         );
+    }
+}
+
+#[test]
+fn a_blank_of_latin_1_at_the_end_of_a_path_gets_round_no_rule() {
+    let backend = HttpBackend::saying("A");
+    for rule in ["reply = 403", "deny = '127.0.0.1'"] {
+        let route = |path| format!("[[site.route]]\npath = '{path}'\n{rule}\n");
+        let routes = ["/admin", "/voil%C3%A0"].map(route).concat();
+        let server = Setup::site("", &format!("to = '{}'\n{routes}", backend.url())).start();
+        for (path, wanted) in [
+            (&b"/admin\xa0"[..], 400),
+            (b"/admin\x85\xa0", 400),
+            (b"/voil%C3%A0\xa0", 400),
+            (b"/voil%C3%A0", 403),
+            (b"/admin\xc3\xa0", 200),
+            (b"/other\xa0", 200),
+        ] {
+            let request = [b"GET ", path, b" HTTP/1.1\r\nHost: a\r\n\r\n"].concat();
+            let head = RawHttp1::send(&server, request).exchange().head();
+            assert_eq!(head.status, wanted, "{rule}: {}", path.escape_ascii());
+        }
     }
 }
 
