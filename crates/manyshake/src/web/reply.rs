@@ -95,6 +95,8 @@ impl Client for Reply<'_> {
         if response.status == 103 && !self.allows_hints {
             return;
         }
+        // A backend can speak only of its own ports.
+        response.fields.remove("alt-svc");
         if response.is_interim() {
             self.rules.filter_response(&mut response.fields);
         } else {
@@ -103,8 +105,6 @@ impl Client for Reply<'_> {
             if self.asks_for_certificate {
                 identity::hide_from_vary(&mut response.fields);
             }
-            // A backend can speak only of its own ports.
-            response.fields.remove("alt-svc");
             if let Some(port) = self.http3_port {
                 crate::quic::alt_svc(&mut response.fields, port);
             }
@@ -142,6 +142,7 @@ impl Channel for Reply<'_> {
 
     fn send(&mut self, mut piece: Piece) {
         if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
+            trailers.remove("alt-svc");
             self.rules.filter_response(trailers);
         }
         if let (

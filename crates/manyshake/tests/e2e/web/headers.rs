@@ -250,6 +250,17 @@ fn a_star_that_would_do_nothing_is_an_error() {
 }
 
 #[test]
+fn a_backends_alt_svc_does_not_pass_in_hints_or_trailers() {
+    each_pair("", "early_hints_http1 = true", |version, proxy| {
+        let (mut front, mut back) = proxy.ask(version, &Message::get("/").field("te", "trailers"));
+        back.respond(&Message::response(103).field("alt-svc", "clear"));
+        back.respond(&Message::ok("b").trailer("alt-svc", "clear"));
+        assert!(front.head().fields.is_empty());
+        assert!(front.response().trailers.is_empty());
+    });
+}
+
+#[test]
 fn a_backends_alt_svc_is_replaced_on_every_version() {
     let response = Message::ok("").field("alt-svc", "h3=\":1\"");
     let proxy = Proxy::new();
