@@ -145,7 +145,11 @@ impl Lease<'_> {
 
     /// Whether the request may yet turn out [unprocessed](Self::is_unprocessed).
     pub fn may_be_refused(&self) -> bool {
-        matches!(self.exchange, Exchange::H2(..)) || self.is_unsent()
+        self.is_http2() || self.is_unsent()
+    }
+
+    pub fn is_http2(&self) -> bool {
+        matches!(self.exchange, Exchange::H2(..))
     }
 
     fn is_unsent(&self) -> bool {

@@ -38,7 +38,7 @@ pub async fn forward(
 ) {
     let mut replay = Replay::default();
     if Replay::may_lack_body(request)
-        && let Err(error) = Box::pin(replay.find_length(request, client)).await
+        && let Err(error) = replay.find_length(request, client).await
     {
         if let Some(status) = error.status() {
             client.plain(status, None).await;
@@ -55,6 +55,7 @@ pub async fn forward(
             Err(status) => break status,
         };
         client.note_connected();
+        replay.keeps_first_only = !lease.is_http2();
         let mut exchange = Exchange::new(request, worker, &mut replay);
         let mut timer = worker.timers.take();
         let result = poll_fn(|cx| {

@@ -22,6 +22,8 @@ pub struct Replay {
     /// The next read gets what is here.
     is_due: bool,
     is_dropped: bool,
+    /// On HTTP/1 a second piece is read only once the first is written, and so beyond recall.
+    pub keeps_first_only: bool,
 }
 
 impl Replay {
@@ -96,7 +98,8 @@ impl Replay {
     }
 
     fn keep(&mut self, piece: &Piece) {
-        if self.first.len() + self.rest.len() + piece.data.len() > MOST_BYTES {
+        let is_beyond_recall = self.keeps_first_only && !self.first.is_empty();
+        if is_beyond_recall || self.first.len() + self.rest.len() + piece.data.len() > MOST_BYTES {
             self.forget();
         }
         if self.is_dropped {
