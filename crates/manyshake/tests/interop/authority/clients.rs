@@ -60,3 +60,31 @@ fn a_list_of_version_1_is_an_error_that_says_how_to_make_another() {
         .run("check")
         .fails(1, &["root.crl", "version 1", "crlnumber"]);
 }
+
+#[test]
+fn a_self_signed_certificate_in_client_ca_lets_its_holder_in() {
+    let setup = Setup::site("", "client_ca = 'zoe.crt'\nreply = { body = 'in' }");
+    let folder = &setup.path("");
+    for name in ["zoe", "twin"] {
+        let files = format!("-keyout {name}.key -out {name}.crt");
+        openssl(
+            folder,
+            &format!("req -x509 {NEW_KEY} -subj /CN=zoe {files}"),
+        );
+    }
+    let server = setup.start();
+    let url = format!("https://localhost:{}/", server.address.port());
+    for flags in ["--tls-max 1.2", "--tlsv1.3"] {
+        let curl = |name| {
+            let own = format!("--cert {name}.crt --key {name}.key");
+            Program::start(
+                folder,
+                &format!("curl -sS -4 --cacert ca.pem {own} {flags} {url}"),
+            )
+            .finish()
+        };
+        assert_eq!(curl("zoe").succeeds(), "in");
+        assert_eq!(curl("twin").stdout, "");
+    }
+    server.wait_for_metric("handshake_failures_total reason=tls", 2);
+}
