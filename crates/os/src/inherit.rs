@@ -2,50 +2,109 @@
 
 #![allow(unsafe_code)]
 
-use std::io::{self, Read};
+use libc::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
 
-/// Starts `command` with `descriptors` left open, under the numbers that they have here, and
-/// returns its process ID. By then it is the child of init or of the service manager, not ours.
-pub fn spawn_detached(mut command: Command, descriptors: &[BorrowedFd<'_>]) -> io::Result<u32> {
-    let numbers: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-    let (mut ids, report) = io::pipe()?;
-    let detach = move || {
-        (numbers.iter()).try_for_each(|&number| set_flags(number, 0))?;
-        // SAFETY: this copy of the process has one thread.
-        match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => Ok(()),
-            id => {
-                let _ = rustix::io::write(&report, &id.to_ne_bytes());
-                // SAFETY: `_exit` has no preconditions.
-                unsafe { libc::_exit(0) }
+const CONTROL_SIGNALS: [libc::c_int; 5] = [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2];
+
+/// A process that is the child of a waiter, a copy of this one that only tells how it ends. Once
+/// this is dropped, it is the child of init or of the service manager.
+pub struct Grandchild {
+    /// Its process ID.
+    pub id: u32,
+    waiter: Child,
+    reports: PipeReader,
+}
+
+impl Grandchild {
+    /// Starts `command` with `descriptors` left open, under the numbers that they have here. The
+    /// calling thread must outlive the result.
+    pub fn spawn(mut command: Command, descriptors: &[BorrowedFd<'_>]) -> io::Result<Self> {
+        let numbers: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+        let (mut reports, report) = io::pipe()?;
+        let fork = move || {
+            (numbers.iter()).try_for_each(|&number| set_flags(number, 0))?;
+            // SAFETY: this copy of the process has one thread.
+            match unsafe { libc::fork() } {
+                -1 => Err(io::Error::last_os_error()),
+                0 => Ok(()),
+                id => wait_and_report(id, report.as_raw_fd()),
             }
+        };
+        // SAFETY: between fork and exec it makes only system calls, and allocates nothing.
+        let waiter = unsafe { command.pre_exec(fork) }.spawn()?;
+        drop(command);
+        let id = read_number(&mut reports)?.cast_unsigned();
+        Ok(Self {
+            id,
+            waiter,
+            reports,
+        })
+    }
+
+    /// How it has ended, if it has. That is told once.
+    pub fn try_wait(&mut self) -> Option<ExitStatus> {
+        self.waiter.try_wait().ok()??;
+        read_number(&mut self.reports)
+            .ok()
+            .map(ExitStatus::from_raw)
+    }
+}
+
+impl Drop for Grandchild {
+    fn drop(&mut self) {
+        let _ = self.waiter.kill();
+        let _ = self.waiter.wait();
+    }
+}
+
+/// The waiter's whole life. It holds no socket open, since each would keep a client waiting.
+fn wait_and_report(id: libc::pid_t, report: RawFd) -> ! {
+    let mut status = 0;
+    // SAFETY: these are system calls on its own variables. It never returns, so nothing uses a
+    // descriptor that it has closed.
+    unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+        // The server's handlers are of no use here, and would interrupt the wait.
+        CONTROL_SIGNALS.into_iter().for_each(ignore);
+        libc::dup2(report, 0);
+        libc::write(0, (&raw const id).cast(), 4);
+        if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) == 0
+            && libc::waitpid(id, &mut status, 0) == id
+        {
+            libc::write(0, (&raw const status).cast(), 4);
         }
-    };
-    // SAFETY: between fork and exec it makes only system calls, and allocates nothing.
-    unsafe { command.pre_exec(detach) }.spawn()?.wait()?;
-    drop(command);
-    let mut id = [0; 4];
-    ids.read_exact(&mut id)?;
-    Ok(u32::from_ne_bytes(id))
+        libc::_exit(0)
+    }
+}
+
+fn read_number(pipe: &mut PipeReader) -> io::Result<i32> {
+    let mut bytes = [0; 4];
+    pipe.read_exact(&mut bytes)?;
+    Ok(i32::from_ne_bytes(bytes))
+}
+
+fn ignore(signal: libc::c_int) {
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(signal, libc::SIG_IGN) };
 }
 
 /// Starts `command` deaf to the signals that control a server, which a terminal or `killall` sends
-/// to both. It must end by itself.
+/// to both. It must end by itself. It gets the standard descriptors alone, since a token's module
+/// may have left a connection inheritable.
 pub fn spawn_ignoring_signals(mut command: Command) -> io::Result<()> {
-    use libc::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
-    let ignore = || {
-        for signal in [SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2] {
-            // SAFETY: it installs no handler.
-            unsafe { libc::signal(signal, libc::SIG_IGN) };
-        }
+    let prepare = || {
+        CONTROL_SIGNALS.into_iter().for_each(ignore);
+        let flags = libc::CLOSE_RANGE_CLOEXEC;
+        // SAFETY: it only sets flags.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, flags) };
         Ok(())
     };
-    // SAFETY: between fork and exec it calls only `signal`, which is async-signal-safe.
-    unsafe { command.pre_exec(ignore) }.spawn().map(drop)
+    // SAFETY: between fork and exec it makes only system calls.
+    unsafe { command.pre_exec(prepare) }.spawn().map(drop)
 }
 
 /// Takes a descriptor that this process was started with. Each can be taken once.

@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::config::values::Address;
 use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
+use manyshake_os::inherit::Grandchild;
 use manyshake_os::listen::{Bound, Protocol};
 use manyshake_os::reader::Reader;
 use manyshake_os::{inherit, process};
@@ -28,7 +29,7 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::SignalKind;
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 const UPGRADE: &str = "MANYSHAKE_UPGRADE";
 const ACTIVATED: &str = "MANYSHAKE_ACTIVATED";
@@ -135,26 +136,26 @@ impl Starter {
             bail!("this is a container's first process, whose end would end the new one too");
         }
         let (ours, theirs) = UnixStream::pair()?;
-        let id = self.spawn(theirs, listeners)?;
+        let mut child = self.spawn(theirs, listeners)?;
+        let id = child.id;
         let mut successor = Successor(Some(id));
         ours.set_nonblocking(true)?;
         let mut ours = tokio::net::UnixStream::from_std(ours)?;
-        let report = timeout(START_TIME, ours.read_u8()).await;
+        let outcome = match timeout(START_TIME, ours.read_u8()).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(_)) => Err(ending(&mut child).await),
+            Err(_) => Err(kill(id, format!("did not serve within {START_TIME:?}"))),
+        };
         successor.0 = None;
-        match report {
-            Ok(Ok(_)) => {}
-            Ok(Err(_)) => bail!("the new process ended before it served"),
-            Err(_) => {
-                let _ = process::signal(id, SIGKILL);
-                bail!("the new process did not serve within {START_TIME:?}");
-            }
-        }
+        outcome.map_err(|failure| anyhow!("the new process {failure}"))?;
+        // Below us, systemd could not wait for it.
+        drop(child);
         spawn_local(quic.clone().heed_successor(ours));
         notify(&[NotifyState::MainPid(id), NotifyState::Ready]);
         Ok(id)
     }
 
-    fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<u32> {
+    fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<Grandchild> {
         let sockets = listeners.sockets().map(AsFd::as_fd);
         let mut descriptors: Vec<_> = [report.as_fd()].into_iter().chain(sockets).collect();
         let numbers = descriptors.iter().map(|own| own.as_raw_fd().to_string());
@@ -171,10 +172,25 @@ impl Starter {
             command.env(READER, socket.as_raw_fd().to_string());
             descriptors.push(socket.as_fd());
         }
-        // As our child it would stay a zombie if it crashed, and systemd could not wait for it.
-        inherit::spawn_detached(command, &descriptors)
+        Grandchild::spawn(command, &descriptors)
             .with_context(|| format!("cannot run {}", program.display()))
     }
+}
+
+/// A new process has closed its end of the report, and may have yet to print why.
+async fn ending(child: &mut Grandchild) -> String {
+    for _ in 0..250 {
+        if let Some(status) = child.try_wait() {
+            return format!("ended with {status}");
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+    kill(child.id, "gave up before it served".into())
+}
+
+fn kill(id: u32, failure: String) -> String {
+    let _ = process::signal(id, SIGKILL);
+    failure
 }
 
 /// The ID of a new process that has neither taken over nor ended.

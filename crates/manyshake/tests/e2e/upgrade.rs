@@ -42,9 +42,15 @@ fn the_new_process_is_no_child_of_the_old_one() {
     let server = Setup::proxy(&backend).start();
     let mut keeps_it_alive = server.connect();
     let successor = Successor::of(&server, |name| server.signal(name));
-    let status = fs::read_to_string(format!("/proc/{}/status", successor.0)).unwrap();
-    let old = &server.proc_line("status", "Pid:")[0];
-    assert!(!status.contains(&format!("PPid:\t{old}\n")), "{status}");
+    let parent = |id: &String| {
+        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        let mut lines = status.lines();
+        lines.find_map(|line| Some(line.strip_prefix("PPid:\t")?.into()))
+    };
+    let ancestors = std::iter::successors(Some(successor.0.to_string()), parent);
+    let ancestors: Vec<_> = ancestors.collect();
+    assert!(ancestors.len() > 1);
+    assert!(!ancestors.contains(&server.proc_line("status", "Pid:")[0]));
     keeps_it_alive.assert_echoes(b"still with the first");
 }
 
@@ -101,10 +107,19 @@ fn if_the_new_process_fails_the_old_one_carries_on() {
     symlink(real, &program).unwrap();
     server.edit("# global", "tickts = 1");
     assert_fails(2, "unknown setting `tickts`");
+    server.wait_for_log("the new process ended with exit status: 1");
+
+    // It has no chance to say why.
+    let aside = server.path("aside");
+    fs::rename(&program, &aside).unwrap();
+    symlink("/bin/sh", &program).unwrap();
+    server.write("serve", "kill -KILL $$");
+    assert_fails(3, "the new process ended with signal: 9 (SIGKILL)");
+    fs::rename(aside, &program).unwrap();
 
     server.edit("tickts = 1", "");
     let _successor = Successor::of(&server, |name| server.signal(name));
-    server.connect().assert_echoes(b"at the third try");
+    server.connect().assert_echoes(b"at the last try");
 }
 
 /// A server whose certificate comes through a pipe, so that a new process waits for the test.
