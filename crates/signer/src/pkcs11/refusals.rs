@@ -9,6 +9,7 @@ use super::module::Identity;
 use super::uri::PinSource;
 use aws_lc_rs::digest::{SHA256, digest};
 use manyshake_os::process;
+use manyshake_os::reader::{self, Kind};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -55,8 +56,11 @@ impl Refusals {
             PinSource::File(path) => Some(path),
             PinSource::Value(_) => CONFIGURATION.get(),
         };
-        let file = file.and_then(|path| path.metadata().ok());
-        let version = file.filter(fs::Metadata::is_file).map(|file| {
+        let file = file.and_then(|path| match reader::stat(path) {
+            Ok(Kind::File(file)) => Some(file),
+            _ => None,
+        });
+        let version = file.map(|file| {
             format!(
                 " from file {} of {}.{:09}",
                 file.ino(),

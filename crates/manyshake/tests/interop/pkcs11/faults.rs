@@ -254,6 +254,30 @@ fn a_changed_pin_is_tried_once_and_then_read_from_its_file() {
 }
 
 #[test]
+fn a_pin_file_for_root_alone_is_read_again_by_each_upgrade() {
+    if !machine::is_root() {
+        return;
+    }
+    let hsm = Hsm::with_shim().key("main", "key", Key::P256);
+    hsm.shell("chown -R nobody .");
+    let uri = hsm.uri_with("", "pin-source=roots/pin");
+    let setup = hsm.sites("user = 'nobody'", &[("localhost", Key::P256, Some(&uri))]);
+    let run = r#"chmod 755 . && chmod 700 roots && chmod 644 config.toml &&
+        { ln "$0" program || cp "$0" program; } 2>/dev/null && exec ./program "$@""#;
+    let server = setup.file("roots/pin", PIN).after(run).start();
+
+    server.write("roots/pin", "wrong-s3cret");
+    server.signal("USR2");
+    server.wait_for_metric("upgrade_failures_total", 1);
+    assert_contains(&server.log(), "wrong PIN");
+
+    server.write("roots/pin", PIN);
+    let _successor = Successor::of(&server, |name| server.signal(name));
+    assert!(shakes_hands(&server, "localhost"));
+    assert_no_pin(&server.log());
+}
+
+#[test]
 fn a_pin_that_has_logged_in_outlasts_a_fault_at_login() {
     let (hsm, server) = start(Key::P256);
     hsm.ask("fail-login");
