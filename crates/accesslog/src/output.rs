@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -55,7 +55,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// A file that this creates is given to the user `owner`.
+    /// `owner` is the user that root opens it for.
     pub(crate) fn open(
         destination: &Destination,
         owner: Option<u32>,
@@ -142,20 +142,15 @@ impl Output {
 }
 
 fn open_file(path: &Path, owner: Option<u32>) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    options.append(true).mode(0o640);
-    match options.clone().create_new(true).open(path) {
-        Ok(file) => {
-            // If it cannot be given away, it can still be written.
-            let _ = fchown(&file, owner, None);
-            Ok(file)
-        }
-        Err(_) => {
-            // Opened for both, a named pipe neither waits for a reader nor breaks without one.
-            let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
-            options.read(is_pipe).create(true).open(path)
-        }
+    const MODE: u32 = 0o640;
+    if let Some(owner) = owner {
+        return manyshake_os::root_writes::append(path, MODE, owner);
     }
+    // Opened for both, a named pipe neither waits for a reader nor breaks without one.
+    let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
+    let mut options = OpenOptions::new();
+    options.append(true).read(is_pipe).create(true);
+    options.mode(MODE).open(path)
 }
 
 /// As many lines as a pipe takes in one piece, or else the one that is longer.

@@ -56,8 +56,8 @@ enum Order {
 }
 
 impl Sink {
-    /// If that creates a file, it is given to the user `owner`. `on_open` is told of each file
-    /// before a line is written to it.
+    /// `owner` is the user that root opens it for, who is given a new file, and whose links are not
+    /// followed. `on_open` is told of each file before a line is written to it.
     pub fn open(
         destination: Destination,
         owner: Option<u32>,

@@ -17,11 +17,12 @@ pub(crate) use records::{Hold, Placed, State, StoredAccount};
 
 use crate::{Issued, StoreError};
 use aws_lc_rs::digest::{SHA256, digest};
+use manyshake_os::root_writes::Folder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const FORMAT: u64 = 1;
@@ -83,16 +84,20 @@ impl Store {
     /// For root to call before it becomes another user: makes the folder, and gives it to that
     /// user if it is root's own.
     pub fn hand_to(&self, user: u32, group: u32) -> Result<(), StoreError> {
-        files::make_root(&self.root)?;
         self.has_format()?;
-        // Never through a link, which that user may have laid.
-        let found = fs::symlink_metadata(self.root.components().as_path());
-        let found = found.map_err(StoreError::at(&self.root))?;
-        if found.is_dir() && found.uid() == 0 {
-            files::make_private(&self.root)?;
-            files::give(&self.root, user, group)?;
-        }
-        Ok(())
+        let steps = || {
+            let Some(folder) = Folder::make(&self.root)? else {
+                return Ok(());
+            };
+            // That user may have renamed another folder to this name meanwhile.
+            let names = folder.names()?;
+            let is_store = names.contains(&"format".into()) || names.iter().all(|n| is_harmless(n));
+            if is_store && folder.is_roots()? {
+                folder.give(user, group)?;
+            }
+            Ok(())
+        };
+        steps().map_err(StoreError::at(&self.root))
     }
 
     /// Makes the folder if need be, and sees that this process can write there.
@@ -155,10 +160,8 @@ impl Store {
     }
 
     fn is_in_use(&self) -> Result<bool, StoreError> {
-        const HARMLESS: [&str; 3] = ["lock", "format.new", "lost+found"];
-        let is_harmless = |entry: fs::DirEntry| HARMLESS.iter().any(|&n| entry.file_name() == n);
         match fs::read_dir(&self.root) {
-            Ok(entries) => Ok(!entries.flatten().all(is_harmless)),
+            Ok(entries) => Ok(!entries.flatten().all(|it| is_harmless(&it.file_name()))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(StoreError::at(&self.root)(error)),
         }
@@ -211,6 +214,13 @@ impl Locked<'_> {
     fn account_path(&self) -> PathBuf {
         self.store.authority.join("account.json")
     }
+}
+
+/// Whether a folder that has yet to become a store may hold this.
+fn is_harmless(name: &OsStr) -> bool {
+    ["lock", "format.new", "lost+found"]
+        .iter()
+        .any(|&it| name == it)
 }
 
 fn read<T: DeserializeOwned>(path: PathBuf) -> Result<Option<T>, StoreError> {

@@ -10,5 +10,6 @@ pub mod memory;
 pub mod process;
 pub mod reader;
 pub mod recycle;
+pub mod root_writes;
 pub mod stream;
 pub mod udp;

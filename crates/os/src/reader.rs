@@ -6,7 +6,7 @@
 //! takes that writes a path to it and shuts its side down. The answer is a tag, a length (4 bytes,
 //! big-endian) and that many bytes.
 
-mod resolve;
+pub(crate) mod resolve;
 mod serve;
 
 pub use resolve::{Writers, open_guarded};

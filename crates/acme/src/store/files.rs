@@ -4,7 +4,7 @@ use crate::StoreError;
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use zeroize::Zeroizing;
 
@@ -67,17 +67,6 @@ pub fn make_private(folder: &Path) -> Result<(), StoreError> {
         }
     };
     steps().map_err(StoreError::at(folder))
-}
-
-/// A folder changes hands after its contents, so its new owner cannot swap them meanwhile.
-pub fn give(path: &Path, user: u32, group: u32) -> Result<(), StoreError> {
-    let failed = StoreError::at(path);
-    if fs::symlink_metadata(path).map_err(&failed)?.is_dir() {
-        for entry in fs::read_dir(path).map_err(&failed)? {
-            give(&entry.map_err(&failed)?.path(), user, group)?;
-        }
-    }
-    lchown(path, Some(user), Some(group)).map_err(failed)
 }
 
 fn make_folder(path: &Path, mode: u32) -> io::Result<()> {

@@ -25,10 +25,14 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let loaded = super::load(&config)?;
     let listeners = Listeners::inherited(inherited, &starter.activated)
         .rearranged(&config, !loaded.server.http3.is_empty())?;
-    if let Some(log) = &loaded.server.log {
-        log.open(loaded.account.as_ref().map(|account| account.ids().0))?;
-    }
+    let log = loaded.server.log.as_ref();
+    let owner = loaded.account.as_ref().filter(|_| process::is_root());
+    let opened = log.map(|log| log.open(owner.map(|account| account.ids().0)));
     drop_privileges(&flags, &loaded)?;
+    if let (Some(log), Some(Err(error))) = (log, opened) {
+        // The user may follow a link that root must not.
+        log.open(None).or(Err(error))?;
+    }
     acme::confirm_store(&loaded)?;
 
     let lines = listeners.describe().join("\n");

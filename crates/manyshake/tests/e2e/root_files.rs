@@ -3,6 +3,7 @@
 use crate::support::http::{Message, Version};
 use crate::support::*;
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
@@ -114,8 +115,9 @@ fn the_reader_can_only_read_and_ends_with_the_last_server_process() {
     if !machine::is_root() {
         return;
     }
-    let server = certbot(configured("live/a/all.pem"), "true");
+    let server = certbot(configured("live/a/all.pem"), "exec 9<ca.pem");
     let reader = reader_of(&server);
+    assert!(fs::read_link(format!("{reader}/fd/9")).is_err());
     let status = || fs::read_to_string(format!("{reader}/status")).unwrap_or_default();
     assert_contains(&status(), "NoNewPrivs:\t1");
     assert_contains(&status(), "CapPrm:\t0000000000000004");
@@ -192,17 +194,92 @@ fn a_key_that_is_out_of_the_users_sight_is_not_served_under_another_name() {
     assert_eq!(["/open", "/linked"].map(status), [200, 404]);
 }
 
+/// The authority never answers.
+fn with_store(store: &str) -> (TcpListener, String) {
+    let authority = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = format!(
+        "[acme]\ndirectory = 'https://{}/'\ndirectory_ca = 'ca.pem'\nagree_to_terms = true\n\
+         store = '{store}'",
+        authority.local_addr().unwrap()
+    );
+    (authority, config)
+}
+
+/// Runs as `nobody`, who owns the folder `own`. `roots/file` and `roots/empty` are root's.
+fn with_own_folder(config: &str, layout: &str) -> Setup {
+    let setup = Setup::new().config(format!("user = 'nobody'\n{config}"));
+    setup.file("roots/file", "").after(&format!(
+        "umask 022 && chmod 755 . roots && mkdir own roots/empty && chown nobody own && {layout}"
+    ))
+}
+
+#[test]
+fn root_opens_no_log_through_a_link_that_the_user_could_have_laid() {
+    if !machine::is_root() {
+        return;
+    }
+    for (log, layout) in [
+        ("own/log", "ln -s ../roots/file own/log"),
+        ("own/log", "ln -s ../roots/new own/log"),
+        ("own/log", "ln roots/file own/log"),
+        ("own/logs/new", "ln -s ../roots own/logs"),
+        ("log", "ln -s own/log log && ln -s ../roots/file own/log"),
+        ("all/log", "mkdir -m 777 all && ln -s ../roots/file all/log"),
+    ] {
+        let setup = with_own_folder(&format!("log.access = '{log}'"), layout);
+        let outcome = setup.args(["--listen", "127.0.0.1:0"]).run("serve");
+        outcome.fails(1, &["cannot open the access log", "is a link in a folder"]);
+    }
+}
+
+#[test]
+fn a_log_may_be_roots_or_lie_behind_a_link_that_is_safe_to_follow() {
+    if !machine::is_root() {
+        return;
+    }
+    for (log, layout, file) in [
+        ("own/log", "touch own/log", "own/log"),
+        ("own/log", "ln -s real own/log", "own/real"),
+        ("log", "ln -s roots/file log", "roots/file"),
+        ("/dev/fd/9", "exec 9>own/real", "own/real"),
+        ("all/log", "mkdir -m 775 all", "all/log"),
+    ] {
+        let config = format!("log.access = '{log}'\n[[site]]\ncert = 'localhost.pem'");
+        let server = with_own_folder(&config, layout).key(Key::P256).start();
+        Version::Http1.fetch(&server, &Message::get("/noted"));
+        wait_until("the request is logged", || {
+            let text = fs::read_to_string(server.path(file)).unwrap();
+            text.contains("/noted")
+        });
+    }
+}
+
+#[test]
+fn root_gives_away_no_store_through_a_link_that_the_user_could_have_laid() {
+    if !machine::is_root() {
+        return;
+    }
+    for store in ["own/link/empty", "own/link/new", "own/link/new/deeper"] {
+        let (_authority, config) = with_store(store);
+        let setup = with_own_folder(&config, "ln -s ../roots own/link");
+        let outcome = setup.args(["--listen", "127.0.0.1:0"]).run("serve");
+        outcome.fails(1, &["a folder that the user nobody can reach and own"]);
+    }
+    let (_authority, config) = with_store("own/store");
+    let layout = "mkdir -m 777 own/store && ln roots/file own/store/format.new && \
+        ln -s ../../roots/empty own/store/lost+found";
+    let server = with_own_folder(&config, layout).start();
+    let is_roots = |path| fs::metadata(server.path(path)).unwrap().uid() == 0;
+    let paths = ["own/store", "roots/file", "roots/empty"];
+    assert_eq!(paths.map(is_roots), [false, true, true]);
+}
+
 #[test]
 fn the_acme_store_may_be_a_volume_that_root_owns() {
     if !machine::is_root() {
         return;
     }
-    let authority = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let config = format!(
-        "[acme]\ndirectory = 'https://{}/'\ndirectory_ca = 'ca.pem'\nagree_to_terms = true\n\
-         store = 'volume'",
-        authority.local_addr().unwrap()
-    );
+    let (_authority, config) = with_store("volume");
     // As Kubernetes makes it for an `fsGroup`.
     let run = r#"mkdir volume && chgrp 65532 volume && chmod 2775 volume &&
         exec setpriv --reuid 65532 --regid 65532 --clear-groups ./program "$@""#;

@@ -10,9 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// As in the kernel.
-const MOST_LINKS: usize = 40;
+pub(crate) const MOST_LINKS: usize = 40;
 /// An access control list that lets anyone else write shows in the group's bit (acl(5)).
-const SHARED_WRITE: u32 = 0o022;
+pub(crate) const SHARED_WRITE: u32 = 0o022;
 const STICKY: u32 = 0o1000;
 
 /// Who may have a say in where a path leads.
@@ -46,16 +46,20 @@ pub fn open_guarded(path: &Path, writers: Writers) -> io::Result<Found> {
             _ if is_shared => return Err(walk.refusal()),
             FileType::Symlink if links == MOST_LINKS => return Err(Errno::LOOP.into()),
             FileType::Symlink => {
-                let target = readlinkat(&entry, "", [])?;
-                names.extend(reversed(OsStr::from_bytes(target.as_bytes()).as_ref()));
+                names.extend(link_names(&entry)?);
                 links += 1;
             }
             _ if !names.is_empty() => return Err(Errno::NOTDIR.into()),
             FileType::RegularFile => {
                 let file = open(&folder, &name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
                 walk.shown.push(name);
-                walk.admit_last(&fstat(&file)?)?;
-                return Ok(Found::File(file.into()));
+                let status = fstat(&file)?;
+                walk.admit_last(&status)?;
+                // The other account may have put a folder in its place meanwhile.
+                return Ok(match FileType::from_raw_mode(status.st_mode) {
+                    FileType::RegularFile => Found::File(file.into()),
+                    _ => Found::Other,
+                });
             }
             _ => return Ok(Found::Other),
         }
@@ -63,11 +67,21 @@ pub fn open_guarded(path: &Path, writers: Writers) -> io::Result<Found> {
     let status = fstat(&folder)?;
     walk.admit_folder(&status)?;
     walk.admit_last(&status)?;
-    let entries = Dir::new(open(&folder, ".".as_ref(), OFlags::DIRECTORY)?)?;
+    names_in(&folder).map(Found::Folder)
+}
+
+pub(crate) fn names_in(folder: &OwnedFd) -> io::Result<Vec<OsString>> {
+    let entries = Dir::new(open(folder, ".".as_ref(), OFlags::DIRECTORY)?)?;
     let names = entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into()));
     let mut names = names.collect::<io::Result<Vec<OsString>>>()?;
     names.retain(|name| name != "." && name != "..");
-    Ok(Found::Folder(names))
+    Ok(names)
+}
+
+/// Those of a symlink's target, last first.
+pub(crate) fn link_names(link: &OwnedFd) -> io::Result<Vec<OsString>> {
+    let target = readlinkat(link, "", [])?;
+    Ok(reversed(OsStr::from_bytes(target.as_bytes()).as_ref()))
 }
 
 struct Walk {
@@ -119,11 +133,11 @@ impl Walk {
     }
 }
 
-fn reversed(path: &Path) -> Vec<OsString> {
+pub(crate) fn reversed(path: &Path) -> Vec<OsString> {
     path.iter().rev().map(Into::into).collect()
 }
 
-fn open(folder: impl AsFd, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
+pub(crate) fn open(folder: impl AsFd, name: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(openat(folder, name, flags, Mode::empty())?)
 }
