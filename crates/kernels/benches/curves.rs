@@ -51,7 +51,11 @@ fn race_x25519(engine: &Engine) {
             let peer = UnparsedPublicKey::new(&X25519, peer.as_ref());
             agreement::agree(&private, peer, (), |shared| Ok(black_box(shared[0]))).unwrap();
         },
-        |size| engine.x25519_agree(&secrets[..size], &peers[..size], &mut outputs[..size]),
+        |size| {
+            engine
+                .x25519_agree(&secrets[..size], &peers[..size], &mut outputs[..size])
+                .unwrap()
+        },
     );
     race(
         &format!("{path} key generation"),
@@ -61,7 +65,9 @@ fn race_x25519(engine: &Engine) {
         },
         |size| {
             fill(secrets[..size].as_flattened_mut()).unwrap();
-            engine.x25519_public_keys(&secrets[..size], &mut outputs[..size]);
+            engine
+                .x25519_public_keys(&secrets[..size], &mut outputs[..size])
+                .unwrap();
         },
     );
 }

@@ -5,7 +5,7 @@
 //!
 //! | Argument | Effect |
 //! |---|---|
-//! | `check` | Runs X25519 and ML-KEM with their secrets marked. |
+//! | `check` | Runs X25519 and ML-KEM, and fails on any report but one for each X25519 verdict. |
 //! | `sign` | Makes a key and signs, and fails unless each branches just once: on its verdict. |
 //! | `reach` | Marks one secret at a time, and fails unless the mark reaches the output. |
 //! | `leak-branch`, `leak-address` | Misuses each marked output, which memcheck must report. |
@@ -72,11 +72,15 @@ fn x25519(engine: &Engine, size: usize, marked: bool) -> Vec<Vec<u8>> {
             peers[2] = [0; 32];
         }
         let (mut publics, mut shared) = (peers.clone(), peers.clone());
-        engine.x25519_public_keys(&secrets, &mut publics);
-        engine.x25519_agree(&secrets, &peers, &mut shared);
+        expect_errors(usize::from(marked), || {
+            engine.x25519_public_keys(&secrets, &mut publics).unwrap()
+        });
+        expect_errors(usize::from(marked), || {
+            engine.x25519_agree(&secrets, &peers, &mut shared).unwrap()
+        });
         (publics, shared)
     };
-    let (publics, shared) = expect_errors(0, || compute(marked));
+    let (publics, shared) = compute(marked);
     let private = PrivateKey::from_private_key(&X25519, &secret(0, false)).unwrap();
     assert_eq!(
         unmarked(&publics[0]),

@@ -22,7 +22,7 @@ impl Default for Injector {
 }
 
 impl Injector {
-    /// Whether the last result of `batch` is to be wrong.
+    /// Whether `batch` is to go wrong. It counts the batch, so ask once for each.
     pub(crate) fn strikes(&mut self, batch: &[Operation]) -> bool {
         let is_target = |first: &Operation| first.algorithm().name() == self.algorithm;
         let Some(left) = self.left.filter(|_| batch.first().is_some_and(is_target)) else {
@@ -30,6 +30,13 @@ impl Injector {
         };
         self.left = Some(left.saturating_sub(batch.len()));
         left < batch.len()
+    }
+
+    /// If it strikes `batch`, the next call of a curve kernel computes wrong points.
+    pub(crate) fn corrupt_curves(&mut self, batch: &[Operation]) {
+        if self.strikes(batch) {
+            manyshake_kernels::curves::injection::corrupt_next_pass();
+        }
     }
 }
 

@@ -32,27 +32,44 @@ impl Engine {
     /// `shared[i]` = X25519(`secrets[i]`, `peers[i]`). A point of low order gives all zeros and
     /// affects no other result. **The caller must refuse that handshake** (RFC 8446, 7.4.2).
     ///
+    /// # Errors
+    ///
+    /// If any result fails a check, all are zeroed. No input causes that. The engine stays usable.
+    ///
     /// # Panics
     ///
     /// If the lengths differ.
-    pub fn x25519_agree(&self, secrets: &[[u8; 32]], peers: &[[u8; 32]], shared: &mut [[u8; 32]]) {
+    pub fn x25519_agree(
+        &self,
+        secrets: &[[u8; 32]],
+        peers: &[[u8; 32]],
+        shared: &mut [[u8; 32]],
+    ) -> Result<(), Error> {
         assert!(secrets.len() == peers.len() && secrets.len() == shared.len());
         let inputs = secrets.chunks(PASS).zip(peers.chunks(PASS));
-        for ((secrets, peers), shared) in inputs.zip(shared.chunks_mut(PASS)) {
-            self.kernels.agree(secrets, peers, shared);
-        }
+        let result = (inputs.zip(shared.chunks_mut(PASS)))
+            .try_for_each(|((secrets, peers), shared)| self.kernels.agree(secrets, peers, shared));
+        result.inspect_err(|_| wipe::bytes(shared.as_flattened_mut()))
     }
 
     /// `publics[i]` = X25519(`secrets[i]`, 9).
     ///
+    /// # Errors
+    ///
+    /// If any result fails a check, all are zeroed. No input causes that. The engine stays usable.
+    ///
     /// # Panics
     ///
     /// If the lengths differ.
-    pub fn x25519_public_keys(&self, secrets: &[[u8; 32]], publics: &mut [[u8; 32]]) {
+    pub fn x25519_public_keys(
+        &self,
+        secrets: &[[u8; 32]],
+        publics: &mut [[u8; 32]],
+    ) -> Result<(), Error> {
         assert_eq!(secrets.len(), publics.len());
-        for (secrets, publics) in secrets.chunks(PASS).zip(publics.chunks_mut(PASS)) {
-            self.kernels.public_keys(secrets, publics);
-        }
+        let result = (secrets.chunks(PASS).zip(publics.chunks_mut(PASS)))
+            .try_for_each(|(secrets, publics)| self.kernels.public_keys(secrets, publics));
+        result.inspect_err(|_| wipe::bytes(publics.as_flattened_mut()))
     }
 
     /// Signs each digest with its key, as big-endian `r` and then `s`. `random` must be fresh for
@@ -88,9 +105,14 @@ impl fmt::Debug for Engine {
 
 /// `Tables`, whatever their path. Each call is one pass.
 pub trait Kernels: Send + Sync {
-    fn agree(&self, secrets: &[[u8; 32]], peers: &[[u8; 32]], shared: &mut [[u8; 32]]);
+    fn agree(
+        &self,
+        secrets: &[[u8; 32]],
+        peers: &[[u8; 32]],
+        shared: &mut [[u8; 32]],
+    ) -> Result<(), Error>;
 
-    fn public_keys(&self, secrets: &[[u8; 32]], publics: &mut [[u8; 32]]);
+    fn public_keys(&self, secrets: &[[u8; 32]], publics: &mut [[u8; 32]]) -> Result<(), Error>;
 
     /// `first` is the place of the first request in its batch.
     fn sign(
@@ -128,14 +150,19 @@ impl<X: Field25519, P: FieldP256, const AGREE: usize, const KEYS: usize, const S
 impl<X: Field25519, P: FieldP256, const AGREE: usize, const KEYS: usize, const SIGN: usize> Kernels
     for Tables<X, P, AGREE, KEYS, SIGN>
 {
-    fn agree(&self, secrets: &[[u8; 32]], peers: &[[u8; 32]], shared: &mut [[u8; 32]]) {
+    fn agree(
+        &self,
+        secrets: &[[u8; 32]],
+        peers: &[[u8; 32]],
+        shared: &mut [[u8; 32]],
+    ) -> Result<(), Error> {
         Self::pass::<AGREE, _>(|scratch| {
             x25519::ladder::agree::<X>(scratch, secrets, peers, shared)
-        });
+        })
     }
 
-    fn public_keys(&self, secrets: &[[u8; 32]], publics: &mut [[u8; 32]]) {
-        Self::pass::<KEYS, _>(|scratch| self.x25519.public_keys(scratch, secrets, publics));
+    fn public_keys(&self, secrets: &[[u8; 32]], publics: &mut [[u8; 32]]) -> Result<(), Error> {
+        Self::pass::<KEYS, _>(|scratch| self.x25519.public_keys(scratch, secrets, publics))
     }
 
     fn sign(

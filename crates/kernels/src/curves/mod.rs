@@ -8,6 +8,8 @@ mod comb;
 mod ecdsa;
 mod engine;
 mod field;
+#[cfg(any(test, feature = "fault-injection"))]
+pub mod injection;
 mod lanes;
 mod path;
 mod scalar;
@@ -19,13 +21,13 @@ pub use engine::Engine;
 pub use path::Path;
 use std::fmt;
 
-/// Why there is no key, or no signature.
+/// Why there is no key, or no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     /// The private key is zero, or not below the order of the group.
     InvalidKey,
-    /// A signature failed a check. A nonce that is merely unusable also gives this, but the chance
-    /// of one is below 2^-250.
+    /// A result failed a check. An ECDSA nonce that is merely unusable also gives this, but the
+    /// chance of one is below 2^-250.
     Fault,
 }
 
@@ -33,9 +35,19 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::InvalidKey => "the P-256 private key is out of range",
-            Self::Fault => "an ECDSA signature failed its fault check",
+            Self::Fault => "a result failed its fault check",
         })
     }
 }
 
 impl std::error::Error for Error {}
+
+/// The only branch on a result of secrets. The caller learns its outcome anyway.
+#[inline(never)]
+fn require(valid: u64, error: Error) -> Result<(), Error> {
+    if std::hint::black_box(valid) == !0 {
+        Ok(())
+    } else {
+        Err(std::hint::black_box(error))
+    }
+}

@@ -58,7 +58,7 @@ impl Path {
         crate::cpu::has_avx512_ifma().then_some(Self {
             name: "avx512ifma",
             lanes: Zmm::LANES,
-            kernels: Tables::<X, P, { 9 << 10 }, { 9 << 10 }, { 13 << 10 }>::boxed,
+            kernels: Tables::<X, P, { 11 << 10 }, { 9 << 10 }, { 13 << 10 }>::boxed,
         })
     }
 

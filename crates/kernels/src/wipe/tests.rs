@@ -25,10 +25,10 @@ fn calls_wipe_the_stack_that_they_use_and_less_than_twice_that() {
     {
         let path = engine.path().name();
         check("agree", path, || {
-            engine.x25519_agree(&inputs, &inputs, &mut outputs)
+            engine.x25519_agree(&inputs, &inputs, &mut outputs).unwrap()
         });
         check("public keys", path, || {
-            engine.x25519_public_keys(&inputs, &mut outputs)
+            engine.x25519_public_keys(&inputs, &mut outputs).unwrap()
         });
         check("sign", path, || {
             engine.sign(&requests, &[2; 32], &mut signatures).unwrap()

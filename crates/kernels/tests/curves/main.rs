@@ -46,8 +46,10 @@ fn another_floating_point_mode_changes_no_result_and_is_kept() {
     let results = |path: Path| {
         let (engine, mut publics, mut shared, mut signatures) =
             (Engine::new(path), [[0; 32]], [[0; 32]], [[0; 64]]);
-        engine.x25519_public_keys(&secrets, &mut publics);
-        engine.x25519_agree(&secrets, &publics, &mut shared);
+        engine.x25519_public_keys(&secrets, &mut publics).unwrap();
+        engine
+            .x25519_agree(&secrets, &publics, &mut shared)
+            .unwrap();
         let verdict = engine.sign(&[(&key, [1; 32])], &[2; 32], &mut signatures);
         (publics, shared, verdict, signatures)
     };

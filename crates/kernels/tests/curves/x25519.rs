@@ -56,6 +56,10 @@ fn points_of_low_order_give_zeros_and_spare_their_neighbours() {
             check_agreement(engine, &random(rng, low.len()), &low),
             low.len()
         );
+        // Alone, it is in the empty lanes too.
+        for peer in &low {
+            assert_eq!(check_agreement(engine, &random(rng, 1), &[*peer]), 1);
+        }
         for place in 0..17 {
             let mut peers = random(rng, 17);
             peers[place] = low[place % low.len()];
@@ -105,7 +109,7 @@ fn every_table_entry_is_right() {
 
 fn agree(engine: &Engine, secrets: &[[u8; 32]], peers: &[[u8; 32]]) -> Vec<[u8; 32]> {
     let mut shared = vec![[0xaa; 32]; secrets.len()];
-    engine.x25519_agree(secrets, peers, &mut shared);
+    engine.x25519_agree(secrets, peers, &mut shared).unwrap();
     shared
 }
 
@@ -127,7 +131,7 @@ fn check_agreement(engine: &Engine, secrets: &[[u8; 32]], peers: &[[u8; 32]]) ->
 
 fn check_public_keys(engine: &Engine, secrets: &[[u8; 32]]) {
     let mut publics = vec![[0; 32]; secrets.len()];
-    engine.x25519_public_keys(secrets, &mut publics);
+    engine.x25519_public_keys(secrets, &mut publics).unwrap();
     for (secret, public) in secrets.iter().zip(publics) {
         let expected = PrivateKey::from_private_key(&X25519, secret)
             .unwrap()

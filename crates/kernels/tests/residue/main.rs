@@ -33,10 +33,14 @@ fn x25519_leaves_nothing() {
         let (peers, mut outputs) = (vec![[9; 32]; size], vec![[0; 32]; size]);
         let secrets = |seed: u8| [[seed; 32]; 37];
         assert_leaves_nothing(engine.path().name(), secrets, |secrets| {
-            engine.x25519_agree(&secrets[..size], &peers, &mut outputs);
+            engine
+                .x25519_agree(&secrets[..size], &peers, &mut outputs)
+                .unwrap();
         });
         assert_leaves_nothing(engine.path().name(), secrets, |secrets| {
-            engine.x25519_public_keys(&secrets[..size], &mut outputs);
+            engine
+                .x25519_public_keys(&secrets[..size], &mut outputs)
+                .unwrap();
         });
     }
 }

@@ -75,7 +75,9 @@ impl Kernels {
             requests.push(key.zip(hash).ok_or(Fault::Failed)?);
         }
         let mut signatures = vec![[0; 64]; batch.len()];
-        let engine = self.curves_engine(path, batch);
+        let engine = self.curves_engine(path);
+        #[cfg(feature = "fault-injection")]
+        self.faults.corrupt_curves(batch);
         (engine.sign(&requests, &random(1)?[0], &mut signatures))
             .map_err(|_| Fault::WrongResult)?;
         let encode = |raw: &[u8; 64]| padding::ecdsa_der(raw).map(Output::Signature);
@@ -97,9 +99,12 @@ impl Kernels {
         }
         let mut publics = vec![[0; 32]; batch.len()];
         let mut shared = Zeroizing::new(vec![[0; 32]; batch.len()]);
-        let engine = self.curves_engine(path, batch);
-        engine.x25519_public_keys(&secrets, &mut publics);
-        engine.x25519_agree(&secrets, &peers, &mut shared);
+        let engine = self.curves_engine(path);
+        #[cfg(feature = "fault-injection")]
+        self.faults.corrupt_curves(batch);
+        (engine.x25519_public_keys(&secrets, &mut publics))
+            .and_then(|()| engine.x25519_agree(&secrets, &peers, &mut shared))
+            .map_err(|_| Fault::WrongResult)?;
         let output = |(public, shared): (&[u8; 32], &[u8; 32])| {
             // The peer's point is of low order (RFC 8446, section 7.4.2).
             match constant_time::verify_slices_are_equal(shared, &[0; 32]) {
@@ -143,11 +148,7 @@ impl Kernels {
         }
     }
 
-    fn curves_engine(
-        &mut self,
-        path: curves::Path,
-        _batch: &[Operation],
-    ) -> &'static curves::Engine {
+    fn curves_engine(&mut self, path: curves::Path) -> &'static curves::Engine {
         /// The tables of each path are built once, and hold no secret.
         static SHARED: Mutex<Vec<&curves::Engine>> = Mutex::new(Vec::new());
         let find =

@@ -112,3 +112,22 @@ fn a_key_that_tls_12_has_announced_is_the_one_that_is_used() {
         );
     }
 }
+
+#[test]
+#[cfg(feature = "fault-injection")]
+fn a_fault_in_a_curve_kernel_is_a_wrong_result() {
+    for algorithm in [Algorithm::X25519, Algorithm::EcdsaP256] {
+        for (path, size) in paths(algorithm)
+            .into_iter()
+            .flat_map(|path| [1, 9].map(|size| (path, size)))
+        {
+            let (mut kernels, (batch, _)) = (Kernels::default(), batch_of(algorithm, size));
+            curves::injection::corrupt_next_pass();
+            assert_eq!(
+                kernels.compute(path, &batch).err(),
+                Some(crate::Fault::WrongResult)
+            );
+            assert!(kernels.compute(path, &batch).is_ok());
+        }
+    }
+}

@@ -115,6 +115,8 @@ impl<F: FieldP256> FixedBase<F> {
                 }
             },
         );
+        #[cfg(any(test, feature = "fault-injection"))]
+        crate::curves::injection::strike(&mut groups[0].1.x);
         let inverses = scratch.list(groups.len(), |group| groups[group].1.zzz);
         invert_all(scratch, inverses);
 

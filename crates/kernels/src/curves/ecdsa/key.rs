@@ -1,8 +1,8 @@
 //! The steps of a signature that need the key.
 
-use super::{ORDER, R_SQUARED, require};
-use crate::curves::Error;
+use super::{ORDER, R_SQUARED};
 use crate::curves::scalar::{Words, from_big_endian, mask, mask_if_equal, subtract, to_big_endian};
+use crate::curves::{Error, require};
 use crate::wipe;
 use aws_lc_rs::digest::{Digest, SHA512, digest};
 use std::fmt;

@@ -15,10 +15,10 @@ mod tests;
 
 pub use key::SigningKey;
 
-use super::Error;
 use super::field::FieldP256;
 use super::scalar::{Modulus, ONE, Words};
 use super::scratch::Scratch;
+use super::{Error, require};
 use fixed_base::FixedBase;
 
 /// n.
@@ -85,14 +85,4 @@ fn invert_all<'a>(scratch: &mut Scratch<'a>, nonces: &[Words]) -> &'a mut [Words
         inverse = ORDER.multiply(&inverse, k);
     }
     results
-}
-
-/// The only branch on a result of secrets. The caller learns its outcome anyway.
-#[inline(never)]
-fn require(valid: u64, error: Error) -> Result<(), Error> {
-    if std::hint::black_box(valid) == !0 {
-        Ok(())
-    } else {
-        Err(std::hint::black_box(error))
-    }
 }

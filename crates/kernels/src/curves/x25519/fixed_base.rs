@@ -6,8 +6,11 @@
 //! The addition is that of Hisil, Wong, Carter and Dawson (2008) in extended coordinates, and is
 //! complete. An entry is `((y + x) / 2, (y - x) / 2, d x y)`: the halves save doubling Z. As `m` is
 //! positive and below the order of B, the result is never the neutral point, and 1 - y never zero.
+//!
+//! A fault in the arithmetic or the table gives a point that is not on the curve.
 
-use super::{clamp, write_quotients};
+use super::{Fraction, clamp, write_quotients};
+use crate::curves::Error;
 use crate::curves::comb::{Affine, Digit, Table, WINDOW};
 use crate::curves::field::invert::reciprocal;
 use crate::curves::field::{Field25519, Sum};
@@ -40,7 +43,8 @@ const BASE: [Words; 2] = [
 ];
 
 pub struct FixedBase<F> {
-    table: Table<F, 3>,
+    pub(super) table: Table<F, 3>,
+    d: F,
     start: Point<F>,
 }
 
@@ -70,6 +74,7 @@ impl<F: Field25519> FixedBase<F> {
         let [x, y, z, t] = [x, y, F::constant(ONE), x.product(&y)].map(F::term);
         Self {
             table,
+            d,
             start: Point { x, y, z, t },
         }
     }
@@ -79,7 +84,7 @@ impl<F: Field25519> FixedBase<F> {
         scratch: &mut Scratch<'_>,
         secrets: &[[u8; 32]],
         publics: &mut [[u8; 32]],
-    ) {
+    ) -> Result<(), Error> {
         let groups = scratch.list(secrets.len().div_ceil(F::Lanes::LANES), |group| {
             let secrets = &secrets[group * F::Lanes::LANES..];
             (
@@ -100,14 +105,39 @@ impl<F: Field25519> FixedBase<F> {
                 }
             },
         );
-        let fractions = scratch.list(groups.len(), |group| {
-            let p = &groups[group].1;
-            F::Lanes::enabled(
-                #[inline(always)]
-                || [(p.z + p.y).factor(), (p.z - p.y).factor()],
-            )
-        });
-        write_quotients(scratch, fractions, publics);
+        #[cfg(any(test, feature = "fault-injection"))]
+        crate::curves::injection::strike(&mut groups[0].1.y);
+        let fractions = scratch.list(groups.len(), |group| self.finish(&groups[group].1));
+        write_quotients(scratch, fractions, |_| false, publics)
+    }
+
+    /// The residue is that of Y^2 - X^2 = Z^2 + d T^2 plus that of XY = ZT. It takes Y and Z from the
+    /// fraction, so as to cover that too, and thus every coordinate is doubled.
+    #[inline(never)]
+    fn finish(&self, p: &Point<F>) -> Fraction<F> {
+        let [numerator, denominator, x, t] = F::Lanes::enabled(
+            #[inline(always)]
+            || {
+                [
+                    (p.z + p.y).factor(),
+                    (p.z - p.y).factor(),
+                    (p.x + p.x).factor(),
+                    (p.t + p.t).factor(),
+                ]
+            },
+        );
+        let (y, z) = (
+            numerator.difference(&denominator),
+            numerator.sum(&denominator),
+        );
+        let mut residue = y.sum(&x).product(&y).difference(&x.product(&x));
+        residue = residue.difference(&z.sum(&t).product(&z));
+        residue = residue.difference(&t.product(&t).product(&self.d));
+        Fraction {
+            numerator,
+            denominator,
+            residue,
+        }
     }
 
     /// Negating an entry swaps its first two elements and negates the third, which swaps F and G.

@@ -6,15 +6,39 @@
 //!
 //! Every product of a step waits for the last product of the step before. So the groups of a batch
 //! take turns, and the processor starts on one group's step while it finishes another's.
+//!
+//! The two points always differ by the peer's, and a fault in the arithmetic breaks that for good.
 
-use super::{clamp, write_quotients};
-use crate::curves::field::{Field25519, Sum};
-use crate::curves::lanes::{Lanes, MAX_LANES, transpose};
-use crate::curves::scalar::{ONE, from_little_endian, mask_if_equal};
+use super::{Fraction, clamp, decode, without_top_bit, write_quotients};
+use crate::curves::Error;
+use crate::curves::field::{Field25519, P25519, Sum};
+use crate::curves::lanes::{Lanes, transpose};
+use crate::curves::scalar::{ONE, Words, mask};
 use crate::curves::scratch::Scratch;
 
-/// (486662 - 2) / 4.
-const A24: u32 = 121_665;
+/// The curve is v^2 = u^3 + A u^2 + u.
+const A: u32 = 486_662;
+const A24: u32 = (A - 2) / 4;
+
+/// The points of order 2, 4 and 8, on the curve and on its twist. A clamped secret is 8 times a
+/// number below the large prime order of either, so it takes these to infinity, and no others.
+const LOW_ORDER: [Words; 5] = [
+    [0; 4],
+    ONE,
+    [!19, !0, !0, !0 >> 1],
+    [
+        0xaeb8_413b_7c7a_ebe0,
+        0x6ac4_9ff1_fae3_5616,
+        0xfdb1_329c_eb8d_09da,
+        0x00b8_495f_1605_6286,
+    ],
+    [
+        0x248c_50a3_bc95_9c5f,
+        0x5bef_839c_55b1_d0b1,
+        0x868e_1c58_c45c_4404,
+        0x5711_9fd0_dd4e_22d8,
+    ],
+];
 
 /// The ladders of one group of lanes. Each coordinate is one term.
 #[derive(Clone, Copy)]
@@ -31,7 +55,7 @@ pub fn agree<F: Field25519>(
     secrets: &[[u8; 32]],
     peers: &[[u8; 32]],
     shared: &mut [[u8; 32]],
-) {
+) -> Result<(), Error> {
     let lanes = F::Lanes::LANES;
     let ladders = scratch.list(secrets.len().div_ceil(lanes), |group| {
         Ladder::<F>::new(&secrets[group * lanes..], &peers[group * lanes..])
@@ -46,12 +70,21 @@ pub fn agree<F: Field25519>(
             }
         },
     );
-    let fractions = scratch.list(ladders.len(), |group| ladders[group].finish());
-    write_quotients(scratch, fractions, shared);
+    #[cfg(any(test, feature = "fault-injection"))]
+    crate::curves::injection::strike(&mut ladders[0].doubled[0]);
+    let fractions = scratch.list(ladders.len(), |group| {
+        ladders[group].finish(&peers[group * lanes..])
+    });
+    write_quotients(scratch, fractions, |i| has_low_order(&peers[i]), shared)
+}
+
+fn has_low_order(peer: &[u8; 32]) -> bool {
+    LOW_ORDER.contains(&P25519.reduce(&without_top_bit(peer)))
 }
 
 impl<F: Field25519> Ladder<F> {
     fn new(secrets: &[[u8; 32]], peers: &[[u8; 32]]) -> Self {
+        let u = decode::<F>(peers);
         F::Lanes::enabled(
             #[inline(always)]
             || {
@@ -64,10 +97,6 @@ impl<F: Field25519> Ladder<F> {
                         d ^ (d >> 1),
                     ]
                 });
-                let u = F::from_words(&transpose(peers, |peer| {
-                    let [a, b, c, d] = from_little_endian(peer);
-                    [a, b, c, d & (!0 >> 1)]
-                }));
                 let one = F::constant(ONE).term();
                 Self {
                     changes,
@@ -103,21 +132,50 @@ impl<F: Field25519> Ladder<F> {
     ///
     /// Infinity, which a peer's point of low order gives, becomes 0 / 1. Left as it is, its zero
     /// would pass through the shared inversion into every other handshake.
-    fn finish(&self) -> [F; 2] {
-        F::Lanes::enabled(
+    #[inline(never)]
+    fn finish(&self, peers: &[[u8; 32]]) -> Fraction<F> {
+        let (low, mut fraction) = F::Lanes::enabled(
             #[inline(always)]
             || {
-                let (x, z) = (self.doubled[0].factor(), self.doubled[1].factor());
-                let (exported, mut masks) = (z.export(), [0; MAX_LANES]);
-                for (lane, mask) in masks.iter_mut().enumerate().take(F::Lanes::LANES) {
-                    *mask = mask_if_equal(&exported.words(lane), &[0; 4]);
-                }
-                let infinite = F::Lanes::load(&masks);
-                [
-                    F::select(infinite, F::zero(), x),
-                    F::select(infinite, F::constant(ONE), z),
-                ]
+                let [low] = transpose(peers, |peer| [mask(has_low_order(peer))]);
+                let fraction = Fraction {
+                    numerator: F::select(low, F::zero(), self.doubled[0].factor()),
+                    denominator: F::select(low, F::constant(ONE), self.doubled[1].factor()),
+                    residue: F::zero(),
+                };
+                (low, fraction)
             },
-        )
+        );
+        // Read again, in case the ladder's copy was wrong from the start.
+        let residue = self.residue(&fraction.numerator, &fraction.denominator, &decode(peers));
+        F::Lanes::enabled(
+            #[inline(always)]
+            || fraction.residue = F::select(low, F::zero(), residue),
+        );
+        fraction
+    }
+
+    /// Zero if `u` belongs to the sum or the difference of `x1 / z1` and the other point. With z = 1
+    /// it is u^2 (x1 - x2)^2 - 2u ((x1 x2 + 1)(x1 + x2) + 2A x1 x2) + (x1 x2 - 1)^2, on the twist too.
+    #[inline(never)]
+    fn residue(&self, x1: &F, z1: &F, u: &F) -> F {
+        let [x2, z2] = F::Lanes::enabled(
+            #[inline(always)]
+            || [self.added[0].factor(), self.added[1].factor()],
+        );
+        let (xx, zz, xz, zx) = (
+            x1.product(&x2),
+            z1.product(&z2),
+            x1.product(&z2),
+            z1.product(&x2),
+        );
+        let mut sum = F::constant([2 * u64::from(A), 0, 0, 0]);
+        sum = sum.product(&xx).product(&zz);
+        sum = xx.sum(&zz).product(&xz.sum(&zx)).sum(&sum);
+        sum = sum.product(&u.sum(u));
+        let mut root = xz.difference(&zx).product(u);
+        sum = root.product(&root).difference(&sum);
+        root = xx.difference(&zz);
+        root.product(&root).sum(&sum)
     }
 }
