@@ -81,9 +81,19 @@ impl Realm {
             .peek(address, Instant::now())
             .map_err(Refusal::Rate)?;
         if !given.is_remembered(user) {
+            let mut has_begun = false;
+            let verify = async {
+                has_begun = true;
+                self.verify(given, address).await
+            };
             // Boxed, so that a remembered password has no room in it for this.
-            let verdict =
-                Box::pin(blocking::unless_gone(client, self.verify(given, address))).await;
+            let verdict = Box::pin(blocking::unless_gone(client, verify)).await;
+            // The client had already left, but a remembered password would have let its request in.
+            if !has_begun {
+                GUESSES
+                    .take(address, Instant::now())
+                    .map_err(Refusal::Rate)?;
+            }
             if !verdict.map_err(|_| Refusal::Busy)?? {
                 return Err(wrong());
             }

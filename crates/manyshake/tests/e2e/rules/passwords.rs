@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::support::http::HttpBackend;
+use std::io::Write;
+use std::net::TcpStream;
 
 #[test]
 fn only_a_users_own_password_gets_to_the_backend() {
@@ -119,6 +121,29 @@ fn a_crowd_with_one_password_shares_one_hash_and_pays_only_if_it_is_wrong() {
 }
 
 #[test]
+fn a_crowd_on_several_workers_waits_for_exactly_one_hash() {
+    // No test waits for this hash to end.
+    let users = format!("slow:$2y$17${}\n", ".".repeat(53));
+    let setup = Setup::site("", "reply = 'in'\nbasic_auth = 'users'");
+    let server = setup.file("users", users).args(["--workers", "2"]).start();
+    let mut clients = [(); 6].map(|()| Version::Http2.connect(&server));
+    let mut waiting = Vec::new();
+    // The queue has 128 places: one for the crowd, and the rest for passwords that differ.
+    let crowd = vec!["slow:same".to_owned(); 200];
+    let others = (0..127).map(|number| format!("slow:{number}")).collect();
+    for (passwords, refused) in [(crowd, 0), (others, 0), (vec!["slow:last".into()], 1)] {
+        for (number, who) in passwords.iter().enumerate() {
+            waiting.push(clients[number % 6].send(&get_as(who, "/")));
+        }
+        for client in &mut clients {
+            assert_eq!(client.fetch(&Message::get("/")).status, 401);
+        }
+        server.wait_for_metric("rule_refusals_total rule=basic_auth_busy", refused);
+    }
+    assert_eq!(waiting.last_mut().unwrap().response().status, 503);
+}
+
+#[test]
 fn the_access_log_has_the_user_only_after_a_right_password() {
     let log = "log = { access = 'access.log', format = '%u %s' }";
     let setup = Setup::site(log, "reply = 'in'\nbasic_auth = 'users'");
@@ -149,6 +174,37 @@ fn a_client_that_has_used_up_its_guesses_cannot_tell_a_right_one() {
         status("ann:right", "192.0.2.2") == 429
     });
     assert_eq!(status("ann:right", "192.0.2.1"), 200);
+}
+
+#[test]
+fn a_guess_counts_even_if_its_request_is_cancelled_at_once() {
+    let setup = Setup::site("", "reply = 'in'\nbasic_auth = 'users'");
+    let server = setup.file("users", user("ann", "right")).start();
+    let right = get_as("ann:right", "/");
+    assert_eq!(Version::Http1.fetch(&server, &right).status, 200);
+    let head = |more: &str| format!("HEAD / HTTP/1.1\r\nHost: localhost\r\n{more}\r\n");
+    let guess = head(&format!(
+        "Authorization: Basic {}\r\n",
+        base64(b"ann:wrong")
+    ));
+    let connect = |_| {
+        let socket = TcpStream::connect(server.address).unwrap();
+        let mut client = Tls::new().over(socket).handshake().unwrap();
+        client.write_all(head("").as_bytes()).unwrap();
+        assert_eq!(read_exactly(&mut client, 12), b"HTTP/1.1 401");
+        client
+    };
+    let clients: Vec<_> = (0..260).map(connect).collect();
+    server.while_frozen(|| {
+        for mut client in clients {
+            client.write_all(guess.as_bytes()).unwrap();
+            client.flush().unwrap();
+            reset(client.socket);
+        }
+    });
+    wait_until("the guesses are used up", || {
+        server.metric("rule_refusals_total rule=rate_limit") > 0
+    });
 }
 
 #[test]
