@@ -59,6 +59,19 @@ pub fn readings(path: &[u8]) -> Option<Vec<Vec<u8>>> {
     Some(readings)
 }
 
+/// What is left of `path` for a server that resolves it as a URL, as Node's `new URL(path, base)`
+/// does: `//x/admin` and `/\x/admin` are `/admin` on the host `x`. `None` if it names no host.
+pub fn after_host(path: &[u8]) -> Option<&[u8]> {
+    let is_slash = |byte: &u8| b"/\\".contains(byte);
+    let start = path.iter().position(|byte| !is_slash(byte))?;
+    let rest = (start > 1).then_some(&path[start..])?;
+    Some(
+        rest.iter()
+            .position(is_slash)
+            .map_or(b"/", |end| &rest[end..]),
+    )
+}
+
 /// What follows the segments of the normalised `prefix` in `path`, as it was sent. They may be
 /// escaped and have several slashes before them, but `None` if it takes more to find them.
 pub fn strip_prefix<'a>(mut path: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {

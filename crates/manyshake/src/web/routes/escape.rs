@@ -18,7 +18,7 @@ pub fn is_possible<'a>(
         return false;
     }
     let path = request.path().as_bytes();
-    let (normal, Some(readings)) = (path::normalize(path), path::readings(path)) else {
+    let (normal, Some(mut readings)) = (path::normalize(path), path::readings(path)) else {
         return true;
     };
     let is_hidden = |reading: &Vec<u8>| {
@@ -29,6 +29,18 @@ pub fn is_possible<'a>(
     };
     if readings.iter().any(is_hidden) {
         return true;
+    }
+    if let (Destination::Proxy(_), Some(rest)) = (&chosen.destination, path::after_host(path)) {
+        // Whatever takes `rest` for a path has made a slash of its first byte.
+        let Some(more) = path::readings(&[b"/", &rest[1..]].concat()) else {
+            return true;
+        };
+        let mut others = more.iter().map(|reading| find(reading));
+        // What takes all the rest would make `//api/version` fail, for `/version`.
+        if others.any(|other| is_hiding(other) && !other.scope.stem().is_empty()) {
+            return true;
+        }
+        readings.extend(more);
     }
     let applied = Watching::of_readings(&routes.guards, request, &[normal]).rules();
     let possible = Watching::of_readings(&routes.guards, request, &readings).rules();

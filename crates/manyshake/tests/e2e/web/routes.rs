@@ -91,13 +91,31 @@ fn an_odd_target_reaches_the_backend_unchanged_and_a_redirect_loses_its_prefix()
 }
 
 #[test]
+fn a_path_that_a_backend_could_take_for_a_host_and_a_guarded_path_gets_400() {
+    let refused = ["//x/admin", "///x/Admin/a", "/\\x\\admin", "//x/a/../admin"];
+    let mut rows = refused.map(|path| ("a", path, "400")).to_vec();
+    rows.extend(["/x/admin", "//x/a/admin", "//x", "//"].map(|path| ("a", path, "A")));
+    rows.push(("a", "//admin/a", "403"));
+    assert_routes(
+        "to = A\n[[site.route]]\npath = '/admin'\ndeny = 'all'",
+        &rows,
+    );
+}
+
+#[test]
 fn no_reading_of_a_path_reaches_what_a_route_keeps_from_a_backend() {
     for (hider, own) in [
         ("reply = 404", "404"),
         ("redirect = 'https://b.test'", "301"),
         ("request_headers.remove = 'X-User'", "A"),
     ] {
-        let refused = ["/admin;a/x", "/admin/../x", "/x/..;/admin", "/x\\..\\admin"];
+        let refused = [
+            "/admin;a/x",
+            "/admin/../x",
+            "/x/..;/admin",
+            "/x\\..\\admin",
+            "//x/admin",
+        ];
         let mut rows = refused.map(|path| ("a", path, "400")).to_vec();
         rows.extend([("a", "//admin/x", own), ("a", "//x/../y", "A")]);
         let site = format!("to = A\n[[site.route]]\npath = '/admin'\n{hider}");
