@@ -3,9 +3,10 @@
 use manyshake_http::Fields;
 use manyshake_os::files::{CLOCK_TICK, Stat};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub struct Validators {
-    /// Strong, with its quotes. It has no inode number, so that copies on other servers agree.
+    /// Strong, with its quotes. Copies on other servers agree on it, if the file has a digest.
     pub etag: String,
     /// When the file last changed on this machine, since a build may fix its modification time.
     /// In whole seconds, and never in the future (section 8.8.2.1).
@@ -21,12 +22,12 @@ impl Validators {
     pub fn new(file: &Stat, digest: Option<u64>, form: Option<&str>, now: SystemTime) -> Self {
         let since_1970 = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
         let (written, changed) = (since_1970(file.modified), since_1970(file.changed));
-        let version = match digest {
-            Some(digest) => digest,
-            // A whole second is the mark of a time that was set.
-            None if written.subsec_nanos() == 0 => changed.as_nanos() as u64,
-            None => written.as_nanos() as u64,
-        };
+        // A copy that keeps its time cannot be told from a new build with a fixed one. And two
+        // files that one link leads to in turn may have been stamped in the same tick.
+        let version = digest.unwrap_or_else(|| {
+            let times = [written, changed].map(|time| time.as_nanos().to_le_bytes());
+            xxh3_64_with_seed(times.as_flattened(), file.inode.1)
+        });
         let (dash, form) = form.map_or(("", ""), |form| ("-", form));
         let modified = written.max(changed).min(since_1970(now)).as_secs();
         let is_date_strong = modified < since_1970(now).saturating_sub(CLOCK_TICK).as_secs();
@@ -206,8 +207,8 @@ mod tests {
     }
 
     #[test]
-    fn copies_of_a_large_file_share_a_tag_unless_its_time_is_fixed() {
+    fn the_tag_of_a_large_file_follows_its_ctime() {
         let agree = |time| with_times(time, at(7, 0)).etag == with_times(time, at(8, 0)).etag;
-        assert_eq!([agree(at(1, 5)), agree(at(1, 0))], [true, false]);
+        assert_eq!([agree(at(1, 5)), agree(at(1, 0))], [false, false]);
     }
 }

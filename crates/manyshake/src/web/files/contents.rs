@@ -74,7 +74,7 @@ fn whole(file: &File, reach: Reach) -> io::Result<Vec<u8>> {
     file.read_at(0, file.stat.size as usize, reach)
 }
 
-fn needs_disk(reach: Reach) -> io::Result<()> {
+pub fn needs_disk(reach: Reach) -> io::Result<()> {
     match reach {
         Reach::Cache => Err(ErrorKind::WouldBlock.into()),
         Reach::Disk => Ok(()),

@@ -1,6 +1,7 @@
 //! Finds the file that answers a request, among index files and compressed twins.
 
 use super::coding::{Accepted, Coding};
+use super::memo::{self, Fact};
 use super::target::Target;
 use super::{Files, contents, media, twin};
 use crate::web::routes::{Secrecy, Secrets};
@@ -90,7 +91,7 @@ impl Lookup<'_> {
         };
         let plain = match self.folder.open(path)? {
             Entry::Folder => return Ok(Found::Folder),
-            Entry::File(file) if self.is_secret(&file)? => return Ok(Found::Nothing),
+            Entry::File(file) if self.is_secret(path, &file)? => return Ok(Found::Nothing),
             Entry::File(file) => Some(file),
             Entry::Nothing => None,
         };
@@ -111,14 +112,21 @@ impl Lookup<'_> {
     }
 
     fn open_twin(&self, path: &Path, coding: Coding) -> io::Result<Option<File>> {
-        match (self.folder).open(&path.with_added_extension(coding.extension())) {
-            Ok(Entry::File(file)) => Ok((!self.is_secret(&file)?).then_some(file)),
+        let path = path.with_added_extension(coding.extension());
+        match self.folder.open(&path) {
+            Ok(Entry::File(file)) => Ok((!self.is_secret(&path, &file)?).then_some(file)),
             Err(error) if error.kind() != ErrorKind::PermissionDenied => Err(error),
             _ => Ok(None),
         }
     }
 
-    fn is_secret(&self, file: &File) -> io::Result<bool> {
+    fn is_secret(&self, path: &Path, file: &File) -> io::Result<bool> {
+        if self.secrets.may_be_at(path) {
+            memo::get(Fact::IsScanned, &[file], || {
+                contents::needs_disk(self.reach)?;
+                self.secrets.scan().map(|()| 0)
+            })?;
+        }
         match self.secrets.secrecy(file, self.reach)? {
             Secrecy::Public => Ok(false),
             Secrecy::IfItHoldsAKey => contents::holds_key(file, self.reach),

@@ -6,7 +6,8 @@
 use manyshake_os::files::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::SystemTime;
 
 const BUCKETS: usize = 1 << 15;
@@ -24,6 +25,8 @@ pub enum Fact {
     Digest,
     HoldsKey,
     IsUnpackedTo,
+    /// The secrets have been looked for since the file was first asked for.
+    IsScanned,
 }
 
 /// The `fact` about `files`, which `find` reads from them if need be.
@@ -35,7 +38,7 @@ pub fn get(fact: Fact, files: &[&File], find: impl FnOnce() -> io::Result<u64>) 
     let bucket = &TABLE[key as usize % BUCKETS];
     for [check, value] in bucket {
         let value = value.load(Relaxed);
-        if check.load(Relaxed) ^ value == key {
+        if check.load(Acquire) ^ value == key {
             return Ok(value);
         }
     }
@@ -45,7 +48,7 @@ pub fn get(fact: Fact, files: &[&File], find: impl FnOnce() -> io::Result<u64>) 
     if files.iter().all(|file| file.settled_at() < started) {
         let empty = bucket.iter().find(|[check, _]| check.load(Relaxed) == 0);
         let [check, value] = empty.unwrap_or_else(|| &bucket[TURN.fetch_add(1, Relaxed) % WAYS]);
-        check.store(key ^ found, Relaxed);
+        check.store(key ^ found, Release);
         value.store(found, Relaxed);
     }
     Ok(found)

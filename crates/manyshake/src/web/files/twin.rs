@@ -17,13 +17,15 @@ pub fn is_current(twin: &File, coding: Coding, plain: &File, reach: Reach) -> io
     let age = lag(own.modified, original.modified);
     // Equal times that were set, by a copy or by a build with one fixed time, prove nothing.
     let is_fixed = own.modified == original.modified && original.modified != original.changed;
+    // A copy or a build may give a new original an old time, but not an old ctime.
+    let came_first = lag(own.changed, original.changed) > MOMENTS;
     if age > SLOW_BUILD {
         Ok(false)
-    } else if age <= MOMENTS && !is_fixed {
+    } else if age <= MOMENTS && !is_fixed && !came_first {
         Ok(true)
     } else if own.size.max(original.size) <= MOST_BYTES {
         contents::unpacks_to(twin, coding, plain, reach)
     } else {
-        Ok(is_fixed && lag(own.changed, original.changed) <= MOMENTS)
+        Ok(is_fixed && !came_first)
     }
 }

@@ -1,9 +1,10 @@
 //! The files that are never served: keys, passwords, the configuration and the logs.
 //!
 //! They are known by inode, so no name or link gets round that, and a request pays only for a
-//! look at a table. The table comes from a scan of the paths that the configuration names. Whatever
-//! has come to one of those paths since then has a later ctime, so a file that is newer than the
-//! last scan waits for another.
+//! look at a table. The table comes from a scan of the paths that the configuration names. A file
+//! that has been moved to one of those paths since then has a later ctime, so one that is newer than
+//! the last scan waits for another. One that came with its folder, or by a swapped link, has not:
+//! see [`Secrets::may_be_at`].
 
 mod copies;
 
@@ -21,7 +22,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// By device and inode number.
@@ -54,6 +55,8 @@ pub struct Secrets {
     paths: Mutex<Paths>,
     /// When the last scan began, in nanoseconds since 1970.
     scanned_at: AtomicU64,
+    /// The last names of the paths, as of the scan that ends a load.
+    names: OnceLock<HashSet<OsString>>,
 }
 
 #[derive(Default)]
@@ -86,7 +89,7 @@ impl Secrets {
         }
         Self {
             paths: paths.into(),
-            scanned_at: 0.into(),
+            ..Self::default()
         }
     }
 
@@ -103,30 +106,29 @@ impl Secrets {
         publish([(Secrecy::Secret, file.into())]);
     }
 
+    /// Whether the file at `path`, or its folder, is named like a secret. Such a file needs a scan
+    /// of its own, whatever its ctime, since a deployment may have swapped a folder above it.
+    pub fn may_be_at(&self, path: &Path) -> bool {
+        let is_named = |name| self.names.get().is_some_and(|names| names.contains(name));
+        path.iter().rev().take(2).any(is_named)
+    }
+
     pub fn secrecy(&self, file: &File, reach: Reach) -> io::Result<Secrecy> {
-        if self.scanned_at.load(Acquire) <= nanoseconds(file.settled_at()) {
-            match reach {
-                Reach::Cache => return Err(ErrorKind::WouldBlock.into()),
-                Reach::Disk => self.scan()?,
-            }
+        let is_scanned = self.scanned_at.load(Acquire) > nanoseconds(file.settled_at());
+        match (known(&file.stat), reach) {
+            // A log is always newer than the last scan.
+            (Secrecy::Secret, _) => Ok(Secrecy::Secret),
+            (secrecy, _) if is_scanned => Ok(secrecy),
+            (_, Reach::Cache) => Err(ErrorKind::WouldBlock.into()),
+            (_, Reach::Disk) => self.scan().map(|()| known(&file.stat)),
         }
-        thread_local!(static OWN: RefCell<(u64, Arc<Table>)> = RefCell::default());
-        Ok(OWN.with_borrow_mut(|(seen, table)| {
-            let changes = CHANGES.load(Acquire);
-            if *seen != changes {
-                (*seen, *table) = (changes, lock(&KNOWN).clone());
-            }
-            match table.get(&file.stat.inode) {
-                Some((secrecy, known)) if is_same_file(known, &file.stat) => *secrecy,
-                _ => Secrecy::Public,
-            }
-        }))
     }
 
     /// Learns which files are at the paths now. Those who wait together share one scan.
     pub fn scan(&self) -> io::Result<()> {
         let asked_at = nanoseconds(SystemTime::now());
         let paths = lock(&self.paths);
+        self.names.get_or_init(|| paths.names());
         let now = nanoseconds(SystemTime::now());
         if !(asked_at..=now).contains(&self.scanned_at.load(Acquire)) {
             publish(paths.scan()?);
@@ -137,6 +139,13 @@ impl Secrets {
 }
 
 impl Paths {
+    fn names(&self) -> HashSet<OsString> {
+        let paths = self.files.iter().chain(&self.certificates);
+        paths
+            .filter_map(|path| Some(path.file_name()?.into()))
+            .collect()
+    }
+
     fn scan(&self) -> io::Result<Vec<(Secrecy, Stat)>> {
         let mut found = Vec::new();
         let mut note = |secrecy, file: Option<Metadata>| {
@@ -194,6 +203,21 @@ impl Paths {
         }
         Ok(found)
     }
+}
+
+/// What the scans so far say of `file`.
+fn known(file: &Stat) -> Secrecy {
+    thread_local!(static OWN: RefCell<(u64, Arc<Table>)> = RefCell::default());
+    OWN.with_borrow_mut(|(seen, table)| {
+        let changes = CHANGES.load(Acquire);
+        if *seen != changes {
+            (*seen, *table) = (changes, lock(&KNOWN).clone());
+        }
+        match table.get(&file.inode) {
+            Some((secrecy, known)) if is_same_file(known, file) => *secrecy,
+            _ => Secrecy::Public,
+        }
+    })
 }
 
 fn publish(found: impl IntoIterator<Item = (Secrecy, Stat)>) {

@@ -77,7 +77,12 @@ fn a_fixed_time_hides_no_change_of_any_size() {
         let request = Message::request("HEAD", "/a.txt").field(name, value);
         Version::Http1.fetch(&server, &request)
     };
-    for (size, time) in [(3, FIXED[1]), (300_000, FIXED[1]), (17 << 20, FIXED[0])] {
+    for (size, time) in [
+        (3, FIXED[1]),
+        (300_000, FIXED[1]),
+        (17 << 20, FIXED[0]),
+        (17 << 20, FIXED[1]),
+    ] {
         let mut contents = vec![0; size];
         build(&server, "a.txt", &contents, at(time));
         let old = head("x", "").fields;
@@ -105,6 +110,23 @@ fn servers_agree_on_the_tag_of_a_copy() {
             get(server, "x", "").fields.get("etag").unwrap().to_owned()
         });
         assert_eq!(first, second);
+    }
+}
+
+#[test]
+fn a_twin_is_passed_over_when_its_original_is_replaced_by_one_with_an_old_time() {
+    let server = site().start();
+    let (coding, name, bytes) = &packed(b"old")[0];
+    let written = SystemTime::now();
+    build(&server, "a.txt", "old", at(FIXED[0]));
+    build(&server, name, bytes, written);
+    let fetch = || get(&server, "accept-encoding", coding).body;
+    assert_eq!(&fetch(), bytes);
+    let later = SystemTime::now() + Duration::from_millis(2100);
+    wait_until("it is another build", || SystemTime::now() > later);
+    for (text, wanted) in [("old", &bytes[..]), ("new", b"new")] {
+        build(&server, "a.txt", text, at(FIXED[0]));
+        assert_eq!(fetch(), wanted);
     }
 }
 

@@ -6,6 +6,7 @@ use crate::support::*;
 use flate2::Compression;
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::{Duration, SystemTime};
 
 #[track_caller]
 fn assert_status(server: &Server, status: u16, names: &str) {
@@ -86,6 +87,29 @@ fn a_secret_is_refused_from_the_moment_it_arrives_and_wherever_it_goes() {
     server.reload();
     rename(&server, "access.log", "second");
     assert_status(&server, 404, &format!("{names} first second"));
+}
+
+#[test]
+fn a_secret_is_refused_from_the_moment_its_folder_is_swapped_in() {
+    let sites = "root = 'live'\n[[site]]\ncert = 'live/certs'\nreply = 'b'
+        [[site]]\ncert = 'live/c.pem'\nreply = 'c'";
+    let mut setup = Setup::site("", sites);
+    for (release, name) in [("1", "b.pem"), ("2", "b.pem"), ("3", "other.pem")] {
+        setup = (setup.file(&format!("{release}/certs/{name}"), pair("b.test")))
+            .file(&format!("{release}/c.pem"), pair("c.test"))
+            .file(&format!("{release}/open/c.pem"), "no key");
+    }
+    let server = setup.after("ln -s 1 live").start();
+    // The last scan comes well after all of the releases were written.
+    let later = SystemTime::now() + Duration::from_millis(100);
+    wait_until("the files have settled", || SystemTime::now() > later);
+    server.reload();
+    for (release, name) in [("2", "c.pem"), ("3", "certs/other.pem")] {
+        symlink(release, server.path("next")).unwrap();
+        rename(&server, "next", "live");
+        assert_status(&server, 404, name);
+        assert_status(&server, 200, "open/c.pem");
+    }
 }
 
 #[test]
