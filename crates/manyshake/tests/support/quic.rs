@@ -59,16 +59,17 @@ impl Dialling {
 
     #[track_caller]
     pub fn finish(self) -> Result<Quic, ConnectionError> {
-        block_on(async { Ok(Quic::over(self.0, self.1.await?, self.2).await) })
+        block_on(async { Quic::over(self.0, self.1.await?, self.2).await })
     }
 
     /// Goes on before the handshake is over, if it has a ticket for that. The second value tells
     /// whether the server took the early data.
     pub fn early(self) -> Result<(Quic, quinn::ZeroRttAccepted), Box<Self>> {
         match self.1.into_0rtt() {
-            Ok((connection, accepted)) => {
-                Ok((block_on(Quic::over(self.0, connection, self.2)), accepted))
-            }
+            Ok((connection, accepted)) => Ok((
+                block_on(Quic::over(self.0, connection, self.2)).unwrap(),
+                accepted,
+            )),
             Err(connecting) => Err(Box::new(Self(self.0, connecting, self.2))),
         }
     }
@@ -88,17 +89,23 @@ impl Quic {
         Dialling::new(tls, address).finish().unwrap()
     }
 
-    async fn over(endpoint: Endpoint, connection: quinn::Connection, name: String) -> Self {
-        let (mut driver, sender) = h3::client::new(h3_quinn::Connection::new(connection.clone()))
-            .await
-            .unwrap();
+    /// It fails if the server closes the connection first, as it may once it has judged the client.
+    async fn over(
+        endpoint: Endpoint,
+        connection: quinn::Connection,
+        name: String,
+    ) -> Result<Self, ConnectionError> {
+        let client = h3::client::new(h3_quinn::Connection::new(connection.clone()));
+        let Ok((mut driver, sender)) = client.await else {
+            return Err(connection.closed().await);
+        };
         tokio::spawn(async move { driver.wait_idle().await });
-        Self {
+        Ok(Self {
             endpoint,
             connection,
             sender,
             name,
-        }
+        })
     }
 
     /// The body of a 200.
