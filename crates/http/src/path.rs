@@ -12,7 +12,8 @@ type Step = fn(&[u8]) -> Vec<u8>;
 
 /// Each may or may not be taken by a server. Dots and parameters come twice, since servers also
 /// differ on whether they come before decoding or after.
-const STEPS: [Step; 9] = [
+const STEPS: [Step; 10] = [
+    drop_fragment,
     trim_latin1_blanks,
     drop_parameters,
     resolve_dots,
@@ -30,7 +31,8 @@ const STEPS: [Step; 9] = [
 
 /// Whether every server reads `path` as it stands.
 pub fn is_plain(path: &[u8]) -> bool {
-    let is_odd = |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | b';' | b'\\']);
+    let is_odd =
+        |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | b';' | b'\\' | b'#']);
     !path.windows(2).any(is_odd)
 }
 
@@ -115,6 +117,12 @@ fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/')
 }
 
+/// As most servers do, though no client should send one.
+fn drop_fragment(path: &[u8]) -> Vec<u8> {
+    let before = path.iter().take_while(|&&byte| byte != b'#');
+    before.copied().collect()
+}
+
 /// As Python's `http.server` does, which reads the request line as Latin-1 and splits it at blanks.
 /// The same bytes may end a character of UTF-8, which then stays whole.
 fn trim_latin1_blanks(path: &[u8]) -> Vec<u8> {
@@ -182,6 +190,7 @@ mod tests {
             "/%61dmin/",
             "/x/..;/admin/",
             "/admin;a/x",
+            "/x#/../admin/",
             "/x\\..\\admin/",
             "/x//../admin/",
             "/a%2fb/%2e%2e/admin/",

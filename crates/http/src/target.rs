@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 /// Any byte but controls and space. Clients send far more than RFC 3986 allows, such as JSON in a
-/// query. A `#` starts a fragment, which is no part of a target: some backends would drop what
-/// follows it, and so read another path than our rules did.
+/// query. A backend may cut a path at a `#`, which [`crate::path::readings`] allows for.
 pub(crate) fn is_valid(target: &[u8]) -> bool {
-    let is_barred = |byte: u8| (byte <= b' ') | (byte == 0x7f) | (byte == b'#');
+    let is_barred = |byte: u8| (byte <= b' ') | (byte == 0x7f);
     // With no early exit, this is done on vectors.
     !(target.iter()).fold(false, |found, &byte| found | is_barred(byte))
 }
@@ -33,7 +32,7 @@ pub(crate) fn for_uri(target: &str) -> Cow<'_, str> {
         is_query |= byte == b'?';
         if matches!(
             (byte, is_query),
-            (b'<' | b'>', _) | (b'`', false) | (b'"', true)
+            (b'<' | b'>' | b'#', _) | (b'`', false) | (b'"', true)
         ) {
             escaped.push_str(&target[done..at]);
             push_escape(byte, &mut escaped);
@@ -65,7 +64,7 @@ mod tests {
                 assert_eq!(crate::path::decode(uri.as_str().as_bytes()), target);
                 assert_eq!(
                     uri.as_str().as_bytes() == target,
-                    PathAndQuery::try_from(&target[..]).is_ok()
+                    PathAndQuery::try_from(&target[..]).is_ok() && byte != b'#'
                 );
             }
         }

@@ -110,7 +110,7 @@ fn doubtful_chunks_are_refused() {
 #[test]
 fn doubtful_targets_and_hosts_are_refused() {
     run(async {
-        for target in ["a", "*", "/a#b", "/a b", "ftp://a/", "http://user@a/"] {
+        for target in ["a", "*", "/a\x7fb", "/a b", "ftp://a/", "http://user@a/"] {
             assert_refused(&get(target), 400).await;
         }
         for line in [

@@ -46,7 +46,7 @@ pub fn with_slash(request: &Request) -> Vec<u8> {
     let mut location = vec![b'/'];
     for segment in path.split('/').filter(|segment| !segment.is_empty()) {
         for byte in segment.bytes() {
-            match byte.is_ascii_graphic() && byte != b'\\' {
+            match byte.is_ascii_graphic() && !b"\\#".contains(&byte) {
                 true => location.push(byte),
                 false => location.extend(format!("%{byte:02X}").bytes()),
             }

@@ -134,7 +134,7 @@ fn no_reading_of_a_path_reaches_what_a_route_keeps_from_a_backend() {
 }
 
 #[test]
-fn a_blank_of_latin_1_at_the_end_of_a_path_gets_round_no_rule() {
+fn an_ending_that_a_backend_may_drop_gets_a_path_round_no_rule() {
     let backend = HttpBackend::saying("A");
     for rule in ["reply = 403", "deny = '127.0.0.1'"] {
         let route = |path| format!("[[site.route]]\npath = '{path}'\n{rule}\n");
@@ -147,6 +147,9 @@ fn a_blank_of_latin_1_at_the_end_of_a_path_gets_round_no_rule() {
             (b"/voil%C3%A0", 403),
             (b"/admin\xc3\xa0", 200),
             (b"/other\xa0", 200),
+            (b"/admin#x", 400),
+            (b"/admin#/../other", 400),
+            (b"/other#x?a#b", 200),
         ] {
             let request = [b"GET ", path, b" HTTP/1.1\r\nHost: a\r\n\r\n"].concat();
             let head = RawHttp1::send(&server, request).exchange().head();

@@ -103,7 +103,7 @@ fn get_on_http3(server: &Server, target: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_target_may_have_any_byte_but_controls_and_space() {
-    let bytes = (b'!'..=0xff).filter(|byte| !b"#%?\x7f".contains(byte));
+    let bytes = (b'!'..=0xff).filter(|byte| !b"%?\x7f".contains(byte));
     let bytes: Vec<u8> = bytes.collect();
     let target = [b"/", &bytes[..], b"?", &bytes, br#"&q={"a":1}"#].concat();
     for scheme in ["http", "h2c"] {
