@@ -127,6 +127,11 @@ impl Ech {
         }
     }
 
+    /// How many bytes hide the length of the server's `flight`, where no record does that.
+    pub fn padding(&self, flight: &[u8]) -> usize {
+        self.edits.as_ref().map_or(0, |edits| edits.padding(flight))
+    }
+
     /// Whether the client's next message must go through [`Self::open_second`].
     pub fn awaits_second_hello(&self) -> bool {
         self.edits.as_ref().is_some_and(|edits| edits.is_retrying())

@@ -54,6 +54,12 @@ pub trait Session: Any {
     /// handshake's, and then the application's.
     fn write(&mut self, output: &mut Vec<u8>) -> Option<Keys>;
 
+    /// How many bytes of PADDING frames are to go with `flight`, which is all that we write under
+    /// the handshake's keys.
+    fn padding(&self, _flight: &[u8]) -> usize {
+        0
+    }
+
     /// The client's transport parameters, by the time that [`Self::write`] first returns keys.
     fn peer_parameters(&self) -> Option<&[u8]>;
 

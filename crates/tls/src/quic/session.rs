@@ -192,6 +192,13 @@ impl crypto::Session for Session {
         })
     }
 
+    fn padding(&self, flight: &[u8]) -> usize {
+        match &self.state {
+            State::Running(running) => running.ech.as_ref().map_or(0, |ech| ech.padding(flight)),
+            _ => 0,
+        }
+    }
+
     fn peer_parameters(&self) -> Option<&[u8]> {
         self.tls()?.quic_transport_parameters()
     }

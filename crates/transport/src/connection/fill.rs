@@ -9,6 +9,7 @@ use crate::received::SHORTEST_ACK_ROOM;
 use crate::recovery::{Carried, Sent};
 use crate::wire::{put_number, put_numbers};
 use crate::{Id, SMALLEST_MTU};
+use bytes::BufMut;
 use std::time::Instant;
 
 /// No packet is started in less.
@@ -121,7 +122,10 @@ impl Connection {
             self.paths.ids.put_frames(out, &mut space.ledger);
         }
         while space.has_tls_to_send() && out.len() >= SMALL_FRAME {
-            put_tls(space, out);
+            match (self.opening.as_ref()).and_then(|opening| opening.padded_flight.as_ref()) {
+                Some(flight) if level == Level::Handshake => put_padded_tls(space, flight, out),
+                _ => put_tls(space, out),
+            }
         }
         if is_data {
             self.streams.put_frames(out, &mut space.ledger);
@@ -190,6 +194,31 @@ fn put_tls(space: &mut Space, out: &mut &mut [u8]) {
     let len = (out.len() - LONGEST_LEN_FIELD).min((range.end - range.start) as usize);
     put_number(len as u64, out);
     output.send(range.start, len, out);
+    space.ledger.carry(Carried::Crypto {
+        offset: range.start,
+        len: len as u16,
+    });
+}
+
+/// Likewise, with PADDING frames behind it. The flight is spread evenly over the outbox's zeros, so
+/// its length shows in no packet, nor in one that is sent again, nor in when the client can answer.
+fn put_padded_tls(space: &mut Space, flight: &[u8], out: &mut &mut [u8]) {
+    const HEADER_ROOM: usize = 1 + 4 + LONGEST_LEN_FIELD;
+    let zeros = &mut space.tls_out;
+    let range = zeros.first_lost().unwrap_or(zeros.sent..zeros.end);
+    let len = (out.len() - HEADER_ROOM).min((range.end - range.start) as usize);
+    let (mut frames, rest) = std::mem::take(out).split_at_mut(HEADER_ROOM + len);
+    *out = rest;
+    frames[..HEADER_ROOM].fill(0);
+    zeros.send(range.start, len, &mut &mut frames[HEADER_ROOM..]);
+    let [start, end] =
+        [range.start, range.start + len as u64].map(|at| at * flight.len() as u64 / zeros.end);
+    if start == end {
+        put_number(frame::PING, &mut frames);
+    } else {
+        put_numbers([frame::CRYPTO, start, end - start], &mut frames);
+        frames.put_slice(&flight[start as usize..end as usize]);
+    }
     space.ledger.carry(Carried::Crypto {
         offset: range.start,
         len: len as u16,

@@ -25,6 +25,9 @@ pub(super) struct Opening {
     pub(super) early_key: Option<Box<dyn PacketKey>>,
     /// Each with its ECN bits.
     waiting: Vec<(u8, Vec<u8>)>,
+    /// What TLS has written at `Handshake`, if its length is hidden. That level's outbox then holds
+    /// zeros, as many as the flight and its padding have bytes.
+    pub(super) padded_flight: Option<Vec<u8>>,
 }
 
 impl Opening {
@@ -34,6 +37,7 @@ impl Opening {
             writing: Level::Initial,
             early_key: None,
             waiting: Vec::new(),
+            padded_flight: None,
         }
     }
 
@@ -79,6 +83,14 @@ impl Connection {
             let mut output = Vec::new();
             let keys = self.session.write(&mut output);
             let writing = self.opening.as_ref().map_or(Level::Data, |it| it.writing);
+            if writing == Level::Handshake
+                && !output.is_empty()
+                && let padding @ 1.. = self.session.padding(&output)
+                && let Some(opening) = &mut self.opening
+            {
+                let zeros = vec![0; output.len() + padding];
+                opening.padded_flight = Some(std::mem::replace(&mut output, zeros));
+            }
             self.spaces[writing].tls_out.push(Chunk::Owned(output));
             match keys {
                 Some(keys) => self.take_keys(keys)?,

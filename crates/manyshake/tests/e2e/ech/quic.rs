@@ -3,13 +3,16 @@
 use super::counts;
 use crate::support::ech::*;
 use crate::support::http::{HttpBackend, Message, Protocol};
-use crate::support::quic::{Dialling, Quic, block_on, loopback_socket};
+use crate::support::quic::{
+    Dialling, Quic, Relay, Weather, block_on, first_flight, loopback_socket,
+};
 use crate::support::*;
 use quinn::ConnectionError;
 use rustls::Side;
 use rustls::crypto::aws_lc_rs::{cipher_suite::TLS13_AES_128_GCM_SHA256, default_provider};
 use rustls::quic::{DirectionalKeys, Version};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 const ECH_REQUIRED: u8 = 121;
 
@@ -110,6 +113,52 @@ fn a_refusal_gives_no_reason_for_an_inner_hello() {
     };
     assert_eq!(reason(&key.client()), "");
     assert_ne!(reason(&Tls::new().name(HIDDEN)), "");
+}
+
+#[test]
+fn the_flight_is_as_long_for_one_site_as_for_another() {
+    let (key, backend) = (EchKey::new(), backend());
+    let filler = format!("{0}.{0}.{0}.test", "x".repeat(61));
+    let names = [&["long.test"][..], &[filler.as_str(); 6]].concat();
+    let more = format!("[[site]]\ncert = 'long.pem'\nto = '{}'", backend.url());
+    let server = setup(&[&key], Key::P256, backend.url(), &more)
+        .cert("long.pem", Key::Rsa2048, &names)
+        .start();
+    let lengths = |tls: &dyn Fn() -> Tls| {
+        [HIDDEN, "long.test"].map(|name| flight_len(&tls().name(name), server.address))
+    };
+    let [short, long] = lengths(&|| key.client());
+    // An acknowledgement's delay and ranges take a few bytes more or less, and so may a header.
+    assert!(short.abs_diff(long) < 80, "{short}, {long}");
+    let [short, long] = lengths(&Tls::new);
+    assert!(short + 400 < long, "{short}, {long}");
+
+    let weather = Weather {
+        loss: 0.15,
+        reordering: 0.3,
+        ..Weather::default()
+    };
+    let relay = Relay::new(server.address, weather);
+    visit(&key.client(), relay.address);
+}
+
+/// The bytes of the datagrams that answer a hello, before any is sent again.
+fn flight_len(tls: &Tls, server: SocketAddr) -> usize {
+    let (socket, mut buffer) = (loopback_socket(server), [0; 2048]);
+    for datagram in first_flight(tls) {
+        socket.send_to(&datagram, server).unwrap();
+    }
+    let mut total = 0;
+    while let Ok(len) = socket.recv(&mut buffer) {
+        // A shorter first one only acknowledges a part of the hello.
+        if len >= 1200 || total > 0 {
+            total += len;
+            // The flight leaves at once, and a probe a second later.
+            let pause = Duration::from_millis(300);
+            socket.set_read_timeout(Some(pause)).unwrap();
+        }
+    }
+    total
 }
 
 /// All that an observer can read while `act` talks through the address that it is given: the
