@@ -51,7 +51,8 @@ impl Slot {
     pub(crate) const QUERY: Self = Self(7);
     /// The first name of the site that answers, if that is not the connection's.
     pub const SITE: Self = Self(8);
-    pub(crate) const FIRST_FOR_FIELDS: usize = 9;
+    pub(crate) const COMPLETION: Self = Self(9);
+    pub(crate) const FIRST_FOR_FIELDS: usize = 10;
 }
 
 /// A span of time in a request's life.
@@ -123,6 +124,11 @@ impl Entry {
         self.text.push(b' ');
         self.text.extend(site.unwrap_or("-").as_bytes());
         self.slots[Slot::LINE.0] = Some(start..self.text.len());
+    }
+
+    /// Notes that nothing was cut short.
+    pub fn set_complete(&mut self) {
+        self.set(Slot::COMPLETION, b"OK");
     }
 
     /// Gives `slot` a value.

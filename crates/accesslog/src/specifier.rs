@@ -61,7 +61,7 @@ pub(crate) enum Moment {
     End,
 }
 
-const EXTENSIONS: [(&str, Source); 13] = [
+const EXTENSIONS: [(&str, Source); 14] = [
     ("ssl.protocol-version", Source::Fact(Fact::TlsVersion)),
     ("ssl.cipher", Source::Fact(Fact::Suite)),
     ("ssl.cipher-bits", Source::Number(Number::Bits)),
@@ -75,6 +75,7 @@ const EXTENSIONS: [(&str, Source); 13] = [
     ("process-time", Source::Seconds(Timing::Process)),
     ("response-time", Source::Seconds(Timing::Response)),
     ("duration", Source::Seconds(Timing::Total)),
+    ("request-completion", Source::Slot(Slot::COMPLETION)),
 ];
 
 impl Source {

@@ -54,7 +54,7 @@ pub struct Name(Vec<(Vec<u8>, String)>);
 pub struct Parts<'a> {
     pub serial: Element<'a>,
     pub issuer: Element<'a>,
-    validity: Element<'a>,
+    pub validity: Element<'a>,
     pub subject: Element<'a>,
     key: Element<'a>,
     extensions: Option<Element<'a>>,

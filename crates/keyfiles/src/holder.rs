@@ -1,6 +1,7 @@
 //! Says whose a certificate is, in the words that a backend is given.
 
 use std::fmt::Write;
+use std::time::SystemTime;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64ct::{Base64, Encoding};
@@ -9,7 +10,7 @@ use const_oid::db::rfc4519::COMMON_NAME;
 use encoding_rs::UTF_16BE;
 
 use crate::asn1::{BMP_STRING, Element};
-use crate::certificate::Parts;
+use crate::certificate::{Parts, time};
 
 /// The attributes that have a name, as OpenSSL writes it.
 const NAMES: [(ObjectIdentifier, &str); 17] = {
@@ -49,6 +50,8 @@ pub struct Holder {
     pub fingerprint: String,
     /// The certificate in base64.
     pub encoded: String,
+    /// When the certificate expires.
+    pub not_after: SystemTime,
 }
 
 impl Holder {
@@ -69,6 +72,7 @@ impl Holder {
                 .map(|byte| format!("{byte:02x}"))
                 .collect(),
             encoded: Base64::encode(certificate, &mut encoded).ok()?.into(),
+            not_after: time(*parts.validity.children()?.last()?)?,
             subject: distinguished(parts.subject)?,
             issuer: distinguished(parts.issuer)?,
             common_name: common_name.filter(|name| !name.contains(char::is_control)),

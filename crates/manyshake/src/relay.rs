@@ -125,8 +125,11 @@ impl<'a> Relay<'a> {
     }
 
     /// Not an `async fn`, which would keep the keys and their room for as long as it waits.
-    fn close(self: Box<Self>, worker: &Worker) -> impl Future<Output = ((), ())> {
-        let ending = if self.is_broken || self.is_cut_off {
+    fn close(mut self: Box<Self>, worker: &Worker) -> impl Future<Output = ((), ())> {
+        let is_cut = self.is_broken || self.is_cut_off;
+        self.passage.is_complete =
+            !(is_cut || self.client.side.has_failed() || self.backend.has_failed());
+        let ending = if is_cut {
             Ending::Reset
         } else {
             Ending::Prompt
@@ -266,7 +269,10 @@ impl<'a> Relay<'a> {
                 self.backend.end_input();
                 self.client.end_output(None);
             }
-            Poll::Ready(Err(_)) => self.abort(Alert::InternalError),
+            Poll::Ready(Err(_)) => {
+                self.passage.status = 502;
+                self.abort(Alert::InternalError);
+            }
         }
     }
 

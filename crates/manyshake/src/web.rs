@@ -64,6 +64,8 @@ pub struct Visit<'a> {
     pub tcp_port: Option<NonZeroU16>,
     /// `None` once a reload has left the connection without a site.
     seat: Cell<Option<Seat>>,
+    /// It is to close, since its client's certificate nears its end.
+    is_expiring: Cell<bool>,
     client: Sender,
 }
 
@@ -88,6 +90,7 @@ impl<'a> Visit<'a> {
             caller: None,
             tcp_port: None,
             seat: Cell::new(Some(seat)),
+            is_expiring: Cell::new(false),
             tls,
             client,
         }
@@ -109,7 +112,7 @@ impl<'a> Visit<'a> {
         self.seat.set(None);
     }
 
-    /// Returns whether a tunnel ended at the idle limit.
+    /// Returns the status that says why, if the response was cut short and its client had not left.
     async fn answer(
         &self,
         site: usize,
@@ -117,7 +120,7 @@ impl<'a> Visit<'a> {
         request: &mut Request,
         client: &mut dyn Client,
         place: Rc<()>,
-    ) -> bool {
+    ) -> Option<u16> {
         let mut capped;
         let mut reply = Reply::new(client, &route.rules, request, place);
         reply.http3_port =
@@ -125,7 +128,7 @@ impl<'a> Visit<'a> {
         reply.asks_for_certificate = self.worker.server().sites.is_guarded(site);
         if !route.guards.is_empty() {
             match Box::pin(guard::admit(self, &route.guards, request, &mut reply)).await {
-                Verdict::Refused => return false,
+                Verdict::Refused => return None,
                 Verdict::Admitted => {}
                 Verdict::UpTo(room) => {
                     capped = Capped::new(reply.client, &self.worker.metrics, room);
@@ -136,7 +139,7 @@ impl<'a> Visit<'a> {
         if let Some(hints) = route.rules.early_hints(request) {
             reply.client.respond(hints);
             if poll_fn(|cx| reply.client.poll_flush(cx)).await.is_err() {
-                return false;
+                return None;
             }
         }
         match &route.destination {
@@ -152,7 +155,7 @@ impl<'a> Visit<'a> {
             Destination::Files(files) => {
                 let patience = self.worker.server().timeouts.first_byte.0;
                 // Boxed, so that a proxied request has no room in it for this.
-                Box::pin(files.serve(request, &mut reply, patience)).await;
+                reply.cut = Box::pin(files.serve(request, &mut reply, patience)).await;
             }
             Destination::Redirect(to) => {
                 <dyn Client>::reply(&mut reply, to.response(request)).await
@@ -161,13 +164,13 @@ impl<'a> Visit<'a> {
             Destination::Welcome => reply.plain(200, Some(WELCOME)).await,
             Destination::Nowhere => reply.plain(404, None).await,
         }
-        reply.is_idle_tunnel
+        reply.cut
     }
 }
 
 impl Handler for Visit<'_> {
     fn is_closing(&self) -> bool {
-        self.worker.phase() != Phase::Serving || self.seat.get().is_none()
+        self.worker.phase() != Phase::Serving || self.seat.get().is_none() || self.is_expiring.get()
     }
 
     async fn refuse(&self, refused: Refused, client: &mut dyn Client) {
@@ -208,10 +211,8 @@ impl Handler for Visit<'_> {
             let answer = pin!(self.answer(choice.site, route, &mut request, client, place));
             self.while_admitted(choice, route, answer).await
         };
-        match (outcome, &mut tap) {
-            (None, Some(tap)) => tap.note_cut(403),
-            (Some(true), Some(tap)) => tap.note_cut(408),
-            _ => {}
+        if let (Some(status), Some(tap)) = (outcome.unwrap_or(Some(403)), &mut tap) {
+            tap.note_cut(status);
         }
     }
 }

@@ -12,6 +12,8 @@ pub struct Passage<'a> {
     caller: Option<Box<Caller>>,
     /// As HTTP would say how it went.
     pub status: u16,
+    /// Both sides have closed in order.
+    pub is_complete: bool,
     received: Cell<u64>,
     sent: Cell<u64>,
 }
@@ -22,6 +24,7 @@ impl<'a> Passage<'a> {
             worker,
             caller,
             status,
+            is_complete: false,
             received: Cell::new(0),
             sent: Cell::new(0),
         }
@@ -49,6 +52,9 @@ impl Drop for Passage<'_> {
         entry.add(Slot::CLIENT, caller.address.as_bytes());
         if caller.connection.tls.is_some() {
             entry.set_relay(caller.connection.site.as_deref());
+        }
+        if self.is_complete {
+            entry.set_complete();
         }
         pen.write(&caller.connection, entry, caller.accepted.elapsed());
     }

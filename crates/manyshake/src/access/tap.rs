@@ -28,6 +28,8 @@ pub struct Tap<'a> {
     status: Option<u16>,
     /// No data that it is sent will leave.
     drops_data: bool,
+    /// The response's last piece is queued, and has yet to be flushed.
+    is_ending: bool,
     note: Option<Note>,
 }
 
@@ -106,6 +108,7 @@ impl<'a> Tap<'a> {
             version,
             status: None,
             drops_data: false,
+            is_ending: false,
             note,
         }
     }
@@ -276,11 +279,18 @@ impl Channel for Tap<'_> {
                 note.entry.sent += len;
             }
         }
+        self.is_ending = piece.end.is_some();
         self.client.send(piece);
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.client.poll_flush(cx)
+        ready!(self.client.poll_flush(cx))?;
+        if std::mem::take(&mut self.is_ending)
+            && let Some(note) = &mut self.note
+        {
+            note.entry.set_complete();
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn appetite(&self) -> usize {

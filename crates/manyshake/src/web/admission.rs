@@ -10,6 +10,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::SystemTime;
 
 /// The site that answers a request.
 pub(super) struct SiteChoice {
@@ -23,7 +24,7 @@ impl Visit<'_> {
     /// `None` if `request` must come on another connection.
     pub(super) fn choose_site(&self, request: &Request) -> Option<SiteChoice> {
         let server = self.worker.server();
-        if self.seat.get()?.generation != server.generation {
+        if self.seat.get()?.generation != server.generation || self.has_expired() {
             self.seat.set(self.reseat(&server));
         }
         let own = self.seat.get()?.site;
@@ -38,6 +39,16 @@ impl Visit<'_> {
             site,
             routes: self.worker.routes.hold(site, routes),
             other_host: (site != own).then(|| request.host_name().into()),
+        })
+    }
+
+    /// Whether the client's certificate has. Well before that the connection is closed in order, so
+    /// that a client with a renewed one loses no request.
+    fn has_expired(&self) -> bool {
+        self.client.identity.as_ref().is_some_and(|identity| {
+            let now = SystemTime::now();
+            self.is_expiring.set(now > identity.close_after);
+            now > identity.not_after
         })
     }
 
@@ -76,7 +87,7 @@ impl Visit<'_> {
         })
     }
 
-    /// A site that is gone refuses nobody, so what is under way there runs to its end.
+    /// By the site that answers its name now. If none does, what is under way runs to its end.
     fn is_refused(&self, choice: &SiteChoice, route: &Route, server: &Server) -> bool {
         let name = choice.other_host.as_deref().or(self.server_name.as_deref());
         let Some(site) = server.sites.answering(name) else {

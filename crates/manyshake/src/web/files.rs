@@ -80,13 +80,22 @@ impl Files {
         (self.root.path(), self.prefix.len())
     }
 
-    /// Answers `request`. No one wait for the disk lasts longer than `patience`.
-    pub async fn serve(&self, request: &Request, client: &mut dyn Client, patience: Duration) {
+    /// Answers `request`. No one wait for the disk lasts longer than `patience`. Returns the
+    /// status that says why, if the file failed after the response had begun.
+    pub async fn serve(
+        &self,
+        request: &Request,
+        client: &mut dyn Client,
+        patience: Duration,
+    ) -> Option<u16> {
         let disk = Disk::new(&self.threads, patience);
-        if let Err(error) = self.answer(request, client, disk).await {
-            self.report(request, &error);
-            client.reply(Response::plain(status_of(&error), None)).await;
-        }
+        let error = match self.answer(request, client, disk).await {
+            Ok(cut) => return cut,
+            Err(error) => error,
+        };
+        self.report(request, &error);
+        client.reply(Response::plain(status_of(&error), None)).await;
+        None
     }
 
     /// Fails only while the client has been told nothing.
@@ -95,7 +104,7 @@ impl Files {
         request: &Request,
         client: &mut dyn Client,
         disk: Disk<'_>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<u16>> {
         let whole = if !matches!(request.method, Method::GET | Method::HEAD) {
             plain_with(405, "Allow", b"GET, HEAD")
         } else {
@@ -113,7 +122,7 @@ impl Files {
             }
         };
         client.reply(whole).await;
-        Ok(())
+        Ok(None)
     }
 
     async fn find(
@@ -145,25 +154,26 @@ impl Files {
         body: Body,
         client: &mut dyn Client,
         disk: Disk<'_>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<u16>> {
         let (mut data, mut rest) = body.next(client, disk).await?;
         client.respond(head);
         while let Some(body) = rest {
             // A fast client and a cached file would otherwise keep the worker to themselves.
             let (Ok(()), ()) = tokio::join!(client.write(Piece::more(data)), yield_now()) else {
-                return Ok(());
+                return Ok(None);
             };
             match body.next(client, disk).await {
                 Ok(next) => (data, rest) = next,
                 // With no last piece, the client sees the response fail.
                 Err(error) => {
                     self.report(request, &error);
-                    return Ok(());
+                    let has_left = error.kind() == super::blocking::CLIENT_GONE;
+                    return Ok((!has_left).then(|| status_of(&error)));
                 }
             }
         }
         let _ = client.write(Piece::last(data)).await;
-        Ok(())
+        Ok(None)
     }
 
     fn report(&self, request: &Request, error: &io::Error) {

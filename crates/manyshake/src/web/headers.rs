@@ -103,7 +103,7 @@ pub struct Sender {
     is_trusted: Cell<bool>,
     /// It has sent what proxies send.
     is_proxy: Cell<bool>,
-    identity: Option<Box<Identity>>,
+    pub identity: Option<Box<Identity>>,
     pub logins: Logins,
 }
 

@@ -4,24 +4,37 @@ use super::spelling::{reads_as, starts_as};
 use manyshake_http::Fields;
 use manyshake_keyfiles::Holder;
 use manyshake_tls::ClientChain;
+use std::time::SystemTime;
 
-/// The fields for each request of a connection.
-pub struct Identity([(&'static str, String); 4]);
+/// What a connection knows of its client's certificate.
+pub struct Identity {
+    /// For each request.
+    fields: [(&'static str, String); 4],
+    /// Halfway from the handshake to `not_after`.
+    pub close_after: SystemTime,
+    pub not_after: SystemTime,
+}
 
 impl Identity {
     pub fn new(chain: &ClientChain) -> Option<Box<Self>> {
         let holder = Holder::of(chain.leaf())?;
-        Some(Box::new(Self([
+        let (now, not_after) = (SystemTime::now(), holder.not_after);
+        let fields = [
             // RFC 9440, section 2.2.
             ("Client-Cert", format!(":{}:", holder.encoded)),
             ("X-Client-Cert-Subject", holder.subject),
             ("X-Client-Cert-Issuer", holder.issuer),
             ("X-Client-Cert-Fingerprint", holder.fingerprint),
-        ])))
+        ];
+        Some(Box::new(Self {
+            fields,
+            close_after: now + not_after.duration_since(now).unwrap_or_default() / 2,
+            not_after,
+        }))
     }
 
     pub fn add_to(&self, fields: &mut Fields) {
-        for (name, value) in &self.0 {
+        for (name, value) in &self.fields {
             fields.push(name, value);
         }
     }

@@ -114,16 +114,19 @@ pub async fn forward(
                 lease.endpoint.report_failure("timed out");
                 Some(504)
             }
-            Err(Stop::IdleTunnel) => {
-                client.is_idle_tunnel = true;
-                None
+            Err(Stop::Idle) => {
+                client.cut = Some(408);
+                return;
             }
             Err(Stop::Client(status)) => status,
         };
         // Once a response has begun, to return without its end is all that can be done.
-        match status.filter(|_| exchange.status.is_none()) {
-            Some(status) => break status,
-            None => return,
+        match status {
+            Some(status) if exchange.status.is_none() => break status,
+            _ => {
+                client.cut = status.filter(|_| exchange.download.is_some());
+                return;
+            }
         }
     };
     client.plain(status, None).await;
@@ -133,7 +136,8 @@ pub async fn forward(
 enum Stop {
     Backend(Error),
     BackendIsSlow,
-    IdleTunnel,
+    /// Neither side has moved since the response began.
+    Idle,
     /// The request is to be repeated once its client's handshake is complete.
     TooEarly,
     /// With the status to tell it, if it is still there.
@@ -234,8 +238,8 @@ impl<'a> Exchange<'a> {
                 }
                 Wait::RequestBody => Stop::Client(Some(408)),
                 Wait::ResponseHead | Wait::ResponseBody => Stop::BackendIsSlow,
-                Wait::Anything if self.status == Some(101) => Stop::IdleTunnel,
-                Wait::Anything | Wait::HalfClosed => Stop::Client(None),
+                Wait::Anything => Stop::Idle,
+                Wait::HalfClosed => Stop::Client(None),
             }));
         }
     }
@@ -277,10 +281,8 @@ impl<'a> Exchange<'a> {
         if let Some(download) = &mut self.download {
             ready!(download.poll(cx, origin, client)).map_err(|error| match error {
                 PumpError::Sender(error) if self.status != Some(101) => Stop::Backend(error),
-                PumpError::Receiver(Error::Io(error))
-                    if self.status == Some(101) && error.kind() == ErrorKind::TimedOut =>
-                {
-                    Stop::IdleTunnel
+                PumpError::Receiver(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => {
+                    Stop::Idle
                 }
                 _ => Stop::Client(None),
             })?;

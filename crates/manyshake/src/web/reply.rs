@@ -16,8 +16,8 @@ pub struct Reply<'a> {
     pub http3_port: Option<NonZeroU16>,
     /// Whether the site does, so that a response may depend on it.
     pub asks_for_certificate: bool,
-    /// For the access log.
-    pub is_idle_tunnel: bool,
+    /// For the access log: the status that says why the response was cut short.
+    pub cut: Option<u16>,
     /// Among the requests under way.
     place: Option<Rc<()>>,
     rules: &'a Rules,
@@ -53,7 +53,7 @@ impl<'a> Reply<'a> {
             rules,
             http3_port: None,
             asks_for_certificate: false,
-            is_idle_tunnel: false,
+            cut: None,
             place: Some(place),
             allows_hints: rules.allows_hints(request),
             is_head: request.method == Method::HEAD,

@@ -253,3 +253,63 @@ fn the_client_is_the_one_behind_our_proxies() {
         ["198.51.100.7", "2001:db8::1"].map(|client| format!("{client} 5000 203.0.113.1 443"));
     assert_eq!(lines(&server, 2), wanted);
 }
+
+#[test]
+fn a_response_that_is_cut_short_is_not_logged_as_a_whole_one() {
+    let backend = HttpBackend::new(Protocol::Http);
+    let (format, to) = (
+        "%s %B %{request-completion}x",
+        format!("to = '{}'", backend.url()),
+    );
+    let server = logging(format, "", &to).start();
+    let mut wanted = Vec::new();
+    for version in Version::each() {
+        for line in ["200 4 OK", "502 4 -", "200 4 -"] {
+            let mut connection = version.connect(&server);
+            let (mut front, mut back) = (connection.send(&Message::get("/")), backend.accept());
+            back.start_response(&Message::response(200));
+            back.send("part");
+            front.head();
+            front.assert_receives("part");
+            match line {
+                "200 4 OK" => {
+                    back.finish();
+                    assert_eq!(front.piece(), Ok(None));
+                }
+                "502 4 -" => {
+                    drop(back);
+                    assert!(front.piece().is_err());
+                }
+                _ => {
+                    drop((front, connection));
+                    back.wait_until_abandoned();
+                }
+            }
+            wanted.push(line);
+        }
+    }
+    let mut logged = lines(&server, wanted.len());
+    logged.sort();
+    wanted.sort();
+    assert_eq!(logged, wanted);
+}
+
+#[test]
+fn a_tcp_connection_that_its_backend_resets_is_not_logged_as_a_whole_one() {
+    let backend = Backend::tcp();
+    let to = format!("to = '{}'", backend.url());
+    let server = logging("%s %{request-completion}x", "", &to).start();
+    let (mut client, peer) = (server.connect(), backend.accept());
+    client.close_notify();
+    assert_eq!(read_to_end(peer).1, End::Clean);
+    assert_eq!(read_to_end(client).1, End::Clean);
+    assert_eq!(lines(&server, 1), ["200 OK"]);
+
+    let (mut client, peer) = (server.connect(), backend.accept());
+    client.write_all(b"ab").unwrap();
+    // To close with a byte unread is to reset.
+    read_exactly(&peer, 1);
+    drop(peer);
+    assert_ne!(read_to_end(client).1, End::Clean);
+    assert_eq!(lines(&server, 2)[1], "502 -");
+}

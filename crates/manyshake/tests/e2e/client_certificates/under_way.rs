@@ -3,6 +3,7 @@
 use super::*;
 use crate::support::http::{Cut, Version};
 use crate::web::tunnels;
+use std::time::Duration;
 
 #[test]
 fn a_relay_is_cut_when_its_client_is_revoked_or_denied() {
@@ -101,4 +102,47 @@ fn a_stream_is_cut_when_an_address_rule_comes_to_refuse_it() {
             assert_eq!(front.piece(), wanted, "{rule}");
         }
     }
+}
+
+#[test]
+fn a_connection_takes_no_request_once_its_certificate_has_expired() {
+    let (backend, root) = (mirror(), Authority::new("root"));
+    let server = site(&backend, &root, "", GUARD).start();
+    let end = Duration::from_secs(now().as_secs() + 5);
+    let (tls, request) = (
+        root.issue_until("brief", end).on(Tls::new()),
+        Message::get("/"),
+    );
+    let open = |version: Version| {
+        let mut connection = version.connect_as(&tls, server.address);
+        assert_eq!(connection.fetch(&request).text(), "CN=brief");
+        connection
+    };
+    let (mut busy, idle) = (open(Version::Http1), Version::each().map(open));
+    let idle: Vec<_> = idle.collect();
+    let halfway = (now() + end) / 2;
+    wait_until("half its time is up", || now() > halfway);
+    let last = busy.fetch(&request);
+    assert_eq!(
+        (last.text(), last.fields.get("connection")),
+        ("CN=brief", Some("close"))
+    );
+    wait_until("it has expired", || now().as_secs() > end.as_secs());
+    for mut connection in idle {
+        assert_eq!(connection.fetch(&request).status, 421);
+    }
+}
+
+#[test]
+fn a_relay_is_cut_when_its_revocation_list_expires() {
+    let (backend, root) = (Backend::tcp(), Authority::new("root"));
+    let list = root.list_made(now() - DAY + Duration::from_secs(4), &[]);
+    let server = Setup::site("", &format!("to = '{}'\n{WITH_LIST}", backend.url()))
+        .file("clients.pem", root.pem())
+        .file("revoked.crl", list.der())
+        .start();
+    let client = root.issue("alice").on(Tls::new()).connect(&server);
+    let peer = backend.accept();
+    assert_eq!(read_to_end(client).1, End::Alert(AccessDenied));
+    assert_eq!(read_to_end(peer).1, End::Reset);
 }
