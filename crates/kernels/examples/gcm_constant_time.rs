@@ -1,5 +1,6 @@
-//! Runs the `aesni` path of AES-GCM with its secrets marked undefined, so that valgrind's memcheck
-//! reports any branch or address that depends on one. `.ci/constant-time` drives it.
+//! Runs AES-GCM's `aesni` path, and the model of both ciphers' `avx512` path, with the secrets marked
+//! undefined, so that valgrind's memcheck reports any branch or address that depends on one.
+//! `.ci/constant-time` drives it.
 //!
 //! | Argument | Effect |
 //! |---|---|
@@ -10,12 +11,35 @@
 
 mod memcheck;
 
-use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
-use manyshake_kernels::gcm::{HeaderKey, Key, Path, Source};
+use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey, quic};
+use manyshake_kernels::gcm::Source;
+use manyshake_kernels::{chacha, gcm};
 use std::hint::black_box;
 
-const KEY_LENGTHS: [usize; 2] = [16, 32];
 const SAMPLE_AT: usize = 3;
+
+/// A cipher on a path. AES-GCM has its key's length too.
+#[derive(Clone, Copy)]
+enum Kind {
+    Gcm(gcm::Path, usize),
+    ChaCha(chacha::Path),
+}
+
+/// Valgrind cannot run the other paths.
+fn kinds() -> [Kind; 5] {
+    let aesni = gcm::Path::detect()
+        .into_iter()
+        .find(|x| x.name() == "aesni");
+    let aesni = aesni.expect("AES-NI, PCLMULQDQ and AVX");
+    let model = gcm::Path::model().unwrap();
+    [
+        Kind::Gcm(aesni, 16),
+        Kind::Gcm(aesni, 32),
+        Kind::Gcm(model, 16),
+        Kind::Gcm(model, 32),
+        Kind::ChaCha(chacha::Path::model().unwrap()),
+    ]
+}
 
 fn main() {
     match std::env::args().nth(1).as_deref() {
@@ -24,7 +48,7 @@ fn main() {
             messages().for_each(|message| open(&message));
             println!("each open branched once");
         }
-        Some("reach") => KEY_LENGTHS.into_iter().for_each(reach),
+        Some("reach") => kinds().into_iter().for_each(reach),
         Some("leak-branch") => {
             if tainted_byte() & 1 == 1 {
                 println!("odd");
@@ -37,44 +61,37 @@ fn main() {
     }
 }
 
-/// Every head and last block beside zero to three batches, and texts whose counter carries.
+/// Every head, tail and size of pass, beside several batches, and texts whose counter carries.
 fn messages() -> impl Iterator<Item = Message> {
-    let lengths = (0..=512).chain([4200, 16384, 16385]);
-    lengths.flat_map(|len| KEY_LENGTHS.map(|key_len| Message::new(key_len, len % 49, len)))
+    let lengths = (0..=512)
+        .chain((513..3100).step_by(61))
+        .chain([4200, 16384, 16385]);
+    lengths.flat_map(|len| kinds().map(|kind| Message::new(kind, len % 149, len)))
 }
 
 fn seal(message: &Message) {
-    let Message { nonce, aad, .. } = message;
-    let (key, mut text) = (key(&marked(&message.key)), marked(&message.plain));
-    let tag = key.seal(nonce, aad, &mut text);
+    let (key, plain) = (marked(&message.key), marked(&message.plain));
+    let mut text = plain.clone();
+    let tag = message.seal(&key, &mut text);
     assert_eq!(revealed(&[&text[..], &tag].concat()), message.sealed);
-
-    let header_key = HeaderKey::new(path(), &marked(&message.key)).unwrap();
-    let mut text = marked(&message.plain);
-    if let Some((tag, mask)) = key.seal_with_mask(nonce, aad, &mut text, &header_key, SAMPLE_AT) {
-        let sealed = [&text[..], &tag].concat();
-        let expected = header_key.mask(sealed[SAMPLE_AT..].first_chunk().unwrap());
-        assert_eq!(revealed(&sealed), message.sealed);
-        assert_eq!(revealed(&mask), revealed(&expected));
-
-        let (bytes, kept) = (&mut marked(&message.plain), text.len().min(text.len() % 18));
-        text[..kept].copy_from_slice(&bytes[..kept]);
-        bytes[..kept].iter_mut().for_each(|byte| *byte = !*byte);
-        let source = Source {
-            bytes,
-            kept,
-            later: bytes.as_ptr(),
-        };
-        let (tag, mask) = key.seal_from(nonce, aad, source, &mut text, &header_key, SAMPLE_AT);
+    if text.len() < SAMPLE_AT {
+        return;
+    }
+    let (bytes, kept) = (&mut plain.clone(), text.len() % 18);
+    bytes[..kept].iter_mut().for_each(|byte| *byte = !*byte);
+    let later = bytes.as_ptr();
+    for source in [None, Some(Source { bytes, kept, later })] {
+        let mut text = plain.clone();
+        let (tag, mask) = message.seal_packet(&key, &key, source, &mut text);
         assert_eq!(revealed(&[&text[..], &tag].concat()), message.sealed);
-        assert_eq!(revealed(&mask), revealed(&expected));
+        assert_eq!(revealed(&mask), message.mask);
     }
 }
 
 /// The verdict depends on the key and decides whether the text is zeroed, so it is one report. A
 /// second would be a leak, such as a comparison that stops at the first wrong byte.
 fn open(message: &Message) {
-    let key = key(&marked(&message.key));
+    let key = marked(&message.key);
     for wrong_byte in [None, Some(0), Some(15)] {
         let mut sealed = marked(&message.sealed);
         let (text, tag) = sealed.split_last_chunk_mut().unwrap();
@@ -82,7 +99,7 @@ fn open(message: &Message) {
             tag[index] ^= 1;
         }
         let before = memcheck::errors();
-        let mut verdict = [key.open(&message.nonce, &message.aad, text, tag).is_ok() as u8];
+        let mut verdict = [message.open(&key, text, tag) as u8];
         memcheck::set_undefined_bits(&mut verdict, &[0]);
         assert_eq!(memcheck::errors() - before, 1, "{} bytes", text.len());
         assert_eq!(verdict == [1], wrong_byte.is_none());
@@ -92,19 +109,16 @@ fn open(message: &Message) {
     }
 }
 
-fn reach(key_len: usize) {
-    let message = Message::new(key_len, 13, 1200);
+fn reach(kind: Kind) {
+    let message = Message::new(kind, 13, 1200);
     // Whether the text, the tag and the mask are marked, given which secrets are.
     let outputs = |marks: [bool; 3]| {
         let input = |bytes: &[u8], index: usize| match marks[index] {
             true => marked(bytes),
             false => bytes.to_vec(),
         };
-        let (key, mut text) = (key(&input(&message.key, 0)), input(&message.plain, 1));
-        let header_key = HeaderKey::new(path(), &input(&message.key, 2)).unwrap();
-        let Message { nonce, aad, .. } = &message;
-        let sealed = key.seal_with_mask(nonce, aad, &mut text, &header_key, SAMPLE_AT);
-        let (tag, mask) = sealed.unwrap();
+        let (key, mut text) = (input(&message.key, 0), input(&message.plain, 1));
+        let (tag, mask) = message.seal_packet(&key, &input(&message.key, 2), None, &mut text);
         [&text[..], &tag, &mask].map(memcheck::is_undefined)
     };
     assert_eq!(outputs([false; 3]), [false; 3], "marked without cause");
@@ -116,18 +130,8 @@ fn reach(key_len: usize) {
 
 /// A byte that owes its mark to the key, by way of the whole kernel.
 fn tainted_byte() -> u8 {
-    let mut message = Message::new(16, 13, 1200);
-    key(&marked(&message.key)).seal(&message.nonce, &message.aad, &mut message.plain)[0]
-}
-
-/// Valgrind cannot run the other.
-fn path() -> Path {
-    let aesni = Path::detect().into_iter().find(|x| x.name() == "aesni");
-    aesni.expect("AES-NI, PCLMULQDQ and AVX")
-}
-
-fn key(bytes: &[u8]) -> Key {
-    Key::new(path(), bytes).unwrap()
+    let message = Message::new(kinds()[0], 13, 1200);
+    message.seal(&marked(&message.key), &mut message.plain.clone())[0]
 }
 
 fn marked(bytes: &[u8]) -> Vec<u8> {
@@ -146,34 +150,97 @@ fn revealed(bytes: &[u8]) -> Vec<u8> {
 
 /// Seeded inputs, none of them marked.
 struct Message {
+    kind: Kind,
     key: Vec<u8>,
     nonce: [u8; 12],
     aad: Vec<u8>,
     plain: Vec<u8>,
     /// The library's ciphertext and tag. A match shows that valgrind's emulation is faithful.
     sealed: Vec<u8>,
+    /// The library's header mask under the same key, unless the text is too short to sample.
+    mask: Vec<u8>,
 }
 
 impl Message {
-    fn new(key_len: usize, aad_len: usize, len: usize) -> Self {
+    fn new(kind: Kind, aad_len: usize, len: usize) -> Self {
+        let (algorithm, masking) = match kind {
+            Kind::Gcm(_, 16) => (&aead::AES_128_GCM, &quic::AES_128),
+            Kind::Gcm(..) => (&aead::AES_256_GCM, &quic::AES_256),
+            Kind::ChaCha(_) => (&aead::CHACHA20_POLY1305, &quic::CHACHA20),
+        };
         let mut rng = fastrand::Rng::with_seed(len as u64);
         let nonce = std::array::from_fn(|_| rng.u8(..));
-        let [key, aad, plain] =
-            [key_len, aad_len, len].map(|len| (0..len).map(|_| rng.u8(..)).collect::<Vec<_>>());
-        let algorithm = match key_len {
-            16 => &aead::AES_128_GCM,
-            _ => &aead::AES_256_GCM,
-        };
+        let [key, aad, plain] = [algorithm.key_len(), aad_len, len]
+            .map(|len| (0..len).map(|_| rng.u8(..)).collect::<Vec<_>>());
         let (once, mut sealed) = (Nonce::assume_unique_for_key(nonce), plain.clone());
         LessSafeKey::new(UnboundKey::new(algorithm, &key).unwrap())
             .seal_in_place_append_tag(once, Aad::from(&aad), &mut sealed)
             .unwrap();
+        let header_key = quic::HeaderProtectionKey::new(masking, &key).unwrap();
+        let sample = sealed[SAMPLE_AT..].first_chunk::<16>();
+        let mask = sample.map_or(Vec::new(), |it| header_key.new_mask(it).unwrap().into());
         Self {
+            kind,
             key,
             nonce,
             aad,
             plain,
             sealed,
+            mask,
+        }
+    }
+
+    fn seal(&self, key: &[u8], text: &mut [u8]) -> [u8; 16] {
+        let Self { nonce, aad, .. } = self;
+        match self.kind {
+            Kind::Gcm(path, _) => gcm::Key::new(path, key).unwrap().seal(nonce, aad, text),
+            Kind::ChaCha(path) => chacha::Key::new(path, key).unwrap().seal(nonce, aad, text),
+        }
+    }
+
+    fn open(&self, key: &[u8], text: &mut [u8], tag: &[u8; 16]) -> bool {
+        let Self { nonce, aad, .. } = self;
+        let verdict = match self.kind {
+            Kind::Gcm(path, _) => gcm::Key::new(path, key)
+                .unwrap()
+                .open(nonce, aad, text, tag),
+            Kind::ChaCha(path) => chacha::Key::new(path, key)
+                .unwrap()
+                .open(nonce, aad, text, tag),
+        };
+        verdict.is_ok()
+    }
+
+    /// Returns the tag and the header mask.
+    fn seal_packet(
+        &self,
+        key: &[u8],
+        header_key: &[u8],
+        source: Option<Source<'_>>,
+        text: &mut [u8],
+    ) -> ([u8; 16], [u8; 5]) {
+        let Self { nonce, aad, .. } = self;
+        match self.kind {
+            Kind::Gcm(path, _) => {
+                let key = gcm::Key::new(path, key).unwrap();
+                let masking = &gcm::HeaderKey::new(path, header_key).unwrap();
+                match source {
+                    Some(source) => key.seal_from(nonce, aad, source, text, masking, SAMPLE_AT),
+                    None => key
+                        .seal_with_mask(nonce, aad, text, masking, SAMPLE_AT)
+                        .unwrap(),
+                }
+            }
+            Kind::ChaCha(path) => {
+                let key = chacha::Key::new(path, key).unwrap();
+                let tag = match source {
+                    Some(source) => key.seal_from(nonce, aad, source, text),
+                    None => key.seal(nonce, aad, text),
+                };
+                let sealed = [&text[SAMPLE_AT..], &tag].concat();
+                let masking = chacha::HeaderKey::new(header_key).unwrap();
+                (tag, masking.mask(sealed.first_chunk().unwrap()))
+            }
         }
     }
 }

@@ -18,6 +18,17 @@ pub fn has_avx512_ifma() -> bool {
         && is_x86_feature_detected!("avx512ifma")
 }
 
+/// What the ciphers need: Ice Lake, Zen 4 and later.
+pub fn has_avx512_ciphers() -> bool {
+    has_avx512_ifma()
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vbmi2")
+        && is_x86_feature_detected!("vaes")
+        && is_x86_feature_detected!("vpclmulqdq")
+        && is_x86_feature_detected!("bmi2")
+}
+
 /// # Safety
 ///
 /// `has_avx2_fma` must be true.

@@ -1,4 +1,4 @@
-//! Vector kernels for RSA, X25519, ECDSA P-256, ML-KEM-768 and AES-GCM. No I/O.
+//! Vector kernels for RSA, X25519, ECDSA P-256, ML-KEM-768, AES-GCM and ChaCha20-Poly1305. No I/O.
 
 #![allow(unsafe_code)]
 
@@ -21,6 +21,11 @@ macro_rules! identified_by_name {
     };
 }
 
+#[macro_use]
+mod macros;
+
+mod aead;
+pub mod chacha;
 #[cfg(target_arch = "x86_64")]
 mod cpu;
 pub mod curves;
@@ -28,4 +33,6 @@ pub mod gcm;
 pub mod mlkem;
 pub mod rounds;
 pub mod rsa;
+#[cfg(target_arch = "x86_64")]
+mod wide;
 mod wipe;

@@ -84,7 +84,7 @@ pub struct ServeFlags {
     /// Sign with this provider alone: scalar, simd, gpu or pkcs11 [default: auto]
     #[arg(long, value_name = "NAME")]
     pub provider: Option<ProviderChoice>,
-    /// Run AES-GCM on this path: vaes, aesni or library [default: auto]
+    /// Run AES-GCM on this path: avx512, vaes, aesni or library [default: auto]
     #[arg(long, value_name = "NAME")]
     pub aes_gcm: Option<AesGcm>,
     /// Turn session resumption off

@@ -1,11 +1,11 @@
-//! The AEADs behind the record layer, and the choice between our AES-GCM and the library's.
+//! The AEADs behind the record layer, and the choice between our kernels and the library.
 
-use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey, quic};
-use manyshake_kernels::gcm::{self, Path};
-use manyshake_os::process::thread_cpu_time;
+mod race;
+mod self_test;
+
+use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
+use manyshake_kernels::{chacha, gcm};
 use rustls::CipherSuite;
-use std::hint::black_box;
-use std::time::Duration;
 
 pub(crate) const TAG_LEN: usize = 16;
 pub(crate) const NONCE_LEN: usize = 12;
@@ -42,6 +42,15 @@ impl Cipher {
         }
     }
 
+    /// The library's header protection for QUIC.
+    pub(crate) fn masking(self) -> &'static aead::quic::Algorithm {
+        match self {
+            Self::Aes128Gcm => &aead::quic::AES_128,
+            Self::Aes256Gcm => &aead::quic::AES_256,
+            Self::ChaCha20Poly1305 => &aead::quic::CHACHA20,
+        }
+    }
+
     fn library(self) -> &'static aead::Algorithm {
         match self {
             Self::Aes128Gcm => &aead::AES_128_GCM,
@@ -51,52 +60,48 @@ impl Cipher {
     }
 }
 
-/// Whose code does AES-GCM. ChaCha20-Poly1305 is always the library's.
+/// Whose code does each cipher. `None` is the library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ciphers(Option<Path>);
+pub struct Ciphers {
+    pub(crate) gcm: Option<gcm::Path>,
+    chacha: Option<chacha::Path>,
+}
 
 impl Ciphers {
     /// aws-lc-rs for everything.
-    pub const LIBRARY: Self = Self(None);
+    pub const LIBRARY: Self = Self {
+        gcm: None,
+        chacha: None,
+    };
     /// Every name that [`Self::name`] can give on some CPU.
-    pub const NAMES: [&str; 3] = ["vaes", "aesni", "library"];
+    pub const NAMES: [&str; 4] = ["avx512", "vaes", "aesni", "library"];
 
-    /// What this CPU can run: our paths, the widest first, and then the library.
+    /// What this CPU can run: our paths, the widest first, and then the library. A path that has no
+    /// ChaCha20-Poly1305 leaves it to the library.
     pub fn available() -> Vec<Self> {
-        Path::detect()
-            .into_iter()
-            .map(Some)
-            .chain([None])
-            .map(Self)
-            .collect()
+        let chachas = chacha::Path::detect();
+        let ours = gcm::Path::detect().into_iter().map(|path| Self {
+            gcm: Some(path),
+            chacha: chachas.iter().copied().find(|it| it.name() == path.name()),
+        });
+        ours.chain([Self::LIBRARY]).collect()
     }
 
-    /// The fastest of those that pass the self-test.
+    /// For AES-GCM and for ChaCha20-Poly1305, the fastest path that passes the self-test and that the
+    /// library beats at nothing.
     pub fn fastest() -> Self {
-        const TRIALS: usize = 5;
-        let mut runners = Vec::new();
-        for ciphers in Self::available() {
-            if ciphers.passes_self_test() {
-                runners.push((Duration::MAX, ciphers));
-            } else {
-                tracing::error!(
-                    "AES-GCM path {} failed its self-test, and is not used",
-                    ciphers.name()
-                );
+        let mut sound = Self::available();
+        sound.retain(|ciphers| {
+            let (passes, name) = (ciphers.passes_self_test(), ciphers.name());
+            if !passes {
+                tracing::error!("cipher path {name} failed its self-test, and is not used");
             }
+            passes
+        });
+        Self {
+            gcm: race::winner(&sound, &[Cipher::Aes128Gcm, Cipher::Aes256Gcm]).gcm,
+            chacha: race::winner(&sound, &[Cipher::ChaCha20Poly1305]).chacha,
         }
-        for _ in 0..TRIALS {
-            for (best, ciphers) in &mut runners {
-                // As many bytes in packet-sized records as in full ones.
-                let times = [(1400, 96), (16384, 8)]
-                    .map(|(len, count)| ciphers.time_sealing(Cipher::Aes128Gcm, len, count));
-                *best = times.into_iter().sum::<Duration>().min(*best);
-            }
-        }
-        runners
-            .into_iter()
-            .min_by_key(|(best, _)| *best)
-            .map_or(Self::LIBRARY, |(_, ciphers)| ciphers)
     }
 
     /// The one called `name`. The error says why it cannot be used.
@@ -111,91 +116,22 @@ impl Ciphers {
             .ok_or("it failed its self-test")
     }
 
-    /// `vaes`, `aesni` or `library`.
+    /// The path of AES-GCM: one of [`Self::NAMES`].
     pub fn name(self) -> &'static str {
-        self.0.map_or("library", Path::name)
+        self.gcm.map_or("library", gcm::Path::name)
+    }
+
+    /// The path of ChaCha20-Poly1305: `avx512` or `library`.
+    pub fn chacha_name(self) -> &'static str {
+        self.chacha.map_or("library", chacha::Path::name)
     }
 
     /// Whether `cipher` runs on our kernel.
     pub fn is_ours(self, cipher: Cipher) -> bool {
-        self.path_for(cipher).is_some()
-    }
-
-    pub(crate) fn path_for(self, cipher: Cipher) -> Option<Path> {
-        self.0.filter(|_| cipher != Cipher::ChaCha20Poly1305)
-    }
-
-    /// The CPU time that sealing `count` records of `len` bytes takes.
-    pub fn time_sealing(self, cipher: Cipher, len: usize, count: usize) -> Duration {
-        let (key, mut text) = (self.sample_key(cipher), vec![0; len]);
-        let start = thread_cpu_time();
-        for _ in 0..count {
-            black_box(key.seal(black_box(&[0; NONCE_LEN]), &[23, 3, 3, 0, 0], &mut text));
+        match cipher {
+            Cipher::Aes128Gcm | Cipher::Aes256Gcm => self.gcm.is_some(),
+            Cipher::ChaCha20Poly1305 => self.chacha.is_some(),
         }
-        thread_cpu_time() - start
-    }
-
-    /// Seals and opens beside the library, at lengths that reach every part of the kernel.
-    fn passes_self_test(self) -> bool {
-        const LENGTHS: [usize; 14] = [
-            0, 1, 15, 16, 17, 33, 100, 255, 256, 257, 700, 1400, 4113, 16385,
-        ];
-        let agrees = |cipher, len: usize| {
-            let (ours, library) = (self.sample_key(cipher), Self::LIBRARY.sample_key(cipher));
-            let plain: Vec<u8> = (0..len).map(|i| (i * 7 + len) as u8).collect();
-            let (nonce, aad) = ([len as u8; NONCE_LEN], &[0xa5; 21][..[5, 13, 21][len % 3]]);
-            let (mut text, mut expected) = (plain.clone(), plain.clone());
-            let tags = (
-                ours.seal(&nonce, aad, &mut text),
-                library.seal(&nonce, aad, &mut expected),
-            );
-            let (Some(tag), Some(expected_tag)) = tags else {
-                return false;
-            };
-            (&text, tag) == (&expected, expected_tag)
-                && self.seals_apart(cipher, &nonce, aad, &plain, &[&expected[..], &tag].concat())
-                && ours.open(&nonce, aad, &mut text, &tag)
-                && text == plain
-                && !ours.open(&nonce, &aad[1..], &mut expected, &tag)
-        };
-        let ciphers = [Cipher::Aes128Gcm, Cipher::Aes256Gcm];
-        ciphers
-            .into_iter()
-            .all(|cipher| LENGTHS.into_iter().all(|len| agrees(cipher, len)))
-    }
-
-    /// Whether the way that QUIC's downloads take gives `sealed`, and the library's header mask.
-    fn seals_apart(
-        self,
-        cipher: Cipher,
-        nonce: &[u8; NONCE_LEN],
-        aad: &[u8],
-        plain: &[u8],
-        sealed: &[u8],
-    ) -> bool {
-        let (Key::Ours(key), Some(path)) = (self.sample_key(cipher), self.0) else {
-            return true;
-        };
-        let masking = if cipher == Cipher::Aes128Gcm {
-            &quic::AES_128
-        } else {
-            &quic::AES_256
-        };
-        let secret = vec![9; masking.key_len()];
-        let library = quic::HeaderProtectionKey::new(masking, &secret);
-        let expected_mask = library.and_then(|key| key.new_mask(&sealed[..masking.sample_len()]));
-        let (mut text, mut bytes, kept) = (plain.to_vec(), plain.to_vec(), plain.len().min(7));
-        text[kept..].fill(0xff);
-        bytes[..kept].fill(0xff);
-        let source = gcm::Source {
-            bytes: &bytes,
-            kept,
-            later: plain.as_ptr(),
-        };
-        gcm::HeaderKey::new(path, &secret).is_some_and(|header_key| {
-            let (tag, mask) = key.seal_from(nonce, aad, source, &mut text, &header_key, 0);
-            [&text[..], &tag].concat() == sealed && Ok(mask) == expected_mask
-        })
     }
 
     fn sample_key(self, cipher: Cipher) -> Key {
@@ -207,15 +143,21 @@ impl Ciphers {
 /// A key for one AEAD. It is wiped when dropped.
 #[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub(crate) enum Key {
-    Ours(gcm::Key),
+    Gcm(gcm::Key),
+    ChaCha(chacha::Key),
     Library(LessSafeKey),
 }
 
 impl Key {
     pub(crate) fn new(ciphers: Ciphers, cipher: Cipher, bytes: &[u8]) -> Option<Self> {
-        match ciphers.path_for(cipher) {
-            Some(path) => gcm::Key::new(path, bytes).map(Self::Ours),
-            None => UnboundKey::new(cipher.library(), bytes)
+        match (cipher, ciphers.gcm, ciphers.chacha) {
+            (Cipher::Aes128Gcm | Cipher::Aes256Gcm, Some(path), _) => {
+                gcm::Key::new(path, bytes).map(Self::Gcm)
+            }
+            (Cipher::ChaCha20Poly1305, _, Some(path)) => {
+                chacha::Key::new(path, bytes).map(Self::ChaCha)
+            }
+            _ => UnboundKey::new(cipher.library(), bytes)
                 .ok()
                 .map(LessSafeKey::new)
                 .map(Self::Library),
@@ -230,7 +172,8 @@ impl Key {
         text: &mut [u8],
     ) -> Option<[u8; TAG_LEN]> {
         match self {
-            Self::Ours(key) => Some(key.seal(nonce, aad, text)),
+            Self::Gcm(key) => Some(key.seal(nonce, aad, text)),
+            Self::ChaCha(key) => Some(key.seal(nonce, aad, text)),
             Self::Library(key) => {
                 let tag = key.seal_in_place_separate_tag(Nonce::from(nonce), Aad::from(aad), text);
                 tag.ok()?.as_ref().try_into().ok()
@@ -248,7 +191,8 @@ impl Key {
         tag: &[u8; TAG_LEN],
     ) -> bool {
         match self {
-            Self::Ours(key) => key.open(nonce, aad, text, tag).is_ok(),
+            Self::Gcm(key) => key.open(nonce, aad, text, tag).is_ok(),
+            Self::ChaCha(key) => key.open(nonce, aad, text, tag).is_ok(),
             Self::Library(key) => {
                 let result =
                     key.open_in_place_separate_tag(Nonce::from(nonce), Aad::from(aad), tag, text);
@@ -271,6 +215,8 @@ mod tests {
         for ciphers in Ciphers::available() {
             assert!(Ciphers::NAMES.contains(&ciphers.name()));
             assert_eq!(Ciphers::named(ciphers.name()), Ok(ciphers));
+            let is_ours = ciphers.is_ours(Cipher::ChaCha20Poly1305);
+            assert_eq!(is_ours, ciphers.name() == "avx512");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Our AES-GCM for the TLS 1.3 records that rustls itself protects (RFC 8446, section 5.2).
+//! Our ciphers for the TLS 1.3 records that rustls itself protects (RFC 8446, section 5.2).
 //!
 //! A key is expanded for one record, on the stack: of the four keys that rustls sets up in a
 //! handshake, three usually see one record and one sees none.

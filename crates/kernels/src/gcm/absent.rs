@@ -10,6 +10,10 @@ impl Path {
         Vec::new()
     }
 
+    pub fn model() -> Option<Path> {
+        None
+    }
+
     pub fn name(self) -> &'static str {
         match self {}
     }

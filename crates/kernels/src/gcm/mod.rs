@@ -9,6 +9,8 @@ mod arch;
 
 use std::fmt;
 
+pub use crate::aead::{BadTag, Source};
+
 /// The longest text, in bytes, before the 32-bit counter would repeat (SP 800-38D 5.2.1.1).
 ///
 /// The limit on the AAD, 2^61 - 1 bytes, is more than any address space holds.
@@ -18,7 +20,7 @@ const BLOCK_LEN: usize = 16;
 
 type Block = [u8; BLOCK_LEN];
 
-/// A set of instructions that this CPU has. Only [`Path::detect`] makes one.
+/// A set of instructions that this CPU has. Only detection makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Path(arch::Path);
 
@@ -28,7 +30,12 @@ impl Path {
         arch::Path::detect().into_iter().map(Path).collect()
     }
 
-    /// `"vaes"` or `"aesni"`.
+    /// The logic of `avx512`, slowly, on any CPU that has `aesni`. It is for tests.
+    pub fn model() -> Option<Path> {
+        arch::Path::model().map(Path)
+    }
+
+    /// `"avx512"`, `"vaes"`, `"aesni"` or `"model"`.
     pub fn name(self) -> &'static str {
         self.0.name()
     }
@@ -107,9 +114,9 @@ impl Key {
     ) -> ([u8; 16], [u8; 5]) {
         const TOO_SHORT: &str = "a text that is long enough to sample";
         enforce_limit(text.len() as u64);
-        if source.kept > BLOCK_LEN || text.len().saturating_sub(sample_at) <= BLOCK_LEN {
+        if source.kept > Source::MOST_KEPT || text.len().saturating_sub(sample_at) <= BLOCK_LEN {
             assert!(sample_at <= text.len(), "{TOO_SHORT}");
-            text[source.kept..].copy_from_slice(&source.bytes[source.kept..]);
+            source.copy_to(text);
             let sealed = self.seal_with_mask(nonce, aad, text, header_key, sample_at);
             return sealed.expect(TOO_SHORT);
         }
@@ -132,11 +139,7 @@ impl Key {
         tag: &[u8; 16],
     ) -> Result<(), BadTag> {
         enforce_limit(text.len() as u64);
-        if self.0.open(nonce, aad, text, tag) {
-            return Ok(());
-        }
-        crate::wipe::bytes(text);
-        Err(BadTag)
+        BadTag::unless(self.0.open(nonce, aad, text, tag), text)
     }
 }
 
@@ -144,20 +147,6 @@ impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Key").finish_non_exhaustive()
     }
-}
-
-/// A plaintext that lies apart from the buffer into which it is sealed.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    /// As many as the buffer has.
-    pub bytes: &'a [u8],
-    /// So many at the start are the buffer's own, such as a frame's header, and those of `bytes` do
-    /// not count. Up to 16 cost nothing.
-    pub kept: usize,
-    /// Memory that the caller will need soon. Some of it is fetched into the cache meanwhile: for a
-    /// full packet about as much as there is text, and never half as much again. Any address will do,
-    /// since it is never read.
-    pub later: *const u8,
 }
 
 /// A QUIC header-protection key for the AES suites (RFC 9001 5.4.3). It is wiped on drop.
@@ -184,18 +173,6 @@ impl fmt::Debug for HeaderKey {
         f.debug_struct("HeaderKey").finish_non_exhaustive()
     }
 }
-
-/// The tag does not match the key, nonce, AAD and ciphertext.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BadTag;
-
-impl fmt::Display for BadTag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the AES-GCM tag does not match")
-    }
-}
-
-impl std::error::Error for BadTag {}
 
 #[inline]
 fn enforce_limit(text_len: u64) {

@@ -9,9 +9,6 @@
     reason = "indices name registers, and one index selects from several arrays"
 )]
 
-#[macro_use]
-mod macros;
-
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]

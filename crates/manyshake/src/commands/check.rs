@@ -42,6 +42,7 @@ fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Resul
         capacity.connections, capacity.requests, capacity.handshakes, capacity.signatures
     )?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
+    writeln!(out, "chacha20 {}", loaded.ciphers.chacha_name())?;
     for algorithm in Algorithm::ALL.into_iter().filter(|each| !each.signs()) {
         let provider = loaded.server.plan.describe_cpu(algorithm);
         writeln!(out, "{:8} {provider}", algorithm.name())?;

@@ -147,9 +147,10 @@ fn sealers(fastest: Ciphers, cipher: Cipher, len: usize) -> Vec<Contestant> {
             Box::new(move || Ok((count, ciphers.time_sealing(cipher, len, count)))),
         )
     };
-    let ours = fastest
-        .is_ours(cipher)
-        .then(|| sealer(ProviderId::Simd, fastest));
+    // Where the library won the race, the row shows what it beat.
+    let mut paths = [fastest].into_iter().chain(Ciphers::available());
+    let ours = paths.find(|path| path.is_ours(cipher));
+    let ours = ours.map(|path| sealer(ProviderId::Simd, path));
     [sealer(ProviderId::Scalar, Ciphers::LIBRARY)]
         .into_iter()
         .chain(ours)

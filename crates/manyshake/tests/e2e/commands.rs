@@ -127,6 +127,21 @@ fn speed_has_a_row_for_each_provider_and_length() {
 }
 
 #[test]
+fn simd_has_chacha20_where_the_cpu_has_avx512() {
+    let name = "chacha20poly1305";
+    let providers = rows(Setup::new(), "providers");
+    let simd = providers.iter().find(|row| row["name"] == "simd").unwrap();
+    let is_listed = simd["algorithms"]
+        .as_array()
+        .unwrap()
+        .contains(&name.into());
+    assert_eq!(is_listed, machine::has_avx512_ciphers());
+    let timed = rows(Setup::new().args([name, "--seconds", "0.01"]), "speed");
+    let count = timed.iter().filter(|row| row["provider"] == "simd").count();
+    assert_eq!(count, if is_listed { 5 } else { 0 });
+}
+
+#[test]
 fn speed_prints_ratios_and_no_progress_bar_into_a_file() {
     let outcome = Setup::new()
         .args(["aes256gcm", "--seconds", "0.01"])

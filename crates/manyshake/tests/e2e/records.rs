@@ -30,7 +30,9 @@ fn each_aes_gcm_path_carries_every_suite_or_refuses_to_start() {
             setup().run("serve").fails(1, &[path, "CPU"]);
             continue;
         }
-        assert_contains(&setup().run("check").succeeds(), path);
+        let chacha = if path == "avx512" { path } else { "library" };
+        let lines = format!("aes-gcm  {path}\nchacha20 {chacha}\n");
+        assert_contains(&setup().run("check").succeeds(), &lines);
         let server = setup().start();
         for suite in suites() {
             let mut client = Tls::suite(suite).connect(&server);

@@ -18,9 +18,22 @@ pub fn has_simd() -> bool {
     cpu_has!("avx2", "fma")
 }
 
+/// Whether the ciphers have their `avx512` path.
+pub fn has_avx512_ciphers() -> bool {
+    cpu_has!(
+        "avx512f",
+        "avx512bw",
+        "avx512vl",
+        "avx512dq",
+        "avx512ifma",
+        "avx512vbmi2"
+    ) && cpu_has!("vaes", "vpclmulqdq", "bmi2")
+}
+
 /// Each value of `--aes-gcm`, and whether it can run.
-pub fn aes_gcm_paths() -> [(&'static str, bool); 3] {
+pub fn aes_gcm_paths() -> [(&'static str, bool); 4] {
     [
+        ("avx512", has_avx512_ciphers()),
         ("vaes", cpu_has!("vaes", "vpclmulqdq", "avx2")),
         ("aesni", cpu_has!("aes", "pclmulqdq", "avx")),
         ("library", true),

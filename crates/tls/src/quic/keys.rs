@@ -79,7 +79,7 @@ struct PacketKey {
 
 impl PacketKey {
     fn nonce(&self, number: u64) -> [u8; NONCE_LEN] {
-        // AES-GCM loads it as 8 bytes and 4. Only stores of those widths are forwarded to the loads.
+        // The kernels load it as 8 bytes and 4. Only stores of those widths are forwarded to the loads.
         let [a, b, c, d, e, f, g, h, low @ ..] = *self.iv;
         let high = u64::from_be_bytes([a, b, c, d, e, f, g, h]) ^ (number >> 32);
         let low = u32::from_be_bytes(low) ^ number as u32;
@@ -94,13 +94,13 @@ impl crypto::PacketKey for PacketKey {
     fn seal(&self, number: u64, header: &[u8], text: &mut [u8], sample_at: usize) -> (Tag, Mask) {
         let nonce = self.nonce(number);
         let sealed = seal_with_mask(&self.key, &self.mask, &nonce, header, text, sample_at);
-        sealed.expect("the transport leaves enough to sample")
+        sealed.expect(ENOUGH)
     }
 
     fn seal_run(&self, run: Run<'_>) {
-        let (Key::Ours(key), MaskKey::Ours(mask_key)) = (&self.key, &*self.mask) else {
+        if let Key::Library(_) = self.key {
             return run.copy_and_seal(self);
-        };
+        }
         run.seal_each(|packet| {
             let Unsealed {
                 header,
@@ -112,7 +112,16 @@ impl crypto::PacketKey for PacketKey {
             } = packet;
             let later = cache::take_cold(text.len()).unwrap_or(bytes.as_ptr());
             let (nonce, source) = (self.nonce(packet.number), Source { bytes, kept, later });
-            key.seal_from(&nonce, header, source, text, mask_key, sample_at)
+            match (&self.key, &*self.mask) {
+                (Key::Gcm(key), MaskKey::Aes(mask_key)) => {
+                    key.seal_from(&nonce, header, source, text, mask_key, sample_at)
+                }
+                (Key::ChaCha(key), mask_key) => {
+                    let tag = key.seal_from(&nonce, header, source, text);
+                    (tag, mask_key.mask_of(text, &tag, sample_at).expect(ENOUGH))
+                }
+                _ => unreachable!("one maker made both keys"),
+            }
         });
     }
 
@@ -152,6 +161,7 @@ pub(crate) fn courier(suite: CipherSuite) -> Option<&'static dyn quic::Algorithm
     })
 }
 
+const ENOUGH: &str = "the transport leaves enough to sample";
 const BY_COURIER: &str = "every suite has a courier";
 
 /// For keys of this length.

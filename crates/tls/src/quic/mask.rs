@@ -1,36 +1,54 @@
 //! The masks that protect a packet's header (RFC 9001, section 5.4).
 
 use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
-use aws_lc_rs::aead::quic::{AES_128, AES_256, CHACHA20, HeaderProtectionKey};
-use manyshake_kernels::gcm;
+use aws_lc_rs::aead::quic::HeaderProtectionKey;
+use manyshake_kernels::{chacha, gcm};
 use manyshake_transport::crypto::Mask;
 
 #[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub(super) enum MaskKey {
-    Ours(gcm::HeaderKey),
+    Aes(gcm::HeaderKey),
+    ChaCha(chacha::HeaderKey),
     Library(HeaderProtectionKey),
 }
 
 impl MaskKey {
     pub(super) fn new(ciphers: Ciphers, cipher: Cipher, bytes: &[u8]) -> Option<Self> {
-        let algorithm = match cipher {
-            Cipher::Aes128Gcm => &AES_128,
-            Cipher::Aes256Gcm => &AES_256,
-            Cipher::ChaCha20Poly1305 => &CHACHA20,
-        };
-        match ciphers.path_for(cipher) {
-            Some(path) => gcm::HeaderKey::new(path, bytes).map(Self::Ours),
-            None => HeaderProtectionKey::new(algorithm, bytes)
+        match ciphers.gcm {
+            _ if !ciphers.is_ours(cipher) => HeaderProtectionKey::new(cipher.masking(), bytes)
                 .ok()
                 .map(Self::Library),
+            Some(path) if cipher != Cipher::ChaCha20Poly1305 => {
+                gcm::HeaderKey::new(path, bytes).map(Self::Aes)
+            }
+            _ => chacha::HeaderKey::new(bytes).map(Self::ChaCha),
         }
     }
 
     pub(super) fn mask(&self, sample: &[u8; 16]) -> Option<Mask> {
         match self {
-            Self::Ours(key) => Some(key.mask(sample)),
+            Self::Aes(key) => Some(key.mask(sample)),
+            Self::ChaCha(key) => Some(key.mask(sample)),
             Self::Library(key) => key.new_mask(sample).ok(),
         }
+    }
+
+    /// The mask for the sample at `sample_at` in `text` followed by `tag`.
+    pub(super) fn mask_of(
+        &self,
+        text: &[u8],
+        tag: &[u8; TAG_LEN],
+        sample_at: usize,
+    ) -> Option<Mask> {
+        let rest = text.get(sample_at..)?;
+        if let Some(sample) = rest.first_chunk() {
+            return self.mask(sample);
+        }
+        let mut sample = [0; 16];
+        let (from_text, from_tag) = sample.split_at_mut(rest.len());
+        from_text.copy_from_slice(rest);
+        from_tag.copy_from_slice(&tag[..from_tag.len()]);
+        self.mask(&sample)
     }
 }
 
@@ -45,15 +63,9 @@ pub(super) fn seal_with_mask(
     text: &mut [u8],
     sample_at: usize,
 ) -> Option<([u8; TAG_LEN], Mask)> {
-    if let (Key::Ours(key), MaskKey::Ours(mask_key)) = (key, mask_key) {
+    if let (Key::Gcm(key), MaskKey::Aes(mask_key)) = (key, mask_key) {
         return key.seal_with_mask(nonce, header, text, mask_key, sample_at);
     }
     let tag = key.seal(nonce, header, text)?;
-    let mut sample = [0; 16];
-    let sealed = text.get(sample_at..)?.iter().chain(&tag);
-    sample
-        .iter_mut()
-        .zip(sealed)
-        .for_each(|(to, from)| *to = *from);
-    Some((tag, mask_key.mask(&sample)?))
+    Some((tag, mask_key.mask_of(text, &tag, sample_at)?))
 }

@@ -37,10 +37,13 @@ const CLOSING: usize = 2;
 pub const P_MIDDLE: u64 = 0xc2 << 56;
 
 /// P without its leading term.
-const P: u128 = (P_MIDDLE as u128) << 64 | 1;
+pub const P: u128 = (P_MIDDLE as u128) << 64 | 1;
 
 /// The shuffle that reverses a block.
 pub const REVERSE: Block = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
+
+/// The memory of [`Powers`], which the `avx512` path lays out in its own way.
+pub type Room = [Block; size_of::<Powers>() / BLOCK_LEN];
 
 /// The powers of one hash key.
 #[repr(C, align(32))]
@@ -56,6 +59,18 @@ impl Powers {
         descending: [[0; BLOCK_LEN]; GROUP_BLOCKS + CLOSING],
         folds: [[0; BLOCK_LEN]; GROUP_BLOCKS / 2],
     };
+
+    #[inline(always)]
+    pub fn room(&self) -> &Room {
+        // SAFETY: `Powers` is as many blocks, with no padding.
+        unsafe { &*std::ptr::from_ref(self).cast() }
+    }
+
+    #[inline(always)]
+    pub fn room_mut(&mut self) -> &mut Room {
+        // SAFETY: as in `room`, and any bytes are valid.
+        unsafe { &mut *std::ptr::from_mut(self).cast() }
+    }
 
     /// Fills the tables in place, given the encryption of the zero block.
     #[inline(always)]

@@ -1,4 +1,5 @@
-//! The x86-64 kernels: one generic body in `fused`, compiled here once for each path.
+//! The x86-64 kernels: one generic body in `fused`, compiled here for `vaes` and for `aesni`, and
+//! another in `wide`.
 //!
 //! Everything that an entry point calls is inlined into it, and so takes on its target features.
 
@@ -12,10 +13,12 @@ mod partial;
 mod tables;
 mod vector;
 mod weave;
+mod wide;
 mod xmm;
 mod ymm;
 
 use super::{Block, Source};
+use crate::wide::{self as lanes, Text, tags_match};
 use aes::RoundKeys;
 use input::Input;
 use tables::Tables;
@@ -25,6 +28,7 @@ use ymm::Vaes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Path {
+    Wide(lanes::Path, Aesni),
     Vaes(Vaes),
     Aesni(Aesni),
 }
@@ -32,14 +36,24 @@ pub enum Path {
 impl Path {
     pub fn detect() -> Vec<Path> {
         let paths = [
+            lanes::Path::avx512().and_then(Path::wide),
             Vaes::detect().map(Path::Vaes),
             Aesni::detect().map(Path::Aesni),
         ];
         paths.into_iter().flatten().collect()
     }
 
+    pub fn model() -> Option<Path> {
+        lanes::Path::model().and_then(Path::wide)
+    }
+
+    fn wide(path: lanes::Path) -> Option<Path> {
+        Some(Path::Wide(path, Aesni::detect()?))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
+            Path::Wide(path, _) => path.name(),
             Path::Vaes(_) => "vaes",
             Path::Aesni(_) => "aesni",
         }
@@ -48,7 +62,7 @@ impl Path {
     fn narrow(self) -> Aesni {
         match self {
             Path::Vaes(cpu) => cpu.narrow(),
-            Path::Aesni(cpu) => cpu,
+            Path::Aesni(cpu) | Path::Wide(_, cpu) => cpu,
         }
     }
 }
@@ -57,6 +71,7 @@ impl Path {
 macro_rules! dispatch {
     ($path:expr, $name:ident($($argument:expr),*)) => {
         match $path {
+            Path::Wide(path, cpu) => avx512::$name((path, cpu), $($argument),*),
             // SAFETY: the token proves every feature that the module enables.
             Path::Vaes(cpu) => unsafe { vaes::$name(cpu, $($argument),*) },
             // SAFETY: the token proves every feature that the module enables.
@@ -134,25 +149,25 @@ impl HeaderKey {
             round_keys: RoundKeys::BLANK,
         };
         // SAFETY: `cpu` proves AES-NI and AVX.
-        unsafe { new.expand(key) }?;
+        unsafe { expand_round_keys(new.cpu, &mut new.round_keys, key) }?;
         Some(new)
     }
 
     #[inline]
     pub fn encrypt(&self, block: &Block) -> Block {
         // SAFETY: `cpu` proves AES-NI and AVX.
-        unsafe { self.encrypt_block(block) }
+        unsafe { encrypt_block(self.cpu, &self.round_keys, block) }
     }
+}
 
-    #[target_feature(enable = "aes,avx")]
-    fn expand(&mut self, key: &[u8]) -> Option<()> {
-        self.round_keys.expand(self.cpu, key)
-    }
+#[target_feature(enable = "aes,avx")]
+fn expand_round_keys(cpu: Aesni, keys: &mut RoundKeys, key: &[u8]) -> Option<()> {
+    keys.expand(cpu, key)
+}
 
-    #[target_feature(enable = "aes,avx")]
-    fn encrypt_block(&self, block: &Block) -> Block {
-        self.round_keys.encrypt_block(self.cpu, block).to_block()
-    }
+#[target_feature(enable = "aes,avx")]
+fn encrypt_block(cpu: Aesni, keys: &RoundKeys, block: &Block) -> Block {
+    keys.encrypt_block(cpu, block).to_block()
 }
 
 /// Defines a module with the entry points of one path.
@@ -209,3 +224,67 @@ macro_rules! entry_points {
 
 entry_points!(vaes, Vaes, "aes,pclmulqdq,avx2,vaes,vpclmulqdq");
 entry_points!(aesni, Aesni, "aes,pclmulqdq,avx");
+
+/// The same entry points for `avx512` and its model.
+mod avx512 {
+    use super::*;
+
+    type Tokens = (lanes::Path, Aesni);
+
+    pub fn expand((path, cpu): Tokens, tables: &mut Tables, key: &[u8]) -> Option<()> {
+        // SAFETY: `cpu` proves AES-NI and AVX.
+        unsafe { expand_round_keys(cpu, &mut tables.round_keys, key) }?;
+        wide::expand_powers(path, tables);
+        Some(())
+    }
+
+    #[inline]
+    pub fn seal(
+        (path, cpu): Tokens,
+        tables: &Tables,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        text: &mut [u8],
+        sample: Option<(&RoundKeys, usize)>,
+    ) -> (Block, Block) {
+        let tag = wide::seal(path, tables, nonce, aad, Text::in_place(text));
+        (
+            tag,
+            sample.map_or([0; 16], |sample| mask(cpu, text, sample)),
+        )
+    }
+
+    #[inline]
+    pub fn seal_apart(
+        (path, cpu): Tokens,
+        tables: &Tables,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        source: Source<'_>,
+        text: &mut [u8],
+        sample: (&RoundKeys, usize),
+    ) -> (Block, Block) {
+        let tag = wide::seal(path, tables, nonce, aad, Text::apart(source, text));
+        (tag, mask(cpu, text, sample))
+    }
+
+    #[inline]
+    pub fn open(
+        (path, _): Tokens,
+        tables: &Tables,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        text: &mut [u8],
+        tag: &Block,
+    ) -> bool {
+        tags_match(&wide::open(path, tables, nonce, aad, text), tag)
+    }
+
+    /// The sample does not wait for the tag, so the CPU runs its rounds beside the end of the hash.
+    #[inline]
+    fn mask(cpu: Aesni, text: &[u8], (keys, at): (&RoundKeys, usize)) -> Block {
+        let block = text[at..].first_chunk().expect("a sample within the text");
+        // SAFETY: `cpu` proves AES-NI and AVX.
+        unsafe { encrypt_block(cpu, keys, block) }
+    }
+}

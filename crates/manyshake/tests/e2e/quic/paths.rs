@@ -59,7 +59,8 @@ fn datagrams_are_damaged() {
 #[test]
 fn keys_are_updated_under_every_cipher_and_path() {
     let backend = echo_backend();
-    for path in ["auto", "library"] {
+    let paths = crate::support::machine::aes_gcm_paths().into_iter();
+    for (path, _) in paths.filter(|&(_, is_present)| is_present) {
         let server = proxy(&backend, "").args(["--aes-gcm", path]).start();
         let suites = rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES.iter();
         for &suite in suites.filter(|suite| suite.tls13().is_some()) {
@@ -70,7 +71,7 @@ fn keys_are_updated_under_every_cipher_and_path() {
                 "the keys of this suite have been updated three times",
                 || {
                     quic.connection.force_key_update();
-                    assert_echoes(&quic, 5000);
+                    assert_echoes(&quic, 50_000);
                     keys.made() >= before + 3 * 2
                 },
             );

@@ -2,12 +2,68 @@
 
 use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
 use fastrand::Rng;
-use manyshake_kernels::gcm::{BadTag, Key, Path};
+use manyshake_kernels::gcm::BadTag;
+use manyshake_kernels::{chacha, gcm};
 
-/// Every path with both key sizes.
+pub fn gcm_paths() -> impl Iterator<Item = gcm::Path> {
+    gcm::Path::detect().into_iter().chain(gcm::Path::model())
+}
+
+pub fn chacha_paths() -> impl Iterator<Item = chacha::Path> {
+    let paths = chacha::Path::detect().into_iter();
+    paths.chain(chacha::Path::model())
+}
+
+/// Every path of AES-GCM with both key sizes.
+pub fn gcm_cases() -> impl Iterator<Item = Case> {
+    gcm_paths().flat_map(|path| {
+        [
+            Case::new(Kind::Gcm(path, 16), 1),
+            Case::new(Kind::Gcm(path, 32), 2),
+        ]
+    })
+}
+
+pub fn chacha_cases() -> impl Iterator<Item = Case> {
+    chacha_paths().map(|path| Case::new(Kind::ChaCha(path), 3))
+}
+
 pub fn cases() -> impl Iterator<Item = Case> {
-    let both_sizes = |path| [Case::new(path, 16, 1), Case::new(path, 32, 2)];
-    Path::detect().into_iter().flat_map(both_sizes)
+    gcm_cases().chain(chacha_cases())
+}
+
+/// A cipher on a path. AES-GCM has its key's length too.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Gcm(gcm::Path, usize),
+    ChaCha(chacha::Path),
+}
+
+pub enum Key {
+    Gcm(Box<gcm::Key>),
+    ChaCha(chacha::Key),
+}
+
+impl Key {
+    fn seal(&self, nonce: &[u8; 12], aad: &[u8], text: &mut [u8]) -> [u8; 16] {
+        match self {
+            Key::Gcm(key) => key.seal(nonce, aad, text),
+            Key::ChaCha(key) => key.seal(nonce, aad, text),
+        }
+    }
+
+    fn open(
+        &self,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        text: &mut [u8],
+        tag: &[u8; 16],
+    ) -> Result<(), BadTag> {
+        match self {
+            Key::Gcm(key) => key.open(nonce, aad, text, tag),
+            Key::ChaCha(key) => key.open(nonce, aad, text, tag),
+        }
+    }
 }
 
 /// The nonce, AAD, ciphertext and tag.
@@ -16,28 +72,47 @@ pub type Sealed = [Vec<u8>; 4];
 /// One key, held by the kernel and by the library.
 pub struct Case {
     pub name: String,
-    pub path: Path,
+    pub kind: Kind,
     pub key: Key,
     oracle: LessSafeKey,
     pub rng: Rng,
 }
 
 impl Case {
-    pub fn new(path: Path, key_len: usize, seed: u64) -> Case {
-        let mut rng = Rng::with_seed(seed);
-        let mut secret = vec![0; key_len];
-        rng.fill(&mut secret);
-        let algorithm = if key_len == 16 {
-            &aead::AES_128_GCM
-        } else {
-            &aead::AES_256_GCM
+    pub fn new(kind: Kind, seed: u64) -> Case {
+        let algorithm = match kind {
+            Kind::Gcm(_, 16) => &aead::AES_128_GCM,
+            Kind::Gcm(..) => &aead::AES_256_GCM,
+            Kind::ChaCha(_) => &aead::CHACHA20_POLY1305,
         };
+        let mut rng = Rng::with_seed(seed);
+        let mut secret = vec![0; algorithm.key_len()];
+        rng.fill(&mut secret);
         Case {
-            name: format!("{}, AES-{}, seed {seed}", path.name(), 8 * key_len),
-            path,
-            key: Key::new(path, &secret).unwrap(),
+            name: format!("{kind:?}, seed {seed}"),
+            kind,
+            key: match kind {
+                Kind::Gcm(path, _) => Key::Gcm(gcm::Key::new(path, &secret).unwrap().into()),
+                Kind::ChaCha(path) => Key::ChaCha(chacha::Key::new(path, &secret).unwrap()),
+            },
             oracle: LessSafeKey::new(UnboundKey::new(algorithm, &secret).unwrap()),
             rng,
+        }
+    }
+
+    /// The key of an AES-GCM case.
+    pub fn gcm(&self) -> &gcm::Key {
+        let Key::Gcm(key) = &self.key else {
+            panic!("{} is not AES-GCM", self.name);
+        };
+        key
+    }
+
+    /// An AES header key on this case's path.
+    pub fn header_key(&self, secret: &[u8]) -> Option<gcm::HeaderKey> {
+        match self.kind {
+            Kind::Gcm(path, _) => gcm::HeaderKey::new(path, secret),
+            Kind::ChaCha(_) => None,
         }
     }
 

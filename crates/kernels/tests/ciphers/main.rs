@@ -1,4 +1,4 @@
-//! The AES-GCM kernel against aws-lc-rs, on every path this CPU has and with both key sizes.
+//! AES-GCM and ChaCha20-Poly1305 against aws-lc-rs, on every path this CPU has and on the model.
 
 mod case;
 mod guarded;
@@ -7,9 +7,10 @@ use std::hint::black_box;
 use std::mem::MaybeUninit;
 
 use aws_lc_rs::aead::quic;
+use manyshake_kernels::chacha;
 use manyshake_kernels::gcm::{HeaderKey, Key, Path, Source};
 
-use case::{Case, Sealed, cases};
+use case::{Case, Sealed, cases, chacha_cases, chacha_paths, gcm_cases, gcm_paths};
 use guarded::Guarded;
 
 /// Lengths with no text, each width of partial block, an odd block, leftovers and batches.
@@ -18,7 +19,7 @@ const SHAPES: [usize; 13] = [0, 1, 3, 5, 13, 16, 17, 47, 64, 257, 500, 1379, 140
 #[test]
 fn every_length_matches() {
     for mut case in cases() {
-        for len in (0..=4200).chain(16384 - 300..=16384 + 300) {
+        for len in (0..=4700).chain(16384 - 300..=16384 + 300) {
             let aad_len = case.rng.usize(..=64);
             case.check_lengths(aad_len, len);
         }
@@ -28,7 +29,7 @@ fn every_length_matches() {
 #[test]
 fn every_aad_length_matches() {
     for mut case in cases() {
-        for aad_len in (0..=64).chain([255, 256, 257, 1000, 8192, 70_001]) {
+        for aad_len in (0..=300).chain([1000, 8192, 70_001]) {
             for len in SHAPES {
                 case.check_lengths(aad_len, len);
             }
@@ -67,10 +68,9 @@ fn every_alignment_matches_and_spares_its_neighbours() {
 
 #[test]
 fn many_keys_match() {
-    for path in Path::detect() {
+    for case in cases() {
         for seed in 0..500 {
-            Case::new(path, 16, seed).check_lengths(13, 600);
-            Case::new(path, 32, seed).check_lengths(13, 600);
+            Case::new(case.kind, seed).check_lengths(13, 600);
         }
     }
 }
@@ -81,17 +81,20 @@ fn buffers_may_touch_guard_pages() {
     for mut case in cases() {
         case.rng.fill(texts.bytes());
         case.rng.fill(aads.bytes());
-        let header_key = HeaderKey::new(case.path, &case.bytes(16)).unwrap();
-        for len in (0..=1100).chain(16380..=16390) {
+        let header_key = case.header_key(&[5; 16]);
+        for len in (0..=3100).chain(16380..=16390) {
             let aad_len = len % 67;
             let (texts, aads) = (texts.bytes(), aads.bytes());
             for (at, aad_at) in [(0, 0), (Guarded::LEN - len, Guarded::LEN - aad_len)] {
                 let (aad, text) = (&aads[aad_at..][..aad_len], &mut texts[at..][..len]);
                 case.check(aad, text);
+                let Some(header_key) = header_key.as_ref().filter(|_| len <= 1100) else {
+                    continue;
+                };
                 for sample_at in [0, len.saturating_sub(16), len.saturating_sub(15), len] {
-                    let sealed =
-                        case.key
-                            .seal_with_mask(&[0; 12], aad, text, &header_key, sample_at);
+                    let sealed = case
+                        .gcm()
+                        .seal_with_mask(&[0; 12], aad, text, header_key, sample_at);
                     assert!(sealed.is_some());
                 }
             }
@@ -133,24 +136,24 @@ fn changed_lengths_order_or_key_are_refused() {
                 change(&mut forged);
                 case.assert_refused(forged);
             }
-            Case::new(case.path, 16, 99).assert_refused(case.sealed(aad_len, len));
+            Case::new(case.kind, 99).assert_refused(case.sealed(aad_len, len));
         }
     }
 }
 
 #[test]
 fn header_masks_match() {
-    for mut case in cases() {
+    for mut case in gcm_cases() {
         for algorithm in [&quic::AES_128, &quic::AES_256] {
             let secret = case.bytes(algorithm.key_len());
-            let ours = HeaderKey::new(case.path, &secret).unwrap();
+            let ours = case.header_key(&secret).unwrap();
             let theirs = quic::HeaderProtectionKey::new(algorithm, &secret).unwrap();
             for len in (0..=600).chain([1200, 1440]) {
                 for sample_at in (0..=3).chain([case.rng.usize(..=len)]) {
                     let (nonce, aad, plain) = (case.nonce(), case.bytes(11), case.bytes(len));
                     let mut text = plain.clone();
                     let sealed = case
-                        .key
+                        .gcm()
                         .seal_with_mask(&nonce, &aad, &mut text, &ours, sample_at);
                     let packet = case.expected(nonce, &aad, &plain);
                     let Some(sample) = packet[sample_at..].first_chunk::<16>() else {
@@ -172,10 +175,14 @@ fn header_masks_match() {
 fn sealing_from_a_source_matches_and_stays_within_both_buffers() {
     let (mut texts, mut sources) = (Guarded::new(), Guarded::new());
     let guard_page = texts.bytes().as_ptr_range().end;
-    let with = |algorithm| cases().map(move |case| (case, algorithm));
-    for (mut case, algorithm) in with(&quic::AES_128).chain(with(&quic::AES_256)) {
+    let with = |algorithm| gcm_cases().map(move |case| (case, algorithm));
+    let chachas = chacha_cases().map(|case| (case, &quic::CHACHA20));
+    for (mut case, algorithm) in with(&quic::AES_128)
+        .chain(with(&quic::AES_256))
+        .chain(chachas)
+    {
         let secret = case.bytes(algorithm.key_len());
-        let ours = HeaderKey::new(case.path, &secret).unwrap();
+        let ours = case.header_key(&secret);
         let theirs = quic::HeaderProtectionKey::new(algorithm, &secret).unwrap();
         let shapes = SHAPES.into_iter().chain([32, 272, 273]);
         let any_kept = shapes.flat_map(|len| (0..=20).map(move |kept| (len, kept)));
@@ -191,10 +198,24 @@ fn sealing_from_a_source_matches_and_stays_within_both_buffers() {
             let packet = case.expected(nonce, &aad, &[&text[..kept], &bytes[kept..]].concat());
             let later = [std::ptr::null(), guard_page][case.rng.usize(..2)];
             let source = Source { bytes, kept, later };
-            let (tag, mask) = (case.key).seal_from(&nonce, &aad, source, text, &ours, sample_at);
+            let sample = packet[sample_at..].first_chunk().unwrap();
+            let (tag, mask) = match &case.key {
+                case::Key::Gcm(key) => key.seal_from(
+                    &nonce,
+                    &aad,
+                    source,
+                    text,
+                    ours.as_ref().unwrap(),
+                    sample_at,
+                ),
+                case::Key::ChaCha(key) => (
+                    key.seal_from(&nonce, &aad, source, text),
+                    chacha::HeaderKey::new(&secret).unwrap().mask(sample),
+                ),
+            };
             let context = format!("{}: {len} bytes, {kept} kept", case.name);
             assert!([&text[..], &tag].concat() == packet, "{context}");
-            let expected = theirs.new_mask(&packet[sample_at..][..16]).unwrap();
+            let expected = theirs.new_mask(sample).unwrap();
             assert_eq!(mask, expected, "{context}");
         }
     }
@@ -205,18 +226,20 @@ fn sealing_from_a_source_matches_and_stays_within_both_buffers() {
 #[should_panic(expected = "as long as")]
 fn a_source_of_another_length_is_refused() {
     let case = cases().next().unwrap();
-    let header_key = HeaderKey::new(case.path, &[0; 16]).unwrap();
+    let header_key = case.header_key(&[0; 16]).unwrap();
     let source = Source {
         bytes: &[0; 1199],
         kept: 7,
         later: std::ptr::null(),
     };
-    let _ = (case.key).seal_from(&[0; 12], &[], source, &mut [0; 1200], &header_key, 2);
+    let _ = case
+        .gcm()
+        .seal_from(&[0; 12], &[], source, &mut [0; 1200], &header_key, 2);
 }
 
 #[test]
 fn only_aes_128_and_aes_256_keys_are_taken() {
-    for path in Path::detect() {
+    for path in gcm_paths() {
         for len in 0..=64 {
             let (secret, valid) = (vec![7; len], len == 16 || len == 32);
             assert_eq!(Key::new(path, &secret).is_some(), valid);
@@ -226,15 +249,30 @@ fn only_aes_128_and_aes_256_keys_are_taken() {
 }
 
 #[test]
+fn only_chacha20_keys_of_32_bytes_are_taken() {
+    for (path, len) in chacha_paths().flat_map(|path| (0..=64).map(move |len| (path, len))) {
+        assert_eq!(chacha::Key::new(path, &vec![7; len]).is_some(), len == 32);
+        assert_eq!(chacha::HeaderKey::new(&vec![7; len]).is_some(), len == 32);
+    }
+}
+
+#[test]
 fn keys_are_small_shareable_and_print_nothing() {
     fn printed(key: Option<impl Send + Sync + std::fmt::Debug>) -> String {
         format!("{:?}", key.unwrap())
     }
     assert!(size_of::<Key>() <= 1120);
-    for path in Path::detect() {
+    for path in gcm_paths() {
         assert_eq!(printed(Key::new(path, &[7; 16])), "Key { .. }");
         assert_eq!(printed(HeaderKey::new(path, &[7; 16])), "HeaderKey { .. }");
     }
+    for path in chacha_paths() {
+        assert_eq!(printed(chacha::Key::new(path, &[7; 32])), "Key { .. }");
+    }
+    assert_eq!(
+        printed(chacha::HeaderKey::new(&[7; 32])),
+        "HeaderKey { .. }"
+    );
 }
 
 #[test]
@@ -255,13 +293,17 @@ fn keys_are_wiped_on_drop() {
         unsafe { slot.assume_init_drop() };
         [before, read(&mut slot)]
     }
-    for path in Path::detect() {
+    for path in gcm_paths() {
         let key = dense_blocks(Key::new(path, &[7; 32]).unwrap());
         let header_key = dense_blocks(HeaderKey::new(path, &[9; 32]).unwrap());
         for ([before, after], secret) in [(key, [7; 16]), (header_key, [9; 16])] {
             assert!(before.len() > 10 && before.contains(&secret));
             assert!(after.is_empty(), "{} left", after.len());
         }
+    }
+    let keys = chacha_paths().map(|path| dense_blocks(chacha::Key::new(path, &[7; 32]).unwrap()));
+    for [before, after] in keys.chain([dense_blocks(chacha::HeaderKey::new(&[7; 32]).unwrap())]) {
+        assert!(before.contains(&[7; 16]) && after.is_empty());
     }
 }
 
@@ -272,7 +314,13 @@ fn detection_finds_every_path_best_first() {
     use std::arch::is_x86_feature_detected as has;
     let aesni = has!("aes") && has!("pclmulqdq") && has!("avx");
     let vaes = aesni && has!("vaes") && has!("vpclmulqdq") && has!("avx2");
-    let expected = [vaes.then_some("vaes"), aesni.then_some("aesni")];
+    let vectors = has!("avx512f") && has!("avx512bw") && has!("avx512vl") && has!("avx512dq");
+    let avx512 = vaes && vectors && has!("avx512ifma") && has!("avx512vbmi2") && has!("bmi2");
+    let avx512 = avx512.then_some("avx512");
+    let chachas = chacha::Path::detect().into_iter().map(chacha::Path::name);
+    assert!(chachas.eq(avx512));
+    assert!(!aesni || (Path::model().is_some() && chacha::Path::model().is_some()));
+    let expected = [avx512, vaes.then_some("vaes"), aesni.then_some("aesni")];
     let found = Path::detect().into_iter().map(Path::name);
     assert!(found.eq(expected.into_iter().flatten()));
 }
