@@ -69,6 +69,10 @@ impl<A> Recycling<A> {
     pub fn adopt_thread(&'static self) {
         KEPT.with(|kept| {
             if kept.owner.get().is_null() {
+                for (class, stack) in (0..).map(Class).zip(&kept.stacks) {
+                    let slots = vec![Cell::new(ptr::null_mut()); class.most_kept()];
+                    stack.slots.set(slots.leak());
+                }
                 kept.owner.set(&self.identity);
             }
         });
@@ -109,12 +113,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
     #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let class = Class::of(layout);
-        let keep = |class: Class| {
-            // SAFETY: the caller gives the block up, and it has the size and alignment of its class.
-            self.with_stack(class, |stack| unsafe {
-                stack.push(block, class.most_kept())
-            })
-        };
+        let keep = |class| self.with_stack(class, |stack| stack.push(block));
         if class.and_then(keep).is_none() {
             // SAFETY: the block came from `source` with this layout.
             unsafe { (self.source).dealloc(block, class.map_or(layout, Class::layout)) }
@@ -162,7 +161,6 @@ impl Class {
         (layout.align() <= STEP).then_some(Self(class))
     }
 
-    #[inline]
     fn most_kept(self) -> usize {
         if self.0 < SIZES.len() {
             MOST_KEPT
@@ -187,16 +185,17 @@ struct Kept {
     stacks: [Stack; CLASS_COUNT],
 }
 
-/// Free blocks of one class. Each starts with the address of the one below it.
+/// Free blocks of one class. They are not linked through themselves, since to follow a link out of
+/// a block that has left the cache would stall each allocation.
 struct Stack {
-    top: Cell<*mut u8>,
+    slots: Cell<&'static [Cell<*mut u8>]>,
     len: Cell<usize>,
 }
 
 impl Stack {
     const fn new() -> Self {
         Self {
-            top: Cell::new(ptr::null_mut()),
+            slots: Cell::new(&[]),
             len: Cell::new(0),
         }
     }
@@ -204,23 +203,15 @@ impl Stack {
     #[inline]
     fn pop(&self) -> Option<*mut u8> {
         self.len.set(self.len.get().checked_sub(1)?);
-        // SAFETY: the stack is not empty, and `push` wrote this address into a block that is ours.
-        let below = unsafe { self.top.get().cast::<*mut u8>().read() };
-        Some(self.top.replace(below))
+        self.slots.get().get(self.len.get()).map(Cell::get)
     }
 
-    /// `None` if the stack has `most` already.
-    ///
-    /// # Safety
-    ///
-    /// `block` is of this stack's class, and nothing else uses it.
+    /// `None` if the stack is full. `block` is of its class, and nothing else uses it.
     #[inline]
-    unsafe fn push(&self, block: *mut u8, most: usize) -> Option<()> {
-        (self.len.get() < most).then(|| {
-            self.len.update(|len| len + 1);
-            // SAFETY: every class has the room and the alignment for an address.
-            unsafe { block.cast::<*mut u8>().write(self.top.replace(block)) };
-        })
+    fn push(&self, block: *mut u8) -> Option<()> {
+        self.slots.get().get(self.len.get())?.set(block);
+        self.len.update(|len| len + 1);
+        Some(())
     }
 }
 
