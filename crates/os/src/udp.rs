@@ -6,10 +6,10 @@ mod messages;
 
 use crate::stream::register;
 use quinn_udp::UdpSocketState;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -29,6 +29,8 @@ pub struct Socket {
     /// Not watched for room to write, which would be an event for each message sent.
     socket: AsyncFd<socket2::Socket>,
     state: RefCell<UdpSocketState>,
+    /// The interface that was last asked about, when that was, and its MTU.
+    last_mtu: Cell<Option<(u32, Instant, Option<usize>)>>,
 }
 
 /// Room for what one call receives. Only the pages that are written take memory.
@@ -47,6 +49,7 @@ impl Socket {
         Ok(Self {
             state: RefCell::new(prepare(&socket)?),
             socket: register(socket, Interest::READABLE)?,
+            last_mtu: Cell::new(None),
         })
     }
 
@@ -155,8 +158,19 @@ impl Socket {
         }
     }
 
-    /// The MTU of the interface with this index.
+    /// The MTU of the interface with this index, as it was at most a second ago.
     pub fn mtu_of(&self, interface: u32) -> Option<usize> {
+        let now = Instant::now();
+        let is_fresh = |&(index, asked, _): &(u32, Instant, _)| {
+            index == interface && now - asked < Duration::from_secs(1)
+        };
+        let known = self.last_mtu.get().filter(is_fresh);
+        let known = known.unwrap_or_else(|| (interface, now, self.ask_mtu(interface)));
+        self.last_mtu.set(Some(known));
+        known.2
+    }
+
+    fn ask_mtu(&self, interface: u32) -> Option<usize> {
         // SAFETY: `ifreq` is plain data, for which zeros are valid.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
         request.ifr_ifru.ifru_ifindex = interface.try_into().ok()?;

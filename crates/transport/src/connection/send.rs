@@ -15,6 +15,8 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 const LONGEST_REASON: usize = 200;
+/// A connection that ends after one short response would only pay for a probe of the MTU.
+const PACKETS_BEFORE_PROBING: u64 = 4;
 
 /// Datagrams for one address, at the start of a buffer.
 #[derive(Clone, Copy, Debug)]
@@ -175,7 +177,8 @@ impl Connection {
 
     /// Only ahead of data, which would gain by it and shows soon whether it was lost.
     fn put_mtu_probe(&mut self, buffer: &mut [u8], now: Instant) -> Option<Transmit> {
-        let len = self.recovery.mtu.next_probe(now)?;
+        let has_lasted = self.spaces[Level::Data].ledger.next_number >= PACKETS_BEFORE_PROBING;
+        let len = self.recovery.mtu.next_probe(now).filter(|_| has_lasted)?;
         let has_window = self.recovery.window() >= (4 * len).max(self.recovery.in_flight + len);
         if !(self.is_steady() && has_window && self.streams.has_new_data()) {
             return None;
