@@ -58,15 +58,16 @@ impl Load {
     pub fn run(self, threads: usize) -> Result<Tally> {
         let (mut rng, load) = (Rng::with_seed(self.seed), &Arc::new(self));
         std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..threads)
+            let others: Vec<_> = (1..threads)
                 .map(|_| rng.fork())
                 .map(|rng| scope.spawn(move || load.run_thread(rng)))
                 .collect();
-            threads
-                .into_iter()
-                .try_fold(Tally::default(), |sum, thread| {
-                    Ok(sum.plus(thread.join().map_err(|_| anyhow!("a thread panicked"))??))
-                })
+            // This thread takes part. In a process with several, Linux pauses for milliseconds each
+            // time that the table of descriptors doubles.
+            let own = load.run_thread(rng.fork())?;
+            others.into_iter().try_fold(own, |sum, thread| {
+                Ok(sum.plus(thread.join().map_err(|_| anyhow!("a thread panicked"))??))
+            })
         })
     }
 

@@ -37,6 +37,15 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard))
 }
 
+/// Has the kernel make room for the first descriptors, as far as `limit` allows. Once the process
+/// has threads, each doubling of that table pauses whoever opens one for milliseconds.
+pub fn reserve_descriptors(limit: u64) {
+    /// 128 KiB of the kernel's memory.
+    const RESERVED: u64 = 16_384;
+    let last = limit.min(RESERVED).saturating_sub(1);
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), last as _);
+}
+
 /// How many descriptors are open besides the standard three. Zero if `/proc` does not tell.
 pub fn descriptors_beyond_stdio() -> u64 {
     const STDIO_AND_THE_LISTING: u64 = 4;

@@ -15,7 +15,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 pub fn serve(mut flags: ServeFlags) -> Result<()> {
-    process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
+    let limit = process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
+    process::reserve_descriptors(limit);
     crate::log::limit_panics();
     let (mut starter, inherited) = Starter::find()?;
     let runtime = worker::runtime()?;
