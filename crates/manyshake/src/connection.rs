@@ -35,6 +35,7 @@ pub async fn serve(worker: &Worker, client: Stream, peer: SocketAddr, port: u16)
     // Each part is boxed, so that an open connection takes only the room that its own kind needs.
     let rest = Box::pin(open(worker, client, peer, port)).await;
     if let Some(rest) = rest {
+        worker.pace.step_back().await;
         rest.await;
     }
 }
@@ -106,7 +107,10 @@ async fn open(worker: &Worker, client: Stream, peer: SocketAddr, port: u16) -> O
     let source = forwarded.map_or(peer, |addresses| addresses.source);
     let (own, handshake) = (|| local(&client, forwarded), Some((&hello, &negotiated)));
     let caller = Caller::new(worker, began, source, own, handshake);
-    let client = TlsSide::new(client, session, unread);
+    let mut client = TlsSide::new(client, session, unread);
+    if let Some(last_flight) = accepted.unsent {
+        client.side.hold(last_flight);
+    }
 
     let Service::Relay {
         upstream,

@@ -9,7 +9,7 @@ use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::Alert;
 use manyshake_tls::{
-    ClientHello, Established, Gatherer, Handshake, HandshakeError, HelloError, Transport,
+    ClientHello, Established, Gatherer, Handshake, HandshakeError, HelloError, Transport, Version,
 };
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSliceMut};
@@ -28,6 +28,8 @@ pub struct Accepted {
     /// The connection as a proxy in front of us saw it.
     pub forwarded: Option<Addresses>,
     pub established: Established,
+    /// Our last flight, perhaps an empty one, if it is left to travel with the first response.
+    pub unsent: Option<Vec<u8>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -141,7 +143,7 @@ pub async fn accept(
     peer: SocketAddr,
 ) -> Result<Accepted, Failure> {
     let place = worker.begin_handshake().ok_or(Failure::TooManyHandshakes)?;
-    let patience = worker.server().timeouts.handshake.0;
+    let patience = worker.handshake_time();
     let steps = pin!(shake_hands(worker, client, peer, &place));
     match timeout(patience, place.hold(steps)).await {
         Ok(Some(result)) => result,
@@ -194,7 +196,10 @@ async fn shake_hands(
         }
     };
 
+    place.sign(worker.pace.gather_hellos()).await;
+    let mut is_prompt = false;
     loop {
+        worker.note_flight();
         let result;
         (handshake, result) = place.sign(advance(worker, client, handshake)).await?;
         let output = handshake.take_output();
@@ -209,23 +214,59 @@ async fn shake_hands(
                     alert: output,
                 });
             }
-            Ok(false) => send(client, output).await?,
+            Ok(false) => {
+                send(client, output).await?;
+                // Better than to do it later: the client need not wait until we have read Finished.
+                is_prompt = handshake.ends_in_silence();
+                if is_prompt {
+                    client.acknowledge_promptly();
+                }
+            }
             Ok(true) => {
-                // A client may send its data and close without waiting for our tickets. That
-                // data is still to be delivered, so it is the relay that notices the failure.
-                let _ = send(client, output).await;
-                let (seat, service) = site.ok_or(Failure::Challenge)?;
+                let Some((seat, service)) = site else {
+                    let _ = send(client, output).await;
+                    return Err(Failure::Challenge);
+                };
+                let established = handshake.finish()?;
+                let unsent = match matches!(service, Service::Web(_)) {
+                    _ if output.is_empty() && is_prompt => None,
+                    true if may_wait_for_response(&output, &established) => Some(output),
+                    _ => {
+                        send_last(client, output).await;
+                        None
+                    }
+                };
                 return Ok(Accepted {
                     seat,
                     service,
                     hello,
                     forwarded,
-                    established: handshake.finish()?,
+                    established,
+                    unsent,
                 });
             }
         }
         read(worker, client, |bytes| handshake.receive(bytes)).await?;
     }
+}
+
+/// Whether the client does not wait for `last_flight`, and an HTTP site will soon write: HTTP/2 its
+/// settings, and HTTP/1 the response to a request that is here already.
+fn may_wait_for_response(last_flight: &[u8], established: &Established) -> bool {
+    let Established {
+        negotiated, unread, ..
+    } = established;
+    let is_only_tickets = negotiated.version == Version::Tls13 || last_flight.is_empty();
+    is_only_tickets && (negotiated.alpn.as_deref() == Some(b"h2") || !unread.is_empty())
+}
+
+async fn send_last(client: &Stream, flight: Vec<u8>) {
+    if flight.is_empty() {
+        return client.acknowledge_promptly();
+    }
+    // A client may send its data and close without waiting for our tickets. That data is still to
+    // be delivered, so it is the relay that notices the failure.
+    let _ = client.write_all(&flight).await;
 }
 
 /// Reads a PROXY header, if `peer` is one that sends them. Leaves what follows it in `bytes`.
@@ -260,7 +301,7 @@ async fn advance(
         (handshake, result)
     };
     if !may_wait_long {
-        return match may_share_batch && fiber::has_room() {
+        return match may_share_batch {
             true => fiber::run(step).await,
             false => Ok(step()),
         };

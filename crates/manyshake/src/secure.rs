@@ -88,6 +88,9 @@ impl AsyncRead for Secure<'_> {
             };
             this.received =
                 ready!((this.client).poll_receive::<1>(cx, this.worker, buffer, deliver));
+            if this.client.side.is_holding() && !needs_no_more(out.filled()) {
+                this.client.side.release();
+            }
             // Otherwise the reply goes before the next data, so a flood of requests piles up none.
             if this.client.session.owes_reply() && this.poll_backlog(cx).is_ready() {
                 let _ = this.seal(buffer, &[]);
@@ -106,6 +109,12 @@ impl AsyncRead for Secure<'_> {
             }
         }
     }
+}
+
+/// Whether a client's `first` bytes get an answer with no more of them: HTTP/2's preface, or a whole
+/// `GET`. Any other client may be waiting for an ACK before it sends the rest.
+fn needs_no_more(first: &[u8]) -> bool {
+    first.starts_with(b"PRI ") || (first.starts_with(b"GET ") && first.ends_with(b"\r\n\r\n"))
 }
 
 impl AsyncWrite for Secure<'_> {
@@ -137,7 +146,9 @@ impl AsyncWrite for Secure<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match std::mem::take(&mut self.is_flushed) && self.client.side.is_receiving() {
+        // While the handshake's last flight is held, HTTP has written nothing.
+        let has_none = std::mem::take(&mut self.is_flushed) || self.client.side.is_holding();
+        match has_none && self.client.side.is_receiving() {
             true => Poll::Ready(Ok(())),
             false => self.poll_backlog(cx),
         }

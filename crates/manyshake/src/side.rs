@@ -25,6 +25,8 @@ pub struct Side {
     backlog: Vec<u8>,
     /// How much of `backlog` has been written.
     written: usize,
+    /// The backlog waits on purpose, to share a packet with what is sent next.
+    is_holding: bool,
     is_sending: bool,
     output: Output,
     is_orderly: bool,
@@ -64,6 +66,7 @@ impl Side {
             stream,
             backlog,
             written: 0,
+            is_holding: false,
             is_sending: true,
             output: Output::Open,
             is_orderly: false,
@@ -87,7 +90,27 @@ impl Side {
 
     /// Whether bytes wait here for the socket to take them.
     pub fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
+        !self.backlog.is_empty() && !self.is_holding
+    }
+
+    /// Keeps the first `bytes` that the peer is to get, and the ACK that it is owed, until more is
+    /// sent or flushed, or until [`Self::release`].
+    pub fn hold(&mut self, bytes: Vec<u8>) {
+        (self.backlog, self.is_holding) = (bytes, true);
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.is_holding
+    }
+
+    /// Sends what is held, if anything still is.
+    pub fn release(&mut self) {
+        match (self.is_holding, self.backlog.is_empty()) {
+            (true, true) => self.stream.acknowledge_promptly(),
+            (true, false) => drop(self.send(&[])),
+            (false, _) => {}
+        }
+        self.is_holding = false;
     }
 
     /// Bytes that wait for the peer, here and in the kernel.
@@ -125,6 +148,10 @@ impl Side {
         if self.output != Output::Open {
             return false;
         }
+        if std::mem::take(&mut self.is_holding) && !self.backlog.is_empty() {
+            let held = std::mem::take(&mut self.backlog);
+            return self.send(&[&[IoSlice::new(&held)], slices].concat());
+        }
         let Ok(mut taken) = (if self.backlog.is_empty() {
             write(&self.stream)
         } else {
@@ -148,6 +175,7 @@ impl Side {
 
     /// Ready once nothing waits here any more. Calls `moved` if the peer took something.
     pub fn poll_flush(&mut self, cx: &mut Context<'_>, mut moved: impl FnMut()) -> Poll<()> {
+        self.release();
         while !self.backlog.is_empty() {
             match ready!(self.stream.poll_write(cx, &self.backlog[self.written..])) {
                 Ok(count) => {

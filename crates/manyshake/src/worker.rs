@@ -18,7 +18,7 @@ use crate::upstream::Pools;
 use crate::web::routes::Held;
 use accept::Acceptors;
 use handshakes::Handshakes;
-use manyshake_os::listen::Bound;
+use manyshake_os::listen::{Bound, DEFERRAL};
 use manyshake_signer::Queue;
 use pace::Pace;
 use slab::Slab;
@@ -97,7 +97,9 @@ pub struct Worker {
     reload_watches: RefCell<Slab<Waker>>,
     buffer: RefCell<Box<[u8]>>,
     was_busy: Cell<bool>,
-    pace: Pace,
+    pub pace: Pace,
+    /// When a listener was last found to defer its accepts.
+    deferred_at: Cell<Option<Instant>>,
 }
 
 impl Worker {
@@ -147,6 +149,23 @@ impl Worker {
         self.handshakes.begin(self.server().capacity.handshakes)
     }
 
+    /// What is left of `timeouts.handshake` for a TCP connection that has just been accepted.
+    pub fn handshake_time(&self) -> Duration {
+        let may_have_waited = |at: &Instant| at.elapsed() < 2 * DEFERRAL;
+        let hidden = self
+            .deferred_at
+            .get()
+            .filter(may_have_waited)
+            .map(|_| DEFERRAL);
+        (self.server().timeouts.handshake.0).saturating_sub(hidden.unwrap_or_default())
+    }
+
+    /// A client has sent a flight of its handshake.
+    pub fn note_flight(&self) {
+        self.pace.note_flight(self.handshakes.in_flight());
+        self.note_work();
+    }
+
     /// Whether half of `limits.handshakes` are in flight.
     pub fn has_many_handshakes(&self) -> bool {
         2 * self.handshakes.in_flight() >= self.server().capacity.handshakes
@@ -160,7 +179,7 @@ impl Worker {
             self.report_overload(Event::TooManyRequests, "requests");
             return None;
         }
-        self.pace.note_request(at_once, Instant::now);
+        self.pace.note_request(at_once);
         Some(self.requests.clone())
     }
 
@@ -283,6 +302,7 @@ pub fn run(setup: Setup) -> io::Result<()> {
         buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
         was_busy: Cell::new(false),
         pace: Pace::default(),
+        deferred_at: Cell::new(None),
     });
     let runtime = runtime()?;
     let result = runtime.block_on(serve(worker.clone(), setup.orders, setup.quic));

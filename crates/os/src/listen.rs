@@ -4,7 +4,7 @@ use crate::stream::{Stream, keep_alive, register};
 use socket2::{Domain, Socket, Type};
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::Interest;
@@ -12,6 +12,9 @@ use tokio::io::unix::AsyncFd;
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
+
+/// For how long a deferred accept can hide a silent client. Linux has none that is shorter.
+pub const DEFERRAL: Duration = Duration::from_secs(1);
 
 /// What a socket carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +148,19 @@ impl Listener {
         let flags = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         let (socket, peer) = self.0.get_ref().accept4(flags)?;
         let peer = peer.as_socket().ok_or(io::ErrorKind::InvalidData)?;
-        Ok((Stream::new(socket)?, canonical(peer)))
+        let stream = Stream::new(socket)?;
+        stream.is_new.set(true);
+        Ok((stream, canonical(peer)))
+    }
+
+    /// Has the kernel keep a connection to itself until its first bytes come, or for [`DEFERRAL`].
+    #[allow(unsafe_code)]
+    pub fn defer_accepts(&self, is_on: bool) {
+        let seconds = libc::c_int::from(is_on) * DEFERRAL.as_secs() as libc::c_int;
+        let (value, len) = ((&raw const seconds).cast(), size_of_val(&seconds) as _);
+        let (level, name) = (libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT);
+        // SAFETY: the descriptor is open, and the kernel reads `len` bytes at `value`.
+        unsafe { libc::setsockopt(self.0.as_raw_fd(), level, name, value, len) };
     }
 }
 
@@ -162,4 +177,43 @@ pub fn is_exhaustion(error: &io::Error) -> bool {
 /// Turns the `::ffff:a.b.c.d` of a dual-stack socket into `a.b.c.d`.
 pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::future::poll_fn;
+    use std::io::{IoSliceMut, Write};
+    use std::net::TcpStream;
+
+    #[tokio::test]
+    async fn a_deferred_client_shows_when_it_speaks_and_a_silent_one_later() {
+        let options = Options {
+            protocol: Protocol::Tcp,
+            only_v6: false,
+            nonlocal: false,
+        };
+        let bound = bind(([127, 0, 0, 1], 0).into(), 1, options)
+            .unwrap()
+            .remove(0);
+        let listener = Listener::new(bound.clone()).unwrap();
+        listener.defer_accepts(true);
+        let [silent, mut speaking] = [(); 2].map(|()| TcpStream::connect(bound.address).unwrap());
+        speaking.write_all(b"hello").unwrap();
+        let (stream, peer) = listener.accept().await.unwrap();
+        assert_eq!(peer, speaking.local_addr().unwrap());
+
+        // What the first read leaves is not forgotten.
+        for wanted in [&b"hel"[..], b"lo"] {
+            let mut buffer = [0; 3];
+            let read = poll_fn(|cx| stream.poll_read(cx, &mut [IoSliceMut::new(&mut buffer)]));
+            let count = read.await.unwrap();
+            assert_eq!(&buffer[..count], wanted);
+        }
+        listener.defer_accepts(false);
+        assert_eq!(
+            listener.accept().await.unwrap().1,
+            silent.local_addr().unwrap()
+        );
+    }
 }

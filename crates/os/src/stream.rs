@@ -24,6 +24,8 @@ pub struct Stream {
     was_reset: Cell<bool>,
     /// The last write found no room. Until one does, asking the runtime first would be wasted.
     is_full: Cell<bool>,
+    /// It has just been accepted, so the first read need not wait for an event.
+    pub(crate) is_new: Cell<bool>,
 }
 
 impl Stream {
@@ -32,6 +34,7 @@ impl Stream {
             socket: register(socket, Interest::READABLE | Interest::WRITABLE)?,
             was_reset: Cell::new(false),
             is_full: Cell::new(false),
+            is_new: Cell::new(false),
         })
     }
 
@@ -78,7 +81,10 @@ impl Stream {
 
     /// Ready when a read may find something. Makes no system call.
     pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
-        self.socket.poll_read_ready(cx).map(drop)
+        match self.is_new.get() {
+            true => Poll::Ready(()),
+            false => self.socket.poll_read_ready(cx).map(drop),
+        }
     }
 
     /// Fills `buffers` in order with one system call. 0 is the orderly end of the stream.
@@ -100,6 +106,13 @@ impl Stream {
         room: usize,
         mut read: impl FnMut(&Socket) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
+        // Whatever this leaves unread is reported by the event that registering has queued.
+        if self.is_new.take() && self.socket.poll_read_ready(cx).is_pending() {
+            return match read(self.socket.get_ref()) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
+                result => Poll::Ready(result),
+            };
+        }
         loop {
             let mut readiness = ready!(self.socket.poll_read_ready(cx))?;
             let result = read(self.socket.get_ref());
@@ -198,6 +211,12 @@ impl Stream {
                 _ => return Poll::Ready(()),
             }
         }
+    }
+
+    /// Sends the ACK that TCP is putting off for up to 40 ms in the hope of data to send it with, and
+    /// has it put off no more until we write. A peer with Nagle's algorithm waits for those.
+    pub fn acknowledge_promptly(&self) {
+        let _ = self.socket.get_ref().set_tcp_quickack(true);
     }
 
     /// Sends a FIN after the bytes written so far. Reading goes on.

@@ -113,7 +113,7 @@ impl Queue {
 
     /// Whether a short job that came on a fiber now would wait for others to share its batch.
     pub fn is_batching(&self) -> bool {
-        (self.has_company)()
+        (self.has_company)() && fiber::has_room()
     }
 
     /// Sets how many long jobs may wait for the CPU.

@@ -122,6 +122,7 @@ pub struct Handshake {
     connection: UnbufferedServerConnection,
     ciphers: Ciphers,
     has_slow_key: bool,
+    issues_tickets: bool,
     hidden: Option<Box<Hidden>>,
     /// What rustls has yet to see.
     input: Vec<u8>,
@@ -137,11 +138,13 @@ impl Handshake {
         has_slow_key: bool,
         ciphers: Ciphers,
     ) -> Result<Self, HandshakeError> {
+        let issues_tickets = config.send_tls13_tickets > 0;
         let connection = UnbufferedServerConnection::new(config)?;
         Ok(Self {
             connection,
             ciphers,
             has_slow_key,
+            issues_tickets,
             hidden: None,
             input: hello.to_records(),
             pending: vec![],
@@ -173,9 +176,14 @@ impl Handshake {
         self.has_slow_key && self.may_suspend() && !has_signed
     }
 
-    /// Whether bytes have come behind the client's Finished.
-    pub fn has_unread(&self) -> bool {
-        !self.input.is_empty()
+    /// Whether it is known that nothing of ours will answer the client's next flight: no Finished, no
+    /// ticket, and not the settings of HTTP/2.
+    pub fn ends_in_silence(&self) -> bool {
+        let has_last_word = match self.connection.protocol_version() {
+            Some(ProtocolVersion::TLSv1_3) => self.issues_tickets || self.may_suspend(),
+            _ => self.connection.handshake_kind() != Some(HandshakeKind::Resumed),
+        };
+        !has_last_word && self.connection.alpn_protocol() != Some(b"h2")
     }
 
     /// Processes what has been received, and returns whether the handshake is complete. Whatever

@@ -103,6 +103,8 @@ async fn shake_hands(
         true => Failure::SigningQueueFull,
         false => Failure::Quic(failure),
     };
+    worker.note_flight();
+    place.sign(worker.pace.gather_hellos()).await;
     let mut link = place.sign(handshake.start()).await.map_err(explain)?;
     loop {
         let agreed;
@@ -111,7 +113,7 @@ async fn shake_hands(
             return Ok((link, agreed));
         }
         link.exchange().await;
-        worker.note_work();
+        worker.note_flight();
     }
 }
 

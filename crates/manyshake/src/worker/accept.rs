@@ -3,7 +3,7 @@
 use super::{Phase, Worker};
 use crate::connection;
 use crate::listeners::Role;
-use manyshake_os::listen::{Bound, Listener, is_exhaustion};
+use manyshake_os::listen::{Bound, DEFERRAL, Listener, is_exhaustion};
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::Alert;
 use std::fmt::Display;
@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::{JoinHandle, spawn_local, yield_now};
 use tokio::time::sleep;
@@ -71,6 +71,9 @@ impl Acceptors {
 }
 
 async fn accept(worker: Rc<Worker>, role: Role, port: u16, listener: Listener) -> io::Result<()> {
+    // The process before us may have left it on.
+    let mut defers = false;
+    listener.defer_accepts(defers);
     loop {
         for _ in 0..ACCEPTS_IN_A_TURN {
             let accepted = match listener.accept().await {
@@ -83,6 +86,13 @@ async fn accept(worker: Rc<Worker>, role: Role, port: u16, listener: Listener) -
                 // The others are errors of that one connection (accept(2)).
                 Err(_) => continue,
             };
+            if defers {
+                worker.deferred_at.set(Some(Instant::now()));
+            }
+            if defers != (role == Role::Tls && should_defer(&worker)) {
+                defers = !defers;
+                listener.defer_accepts(defers);
+            }
             if !worker.admits_connection() {
                 refuse(&accepted.0, role);
                 continue;
@@ -97,6 +107,12 @@ async fn accept(worker: Rc<Worker>, role: Role, port: u16, listener: Listener) -
         }
         yield_now().await;
     }
+}
+
+/// A connection that comes with its hello costs one wake-up less. But a silent client is then out of
+/// sight for a while, which [`Worker::handshake_time`] makes up for. So it is only for crowds.
+fn should_defer(worker: &Worker) -> bool {
+    worker.pace.has_crowd_of_handshakes() && worker.server().timeouts.handshake.0 >= 4 * DEFERRAL
 }
 
 /// Closing a socket would reset the connections that wait in its queue.

@@ -1,63 +1,92 @@
-//! Lets events gather under a crowd of requests, as a network card does with its interrupts.
+//! Lets events gather under a crowd of requests or handshakes, as a network card does with its
+//! interrupts.
 //!
 //! A worker that keeps up is woken for each event, which costs it and the sender about a fifth of
-//! a request. So when it runs out of work under a crowd, it naps and then takes all that has come.
-//! It never naps with work at hand, so its capacity is unchanged; and a few clients, which would
-//! each wait out every nap, are no crowd however fast they are.
+//! a request, and leaves the lanes of the handshakes' batches empty. So when it runs out of work
+//! under a crowd, it naps and then takes all that has come. It never naps with work at hand, so its
+//! capacity is unchanged; and a few clients, which would each wait out every nap, are no crowd
+//! however fast they are.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 
-/// The kernel's timer slack makes it about twice as long.
-const NAP: Duration = Duration::from_micros(50);
-/// A crowd is this many requests within `SPAN_TIME`, or 8,000 a second. With fewer, most naps
-/// would gather nothing.
-const SPAN_LEN: usize = 128;
-const SPAN_TIME: Duration = Duration::from_millis(16);
-/// And at some time this many of them must have been under way at once.
+/// 8,000 requests a second. With fewer, most naps would gather nothing.
+const REQUESTS: Rule = Rule {
+    span_len: 128,
+    span_time: Duration::from_millis(16),
+    nap: Duration::from_micros(50),
+};
+/// 4,000 flights a second, which is 2,000 handshakes. A nap is longer, to gather enough for a batch.
+/// Twice as long would save a twentieth more, but a proxied request can meet two naps, and is not to
+/// lose more than a millisecond.
+const FLIGHTS: Rule = Rule {
+    span_len: 16,
+    span_time: Duration::from_millis(4),
+    nap: Duration::from_micros(450),
+};
+/// In a crowd, this many must have been under way at once at some time.
 const LEAST_AT_ONCE: usize = 32;
+/// A crowd counts for this long after it was last seen.
+const MEMORY: Duration = Duration::from_millis(16);
+/// So many hellos fill the vectors well enough.
+const ENOUGH_HELLOS: usize = 16;
+
+/// A crowd is `span_len` arrivals within `span_time`.
+struct Rule {
+    span_len: usize,
+    span_time: Duration,
+    /// The kernel's timer slack adds about 50 µs.
+    nap: Duration,
+}
 
 #[derive(Default)]
 pub struct Pace {
-    span: Cell<Span>,
-    /// When the last span ended, if that had a crowd.
-    crowded_at: Cell<Option<Instant>>,
+    requests: Crowd,
+    flights: Crowd,
+    hellos: Gate,
     has_worked: Cell<bool>,
     task: Cell<Option<Waker>>,
 }
 
-/// The latest requests.
-#[derive(Clone, Copy, Default)]
-struct Span {
-    began: Option<Instant>,
-    len: usize,
-    most_at_once: usize,
-}
-
 impl Pace {
     /// A request has begun, and so `at_once` are under way.
-    pub fn note_request(&self, at_once: usize, now: impl FnOnce() -> Instant) {
-        let mut span = self.span.get();
-        (span.len, span.most_at_once) = (span.len + 1, span.most_at_once.max(at_once));
-        if span.len == SPAN_LEN {
-            let now = now();
-            let is_brisk = span.began.is_some_and(|began| now - began <= SPAN_TIME);
-            let is_crowd = is_brisk && span.most_at_once >= LEAST_AT_ONCE;
-            self.crowded_at.set(is_crowd.then_some(now));
-            span = Span {
-                began: Some(now),
-                ..Span::default()
-            };
+    pub fn note_request(&self, at_once: usize) {
+        self.requests.note(&REQUESTS, at_once, Instant::now);
+    }
+
+    /// A client's flight has come, with `at_once` handshakes under way.
+    pub fn note_flight(&self, at_once: usize) {
+        self.flights.note(&FLIGHTS, at_once, Instant::now);
+    }
+
+    /// Whether there was a crowd of handshakes when that was last looked at.
+    pub fn has_crowd_of_handshakes(&self) -> bool {
+        self.flights.seen_at.get().is_some()
+    }
+
+    /// In a crowd, a hello waits here for others to share its batches, for about a nap. Without
+    /// that, a worker that just keeps up would take a few at a time, and so never get ahead.
+    pub async fn gather_hellos(&self) {
+        if self.has_crowd_of_handshakes() {
+            self.note_work();
+            self.hellos.pass().await;
         }
-        self.span.set(span);
+    }
+
+    /// In a crowd, goes behind the tasks that are ready. So the requests that came with a round's
+    /// handshakes are passed on together, and a backend is woken once for all of them.
+    pub async fn step_back(&self) {
+        if self.has_crowd_of_handshakes() {
+            pause(Waker::wake_by_ref).await;
+        }
     }
 
     pub fn note_work(&self) {
         self.has_worked.set(true);
-        if self.crowded_at.get().is_some()
+        if (self.requests.seen_at.get().is_some() || self.has_crowd_of_handshakes())
             && let Some(task) = self.task.take()
         {
             task.wake();
@@ -67,35 +96,28 @@ impl Pace {
     /// Takes the naps, for ever.
     pub async fn run(&self) {
         loop {
-            self.wait_for_work().await;
-            while self.is_crowded(Instant::now()) {
-                if !self.finds_work().await {
-                    std::thread::sleep(NAP);
+            // Until the first work under a crowd.
+            pause(|task| self.task.set(Some(task.clone()))).await;
+            while let Some(nap) = self.nap(Instant::now()) {
+                let has_work = self.finds_work().await;
+                self.hellos.end_round(nap);
+                if !has_work {
+                    std::thread::sleep(nap);
+                    self.hellos.open();
                     if !self.finds_work().await {
                         break;
                     }
                 }
             }
+            self.hellos.open();
         }
     }
 
-    /// Ends at the first work under a crowd.
-    async fn wait_for_work(&self) {
-        let mut has_waited = false;
-        poll_fn(|cx| {
-            if std::mem::replace(&mut has_waited, true) {
-                return Poll::Ready(());
-            }
-            self.task.set(Some(cx.waker().clone()));
-            Poll::Pending
-        })
-        .await;
-    }
-
-    fn is_crowded(&self, now: Instant) -> bool {
-        let crowded_at = self.crowded_at.get().filter(|&at| now - at <= SPAN_TIME);
-        self.crowded_at.set(crowded_at);
-        crowded_at.is_some()
+    /// `None` if there is no crowd.
+    fn nap(&self, now: Instant) -> Option<Duration> {
+        let for_requests = self.requests.nap(&REQUESTS, now);
+        let for_handshakes = self.flights.nap(&FLIGHTS, now);
+        for_requests.max(for_handshakes)
     }
 
     /// Has the runtime look at its sockets without waiting, and run the tasks that are ready.
@@ -110,25 +132,144 @@ impl Pace {
     }
 }
 
+/// Holds tasks back, and lets them go together.
+#[derive(Default)]
+struct Gate {
+    is_open: Cell<bool>,
+    waiting: RefCell<Vec<Waker>>,
+    /// When the first of those came.
+    since: Cell<Option<Instant>>,
+}
+
+impl Gate {
+    async fn pass(&self) {
+        if self.waiting.borrow().len() + 1 >= ENOUGH_HELLOS {
+            self.open();
+        }
+        if !self.is_open.get() {
+            self.since
+                .update(|since| since.or_else(|| Some(Instant::now())));
+            pause(|task| self.waiting.borrow_mut().push(task.clone())).await;
+        }
+    }
+
+    /// Until the end of the worker's next round.
+    fn open(&self) {
+        self.is_open.set(true);
+        self.since.set(None);
+        self.waiting.borrow_mut().drain(..).for_each(Waker::wake);
+    }
+
+    /// It closes, unless that would keep a task for longer than `patience`.
+    fn end_round(&self, patience: Duration) {
+        match self
+            .since
+            .get()
+            .is_some_and(|since| since.elapsed() >= patience)
+        {
+            true => self.open(),
+            false => self.is_open.set(false),
+        }
+    }
+}
+
+/// Gives `keep` the task's waker, and ends when the task is next polled.
+async fn pause(keep: impl FnOnce(&Waker)) {
+    let mut keep = Some(keep);
+    poll_fn(|cx| match keep.take().map(|keep| keep(cx.waker())) {
+        Some(()) => Poll::Pending,
+        None => Poll::Ready(()),
+    })
+    .await;
+}
+
+/// Watches one kind of arrival.
+#[derive(Default)]
+struct Crowd {
+    span: Cell<Span>,
+    /// When the last span ended, if that had a crowd.
+    seen_at: Cell<Option<Instant>>,
+}
+
+/// The latest arrivals.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    began: Option<Instant>,
+    len: usize,
+    most_at_once: usize,
+}
+
+impl Crowd {
+    fn note(&self, rule: &Rule, at_once: usize, now: impl FnOnce() -> Instant) {
+        let mut span = self.span.get();
+        (span.len, span.most_at_once) = (span.len + 1, span.most_at_once.max(at_once));
+        if span.len == rule.span_len {
+            let now = now();
+            let is_brisk = span
+                .began
+                .is_some_and(|began| now - began <= rule.span_time);
+            if is_brisk && span.most_at_once >= LEAST_AT_ONCE {
+                self.seen_at.set(Some(now));
+            }
+            span = Span {
+                began: Some(now),
+                ..Span::default()
+            };
+        }
+        self.span.set(span);
+    }
+
+    /// `None` unless there has lately been a crowd.
+    fn nap(&self, rule: &Rule, now: Instant) -> Option<Duration> {
+        self.seen_at
+            .update(|seen_at| seen_at.filter(|&at| now - at <= MEMORY));
+        self.seen_at.get().map(|_| rule.nap)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::pin::Pin;
+    use std::task::Context;
 
     #[test]
-    fn a_crowd_is_both_many_and_brisk_and_does_not_outlast_its_requests() {
-        let (pace, mut now) = (Pace::default(), Instant::now());
-        let mut is_crowd = |at_once, per_second: u32, pause| {
-            for _ in 0..2 * SPAN_LEN {
-                now += Duration::from_secs(1) / per_second;
-                pace.note_request(at_once, || now);
-            }
-            now += pause;
-            pace.is_crowded(now)
+    fn a_crowd_is_both_many_and_brisk_and_does_not_outlast_its_arrivals() {
+        for (rule, least_rate) in [(REQUESTS, 8_000), (FLIGHTS, 4_000)] {
+            let is_crowd = |at_once, per_second: u32, pause| {
+                let (crowd, mut now) = (Crowd::default(), Instant::now());
+                for _ in 0..2 * rule.span_len {
+                    now += Duration::from_secs(1) / per_second;
+                    crowd.note(&rule, at_once, || now);
+                }
+                crowd.nap(&rule, now + pause).is_some()
+            };
+            assert!(is_crowd(32, least_rate, Duration::ZERO));
+            assert!(!is_crowd(31, 100_000, Duration::ZERO));
+            assert!(!is_crowd(10_000, least_rate * 7 / 8, Duration::ZERO));
+            assert!(!is_crowd(64, 20_000, 2 * MEMORY));
+            assert!(is_crowd(64, 20_000, MEMORY));
+        }
+    }
+
+    #[test]
+    fn hellos_wait_for_enough_others_or_for_their_patience_to_end() {
+        let gate = Gate::default();
+        let passes = || {
+            let (mut hello, cx) = (
+                Box::pin(gate.pass()),
+                &mut Context::from_waker(Waker::noop()),
+            );
+            Pin::new(&mut hello).poll(cx).is_ready()
         };
-        assert!(is_crowd(32, 8_000, Duration::ZERO));
-        assert!(!is_crowd(31, 100_000, Duration::ZERO));
-        assert!(!is_crowd(10_000, 7_000, Duration::ZERO));
-        assert!(!is_crowd(64, 20_000, 2 * SPAN_TIME));
-        assert!(is_crowd(64, 20_000, SPAN_TIME));
+        assert!((1..ENOUGH_HELLOS).all(|_| !passes()));
+        gate.end_round(Duration::MAX);
+        assert_eq!(gate.waiting.borrow().len(), ENOUGH_HELLOS - 1);
+        assert!(passes() && passes() && gate.waiting.borrow().is_empty());
+
+        gate.end_round(Duration::MAX);
+        assert!(!passes());
+        gate.end_round(Duration::ZERO);
+        assert!(gate.waiting.borrow().is_empty() && passes());
     }
 }

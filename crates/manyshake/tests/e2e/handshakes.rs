@@ -1,5 +1,7 @@
 //! Versions, suites, keys, groups, tickets, and the shapes that a handshake arrives in.
 
+mod last_flight;
+
 use crate::support::*;
 use rustls::client::{KeyShareSelection, KeyShareSelector, PostQuantumAndClassical};
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider, kx_group};

@@ -1,5 +1,7 @@
 //! Providers, batches and faults. Where `simd` cannot run, naming it must be an error.
 
+mod exchanges;
+
 use crate::support::*;
 use rustls::SignatureScheme::*;
 use rustls::version::{TLS12, TLS13};

@@ -143,7 +143,7 @@ impl Client {
         has_bytes(leaf, key.pair().public_key_raw())
     }
 
-    fn receive(&mut self) -> io::Result<usize> {
+    pub fn receive(&mut self) -> io::Result<usize> {
         let count = self.tls.read_tls(&mut self.socket)?;
         self.tls.process_new_packets().map_err(io::Error::other)?;
         Ok(count)

@@ -22,6 +22,7 @@ pub enum Key {
     P256,
     P384,
     Ed25519,
+    SecondP256,
     SecondRsa2048,
 }
 
@@ -55,7 +56,7 @@ impl Key {
             Self::Rsa2048 | Self::SecondRsa2048 => rsa(RsaKeySize::_2048),
             Self::Rsa3072 => rsa(RsaKeySize::_3072),
             Self::Rsa4096 => rsa(RsaKeySize::_4096),
-            Self::P256 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
+            Self::P256 | Self::SecondP256 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
             Self::P384 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384),
             Self::Ed25519 => KeyPair::generate_for(&rcgen::PKCS_ED25519),
         };
