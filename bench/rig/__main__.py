@@ -118,7 +118,8 @@ def measure_row(name: str, binary: Path, peers: dict[str, Proxy], plan: Plan) ->
 def time_signatures(binary: Path, plan: Plan) -> Samples:
     show(plan.label)
     report = setup.output("taskset", "-c", str(plan.cores[0]), str(binary), "speed", "--json",
-                          "--seconds=1", "rsa2048", "rsa3072", "rsa4096")
+                          "--seconds=1", "rsa2048", "rsa3072", "rsa4096", "ecdsa-p256", "x25519",
+                          "mlkem768")
     show("")
     samples: Samples = {}
     for line in json.loads(report):

@@ -108,8 +108,8 @@ def veth(results: Results) -> str:
 
 def signatures(results: Results) -> str:
     row = results.rows.get(SIGNATURES)
-    return table(["Key", "`scalar`", "`simd`", "Ratio"],
-                 ([key.replace("rsa", "RSA-") + results.mark(SIGNATURES),
+    return table(["Algorithm", "`scalar`", "`simd`", "Ratio"],
+                 ([f"`{key}`" + results.mark(SIGNATURES),
                    *(f"{row.figure(key, provider):,.0f}" for provider in ("scalar", "simd")),
                    f"{row.figure(key, 'simd ratio'):.2f}"]
                   for key, figures in row.samples.items() if "simd" in figures) if row else [])
