@@ -12,6 +12,9 @@ use zeroize::Zeroizing;
 /// For each thread. A connection has two.
 const MOST_EXPANDED: usize = 1024;
 const LONGEST_KEY: usize = 32;
+/// A key is expanded on the stack, which is in the cache, for this many records: a connection with
+/// one request has that and its `close_notify`.
+const USES_BEFORE_KEEPING: u8 = 2;
 
 /// Its key is wiped as soon as it is emptied or dropped.
 type Slot = Cell<Option<Box<Key>>>;
@@ -25,6 +28,8 @@ thread_local! {
 pub(super) struct LazyKey {
     bytes: Zeroizing<[u8; LONGEST_KEY]>,
     len: u8,
+    /// It stops at [`USES_BEFORE_KEEPING`].
+    uses: Cell<u8>,
     ciphers: Ciphers,
     cipher: Cipher,
     slot: Rc<Slot>,
@@ -35,6 +40,7 @@ impl LazyKey {
         let mut key = Self {
             bytes: Zeroizing::default(),
             len: bytes.len() as u8,
+            uses: Cell::new(0),
             ciphers,
             cipher,
             slot: Rc::default(),
@@ -45,14 +51,23 @@ impl LazyKey {
 
     /// `None` if the key does not fit its cipher.
     pub(super) fn with<T>(&self, work: impl FnOnce(&Key) -> T) -> Option<T> {
-        let key = self.slot.take().or_else(|| self.expand())?;
+        if self.uses.get() < USES_BEFORE_KEEPING {
+            return self.with_temporary(work);
+        }
+        let key = self.slot.take().or_else(|| self.keep())?;
         let result = work(&key);
         self.slot.set(Some(key));
         Some(result)
     }
 
+    #[inline(never)]
+    fn with_temporary<T>(&self, work: impl FnOnce(&Key) -> T) -> Option<T> {
+        self.uses.update(|uses| uses + 1);
+        self.expand().as_ref().map(work)
+    }
+
     #[cold]
-    fn expand(&self) -> Option<Box<Key>> {
+    fn keep(&self) -> Option<Box<Key>> {
         FILLED.with_borrow_mut(|filled| {
             if filled.len() == MOST_EXPANDED
                 && let Some(oldest) = filled.pop_front().as_ref().and_then(Weak::upgrade)
@@ -61,7 +76,11 @@ impl LazyKey {
             }
             filled.push_back(Rc::downgrade(&self.slot));
         });
-        Key::new(self.ciphers, self.cipher, &self.bytes[..self.len.into()]).map(Box::new)
+        self.expand().map(Box::new)
+    }
+
+    fn expand(&self) -> Option<Key> {
+        Key::new(self.ciphers, self.cipher, &self.bytes[..self.len.into()])
     }
 }
 
@@ -76,7 +95,12 @@ mod tests {
             let bytes = |number: usize| (number as u128).to_le_bytes();
             let new = |number| LazyKey::new(ciphers, Cipher::Aes128Gcm, &bytes(number)).unwrap();
             let keys: Vec<_> = (0..MOST_EXPANDED + 10).map(new).collect();
-            for (number, key) in keys.iter().enumerate().cycle().take(2 * keys.len()) {
+            for (number, key) in keys
+                .iter()
+                .enumerate()
+                .cycle()
+                .take(usize::from(USES_BEFORE_KEEPING + 2) * keys.len())
+            {
                 let library = Key::new(Ciphers::LIBRARY, Cipher::Aes128Gcm, &bytes(number));
                 assert_eq!(key.with(tag), library.as_ref().map(tag));
             }
