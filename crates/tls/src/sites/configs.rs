@@ -48,11 +48,11 @@ pub(super) struct Prepared {
     first_name: Option<Pattern>,
     pub(super) resolver: Arc<Resolver>,
     pub(super) alpn: Vec<Vec<u8>>,
-    /// For TCP, QUIC, and TCP clients without TLS 1.3; then by group. rustls has an order of its own
-    /// for groups: it puts P-384, which costs the most, before X25519, and spends a round trip on a
-    /// HelloRetryRequest if the client sent no share for its favourite. So we choose, and each
-    /// configuration has a single group.
-    configs: [[OnceLock<Arc<ServerConfig>>; Group::ALL.len()]; 3],
+    /// For TCP and QUIC, the same for clients that bring a ticket, and for TCP clients without
+    /// TLS 1.3; then by group. rustls has an order of its own for groups: it puts P-384, which costs
+    /// the most, before X25519, and spends a round trip on a HelloRetryRequest if the client sent no
+    /// share for its favourite. So we choose, and each configuration has a single group.
+    configs: [[OnceLock<Arc<ServerConfig>>; Group::ALL.len()]; 5],
 }
 
 impl Prepared {
@@ -83,7 +83,11 @@ impl Prepared {
         sessions: &Sessions,
     ) -> Result<Arc<ServerConfig>, Error> {
         let is_old = transport == Transport::Tcp && hello.version() == ProtocolVersion::TLSv1_2;
-        let slot = &self.configs[if is_old { 2 } else { transport as usize }][group as usize];
+        let kind = match is_old {
+            true => 4,
+            false => transport as usize + 2 * usize::from(hello.has_ticket()),
+        };
+        let slot = &self.configs[kind][group as usize];
         if let Some(config) = slot.get() {
             return Ok(config.clone());
         }
@@ -97,6 +101,10 @@ impl Prepared {
                 certificates: self.resolver.clone(),
                 suites: self.policy.suites().into(),
             });
+        }
+        if hello.has_ticket() {
+            // Enough to replace the one that it uses up, as OpenSSL judges too.
+            config.send_tls13_tickets = 1;
         }
         self.add_resumption(&mut config, transport, sessions);
         Ok(slot.get_or_init(|| config.into()).clone())

@@ -32,7 +32,7 @@ fn tickets_travel_with_the_response_to_a_request_that_came_with_finished() {
     let backend = HttpBackend::new(Protocol::Http);
     let server = Setup::site("", &format!("to = '{}'", backend.url())).start();
     let tls = Tls::new();
-    for kind in [HandshakeKind::Full, HandshakeKind::Resumed] {
+    for (kind, tickets) in [(HandshakeKind::Full, 2), (HandshakeKind::Resumed, 1)] {
         let request = b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
         let mut client = finish_with(&tls, &server, request);
         let mut back = backend.accept();
@@ -44,7 +44,7 @@ fn tickets_travel_with_the_response_to_a_request_that_came_with_finished() {
         back.respond(&Message::ok("done"));
         assert!(read_to_end(&mut client).0.ends_with(b"done"));
         assert_eq!(client.tls.handshake_kind(), Some(kind));
-        assert_eq!(client.tls.tls13_tickets_received(), 2);
+        assert_eq!(client.tls.tls13_tickets_received(), tickets);
     }
 }
 
