@@ -1,6 +1,7 @@
 //! Faults that tests ask for through the environment. No release has this code.
 
 use crate::operation::Operation;
+use manyshake_kernels::mlkem::{Encapsulated, InvalidKey};
 use std::env::{var, var_os};
 
 /// Has `simd` go wrong once it has done `MANYSHAKE_FAULT_AFTER` operations of the algorithm that
@@ -37,6 +38,18 @@ impl Injector {
         if self.strikes(batch) {
             manyshake_kernels::curves::injection::corrupt_next_pass();
         }
+    }
+
+    /// If it strikes `batch`, the last of `results` gets a wrong ciphertext.
+    pub(crate) fn corrupt_encapsulations(
+        &mut self,
+        batch: &[Operation],
+        mut results: Vec<Result<Encapsulated, InvalidKey>>,
+    ) -> Vec<Result<Encapsulated, InvalidKey>> {
+        if let (true, Some(Ok(last))) = (self.strikes(batch), results.last_mut()) {
+            last.ciphertext[100] ^= 1;
+        }
+        results
     }
 }
 

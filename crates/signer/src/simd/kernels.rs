@@ -115,6 +115,8 @@ impl Kernels {
         Ok(publics.iter().zip(shared.iter()).map(output).collect())
     }
 
+    /// Only the client's private key could check a result. So the batch is computed twice, the second
+    /// time in reverse order to move the clients to other lanes, and the two must agree.
     fn encapsulate(
         &mut self,
         path: mlkem::Path,
@@ -127,17 +129,24 @@ impl Kernels {
             };
             requests.push(mlkem::Request { key, randomness });
         }
-        let mut results = Vec::from_iter(batch.iter().map(|_| Err(mlkem::InvalidKey)));
-        path.encapsulate_batch(&requests, &mut results);
-        #[cfg(feature = "fault-injection")]
-        if let (true, Some(Ok(last))) = (self.faults.strikes(batch), results.last_mut()) {
-            last.ciphertext[100] ^= 1;
-        }
-        let output = |result: &Result<mlkem::Encapsulated, _>| match result {
-            Ok(done) => Output::exchange(&done.ciphertext, &done.secret),
-            Err(mlkem::InvalidKey) => Output::BadShare,
+        let pass = |requests: &[mlkem::Request<'_>]| {
+            let mut results = Vec::from_iter(requests.iter().map(|_| Err(mlkem::InvalidKey)));
+            path.encapsulate_batch(requests, &mut results);
+            results
         };
-        Ok(results.iter().map(output).collect())
+        let first = pass(&requests);
+        requests.reverse();
+        let second = pass(&requests);
+        #[cfg(feature = "fault-injection")]
+        let first = self.faults.corrupt_encapsulations(batch, first);
+        let output = |pair: (&Result<mlkem::Encapsulated, _>, &Result<_, _>)| match pair {
+            (Ok(one), Ok(other)) if identical(one, other) => {
+                Ok(Output::exchange(&one.ciphertext, &one.secret))
+            }
+            (Err(mlkem::InvalidKey), Err(mlkem::InvalidKey)) => Ok(Output::BadShare),
+            _ => Err(Fault::WrongResult),
+        };
+        first.iter().zip(second.iter().rev()).map(output).collect()
     }
 
     fn rsa_engine(&mut self, path: rsa::Path) -> &mut rsa::Engine {
@@ -160,6 +169,11 @@ impl Kernels {
             *self.curves.push_mut(engine)
         })
     }
+}
+
+fn identical(one: &mlkem::Encapsulated, other: &mlkem::Encapsulated) -> bool {
+    one.ciphertext == other.ciphertext
+        && constant_time::verify_slices_are_equal(&one.secret, &other.secret).is_ok()
 }
 
 /// That many secrets, straight from the library's generator.

@@ -191,9 +191,9 @@ fn a_kernel_that_fails_its_self_test_is_never_used() {
 }
 
 #[test]
-fn a_fault_in_a_curve_kernel_fails_no_handshake() {
+fn a_fault_in_a_kernel_fails_no_handshake() {
     let backend = Backend::echo();
-    for algorithm in ["x25519", "ecdsa-p256"] {
+    for algorithm in ["x25519", "mlkem768", "ecdsa-p256"] {
         let fault = format!("export MANYSHAKE_FAULT_AFTER=50 MANYSHAKE_FAULT_IN={algorithm}");
         let Some(server) = start_with_simd(Setup::proxy(&backend).after(&fault)) else {
             return;
