@@ -55,6 +55,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     });
     let written = [
         "\0OPTIONS * HTTP/1.0\r\nConnection: keep-alive, x\r\nX: 1\r\n\r\n",
+        "\0GET /a#b?c HTTP/1.1\r\nHost: a\r\n\r\n",
         "\0GET https://[::1]:1?a HTTP/1.1\r\nHost: b\r\nTE: trailers\r\n\r\n",
         "\0GET / HTTP/1.1\r\nHost: a:1\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
     ];
@@ -110,6 +111,11 @@ pub(crate) async fn assert_passed_on_unchanged(requests: Vec<(Request, Message)>
     far.read_to_end(&mut bytes).await.unwrap();
     let text = bytes.escape_ascii();
     assert_eq!(messages(&read([&bytes[..]], WIDE).await), sent, "{text}");
+    // hyper drops whatever follows a `#`, and we pass it on.
+    for Message { start, .. } in &mut sent {
+        let (method, target) = start.split_once(' ').unwrap();
+        *start = format!("{method} {}", target.split('#').next().unwrap());
+    }
     assert!(sent.starts_with(&requests_by_hyper(&bytes).await), "{text}");
 }
 

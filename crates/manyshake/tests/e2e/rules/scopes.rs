@@ -86,8 +86,11 @@ fn an_odd_path_is_held_to_the_limits_of_each_reading() {
         ("//api/a", "123", 200),
         ("//api/a", "1234", 413),
     ];
-    let row = |(path, body, status)| (Message::post(path).body(body), status);
-    assert_statuses(&Setup::site("", site).start(), &rows.map(row));
+    let server = Setup::site("", site).start();
+    // A reply that comes before the body has arrived ends an HTTP/1 connection, so each has its own.
+    for (path, body, status) in rows {
+        assert_statuses(&server, &[(Message::post(path).body(body), status)]);
+    }
 }
 
 #[test]
