@@ -3,12 +3,11 @@
 //! They are looked at by `stat`, which follows links. So it makes no difference whether a file is
 //! rewritten, renamed over or swapped by a symlink, or what file system it is on.
 
+use manyshake_os::files::Stat;
 use manyshake_os::reader::{self, Kind};
 use std::collections::HashMap;
-use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Default, PartialEq)]
@@ -62,12 +61,12 @@ impl Stamp {
 
 fn hash_contents(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     match reader::stat(path)? {
-        Kind::File(metadata) => hash_file(&metadata, hasher),
+        Kind::File(metadata) => Stat::from(&metadata).hash(hasher),
         Kind::Folder => {
             for name in reader::list(path)? {
                 name.hash(hasher);
                 if let Ok(Kind::File(metadata)) = reader::stat(&path.join(name)) {
-                    hash_file(&metadata, hasher);
+                    Stat::from(&metadata).hash(hasher);
                 }
             }
         }
@@ -75,9 +74,4 @@ fn hash_contents(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
         Kind::Other => {}
     }
     Ok(())
-}
-
-fn hash_file(file: &Metadata, hasher: &mut DefaultHasher) {
-    (file.dev(), file.ino(), file.len()).hash(hasher);
-    (file.ctime(), file.ctime_nsec(), file.modified().ok()).hash(hasher);
 }

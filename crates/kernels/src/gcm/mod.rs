@@ -185,7 +185,11 @@ fn mask_from([a, b, c, d, e, ..]: Block) -> [u8; 5] {
 }
 
 /// The sample that begins with the last bytes of a ciphertext and goes on into its tag.
-fn sample_across(end_of_text: &[u8], tag: &Block) -> Block {
+///
+/// # Panics
+///
+/// If `end_of_text` is longer than a sample.
+pub fn sample_across(end_of_text: &[u8], tag: &[u8; 16]) -> [u8; 16] {
     let mut sample = [0; BLOCK_LEN];
     let (from_text, from_tag) = sample.split_at_mut(end_of_text.len());
     from_text.copy_from_slice(end_of_text);

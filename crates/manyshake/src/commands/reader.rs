@@ -6,11 +6,11 @@ use crate::cli::ServeFlags;
 use crate::config::named_files;
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use manyshake_os::files::Stat;
 use manyshake_os::process::{self, Account};
 use manyshake_os::reader::{self, Found, Grant, Reader, Writers};
 use std::collections::HashMap;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -88,7 +88,7 @@ struct Grants {
     /// None is ever taken back, since the server may still be on an earlier configuration.
     paths: HashMap<PathBuf, Grant>,
     /// Tells the configuration that was read last from any other.
-    version: Option<(u64, u64, i64, i64)>,
+    version: Option<Stat>,
 }
 
 impl Grants {
@@ -108,8 +108,7 @@ impl Grants {
         let Found::File(file) = found.context("it cannot trust the configuration")? else {
             bail!("the configuration is not a regular file");
         };
-        let file = file.metadata()?;
-        let version = Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        let version = Some(Stat::from(&file.metadata()?));
         if version != self.version {
             self.paths.entry(config.clone()).or_insert(Grant::File);
             // Only root can change where the path leads, so it is safe to open it again.

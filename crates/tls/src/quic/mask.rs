@@ -41,14 +41,10 @@ impl MaskKey {
         sample_at: usize,
     ) -> Option<Mask> {
         let rest = text.get(sample_at..)?;
-        if let Some(sample) = rest.first_chunk() {
-            return self.mask(sample);
+        match rest.first_chunk() {
+            Some(sample) => self.mask(sample),
+            None => self.mask(&gcm::sample_across(rest, tag)),
         }
-        let mut sample = [0; 16];
-        let (from_text, from_tag) = sample.split_at_mut(rest.len());
-        from_text.copy_from_slice(rest);
-        from_tag.copy_from_slice(&tag[..from_tag.len()]);
-        self.mask(&sample)
     }
 }
 

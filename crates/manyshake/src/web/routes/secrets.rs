@@ -11,8 +11,7 @@ mod copies;
 use crate::config::{Config, KeySource};
 use manyshake_os::files::{File, Reach, Stat};
 use manyshake_os::listen::is_exhaustion;
-use manyshake_os::reader::{self, Kind};
-use manyshake_signer::pkcs11::Uri;
+use manyshake_os::reader::{self, Grant, Kind};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -76,15 +75,11 @@ impl Secrets {
         paths.files.extend(STREAMS.iter().cloned());
         for site in config.sites.iter().map(|site| site.get_ref()) {
             paths.certificates.extend(site.cert.0.iter().cloned());
-            for key in &site.key.0 {
-                match key {
-                    KeySource::File(path) => _ = paths.certificates.insert(path.clone()),
-                    KeySource::Token { uri, folder } => {
-                        let uri = Uri::parse(uri, folder).ok();
-                        let file = uri.as_ref().and_then(Uri::pin_file);
-                        paths.files.extend(file.map(Into::into));
-                    }
-                }
+            for (path, grant) in site.key.0.iter().filter_map(KeySource::named_file) {
+                match grant {
+                    Grant::FileOrFolder => paths.certificates.insert(path),
+                    Grant::File => paths.files.insert(path),
+                };
             }
         }
         Self {
