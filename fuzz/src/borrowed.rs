@@ -23,7 +23,7 @@ pub mod frames;
 pub mod generate;
 #[path = "../../crates/keyfiles/tests/files/support.rs"]
 pub mod pki;
-#[path = "../../crates/transport/tests/transport/puppet.rs"]
+#[path = "../../crates/quic-proto/tests/quic_proto/puppet.rs"]
 pub mod puppet;
 #[path = "../../crates/http/tests/http/readers.rs"]
 pub mod readers;

@@ -2,8 +2,8 @@
 
 use crate::puppet::{HOME, Kind, LIMITS, PARAMETERS, Puppet, Sent, crypto, numbers};
 use crate::tools::{byte, test_seeds, within_memory};
-use manyshake_transport::stranger::Knock;
-use manyshake_transport::{Chunk, Direction, Event, Next, StreamId};
+use manyshake_quic_proto::stranger::Knock;
+use manyshake_quic_proto::{Chunk, Direction, Event, Next, StreamId};
 use std::net::SocketAddr;
 use std::time::Duration;
 

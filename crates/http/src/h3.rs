@@ -13,7 +13,7 @@ mod table;
 
 pub use server::serve;
 
-use manyshake_transport::{Connection, Limits};
+use manyshake_quic_proto::{Connection, Limits};
 use std::task::Context;
 
 /// The protocol's name in a TLS handshake.

@@ -32,8 +32,8 @@ mod worker;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use manyshake_batch::{gpu, pkcs11};
 use manyshake_os::recycle::Recycling;
-use manyshake_signer::{gpu, pkcs11};
 use mimalloc::MiMalloc;
 use std::io::ErrorKind;
 use std::process::ExitCode;

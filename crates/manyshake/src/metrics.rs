@@ -62,7 +62,7 @@ pub struct Metrics {
     /// By kind, then by whether the session was resumed.
     handshakes: [[Counter; 2]; KINDS.len()],
     traffic: traffic::Traffic,
-    pub signing: Arc<manyshake_signer::Counters>,
+    pub signing: Arc<manyshake_batch::Counters>,
 }
 
 impl Metrics {

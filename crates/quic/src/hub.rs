@@ -11,7 +11,7 @@ use crate::ids::{Home, IdKey, random};
 use crate::inbox::Datagram;
 use crate::tokens::TokenKey;
 use aws_lc_rs::hmac;
-use manyshake_transport::{ID_LEN, stranger};
+use manyshake_quic_proto::{ID_LEN, stranger};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};

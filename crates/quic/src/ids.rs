@@ -7,7 +7,7 @@ use aws_lc_rs::cipher::{
     AES_128, DecryptingKey, DecryptionContext, EncryptingKey, UnboundCipherKey,
 };
 use aws_lc_rs::hmac;
-use manyshake_transport::{ID_LEN, ResetToken};
+use manyshake_quic_proto::{ID_LEN, ResetToken};
 use std::sync::Arc;
 
 const SLOT_BITS: u32 = 48;
@@ -74,7 +74,7 @@ pub(crate) struct Issuer {
     pub(crate) home: Home,
 }
 
-impl manyshake_transport::Issuer for Issuer {
+impl manyshake_quic_proto::Issuer for Issuer {
     fn id(&self, sequence: u32) -> ([u8; ID_LEN], ResetToken) {
         let id = self.key.seal(self.home, sequence);
         (id, self.key.reset_token(&id))

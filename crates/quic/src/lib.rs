@@ -23,5 +23,5 @@ pub use door::{Attempt, Settings};
 pub use handshake::{Failure, Handshake};
 pub use hub::{Hub, Place};
 pub use link::Link;
-pub use manyshake_transport::Connection;
+pub use manyshake_quic_proto::Connection;
 pub use router::{Listener, Router};

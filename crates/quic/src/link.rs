@@ -3,7 +3,7 @@
 use crate::inbox::Datagram;
 use crate::linger::{self, Farewell};
 use crate::router::Slot;
-use manyshake_transport::{Arrival, Connection};
+use manyshake_quic_proto::{Arrival, Connection};
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};

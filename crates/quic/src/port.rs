@@ -2,7 +2,7 @@
 
 use crate::inbox::Inbox;
 use manyshake_os::udp::{self, EcnCodepoint, Socket};
-use manyshake_transport::Transmit;
+use manyshake_quic_proto::Transmit;
 use std::cell::{Cell, RefCell};
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;

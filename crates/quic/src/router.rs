@@ -6,7 +6,7 @@ use crate::ids::Home;
 use crate::inbox::{Datagram, Inbox};
 use crate::port::Port;
 use manyshake_os::udp::{Batch, RecvMeta, SEND_LEN, Socket};
-use manyshake_transport::{Id, LARGEST_MTU, stranger};
+use manyshake_quic_proto::{Id, LARGEST_MTU, stranger};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::net::SocketAddr;

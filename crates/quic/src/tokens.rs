@@ -5,7 +5,7 @@
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
-use manyshake_transport::Id;
+use manyshake_quic_proto::Id;
 use std::net::SocketAddr;
 
 /// In seconds. A client may have to repeat its packet a few times.

@@ -2,9 +2,9 @@
 
 use manyshake_os::udp::Socket;
 use manyshake_quic::{Attempt, Hub, Router, Settings};
+use manyshake_quic_proto::Limits;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Options, Sites};
-use manyshake_transport::Limits;
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,7 +4,7 @@
 
 use crate::names::{NameIndex, Pattern};
 use crate::{Suite, Version};
-use manyshake_signer::{Algorithm, Hash, PrivateKey, Request, Scheme};
+use manyshake_batch::{Algorithm, Hash, PrivateKey, Request, Scheme};
 use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
@@ -144,7 +144,7 @@ impl Resolver {
     pub(crate) fn has_slow_key(&self) -> bool {
         self.certificates
             .iter()
-            .any(|entry| manyshake_signer::Queue::needs_a_fiber(&entry.key))
+            .any(|entry| manyshake_batch::Queue::needs_a_fiber(&entry.key))
     }
 
     fn choose(
@@ -273,7 +273,7 @@ impl Signer for KeyAndScheme {
             scheme: self.1,
             message: message.to_vec(),
         };
-        let signature = manyshake_signer::sign(request);
+        let signature = manyshake_batch::sign(request);
         // Blank, because rustls may pass the text on to the peer.
         signature.map_err(|_| rustls::Error::General(String::new()))
     }

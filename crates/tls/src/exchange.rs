@@ -1,6 +1,6 @@
 //! X25519 and X25519MLKEM768 for rustls, through our providers.
 
-use manyshake_signer::exchange::{self, EphemeralKey, ExchangeError, Exchanged};
+use manyshake_batch::exchange::{self, EphemeralKey, ExchangeError, Exchanged};
 use rustls::crypto::aws_lc_rs::kx_group;
 use rustls::crypto::{ActiveKeyExchange, CompletedKeyExchange, SharedSecret, SupportedKxGroup};
 use rustls::ffdhe_groups::FfdheGroup;

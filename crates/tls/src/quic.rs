@@ -9,7 +9,7 @@ pub(crate) use keys::courier;
 use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN};
 use crate::{ClientHello, Negotiated, Sites};
 use keys::Maker;
-use manyshake_transport::crypto::{self, Keys, Tag};
+use manyshake_quic_proto::crypto::{self, Keys, Tag};
 use rustls::quic::{Suite, Version};
 use rustls::{CipherSuite, Side};
 use session::Session;

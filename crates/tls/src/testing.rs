@@ -3,7 +3,7 @@
 use crate::cipher::Ciphers;
 use crate::record::HEADER_LEN;
 use crate::{Certificate, Established, Gatherer, Handshake, HandshakeError, Pattern, Site, Sites};
-use manyshake_signer::{Algorithm, PrivateKey};
+use manyshake_batch::{Algorithm, PrivateKey};
 use rustls::client::EchMode;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};

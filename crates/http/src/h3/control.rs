@@ -5,7 +5,7 @@ use super::frame::{self, Frame, Number, Reader};
 use super::server::State;
 use crate::priority::Priority;
 use bytes::Bytes;
-use manyshake_transport::{Chunk, Next, StreamId, Streams};
+use manyshake_quic_proto::{Chunk, Next, StreamId, Streams};
 
 const CONTROL: u64 = 0x0;
 const PUSH: u64 = 0x1;

@@ -11,7 +11,7 @@ use crate::{
     Channel, Client, Error, Handler, Length, Method, Piece, Presence, Refused, Request, Response,
     Version, read_buffer,
 };
-use manyshake_transport::{Chunk, StreamId};
+use manyshake_quic_proto::{Chunk, StreamId};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::{Context, Poll};

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 
-pub(super) use manyshake_transport::wire::put_number;
+pub(super) use manyshake_quic_proto::wire::put_number;
 
 pub(super) const DATA: u64 = 0x0;
 pub(super) const HEADERS: u64 = 0x1;

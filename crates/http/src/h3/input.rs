@@ -6,7 +6,7 @@ use super::head::{self, MALFORMED, Refusal};
 use super::server::State;
 use crate::{Fields, Length, Piece, Request};
 use bytes::Bytes;
-use manyshake_transport::{Next, StreamId};
+use manyshake_quic_proto::{Next, StreamId};
 
 const CUT_SHORT: Refusal = Refusal::Stream(Code::RequestIncomplete);
 /// Taken from the stream at once. What is taken no longer counts against the client's window.

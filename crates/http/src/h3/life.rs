@@ -1,7 +1,7 @@
 //! When a connection ends: once it is idle, or has wound down (RFC 9114, sections 5.1 and 5.2).
 
 use super::control::Announcer;
-use manyshake_transport::Connection;
+use manyshake_quic_proto::Connection;
 use std::pin::Pin;
 use std::task::Context;
 use std::time::Duration;

@@ -9,7 +9,7 @@ use crate::allowance::Allowance;
 use crate::channel::yield_turn;
 use crate::{Handler, Handshake, Limits};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use manyshake_transport::{Direction, Event, StreamId, Streams};
+use manyshake_quic_proto::{Direction, Event, StreamId, Streams};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::Poll;

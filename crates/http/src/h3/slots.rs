@@ -6,7 +6,7 @@
 use super::{Code, STREAM_LIMITS};
 use crate::appetite;
 use crate::priority::Priority;
-use manyshake_transport::{Connection, StreamId, Streams};
+use manyshake_quic_proto::{Connection, StreamId, Streams};
 use std::task::{Context, Waker};
 
 /// To QUIC a stream that is reset is over, but its handler may still be here.

@@ -5,7 +5,7 @@ use crate::server::Loading;
 use crate::watched::Stamp;
 use anyhow::{Context, Result, anyhow};
 use manyshake_acme::{Issued, Store, StoreError};
-use manyshake_signer::PrivateKey;
+use manyshake_batch::PrivateKey;
 use manyshake_tls::{Certificate, Pattern};
 use std::path::Path;
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use crate::cli::ServeFlags;
 use crate::config::Config;
 use crate::server::Loaded;
 use anyhow::Result;
-use manyshake_signer::Algorithm;
+use manyshake_batch::Algorithm;
 use std::io::Write;
 
 pub fn check(flags: ServeFlags) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use manyshake_signer::{Algorithm, Device, ProviderId, gpu, pkcs11};
+use manyshake_batch::{Algorithm, Device, ProviderId, gpu, pkcs11};
 use manyshake_tls::cipher::{Cipher, Ciphers};
 use serde::Serialize;
 use std::io::Write;

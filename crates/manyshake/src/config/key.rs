@@ -1,6 +1,6 @@
 //! Where a private key is.
 
-use manyshake_signer::pkcs11::Uri;
+use manyshake_batch::pkcs11::Uri;
 use serde::{Deserialize, Deserializer};
 use std::ffi::OsString;
 use std::hash::{Hash, Hasher};

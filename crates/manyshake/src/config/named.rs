@@ -6,8 +6,8 @@ use super::rules::{BasicAuth, Switch};
 use super::values::List;
 use super::{KeySource, Source};
 use anyhow::Result;
+use manyshake_batch::pkcs11::Uri;
 use manyshake_os::reader::Grant;
-use manyshake_signer::pkcs11::Uri;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 

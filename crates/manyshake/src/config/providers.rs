@@ -1,7 +1,7 @@
 //! The `[providers]` table, which turns a provider or some of its algorithms on or off.
 
 use super::forms::one_of;
-use manyshake_signer::{ProviderId, Switches};
+use manyshake_batch::{ProviderId, Switches};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use std::fmt;
 

@@ -1,7 +1,7 @@
 //! The metrics of the providers.
 
 use super::page::{Page, seconds};
-use manyshake_signer::{Counters, ProviderId};
+use manyshake_batch::{Counters, ProviderId};
 use std::time::Duration;
 
 impl Page<'_> {

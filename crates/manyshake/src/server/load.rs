@@ -24,7 +24,7 @@ pub fn load(config: &Config, occasion: Occasion<'_>) -> Result<Loaded> {
     let mut loading = Loading::new(config, occasion);
     let previous = loading.previous.map(|previous| &*previous.server);
     if let Some(path) = config.source.path() {
-        manyshake_signer::pkcs11::set_configuration_file(path);
+        manyshake_batch::pkcs11::set_configuration_file(path);
     }
     let acme = Managed::load(&mut loading)?;
     let mut all = Gathered::load(&mut loading, acme.as_ref())?;

@@ -4,7 +4,7 @@ use super::*;
 use crate::Sites;
 use crate::record::Opened;
 use crate::testing::*;
-use manyshake_signer::Algorithm;
+use manyshake_batch::Algorithm;
 use rustls::ProtocolVersion;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_256_GCM_SHA384;

@@ -8,7 +8,7 @@ use super::mask::{MaskKey, seal_with_mask};
 use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
 use manyshake_kernels::gcm::Source;
 use manyshake_os::cache;
-use manyshake_transport::crypto::{self, Mask, Run, Tag, Unsealed};
+use manyshake_quic_proto::crypto::{self, Mask, Run, Tag, Unsealed};
 use rustls::crypto::cipher::{AeadKey, Iv, Nonce};
 use rustls::quic::{self, DirectionalKeys, PacketKeySet};
 use rustls::{CipherSuite, Error};

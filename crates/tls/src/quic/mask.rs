@@ -3,7 +3,7 @@
 use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
 use aws_lc_rs::aead::quic::HeaderProtectionKey;
 use manyshake_kernels::{chacha, gcm};
-use manyshake_transport::crypto::Mask;
+use manyshake_quic_proto::crypto::Mask;
 
 #[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub(super) enum MaskKey {

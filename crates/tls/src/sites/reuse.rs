@@ -3,7 +3,7 @@
 
 use super::{Prepared, Sites};
 use crate::{Negotiated, Policy, SignatureSchemes};
-use manyshake_signer::PrivateKey;
+use manyshake_batch::PrivateKey;
 use std::sync::Arc;
 
 /// An open connection, which its own site admits.

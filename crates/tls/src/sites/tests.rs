@@ -4,7 +4,7 @@ use super::*;
 use crate::Version;
 use crate::testing::{NAME, certificate, client, client_config, client_config_with, connect};
 use crate::testing::{site, sites, trusting};
-use manyshake_signer::Algorithm::{self, *};
+use manyshake_batch::Algorithm::{self, *};
 use rustls::client::{ClientSessionMemoryCache, ClientSessionStore, Resumption};
 use rustls::crypto::aws_lc_rs::cipher_suite::*;
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};

@@ -1,15 +1,15 @@
 //! A `quinn` client and our server, joined by a path that may delay, reorder and lose datagrams.
 
 use crate::support::LIMITS;
+use manyshake_batch::PrivateKey;
 use manyshake_http::{Handler, h3};
-use manyshake_signer::PrivateKey;
+use manyshake_quic_proto::stranger::Knock;
+use manyshake_quic_proto::{
+    Arrival, Connection, Issuer, LARGEST_MTU, ResetToken, SMALLEST_MTU, Start,
+};
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{Agreed, initial_keys, session};
 use manyshake_tls::{Certificate, Options, Pattern, Site, Sites};
-use manyshake_transport::stranger::Knock;
-use manyshake_transport::{
-    Arrival, Connection, Issuer, LARGEST_MTU, ResetToken, SMALLEST_MTU, Start,
-};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, Connecting, TokioRuntime, TransportConfig, UdpPoller};

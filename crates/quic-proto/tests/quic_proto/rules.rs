@@ -1,7 +1,7 @@
 //! Packets and frames that break the rules, or come without end.
 
 use crate::puppet::*;
-use manyshake_transport::{Chunk, Closure, Direction, MOST_DATAGRAMS, Next, StreamId};
+use manyshake_quic_proto::{Chunk, Closure, Direction, MOST_DATAGRAMS, Next, StreamId};
 use std::time::Duration;
 
 pub const PING: &[u8] = &[1];

@@ -2,7 +2,7 @@
 //! and the client checks every one.
 
 use crate::world::World;
-use manyshake_transport::{Chunk, Direction, Event, Next, StreamId, Streams};
+use manyshake_quic_proto::{Chunk, Direction, Event, Next, StreamId, Streams};
 use quinn_proto::{Dir, ReadError, WriteError};
 use std::time::Duration;
 

@@ -2,13 +2,13 @@
 
 use crate::network::{Datagram, ECT_0, Lane, Weather};
 use crate::puppet::{Counting, LIMITS};
-use manyshake_signer::PrivateKey;
+use manyshake_batch::PrivateKey;
+use manyshake_quic_proto::crypto::{Keys, Mask, PacketKey, Run, Session, Tag};
+use manyshake_quic_proto::stranger::{self, FirstIds, Knock};
+use manyshake_quic_proto::{Arrival, Connection, Fault, Id, LARGEST_MTU, Start};
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{initial_keys, retry_tag, session};
 use manyshake_tls::{Certificate, Options, Pattern, Site, Sites};
-use manyshake_transport::crypto::{Keys, Mask, PacketKey, Run, Session, Tag};
-use manyshake_transport::stranger::{self, FirstIds, Knock};
-use manyshake_transport::{Arrival, Connection, Fault, Id, LARGEST_MTU, Start};
 use quinn_proto::crypto::rustls::QuicClientConfig;
 use quinn_proto::{
     ClientConfig, ConnectionHandle, DatagramEvent, EcnCodepoint, Endpoint, EndpointConfig,

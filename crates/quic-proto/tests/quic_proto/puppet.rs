@@ -1,9 +1,9 @@
 //! A client whose packets the test writes, to a server whose TLS and keys hide nothing.
 
-use manyshake_transport::crypto::{Keys, Mask, PacketKey, Session, Tag};
-use manyshake_transport::stranger::FirstIds;
-use manyshake_transport::wire::put_number;
-use manyshake_transport::{
+use manyshake_quic_proto::crypto::{Keys, Mask, PacketKey, Session, Tag};
+use manyshake_quic_proto::stranger::FirstIds;
+use manyshake_quic_proto::wire::put_number;
+use manyshake_quic_proto::{
     Arrival, Closure, Connection, Fault, Id, Issuer, Limits, ResetToken, Start, Transmit,
 };
 use std::cell::Cell;

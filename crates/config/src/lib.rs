@@ -1,0 +1,3 @@
+//! The configuration's schema, and its error messages.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Counters for each worker, and the pages that show them.
+
+#![forbid(unsafe_code)]

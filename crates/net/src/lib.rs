@@ -1,0 +1,3 @@
+//! Buffered sockets, the TLS stream, the relay and the PROXY protocol.
+
+#![forbid(unsafe_code)]

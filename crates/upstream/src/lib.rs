@@ -1,0 +1,3 @@
+//! Backends: their pools, balancing and health.
+
+#![forbid(unsafe_code)]

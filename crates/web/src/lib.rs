@@ -1,0 +1,3 @@
+//! The router, and the phases, handlers and filters of a request.
+
+#![forbid(unsafe_code)]
