@@ -23,8 +23,8 @@ pub mod frames;
 pub mod generate;
 #[path = "../../crates/keyfiles/tests/files/support.rs"]
 pub mod pki;
-#[path = "../../crates/quic-proto/tests/quic_proto/puppet.rs"]
-pub mod puppet;
+#[path = "../../crates/quic-proto/tests/quic_proto/raw_client.rs"]
+pub mod raw_client;
 #[path = "../../crates/http/tests/http/readers.rs"]
 pub mod readers;
 #[path = "../../crates/http/tests/http/support.rs"]

@@ -3,12 +3,11 @@
 //! They are copied to their places in one buffer. So its size follows the flow-control window
 //! that they use up, however they were cut into frames.
 
-use crate::Fault;
-use crate::fault::INTERNAL_ERROR;
-use crate::ranges::Progress;
+use crate::error::{INTERNAL_ERROR, Result, fail};
+use crate::range_set::OffsetSet;
 
 /// A window of full packets has about a hundred, if every second one is lost.
-const MOST_HOLES: usize = 512;
+const MAX_GAPS: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Assembler {
@@ -17,13 +16,13 @@ pub(crate) struct Assembler {
     base: u64,
     /// The offset up to which it has been read.
     pub(crate) taken: u64,
-    arrived: Progress,
+    arrived: OffsetSet,
 }
 
 impl Assembler {
     /// The caller has checked that `data` ends within a window of [`Self::taken`].
-    pub(crate) fn insert(&mut self, offset: u64, data: &[u8]) -> Result<(), Fault> {
-        let range = offset.max(self.arrived.whole)..offset + data.len() as u64;
+    pub(crate) fn insert(&mut self, offset: u64, data: &[u8]) -> Result<()> {
+        let range = offset.max(self.arrived.contiguous)..offset + data.len() as u64;
         if range.is_empty() {
             return Ok(());
         }
@@ -36,15 +35,17 @@ impl Assembler {
         self.bytes[at..at + inside.len()].copy_from_slice(inside);
         self.bytes.extend_from_slice(beyond);
         self.arrived.add(range);
-        match self.arrived.holes() {
-            ..=MOST_HOLES => Ok(()),
-            _ => Err(Fault::new(INTERNAL_ERROR, "too many gaps in a stream")),
+        match self.arrived.gaps() {
+            ..=MAX_GAPS => Ok(()),
+            _ => fail(INTERNAL_ERROR, "too many gaps in a stream"),
         }
     }
 
     /// The next bytes in order: `most` at most, and at least one.
     pub(crate) fn read(&mut self, most: usize) -> Option<Vec<u8>> {
-        let len = most.max(1).min((self.arrived.whole - self.taken) as usize);
+        let len = most
+            .max(1)
+            .min((self.arrived.contiguous - self.taken) as usize);
         if len == 0 {
             return None;
         }
@@ -91,6 +92,6 @@ mod tests {
     fn gaps_are_limited() {
         let mut assembler = Assembler::default();
         let taken = (1..1000).take_while(|place| assembler.insert(2 * place, b"x").is_ok());
-        assert_eq!(taken.count(), MOST_HOLES);
+        assert_eq!(taken.count(), MAX_GAPS);
     }
 }

@@ -1,44 +1,44 @@
 //! One connection: its parts, its timers and its end. The modules below move it along.
 
-mod fates;
-mod fill;
+mod build_packet;
 mod handshake;
+mod loss_detection;
 mod receive;
 mod run;
 mod send;
 mod space;
 
-pub use receive::Arrival;
+pub use receive::DatagramInfo;
 pub use send::Transmit;
 
-use crate::crypto::{Keys, Level, Session};
-use crate::own_ids::OwnIds;
-use crate::parameters::{self, Parameters};
-use crate::paths::Paths;
-use crate::phases::Phases;
+use crate::crypto::{KeyPair, Level, TlsHandshake};
+use crate::key_update::KeyUpdate;
+use crate::local_cids::LocalCids;
+use crate::paths::PathSet;
 use crate::recovery::Recovery;
-use crate::stranger::FirstIds;
-use crate::{Fault, Issuer, LARGEST_MTU, Limits, SMALLEST_MTU, StreamId, Streams};
-use handshake::Opening;
-use space::{Space, Spaces};
+use crate::stateless::InitialCids;
+use crate::transport_parameters::{self, TransportParameters};
+use crate::{CidGenerator, MAX_MTU, MIN_MTU, StreamId, StreamLimits, Streams, TransportError};
+use handshake::HandshakeState;
+use space::{PacketSpace, PacketSpaces};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 /// So that no sum of times can overflow.
-const LONGEST_IDLE_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_IDLE_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What a connection starts from.
-pub struct Start {
+pub struct ConnectionConfig {
     /// Where the client's first datagram came from.
     pub peer: SocketAddr,
-    /// That datagram's IDs. After a Retry, the address counts as proved.
-    pub ids: FirstIds,
+    /// That datagram's IDs. After a Retry, the address counts as validated.
+    pub ids: InitialCids,
     /// The Initial keys.
-    pub keys: Keys,
+    pub keys: KeyPair,
     /// Makes our IDs.
-    pub issuer: Box<dyn Issuer>,
+    pub issuer: Box<dyn CidGenerator>,
     /// What the client may do.
-    pub limits: Limits,
+    pub limits: StreamLimits,
     /// How long it may be silent.
     pub idle_time: Duration,
     /// What fits the interface.
@@ -47,15 +47,15 @@ pub struct Start {
 
 /// Why a connection has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Closure {
-    /// We have closed it, for a fault.
-    Fault(Fault),
+pub enum CloseReason {
+    /// We have closed it, for an error.
+    Error(TransportError),
     /// The application has closed it, with this code.
     Application(u32),
     /// The client has closed it.
     ByPeer,
     /// The client has been silent for too long.
-    Silence,
+    IdleTimeout,
 }
 
 /// The server's end of a connection.
@@ -63,16 +63,16 @@ pub enum Closure {
 /// After any call that changes it, [`Self::poll_transmit`] may have something, and
 /// [`Self::next_timeout`] may differ.
 pub struct Connection {
-    session: Box<dyn Session>,
+    session: Box<dyn TlsHandshake>,
     /// There until the client's Finished is verified.
-    opening: Option<Box<Opening>>,
-    spaces: Spaces,
-    phases: Phases,
+    handshake: Option<Box<HandshakeState>>,
+    spaces: PacketSpaces,
+    key_update: KeyUpdate,
     /// The packets that have failed to open.
-    forgeries: u64,
+    auth_failures: u64,
 
-    paths: Paths,
-    own_ids: OwnIds,
+    paths: PathSet,
+    local_cids: LocalCids,
     recovery: Recovery,
     streams: Streams,
 
@@ -82,64 +82,54 @@ pub struct Connection {
     idle_time: Duration,
     /// The last packet that came, or the first of ours after that.
     last_active: Instant,
-    has_sent_since_heard: bool,
+    has_sent_since_received: bool,
 
     /// The packet number at which one is next left out.
     next_skip: u64,
-    owes_handshake_done: bool,
-    owes_ping: bool,
-    owes_close: bool,
-    closure: Option<Closure>,
+    needs_handshake_done: bool,
+    needs_ping: bool,
+    needs_close: bool,
+    close_reason: Option<CloseReason>,
 }
 
 impl Connection {
     /// `start_tls` is given our transport parameters. The first datagram must be
     /// [received](Self::receive) next.
     pub fn new(
-        start: Start,
+        start: ConnectionConfig,
         now: Instant,
-        start_tls: impl FnOnce(Vec<u8>) -> Box<dyn Session>,
+        start_tls: impl FnOnce(Vec<u8>) -> Box<dyn TlsHandshake>,
     ) -> Self {
-        let Start {
-            peer,
-            ids,
-            keys,
-            issuer,
-            limits,
-            ..
-        } = start;
+        let (ids, issuer, limits) = (start.ids, start.issuer, start.limits);
         let idle_time = start
             .idle_time
-            .clamp(Duration::from_millis(1), LONGEST_IDLE_TIME);
-        let (own_id, token) = issuer.id(0);
-        let own_parameters = parameters::encode(&limits, idle_time, &ids, (own_id.into(), token));
-        let mut spaces = Spaces::default();
-        spaces[Level::Initial].keys = Some(keys);
-        let Parameters {
-            delay_exponent,
-            max_ack_delay,
-            ..
-        } = Parameters::default();
+            .clamp(Duration::from_millis(1), MAX_IDLE_TIME);
+        let (local_cid, token) = issuer.id(0);
+        let own_parameters =
+            transport_parameters::encode(&limits, idle_time, &ids, (local_cid.into(), token));
+        let mut spaces = PacketSpaces::default();
+        spaces[Level::Initial].keys = Some(start.keys);
+        let defaults = TransportParameters::default();
         Self {
             session: start_tls(own_parameters),
-            opening: Some(Box::new(Opening::new(ids.source))),
+            handshake: Some(Box::new(HandshakeState::new(ids.source))),
             spaces,
-            phases: Phases::default(),
-            forgeries: 0,
-            paths: Paths::new(peer, ids.source, ids.before_retry.is_some()),
+            key_update: KeyUpdate::default(),
+            auth_failures: 0,
+            paths: PathSet::new(start.peer, ids.source, ids.original_dcid.is_some()),
             next_skip: send::skip_distance(&*issuer, 0),
-            own_ids: OwnIds::new(issuer, own_id.into()),
-            recovery: Recovery::new(now, start.largest_datagram.clamp(SMALLEST_MTU, LARGEST_MTU)),
+            local_cids: LocalCids::new(issuer, local_cid.into()),
+            recovery: Recovery::new(now, start.largest_datagram.clamp(MIN_MTU, MAX_MTU)),
             streams: Streams::new(&limits),
-            delay_exponent,
-            max_ack_delay,
+            delay_exponent: defaults.delay_exponent,
+            max_ack_delay: defaults.max_ack_delay,
             idle_time,
             last_active: now,
-            has_sent_since_heard: false,
-            owes_handshake_done: false,
-            owes_ping: false,
-            owes_close: false,
-            closure: None,
+            has_sent_since_received: false,
+            needs_handshake_done: false,
+            needs_ping: false,
+            needs_close: false,
+            close_reason: None,
         }
     }
 
@@ -149,17 +139,17 @@ impl Connection {
     }
 
     /// Its TLS.
-    pub fn session(&mut self) -> &mut dyn Session {
+    pub fn session(&mut self) -> &mut dyn TlsHandshake {
         &mut *self.session
     }
 
     /// Whether the client's Finished has been verified.
     pub fn is_established(&self) -> bool {
-        self.opening.is_none()
+        self.handshake.is_none()
     }
 
     /// Whether any packet has opened.
-    pub fn has_heard(&self) -> bool {
+    pub fn has_received(&self) -> bool {
         self.spaces
             .iter()
             .any(|space| space.received.expected() > 0)
@@ -167,7 +157,7 @@ impl Connection {
     }
 
     /// Whether the client has shown that it receives at the address in use.
-    pub fn is_proved(&self) -> bool {
+    pub fn is_validated(&self) -> bool {
         self.paths.current.credit.is_none()
     }
 
@@ -184,28 +174,31 @@ impl Connection {
 
     /// Has a packet sent that the client must acknowledge, which keeps the connection alive.
     pub fn ping(&mut self) {
-        self.owes_ping = true;
+        self.needs_ping = true;
     }
 
     /// Why it has ended, if it has. One more datagram may have to be sent.
-    pub fn closure(&self) -> Option<&Closure> {
-        self.closure.as_ref()
+    pub fn close_reason(&self) -> Option<&CloseReason> {
+        self.close_reason.as_ref()
     }
 
     /// Whether it has ended.
     pub fn is_closed(&self) -> bool {
-        self.closure.is_some()
+        self.close_reason.is_some()
     }
 
     /// Ends it at once, with the application's `code`.
     pub fn close(&mut self, code: u32) {
-        self.end(Closure::Application(code));
+        self.end(CloseReason::Application(code));
     }
 
-    fn end(&mut self, closure: Closure) {
-        if self.closure.is_none() {
-            self.owes_close = matches!(closure, Closure::Fault(_) | Closure::Application(_));
-            self.closure = Some(closure);
+    fn end(&mut self, close_reason: CloseReason) {
+        if self.close_reason.is_none() {
+            self.needs_close = matches!(
+                close_reason,
+                CloseReason::Error(_) | CloseReason::Application(_)
+            );
+            self.close_reason = Some(close_reason);
         }
     }
 
@@ -219,25 +212,21 @@ impl Connection {
             self.spaces[Level::Data].received.deadline,
             self.recovery.pacer.resume,
             self.paths.next_timeout(),
-            self.phases.expiry,
+            self.key_update.expiry,
         ];
-        Some(
-            others
-                .into_iter()
-                .flatten()
-                .fold(self.idle_deadline(), Instant::min),
-        )
+        let others = others.into_iter().flatten();
+        Some(others.fold(self.idle_deadline(), Instant::min))
     }
 
     /// Acts on the timers that are due, and frees spare room if the connection is at rest. It may
     /// be called early.
     pub fn handle_timeout(&mut self, now: Instant) {
         if self.is_closed() || self.idle_deadline() <= now {
-            return self.end(Closure::Silence);
+            return self.end(CloseReason::IdleTimeout);
         }
         self.spaces[Level::Data].received.handle_timeout(now);
         self.recovery.pacer.handle_timeout(now);
-        self.phases.handle_timeout(now);
+        self.key_update.handle_timeout(now);
         if self.paths.handle_timeout(now) {
             self.start_over(now);
         }
@@ -245,7 +234,7 @@ impl Connection {
             self.handle_loss_timeout(level, now);
         }
         if self.recovery.in_flight == 0 && !self.streams.is_answering() {
-            self.spaces.iter_mut().for_each(Space::trim);
+            self.spaces.iter_mut().for_each(PacketSpace::trim);
             self.streams.trim();
         }
     }

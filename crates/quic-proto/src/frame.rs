@@ -1,9 +1,9 @@
 //! The frames that a client sends (RFC 9000, section 19), and the types of ours.
 
-use crate::fault::FRAME_ENCODING_ERROR;
-use crate::packet::Kind;
-use crate::wire::{LARGEST_NUMBER, Reader};
-use crate::{Direction, Fault, Id, ResetToken, StreamId};
+use crate::error::{FRAME_ENCODING_ERROR, Result, violation};
+use crate::packet::PacketType;
+use crate::wire::{MAX_VARINT, WireReader};
+use crate::{ConnectionId, Dir, ResetToken, StreamId, TransportError};
 use std::ops::Range;
 
 const PADDING: u64 = 0x00;
@@ -36,11 +36,11 @@ pub(crate) const APPLICATION_CLOSE: u64 = 0x1d;
 pub(crate) const HANDSHAKE_DONE: u64 = 0x1e;
 
 /// Section 4.6.
-pub(crate) const MOST_STREAMS: u64 = 1 << 60;
+pub(crate) const MAX_STREAM_COUNT: u64 = 1 << 60;
 /// Holds any frame of ours that has only numbers, or the start of one with data.
 pub(crate) const SMALL_FRAME: usize = 32;
 /// Of a length that fits in a datagram.
-pub(crate) const LONGEST_LEN_FIELD: usize = 2;
+pub(crate) const MAX_LEN_FIELD: usize = 2;
 
 #[derive(Debug)]
 pub(crate) enum Frame<'a> {
@@ -64,14 +64,14 @@ pub(crate) enum Frame<'a> {
     },
     MaxData(u64),
     MaxStreamData(StreamId, u64),
-    MaxStreams(Direction, u64),
+    MaxStreams(Dir, u64),
     /// DATA_BLOCKED and STREAMS_BLOCKED, which ask nothing of us.
     Blocked,
     StreamBlocked(StreamId),
-    NewId(NewId),
-    RetireId(u64),
-    Challenge([u8; 8]),
-    Response([u8; 8]),
+    NewCid(NewCid),
+    RetireCid(u64),
+    PathChallenge([u8; 8]),
+    PathResponse([u8; 8]),
     Close {
         is_by_application: bool,
     },
@@ -79,10 +79,10 @@ pub(crate) enum Frame<'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct NewId {
+pub(crate) struct NewCid {
     pub(crate) sequence: u64,
     pub(crate) retire_below: u64,
-    pub(crate) id: Id,
+    pub(crate) id: ConnectionId,
 }
 
 #[derive(Debug)]
@@ -91,26 +91,26 @@ pub(crate) struct Ack<'a> {
     /// In the client's units.
     pub(crate) delay: u64,
     /// The length of the first range, and then a gap and a length for each other.
-    ranges: Reader<'a>,
+    ranges: WireReader<'a>,
     /// The packets that came with ECT(0), ECT(1) and CE.
     pub(crate) marks: Option<[u64; 3]>,
 }
 
 impl<'a> Frame<'a> {
     /// The next frame of a packet of this `kind`.
-    pub(crate) fn read(reader: &mut Reader<'a>, kind: Kind) -> Result<Self, Fault> {
-        let malformed = Fault::new(FRAME_ENCODING_ERROR, "a malformed or unknown frame");
+    pub(crate) fn read(reader: &mut WireReader<'a>, kind: PacketType) -> Result<Self> {
+        let malformed = TransportError::new(FRAME_ENCODING_ERROR, "a malformed or unknown frame");
         let frame = Self::parse(reader).ok_or(malformed)?;
         match frame.is_allowed_in(kind) {
             true => Ok(frame),
-            false => Err(Fault::violation("a frame that its packet may not hold")),
+            false => violation("a frame that its packet may not hold"),
         }
     }
 
-    fn parse(reader: &mut Reader<'a>) -> Option<Self> {
+    fn parse(reader: &mut WireReader<'a>) -> Option<Self> {
         let stream_count =
-            |reader: &mut Reader<'_>| reader.number().filter(|&it| it <= MOST_STREAMS);
-        Some(match reader.number()? {
+            |reader: &mut WireReader<'_>| reader.varint().filter(|&it| it <= MAX_STREAM_COUNT);
+        Some(match reader.varint()? {
             PADDING => {
                 reader.bytes(reader.0.iter().take_while(|&&byte| byte == 0).count())?;
                 Self::Padding
@@ -118,39 +118,39 @@ impl<'a> Frame<'a> {
             PING => Self::Ping,
             kind @ (ACK | ACK_ECN) => Self::Ack(Ack::parse(reader, kind == ACK_ECN)?),
             RESET_STREAM => {
-                let (id, _code) = (StreamId(reader.number()?), reader.number()?);
-                let final_size = reader.number()?;
+                let (id, _code) = (StreamId(reader.varint()?), reader.varint()?);
+                let final_size = reader.varint()?;
                 Self::ResetStream { id, final_size }
             }
             STOP_SENDING => {
-                let (id, _code) = (StreamId(reader.number()?), reader.number()?);
+                let (id, _code) = (StreamId(reader.varint()?), reader.varint()?);
                 Self::StopSending(id)
             }
             CRYPTO => {
-                let (offset, data) = (reader.number()?, reader.vector()?);
+                let (offset, data) = (reader.varint()?, reader.vector()?);
                 fits(offset, data).then_some(Self::Crypto { offset, data })?
             }
             kind @ STREAM..=LAST_STREAM => Self::parse_stream(reader, kind)?,
-            MAX_DATA => Self::MaxData(reader.number()?),
-            MAX_STREAM_DATA => Self::MaxStreamData(StreamId(reader.number()?), reader.number()?),
-            MAX_STREAMS_BIDI => Self::MaxStreams(Direction::TwoWay, stream_count(reader)?),
-            MAX_STREAMS_UNI => Self::MaxStreams(Direction::OneWay, stream_count(reader)?),
-            DATA_BLOCKED => reader.number().map(|_| Self::Blocked)?,
+            MAX_DATA => Self::MaxData(reader.varint()?),
+            MAX_STREAM_DATA => Self::MaxStreamData(StreamId(reader.varint()?), reader.varint()?),
+            MAX_STREAMS_BIDI => Self::MaxStreams(Dir::Bi, stream_count(reader)?),
+            MAX_STREAMS_UNI => Self::MaxStreams(Dir::Uni, stream_count(reader)?),
+            DATA_BLOCKED => reader.varint().map(|_| Self::Blocked)?,
             STREAM_DATA_BLOCKED => {
-                let (id, _limit) = (StreamId(reader.number()?), reader.number()?);
+                let (id, _limit) = (StreamId(reader.varint()?), reader.varint()?);
                 Self::StreamBlocked(id)
             }
             STREAMS_BLOCKED_BIDI | STREAMS_BLOCKED_UNI => {
                 stream_count(reader).map(|_| Self::Blocked)?
             }
-            NEW_CONNECTION_ID => Self::NewId(NewId::parse(reader)?),
-            RETIRE_CONNECTION_ID => Self::RetireId(reader.number()?),
-            PATH_CHALLENGE => Self::Challenge(reader.array()?),
-            PATH_RESPONSE => Self::Response(reader.array()?),
+            NEW_CONNECTION_ID => Self::NewCid(NewCid::parse(reader)?),
+            RETIRE_CONNECTION_ID => Self::RetireCid(reader.varint()?),
+            PATH_CHALLENGE => Self::PathChallenge(reader.array()?),
+            PATH_RESPONSE => Self::PathResponse(reader.array()?),
             kind @ (CONNECTION_CLOSE | APPLICATION_CLOSE) => {
-                let (is_by_application, _code) = (kind == APPLICATION_CLOSE, reader.number()?);
+                let (is_by_application, _code) = (kind == APPLICATION_CLOSE, reader.varint()?);
                 if !is_by_application {
-                    reader.number()?;
+                    reader.varint()?;
                 }
                 reader.vector().map(|_| Self::Close { is_by_application })?
             }
@@ -159,11 +159,11 @@ impl<'a> Frame<'a> {
         })
     }
 
-    fn parse_stream(reader: &mut Reader<'a>, kind: u64) -> Option<Self> {
-        let id = StreamId(reader.number()?);
+    fn parse_stream(reader: &mut WireReader<'a>, kind: u64) -> Option<Self> {
+        let id = StreamId(reader.varint()?);
         let offset = match kind & HAS_OFFSET {
             0 => 0,
-            _ => reader.number()?,
+            _ => reader.varint()?,
         };
         let data = match kind & HAS_LEN {
             0 => std::mem::take(&mut reader.0),
@@ -179,17 +179,17 @@ impl<'a> Frame<'a> {
     }
 
     /// Sections 12.4 and 12.5.
-    fn is_allowed_in(&self, kind: Kind) -> bool {
+    fn is_allowed_in(&self, kind: PacketType) -> bool {
         match self {
             Self::Padding
             | Self::Ping
             | Self::Close {
                 is_by_application: false,
             } => true,
-            Self::Ack(_) | Self::Crypto { .. } => kind != Kind::Early,
-            Self::Response(_) | Self::RetireId(_) => kind == Kind::Short,
+            Self::Ack(_) | Self::Crypto { .. } => kind != PacketType::ZeroRtt,
+            Self::PathResponse(_) | Self::RetireCid(_) => kind == PacketType::OneRtt,
             Self::OnlyForServers => false,
-            _ => matches!(kind, Kind::Early | Kind::Short),
+            _ => matches!(kind, PacketType::ZeroRtt | PacketType::OneRtt),
         }
     }
 
@@ -202,22 +202,22 @@ impl<'a> Frame<'a> {
     pub(crate) fn is_probing(&self) -> bool {
         matches!(
             self,
-            Self::Padding | Self::NewId(_) | Self::Challenge(_) | Self::Response(_)
+            Self::Padding | Self::NewCid(_) | Self::PathChallenge(_) | Self::PathResponse(_)
         )
     }
 }
 
 fn fits(offset: u64, data: &[u8]) -> bool {
-    offset + data.len() as u64 <= LARGEST_NUMBER
+    offset + data.len() as u64 <= MAX_VARINT
 }
 
-impl NewId {
-    fn parse(reader: &mut Reader<'_>) -> Option<Self> {
-        let sequence = reader.number()?;
+impl NewCid {
+    fn parse(reader: &mut WireReader<'_>) -> Option<Self> {
+        let sequence = reader.varint()?;
         let new = Self {
             sequence,
-            retire_below: reader.number().filter(|&below| below <= sequence)?,
-            id: Id::new(reader.short_vector()?).filter(|id| !id.is_empty())?,
+            retire_below: reader.varint().filter(|&below| below <= sequence)?,
+            id: ConnectionId::new(reader.short_vector()?).filter(|id| !id.is_empty())?,
         };
         // Its token, since no reset of a client's could be routed to the connection.
         reader.bytes(size_of::<ResetToken>()).map(|_| new)
@@ -225,16 +225,16 @@ impl NewId {
 }
 
 impl<'a> Ack<'a> {
-    fn parse(reader: &mut Reader<'a>, has_marks: bool) -> Option<Self> {
-        let (largest, delay, further) = (reader.number()?, reader.number()?, reader.number()?);
+    fn parse(reader: &mut WireReader<'a>, has_marks: bool) -> Option<Self> {
+        let (largest, delay, further) = (reader.varint()?, reader.varint()?, reader.varint()?);
         let mut ranges = *reader;
-        let mut smallest = largest.checked_sub(reader.number()?)?;
+        let mut smallest = largest.checked_sub(reader.varint()?)?;
         for _ in 0..further {
-            smallest = smallest.checked_sub(reader.number()? + 2 + reader.number()?)?;
+            smallest = smallest.checked_sub(reader.varint()? + 2 + reader.varint()?)?;
         }
         ranges.0 = ranges.bytes(ranges.0.len() - reader.0.len())?;
         let marks = match has_marks {
-            true => Some([reader.number()?, reader.number()?, reader.number()?]),
+            true => Some([reader.varint()?, reader.varint()?, reader.varint()?]),
             false => None,
         };
         Some(Self {
@@ -249,8 +249,8 @@ impl<'a> Ack<'a> {
     pub(crate) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
         let (mut reader, mut end) = (self.ranges, self.largest + 1);
         std::iter::from_fn(move || {
-            let range = end.checked_sub(1 + reader.number()?)?..end;
-            end = range.start.saturating_sub(1 + reader.number().unwrap_or(0));
+            let range = end.checked_sub(1 + reader.varint()?)?..end;
+            end = range.start.saturating_sub(1 + reader.varint().unwrap_or(0));
             Some(range)
         })
     }

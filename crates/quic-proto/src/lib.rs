@@ -1,42 +1,56 @@
 //! The server's side of QUIC version 1 (RFC 9000, 9001 and 9002), as a state machine.
 //!
 //! It does no I/O, reads no clock and holds no cipher. A [`Connection`] is given datagrams and the
-//! time, and fills a buffer with a whole batch of packets in one call. [`stranger`] answers the
+//! time, and fills a buffer with a whole batch of packets in one call. [`stateless`] answers the
 //! datagrams that belong to no connection.
 
 #![forbid(unsafe_code)]
 
+mod ack_tracker;
 mod assembler;
+mod cid;
 mod connection;
 pub mod crypto;
-mod fault;
+mod error;
 mod frame;
-mod id;
-mod outbox;
-mod own_ids;
+mod key_update;
+mod local_cids;
 mod packet;
-mod parameters;
 mod paths;
-mod peer_ids;
-mod phases;
-mod ranges;
-mod received;
+mod range_set;
 mod recovery;
-pub mod stranger;
+mod remote_cids;
+mod send_buffer;
+pub mod stateless;
+mod stream_id;
 mod streams;
+mod transport_parameters;
 pub mod wire;
 
-pub use connection::{Arrival, Closure, Connection, Start, Transmit};
-pub use fault::Fault;
-pub use id::{ID_LEN, Id, Issuer, ResetToken};
-pub use outbox::Chunk;
-pub use parameters::Limits;
-pub use streams::{Direction, Event, Next, StreamId, Streams};
+pub use cid::{CID_LEN, CidGenerator, ConnectionId, ResetToken};
+pub use connection::{CloseReason, Connection, ConnectionConfig, DatagramInfo, Transmit};
+pub use error::TransportError;
+pub use send_buffer::Chunk;
+pub use stream_id::{Dir, StreamId};
+pub use streams::{StreamEvent, StreamRead, Streams};
+pub use transport_parameters::StreamLimits;
 
 /// Every path must carry a datagram of this size (RFC 9000, section 14).
-pub const SMALLEST_MTU: usize = 1200;
+pub const MIN_MTU: usize = 1200;
 /// The largest datagram that we take or send: a jumbo frame, less the IPv4 and UDP headers.
-pub const LARGEST_MTU: usize = 9000 - 28;
+pub const MAX_MTU: usize = 9000 - 28;
 
 /// In one batch: enough of the smallest for 256 KiB.
-pub const MOST_DATAGRAMS: usize = 224;
+pub const MAX_DATAGRAMS: usize = 224;
+
+pub use CidGenerator as Issuer; // ALIAS
+pub use ConnectionConfig as Start; // ALIAS
+pub use DatagramInfo as Arrival; // ALIAS
+pub use Dir as Direction; // ALIAS
+pub use MAX_MTU as LARGEST_MTU; // ALIAS
+pub use MIN_MTU as SMALLEST_MTU; // ALIAS
+pub use StreamEvent as Event; // ALIAS
+pub use StreamLimits as Limits; // ALIAS
+pub use StreamRead as Next; // ALIAS
+pub use TransportError as Fault; // ALIAS
+pub use stateless as stranger; // ALIAS

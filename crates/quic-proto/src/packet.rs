@@ -1,12 +1,13 @@
 //! Packet headers, their numbers and their protection (RFC 9000, section 17; RFC 9001, section 5).
 
+mod protection;
 mod run;
 
-pub use run::{Run, Unsealed};
+pub use protection::{Mask, PacketKey, TAG_LEN, Tag};
+pub use run::{PacketRun, UnsealedPacket};
 
-use crate::crypto::{Level, Mask, PacketKey, TAG_LEN};
-use crate::wire::Reader;
-use crate::{ID_LEN, Id};
+use crate::wire::WireReader;
+use crate::{CID_LEN, ConnectionId};
 use bytes::BufMut;
 use std::ops::Range;
 
@@ -17,34 +18,46 @@ pub(crate) const KEY_PHASE: u8 = 0x04;
 /// The sample starts this far behind the start of the packet number.
 const SAMPLE_OFFSET: usize = 4;
 /// Two IDs, and all that we put around them.
-pub(crate) const LONGEST_HEADER: usize = 1 + 4 + 21 + (1 + ID_LEN) + 1 + 2 + 4;
+pub(crate) const MAX_HEADER_LEN: usize = 1 + 4 + 21 + (1 + CID_LEN) + 1 + 2 + 4;
+
+/// A stage of the handshake, with its own keys and packet numbers. Early data counts as `Data`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    Initial,
+    Handshake,
+    Data,
+}
+
+impl Level {
+    pub(crate) const ALL: [Self; 3] = [Self::Initial, Self::Handshake, Self::Data];
+}
 
 /// The kinds of packet that a client sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum PacketType {
     Initial,
-    Early,
+    ZeroRtt,
     Handshake,
-    Short,
+    OneRtt,
 }
 
-impl Kind {
+impl PacketType {
     pub(crate) fn level(self) -> Level {
         match self {
             Self::Initial => Level::Initial,
             Self::Handshake => Level::Handshake,
-            Self::Early | Self::Short => Level::Data,
+            Self::ZeroRtt | Self::OneRtt => Level::Data,
         }
     }
 }
 
 /// The part of a header that is not protected.
 #[derive(Clone, Debug)]
-pub(crate) struct Header {
-    pub(crate) kind: Kind,
-    pub(crate) destination: Id,
+pub(crate) struct PacketHeader {
+    pub(crate) kind: PacketType,
+    pub(crate) destination: ConnectionId,
     /// Empty in a short header.
-    pub(crate) source: Id,
+    pub(crate) source: ConnectionId,
     /// Its place in the packet.
     pub(crate) token: Range<usize>,
     number_at: usize,
@@ -52,29 +65,33 @@ pub(crate) struct Header {
     pub(crate) len: usize,
 }
 
-impl Header {
+impl PacketHeader {
     /// Of the first packet in `bytes`, if that is one of version 1.
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut reader = Reader(bytes);
-        let position = |reader: &Reader<'_>| bytes.len() - reader.0.len();
+        let mut reader = WireReader(bytes);
+        let position = |reader: &WireReader<'_>| bytes.len() - reader.0.len();
         let first = reader.byte().filter(|first| first & FIXED != 0)?;
         if first & LONG == 0 {
             return Some(Self {
-                kind: Kind::Short,
-                destination: reader.array::<ID_LEN>()?.into(),
-                source: Id::default(),
+                kind: PacketType::OneRtt,
+                destination: reader.array::<CID_LEN>()?.into(),
+                source: ConnectionId::default(),
                 token: 0..0,
                 number_at: position(&reader),
                 len: bytes.len(),
             });
         }
         reader.array().filter(|it| *it == VERSION.to_be_bytes())?;
-        let kind =
-            *[Kind::Initial, Kind::Early, Kind::Handshake].get(usize::from(first >> 4 & 3))?;
-        let destination = Id::new(reader.short_vector()?)?;
-        let source = Id::new(reader.short_vector()?)?;
+        let kind = *[
+            PacketType::Initial,
+            PacketType::ZeroRtt,
+            PacketType::Handshake,
+        ]
+        .get(usize::from(first >> 4 & 3))?;
+        let destination = ConnectionId::new(reader.short_vector()?)?;
+        let source = ConnectionId::new(reader.short_vector()?)?;
         let token_len = match kind {
-            Kind::Initial => reader.vector()?.len(),
+            PacketType::Initial => reader.vector()?.len(),
             _ => 0,
         };
         let token = position(&reader) - token_len..position(&reader);
@@ -96,7 +113,7 @@ impl Header {
         packet: &'a mut [u8],
         key: &dyn PacketKey,
         expected: u64,
-    ) -> Option<Unmasked<'a>> {
+    ) -> Option<UnmaskedPacket<'a>> {
         let mask = key.mask(
             packet
                 .get(self.number_at + SAMPLE_OFFSET..)?
@@ -108,7 +125,7 @@ impl Header {
         mask_number(&mut header[self.number_at..], mask);
         let low = header[self.number_at..].iter();
         let low = low.fold(0, |number, &byte| number << 8 | u64::from(byte));
-        Some(Unmasked {
+        Some(UnmaskedPacket {
             number: expand(low, number_len, expected),
             header,
             rest,
@@ -117,13 +134,13 @@ impl Header {
 }
 
 /// A packet whose header can be read, and that is yet to be authenticated.
-pub(crate) struct Unmasked<'a> {
+pub(crate) struct UnmaskedPacket<'a> {
     pub(crate) number: u64,
     header: &'a [u8],
     rest: &'a mut [u8],
 }
 
-impl<'a> Unmasked<'a> {
+impl<'a> UnmaskedPacket<'a> {
     pub(crate) fn key_phase(&self) -> u8 {
         self.header[0] & KEY_PHASE
     }
@@ -182,15 +199,15 @@ fn number_len(unacknowledged: u64) -> usize {
     if unacknowledged < 0x4000 { 2 } else { 4 }
 }
 
-pub(crate) fn short_header_len(destination: &Id, unacknowledged: u64) -> usize {
+pub(crate) fn short_header_len(destination: &ConnectionId, unacknowledged: u64) -> usize {
     1 + destination.len() + number_len(unacknowledged)
 }
 
 /// What goes into the header of a packet of ours.
-pub(crate) struct Label<'a> {
+pub(crate) struct HeaderFields<'a> {
     pub(crate) level: Level,
-    pub(crate) destination: &'a Id,
-    pub(crate) source: &'a Id,
+    pub(crate) destination: &'a ConnectionId,
+    pub(crate) source: &'a ConnectionId,
     pub(crate) key_phase: u8,
     pub(crate) number: u64,
     /// The packets since the last that was acknowledged.
@@ -199,7 +216,7 @@ pub(crate) struct Label<'a> {
 
 /// A packet that is being written, as places in its datagram.
 #[derive(Clone, Copy)]
-pub(crate) struct Draft {
+pub(crate) struct PacketBuilder {
     pub(crate) level: Level,
     pub(crate) number: u64,
     start: usize,
@@ -208,30 +225,30 @@ pub(crate) struct Draft {
     text_end: usize,
 }
 
-impl Draft {
+impl PacketBuilder {
     /// Writes a header at `start`, behind which `datagram` has room for the longest and a tag.
     #[inline(always)]
-    pub(crate) fn new(label: &Label<'_>, datagram: &mut [u8], start: usize) -> Self {
-        let number_len = number_len(label.unacknowledged);
+    pub(crate) fn new(fields: &HeaderFields<'_>, datagram: &mut [u8], start: usize) -> Self {
+        let number_len = number_len(fields.unacknowledged);
         let (datagram_len, low_bits) = (datagram.len(), number_len as u8 - 1);
         let mut out = &mut datagram[start..];
-        if label.level == Level::Data {
-            out.put_u8(FIXED | label.key_phase | low_bits);
-            out.put_slice(label.destination);
+        if fields.level == Level::Data {
+            out.put_u8(FIXED | fields.key_phase | low_bits);
+            out.put_slice(fields.destination);
         } else {
-            let is_initial = label.level == Level::Initial;
+            let is_initial = fields.level == Level::Initial;
             out.put_u8(LONG | FIXED | if is_initial { 0 } else { 0x20 } | low_bits);
             out.put_u32(VERSION);
-            label.destination.put(&mut out);
-            label.source.put(&mut out);
+            fields.destination.put(&mut out);
+            fields.source.put(&mut out);
             // An Initial's empty token, and room for the length.
             out.put_bytes(0, usize::from(is_initial) + 2);
         }
         let number_at = datagram_len - out.len();
-        put_low_bytes(label.number, &mut out[..number_len]);
+        put_low_bytes(fields.number, &mut out[..number_len]);
         Self {
-            level: label.level,
-            number: label.number,
+            level: fields.level,
+            number: fields.number,
             start,
             number_at,
             text_at: number_at + number_len,

@@ -3,52 +3,54 @@
 mod cubic;
 mod ecn;
 mod hystart;
-mod ledger;
 mod mtu;
 mod pacer;
 mod reordering;
 mod rtt;
+mod sent_frame;
+mod sent_packets;
 
-pub(crate) use ledger::{Carried, LONGEST_RUN, Ledger, Sent};
-pub(crate) use mtu::Mtu;
+pub(crate) use mtu::MtuDiscovery;
+pub(crate) use sent_frame::{ControlFrame, SentFrame, StreamRange};
+pub(crate) use sent_packets::{MAX_RUN, SentPacket, SentPackets};
 
 use cubic::Cubic;
-use ecn::Ecn;
+use ecn::EcnState;
 use pacer::Pacer;
 use reordering::Reordering;
-use rtt::Rtt;
+use rtt::RttEstimator;
 use std::time::Instant;
 
 /// What a connection may have sent and still hold, in bytes. Linux allows TCP as much.
-pub(crate) const MOST_UNACKNOWLEDGED: usize = 4 << 20;
+pub(crate) const MAX_UNACKED: usize = 4 << 20;
 
 /// The most that RFC 9002 allows (section 7.2): ten packets on Ethernet, as TCP starts with.
-const FIRST_WINDOW: usize = 14_720;
+const INITIAL_WINDOW: usize = 14_720;
 
 pub(crate) struct Recovery {
-    pub(crate) rtt: Rtt,
+    pub(crate) rtt: RttEstimator,
     pub(crate) cubic: Cubic,
     pub(crate) pacer: Pacer,
-    pub(crate) mtu: Mtu,
-    pub(crate) ecn: Ecn,
+    pub(crate) mtu: MtuDiscovery,
+    pub(crate) ecn: EcnState,
     pub(crate) reordering: Reordering,
     /// The bytes of packets that are neither acknowledged nor lost.
     pub(crate) in_flight: usize,
     /// Probe timeouts since the last acknowledgement.
-    pub(crate) timeouts: u32,
+    pub(crate) pto_count: u32,
 }
 
 impl Recovery {
     pub(crate) fn new(now: Instant, largest_datagram: usize) -> Self {
         Self {
-            rtt: Rtt::default(),
+            rtt: RttEstimator::default(),
             cubic: Cubic::default(),
             pacer: Pacer::new(now),
-            mtu: Mtu::new(largest_datagram),
-            ecn: Ecn::Untested,
+            mtu: MtuDiscovery::new(largest_datagram),
+            ecn: EcnState::Testing,
             reordering: Reordering::default(),
             in_flight: 0,
-            timeouts: 0,
+            pto_count: 0,
         }
     }
 
@@ -72,7 +74,7 @@ impl Recovery {
     }
 
     /// After a batch.
-    pub(crate) fn take_stock(&mut self, now: Instant, has_more: bool) {
+    pub(crate) fn on_batch_sent(&mut self, now: Instant, has_more: bool) {
         self.cubic.note_flight(self.in_flight);
         if has_more && self.pacer.room() < self.mtu.current {
             self.pacer.pause(now);

@@ -1,65 +1,29 @@
 //! A connection's streams and their flow control (RFC 9000, sections 2 to 4), as the application
 //! sees them. A call for a stream that has ended does nothing.
 
-mod arrivals;
-mod departures;
-mod incoming;
-mod outgoing;
+mod flow_control;
+mod on_frame;
+mod recv_stream;
+mod send_stream;
 mod table;
-mod window;
+mod transmit;
 
-pub(crate) use departures::{FullFrames, Notice};
-
-use crate::parameters::Parameters;
-use crate::{Chunk, Limits};
+use crate::recovery::ControlFrame;
+use crate::transport_parameters::TransportParameters;
+use crate::{Chunk, Dir, StreamId, StreamLimits};
 use bytes::Bytes;
-use incoming::Incoming;
-use outgoing::Outgoing;
+use flow_control::FlowControl;
+use recv_stream::RecvStream;
+use send_stream::SendStream;
 use std::collections::VecDeque;
-use table::{incoming, outgoing};
-use window::Window;
-
-/// A stream's number, whose low bits say who opened it and which way it goes (section 2.1).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StreamId(pub u64);
-
-impl StreamId {
-    /// Its place among the streams of its kind.
-    pub fn index(self) -> u64 {
-        self.0 >> 2
-    }
-
-    /// Which way it goes.
-    pub fn direction(self) -> Direction {
-        match self.0 & 2 {
-            0 => Direction::TwoWay,
-            _ => Direction::OneWay,
-        }
-    }
-
-    fn is_ours(self) -> bool {
-        self.0 & 1 != 0
-    }
-
-    fn of_client(direction: Direction, index: u64) -> Self {
-        Self(index << 2 | (direction as u64) << 1)
-    }
-}
-
-/// Whether both ends send on a stream, or only the one that opened it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Direction {
-    TwoWay,
-    OneWay,
-}
+use table::{find_recv, find_send};
 
 /// What a stream has for its reader.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Next<T> {
+pub enum StreamRead<T> {
     /// Its next part.
     Item(T),
-    /// Nothing yet. An [`Event::Readable`] will follow.
+    /// Nothing yet. An [`StreamEvent::Readable`] will follow.
     Blocked,
     /// All has been read.
     End,
@@ -69,7 +33,7 @@ pub enum Next<T> {
 
 /// A change that the application has waited for, or must act on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum StreamEvent {
     /// A read is no longer blocked.
     Readable(StreamId),
     /// As little is unsent as [`Streams::watch`] asked for.
@@ -81,19 +45,19 @@ pub enum Event {
 /// All streams of one connection.
 pub struct Streams {
     /// In order.
-    open: Vec<(StreamId, Box<Stream>)>,
-    events: VecDeque<Event>,
+    open: Vec<(StreamId, Box<StreamHalves>)>,
+    events: VecDeque<StreamEvent>,
 
-    /// How many streams the client may open, for each [`Direction`].
-    counts: [Window; 2],
+    /// How many streams the client may open, for each [`Dir`].
+    counts: [FlowControl; 2],
     accepted: [u64; 2],
     /// How many bytes it may send on them together.
-    window: Window,
+    window: FlowControl,
     stream_window: u32,
 
     /// The client's limits. It raises `max_data` and `one_way_streams` as it goes.
     peer: PeerLimits,
-    own_one_way_streams: u64,
+    local_uni_streams: u64,
     /// The bytes of all streams that have been sent at least once.
     sent: u64,
     /// The part of those that must still be kept.
@@ -106,59 +70,59 @@ pub struct Streams {
     turn: usize,
     wants_refill: bool,
     /// The streams that may have something to send that needs no window: lost bytes, or an end.
-    repairs: VecDeque<StreamId>,
+    retransmits: VecDeque<StreamId>,
     /// None stands in it twice.
-    notices: VecDeque<Notice>,
+    controls: VecDeque<ControlFrame>,
 }
 
 #[derive(Default)]
 struct PeerLimits {
     max_data: u64,
-    two_way_window: u64,
-    one_way_window: u64,
+    bidi_window: u64,
+    uni_window: u64,
     one_way_streams: u64,
 }
 
 /// It is dropped when neither half is left.
-struct Stream {
-    incoming: Option<Incoming>,
-    outgoing: Option<Outgoing>,
+struct StreamHalves {
+    recv: Option<RecvStream>,
+    send: Option<SendStream>,
 }
 
 impl Streams {
-    pub(crate) fn new(limits: &Limits) -> Self {
+    pub(crate) fn new(limits: &StreamLimits) -> Self {
         Self {
             open: Vec::new(),
             events: VecDeque::new(),
-            counts: [limits.two_way_streams, limits.one_way_streams].map(Window::new),
+            counts: [limits.two_way_streams, limits.one_way_streams].map(FlowControl::new),
             accepted: [0; 2],
-            window: Window::new(limits.connection_window),
+            window: FlowControl::new(limits.connection_window),
             stream_window: limits.stream_window,
             peer: PeerLimits::default(),
-            own_one_way_streams: 0,
+            local_uni_streams: 0,
             sent: 0,
             held: 0,
             acknowledged: 0,
             line: VecDeque::new(),
             turn: 0,
             wants_refill: false,
-            repairs: VecDeque::new(),
-            notices: VecDeque::new(),
+            retransmits: VecDeque::new(),
+            controls: VecDeque::new(),
         }
     }
 
     /// It comes before any stream is opened.
-    pub(crate) fn set_peer_limits(&mut self, parameters: &Parameters) {
+    pub(crate) fn set_peer_limits(&mut self, parameters: &TransportParameters) {
         self.peer = PeerLimits {
             max_data: parameters.max_data,
-            two_way_window: parameters.two_way_window,
-            one_way_window: parameters.one_way_window,
+            bidi_window: parameters.bidi_window,
+            uni_window: parameters.uni_window,
             one_way_streams: parameters.one_way_streams,
         };
     }
 
     /// The next event. A stream has at most one of each kind waiting.
-    pub fn poll(&mut self) -> Option<Event> {
+    pub fn poll(&mut self) -> Option<StreamEvent> {
         self.events.pop_front()
     }
 
@@ -168,7 +132,7 @@ impl Streams {
     }
 
     /// The next stream that the client has opened.
-    pub fn accept(&mut self, direction: Direction) -> Option<StreamId> {
+    pub fn accept(&mut self, direction: Dir) -> Option<StreamId> {
         let index = self.accepted[direction as usize];
         (index < self.counts[direction as usize].used).then(|| {
             self.accepted[direction as usize] += 1;
@@ -178,89 +142,89 @@ impl Streams {
 
     /// Opens a stream to the client, if it allows another.
     pub fn open_one_way(&mut self) -> Option<StreamId> {
-        (self.own_one_way_streams < self.peer.one_way_streams).then(|| {
-            let id = StreamId(self.own_one_way_streams << 2 | 0b11);
-            self.own_one_way_streams += 1;
-            self.insert(id, None, Some(Outgoing::new(self.peer.one_way_window)));
+        (self.local_uni_streams < self.peer.one_way_streams).then(|| {
+            let id = StreamId(self.local_uni_streams << 2 | 0b11);
+            self.local_uni_streams += 1;
+            self.insert(id, None, Some(SendStream::new(self.peer.uni_window)));
             id
         })
     }
 
     /// Up to `most` bytes, which the client may then replace. After its end, a stream seems reset.
-    pub fn read(&mut self, id: StreamId, most: usize) -> Next<Bytes> {
-        let next = self.change_incoming(id, |incoming| incoming.read(most));
-        next.unwrap_or(Next::Reset)
+    pub fn read(&mut self, id: StreamId, most: usize) -> StreamRead<Bytes> {
+        let next = self.change_recv(id, |recv| recv.read(most));
+        next.unwrap_or(StreamRead::Reset)
     }
 
     /// Drops what has come and what will, and asks the client to send no more.
     pub fn stop(&mut self, id: StreamId, code: u32) {
-        if self.change_incoming(id, |incoming| incoming.stop(code)) == Some(true) {
-            self.notify(Notice::Stop(id));
+        if self.change_recv(id, |recv| recv.stop(code)) == Some(true) {
+            self.queue_control(ControlFrame::StopSending(id));
         }
     }
 
     /// Queues `chunk`, however much is queued: the caller bounds that with [`Self::unsent`].
     pub fn write(&mut self, id: StreamId, chunk: Chunk) {
-        self.change_outgoing(id, |outgoing| outgoing.write(chunk));
+        self.change_send(id, |send| send.write(chunk));
     }
 
     /// The stream ends with what is queued.
     pub fn finish(&mut self, id: StreamId) {
-        self.change_outgoing(id, Outgoing::finish);
+        self.change_send(id, SendStream::finish);
     }
 
     /// Drops what is queued or unacknowledged, and tells the client that it is cut short.
     pub fn reset(&mut self, id: StreamId, code: u32) {
-        if self.change_outgoing(id, |outgoing| outgoing.reset(code)) == Some(true) {
+        if self.change_send(id, |send| send.reset(code)) == Some(true) {
             self.line.retain(|&(_, it)| it != id);
-            self.notify(Notice::Reset(id));
+            self.queue_control(ControlFrame::ResetStream(id));
         }
     }
 
     /// The lowest rank is sent first, and equals take turns. A new stream has 0.
     pub fn set_rank(&mut self, id: StreamId, rank: u32) {
-        if let Some(outgoing) = outgoing(&mut self.open, id).filter(|it| it.rank != rank) {
-            outgoing.rank = rank;
-            if outgoing.is_in_line {
+        if let Some(send) = find_send(&mut self.open, id).filter(|it| it.rank != rank) {
+            send.rank = rank;
+            if send.is_scheduled {
                 self.line.retain(|&(_, it)| it != id);
-                departures::join(&mut self.line, rank, id);
+                transmit::join(&mut self.line, rank, id);
             }
         }
     }
 
     /// The bytes that are queued, and have never been sent.
     pub fn unsent(&mut self, id: StreamId) -> u64 {
-        outgoing(&mut self.open, id).map_or(0, |outgoing| outgoing.outbox.unsent())
+        find_send(&mut self.open, id).map_or(0, |send| send.buffer.unsent())
     }
 
-    /// Asks for an [`Event::Drained`] once sending leaves no more than `level` bytes unsent. If the
+    /// Asks for an [`StreamEvent::Drained`] once sending leaves no more than `level` bytes unsent. If the
     /// stream then runs dry, the batch ends, so that it can be refilled before others get a turn.
     pub fn watch(&mut self, id: StreamId, level: u64) {
-        if let Some(outgoing) = outgoing(&mut self.open, id) {
-            outgoing.watched_level = Some(level);
+        if let Some(send) = find_send(&mut self.open, id) {
+            send.watched_level = Some(level);
         }
     }
 
-    /// Whether there has been an [`Event::Stopped`].
+    /// Whether there has been an [`StreamEvent::Stopped`].
     pub fn is_stopped(&mut self, id: StreamId) -> bool {
-        outgoing(&mut self.open, id).is_some_and(|outgoing| outgoing.is_stopped)
+        find_send(&mut self.open, id).is_some_and(|send| send.is_stopped)
     }
 
-    /// Whether some two-way stream has yet to be ended by us, or that to be acknowledged.
+    /// Whether some bidirectional stream has yet to be ended by us, or that to be acknowledged.
     pub fn is_answering(&self) -> bool {
-        let mut two_way = self.open.iter().filter(|(id, _)| !id.is_ours());
-        two_way.any(|(_, stream)| stream.outgoing.is_some())
+        let mut bidi = self.open.iter().filter(|(id, _)| !id.is_ours());
+        bidi.any(|(_, stream)| stream.send.is_some())
     }
 
-    /// The two-way streams that are open, or still hold bytes that we have written.
+    /// The bidirectional streams that are open, or still hold bytes that we have written.
     pub fn two_way_count(&self) -> usize {
-        let count = &self.counts[Direction::TwoWay as usize];
+        let count = &self.counts[Dir::Bi as usize];
         (count.used - count.freed) as usize
     }
 
     /// How much more the client's window allows on a stream, beyond what is queued.
     pub(crate) fn room(&mut self, id: StreamId) -> u64 {
-        outgoing(&mut self.open, id).map_or(0, |it| it.limit.saturating_sub(it.outbox.end))
+        find_send(&mut self.open, id).map_or(0, |it| it.limit.saturating_sub(it.buffer.end))
     }
 
     /// The bytes of all streams that have been sent so far, without repeats.
@@ -278,12 +242,9 @@ impl Streams {
         self.open.shrink_to_fit();
         self.events.shrink_to_fit();
         self.line.shrink_to_fit();
-        self.repairs.shrink_to_fit();
-        self.notices.shrink_to_fit();
-        let sending = self
-            .open
-            .iter_mut()
-            .filter_map(|(_, it)| it.outgoing.as_mut());
-        sending.for_each(|outgoing| outgoing.outbox.trim());
+        self.retransmits.shrink_to_fit();
+        self.controls.shrink_to_fit();
+        let sending = self.open.iter_mut().filter_map(|(_, it)| it.send.as_mut());
+        sending.for_each(|send| send.buffer.trim());
     }
 }

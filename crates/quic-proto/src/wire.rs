@@ -3,11 +3,11 @@
 use bytes::BufMut;
 
 /// The largest that can be written.
-pub const LARGEST_NUMBER: u64 = (1 << 62) - 1;
+pub const MAX_VARINT: u64 = (1 << 62) - 1;
 
-/// The bytes that [`put_number`] writes.
+/// The bytes that [`put_varint`] writes.
 #[inline(always)]
-pub fn number_len(number: u64) -> usize {
+pub fn varint_len(number: u64) -> usize {
     match number {
         ..0x40 => 1,
         0x40..0x4000 => 2,
@@ -16,10 +16,10 @@ pub fn number_len(number: u64) -> usize {
     }
 }
 
-/// Appends `number`, which is at most [`LARGEST_NUMBER`], in its shortest form.
+/// Appends `number`, which is at most [`MAX_VARINT`], in its shortest form.
 #[inline(always)]
-pub fn put_number(number: u64, out: &mut impl BufMut) {
-    match number_len(number) {
+pub fn put_varint(number: u64, out: &mut impl BufMut) {
+    match varint_len(number) {
         1 => out.put_u8(number as u8),
         2 => out.put_u16(1 << 14 | number as u16),
         4 => out.put_u32(2 << 30 | number as u32),
@@ -28,23 +28,23 @@ pub fn put_number(number: u64, out: &mut impl BufMut) {
 }
 
 #[inline(always)]
-pub(crate) fn put_numbers<const COUNT: usize>(numbers: [u64; COUNT], out: &mut impl BufMut) {
+pub(crate) fn put_varints<const COUNT: usize>(numbers: [u64; COUNT], out: &mut impl BufMut) {
     for number in numbers {
-        put_number(number, out);
+        put_varint(number, out);
     }
 }
 
 /// Appends `bytes` behind their length.
 pub(crate) fn put_vector(bytes: &[u8], out: &mut impl BufMut) {
-    put_number(bytes.len() as u64, out);
+    put_varint(bytes.len() as u64, out);
     out.put_slice(bytes);
 }
 
 /// What is left of some input.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
+pub(crate) struct WireReader<'a>(pub(crate) &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> WireReader<'a> {
     pub(crate) fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
         self.bytes(LEN)?.try_into().ok()
     }
 
-    pub(crate) fn number(&mut self) -> Option<u64> {
+    pub(crate) fn varint(&mut self) -> Option<u64> {
         let first = self.byte()?;
         let rest = self.bytes((1 << (first >> 6)) - 1)?;
         let add = |number, &byte| number << 8 | u64::from(byte);
@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
 
     /// Bytes behind a number that gives their length.
     pub(crate) fn vector(&mut self) -> Option<&'a [u8]> {
-        let len = self.number()?.try_into().ok()?;
+        let len = self.varint()?.try_into().ok()?;
         self.bytes(len)
     }
 
@@ -76,3 +76,5 @@ impl<'a> Reader<'a> {
         self.bytes(len)
     }
 }
+
+pub use put_varint as put_number; // ALIAS

@@ -1,27 +1,39 @@
 //! Drives QUIC connections on a worker's UDP sockets.
 //!
-//! Each worker has a [`Place`] at the process's [`Hub`], and a [`Router`] for its own connections.
-//! A client's first packet is an [`Attempt`]. If that is accepted, the handshake makes a [`Link`],
-//! which one task then owns.
+//! Each worker has a [`WorkerEndpoint`] of the process's [`Endpoint`], and a [`Dispatcher`] for its
+//! own connections. A client's first packet is an [`Incoming`]. If that is accepted, the handshake
+//! makes a [`ConnectionDriver`], which one task then owns.
 //!
 //! Nothing shared is borrowed while a handshake is suspended on a fiber, waiting for a signature.
 
 #![forbid(unsafe_code)]
 
-mod door;
-mod handshake;
-mod hub;
-mod ids;
-mod inbox;
-mod linger;
-mod link;
-mod port;
-mod router;
+mod accept;
+mod cids;
+mod closing;
+mod connecting;
+mod dispatcher;
+mod driver;
+mod endpoint;
+mod listener;
+mod recv_queue;
+mod socket;
 mod tokens;
 
-pub use door::{Attempt, Settings};
-pub use handshake::{Failure, Handshake};
-pub use hub::{Hub, Place};
-pub use link::Link;
+pub use accept::{AcceptConfig, Incoming};
+pub use connecting::{ConnectError, Connecting};
+pub use dispatcher::Dispatcher;
+pub use driver::ConnectionDriver;
+pub use endpoint::{Endpoint, WorkerEndpoint};
+pub use listener::UdpListener;
 pub use manyshake_quic_proto::Connection;
-pub use router::{Listener, Router};
+
+pub use AcceptConfig as Settings; // ALIAS
+pub use ConnectError as Failure; // ALIAS
+pub use Connecting as Handshake; // ALIAS
+pub use ConnectionDriver as Link; // ALIAS
+pub use Dispatcher as Router; // ALIAS
+pub use Endpoint as Hub; // ALIAS
+pub use Incoming as Attempt; // ALIAS
+pub use UdpListener as Listener; // ALIAS
+pub use WorkerEndpoint as Place; // ALIAS

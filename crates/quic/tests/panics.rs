@@ -1,8 +1,8 @@
 //! A fault in serving one client costs the others nothing.
 
 use manyshake_os::udp::Socket;
-use manyshake_quic::{Attempt, Hub, Router, Settings};
-use manyshake_quic_proto::Limits;
+use manyshake_quic::{AcceptConfig, Dispatcher, Endpoint, Incoming};
+use manyshake_quic_proto::StreamLimits;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Options, Sites};
 use std::net::UdpSocket;
@@ -12,14 +12,14 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-fn settings() -> Settings {
+fn settings() -> AcceptConfig {
     let sites = Sites::new(Vec::new(), Options::new(Ciphers::LIBRARY), None);
-    Settings {
+    AcceptConfig {
         sites: Arc::new(sites),
-        idle_time: PATIENCE,
-        limits: Limits {
+        idle_time: TIMEOUT,
+        limits: StreamLimits {
             two_way_streams: 1,
             one_way_streams: 1,
             stream_window: 1,
@@ -46,17 +46,17 @@ async fn panic_in_turn() {
         UdpSocket::bind("127.0.0.1:0").unwrap(),
     );
     client.connect(server.local_addr().unwrap()).unwrap();
-    let router = Router::start(Hub::new(1).1.remove(0));
+    let dispatcher = Dispatcher::start(Endpoint::new(1).1.remove(0));
     let ((report, mut tasks), mut is_first) = (unbounded_channel(), true);
-    let greet = move |attempt: Attempt<'_>| {
+    let on_incoming = move |incoming: Incoming<'_>| {
         assert!(!std::mem::take(&mut is_first), "on purpose");
-        let handshake = attempt.accept(settings());
+        let handshake = incoming.accept(settings());
         let _ = report.send(spawn_local(async move {
             let _held = handshake;
             panic!("on purpose");
         }));
     };
-    let listener = router.listen(Socket::new(server.into()).unwrap(), greet);
+    let listener = dispatcher.listen(Socket::new(server.into()).unwrap(), on_incoming);
     for id in 0..3 {
         client.send(&initial(id)).unwrap();
     }
@@ -70,7 +70,7 @@ async fn panic_in_turn() {
 #[tokio::test]
 async fn the_socket_is_still_read_after_a_panic_and_the_slot_is_freed() {
     let test = LocalSet::new();
-    timeout(PATIENCE, test.run_until(panic_in_turn()))
+    timeout(TIMEOUT, test.run_until(panic_in_turn()))
         .await
         .unwrap();
 }

@@ -1,10 +1,12 @@
 //! The quick way for a download: a run of full packets, each with nothing but the next bytes of one
-//! stream. What to send is decided once for them all, and they are one entry in the ledger.
+//! stream. What to send is decided once for them all, and they are recorded as one entry.
 
 use super::Connection;
-use crate::crypto::{Level, Run, TAG_LEN};
+use crate::crypto::{Level, PacketRun, TAG_LEN};
+use crate::frame::{HAS_OFFSET, STREAM};
 use crate::packet::short_header_len;
-use crate::recovery::{LONGEST_RUN, Sent};
+use crate::recovery::{MAX_RUN, SentFrame, SentPacket, StreamRange};
+use crate::wire::put_varints;
 use std::time::Instant;
 
 impl Connection {
@@ -17,28 +19,32 @@ impl Connection {
     ) -> usize {
         let space = &self.spaces[Level::Data];
         if !self.is_steady()
-            || space.received.has_news
+            || space.received.has_new
             || space.has_tls_to_send()
             || self.has_own_frames()
         {
             return 0;
         }
-        let most = LONGEST_RUN.min(buffer.len().min(self.recovery.room()) / datagram_len);
-        let (id, unacknowledged) = (self.paths.current.id.id, space.ledger.unacknowledged());
+        let most = MAX_RUN.min(buffer.len().min(self.recovery.room()) / datagram_len);
+        let (id, unacknowledged) = (self.paths.current.id.id, space.sent.unacknowledged());
         let header_len = short_header_len(&id, unacknowledged);
         if most == 0 || header_len != short_header_len(&id, unacknowledged + most as u64) {
             return 0;
         }
-        let first = self.draft(Level::Data, &id, buffer, 0);
+        let mut first = self.builder(Level::Data, &id, buffer, 0);
         let text_len = datagram_len - header_len - TAG_LEN;
         let Some(frames) = self.streams.take_run(text_len, most) else {
             return 0;
         };
         let (count, space) = (frames.count, &mut self.spaces[Level::Data]);
         let datagrams = &mut buffer[..count * datagram_len];
-        space.ledger.carry(frames.first());
-        space.seal_run(Run::new(first, datagrams, datagram_len, &frames));
-        let sent = Sent {
+        let StreamRange { id, offset, .. } = frames.first;
+        let header = [STREAM | HAS_OFFSET, id.0, offset];
+        first.write(datagrams, |out| put_varints(header, out));
+        space.sent.push_frame(SentFrame::Stream(frames.first));
+        let run = PacketRun::new(first, datagrams, datagram_len, offset, frames.source);
+        space.seal_run(run);
+        let sent = SentPacket {
             number: first.number,
             count: count as u8,
             time: now,

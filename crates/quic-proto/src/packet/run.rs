@@ -1,19 +1,18 @@
 //! Packets of one layout, which are sealed straight from the bytes of their stream.
 
-use super::{Draft, SAMPLE_OFFSET, mask_first_byte, mask_number, put_low_bytes};
-use crate::crypto::{Mask, PacketKey, TAG_LEN, Tag};
-use crate::streams::FullFrames;
-use crate::wire::{number_len, put_number};
+use super::{Mask, PacketKey, TAG_LEN, Tag};
+use super::{PacketBuilder, SAMPLE_OFFSET, mask_first_byte, mask_number, put_low_bytes};
+use crate::wire::{put_varint, varint_len};
 use std::ops::Range;
 
 /// Room for a packet's header and its frame's.
 const HEAD_LEN: usize = 48;
 
 /// Packets that have their headers, and are yet to be [sealed](PacketKey::seal_run).
-pub struct Run<'a> {
+pub struct PacketRun<'a> {
     datagrams: &'a mut [u8],
     datagram_len: usize,
-    first: Draft,
+    first: PacketBuilder,
     /// The length of a frame's header.
     kept: usize,
     /// `kept` bytes that do not count, and then the data of all packets.
@@ -22,7 +21,7 @@ pub struct Run<'a> {
 
 /// One packet of a run. The first four fields are what [`PacketKey::seal`] takes.
 #[allow(missing_docs)]
-pub struct Unsealed<'a> {
+pub struct UnsealedPacket<'a> {
     pub number: u64,
     pub header: &'a [u8],
     pub text: &'a mut [u8],
@@ -33,34 +32,34 @@ pub struct Unsealed<'a> {
     pub source: &'a [u8],
 }
 
-impl<'a> Run<'a> {
-    /// `datagrams` starts with the short header of `first`, and has one packet for each of `frames`.
+impl<'a> PacketRun<'a> {
+    /// `datagrams` starts with `first`, which so far ends with its STREAM frame's offset, `start`.
     ///
     /// All headers are written first, since a cipher that read one at once would wait for that.
     pub(crate) fn new(
-        mut first: Draft,
+        first: PacketBuilder,
         datagrams: &'a mut [u8],
         datagram_len: usize,
-        frames: &FullFrames<'a>,
+        start: u64,
+        source: &'a [u8],
     ) -> Self {
-        first.write(datagrams, |out| frames.put_first_header(out));
         let head: [u8; HEAD_LEN] = *datagrams.first_chunk().expect("a full datagram");
-        let offset_at = first.text_end - number_len(frames.start);
+        let offset_at = first.text_end - varint_len(start);
         for (place, datagram) in (0..).zip(datagrams.chunks_exact_mut(datagram_len)) {
             datagram[..HEAD_LEN].copy_from_slice(&head);
             put_low_bytes(
                 first.number + place,
                 &mut datagram[first.number_at..first.text_at],
             );
-            let offset = frames.start + place * frames.each as u64;
-            put_number(offset, &mut &mut datagram[offset_at..first.text_end]);
+            let offset = start + place * (datagram_len - first.end()) as u64;
+            put_varint(offset, &mut &mut datagram[offset_at..first.text_end]);
         }
         Self {
             datagrams,
             datagram_len,
             first,
             kept: first.text_end - first.text_at,
-            source: frames.source,
+            source,
         }
     }
 
@@ -71,21 +70,16 @@ impl<'a> Run<'a> {
 
     /// Has `seal` encrypt each packet, and puts its tag and its mask in place.
     #[inline(always)]
-    pub fn seal_each(self, mut seal: impl FnMut(Unsealed<'_>) -> (Tag, Mask)) {
+    pub fn seal_each(self, mut seal: impl FnMut(UnsealedPacket<'_>) -> (Tag, Mask)) {
         let numbers = self.numbers();
-        let Self {
-            first,
-            kept,
-            mut source,
-            ..
-        } = self;
+        let (first, kept, mut source) = (self.first, self.kept, self.source);
         let text_len = self.datagram_len - first.text_at - TAG_LEN;
         let sample_at = first.number_at + SAMPLE_OFFSET - first.text_at;
         let datagrams = self.datagrams.chunks_exact_mut(self.datagram_len);
         for (number, datagram) in numbers.zip(datagrams) {
             let (header, rest) = datagram.split_at_mut(first.text_at);
             let (text, tag_room) = rest.split_at_mut(text_len);
-            let (tag, mask) = seal(Unsealed {
+            let (tag, mask) = seal(UnsealedPacket {
                 number,
                 header,
                 text,
@@ -112,10 +106,9 @@ impl<'a> Run<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::crypto::Level;
-    use crate::packet::Label;
-    use crate::wire::put_numbers;
-    use crate::{Id, StreamId, frame};
+    use crate::packet::{HeaderFields, Level};
+    use crate::wire::put_varints;
+    use crate::{ConnectionId, frame};
     use bytes::BufMut;
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -153,10 +146,10 @@ mod tests {
         let mut source = vec![0; 64 * 9000];
         random.fill(&mut source);
         for _ in 0..300 {
-            let id = Id::new(&source[..[0, 8, 20][random.usize(..3)]]).unwrap();
+            let id = ConnectionId::new(&source[..[0, 8, 20][random.usize(..3)]]).unwrap();
             let first_number = [0, 0xffe0, 0xffff_ffe0][random.usize(..3)];
             let unacknowledged = [0, 0x4000][random.usize(..2)];
-            let label = |place| Label {
+            let fields = |place| HeaderFields {
                 level: Level::Data,
                 destination: &id,
                 source: &id,
@@ -167,27 +160,22 @@ mod tests {
             let stream = [0, 1 << 6, 1 << 14, 1 << 30][random.usize(..4)];
             let start = [1 << 14, 1 << 30][random.usize(..2)];
             let (len, count) = ([1200, 1472, 8972][random.usize(..3)], random.usize(1..=64));
-            let kept = 1 + number_len(stream) + number_len(start);
+            let kept = 1 + varint_len(stream) + varint_len(start);
 
             let (mut run, mut singly) = (vec![0xaa; count * len], vec![0x55; count * len]);
-            let first = Draft::new(&label(0), &mut run, 0);
+            let mut first = PacketBuilder::new(&fields(0), &mut run, 0);
             let each = len - first.end() - kept;
-            let frames = FullFrames {
-                id: StreamId(stream),
-                start,
-                each,
-                count,
-                source: &source,
-            };
-            Run::new(first, &mut run, len, &frames).copy_and_seal(&Digest);
+            let header = [frame::STREAM | frame::HAS_OFFSET, stream, start];
+            first.write(&mut run, |out| put_varints(header, out));
+            PacketRun::new(first, &mut run, len, start, &source).copy_and_seal(&Digest);
             for (place, datagram) in singly.chunks_mut(len).enumerate() {
-                let mut draft = Draft::new(&label(place), datagram, 0);
-                draft.write(datagram, |out| {
+                let mut builder = PacketBuilder::new(&fields(place), datagram, 0);
+                builder.write(datagram, |out| {
                     let offset = start + (place * each) as u64;
-                    put_numbers([frame::STREAM | frame::HAS_OFFSET, stream, offset], out);
+                    put_varints([frame::STREAM | frame::HAS_OFFSET, stream, offset], out);
                     out.put_slice(&source[kept + place * each..][..each]);
                 });
-                draft.seal(datagram, &Digest);
+                builder.seal(datagram, &Digest);
             }
             assert!(run == singly, "{id:?}, stream {stream}, {count} of {len}");
         }

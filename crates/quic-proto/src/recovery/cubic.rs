@@ -1,11 +1,11 @@
 //! The congestion window, by CUBIC (RFC 9438) within the rules of RFC 9002, section 7.
 
 use super::hystart::HyStart;
-use super::{FIRST_WINDOW, MOST_UNACKNOWLEDGED};
+use super::{INITIAL_WINDOW, MAX_UNACKED};
 use std::time::{Duration, Instant};
 
 /// RFC 9002, section 7.2.
-const LEAST_PACKETS: f64 = 2.0;
+const MIN_PACKETS: f64 = 2.0;
 /// Section 4.6.
 const BETA: f64 = 0.7;
 /// Section 5.1.
@@ -14,9 +14,9 @@ const C: f64 = 0.4;
 const ALPHA: f64 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
 
 pub(crate) struct Cubic {
-    state: State,
+    state: CubicState,
     /// As it was before the last reduction, in case that was a mistake (section 4.9).
-    earlier: Option<Box<State>>,
+    earlier: Option<Box<CubicState>>,
     hystart: HyStart,
     /// What was sent by then changes the window no more.
     reduced: Option<Instant>,
@@ -27,13 +27,13 @@ pub(crate) struct Cubic {
 
 /// Its windows are in bytes.
 #[derive(Clone)]
-struct State {
+struct CubicState {
     window: f64,
     threshold: f64,
     /// The window before the last reduction.
     prior: f64,
     /// Where the curve is flat: `W_max`.
-    plateau: f64,
+    w_max: f64,
     epoch: Option<Epoch>,
 }
 
@@ -44,17 +44,17 @@ struct Epoch {
     time: f64,
     advanced: Instant,
     /// The window that Reno would have.
-    reno: f64,
+    w_est: f64,
 }
 
 impl Default for Cubic {
     fn default() -> Self {
         Self {
-            state: State {
-                window: FIRST_WINDOW as f64,
+            state: CubicState {
+                window: INITIAL_WINDOW as f64,
                 threshold: f64::INFINITY,
                 prior: 0.0,
-                plateau: 0.0,
+                w_max: 0.0,
                 epoch: None,
             },
             earlier: None,
@@ -99,7 +99,7 @@ impl Cubic {
     }
 
     /// `bytes` have been acknowledged. A window that is not used does not grow (section 5.8).
-    pub(crate) fn widen(&mut self, bytes: usize, now: Instant, rtt: Duration, mtu: usize) {
+    pub(crate) fn increase(&mut self, bytes: usize, now: Instant, rtt: Duration, mtu: usize) {
         let (bytes, peak) = (bytes as f64, self.peaks[0].max(self.peaks[1]) as f64);
         let window = if self.is_in_slow_start() {
             let growth = if self.state.threshold.is_infinite() {
@@ -116,9 +116,7 @@ impl Cubic {
         } else {
             return;
         };
-        self.state.window = window
-            .min(MOST_UNACKNOWLEDGED as f64)
-            .max(self.state.window);
+        self.state.window = window.min(MAX_UNACKED as f64).max(self.state.window);
     }
 
     /// A packet that was `sent` then has been lost, or marked by a router (sections 4.6 and 4.7).
@@ -126,16 +124,14 @@ impl Cubic {
         if self.is_recovering(sent) {
             return;
         }
-        let State {
-            window, plateau, ..
-        } = self.state;
-        let threshold = (BETA * window).max(LEAST_PACKETS * mtu as f64);
-        let state = State {
+        let CubicState { window, w_max, .. } = self.state;
+        let threshold = (BETA * window).max(MIN_PACKETS * mtu as f64);
+        let state = CubicState {
             window: threshold,
             threshold,
             prior: window,
-            plateau: window
-                * if window < plateau {
+            w_max: window
+                * if window < w_max {
                     (1.0 + BETA) / 2.0
                 } else {
                     1.0
@@ -158,35 +154,35 @@ impl Cubic {
     }
 
     /// Nothing has come through for a long time (section 4.8, and RFC 9002, section 7.6).
-    pub(crate) fn collapse(&mut self, mtu: usize) {
-        let window = LEAST_PACKETS * mtu as f64;
-        self.state = State {
+    pub(crate) fn on_persistent_congestion(&mut self, mtu: usize) {
+        let window = MIN_PACKETS * mtu as f64;
+        self.state = CubicState {
             window,
-            plateau: 0.0,
+            w_max: 0.0,
             epoch: None,
             ..self.state
         };
     }
 }
 
-impl State {
+impl CubicState {
     /// Sections 4.2 to 4.5. `share` is the part of the window that was acknowledged.
     fn follow_curve(&mut self, share: f64, now: Instant, rtt: Duration, mtu: f64) -> f64 {
         let (window, share) = (self.window, share.min(1.0));
         if self.epoch.is_none() {
-            self.plateau = self.plateau.max(window);
+            self.w_max = self.w_max.max(window);
         }
         let epoch = self.epoch.get_or_insert_with(|| Epoch {
-            time: -((self.plateau - window) / mtu / C).cbrt(),
+            time: -((self.w_max - window) / mtu / C).cbrt(),
             advanced: now,
-            reno: window,
+            w_est: window,
         });
         epoch.time += now.duration_since(epoch.advanced).min(rtt).as_secs_f64();
         epoch.advanced = now;
-        epoch.reno += share * mtu * if epoch.reno < self.prior { ALPHA } else { 1.0 };
-        let curve = |time: f64| self.plateau + C * time.powi(3) * mtu;
-        if curve(epoch.time) < epoch.reno {
-            return epoch.reno;
+        epoch.w_est += share * mtu * if epoch.w_est < self.prior { ALPHA } else { 1.0 };
+        let curve = |time: f64| self.w_max + C * time.powi(3) * mtu;
+        if curve(epoch.time) < epoch.w_est {
+            return epoch.w_est;
         }
         let target = curve(epoch.time + rtt.as_secs_f64()).clamp(window, 1.5 * window);
         window + (target - window) * share
@@ -204,7 +200,7 @@ mod tests {
         for _ in 0..round_trips * 10 {
             *now += RTT / 10;
             cubic.note_flight(cubic.window());
-            cubic.widen(cubic.window() / 10, *now, RTT, 1000);
+            cubic.increase(cubic.window() / 10, *now, RTT, 1000);
         }
         cubic.state.window
     }
@@ -213,7 +209,7 @@ mod tests {
     fn after_a_loss_it_is_back_at_the_plateau_in_k_seconds_and_then_speeds_up() {
         let (mut cubic, mut now) = (Cubic::default(), Instant::now());
         cubic.note_flight(500_000);
-        cubic.widen(1_000_000 - cubic.window(), now, RTT, 1000);
+        cubic.increase(1_000_000 - cubic.window(), now, RTT, 1000);
         cubic.reduce(now, now, 1000);
         cubic.reduce(now, now + RTT, 1000);
         assert_eq!(cubic.state.window.round(), 700_000.0);
@@ -221,17 +217,17 @@ mod tests {
         assert!((955e3..970e3).contains(&run(&mut cubic, &mut now, 45)));
         assert!((999e3..1001e3).contains(&run(&mut cubic, &mut now, 46)));
         assert!((1280e3..1320e3).contains(&run(&mut cubic, &mut now, 91)));
-        assert_eq!(run(&mut cubic, &mut now, 300), MOST_UNACKNOWLEDGED as f64);
+        assert_eq!(run(&mut cubic, &mut now, 300), MAX_UNACKED as f64);
     }
 
     #[test]
     fn a_window_that_is_not_used_does_not_grow() {
         let (mut cubic, now) = (Cubic::default(), Instant::now());
         cubic.note_flight(50_000);
-        cubic.widen(1_000_000, now, RTT, 1000);
+        cubic.increase(1_000_000, now, RTT, 1000);
         assert_eq!(cubic.window(), 100_000);
         cubic.reduce(now, now, 1000);
-        (1..100).for_each(|round| cubic.widen(50_000, now + round * RTT, RTT, 1000));
+        (1..100).for_each(|round| cubic.increase(50_000, now + round * RTT, RTT, 1000));
         assert_eq!(cubic.window(), 70_000);
         cubic.undo();
         assert_eq!(cubic.window(), 100_000);

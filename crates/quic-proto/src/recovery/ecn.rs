@@ -1,20 +1,20 @@
 //! Whether the path carries ECN marks (RFC 9000, section 13.4.2).
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Ecn {
-    Untested,
-    Working,
+pub(crate) enum EcnState {
+    Testing,
+    Capable,
     Off,
 }
 
-impl Ecn {
+impl EcnState {
     pub(crate) fn is_on(self) -> bool {
         self != Self::Off
     }
 
     /// Checks the counts of an ACK with a new largest number, which acknowledges `marked` packets
     /// for the first time. Returns whether a router has signalled congestion.
-    pub(crate) fn review(
+    pub(crate) fn validate(
         &mut self,
         old: &mut [u64; 3],
         new: Option<[u64; 3]>,
@@ -28,10 +28,10 @@ impl Ecn {
             // A path that marks every packet from the start is not congested but broken.
             [Some(plain), Some(0), Some(congested)]
                 if plain + congested >= marked
-                    && (plain > 0 || congested == 0 || *self == Self::Working) =>
+                    && (plain > 0 || congested == 0 || *self == Self::Capable) =>
             {
                 if marked > 0 {
-                    *self = Self::Working;
+                    *self = Self::Capable;
                 }
                 congested > 0
             }
@@ -43,8 +43,8 @@ impl Ecn {
     }
 
     /// Some paths drop every packet that is marked.
-    pub(crate) fn note_timeouts(&mut self, timeouts: u32) {
-        if *self == Self::Untested && timeouts >= 2 {
+    pub(crate) fn on_pto(&mut self, pto_count: u32) {
+        if *self == Self::Testing && pto_count >= 2 {
             *self = Self::Off;
         }
     }

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-const LEAST_RISE: Duration = Duration::from_millis(4);
-const MOST_RISE: Duration = Duration::from_millis(16);
-const LEAST_SAMPLES: u32 = 8;
-const CAUTIOUS_ROUNDS: u32 = 5;
-const CAUTIOUS_GROWTH: f64 = 0.25;
+const MIN_RISE: Duration = Duration::from_millis(4);
+const MAX_RISE: Duration = Duration::from_millis(16);
+const MIN_SAMPLES: u32 = 8;
+const CSS_ROUNDS: u32 = 5;
+const CSS_GROWTH: f64 = 0.25;
 
 #[derive(Clone, Default)]
 pub(super) struct HyStart {
@@ -17,18 +17,18 @@ pub(super) struct HyStart {
     least: Option<Duration>,
     samples: u32,
     /// The round trip that looked like a queue, and the rounds since then.
-    caution: Option<(Duration, u32)>,
+    css: Option<(Duration, u32)>,
 }
 
 impl HyStart {
     pub(super) fn sample(&mut self, rtt: Duration) {
         let least = self.least.map_or(rtt, |least| least.min(rtt));
         (self.least, self.samples) = (Some(least), self.samples.saturating_add(1));
-        match (self.caution, self.before) {
-            _ if self.samples < LEAST_SAMPLES => {}
-            (Some((baseline, _)), _) if least < baseline => self.caution = None,
-            (None, Some(before)) if least >= before + (before / 8).clamp(LEAST_RISE, MOST_RISE) => {
-                self.caution = Some((least, 0));
+        match (self.css, self.before) {
+            _ if self.samples < MIN_SAMPLES => {}
+            (Some((baseline, _)), _) if least < baseline => self.css = None,
+            (None, Some(before)) if least >= before + (before / 8).clamp(MIN_RISE, MAX_RISE) => {
+                self.css = Some((least, 0));
             }
             _ => {}
         }
@@ -37,20 +37,13 @@ impl HyStart {
     /// Returns whether slow start is over.
     pub(super) fn end_round(&mut self) -> bool {
         (self.before, self.samples) = (self.least.take(), 0);
-        self.caution = self
-            .caution
-            .map(|(baseline, rounds)| (baseline, rounds + 1));
-        self.caution
-            .is_some_and(|(_, rounds)| rounds >= CAUTIOUS_ROUNDS)
+        self.css = self.css.map(|(baseline, rounds)| (baseline, rounds + 1));
+        self.css.is_some_and(|(_, rounds)| rounds >= CSS_ROUNDS)
     }
 
     /// By how much the window grows for each byte that is acknowledged.
     pub(super) fn growth(&self) -> f64 {
-        if self.caution.is_some() {
-            CAUTIOUS_GROWTH
-        } else {
-            1.0
-        }
+        if self.css.is_some() { CSS_GROWTH } else { 1.0 }
     }
 }
 

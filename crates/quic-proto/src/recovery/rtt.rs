@@ -5,40 +5,41 @@ use std::time::{Duration, Instant};
 /// Of timers (section 6.1.2).
 const GRANULARITY: Duration = Duration::from_millis(1);
 /// Section 6.2.2.
-const FIRST_GUESS: Duration = Duration::from_millis(333);
+const INITIAL_RTT: Duration = Duration::from_millis(333);
 
-pub(crate) struct Rtt {
+pub(crate) struct RttEstimator {
     pub(crate) smoothed: Duration,
-    variation: Duration,
+    variance: Duration,
     latest: Duration,
     least: Duration,
-    pub(crate) first_sampled: Option<Instant>,
+    pub(crate) first_sample_time: Option<Instant>,
 }
 
-impl Default for Rtt {
+impl Default for RttEstimator {
     fn default() -> Self {
         Self {
-            smoothed: FIRST_GUESS,
-            variation: FIRST_GUESS / 2,
-            latest: FIRST_GUESS,
+            smoothed: INITIAL_RTT,
+            variance: INITIAL_RTT / 2,
+            latest: INITIAL_RTT,
             least: Duration::MAX,
-            first_sampled: None,
+            first_sample_time: None,
         }
     }
 }
 
-impl Rtt {
+impl RttEstimator {
     /// `delay` is how long the client says that it held its acknowledgement back.
     pub(crate) fn sample(&mut self, sent: Instant, now: Instant, delay: Duration) {
         let sample = now.duration_since(sent);
         (self.latest, self.least) = (sample, self.least.min(sample));
-        if self.first_sampled.is_none() {
-            (self.smoothed, self.variation, self.first_sampled) = (sample, sample / 2, Some(now));
+        if self.first_sample_time.is_none() {
+            (self.smoothed, self.variance, self.first_sample_time) =
+                (sample, sample / 2, Some(now));
             return;
         }
         let adjusted = sample.checked_sub(delay).filter(|it| *it >= self.least);
         let adjusted = adjusted.unwrap_or(sample);
-        self.variation = (3 * self.variation + self.smoothed.abs_diff(adjusted)) / 4;
+        self.variance = (3 * self.variance + self.smoothed.abs_diff(adjusted)) / 4;
         self.smoothed = (7 * self.smoothed + adjusted) / 8;
     }
 
@@ -49,6 +50,6 @@ impl Rtt {
 
     /// The probe timeout, before the client's delay and any backing off (section 6.2.1).
     pub(crate) fn timeout(&self) -> Duration {
-        self.smoothed + (4 * self.variation).max(GRANULARITY)
+        self.smoothed + (4 * self.variance).max(GRANULARITY)
     }
 }

@@ -1,70 +1,70 @@
 //! Finds a stream, and keeps the connection's accounts and queues in step with each change to it.
 
-use super::incoming::Incoming;
-use super::outgoing::Outgoing;
-use super::{Event, Notice, Stream, StreamId, Streams, departures};
+use super::recv_stream::RecvStream;
+use super::send_stream::SendStream;
+use super::{ControlFrame, StreamEvent, StreamHalves, StreamId, Streams, transmit};
 
 impl Streams {
     pub(super) fn insert(
         &mut self,
         id: StreamId,
-        incoming: Option<Incoming>,
-        outgoing: Option<Outgoing>,
+        recv: Option<RecvStream>,
+        send: Option<SendStream>,
     ) {
         let position = self.open.partition_point(|(it, _)| *it < id);
         self.open
-            .insert(position, (id, Box::new(Stream { incoming, outgoing })));
+            .insert(position, (id, Box::new(StreamHalves { recv, send })));
     }
 
     /// Applies `change`, and then does what follows from it for the connection.
-    pub(super) fn change_incoming<T>(
+    pub(super) fn change_recv<T>(
         &mut self,
         id: StreamId,
-        change: impl FnOnce(&mut Incoming) -> T,
+        change: impl FnOnce(&mut RecvStream) -> T,
     ) -> Option<T> {
         let position = position(&self.open, id)?;
-        let half = &mut self.open[position].1.incoming;
-        let incoming = half.as_mut()?;
-        let freed_before = incoming.window.freed;
-        let result = change(incoming);
-        self.window.freed += incoming.window.freed - freed_before;
-        if incoming.take_news() {
-            self.events.push_back(Event::Readable(id));
+        let half = &mut self.open[position].1.recv;
+        let recv = half.as_mut()?;
+        let freed_before = recv.window.freed;
+        let result = change(recv);
+        self.window.freed += recv.window.freed - freed_before;
+        if recv.take_news() {
+            self.events.push_back(StreamEvent::Readable(id));
         }
-        if incoming.is_done() {
+        if recv.is_done() {
             *half = None;
             self.reap(position);
-        } else if incoming.wants_more() {
-            self.notify(Notice::StreamWindow(id));
+        } else if recv.wants_more() {
+            self.queue_control(ControlFrame::MaxStreamData(id));
         }
         if self.window.is_due() {
-            self.notify(Notice::Window);
+            self.queue_control(ControlFrame::MaxData);
         }
         Some(result)
     }
 
     /// Likewise.
     #[inline]
-    pub(super) fn change_outgoing<T>(
+    pub(super) fn change_send<T>(
         &mut self,
         id: StreamId,
-        change: impl FnOnce(&mut Outgoing) -> T,
+        change: impl FnOnce(&mut SendStream) -> T,
     ) -> Option<T> {
         let position = position(&self.open, id)?;
-        let half = &mut self.open[position].1.outgoing;
-        let outgoing = half.as_mut()?;
-        let held_before = outgoing.outbox.held();
-        let result = change(outgoing);
-        self.held = self.held + outgoing.outbox.held() - held_before;
-        if !outgoing.is_in_line && outgoing.sendable() > 0 {
-            outgoing.is_in_line = true;
-            departures::join(&mut self.line, outgoing.rank, id);
+        let half = &mut self.open[position].1.send;
+        let send = half.as_mut()?;
+        let held_before = send.buffer.held();
+        let result = change(send);
+        self.held = self.held + send.buffer.held() - held_before;
+        if !send.is_scheduled && send.sendable() > 0 {
+            send.is_scheduled = true;
+            transmit::join(&mut self.line, send.rank, id);
         }
-        if !outgoing.is_in_repair && outgoing.next_repair().is_some() {
-            outgoing.is_in_repair = true;
-            self.repairs.push_back(id);
+        if !send.is_retransmitting && send.next_retransmit().is_some() {
+            send.is_retransmitting = true;
+            self.retransmits.push_back(id);
         }
-        if outgoing.is_done() {
+        if send.is_done() {
             *half = None;
             self.reap(position);
         }
@@ -74,7 +74,7 @@ impl Streams {
     fn reap(&mut self, position: usize) {
         let (id, stream) = &self.open[position];
         let id = *id;
-        if stream.incoming.is_some() || stream.outgoing.is_some() {
+        if stream.recv.is_some() || stream.send.is_some() {
             return;
         }
         self.open.remove(position);
@@ -82,34 +82,34 @@ impl Streams {
             let count = &mut self.counts[id.direction() as usize];
             count.freed += 1;
             if count.is_due() {
-                self.notify(Notice::Count(id.direction()));
+                self.queue_control(ControlFrame::MaxStreams(id.direction()));
             }
         }
     }
 
-    pub(super) fn notify(&mut self, notice: Notice) {
-        if !self.notices.contains(&notice) {
-            self.notices.push_back(notice);
+    pub(super) fn queue_control(&mut self, control: ControlFrame) {
+        if !self.controls.contains(&control) {
+            self.controls.push_back(control);
         }
     }
 }
 
 #[inline]
-fn position(open: &[(StreamId, Box<Stream>)], id: StreamId) -> Option<usize> {
+fn position(open: &[(StreamId, Box<StreamHalves>)], id: StreamId) -> Option<usize> {
     open.binary_search_by_key(&id, |(id, _)| *id).ok()
 }
 
 #[inline]
-pub(super) fn outgoing(
-    open: &mut [(StreamId, Box<Stream>)],
+pub(super) fn find_send(
+    open: &mut [(StreamId, Box<StreamHalves>)],
     id: StreamId,
-) -> Option<&mut Outgoing> {
-    open[position(open, id)?].1.outgoing.as_mut()
+) -> Option<&mut SendStream> {
+    open[position(open, id)?].1.send.as_mut()
 }
 
-pub(super) fn incoming(
-    open: &mut [(StreamId, Box<Stream>)],
+pub(super) fn find_recv(
+    open: &mut [(StreamId, Box<StreamHalves>)],
     id: StreamId,
-) -> Option<&mut Incoming> {
-    open[position(open, id)?].1.incoming.as_mut()
+) -> Option<&mut RecvStream> {
+    open[position(open, id)?].1.recv.as_mut()
 }

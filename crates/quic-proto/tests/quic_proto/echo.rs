@@ -1,16 +1,16 @@
-//! Applications for both ends of a [`World`]. The server sends each byte back a number of times,
+//! Applications for both ends of a [`Simulation`]. The server sends each byte back a number of times,
 //! and the client checks every one.
 
-use crate::world::World;
-use manyshake_quic_proto::{Chunk, Direction, Event, Next, StreamId, Streams};
-use quinn_proto::{Dir, ReadError, WriteError};
+use crate::simulation::Simulation;
+use manyshake_quic_proto::{Chunk, Dir, StreamEvent, StreamId, StreamRead, Streams};
+use quinn_proto::{ReadError, WriteError};
 use std::time::Duration;
 
 const CANCELLED: u32 = 7;
 
 /// One stream of the client's.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Job {
+pub struct Echo {
     len: usize,
     /// After this many bytes of the answer, it stops both directions.
     gives_up_at: Option<usize>,
@@ -19,7 +19,7 @@ pub struct Job {
     read: usize,
 }
 
-impl Job {
+impl Echo {
     pub fn new(len: usize, gives_up_at: Option<usize>) -> Self {
         Self {
             len,
@@ -30,7 +30,9 @@ impl Job {
 
     /// Returns whether it is done.
     fn advance(&mut self, client: &mut quinn_proto::Connection, copies: usize) -> bool {
-        self.id = self.id.or_else(|| client.streams().open(Dir::Bi));
+        self.id = self
+            .id
+            .or_else(|| client.streams().open(quinn_proto::Dir::Bi));
         let Some(id) = self.id else {
             return false;
         };
@@ -75,68 +77,68 @@ impl Job {
     }
 }
 
-/// Runs until `jobs` are done and the server holds nothing of them, with `meddle` before each step.
+/// Runs until `echoes` are done and the server holds nothing of them, with `before_step` before each step.
 /// Returns how long the jobs took.
 pub fn run(
-    world: &mut World,
-    mut jobs: Vec<Job>,
+    sim: &mut Simulation,
+    mut echoes: Vec<Echo>,
     copies: usize,
-    mut meddle: impl FnMut(&mut World),
+    mut before_step: impl FnMut(&mut Simulation),
 ) -> Duration {
-    let (start, mut took, mut open) = (world.now, Duration::ZERO, Vec::new());
-    while !jobs.is_empty()
-        || world
+    let (start, mut took, mut open) = (sim.now, Duration::ZERO, Vec::new());
+    while !echoes.is_empty()
+        || sim
             .server
             .as_mut()
             .is_none_or(|it| it.streams().is_answering())
     {
         assert!(
-            world.now - start < Duration::from_secs(1000),
-            "{jobs:?} have stalled"
+            sim.now - start < Duration::from_secs(1000),
+            "{echoes:?} have stalled"
         );
-        while let Some(event) = world.client.poll() {
+        while let Some(event) = sim.client.poll() {
             assert!(
                 !matches!(event, quinn_proto::Event::ConnectionLost { .. }),
                 "{event:?}"
             );
         }
-        if !jobs.is_empty() {
-            took = world.now - start;
+        if !echoes.is_empty() {
+            took = sim.now - start;
         }
-        jobs.retain_mut(|job| !job.advance(&mut world.client, copies));
-        if let Some(server) = &mut world.server {
-            assert_eq!(server.closure(), None);
-            serve(server.streams(), &mut open, copies, world.piece_len);
+        echoes.retain_mut(|echo| !echo.advance(&mut sim.client, copies));
+        if let Some(server) = &mut sim.server {
+            assert_eq!(server.close_reason(), None);
+            serve(server.streams(), &mut open, copies, sim.piece_len);
         }
-        meddle(world);
-        world.step();
+        before_step(sim);
+        sim.step();
     }
     took
 }
 
 fn serve(streams: &mut Streams, open: &mut Vec<StreamId>, copies: usize, piece_len: usize) {
-    open.extend(std::iter::from_fn(|| streams.accept(Direction::TwoWay)));
+    open.extend(std::iter::from_fn(|| streams.accept(Dir::Bi)));
     while let Some(event) = streams.poll() {
-        if let Event::Stopped(id) = event {
+        if let StreamEvent::Stopped(id) = event {
             streams.reset(id, CANCELLED);
         }
     }
     open.retain(|&id| {
         while streams.unsent(id) < 4 * piece_len as u64 {
             match streams.read(id, 1 + piece_len / copies) {
-                Next::Item(bytes) if copies == 1 => streams.write(id, Chunk::Shared(bytes)),
-                Next::Item(bytes) => {
+                StreamRead::Item(bytes) if copies == 1 => streams.write(id, Chunk::Shared(bytes)),
+                StreamRead::Item(bytes) => {
                     let copied = bytes
                         .iter()
                         .flat_map(|&byte| std::iter::repeat_n(byte, copies));
                     streams.write(id, Chunk::Owned(copied.collect()));
                 }
-                Next::Blocked => break,
-                Next::End => {
+                StreamRead::Blocked => break,
+                StreamRead::End => {
                     streams.finish(id);
                     return false;
                 }
-                Next::Reset => {
+                StreamRead::Reset => {
                     streams.reset(id, CANCELLED);
                     return false;
                 }

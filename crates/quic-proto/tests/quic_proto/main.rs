@@ -1,9 +1,9 @@
 //! The transport against quinn-proto on a simulated network, and against packets written by hand.
 
-mod addresses;
+mod address_validation;
 mod against_quinn;
 mod echo;
 mod network;
-mod puppet;
-mod rules;
-mod world;
+mod protocol_rules;
+mod raw_client;
+mod simulation;
