@@ -7,8 +7,8 @@ mod reuse;
 mod under_way;
 mod ways_round;
 
-use crate::support::door::Answer::{self, Refused};
-use crate::support::door::Door;
+use crate::support::handshake::Answer::{self, Refused};
+use crate::support::handshake::Handshake;
 use crate::support::http::{HttpBackend, Message, Protocol};
 use crate::support::*;
 use pki::{Authority, DAY, Person, now};
@@ -45,8 +45,8 @@ fn resumed(subject: &str) -> Answer {
 }
 
 /// With no session.
-fn first_knock(door: Door, server: &Server, person: &Person) -> Answer {
-    door.knock(server, &person.on(door.client()))
+fn first_request(handshake: Handshake, server: &Server, person: &Person) -> Answer {
+    handshake.request(server, &person.on(handshake.client()))
 }
 
 #[test]
@@ -80,19 +80,19 @@ fn only_the_holder_of_a_valid_certificate_is_known_by_it() {
     for need in ["required", "optional"] {
         let settings = format!("{GUARD}\nclient_cert = '{need}'");
         let server = site(&backend, &authority, "", &settings).start();
-        for door in Door::each() {
-            let tls = alice.on(door.client());
-            assert_eq!(door.knock(&server, &tls), full("CN=alice"));
-            assert_eq!(door.knock(&server, &tls), resumed("CN=alice"));
+        for handshake in Handshake::each() {
+            let tls = alice.on(handshake.client());
+            assert_eq!(handshake.request(&server, &tls), full("CN=alice"));
+            assert_eq!(handshake.request(&server, &tls), resumed("CN=alice"));
             for (person, expected) in &cases {
-                assert_eq!(first_knock(door, &server, person), *expected);
+                assert_eq!(first_request(handshake, &server, person), *expected);
             }
-            let tls = door.client();
+            let tls = handshake.client();
             let expected = match need {
                 "optional" => [full("nobody"), resumed("nobody")],
                 _ => [Refused(CertificateRequired), Refused(CertificateRequired)],
             };
-            assert_eq!([(); 2].map(|()| door.knock(&server, &tls)), expected);
+            assert_eq!([(); 2].map(|()| handshake.request(&server, &tls)), expected);
         }
     }
 }
@@ -126,9 +126,9 @@ fn a_revoked_certificate_or_issuer_is_refused_and_so_is_one_with_no_list() {
     ] {
         let setup = site(&backend, &root, "", WITH_LIST).file("clients.pem", authorities);
         let server = setup.file("revoked.crl", &lists).start();
-        for door in Door::each() {
+        for handshake in Handshake::each() {
             for (person, expected) in &cases {
-                assert_eq!(first_knock(door, &server, person), *expected);
+                assert_eq!(first_request(handshake, &server, person), *expected);
             }
         }
     }
@@ -171,20 +171,23 @@ fn a_certificate_that_is_itself_listed_is_accepted_within_its_dates() {
         .file("clients.pem", root.pem() + &file)
         .file("revoked.crl", root.list(&["revoked"]).der())
         .start();
-    for door in Door::each() {
+    for handshake in Handshake::each() {
         for (person, expected) in &listed {
-            assert_eq!(first_knock(door, &server, person), *expected);
+            assert_eq!(first_request(handshake, &server, person), *expected);
         }
-        let tls = alice.on(door.client());
-        door.knock(&server, &tls);
-        assert_eq!(door.knock(&server, &tls), resumed("CN=alice"));
+        let tls = alice.on(handshake.client());
+        handshake.request(&server, &tls);
+        assert_eq!(handshake.request(&server, &tls), resumed("CN=alice"));
     }
     // Now no stranger is refused merely because its issuer has no list.
     server.edit(WITH_LIST, GUARD);
     server.reload();
-    for door in Door::each() {
+    for handshake in Handshake::each() {
         for stranger in &strangers {
-            assert!(matches!(first_knock(door, &server, stranger), Refused(_)));
+            assert!(matches!(
+                first_request(handshake, &server, stranger),
+                Refused(_)
+            ));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The real binary, between rustls clients and backends on loopback.
 
-#[path = "../support/mod.rs"]
-mod support;
+use test_support as support;
 
 mod access_log;
 mod acme;

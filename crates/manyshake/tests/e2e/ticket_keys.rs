@@ -1,6 +1,6 @@
 //! Sessions that resume after a reload, and on other servers.
 
-use crate::support::door::{Answer, Door};
+use crate::support::handshake::{Answer, Handshake};
 use crate::support::*;
 use std::fs;
 use std::io::Write;
@@ -10,17 +10,19 @@ fn with_key(contents: impl AsRef<[u8]>) -> Setup {
     setup.args(["--ticket-key", "tickets"])
 }
 
-/// Gets a session for each door from `server`.
-fn sessions(server: &Server) -> Vec<(Door, Tls)> {
-    let clients: Vec<_> = Door::each().map(|door| (door, door.client())).collect();
+/// Gets a session for each handshake from `server`.
+fn sessions(server: &Server) -> Vec<(Handshake, Tls)> {
+    let clients: Vec<_> = Handshake::each()
+        .map(|handshake| (handshake, handshake.client()))
+        .collect();
     assert!(!resume(&clients, server));
     clients
 }
 
-/// All doors must agree.
+/// All handshakes must agree.
 #[track_caller]
-fn resume(clients: &[(Door, Tls)], server: &Server) -> bool {
-    let resumes = |(door, tls): &(Door, Tls)| match door.knock(server, tls) {
+fn resume(clients: &[(Handshake, Tls)], server: &Server) -> bool {
+    let resumes = |(handshake, tls): &(Handshake, Tls)| match handshake.request(server, tls) {
         Answer::Refused(alert) => panic!("{alert:?}"),
         answer => matches!(answer, Answer::Resumed(_)),
     };
@@ -121,9 +123,9 @@ fn a_file_with_too_little_randomness_is_refused_and_not_shown() {
 fn a_replayed_tls12_hello_earns_no_new_ticket() {
     const EMPTY_TICKET: [u8; 4] = [4, 0, 0, 6];
     const CHANGE_CIPHER_SPEC: u8 = 20;
-    let (server, door) = (Setup::site("", "").start(), Door::Tls12);
-    let tls = door.client();
-    door.knock(&server, &tls);
+    let (server, handshake) = (Setup::site("", "").start(), Handshake::Tls12);
+    let tls = handshake.client();
+    handshake.request(&server, &tls);
     let mut client = tls.over(dial(server.address));
     let hello = client.unsent();
     client.socket.write_all(&hello).unwrap();
@@ -133,6 +135,9 @@ fn a_replayed_tls12_hello_earns_no_new_ticket() {
         .collect();
     assert!(has_bytes(&flight.concat(), &EMPTY_TICKET));
     for _ in 0..3 {
-        assert!(matches!(door.knock(&server, &tls), Answer::Resumed(_)));
+        assert!(matches!(
+            handshake.request(&server, &tls),
+            Answer::Resumed(_)
+        ));
     }
 }

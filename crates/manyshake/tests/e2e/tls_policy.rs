@@ -1,7 +1,7 @@
 //! A site's versions, suites and groups, and names that no site has.
 
-use crate::support::door::Answer::{Full, Refused, Resumed};
-use crate::support::door::Door;
+use crate::support::handshake::Answer::{Full, Refused, Resumed};
+use crate::support::handshake::Handshake;
 use crate::support::http::{Message, Version};
 use crate::support::*;
 use rustls::AlertDescription::*;
@@ -17,12 +17,12 @@ fn two_sites(global: &str, settings: &str) -> Server {
         .start()
 }
 
-fn with_groups(door: Door, groups: &[&'static dyn SupportedKxGroup]) -> Tls {
+fn with_groups(handshake: Handshake, groups: &[&'static dyn SupportedKxGroup]) -> Tls {
     let provider = CryptoProvider {
         kx_groups: groups.into(),
         ..default_provider()
     };
-    let version = if door == Door::Tls12 {
+    let version = if handshake == Handshake::Tls12 {
         &rustls::version::TLS12
     } else {
         &rustls::version::TLS13
@@ -39,13 +39,16 @@ fn each_way_of_ruling_out_tls_12_holds_for_its_own_site_alone() {
         "tls_groups = 'X25519MLKEM768'",
     ] {
         let server = two_sites("", settings);
-        for door in Door::each() {
-            match door.knock(&server, &door.client()) {
-                Full(_) => assert_ne!(door, Door::Tls12),
-                answer => assert_eq!((door, answer), (Door::Tls12, Refused(ProtocolVersion))),
+        for handshake in Handshake::each() {
+            match handshake.request(&server, &handshake.client()) {
+                Full(_) => assert_ne!(handshake, Handshake::Tls12),
+                answer => assert_eq!(
+                    (handshake, answer),
+                    (Handshake::Tls12, Refused(ProtocolVersion))
+                ),
             }
             assert!(matches!(
-                door.knock(&server, &door.client().name("plain.test")),
+                handshake.request(&server, &handshake.client().name("plain.test")),
                 Full(_)
             ));
         }
@@ -64,7 +67,7 @@ fn only_listed_suites_are_used() {
         "tls_suites = ['tls_aes_128_gcm_sha256', 'ECDHE-ECDSA-AES256-GCM-SHA384', 'TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256']",
     );
     for suite in default_provider().cipher_suites {
-        match Door::Tls13.knock(&server, &Tls::suite(suite)) {
+        match Handshake::Tls13.request(&server, &Tls::suite(suite)) {
             Full(_) => assert!(allowed.contains(&suite), "{suite:?}"),
             _ => assert!(!allowed.contains(&suite), "{suite:?}"),
         }
@@ -74,31 +77,34 @@ fn only_listed_suites_are_used() {
 #[test]
 fn only_listed_groups_are_used_in_the_order_given() {
     let server = two_sites("", "tls_groups = ['P-384', 'secp256r1']");
-    for door in Door::each() {
-        let answer = door.knock(&server, &with_groups(door, &[X25519]));
+    for handshake in Handshake::each() {
+        let answer = handshake.request(&server, &with_groups(handshake, &[X25519]));
         assert_eq!(answer, Refused(HandshakeFailure));
-        let tls = with_groups(door, &[X25519, SECP256R1, SECP384R1]);
+        let tls = with_groups(handshake, &[X25519, SECP256R1, SECP384R1]);
         let group = tls.connect(&server).tls.negotiated_key_exchange_group();
         assert_eq!(group.unwrap().name(), SECP384R1.name());
-        assert!(matches!(door.knock(&server, &tls), Full(_) | Resumed(_)));
+        assert!(matches!(
+            handshake.request(&server, &tls),
+            Full(_) | Resumed(_)
+        ));
     }
 }
 
 #[test]
 fn unknown_and_missing_names_can_be_refused() {
     let server = two_sites("refuse_unknown_names = true", "");
-    for door in Door::each() {
-        let knock = |name| door.knock(&server, &door.client().name(name));
-        assert_eq!(knock("unknown.test"), Refused(UnrecognisedName));
-        assert_eq!(knock("127.0.0.1"), Refused(UnrecognisedName));
-        assert!(matches!(knock("localhost"), Full(_)));
+    for handshake in Handshake::each() {
+        let request = |name| handshake.request(&server, &handshake.client().name(name));
+        assert_eq!(request("unknown.test"), Refused(UnrecognisedName));
+        assert_eq!(request("127.0.0.1"), Refused(UnrecognisedName));
+        assert!(matches!(request("localhost"), Full(_)));
     }
 }
 
 #[test]
 fn a_stricter_policy_ends_the_connections_and_sessions_that_it_rules_out() {
     for (global, settings, tls) in [
-        ("", "tls_min_version = '1.3'", Door::Tls12.client()),
+        ("", "tls_min_version = '1.3'", Handshake::Tls12.client()),
         (
             "",
             "tls_suites = 'TLS_AES_128_GCM_SHA256'",
@@ -107,7 +113,7 @@ fn a_stricter_policy_ends_the_connections_and_sessions_that_it_rules_out() {
         (
             "",
             "tls_groups = 'P-256'",
-            with_groups(Door::Tls12, &[X25519]),
+            with_groups(Handshake::Tls12, &[X25519]),
         ),
         (
             "refuse_unknown_names = true",
@@ -135,7 +141,10 @@ fn a_stricter_policy_ends_the_connections_and_sessions_that_it_rules_out() {
         fs::write(server.path("config.toml"), text).unwrap();
         server.reload();
         assert_eq!(statuses(), [421, 200], "{global}{settings}");
-        assert!(matches!(Door::Tls13.knock(&server, &tls), Refused(_)));
+        assert!(matches!(
+            Handshake::Tls13.request(&server, &tls),
+            Refused(_)
+        ));
     }
 }
 

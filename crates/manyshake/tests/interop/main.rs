@@ -1,7 +1,6 @@
 //! The real binary with other people's programs. A program that is missing fails its tests.
 
-#[path = "../support/mod.rs"]
-mod support;
+use test_support as support;
 
 mod acme;
 mod authority;

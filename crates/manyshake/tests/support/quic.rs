@@ -4,7 +4,7 @@ mod keys;
 mod relay;
 
 pub use keys::{OpenKeys, as_frames};
-pub use relay::{Relay, Weather};
+pub use relay::{Impairments, Relay};
 
 use super::{PATIENCE, Server, Tls, has_bytes, wait_until};
 use bytes::{Buf, Bytes};
@@ -31,9 +31,9 @@ pub fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'stati
 }
 
 /// A handshake under way, from a port of its own.
-pub struct Dialling(Endpoint, Connecting, String);
+pub struct PendingQuic(Endpoint, Connecting, String);
 
-impl Dialling {
+impl PendingQuic {
     /// Offers h3, unless `tls` offers something else.
     pub fn new(tls: &Tls, address: SocketAddr) -> Self {
         let mut config = tls.config.clone();
@@ -86,7 +86,7 @@ pub struct Quic {
 impl Quic {
     #[track_caller]
     pub fn connect(tls: &Tls, address: SocketAddr) -> Self {
-        Dialling::new(tls, address).finish().unwrap()
+        PendingQuic::new(tls, address).finish().unwrap()
     }
 
     /// It fails if the server closes the connection first, as it may once it has judged the client.
@@ -163,12 +163,12 @@ impl Quic {
 /// `count` clients, whose hellos the server finds all at once, each fetch the built-in page.
 pub fn serve_crowd(server: &Server, count: usize) {
     let relays: Vec<_> = (0..count)
-        .map(|_| Relay::new(server.address, Weather::default()))
+        .map(|_| Relay::new(server.address, Impairments::default()))
         .collect();
     let crowd: Vec<_> = server.while_frozen(|| {
         let crowd = relays
             .iter()
-            .map(|relay| Dialling::new(&Tls::new(), relay.address))
+            .map(|relay| PendingQuic::new(&Tls::new(), relay.address))
             .collect();
         wait_until("the hellos are on their way", || {
             relays

@@ -137,9 +137,13 @@ impl Setup {
     }
 
     fn spawn(self, command: &str) -> Process {
+        // Cargo puts a test in `deps`, and the binary beside that folder.
+        let test = std::env::current_exe().unwrap();
+        let binary = test.parent().unwrap().with_file_name("manyshake");
         let child = Command::new("sh")
             .args(["-c", &format!(r#"{}exec "$0" "$@""#, self.prelude)])
-            .args([env!("CARGO_BIN_EXE_manyshake"), command])
+            .arg(binary)
+            .arg(command)
             .args(&self.args)
             .current_dir(&self.folder)
             .stdin(Stdio::null())

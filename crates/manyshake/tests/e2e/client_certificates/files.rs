@@ -53,7 +53,7 @@ fn changed_files_are_picked_up_and_a_bad_one_holds_up_no_other() {
         .cert("b.pem", Key::P256, &["b.test"])
         .file("b-clients.pem", root.pem())
         .start();
-    let door = Door::Tls13;
+    let handshake = Handshake::Tls13;
     let [alice, bob, carol] = [
         root.issue("alice"),
         root.issue("bob"),
@@ -64,7 +64,7 @@ fn changed_files_are_picked_up_and_a_bad_one_holds_up_no_other() {
         server.log().contains("changed files are loaded")
     });
     assert_eq!(
-        first_knock(door, &server, &bob),
+        first_request(handshake, &server, &bob),
         Refused(CertificateRevoked)
     );
 
@@ -76,11 +76,11 @@ fn changed_files_are_picked_up_and_a_bad_one_holds_up_no_other() {
             .contains("revoked.crl: holds no revocation list")
     });
     wait_until("the other site has its new authority", || {
-        door.knock(&server, &carol.on(door.client().name("b.test"))) == full("CN=carol")
+        handshake.request(&server, &carol.on(handshake.client().name("b.test"))) == full("CN=carol")
     });
-    assert_eq!(first_knock(door, &server, &alice), full("CN=alice"));
+    assert_eq!(first_request(handshake, &server, &alice), full("CN=alice"));
     assert_eq!(
-        first_knock(door, &server, &bob),
+        first_request(handshake, &server, &bob),
         Refused(CertificateRevoked)
     );
 }
@@ -93,11 +93,17 @@ fn a_site_whose_only_authority_is_revoked_admits_nobody() {
     let setup = site(&backend, &issuer, "", WITH_LIST);
     let server = setup.file("revoked.crl", lists(&[])).start();
     let alice = issuer.issue("alice");
-    assert_eq!(first_knock(Door::Tls13, &server, &alice), full("CN=alice"));
+    assert_eq!(
+        first_request(Handshake::Tls13, &server, &alice),
+        full("CN=alice")
+    );
     server.write("revoked.crl", lists(&["issuer"]));
     server.reload();
-    for door in Door::each() {
-        assert_eq!(first_knock(door, &server, &alice), Refused(UnknownCA));
+    for handshake in Handshake::each() {
+        assert_eq!(
+            first_request(handshake, &server, &alice),
+            Refused(UnknownCA)
+        );
     }
 }
 
@@ -110,14 +116,14 @@ fn a_list_that_expires_shuts_its_clients_out_until_it_is_replaced() {
     let lists = |made| root.list_made(made, &[]).pem().unwrap() + &issuer.list(&[]).pem().unwrap();
     let server = setup.file("revoked.crl", lists(now())).start();
     let people = [root.issue("alice"), issuer.issue("alice")];
-    let with_session = |(person, door): (&Person, Door)| {
-        let tls = person.on(door.client());
-        assert_eq!(door.knock(&server, &tls), full("CN=alice"));
-        (door, tls)
+    let with_session = |(person, handshake): (&Person, Handshake)| {
+        let tls = person.on(handshake.client());
+        assert_eq!(handshake.request(&server, &tls), full("CN=alice"));
+        (handshake, tls)
     };
     let all = people
         .iter()
-        .flat_map(|person| Door::each().map(move |door| (person, door)));
+        .flat_map(|person| Handshake::each().map(move |handshake| (person, handshake)));
     let clients: Vec<_> = all.map(with_session).collect();
     let mut open = Version::Http1.connect_as(&people[0].on(Tls::new()), server.address);
     assert_eq!(open.fetch(&Message::get("/")).status, 200);
@@ -129,12 +135,15 @@ fn a_list_that_expires_shuts_its_clients_out_until_it_is_replaced() {
     wait_until("the open connection is refused", || {
         open.fetch(&Message::get("/")).status == 421
     });
-    for (door, tls) in &clients {
-        assert_eq!(door.knock(&server, tls), Refused(UnknownCA));
+    for (handshake, tls) in &clients {
+        assert_eq!(handshake.request(&server, tls), Refused(UnknownCA));
     }
     server.write("revoked.crl", lists(now()));
     server.reload();
     for person in &people {
-        assert_eq!(first_knock(Door::Quic, &server, person), full("CN=alice"));
+        assert_eq!(
+            first_request(Handshake::Quic, &server, person),
+            full("CN=alice")
+        );
     }
 }

@@ -136,7 +136,7 @@ fn a_subject_cannot_break_out_of_its_header_or_pass_for_another() {
         ("admin\0", r"CN=admin\00"),
     ] {
         assert_eq!(
-            first_knock(Door::Tls13, &server, &authority.issue(name)),
+            first_request(Handshake::Tls13, &server, &authority.issue(name)),
             full(expected)
         );
     }

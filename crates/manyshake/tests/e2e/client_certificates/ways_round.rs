@@ -16,21 +16,29 @@ fn replace(server: &Server, path: &str, from: &str, to: &str) {
 /// Each way of keeping sessions.
 const RESUMPTION: [&str; 2] = ["", "early_data = true"];
 
-/// A client for each door that has resumed once, and can again.
-fn with_sessions(server: &Server, make: impl Fn(Tls) -> Tls, subject: &str) -> Vec<(Door, Tls)> {
-    let prepare = |door: Door| {
-        let tls = make(door.client());
-        assert_eq!(door.knock(server, &tls), full(subject));
-        assert_eq!(door.knock(server, &tls), resumed(subject));
-        (door, tls)
+/// A client for each handshake that has resumed once, and can again.
+fn with_sessions(
+    server: &Server,
+    make: impl Fn(Tls) -> Tls,
+    subject: &str,
+) -> Vec<(Handshake, Tls)> {
+    let prepare = |handshake: Handshake| {
+        let tls = make(handshake.client());
+        assert_eq!(handshake.request(server, &tls), full(subject));
+        assert_eq!(handshake.request(server, &tls), resumed(subject));
+        (handshake, tls)
     };
-    Door::each().map(prepare).collect()
+    Handshake::each().map(prepare).collect()
 }
 
 #[track_caller]
-fn assert_refused(server: &Server, clients: &[(Door, Tls)], alert: rustls::AlertDescription) {
-    for (door, tls) in clients {
-        assert_eq!(door.knock(server, tls), Refused(alert), "{door:?}");
+fn assert_refused(server: &Server, clients: &[(Handshake, Tls)], alert: rustls::AlertDescription) {
+    for (handshake, tls) in clients {
+        assert_eq!(
+            handshake.request(server, tls),
+            Refused(alert),
+            "{handshake:?}"
+        );
     }
 }
 
@@ -74,8 +82,8 @@ fn a_certificate_that_is_revoked_or_no_longer_trusted_does_not_resume() {
         fs::write(server.path("revoked.crl"), root.list(&["bob"]).der()).unwrap();
         server.reload();
         assert_refused(&server, &bobs, CertificateRevoked);
-        for (door, tls) in &alices {
-            assert_eq!(door.knock(&server, tls), resumed("CN=alice"));
+        for (handshake, tls) in &alices {
+            assert_eq!(handshake.request(&server, tls), resumed("CN=alice"));
         }
         replace(
             &server,
@@ -96,12 +104,12 @@ fn a_certificate_that_has_expired_does_not_resume() {
         let end = now() + Duration::from_secs(seconds);
         let alice = root.issue_until("alice", end);
         let prepare = |server| {
-            let prepare = |door: Door| {
-                let tls = alice.on(door.client());
-                door.knock(server, &tls);
-                (door.knock(server, &tls) == resumed("CN=alice")).then_some((door, tls))
+            let prepare = |handshake: Handshake| {
+                let tls = alice.on(handshake.client());
+                handshake.request(server, &tls);
+                (handshake.request(server, &tls) == resumed("CN=alice")).then_some((handshake, tls))
             };
-            Door::each().map(prepare).collect::<Option<Vec<_>>>()
+            Handshake::each().map(prepare).collect::<Option<Vec<_>>>()
         };
         Some((
             end,
@@ -141,8 +149,8 @@ fn no_name_in_the_handshake_or_the_request_leads_round_the_guard() {
         "unknown.test",
         "127.0.0.1",
     ] {
-        let clients: Vec<_> = Door::each()
-            .map(|door| (door, door.client().name(name)))
+        let clients: Vec<_> = Handshake::each()
+            .map(|handshake| (handshake, handshake.client().name(name)))
             .collect();
         assert_refused(&server, &clients, CertificateRequired);
     }
@@ -173,13 +181,13 @@ fn a_ticket_under_a_replaced_key_is_not_traded_for_a_new_one() {
     let setup = site(&backend, &root, "ticket_key = 'tickets'", GUARD);
     let server = setup.file("tickets", random_bytes(1, 32)).start();
     let alice = root.issue("alice");
-    let clients: Vec<_> = Door::each()
-        .map(|door| (door, alice.on(door.client())))
+    let clients: Vec<_> = Handshake::each()
+        .map(|handshake| (handshake, alice.on(handshake.client())))
         .collect();
     for key in [2, 3] {
-        for (door, tls) in &clients {
-            assert_eq!(door.knock(&server, tls), full("CN=alice"));
-            assert_eq!(door.knock(&server, tls), resumed("CN=alice"));
+        for (handshake, tls) in &clients {
+            assert_eq!(handshake.request(&server, tls), full("CN=alice"));
+            assert_eq!(handshake.request(&server, tls), resumed("CN=alice"));
         }
         server.write("tickets", random_bytes(key, 32));
         server.reload();

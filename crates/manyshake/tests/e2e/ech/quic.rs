@@ -4,7 +4,7 @@ use super::counts;
 use crate::support::ech::*;
 use crate::support::http::{HttpBackend, Message, Protocol};
 use crate::support::quic::{
-    Dialling, Quic, Relay, Weather, block_on, first_flight, loopback_socket,
+    Impairments, PendingQuic, Quic, Relay, block_on, first_flight, loopback_socket,
 };
 use crate::support::*;
 use quinn::ConnectionError;
@@ -32,8 +32,8 @@ fn visit(tls: &Tls, address: SocketAddr) {
 }
 
 #[track_caller]
-fn assert_is_offered(dialling: Dialling, key: &EchKey) {
-    let Err(ConnectionError::TransportError(error)) = dialling.finish() else {
+fn assert_is_offered(pending: PendingQuic, key: &EchKey) {
+    let Err(ConnectionError::TransportError(error)) = pending.finish() else {
         panic!("it is not rejected");
     };
     assert_eq!(error.code, quinn::TransportErrorCode::crypto(ECH_REQUIRED));
@@ -64,7 +64,7 @@ fn an_old_key_is_replaced_and_grease_connects() {
     let (_backend, server) = start(&key, Key::P256);
     for provider in [default_provider(), needing_a_retry()] {
         let tls = old.client_with(provider.clone());
-        assert_is_offered(Dialling::new(&tls, server.address), &key);
+        assert_is_offered(PendingQuic::new(&tls, server.address), &key);
         visit(&greasing(provider), server.address);
     }
     assert_eq!(counts(&server), [0, 4]);
@@ -76,12 +76,12 @@ fn handshakes_that_wait_for_signatures_together_keep_their_own_edits() {
     let (_backend, server) = start(&key, Key::Rsa2048);
     let dial_each = |_| {
         let clients = [key.client(), old.client(), Tls::new().name(HIDDEN)];
-        clients.map(|tls| Dialling::new(&tls, server.address))
+        clients.map(|tls| PendingQuic::new(&tls, server.address))
     };
     for [current, stale, plain] in server.while_frozen(|| [(); 4].map(dial_each)) {
         assert_is_offered(stale, &key);
-        for dialling in [current, plain] {
-            assert_eq!(dialling.finish().unwrap().get("/"), b"the hidden site");
+        for pending in [current, plain] {
+            assert_eq!(pending.finish().unwrap().get("/"), b"the hidden site");
         }
     }
 }
@@ -97,7 +97,7 @@ fn early_data_is_taken_under_the_inner_hello() {
     let mut tls = key.client();
     tls.config.enable_early_data = true;
     visit(&tls, server.address);
-    let (quic, is_taken) = Dialling::new(&tls, server.address).early().ok().unwrap();
+    let (quic, is_taken) = PendingQuic::new(&tls, server.address).early().ok().unwrap();
     assert_eq!(quic.get("/"), b"the hidden site");
     assert!(block_on(is_taken));
     assert_eq!(counts(&server), [2, 0]);
@@ -107,7 +107,7 @@ fn early_data_is_taken_under_the_inner_hello() {
 fn a_refusal_gives_no_reason_for_an_inner_hello() {
     let key = EchKey::new();
     let server = setup(&[&key], Key::P256, Backend::dead().url(), "").start();
-    let reason = |tls: &Tls| match Dialling::new(tls, server.address).finish() {
+    let reason = |tls: &Tls| match PendingQuic::new(tls, server.address).finish() {
         Err(ConnectionError::ConnectionClosed(close)) => close.reason,
         _ => panic!("a TCP site is served over QUIC"),
     };
@@ -133,12 +133,12 @@ fn the_flight_is_as_long_for_one_site_as_for_another() {
     let [short, long] = lengths(&Tls::new);
     assert!(short + 400 < long, "{short}, {long}");
 
-    let weather = Weather {
+    let impairments = Impairments {
         loss: 0.15,
         reordering: 0.3,
-        ..Weather::default()
+        ..Impairments::default()
     };
-    let relay = Relay::new(server.address, weather);
+    let relay = Relay::new(server.address, impairments);
     visit(&key.client(), relay.address);
 }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::support::http::Version;
-use crate::support::quic::{Dialling, Relay, Weather, serve_crowd};
+use crate::support::quic::{Impairments, PendingQuic, Relay, serve_crowd};
 use quinn::{ConnectionError, TransportErrorCode};
 use rustls::AlertDescription;
 use rustls::crypto::CryptoProvider;
@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 #[track_caller]
 pub(super) fn assert_refused(tls: &Tls, server: &Server, code: TransportErrorCode) {
-    match Dialling::new(tls, server.address).finish().err() {
+    match PendingQuic::new(tls, server.address).finish().err() {
         Some(ConnectionError::ConnectionClosed(close)) => assert_eq!(close.error_code, code),
         other => panic!("{other:?}"),
     }
@@ -74,10 +74,12 @@ fn a_gpu_signs() {
 #[test]
 fn the_first_flight_is_answered_with_all_that_the_client_needs() {
     let server = Setup::site("", "").key(Key::Rsa2048).start();
-    let relay = Relay::new(server.address, Weather::default());
+    let relay = Relay::new(server.address, Impairments::default());
     // Nothing of the client's gets through after its hello.
     relay.allowance.store(2, Relaxed);
-    Dialling::new(&Tls::new(), relay.address).finish().unwrap();
+    PendingQuic::new(&Tls::new(), relay.address)
+        .finish()
+        .unwrap();
 }
 
 #[test]
@@ -99,7 +101,7 @@ fn a_session_resumes_on_any_worker_and_brings_no_early_data() {
     let tls = Tls::new();
     assert_welcomes(&Quic::connect(&tls, server.address));
     for _ in 0..6 {
-        let Err(late) = Dialling::new(&tls, server.address).early() else {
+        let Err(late) = PendingQuic::new(&tls, server.address).early() else {
             panic!("the ticket allows early data");
         };
         assert_welcomes(&late.finish().unwrap());
@@ -126,7 +128,7 @@ fn a_site_that_wants_a_certificate_serves_nobody_without_one() {
     let site = format!("client_ca = 'ca.pem'\nto = '{}'", backend.url());
     let server = Setup::site("", &site).start();
     // In TLS 1.3 the client is done before the server has judged it.
-    if let Ok(quic) = Dialling::new(&Tls::new(), server.address).finish() {
+    if let Ok(quic) = PendingQuic::new(&Tls::new(), server.address).finish() {
         assert!(block_on(quic.fetch("GET", "/", Vec::new(), |_| ())).is_err());
     }
     server.wait_for_metric("handshake_failures_total reason=tls", 1);

@@ -4,7 +4,7 @@ use super::handshakes::assert_refused;
 use super::settings::has_udp_socket;
 use super::*;
 use crate::support::http::Exchange;
-use crate::support::quic::Dialling;
+use crate::support::quic::PendingQuic;
 use quinn::{ConnectionError, TransportErrorCode};
 use std::thread::{JoinHandle, spawn};
 
@@ -43,7 +43,9 @@ fn assert_closes_in_order(quic: &Quic) {
 
 fn wait_until_refusing(server: &Server) {
     wait_until("it refuses", || {
-        Dialling::new(&Tls::new(), server.address).finish().is_err()
+        PendingQuic::new(&Tls::new(), server.address)
+            .finish()
+            .is_err()
     });
     assert_refused(&Tls::new(), server, TransportErrorCode::CONNECTION_REFUSED);
 }

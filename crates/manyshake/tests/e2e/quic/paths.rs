@@ -1,7 +1,7 @@
 //! The same bytes arrive whatever the network does, and whatever the kernel lacks.
 
 use super::*;
-use crate::support::quic::{OpenKeys, Relay, Weather};
+use crate::support::quic::{Impairments, OpenKeys, Relay};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -11,16 +11,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const LEN: usize = 400_000;
 
-fn echoes_through(weather: Weather) {
+fn echoes_through(impairments: Impairments) {
     let backend = echo_backend();
     let server = proxy(&backend, "").start();
-    let relay = Relay::new(server.address, weather);
+    let relay = Relay::new(server.address, impairments);
     assert_echoes(&Quic::connect(&Tls::new(), relay.address), LEN);
     assert!(relay.harmed.load(Relaxed) >= 10);
 }
 
 /// So that there are many packets to harm.
-pub(super) const ETHERNET: Weather = Weather {
+pub(super) const ETHERNET: Impairments = Impairments {
     loss: 0.0,
     reordering: 0.0,
     duplication: 0.0,
@@ -30,7 +30,7 @@ pub(super) const ETHERNET: Weather = Weather {
 
 #[test]
 fn five_percent_are_lost() {
-    echoes_through(Weather {
+    echoes_through(Impairments {
         loss: 0.05,
         ..ETHERNET
     });
@@ -38,7 +38,7 @@ fn five_percent_are_lost() {
 
 #[test]
 fn datagrams_come_late_or_twice() {
-    echoes_through(Weather {
+    echoes_through(Impairments {
         reordering: 0.2,
         duplication: 0.05,
         ..ETHERNET
@@ -51,7 +51,7 @@ fn datagrams_are_damaged() {
     let server = proxy(&backend, "").start();
     let relay = Relay::new(server.address, ETHERNET);
     let quic = Quic::connect(&Tls::new(), relay.address);
-    relay.weather.lock().unwrap().damage = 0.05;
+    relay.impairments.lock().unwrap().damage = 0.05;
     assert_echoes(&quic, LEN);
     assert!(relay.harmed.load(Relaxed) >= 10);
 }
@@ -118,10 +118,10 @@ fn file_site() -> Setup {
 #[test]
 fn datagrams_grow_to_jumbo_size_and_shrink_when_the_path_does() {
     let server = file_site().start();
-    let relay = Relay::new(server.address, Weather::default());
+    let relay = Relay::new(server.address, Impairments::default());
     let quic = Quic::connect(&Tls::new(), relay.address);
     wait_until("they have grown", || datagram_len(&quic) > 7000);
-    relay.weather.lock().unwrap().longest = Some(1300);
+    relay.impairments.lock().unwrap().longest = Some(1300);
     assert!(datagram_len(&quic) <= 1300);
 }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub(super) struct Link {
     sender: SendRequest<h3_quinn::OpenStreams, Bytes>,
-    open: Arc<Open>,
+    _open: Arc<Open>,
 }
 
 struct Open {
@@ -64,7 +64,7 @@ impl Link {
         let (_control, sender) = wait(async { Ok(start.await?) }).unwrap();
         Self {
             sender,
-            open: Arc::new(Open { quic, _control }),
+            _open: Arc::new(Open { quic, _control }),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A client's packet keys, opened up so that a test can count them, and send frames of its own.
 
-use crate::support::Tls;
+use crate::Tls;
 use rustls::crypto::CipherSuiteCommon;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::crypto::cipher::{AeadKey, Iv};

@@ -10,7 +10,7 @@ use tokio::task::AbortHandle;
 
 /// What happens to datagrams, in both directions. The marks of ECN are always lost.
 #[derive(Clone, Copy, Default)]
-pub struct Weather {
+pub struct Impairments {
     pub loss: f32,
     /// The share that is held back until up to eight others have passed.
     pub reordering: f32,
@@ -29,8 +29,8 @@ pub struct Relay {
 }
 
 pub struct State {
-    pub weather: Mutex<Weather>,
-    /// The datagrams that the weather has touched.
+    pub impairments: Mutex<Impairments>,
+    /// The datagrams that the impairments have touched.
     pub harmed: AtomicUsize,
     /// Those of the client, harmed or not.
     pub from_client: AtomicUsize,
@@ -49,11 +49,11 @@ impl std::ops::Deref for Relay {
 }
 
 impl Relay {
-    pub fn new(server: SocketAddr, weather: Weather) -> Self {
+    pub fn new(server: SocketAddr, impairments: Impairments) -> Self {
         let socket = super::loopback_socket(server);
         socket.set_nonblocking(true).unwrap();
         let state = Arc::new(State {
-            weather: weather.into(),
+            impairments: impairments.into(),
             harmed: 0.into(),
             from_client: 0.into(),
             allowance: usize::MAX.into(),
@@ -96,15 +96,15 @@ async fn run(socket: std::net::UdpSocket, server: SocketAddr, state: Arc<State>)
             if from == server { client } else { server },
             buffer[..len].to_vec(),
         );
-        let weather = *state.weather.lock().unwrap();
+        let impairments = *state.impairments.lock().unwrap();
         let shares = [
-            weather.loss,
-            weather.reordering,
-            weather.duplication,
-            weather.damage,
+            impairments.loss,
+            impairments.reordering,
+            impairments.duplication,
+            impairments.damage,
         ];
         let [is_lost, is_late, is_doubled, is_damaged] = shares.map(|share| random.f32() < share);
-        let is_lost = is_lost || weather.longest.is_some_and(|longest| len > longest);
+        let is_lost = is_lost || impairments.longest.is_some_and(|longest| len > longest);
         state.harmed.fetch_add(
             (is_lost || is_late || is_doubled || is_damaged).into(),
             Relaxed,

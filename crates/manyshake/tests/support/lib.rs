@@ -2,15 +2,12 @@
 //!
 //! Tests wait for conditions, never for an amount of time, and fail after [`PATIENCE`].
 
-// Each test binary uses its own part of this.
-#![allow(dead_code, unused_imports)]
-
 mod backend;
 mod client;
 mod control;
 mod dated;
-pub mod door;
 pub mod ech;
+pub mod handshake;
 pub mod http;
 pub mod machine;
 mod pki;

@@ -9,13 +9,13 @@ use std::io::Write;
 
 /// A kind of handshake.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Door {
+pub enum Handshake {
     Tls12,
     Tls13,
     Quic,
 }
 
-/// How a knock was answered. A client that is let in has the body of a 200.
+/// How a request was answered. A client that is let in has the body of a 200.
 #[derive(Debug, PartialEq)]
 pub enum Answer {
     Full(String),
@@ -23,11 +23,11 @@ pub enum Answer {
     Refused(AlertDescription),
 }
 
-impl Door {
+impl Handshake {
     /// Each in turn, named in the output of a test that fails.
     pub fn each() -> impl Iterator<Item = Self> {
         let all = [Self::Tls12, Self::Tls13, Self::Quic].into_iter();
-        all.inspect(|door| eprintln!("door: {door:?}"))
+        all.inspect(|handshake| eprintln!("handshake: {handshake:?}"))
     }
 
     /// A client with no session yet.
@@ -37,9 +37,9 @@ impl Door {
 
     /// Asks for `/` under the client's own name. The client is left with any tickets.
     #[track_caller]
-    pub fn knock(self, server: &Server, tls: &Tls) -> Answer {
+    pub fn request(self, server: &Server, tls: &Tls) -> Answer {
         if self == Self::Quic {
-            return quic::knock(server, tls);
+            return quic::request(server, tls);
         }
         let refused = |end| match end {
             End::Alert(alert) => Answer::Refused(alert),

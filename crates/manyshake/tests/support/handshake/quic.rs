@@ -1,4 +1,4 @@
-//! A knock over QUIC. Its HTTP/3 is written out, so that it can outlive refused 0-RTT data.
+//! A request over QUIC. Its HTTP/3 is written out, so that it can outlive refused 0-RTT data.
 
 use super::super::{PATIENCE, Server, Tls};
 use super::Answer;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::time::timeout;
 
 #[track_caller]
-pub fn knock(server: &Server, tls: &Tls) -> Answer {
+pub fn request(server: &Server, tls: &Tls) -> Answer {
     let resumed = || server.metric("handshakes_total transport=quic resumed=true");
     let before = resumed();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
