@@ -18,10 +18,9 @@ pub use serve::serve;
 pub use speed::{Timed, speed};
 pub use status::{StatusFlags, status};
 
-use crate::cli::ServeFlags;
-use crate::config::Config;
-use crate::server::{self, Loaded, Occasion};
+use crate::load::{LoadReason, Loaded};
 use anyhow::{Context, Result};
+use manyshake_config::{Config, ServeFlags};
 
 /// What `serve` and `check` both start with.
 fn configure(flags: ServeFlags) -> Result<Config> {
@@ -33,7 +32,7 @@ fn configure(flags: ServeFlags) -> Result<Config> {
 }
 
 fn load(config: &Config) -> Result<Loaded> {
-    let loaded = server::load(config, Occasion::Start)?;
+    let loaded = crate::load::load(config, LoadReason::Start)?;
     for warning in &loaded.warnings {
         tracing::warn!("{warning}");
     }

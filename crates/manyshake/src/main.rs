@@ -7,12 +7,10 @@ mod acme;
 mod admin;
 mod cli;
 mod commands;
-mod config;
 mod connection;
-mod ech_keys;
 mod handshake;
-mod keys;
 mod listeners;
+mod load;
 mod log;
 mod metrics;
 mod proxy_protocol;
@@ -21,14 +19,20 @@ mod redact;
 mod relay;
 mod roots;
 mod secure;
-mod server;
 mod side;
+mod snapshot;
 mod supervisor;
 mod tls_side;
 mod upstream;
-mod watched;
 mod web;
 mod worker;
+
+use manyshake_config as config; // ALIAS
+use manyshake_credentials as keys; // ALIAS
+#[rustfmt::skip] // ALIAS
+mod server { pub use crate::load::{LoadReason as Occasion, *}; pub use crate::snapshot::{Snapshot as Server, *}; pub use manyshake_credentials::{FileCache as Kept, SiteIdentities as Summary}; } // ALIAS
+#[rustfmt::skip] // ALIAS
+mod watched { pub use manyshake_credentials::WatchedFiles as Watched; } // ALIAS
 
 use clap::Parser;
 use cli::{Cli, Command};

@@ -1,7 +1,7 @@
 //! What the operator writes: variables in the configuration, and password hashes.
 
 #[allow(dead_code)]
-#[path = "../../../crates/manyshake/src/config/environment.rs"]
+#[path = "../../../crates/config/src/environment.rs"]
 mod environment;
 #[path = "../../../crates/manyshake/src/web/guard/hash.rs"]
 mod hash;

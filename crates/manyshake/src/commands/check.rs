@@ -1,10 +1,9 @@
 //! `manyshake check`.
 
-use crate::cli::ServeFlags;
-use crate::config::Config;
-use crate::server::Loaded;
+use crate::load::Loaded;
 use anyhow::Result;
 use manyshake_batch::Algorithm;
+use manyshake_config::{Config, ServeFlags};
 use std::io::Write;
 
 pub fn check(flags: ServeFlags) -> Result<()> {

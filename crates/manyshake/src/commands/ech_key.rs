@@ -1,8 +1,8 @@
 //! `manyshake ech-key`.
 
-use crate::ech_keys;
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use manyshake_credentials::ech_keys;
 use manyshake_tls::ech::{Key, KeyError};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};

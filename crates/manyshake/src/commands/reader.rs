@@ -2,10 +2,9 @@
 //!
 //! It believes its own command line, and a configuration that only root can have written.
 
-use crate::cli::ServeFlags;
-use crate::config::named_files;
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use manyshake_config::{ServeFlags, named_files};
 use manyshake_os::files::Stat;
 use manyshake_os::process::{self, Account};
 use manyshake_os::reader::{self, Found, Grant, Reader, Writers};

@@ -8,7 +8,7 @@
 
 mod copies;
 
-use crate::config::{Config, KeySource};
+use crate::config::Config;
 use manyshake_os::files::{File, Reach, Stat};
 use manyshake_os::listen::is_exhaustion;
 use manyshake_os::reader::{self, Grant, Kind};
@@ -75,7 +75,7 @@ impl Secrets {
         paths.files.extend(STREAMS.iter().cloned());
         for site in config.sites.iter().map(|site| site.get_ref()) {
             paths.certificates.extend(site.cert.0.iter().cloned());
-            for (path, grant) in site.key.0.iter().filter_map(KeySource::named_file) {
+            for (path, grant) in site.key.0.iter().filter_map(|key| key.0.named_file()) {
                 match grant {
                     Grant::FileOrFolder => paths.certificates.insert(path),
                     Grant::File => paths.files.insert(path),

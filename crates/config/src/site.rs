@@ -1,0 +1,194 @@
+//! The `[[site]]` and `[[site.route]]` tables.
+
+use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
+use crate::target::Backend;
+use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
+use crate::values::{
+    Balance, FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size, Time,
+};
+use manyshake_credentials::{KeyFiles, KeySource};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use toml::Spanned;
+
+/// Defines a table with its own fields and all those of [`Options`]. serde's `flatten` would do
+/// the same, but it loses the line numbers and lets unknown names pass.
+macro_rules! tables {
+    ($shared:tt $($(#[$doc:meta])* $name:ident $own:tt)*) => {
+        tables!(@struct /** What both a site and a route can set. */ Options {} $shared);
+        $(tables!(@struct $(#[$doc])* $name $own $shared); tables!(@take $name $shared);)*
+    };
+    (@struct $(#[$doc:meta])* $name:ident { $($own:tt)* } { $($field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $($own)* $(pub $field: $type,)* }
+    };
+    (@take $name:ident { $($field:ident: $type:ty,)* }) => {
+        impl $name {
+            /// Its options, with relative paths starting at `folder`.
+            pub fn options(&self, folder: &Path) -> Options {
+                Options { $($field: self.$field.clone(),)* }.anchored(folder)
+            }
+        }
+    };
+}
+
+tables! {
+    {
+        to: List<Backend>,
+        balance: Option<Balance>,
+        health_check: Option<HealthCheck>,
+        backend_ca: Option<PathBuf>,
+        backend_name: Option<Name>,
+        root: Option<PathBuf>,
+        index: Option<List<String>>,
+        request_headers: HeaderRules,
+        response_headers: HeaderRules,
+        forwarding_headers: Option<bool>,
+        via: Option<bool>,
+        early_hints: Option<List<FieldValue>>,
+        early_hints_http1: Option<bool>,
+        server_timing: Option<bool>,
+        redirect: Option<Short<Redirect>>,
+        reply: Option<Short<FixedReply>>,
+        allow: Option<List<Clients>>,
+        deny: Option<List<Clients>>,
+        rate_limit: Option<Switch<RateLimit>>,
+        basic_auth: Option<Switch<BasicAuth>>,
+        max_body_bytes: Option<Switch<Size>>,
+    }
+    /// A `[[site]]`.
+    Site {
+        pub names: List<Name>,
+        pub cert: List<PathBuf>,
+        pub key: List<Key>,
+        pub key_password_file: Option<PathBuf>,
+        pub ocsp: List<PathBuf>,
+        pub client_ca: Option<List<PathBuf>>,
+        pub client_crl: List<PathBuf>,
+        pub client_cert: Option<ClientCert>,
+        pub tls_min_version: Option<MinVersion>,
+        pub tls_suites: Option<List<SuiteName>>,
+        pub tls_groups: Option<List<GroupName>>,
+        pub alpn: List<Protocol>,
+        pub send_proxy: Option<ProxyVersion>,
+        #[serde(rename = "route")]
+        pub routes: Vec<Spanned<Route>>,
+    }
+    /// A `[[site.route]]`.
+    Route {
+        pub host: Option<Name>,
+        pub path: PathPrefix,
+    }
+}
+
+impl Site {
+    pub fn key_files(&self) -> KeyFiles {
+        KeyFiles {
+            certs: self.cert.0.clone(),
+            keys: self.key.0.iter().map(|key| key.0.clone()).collect(),
+            password_file: self.key_password_file.clone(),
+        }
+    }
+
+    /// Makes the paths of its certificates and keys start at `folder`.
+    pub(crate) fn anchor_keys(&mut self, folder: &Path) -> Result<(), &'static str> {
+        // It would stand for the folder, with whatever keys are there.
+        let empty = PathBuf::new();
+        if self.cert.0.contains(&empty)
+            || (self.key.0.iter()).any(|key| key.0 == KeySource::File(empty.clone()))
+        {
+            return Err("`cert` or `key` is empty; give a file, or leave it out");
+        }
+        let keys = self.key.0.iter_mut().map(|key| key.0.path_mut());
+        for path in (self.cert.0.iter_mut().chain(keys)).chain(&mut self.key_password_file) {
+            *path = folder.join(&*path);
+        }
+        Ok(())
+    }
+}
+
+impl Options {
+    fn anchored(mut self, folder: &Path) -> Self {
+        let sockets = self
+            .to
+            .0
+            .iter_mut()
+            .filter_map(|backend| backend.url.path_mut());
+        // An empty root must not become the configuration's own folder, where the keys are.
+        let root = self
+            .root
+            .iter_mut()
+            .filter(|root| !root.as_os_str().is_empty());
+        for path in sockets.chain(&mut self.backend_ca).chain(root) {
+            *path = folder.join(&*path);
+        }
+        if let Some(Switch(Some(BasicAuth { file, .. }))) = &mut self.basic_auth {
+            *file = folder.join(&*file);
+        }
+        self
+    }
+
+    /// The name of an option that is set and means nothing without HTTP, if there is one.
+    pub fn first_for_http(&self) -> Option<&'static str> {
+        let health_path = self
+            .health_check
+            .as_ref()
+            .and_then(|check| check.path.as_ref());
+        let set = [
+            ("health_check.path", health_path.is_some()),
+            ("request_headers", !self.request_headers.is_empty()),
+            ("response_headers", !self.response_headers.is_empty()),
+            ("forwarding_headers", self.forwarding_headers.is_some()),
+            ("via", self.via.is_some()),
+            ("early_hints", self.early_hints.is_some()),
+            ("early_hints_http1", self.early_hints_http1.is_some()),
+            ("server_timing", self.server_timing.is_some()),
+            ("index", self.index.is_some()),
+            ("root", self.root.is_some()),
+            ("redirect", self.redirect.is_some()),
+            ("reply", self.reply.is_some()),
+            ("basic_auth", self.basic_auth.is_some()),
+            ("max_body_bytes", self.max_body_bytes.is_some()),
+        ];
+        set.into_iter()
+            .find_map(|(name, is_set)| is_set.then_some(name))
+    }
+}
+
+#[derive(Clone, Deserialize, PartialEq, Eq, Hash)]
+#[serde(default, deny_unknown_fields)]
+pub struct HealthCheck {
+    /// Without one, the check is that a connection can be made.
+    pub path: Option<PathPrefix>,
+    pub host: Option<Name>,
+    pub interval: Time,
+}
+
+impl Default for HealthCheck {
+    fn default() -> Self {
+        Self {
+            path: None,
+            host: None,
+            interval: Time(Duration::from_secs(2)),
+        }
+    }
+}
+
+/// Applied in the order of the fields.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HeaderRules {
+    pub remove: List<FieldName>,
+    pub set: BTreeMap<FieldName, List<FieldValue>>,
+    pub add: BTreeMap<FieldName, List<FieldValue>>,
+}
+
+impl HeaderRules {
+    pub fn is_empty(&self) -> bool {
+        self.remove.0.is_empty() && self.set.is_empty() && self.add.is_empty()
+    }
+}

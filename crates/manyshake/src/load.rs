@@ -1,0 +1,168 @@
+//! Turns a configuration into plain settings for the lower crates, which never see its schema.
+
+mod acme;
+mod loading;
+mod service;
+mod sites;
+mod tls;
+
+pub use acme::{confirm_store, follow, hand_store_to};
+pub use loading::{LoadReason, Loading};
+pub use service::Service;
+
+use crate::access;
+use crate::quic::Offer;
+use crate::snapshot::Snapshot;
+use crate::web;
+use acme::Managed;
+use anyhow::{Context, Result, anyhow};
+use ipnet::IpNet;
+use manyshake_config::Config;
+use manyshake_config::values::{List, Network};
+use manyshake_credentials::ech_keys::EchKeys;
+use manyshake_credentials::{KeyRing, SiteIdentities, WatchedFiles, plan_signing};
+use manyshake_http::Limits;
+use manyshake_os::process::Account;
+use manyshake_tls::cipher::Ciphers;
+use manyshake_tls::{Options, Sites};
+use sites::SiteLoader;
+use std::sync::Arc;
+use std::time::Duration;
+
+const RESOLVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A snapshot, and what to tell the operator about it.
+pub struct Loaded {
+    pub server: Arc<Snapshot>,
+    /// Whom to become, at the start.
+    pub account: Option<Account>,
+    pub ciphers: Ciphers,
+    /// One for each site.
+    pub summaries: Vec<SiteIdentities>,
+    pub warnings: Vec<String>,
+    /// Why some changed files are not in use.
+    pub faults: Vec<String>,
+    pub files: Arc<WatchedFiles>,
+    pub keys: KeyRing,
+    pub passwords: web::guard::PasswordFiles,
+    pub acme: Option<Managed>,
+    pub ech_keys: EchKeys,
+    tls_files: tls::TlsFiles,
+}
+
+pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
+    let mut loading = Loading::new(config, reason);
+    let previous = loading.previous.map(|previous| &*previous.server);
+    if let Some(path) = config.source.path() {
+        manyshake_batch::pkcs11::set_configuration_file(path);
+    }
+    let acme = Managed::load(&mut loading)?;
+    let mut all = SiteLoader::load(&mut loading, acme.as_ref())?;
+    let ech_keys = EchKeys::load(
+        &config.ech_key.0,
+        loading.previous.map(|old| &old.ech_keys),
+        &mut loading,
+    )?;
+    let ciphers = ciphers(&loading)?;
+    let options = Options {
+        ech_keys: ech_keys.keys(),
+        tickets: config.tickets.unwrap_or(true),
+        ticket_key: all.tls_files.ticket_key(&mut loading)?,
+        refuse_unknown_names: config.refuse_unknown_names,
+        early_data: config.early_data,
+        ..Options::new(ciphers)
+    };
+    let log = access::Log::load(&mut loading, &all.summaries)?;
+    let server = Snapshot {
+        generation: previous.map_or(0, |previous| previous.generation.wrapping_add(1)),
+        http3: Offer::new(config, &all.sites),
+        answers_challenges: acme.is_some(),
+        plan: plan_signing(
+            &all.summaries,
+            config.provider.0,
+            &config.providers.0,
+            previous.map(|previous| &previous.plan),
+        )?,
+        sites: Sites::new(
+            all.sites,
+            options,
+            previous.map(|previous| &*previous.sites),
+        )
+        .into(),
+        is_observed: log.is_some() || config.admin.is_some(),
+        log,
+        services: all.services,
+        upstreams: all.upstreams.finish(),
+        timeouts: config.timeouts,
+        capacity: config.limits.capacity(config.workers.0),
+        limits: http_limits(config),
+        resolve_interval: (config.resolve_interval).map_or(RESOLVE_INTERVAL, |time| time.0),
+        accept_proxy_from: networks(&config.accept_proxy_from),
+        trusted_proxies: networks(&config.trusted_proxies),
+    };
+    (loading.warnings).extend(ech_keys.warnings(&server.sites, &all.summaries));
+    if let Some(acme) = &acme {
+        loading.secrets.add_tree(acme.settings.store.root());
+    }
+    for path in &loading.loader.secret_files {
+        loading.secrets.add_file(path);
+        if config.serves(path) {
+            loading.loader.warnings.push(format!(
+                "{} lies in a folder that is served, and is refused there, but a copy would not be; move it",
+                path.display()
+            ));
+        }
+    }
+    (loading.secrets.scan()).context("cannot look for the files that must not be served")?;
+    Ok(Loaded {
+        server: Arc::new(server),
+        account: previous.map_or_else(|| account(config), |_| Ok(None))?,
+        ciphers,
+        summaries: all.summaries,
+        warnings: loading.loader.warnings,
+        faults: loading.loader.faults,
+        files: Arc::new(loading.loader.files),
+        keys: all.ring,
+        passwords: loading.passwords,
+        acme,
+        ech_keys,
+        tls_files: all.tls_files,
+    })
+}
+
+fn ciphers(loading: &Loading<'_>) -> Result<Ciphers> {
+    match (loading.config.aes_gcm.0, loading.previous) {
+        (Some(name), _) => {
+            Ciphers::named(name).map_err(|why| anyhow!("cannot use AES-GCM path {name}: {why}"))
+        }
+        (None, Some(previous)) => Ok(previous.ciphers),
+        (None, None) => Ok(Ciphers::fastest()),
+    }
+}
+
+fn http_limits(config: &Config) -> Limits {
+    Limits {
+        head_bytes: config.max_header_bytes.0,
+        head_time: config.timeouts.request_head.0,
+        idle_time: config.timeouts.idle.0,
+    }
+}
+
+fn networks(list: &List<Network>) -> Vec<IpNet> {
+    list.0.iter().map(|network| network.0).collect()
+}
+
+fn account(config: &Config) -> Result<Option<Account>> {
+    let Some(user) = &config.user else {
+        return Ok(None);
+    };
+    let name = user.get_ref();
+    let account = Account::find(name).with_context(|| format!("cannot look up the user {name}"))?;
+    let missing = || {
+        config.source.error(
+            &user.span(),
+            format_args!("this system has no user `{name}`"),
+        )
+    };
+    account.map(Some).ok_or_else(missing)
+}
