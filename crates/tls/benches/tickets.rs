@@ -2,7 +2,7 @@
 
 use manyshake_os::process::thread_cpu_time;
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::{Gatherer, Options, Site, Sites, TicketKey, Transport};
+use manyshake_tls::{ClientHelloReader, Sites, TicketKey, TlsOptions, TlsSite, Transport};
 use rustls::crypto::aws_lc_rs::{Ticketer, default_provider};
 use rustls::server::ProducesTickets;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
@@ -53,12 +53,15 @@ fn ours() -> Arc<dyn ProducesTickets> {
     let mut flight = Vec::new();
     let mut client = ClientConnection::new(config.into(), name).unwrap();
     client.write_tls(&mut flight).unwrap();
-    let hello = Gatherer::default().push(&mut &flight[..]).unwrap().unwrap();
-    let options = Options {
+    let hello = ClientHelloReader::default()
+        .push(&mut &flight[..])
+        .unwrap()
+        .unwrap();
+    let options = TlsOptions {
         ticket_key: Some(TicketKey::new(&[1; 32])),
-        ..Options::new(Ciphers::LIBRARY)
+        ..TlsOptions::new(Ciphers::LIBRARY)
     };
-    let sites = Sites::new(vec![Site::default()], options, None);
+    let sites = Sites::new(vec![TlsSite::default()], options, None);
     let choice = sites.choose(&hello, Transport::Tcp).unwrap();
     choice.config.ticketer.clone()
 }

@@ -5,7 +5,7 @@
 use crate::names::{NameIndex, Pattern};
 use crate::{Suite, Version};
 use manyshake_batch::{Algorithm, Hash, PrivateKey, Request, Scheme};
-use rustls::pki_types::CertificateDer;
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
 use rustls::{NamedGroup, ProtocolVersion, SignatureAlgorithm, SignatureScheme};
@@ -76,8 +76,8 @@ impl SignatureSchemes {
 
 /// The certificates of one site.
 #[derive(Debug)]
-pub(crate) struct Resolver {
-    certificates: Vec<Entry>,
+pub(crate) struct CertificateResolver {
+    certificates: Vec<LoadedCertificate>,
     validity: Vec<RangeInclusive<SystemTime>>,
     by_name: NameIndex,
     /// For a name that no certificate has: the first certificate, and those for the same names.
@@ -85,22 +85,22 @@ pub(crate) struct Resolver {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct LoadedCertificate {
     key: Arc<PrivateKey>,
     plain: Arc<CertifiedKey>,
     stapled: Option<(Arc<CertifiedKey>, Range<u64>)>,
 }
 
-impl Entry {
+impl LoadedCertificate {
     fn certified(&self) -> Arc<CertifiedKey> {
         match &self.stapled {
-            Some((stapled, valid)) if valid.contains(&crate::tickets::now()) => stapled.clone(),
+            Some((stapled, valid)) if valid.contains(&UnixTime::now().as_secs()) => stapled.clone(),
             _ => self.plain.clone(),
         }
     }
 }
 
-impl Resolver {
+impl CertificateResolver {
     pub(crate) fn new(
         certificates: Vec<Certificate>,
         validity: Vec<RangeInclusive<SystemTime>>,
@@ -123,8 +123,8 @@ impl Resolver {
                 resolver.default.push(number);
             }
             let chain = chain.into_iter().map(CertificateDer::from);
-            let certified = CertifiedKey::new(chain.collect(), Arc::new(Key(key.clone())));
-            resolver.certificates.push(Entry {
+            let certified = CertifiedKey::new(chain.collect(), Arc::new(ProviderKey(key.clone())));
+            resolver.certificates.push(LoadedCertificate {
                 key,
                 plain: Arc::new(certified),
                 stapled: None,
@@ -153,7 +153,9 @@ impl Resolver {
         can_use: impl Fn(&PrivateKey) -> bool,
     ) -> Option<Arc<CertifiedKey>> {
         let number = self.position(hello.server_name(), can_use);
-        self.certificates.get(number).map(Entry::certified)
+        self.certificates
+            .get(number)
+            .map(LoadedCertificate::certified)
     }
 
     /// Whether the certificate for a client that asks for `name` is valid for `host` too.
@@ -200,7 +202,7 @@ impl Resolver {
 }
 
 /// For clients that offer TLS 1.3.
-impl ResolvesServerCert for Resolver {
+impl ResolvesServerCert for CertificateResolver {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.choose(&hello, |key| takes_signature(&hello, key))
     }
@@ -210,7 +212,7 @@ impl ResolvesServerCert for Resolver {
 /// either: some list those of TLS 1.3 without offering it.
 #[derive(Debug)]
 pub(crate) struct Tls12Resolver {
-    pub(crate) certificates: Arc<Resolver>,
+    pub(crate) certificates: Arc<CertificateResolver>,
     /// Those that the site allows.
     pub(crate) suites: Vec<Suite>,
 }
@@ -245,13 +247,13 @@ fn takes_curve(hello: &ClientHello<'_>, key: &PrivateKey) -> bool {
 }
 
 #[derive(Debug)]
-struct Key(Arc<PrivateKey>);
+struct ProviderKey(Arc<PrivateKey>);
 
-impl SigningKey for Key {
+impl SigningKey for ProviderKey {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
         let mut schemes = self.0.schemes().iter().copied();
         let scheme = schemes.find(|&scheme| offered.contains(&wire_scheme(scheme)))?;
-        Some(Box::new(KeyAndScheme(self.0.clone(), scheme)))
+        Some(Box::new(ProviderSigner(self.0.clone(), scheme)))
     }
 
     fn algorithm(&self) -> SignatureAlgorithm {
@@ -264,9 +266,9 @@ impl SigningKey for Key {
 }
 
 #[derive(Debug)]
-struct KeyAndScheme(Arc<PrivateKey>, Scheme);
+struct ProviderSigner(Arc<PrivateKey>, Scheme);
 
-impl Signer for KeyAndScheme {
+impl Signer for ProviderSigner {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
         let request = Request {
             key: self.0.clone(),

@@ -2,14 +2,13 @@
 //! no site's policy applies, and nothing is to follow it.
 
 use crate::cipher::Ciphers;
+use crate::hello::ACME_PROTOCOL;
 use crate::{ClientHello, Handshake, HandshakeError};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use std::sync::Arc;
-
-pub(crate) const PROTOCOL: &[u8] = b"acme-tls/1";
 
 impl Handshake {
     /// Shows `proof` to a client whose hello [is a challenge](ClientHello::is_challenge).
@@ -22,7 +21,7 @@ impl Handshake {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(proof)));
-        config.alpn_protocols = vec![PROTOCOL.into()];
+        config.alpn_protocols = vec![ACME_PROTOCOL.into()];
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
         Self::new(config.into(), hello, false, ciphers)

@@ -42,6 +42,10 @@ impl Cipher {
         }
     }
 
+    pub(crate) fn key_len(self) -> usize {
+        if self == Self::Aes128Gcm { 16 } else { 32 }
+    }
+
     /// The library's header protection for QUIC.
     pub(crate) fn masking(self) -> &'static aead::quic::Algorithm {
         match self {
@@ -134,21 +138,21 @@ impl Ciphers {
         }
     }
 
-    fn sample_key(self, cipher: Cipher) -> Key {
-        let bytes: Vec<u8> = (0..cipher.library().key_len() as u8).collect();
-        Key::new(self, cipher, &bytes).expect("the key has the cipher's own length")
+    fn sample_key(self, cipher: Cipher) -> CipherKey {
+        let bytes: Vec<u8> = (0..cipher.key_len() as u8).collect();
+        CipherKey::new(self, cipher, &bytes).expect("the key has the cipher's own length")
     }
 }
 
 /// A key for one AEAD. It is wiped when dropped.
 #[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
-pub(crate) enum Key {
+pub(crate) enum CipherKey {
     Gcm(gcm::Key),
     ChaCha(chacha::Key),
     Library(LessSafeKey),
 }
 
-impl Key {
+impl CipherKey {
     pub(crate) fn new(ciphers: Ciphers, cipher: Cipher, bytes: &[u8]) -> Option<Self> {
         match (cipher, ciphers.gcm, ciphers.chacha) {
             (Cipher::Aes128Gcm | Cipher::Aes256Gcm, Some(path), _) => {

@@ -3,73 +3,77 @@
 //!
 //! rustls has no such server, so it is added from outside. [`crate::Sites::open_ech`] replaces the outer hello
 //! with the inner one, which chooses the site and is all that rustls sees. Three of rustls's
-//! answers then need `edits`, made alike in its transcript and on the wire; `provider` has the
-//! hooks for that.
+//! answers then need `edits`, made alike in its transcript and on the wire; the hooks for that
+//! are in `rustls_internals`.
 
 mod edits;
 mod hello;
 mod key;
-mod provider;
 mod tickets;
 
-pub use key::{Key, KeyError};
-pub(crate) use provider::{MAX_FRAGMENT_SIZE, wrap};
+pub use EchKey as Key; // ALIAS
+pub use EchKeyError as KeyError; // ALIAS
+pub(crate) use edits::{ENCRYPTED_EXTENSIONS, MessageEdits};
+pub(crate) use key::MAX_CONFIGS_LEN;
+pub use key::{EchKey, EchKeyError};
 pub(crate) use tickets::{pad_session, unpad_session};
 
+use crate::ClientHello;
 use crate::record::Alert;
-use crate::{Certificate, ClientHello, Site};
-use edits::Edits;
-use hello::{Offer, Outer};
+use hello::{EchOffer, OuterHello};
 use manyshake_os::fiber;
 use rustls::crypto::hpke::HpkeOpener;
 use std::sync::Arc;
 
 /// The keys that are live, of which there is at least one.
-pub(crate) struct Keys {
-    keys: Vec<Arc<Key>>,
+pub(crate) struct EchKeys {
+    keys: Vec<Arc<EchKey>>,
     retry_configs: Arc<[u8]>,
     /// The most that any site sends of certificates, and of what goes with them.
     credentials_len: usize,
 }
 
-impl Keys {
+impl EchKeys {
     /// The first key is the one offered to clients that have none of these.
-    pub(crate) fn new(keys: &[Arc<Key>], sites: &[Site]) -> Option<Self> {
+    pub(crate) fn new(keys: &[Arc<EchKey>], credentials_len: usize) -> Option<Self> {
         Some(Self {
             retry_configs: keys.first()?.config_list().into(),
             keys: keys.into(),
-            credentials_len: sites.iter().map(credentials_len).max().unwrap_or(0),
+            credentials_len,
         })
     }
 
     /// If `hello` has an inner one that a key opens, puts that in its place. `None` if it does not
     /// offer ECH (section 7.1).
     pub(crate) fn open(&self, hello: &mut ClientHello) -> Result<Option<Ech>, Alert> {
-        let Some(outer) = Outer::parse(hello.message())? else {
+        let Some(outer) = OuterHello::parse(hello.message())? else {
             return Ok(None);
         };
         let Some((opener, encoded)) = self.decrypt(&outer) else {
             return Ok(Some(Ech {
                 context: None,
-                edits: Some(Box::new(Edits::rejected(self.retry_configs.clone()))),
+                edits: Some(Box::new(MessageEdits::rejected(self.retry_configs.clone()))),
             }));
         };
-        let Offer {
+        let EchOffer {
             suite, config_id, ..
         } = outer.offer;
         *hello = outer.inner(&encoded)?;
         Ok(Some(Ech {
-            context: Some(Context {
+            context: Some(HpkeContext {
                 opener,
                 suite,
                 config_id,
             }),
-            edits: Some(Box::new(Edits::accepted(hello, self.credentials_len))),
+            edits: Some(Box::new(MessageEdits::accepted(
+                hello,
+                self.credentials_len,
+            ))),
         }))
     }
 
     /// Identifiers may collide, so every configuration that has the client's is tried.
-    fn decrypt(&self, outer: &Outer<'_>) -> Option<(Box<dyn HpkeOpener>, Vec<u8>)> {
+    fn decrypt(&self, outer: &OuterHello<'_>) -> Option<(Box<dyn HpkeOpener>, Vec<u8>)> {
         let mut openers = self.keys.iter().flat_map(|key| key.openers(&outer.offer));
         openers.find_map(|mut opener| {
             let encoded = opener.open(&outer.aad(), outer.offer.payload).ok()?;
@@ -78,32 +82,19 @@ impl Keys {
     }
 }
 
-/// The most that `site` sends of certificates, OCSP responses and names of client authorities.
-fn credentials_len(site: &Site) -> usize {
-    let chain_len = |own: &Certificate| own.chain.iter().map(|der| 5 + der.len()).sum::<usize>();
-    let chains = site.certificates.iter().map(chain_len);
-    let staples = site.staples.iter().map(|staple| staple.response.len());
-    let authorities = site.policy.clients.as_ref().map_or(0, |clients| {
-        let verifier = clients.verifier();
-        let names = verifier.root_hint_subjects().iter();
-        names.map(|name| 2 + name.as_ref().len()).sum()
-    });
-    chains.max().unwrap_or(0) + staples.max().unwrap_or(0) + authorities
-}
-
 /// One handshake whose client has offered ECH, in earnest or as GREASE.
 ///
 /// Every call into its rustls connection goes through [`Self::during`], and whatever that
 /// connection writes without record protection through [`Self::patch`].
 pub struct Ech {
     /// `None` if ECH is rejected.
-    context: Option<Context>,
-    /// `None` only while they are lent to the fiber, for `provider`.
-    edits: Option<Box<Edits>>,
+    context: Option<HpkeContext>,
+    /// `None` only while they are lent to the fiber, for the hooks.
+    edits: Option<Box<MessageEdits>>,
 }
 
 /// What the first hello fixes for a second one.
-struct Context {
+struct HpkeContext {
     opener: Box<dyn HpkeOpener>,
     suite: [u8; 4],
     config_id: u8,
@@ -142,7 +133,7 @@ impl Ech {
         let (Some(context), Some(edits)) = (&mut self.context, &mut self.edits) else {
             return Err(Alert::InternalError);
         };
-        let outer = Outer::parse(hello.message())?.ok_or(Alert::MissingExtension)?;
+        let outer = OuterHello::parse(hello.message())?.ok_or(Alert::MissingExtension)?;
         let offer = &outer.offer;
         if (offer.suite, offer.config_id) != (context.suite, context.config_id)
             || !offer.enc.is_empty()

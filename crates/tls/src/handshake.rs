@@ -1,16 +1,16 @@
 //! Drives rustls through a handshake, and takes the keys from it at the end.
 
-mod hidden;
+mod ech;
 
-use crate::cipher::{Ciphers, TAG_LEN};
+use crate::cipher::Ciphers;
 use crate::ech::Ech;
-use crate::record::{APPLICATION_DATA, Alert, HANDSHAKE, HEADER_LEN, MAX_RECORD_LEN};
-use crate::{ClientChain, ClientHello, Group, Session, Suite};
-use hidden::Hidden;
-use rustls::server::UnbufferedServerConnection;
+use crate::record::{Alert, HEADER_LEN, MAX_RECORD_LEN};
+use crate::rustls_internals::unbuffered;
+use crate::{ClientHello, Negotiated, RecordLayer};
+use ech::EchRecords;
+use rustls::server::{ServerConnectionData, UnbufferedServerConnection};
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, UnbufferedStatus};
-use rustls::{CommonState, HandshakeKind, ServerConfig, server::ServerConnectionData};
-use rustls::{Error, InvalidMessage, PeerMisbehaved, ProtocolVersion};
+use rustls::{Error, HandshakeKind, InvalidMessage, PeerMisbehaved, ProtocolVersion, ServerConfig};
 use std::sync::Arc;
 
 /// Bounds what rustls leaves unconsumed: a handshake message of 64 KiB, and the records around it.
@@ -57,60 +57,11 @@ impl HandshakeError {
     }
 }
 
-/// A version of TLS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Version {
-    Tls12,
-    Tls13,
-}
-
-impl Version {
-    /// The name that OpenSSL and nginx use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Tls12 => "TLSv1.2",
-            Self::Tls13 => "TLSv1.3",
-        }
-    }
-}
-
-/// What the two sides agreed on.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Negotiated {
-    pub version: Version,
-    pub resumed: bool,
-    pub alpn: Option<Vec<u8>>,
-    pub suite: Suite,
-    /// A resumed TLS 1.2 session has none.
-    pub group: Option<Group>,
-    /// Verified, in this handshake or again when its session resumed.
-    pub client: Option<Arc<ClientChain>>,
-}
-
-impl Negotiated {
-    /// For a handshake that is complete, or has accepted early data. `None` if it has no suite yet.
-    pub fn new(state: &CommonState) -> Option<Self> {
-        let suite = Suite::of(state.negotiated_cipher_suite()?.suite())?;
-        let group = state.negotiated_key_exchange_group();
-        let chain = state.peer_certificates().filter(|chain| !chain.is_empty());
-        Some(Self {
-            version: suite.version(),
-            resumed: state.handshake_kind() == Some(HandshakeKind::Resumed),
-            alpn: state.alpn_protocol().map(<[u8]>::to_vec),
-            suite,
-            group: group.and_then(|group| Group::of(group.name())),
-            client: chain.map(|chain| ClientChain(chain.to_vec()).into()),
-        })
-    }
-}
-
 /// The outcome of a handshake.
 pub struct Established {
     /// The record layer, ready for the first record in each direction. Boxed, because each move
     /// would leave a copy of its keys behind.
-    pub session: Box<Session>,
+    pub session: Box<RecordLayer>,
     /// What was agreed.
     pub negotiated: Negotiated,
     /// What arrived behind the client's Finished. It belongs to `session`.
@@ -123,7 +74,7 @@ pub struct Handshake {
     ciphers: Ciphers,
     has_slow_key: bool,
     issues_tickets: bool,
-    hidden: Option<Box<Hidden>>,
+    ech: Option<Box<EchRecords>>,
     /// What rustls has yet to see.
     input: Vec<u8>,
     /// The records that rustls has seen and still needs.
@@ -145,7 +96,7 @@ impl Handshake {
             ciphers,
             has_slow_key,
             issues_tickets,
-            hidden: None,
+            ech: None,
             input: hello.to_records(),
             pending: vec![],
             output: Vec::with_capacity(USUAL_FLIGHT_LEN),
@@ -154,7 +105,7 @@ impl Handshake {
 
     /// Takes what [`crate::Sites::open_ech`] gave for its hello.
     pub fn with_ech(mut self, ech: Option<Ech>) -> Self {
-        self.hidden = ech.map(Hidden::new);
+        self.ech = ech.map(EchRecords::new);
         self
     }
 
@@ -165,15 +116,12 @@ impl Handshake {
 
     /// Whether [`Self::advance`] may have work for the queue, which it can wait for on a fiber.
     pub fn may_suspend(&self) -> bool {
-        // No step that follows a complete key exchange has any.
-        self.connection.negotiated_key_exchange_group().is_none()
+        !unbuffered::has_exchanged_keys(&self.connection)
     }
 
     /// Whether that may be a signature that even a lone client waits for, so that it needs a fiber.
     pub fn may_wait_long(&self) -> bool {
-        // TLS 1.2 signs in its first step, and completes its exchange in the second.
-        let has_signed = self.connection.protocol_version() == Some(ProtocolVersion::TLSv1_2);
-        self.has_slow_key && self.may_suspend() && !has_signed
+        self.has_slow_key && !unbuffered::has_signed(&self.connection)
     }
 
     /// Whether it is known that nothing of ours will answer the client's next flight: no Finished, no
@@ -214,7 +162,7 @@ impl Handshake {
     pub fn finish(self) -> Result<Established, HandshakeError> {
         let negotiated = Negotiated::new(&self.connection).ok_or(HandshakeError::UnknownCipher)?;
         let (secrets, schedule) = self.connection.dangerous_into_kernel_connection()?;
-        let session = Session::new(negotiated.version, self.ciphers, secrets, schedule);
+        let session = RecordLayer::new(negotiated.version, self.ciphers, secrets, schedule);
         Ok(Established {
             session: session.ok_or(HandshakeError::UnknownCipher)?,
             negotiated,
@@ -224,10 +172,12 @@ impl Handshake {
 
     /// Shows `record` to rustls, unless it is part of an outer hello.
     fn take(&mut self, record: &[u8]) -> Result<(), HandshakeError> {
-        let Some(hidden) = self.hidden.as_mut().filter(|hidden| hidden.wants(record)) else {
+        let Some(ech) = self.ech.as_mut().filter(|ech| ech.wants(record)) else {
             return self.show(record);
         };
-        let inner = hidden.gather(record).map_err(HandshakeError::SecondHello)?;
+        let inner = ech
+            .read_hello(record)
+            .map_err(HandshakeError::SecondHello)?;
         inner.map_or(Ok(()), |inner| self.show(&inner.to_records()))
     }
 
@@ -235,12 +185,7 @@ impl Handshake {
         let start = self.pending.len();
         self.pending.extend_from_slice(record);
         self.process()?;
-        // rustls skips early data by failing to decrypt it (RFC 8446, section 4.2.10), but does
-        // not discard it. Left here, it would be tried and counted again with every later record.
-        let is_kept = self.pending.len() == start + record.len();
-        if is_kept && record[0] == APPLICATION_DATA && !is_opened_fragment(&self.pending[start..]) {
-            self.pending.truncate(start);
-        }
+        unbuffered::drop_if_skipped(&mut self.pending, start, record);
         match self.pending.len() {
             ..=MAX_PENDING => Ok(()),
             _ => Err(HandshakeError::TooLong),
@@ -256,10 +201,7 @@ impl Handshake {
         )) = error
             && !self.connection.wants_write()
         {
-            // rustls has sent nothing, and only it has the keys. An over-long record makes it
-            // send the decode_error that is due.
-            self.pending.extend([HANDSHAKE, 3, 3, 0xff, 0xff]);
-            drop(self.connection.process_tls_records(&mut self.pending));
+            unbuffered::queue_decode_error(&mut self.connection, &mut self.pending);
         }
         while self.connection.wants_write() {
             match self.connection.process_tls_records(&mut []).state {
@@ -273,16 +215,16 @@ impl Handshake {
         loop {
             let (connection, pending) = (&mut self.connection, &mut self.pending[..]);
             let step = move || { connection }.process_tls_records(pending);
-            let UnbufferedStatus { discard, state } = match &mut self.hidden {
-                Some(hidden) => hidden.ech.during(step),
+            let UnbufferedStatus { discard, state } = match &mut self.ech {
+                Some(ech) => ech.state.during(step),
                 None => step(),
             };
             let is_blocked = match state? {
                 ConnectionState::EncodeTlsData(data) => {
                     let start = self.output.len();
                     encode(data, &mut self.output);
-                    if let Some(hidden) = &mut self.hidden {
-                        hidden.patch(&mut self.output, start);
+                    if let Some(ech) = &mut self.ech {
+                        ech.patch(&mut self.output, start);
                     }
                     false
                 }
@@ -309,14 +251,6 @@ fn take_record<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
         len @ ..=MAX_RECORD_LEN => input.split_off(..len),
         _ => input.split_off(..HEADER_LEN),
     }
-}
-
-/// Whether rustls has opened `record` in place and found part of a handshake message. It moves
-/// such a part up to the one before, which leaves the inner type and the padding where they were.
-/// A record that fails to open is wiped.
-fn is_opened_fragment(record: &[u8]) -> bool {
-    let inner = record.iter().skip(HEADER_LEN).rev().skip(TAG_LEN);
-    inner.copied().find(|&byte| byte != 0) == Some(HANDSHAKE)
 }
 
 fn encode(mut data: EncodeTlsData<'_, ServerConnectionData>, output: &mut Vec<u8>) {

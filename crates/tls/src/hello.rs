@@ -11,6 +11,7 @@ pub(crate) const MAX_BODY_LEN: usize = 0xffff;
 pub(crate) const MESSAGE_HEADER_LEN: usize = 4;
 pub(crate) const VERSION_AND_RANDOM_LEN: usize = 2 + 32;
 pub(crate) const CLIENT_HELLO: u8 = 1;
+pub(crate) const ACME_PROTOCOL: &[u8] = b"acme-tls/1";
 
 /// Why the first bytes of a connection are no ClientHello.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +29,7 @@ pub enum HelloError {
 
 /// The part of a ClientHello that has arrived.
 #[derive(Default)]
-pub struct Gatherer {
+pub struct ClientHelloReader {
     header: [u8; HEADER_LEN],
     header_len: usize,
     /// Bytes still to come in the current record.
@@ -36,7 +37,7 @@ pub struct Gatherer {
     message: Vec<u8>,
 }
 
-impl Gatherer {
+impl ClientHelloReader {
     /// Whether it has been given no byte yet.
     pub fn is_empty(&self) -> bool {
         self.header_len == 0 && self.record_left == 0 && self.message.is_empty()
@@ -188,7 +189,7 @@ impl ClientHello {
     pub fn parse(message: Vec<u8>) -> Result<Self, HelloError> {
         let mut hello = Self::default();
         hello
-            .read_body(Reader(&message))
+            .read_body(WireReader(&message))
             .ok_or(HelloError::Malformed(Alert::DecodeError))?;
         // RFC 8996, section 5. rustls would complain of a missing extension instead.
         let legacy_version = message
@@ -201,7 +202,7 @@ impl ClientHello {
     }
 
     /// RFC 8446, section 4.1.2.
-    fn read_body(&mut self, mut body: Reader<'_>) -> Option<()> {
+    fn read_body(&mut self, mut body: WireReader<'_>) -> Option<()> {
         const SIGNATURE_ALGORITHMS: usize = 13;
         let start = body.0.as_ptr().addr();
         body.take(MESSAGE_HEADER_LEN + VERSION_AND_RANDOM_LEN)?;
@@ -226,7 +227,7 @@ impl ClientHello {
         Some(())
     }
 
-    fn read_extension(&mut self, kind: usize, mut data: Reader<'_>) -> Option<()> {
+    fn read_extension(&mut self, kind: usize, mut data: WireReader<'_>) -> Option<()> {
         const SERVER_NAME: usize = 0;
         const SUPPORTED_GROUPS: usize = 10;
         const ALPN: usize = 16;
@@ -245,7 +246,7 @@ impl ClientHello {
             }
             SUPPORTED_GROUPS => self.groups = data.vector::<2>()?.0.as_chunks().0.to_vec(),
             // Two lengths come before the first protocol's name.
-            ALPN => self.is_challenge = data.0.get(3..) == Some(crate::challenge::PROTOCOL),
+            ALPN => self.is_challenge = data.0.get(3..) == Some(ACME_PROTOCOL),
             SESSION_TICKET | PRE_SHARED_KEY => self.has_ticket |= !data.0.is_empty(),
             SUPPORTED_VERSIONS => {
                 self.lists_versions = true;
@@ -266,9 +267,9 @@ impl ClientHello {
 }
 
 /// Reads TLS's presentation language from the front of a slice.
-pub(crate) struct Reader<'a>(pub &'a [u8]);
+pub(crate) struct WireReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> WireReader<'a> {
     pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }

@@ -1,39 +1,49 @@
 //! The server's side of TLS, free of I/O: buffers in, buffers out.
 //!
-//! A connection passes through three states. A [`Gatherer`] collects the ClientHello, so that
+//! A connection passes through three states. A [`ClientHelloReader`] collects the hello, so that
 //! [`Sites`] can choose by it. A [`Handshake`] lets rustls do the rest of the handshake. Then the
-//! keys move into a [`Session`], our own record layer, and rustls's state is dropped.
+//! keys move into our own [`RecordLayer`], and rustls's state is dropped.
 
 #![forbid(unsafe_code)]
 
 mod certificates;
 mod challenge;
 pub mod cipher;
-mod clients;
+mod client_auth;
 pub mod ech;
-mod exchange;
-mod flights;
 mod handshake;
+mod handshake_aead;
 mod hello;
+mod key_exchange;
 mod names;
+mod parameters;
 mod policy;
 pub mod quic;
-mod random;
 pub mod record;
+mod rustls_internals;
 mod sha256;
 mod sites;
 mod suites;
 mod tickets;
 
 pub use certificates::{Certificate, SignatureSchemes, Staple};
-pub use clients::{ClientChain, Clients, ClientsError, ListedClient};
-pub use handshake::{Established, Handshake, HandshakeError, Negotiated, Version};
-pub use hello::{ClientHello, Gatherer, HelloError};
+pub use client_auth::{ClientChain, ClientVerifier, ClientVerifierError, PinnedClient};
+pub use handshake::{Established, Handshake, HandshakeError};
+pub use hello::{ClientHello, ClientHelloReader, HelloError};
 pub use names::Pattern;
-pub use policy::{Group, Policy, Suite};
-pub use record::Session;
-pub use sites::{Choice, Options, Reuse, Site, Sites, Transport};
+pub use parameters::{Group, Negotiated, Suite, Transport, Version};
+pub use policy::Policy;
+pub use record::RecordLayer;
+pub use sites::{OpenConnection, SiteChoice, Sites, TlsOptions, TlsSite};
 pub use tickets::TicketKey;
 
-#[cfg(test)]
-mod testing;
+pub use ClientHelloReader as Gatherer; // ALIAS
+pub use ClientVerifier as Clients; // ALIAS
+pub use OpenConnection as Reuse; // ALIAS
+pub use PinnedClient as ListedClient; // ALIAS
+pub use RecordLayer as Session; // ALIAS
+pub use TlsOptions as Options; // ALIAS
+pub use TlsSite as Site; // ALIAS
+
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;

@@ -1,18 +1,19 @@
 //! TLS for QUIC (RFC 9001): the site is chosen by the hello, and packets go through our AEADs.
 
+mod header_protection;
 mod keys;
-mod mask;
 mod session;
 
-pub(crate) use keys::courier;
+pub use HandshakeData as Agreed; // ALIAS
 
-use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN};
-use crate::{ClientHello, Negotiated, Sites};
-use keys::Maker;
+use crate::cipher::{Cipher, CipherKey, Ciphers, NONCE_LEN};
+use crate::ech::Ech;
+use crate::{ClientHello, HelloError, Negotiated, Sites};
+use keys::KeyFactory;
 use manyshake_quic_proto::crypto::{self, Keys, Tag};
 use rustls::quic::{Suite, Version};
 use rustls::{CipherSuite, Side};
-use session::Session;
+use session::QuicSession;
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
@@ -23,6 +24,12 @@ pub trait HasSites: Send + Sync {
 
     /// Is told of a hello that offers ECH, on the thread that runs the handshake.
     fn note_ech(&self, _is_accepted: bool) {}
+
+    /// [`Sites::open_ech`], with its outcome noted.
+    fn open_ech(&self, hello: &mut ClientHello) -> Result<Option<Ech>, HelloError> {
+        let ech = self.sites().open_ech(hello)?;
+        Ok(ech.inspect(|ech| self.note_ech(ech.is_accepted())))
+    }
 }
 
 impl HasSites for Sites {
@@ -32,7 +39,7 @@ impl HasSites for Sites {
 }
 
 /// What a handshake has settled, by the time that requests can be read.
-pub struct Agreed {
+pub struct HandshakeData {
     /// The position of the site.
     pub site: usize,
     /// The hello that chose it.
@@ -41,25 +48,25 @@ pub struct Agreed {
     pub negotiated: Negotiated,
 }
 
-impl Agreed {
+impl HandshakeData {
     /// Gives it once: when the handshake is complete, or when early data has been accepted.
     pub fn take_from(session: &mut dyn crypto::Session) -> Option<Self> {
-        let session: &mut Session = (session as &mut dyn Any).downcast_mut()?;
-        session.agreed.take().map(|agreed| *agreed)
+        let session: &mut QuicSession = (session as &mut dyn Any).downcast_mut()?;
+        session.data.take().map(|data| *data)
     }
 }
 
 /// Starts a handshake that sends our transport `parameters`. `sites` is held only until the site is
 /// chosen, since a reload must free the old keys.
 pub fn session(sites: Arc<dyn HasSites>, parameters: Vec<u8>) -> Box<dyn crypto::Session> {
-    Box::new(Session::new(sites, parameters))
+    Box::new(QuicSession::new(sites, parameters))
 }
 
 /// The tag of a Retry packet (section 5.8).
 pub fn retry_tag(pseudo_packet: &[u8]) -> Tag {
     const KEY: [u8; 16] = 0xbe0c690b9f66575a1d766b54e368c84e_u128.to_be_bytes();
     const NONCE: [u8; NONCE_LEN] = *b"\x46\x15\x99\xd3\x5d\x63\x2b\xf2\x23\x98\x25\xbb";
-    let key = Key::new(Ciphers::LIBRARY, Cipher::Aes128Gcm, &KEY);
+    let key = CipherKey::new(Ciphers::LIBRARY, Cipher::Aes128Gcm, &KEY);
     key.and_then(|key| key.seal(&NONCE, pseudo_packet, &mut []))
         .unwrap_or_default()
 }
@@ -74,5 +81,5 @@ pub fn initial_keys(ciphers: Ciphers, id: &[u8]) -> Keys {
             .expect("rustls has this suite")
     });
     let keys = SUITE.keys(id, Side::Server, Version::V1);
-    Maker(ciphers, Cipher::Aes128Gcm).both(keys).0
+    KeyFactory(ciphers, Cipher::Aes128Gcm).both(keys).0
 }

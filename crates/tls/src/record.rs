@@ -1,10 +1,10 @@
 //! The record layer of TLS 1.3 (RFC 8446, section 5) and TLS 1.2 (RFC 5246, section 6.2), for a
 //! server whose handshake is over.
 //!
-//! Records are sealed and opened in place in the caller's buffer, so a [`Session`] holds keys and
+//! Records are sealed and opened in place in the caller's buffer, so a [`RecordLayer`] holds keys and
 //! counters and nothing else.
 
-mod expanded;
+mod key_cache;
 mod keys;
 mod receive;
 mod send;
@@ -60,20 +60,20 @@ impl Alert {
 }
 
 /// Both directions of an established connection.
-pub struct Session {
+pub struct RecordLayer {
     /// `None` once the direction has ended. Nothing more can then be opened, or sealed.
     opening: Option<OpeningKey>,
     sealing: Option<SealingKey>,
     /// Derives the next keys. TLS 1.2 has none.
     schedule: Option<KernelConnection<ServerConnectionData>>,
     ciphers: Ciphers,
-    message: receive::Message,
+    message: receive::PartialMessage,
     /// The peer has sent a message that we have yet to answer.
     owes_reply: bool,
-    sizes: sizes::Ramp,
+    sizes: sizes::RecordSizer,
 }
 
-impl Session {
+impl RecordLayer {
     pub(crate) fn new(
         version: Version,
         ciphers: Ciphers,
@@ -85,9 +85,9 @@ impl Session {
             sealing: Some(SealingKey::new(version, ciphers, secrets.tx)?),
             schedule: (version == Version::Tls13).then_some(schedule),
             ciphers,
-            message: receive::Message::default(),
+            message: receive::PartialMessage::default(),
             owes_reply: false,
-            sizes: sizes::Ramp::default(),
+            sizes: sizes::RecordSizer::default(),
         }))
     }
 }

@@ -1,9 +1,9 @@
 //! Chooses the site for a ClientHello, on TCP and on QUIC.
 
+mod coalescing;
 mod configs;
-mod reuse;
 
-pub use reuse::Reuse;
+pub use coalescing::OpenConnection;
 
 use crate::certificates::{Certificate, Staple};
 use crate::cipher::Ciphers;
@@ -11,8 +11,9 @@ use crate::ech::{self, Ech};
 use crate::names::{NameIndex, Pattern};
 use crate::{
     ClientHello, Group, Handshake, HandshakeError, HelloError, Negotiated, Policy, TicketKey,
+    Transport,
 };
-use configs::{Prepared, Sessions};
+use configs::{SessionStores, SiteConfigs};
 use rustls::ServerConfig;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use std::time::SystemTime;
 
 /// The TLS settings of one site.
 #[derive(Default)]
-pub struct Site {
+pub struct TlsSite {
     /// What clients ask for to get this site.
     pub names: Vec<Pattern>,
     /// Not empty. Among several, the name and the client's abilities choose.
@@ -38,7 +39,7 @@ pub struct Site {
 }
 
 /// The TLS settings of a whole server.
-pub struct Options {
+pub struct TlsOptions {
     /// Whose code seals records.
     pub ciphers: Ciphers,
     /// Whether sessions resume.
@@ -50,10 +51,10 @@ pub struct Options {
     /// Otherwise the first site answers clients that send no name, or one that no site has.
     pub refuse_unknown_names: bool,
     /// The live keys for Encrypted Client Hello. The first is offered to clients that have none.
-    pub ech_keys: Vec<Arc<ech::Key>>,
+    pub ech_keys: Vec<Arc<ech::EchKey>>,
 }
 
-impl Options {
+impl TlsOptions {
     /// Tickets are on, and the rest is off.
     pub fn new(ciphers: Ciphers) -> Self {
         Self {
@@ -67,16 +68,8 @@ impl Options {
     }
 }
 
-/// What carries a handshake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Transport {
-    Tcp,
-    Quic,
-}
-
 /// The site for a ClientHello.
-pub struct Choice {
+pub struct SiteChoice {
     /// Its position.
     pub site: usize,
     /// Whether even a lone client may wait for its signature, so that rustls must run on a fiber.
@@ -87,32 +80,33 @@ pub struct Choice {
 
 /// Every site of a server.
 pub struct Sites {
-    sites: Vec<Prepared>,
+    sites: Vec<SiteConfigs>,
     /// For each site, whether all its keys are RSA keys that the workers sign with.
     is_rsa_only: Vec<bool>,
     by_name: NameIndex,
-    sessions: Sessions,
-    ech: Option<ech::Keys>,
-    options: Options,
+    sessions: SessionStores,
+    ech: Option<ech::EchKeys>,
+    options: TlsOptions,
 }
 
 impl Sites {
     /// Sessions that were made by `previous` go on resuming.
-    pub fn new(sites: Vec<Site>, options: Options, previous: Option<&Self>) -> Self {
+    pub fn new(sites: Vec<TlsSite>, options: TlsOptions, previous: Option<&Self>) -> Self {
         let mut by_name = NameIndex::default();
         for (number, site) in sites.iter().enumerate() {
             (site.names.iter()).for_each(|name| by_name.insert(name, number));
         }
-        let ech = ech::Keys::new(&options.ech_keys, &sites);
+        let most_credentials = sites.iter().map(credentials_len).max().unwrap_or(0);
+        let ech = ech::EchKeys::new(&options.ech_keys, most_credentials);
         let is_rsa = |own: &Certificate| own.key.algorithm().is_rsa() && !own.key.is_in_token();
-        let is_rsa_only = |site: &Site| site.certificates.iter().all(is_rsa);
-        let prepare = |site| Prepared::new(site, ech.is_some(), options.ciphers);
+        let is_rsa_only = |site: &TlsSite| site.certificates.iter().all(is_rsa);
+        let prepare = |site| SiteConfigs::new(site, ech.is_some(), options.ciphers);
         Self {
             is_rsa_only: sites.iter().map(is_rsa_only).collect(),
             sites: sites.into_iter().map(prepare).collect(),
             ech,
             by_name,
-            sessions: Sessions::new(&options, previous.map(|previous| &previous.sessions)),
+            sessions: SessionStores::new(&options, previous.map(|previous| &previous.sessions)),
             options,
         }
     }
@@ -146,14 +140,14 @@ impl Sites {
         &self,
         hello: &ClientHello,
         transport: Transport,
-    ) -> Result<Choice, HandshakeError> {
+    ) -> Result<SiteChoice, HandshakeError> {
         let number = (self.answering(hello.server_name())).ok_or(HandshakeError::NoSite)?;
         let site = self.sites.get(number).ok_or(HandshakeError::NoSite)?;
         if transport == Transport::Quic && !site.http3 {
             return Err(HandshakeError::NoHttp3);
         }
         let group = choose_group(hello, site.policy.groups());
-        Ok(Choice {
+        Ok(SiteChoice {
             site: number,
             has_slow_key: site.has_slow_key,
             config: site.config(transport, hello, group, &self.sessions)?,
@@ -190,6 +184,19 @@ impl Sites {
     pub fn is_guarded(&self, position: usize) -> bool {
         (self.sites.get(position)).is_some_and(|site| site.policy.clients.is_some())
     }
+}
+
+/// The most that `site` sends of certificates, OCSP responses and names of client authorities.
+fn credentials_len(site: &TlsSite) -> usize {
+    let chain_len = |own: &Certificate| own.chain.iter().map(|der| 5 + der.len()).sum::<usize>();
+    let chains = site.certificates.iter().map(chain_len);
+    let staples = site.staples.iter().map(|staple| staple.response.len());
+    let authorities = site.policy.clients.as_ref().map_or(0, |clients| {
+        let verifier = clients.verifier();
+        let names = verifier.root_hint_subjects().iter();
+        names.map(|name| 2 + name.as_ref().len()).sum()
+    });
+    chains.max().unwrap_or(0) + staples.max().unwrap_or(0) + authorities
 }
 
 /// If the client can use none of `allowed`, any of them will have rustls send the right alert.

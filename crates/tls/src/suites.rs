@@ -1,7 +1,8 @@
 //! rustls's cipher suites, with our own parts in those of TLS 1.3 wherever they are the faster.
 
 use crate::cipher::Ciphers;
-use crate::flights::Flights;
+use crate::handshake_aead::HandshakeAead;
+use crate::rustls_internals::key_extractor;
 use crate::sha256::{self, Hkdf256, Sha256};
 use rustls::crypto::hash::HashAlgorithm;
 use rustls::crypto::{CipherSuiteCommon, aws_lc_rs};
@@ -27,15 +28,15 @@ pub(crate) fn all(ciphers: Ciphers) -> Vec<SupportedCipherSuite> {
 fn ours(usual: &Tls13CipherSuite, ciphers: Ciphers) -> Tls13CipherSuite {
     let mut suite = Tls13CipherSuite {
         common: CipherSuiteCommon { ..usual.common },
-        quic: crate::quic::courier(usual.common.suite),
+        quic: key_extractor::for_suite(usual.common.suite),
         ..*usual
     };
     if usual.common.hash_provider.algorithm() == HashAlgorithm::SHA256 && sha256::is_faster() {
         suite.common.hash_provider = &Sha256;
         suite.hkdf_provider = &Hkdf256;
     }
-    if let Some(flights) = Flights::new(ciphers, usual) {
-        suite.aead_alg = Box::leak(Box::new(flights));
+    if let Some(aead) = HandshakeAead::new(ciphers, usual) {
+        suite.aead_alg = Box::leak(Box::new(aead));
     }
     suite
 }

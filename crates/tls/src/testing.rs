@@ -1,8 +1,13 @@
-//! Joins a rustls client to our server, in memory.
+//! The TLS set-up of every crate's tests: certificates, sites, and a rustls client that is joined
+//! to our server in memory.
+
+#![allow(missing_docs)]
 
 use crate::cipher::Ciphers;
 use crate::record::HEADER_LEN;
-use crate::{Certificate, Established, Gatherer, Handshake, HandshakeError, Pattern, Site, Sites};
+use crate::{
+    Certificate, ClientHelloReader, Established, Handshake, HandshakeError, Pattern, Sites, TlsSite,
+};
 use manyshake_batch::{Algorithm, PrivateKey};
 use rustls::client::EchMode;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -14,9 +19,9 @@ use rustls::{ConfigBuilder, SignatureScheme, SupportedCipherSuite, WantsVerifier
 use std::sync::{Arc, LazyLock};
 use zeroize::Zeroizing;
 
-pub(crate) const NAME: &str = "a.test";
+pub const NAME: &str = "a.test";
 
-pub(crate) fn pkcs8(algorithm: Algorithm) -> Zeroizing<Vec<u8>> {
+pub fn pkcs8(algorithm: Algorithm) -> Zeroizing<Vec<u8>> {
     // Making an RSA key takes longer than most tests.
     static RSA: LazyLock<Zeroizing<Vec<u8>>> =
         LazyLock::new(|| PrivateKey::generate_pkcs8(Algorithm::Rsa2048).unwrap());
@@ -26,37 +31,72 @@ pub(crate) fn pkcs8(algorithm: Algorithm) -> Zeroizing<Vec<u8>> {
     }
 }
 
-pub(crate) fn self_signed(pkcs8: &[u8], name: &str) -> Vec<u8> {
-    let params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+pub fn self_signed(pkcs8: &[u8], name: &str) -> Vec<u8> {
+    self_signed_for(pkcs8, vec![name.into()])
+}
+
+fn self_signed_for(pkcs8: &[u8], names: Vec<String>) -> Vec<u8> {
+    let params = rcgen::CertificateParams::new(names).unwrap();
     let key = rcgen::KeyPair::try_from(pkcs8).unwrap();
     params.self_signed(&key).unwrap().der().to_vec()
 }
 
-pub(crate) fn certificate(algorithm: Algorithm, name: &str) -> Certificate {
+pub fn certificate(algorithm: Algorithm, name: &str) -> Certificate {
+    certificate_with(algorithm, name, std::iter::empty())
+}
+
+fn certificate_with(
+    algorithm: Algorithm,
+    name: &str,
+    more: impl Iterator<Item = String>,
+) -> Certificate {
     let pkcs8 = pkcs8(algorithm);
     Certificate {
-        chain: vec![self_signed(&pkcs8, name)],
+        chain: vec![self_signed_for(&pkcs8, more.chain([name.into()]).collect())],
         key: Arc::new(PrivateKey::from_pkcs8(&pkcs8).unwrap()),
         names: vec![Pattern::new(name).unwrap()],
     }
 }
 
 /// A site that can serve every suite.
-pub(crate) fn site(name: &str) -> Site {
+pub fn site(name: &str) -> TlsSite {
     let algorithms = [Algorithm::Rsa2048, Algorithm::EcdsaP256];
-    Site {
+    TlsSite {
         names: vec![Pattern::new(name).unwrap()],
         certificates: algorithms.map(|each| certificate(each, name)).into(),
-        ..Site::default()
+        ..TlsSite::default()
     }
 }
 
-pub(crate) fn sites(ciphers: Ciphers) -> Sites {
-    Sites::new(vec![site(NAME)], crate::Options::new(ciphers), None)
+pub fn sites(ciphers: Ciphers) -> Sites {
+    Sites::new(vec![site(NAME)], crate::TlsOptions::new(ciphers), None)
+}
+
+/// A client and a site called `a`, for HTTP/3 with early data. Each of `padding_names` makes the
+/// certificate longer.
+pub fn quic_pair(
+    provider: CryptoProvider,
+    ciphers: Ciphers,
+    padding_names: usize,
+) -> (ClientConfig, Sites) {
+    let mut client = client_config_with(provider);
+    (client.alpn_protocols, client.enable_early_data) = (vec![b"h3".into()], true);
+    let padding = (0..padding_names).map(|number| format!("name-{number}.example.test"));
+    let site = TlsSite {
+        names: vec![Pattern::new("a").unwrap()],
+        certificates: vec![certificate_with(Algorithm::EcdsaP256, "a", padding)],
+        http3: true,
+        ..TlsSite::default()
+    };
+    let options = crate::TlsOptions {
+        early_data: true,
+        ..crate::TlsOptions::new(ciphers)
+    };
+    (client, Sites::new(vec![site], options, None))
 }
 
 /// A client that offers `suites` and their versions alone.
-pub(crate) fn client_config(suites: &[SupportedCipherSuite]) -> ClientConfig {
+pub fn client_config(suites: &[SupportedCipherSuite]) -> ClientConfig {
     client_config_with(CryptoProvider {
         cipher_suites: suites.to_vec(),
         kx_groups: vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1],
@@ -64,19 +104,19 @@ pub(crate) fn client_config(suites: &[SupportedCipherSuite]) -> ClientConfig {
     })
 }
 
-pub(crate) fn client_config_with(provider: CryptoProvider) -> ClientConfig {
+pub fn client_config_with(provider: CryptoProvider) -> ClientConfig {
     let suites = provider.cipher_suites.iter();
     let versions: Vec<_> = suites.map(SupportedCipherSuite::version).collect();
     let builder = ClientConfig::builder_with_provider(Arc::new(provider));
     trusting(builder.with_protocol_versions(&versions).unwrap())
 }
 
-pub(crate) fn client_config_with_ech(mode: EchMode) -> ClientConfig {
+pub fn client_config_with_ech(mode: EchMode) -> ClientConfig {
     let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()));
     trusting(builder.with_ech(mode).unwrap())
 }
 
-pub(crate) fn trusting(builder: ConfigBuilder<ClientConfig, WantsVerifier>) -> ClientConfig {
+pub fn trusting(builder: ConfigBuilder<ClientConfig, WantsVerifier>) -> ClientConfig {
     let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
     let mut config = builder
         .dangerous()
@@ -86,7 +126,7 @@ pub(crate) fn trusting(builder: ConfigBuilder<ClientConfig, WantsVerifier>) -> C
     config
 }
 
-pub(crate) fn client(config: &ClientConfig, name: &'static str) -> ClientConnection {
+pub fn client(config: &ClientConfig, name: &'static str) -> ClientConnection {
     let name = name.try_into().unwrap();
     let mut client = ClientConnection::new(Arc::new(config.clone()), name).unwrap();
     client.set_buffer_limit(None);
@@ -94,7 +134,7 @@ pub(crate) fn client(config: &ClientConfig, name: &'static str) -> ClientConnect
 }
 
 /// Takes what `client` has to send.
-pub(crate) fn sent_by(client: &mut ClientConnection) -> Vec<u8> {
+pub fn sent_by(client: &mut ClientConnection) -> Vec<u8> {
     let mut bytes = Vec::new();
     while client.wants_write() {
         client.write_tls(&mut bytes).unwrap();
@@ -103,7 +143,7 @@ pub(crate) fn sent_by(client: &mut ClientConnection) -> Vec<u8> {
 }
 
 /// Gives `bytes` to `client`, and returns the data that it finds in them.
-pub(crate) fn deliver(client: &mut ClientConnection, mut bytes: &[u8]) -> Result<Vec<u8>, Error> {
+pub fn deliver(client: &mut ClientConnection, mut bytes: &[u8]) -> Result<Vec<u8>, Error> {
     let mut data = Vec::new();
     while !bytes.is_empty() {
         assert_ne!(
@@ -120,21 +160,24 @@ pub(crate) fn deliver(client: &mut ClientConnection, mut bytes: &[u8]) -> Result
 }
 
 /// Starts a handshake with the client's first flight.
-pub(crate) fn accept(sites: &Sites, mut flight: &[u8]) -> Handshake {
-    let hello = Gatherer::default().push(&mut flight).unwrap().unwrap();
+pub fn accept(sites: &Sites, mut flight: &[u8]) -> Handshake {
+    let hello = ClientHelloReader::default()
+        .push(&mut flight)
+        .unwrap()
+        .unwrap();
     let (_, mut handshake) = sites.accept(&hello).unwrap();
     handshake.receive(flight);
     handshake
 }
 
-pub(crate) fn connect(
+pub fn connect(
     sites: &Sites,
     client: &mut ClientConnection,
 ) -> Result<Established, HandshakeError> {
     complete(accept(sites, &sent_by(client)), client)
 }
 
-pub(crate) fn complete(
+pub fn complete(
     mut handshake: Handshake,
     client: &mut ClientConnection,
 ) -> Result<Established, HandshakeError> {
@@ -151,7 +194,7 @@ pub(crate) fn complete(
 }
 
 /// Cuts `bytes` into whole records.
-pub(crate) fn records(mut bytes: &[u8]) -> Vec<&[u8]> {
+pub fn records(mut bytes: &[u8]) -> Vec<&[u8]> {
     let next = || {
         let &[_, _, _, high, low] = bytes.first_chunk()?;
         let len = HEADER_LEN + usize::from(u16::from_be_bytes([high, low]));
@@ -161,7 +204,7 @@ pub(crate) fn records(mut bytes: &[u8]) -> Vec<&[u8]> {
 }
 
 /// A length from 1 to `most`, as likely to be small as large.
-pub(crate) fn any_len(rng: &mut fastrand::Rng, most: usize) -> usize {
+pub fn any_len(rng: &mut fastrand::Rng, most: usize) -> usize {
     let limit = most >> rng.u32(..=most.ilog2());
     rng.usize(1..=limit)
 }
@@ -206,7 +249,7 @@ impl ServerCertVerifier for AnyCertificate {
 }
 
 /// The server name, if rustls finds a whole and valid hello.
-pub(crate) fn read_by_rustls(mut wire: &[u8]) -> Option<Option<String>> {
+pub fn read_by_rustls(mut wire: &[u8]) -> Option<Option<String>> {
     let mut acceptor = rustls::server::Acceptor::default();
     while acceptor.read_tls(&mut wire).ok()? > 0 {
         if let Some(accepted) = acceptor.accept().ok()? {
@@ -217,7 +260,7 @@ pub(crate) fn read_by_rustls(mut wire: &[u8]) -> Option<Option<String>> {
 }
 
 /// The name as rustls gives it: in lower case, with no trailing dot, and never an address.
-pub(crate) fn comparable_name(hello: &crate::ClientHello) -> Option<String> {
+pub fn comparable_name(hello: &crate::ClientHello) -> Option<String> {
     let name = hello.server_name()?;
     let name = name.strip_suffix('.').unwrap_or(name);
     let is_address = rustls::pki_types::IpAddr::try_from(name).is_ok();

@@ -1,6 +1,6 @@
 //! Checks our paths against the library before they are used.
 
-use super::{Cipher, Ciphers, Key, NONCE_LEN};
+use super::{Cipher, CipherKey, Ciphers, NONCE_LEN};
 use aws_lc_rs::aead::quic::HeaderProtectionKey;
 use manyshake_kernels::{chacha, gcm};
 
@@ -63,9 +63,9 @@ impl Ciphers {
             later: plain.as_ptr(),
         };
         let result = match (self.sample_key(cipher), self.gcm) {
-            (Key::Gcm(key), Some(path)) => gcm::HeaderKey::new(path, &secret)
+            (CipherKey::Gcm(key), Some(path)) => gcm::HeaderKey::new(path, &secret)
                 .map(|header_key| key.seal_from(nonce, aad, source, &mut text, &header_key, 0)),
-            (Key::ChaCha(key), _) => chacha::HeaderKey::new(&secret).map(|header_key| {
+            (CipherKey::ChaCha(key), _) => chacha::HeaderKey::new(&secret).map(|header_key| {
                 (
                     key.seal_from(nonce, aad, source, &mut text),
                     header_key.mask(sample),

@@ -10,7 +10,7 @@
 
 use super::{ENCRYPTED_CLIENT_HELLO, extension, message, vector};
 use crate::ClientHello;
-use crate::hello::{MESSAGE_HEADER_LEN, Reader, VERSION_AND_RANDOM_LEN};
+use crate::hello::{MESSAGE_HEADER_LEN, VERSION_AND_RANDOM_LEN, WireReader};
 use crate::record::MAX_PLAINTEXT;
 use rustls::crypto::hash::Context;
 use rustls::crypto::tls13::{Hkdf, expand};
@@ -19,7 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 const SERVER_HELLO: u8 = 2;
-pub(super) const ENCRYPTED_EXTENSIONS: u8 = 8;
+pub(crate) const ENCRYPTED_EXTENSIONS: u8 = 8;
 const FINISHED: u8 = 20;
 
 /// Where either hello has its random.
@@ -34,13 +34,13 @@ const RESUMED_FLIGHT_LEN: usize = 384;
 /// Room for an RSA-4096 signature, and for the fixed parts of the messages about certificates.
 const PROOF_LEN: usize = 640;
 
-pub(super) struct Edits {
-    outcome: Outcome,
+pub(crate) struct MessageEdits {
+    outcome: EchOutcome,
     /// Messages as rustls wrote them and as they are in the transcript, the oldest first.
     unsent: VecDeque<(Vec<u8>, Vec<u8>)>,
 }
 
-enum Outcome {
+enum EchOutcome {
     Accepted {
         /// The inner hello's.
         random: Vec<u8>,
@@ -53,9 +53,9 @@ enum Outcome {
     },
 }
 
-impl Edits {
+impl MessageEdits {
     pub fn accepted(inner: &ClientHello, credentials_len: usize) -> Self {
-        Self::new(Outcome::Accepted {
+        Self::new(EchOutcome::Accepted {
             random: random_of(inner),
             is_retrying: false,
             credentials_len,
@@ -63,25 +63,25 @@ impl Edits {
     }
 
     pub fn rejected(retry_configs: Arc<[u8]>) -> Self {
-        Self::new(Outcome::Rejected { retry_configs })
+        Self::new(EchOutcome::Rejected { retry_configs })
     }
 
-    fn new(outcome: Outcome) -> Self {
+    fn new(outcome: EchOutcome) -> Self {
         let unsent = VecDeque::new();
         Self { outcome, unsent }
     }
 
     pub fn is_accepted(&self) -> bool {
-        matches!(self.outcome, Outcome::Accepted { .. })
+        matches!(self.outcome, EchOutcome::Accepted { .. })
     }
 
     pub fn is_retrying(&self) -> bool {
-        matches!(self.outcome, Outcome::Accepted { is_retrying, .. } if is_retrying)
+        matches!(self.outcome, EchOutcome::Accepted { is_retrying, .. } if is_retrying)
     }
 
     /// Goes on with the second inner hello.
     pub fn follow(&mut self, inner: &ClientHello) {
-        if let Outcome::Accepted {
+        if let EchOutcome::Accepted {
             credentials_len, ..
         } = self.outcome
         {
@@ -97,11 +97,11 @@ impl Edits {
         hkdf: &dyn Hkdf,
     ) -> Option<&[u8]> {
         let edited = match (&mut self.outcome, *original.first()?) {
-            (Outcome::Rejected { retry_configs }, ENCRYPTED_EXTENSIONS) => {
+            (EchOutcome::Rejected { retry_configs }, ENCRYPTED_EXTENSIONS) => {
                 with_extension(original, 0, retry_configs)?
             }
             (
-                Outcome::Accepted {
+                EchOutcome::Accepted {
                     random,
                     is_retrying,
                     ..
@@ -143,13 +143,13 @@ impl Edits {
     /// How many zeros make the server's first protected record as long for one site as for any
     /// other (section 6.1.3).
     pub fn padding(&self, flight: &[u8]) -> usize {
-        let Outcome::Accepted {
+        let EchOutcome::Accepted {
             credentials_len, ..
         } = self.outcome
         else {
             return 0;
         };
-        let mut messages = Reader(flight);
+        let mut messages = WireReader(flight);
         let first = messages.take(1).and_then(|_| messages.vector::<3>());
         let len = match (first, messages.0) {
             (Some(_), [FINISHED, ..]) => RESUMED_FLIGHT_LEN,
@@ -190,7 +190,7 @@ fn retry_with_blank(retry: &[u8]) -> Option<Vec<u8>> {
 
 /// Adds ours to the extensions that follow the first `fields_len` bytes of a message's body.
 fn with_extension(original: &[u8], fields_len: usize, data: &[u8]) -> Option<Vec<u8>> {
-    let mut reader = Reader(original);
+    let mut reader = WireReader(original);
     let kind = reader.take(MESSAGE_HEADER_LEN)?[0];
     let fields = reader.take(fields_len)?;
     let ours = extension(ENCRYPTED_CLIENT_HELLO, data);

@@ -2,7 +2,7 @@
 
 use super::{ENCRYPTED_CLIENT_HELLO, message, vector};
 use crate::ClientHello;
-use crate::hello::{CLIENT_HELLO, MESSAGE_HEADER_LEN, Reader, VERSION_AND_RANDOM_LEN};
+use crate::hello::{CLIENT_HELLO, MESSAGE_HEADER_LEN, VERSION_AND_RANDOM_LEN, WireReader};
 use crate::record::Alert::{self, DecodeError, IllegalParameter};
 
 const SUPPORTED_VERSIONS: u16 = 43;
@@ -11,16 +11,16 @@ const OUTER: u8 = 0;
 const INNER: u8 = 1;
 
 /// A hello from the network that offers ECH.
-pub(super) struct Outer<'a> {
-    pub offer: Offer<'a>,
+pub(super) struct OuterHello<'a> {
+    pub offer: EchOffer<'a>,
     body: &'a [u8],
-    fields: Fields<'a>,
+    fields: HelloFields<'a>,
     /// Where in `body` the payload ends.
     payload_end: usize,
 }
 
 /// The outer form of the extension.
-pub(super) struct Offer<'a> {
+pub(super) struct EchOffer<'a> {
     /// HPKE's KDF and AEAD.
     pub suite: [u8; 4],
     pub config_id: u8,
@@ -28,11 +28,11 @@ pub(super) struct Offer<'a> {
     pub payload: &'a [u8],
 }
 
-impl<'a> Outer<'a> {
+impl<'a> OuterHello<'a> {
     /// `None` if the hello has no such extension. Whether it is valid is then for rustls to say.
     pub fn parse(message: &'a [u8]) -> Result<Option<Self>, Alert> {
         let body = message.get(MESSAGE_HEADER_LEN..).unwrap_or_default();
-        let Some((fields, behind)) = Fields::parse(body) else {
+        let Some((fields, behind)) = HelloFields::parse(body) else {
             return Ok(None);
         };
         let mut extensions = fields.extensions;
@@ -45,7 +45,7 @@ impl<'a> Outer<'a> {
         }
         fields.extensions.check()?;
         let offer = match found.data.split_first().ok_or(DecodeError)? {
-            (&OUTER, data) => Offer::parse(Reader(data)).ok_or(DecodeError)?,
+            (&OUTER, data) => EchOffer::parse(WireReader(data)).ok_or(DecodeError)?,
             _ => return Err(IllegalParameter),
         };
         Ok(Some(Self {
@@ -65,12 +65,12 @@ impl<'a> Outer<'a> {
 
     /// Decodes the plaintext of the payload (section 5.1), and checks it (section 7.1).
     pub fn inner(&self, encoded: &[u8]) -> Result<ClientHello, Alert> {
-        let (fields, padding) = Fields::parse(encoded).ok_or(DecodeError)?;
+        let (fields, padding) = HelloFields::parse(encoded).ok_or(DecodeError)?;
         if !fields.session_id.is_empty() || padding.iter().any(|&byte| byte != 0) {
             return Err(IllegalParameter);
         }
         let extensions = self.expand(fields.extensions)?;
-        check_inner(Extensions(&extensions), fields.extensions)?;
+        check_inner(ExtensionList(&extensions), fields.extensions)?;
         let body = [
             fields.version_and_random,
             &vector::<1>(self.fields.session_id),
@@ -82,7 +82,7 @@ impl<'a> Outer<'a> {
 
     /// One pass over the outer extensions finds all that are named (appendix A). None is copied
     /// twice and the payload's own never, so the inner hello is shorter than the outer one.
-    fn expand(&self, mut encoded: Extensions<'_>) -> Result<Vec<u8>, Alert> {
+    fn expand(&self, mut encoded: ExtensionList<'_>) -> Result<Vec<u8>, Alert> {
         let mut expanded = Vec::with_capacity(self.body.len());
         let mut unused = Some(self.fields.extensions);
         for extension in &mut encoded {
@@ -101,8 +101,8 @@ impl<'a> Outer<'a> {
     }
 }
 
-impl<'a> Offer<'a> {
-    fn parse(mut data: Reader<'a>) -> Option<Self> {
+impl<'a> EchOffer<'a> {
+    fn parse(mut data: WireReader<'a>) -> Option<Self> {
         let offer = Self {
             suite: data.take(4)?.try_into().ok()?,
             config_id: data.number::<1>()? as u8,
@@ -113,7 +113,7 @@ impl<'a> Offer<'a> {
     }
 }
 
-fn check_inner(expanded: Extensions<'_>, encoded: Extensions<'_>) -> Result<(), Alert> {
+fn check_inner(expanded: ExtensionList<'_>, encoded: ExtensionList<'_>) -> Result<(), Alert> {
     const TLS13: u16 = 0x0304;
     expanded.check()?;
     let mut versions = numbers(expanded.get(SUPPORTED_VERSIONS).ok_or(IllegalParameter)?)?;
@@ -141,18 +141,18 @@ fn numbers(data: &[u8]) -> Result<impl Iterator<Item = u16>, Alert> {
 }
 
 /// The body of a ClientHello.
-struct Fields<'a> {
+struct HelloFields<'a> {
     version_and_random: &'a [u8],
     session_id: &'a [u8],
     /// With their lengths.
     suites_and_compression: &'a [u8],
-    extensions: Extensions<'a>,
+    extensions: ExtensionList<'a>,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> HelloFields<'a> {
     /// Also returns what lies behind the hello.
     fn parse(body: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let mut body = Reader(body);
+        let mut body = WireReader(body);
         let version_and_random = body.take(VERSION_AND_RANDOM_LEN)?;
         let session_id = body.vector::<1>()?.0;
         let from_suites = body.0;
@@ -163,8 +163,8 @@ impl<'a> Fields<'a> {
             session_id,
             suites_and_compression: &from_suites[..from_suites.len() - body.0.len()],
             extensions: match body.0 {
-                [] => Extensions(&[]),
-                _ => Extensions(body.vector::<2>()?.0),
+                [] => ExtensionList(&[]),
+                _ => ExtensionList(body.vector::<2>()?.0),
             },
         };
         Some((fields, body.0))
@@ -173,7 +173,7 @@ impl<'a> Fields<'a> {
 
 /// Yields extensions as long as they are whole, and keeps the rest.
 #[derive(Clone, Copy)]
-struct Extensions<'a>(&'a [u8]);
+struct ExtensionList<'a>(&'a [u8]);
 
 struct Extension<'a> {
     kind: u16,
@@ -181,7 +181,7 @@ struct Extension<'a> {
     whole: &'a [u8],
 }
 
-impl<'a> Extensions<'a> {
+impl<'a> ExtensionList<'a> {
     fn get(mut self, kind: u16) -> Option<&'a [u8]> {
         self.find(|each| each.kind == kind).map(|each| each.data)
     }
@@ -200,11 +200,11 @@ impl<'a> Extensions<'a> {
     }
 }
 
-impl<'a> Iterator for Extensions<'a> {
+impl<'a> Iterator for ExtensionList<'a> {
     type Item = Extension<'a>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut reader = Reader(self.0);
+        let mut reader = WireReader(self.0);
         let (kind, data) = (reader.number::<2>()? as u16, reader.vector::<2>()?.0);
         let whole = self.0.split_off(..self.0.len() - reader.0.len())?;
         Some(Extension { kind, data, whole })

@@ -1,8 +1,8 @@
 //! A private key, and the configurations that publish it (RFC 9849, section 4).
 
-use super::hello::Offer;
+use super::hello::EchOffer;
 use super::{ENCRYPTED_CLIENT_HELLO, extension, vector};
-use crate::hello::Reader;
+use crate::hello::WireReader;
 use aws_lc_rs::agreement::{self, PrivateKey};
 use aws_lc_rs::encoding::{AsBigEndian, EcPrivateKeyBin};
 use rustls::crypto::aws_lc_rs::hpke::{ALL_SUPPORTED_SUITES, DH_KEM_X25519_HKDF_SHA256_AES_128};
@@ -10,7 +10,7 @@ use rustls::crypto::hpke::{EncapsulatedSecret, Hpke, HpkeOpener, HpkePrivateKey}
 use zeroize::Zeroizing;
 
 /// Bounds the configurations of one key, which go into a handshake record as `retry_configs`.
-pub(super) const MAX_CONFIGS_LEN: usize = 2048;
+pub(crate) const MAX_CONFIGS_LEN: usize = 2048;
 
 const KEM_X25519: u16 = 0x20;
 /// PKCS#8 up to the 32 bytes of an X25519 key (RFC 8410, section 7).
@@ -24,7 +24,7 @@ const INFO_PREFIX: &[u8] = b"tls ech\0";
 /// Why a key cannot be made or used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
-pub enum KeyError {
+pub enum EchKeyError {
     #[error("the private key is not X25519, P-256, P-384 or P-521")]
     UnknownKeyType,
     #[error("the ECHCONFIG block is damaged")]
@@ -47,13 +47,13 @@ pub enum KeyError {
 }
 
 /// An ECH key.
-pub struct Key {
+pub struct EchKey {
     private: HpkePrivateKey,
     /// Not empty.
-    configs: Vec<Config>,
+    configs: Vec<KeyConfig>,
 }
 
-struct Config {
+struct KeyConfig {
     id: u8,
     public_name: String,
     suites: Vec<&'static dyn Hpke>,
@@ -61,14 +61,14 @@ struct Config {
     info: Vec<u8>,
 }
 
-impl Key {
+impl EchKey {
     /// Makes the arguments of [`Self::new`] for a new X25519 key.
-    pub fn generate(public_name: &str) -> Result<(Zeroizing<Vec<u8>>, Vec<u8>), KeyError> {
+    pub fn generate(public_name: &str) -> Result<(Zeroizing<Vec<u8>>, Vec<u8>), EchKeyError> {
         Self::check_public_name(public_name)?;
         let pair = DH_KEM_X25519_HKDF_SHA256_AES_128.generate_key_pair();
-        let (public, private) = pair.map_err(|_| KeyError::NoRandom)?;
+        let (public, private) = pair.map_err(|_| EchKeyError::NoRandom)?;
         let mut id = [0];
-        aws_lc_rs::rand::fill(&mut id).map_err(|_| KeyError::NoRandom)?;
+        aws_lc_rs::rand::fill(&mut id).map_err(|_| EchKeyError::NoRandom)?;
         let contents = [
             &id[..],
             &KEM_X25519.to_be_bytes(),
@@ -85,24 +85,24 @@ impl Key {
     }
 
     /// Of the ECHConfigList `list` it takes the configurations that are for this key.
-    pub fn new(pkcs8: &[u8], list: &[u8]) -> Result<Self, KeyError> {
-        let (kem, private, public) = read_pkcs8(pkcs8).ok_or(KeyError::UnknownKeyType)?;
+    pub fn new(pkcs8: &[u8], list: &[u8]) -> Result<Self, EchKeyError> {
+        let (kem, private, public) = read_pkcs8(pkcs8).ok_or(EchKeyError::UnknownKeyType)?;
         let mut configs = Vec::new();
-        for published in read_list(Reader(list)).ok_or(KeyError::Damaged)? {
+        for published in read_list(WireReader(list)).ok_or(EchKeyError::Damaged)? {
             if (published.kem, published.public_key) == (kem, &public) {
                 configs.push(published.check()?);
             }
         }
         let key = Self { private, configs };
-        match key.configs.iter().flat_map(Config::bytes).count() {
-            0 => Err(KeyError::Mismatch),
+        match key.configs.iter().flat_map(KeyConfig::bytes).count() {
+            0 => Err(EchKeyError::Mismatch),
             1..=MAX_CONFIGS_LEN => Ok(key),
-            _ => Err(KeyError::TooLong),
+            _ => Err(EchKeyError::TooLong),
         }
     }
 
     /// Clients ignore a configuration whose public name fails this (section 6.1.7).
-    pub fn check_public_name(name: &str) -> Result<(), KeyError> {
+    pub fn check_public_name(name: &str) -> Result<(), EchKeyError> {
         let is_label = |label: &str| {
             (1..=63).contains(&label.len())
                 && label
@@ -116,12 +116,12 @@ impl Key {
             None => last.bytes().all(|b| b.is_ascii_digit()),
         };
         let is_valid = name.len() <= 253 && name.split('.').all(is_label) && !is_number;
-        is_valid.then_some(()).ok_or(KeyError::BadPublicName)
+        is_valid.then_some(()).ok_or(EchKeyError::BadPublicName)
     }
 
     /// The ECHConfigList that clients need.
     pub fn config_list(&self) -> Vec<u8> {
-        let configs: Vec<_> = self.configs.iter().map(Config::bytes).collect();
+        let configs: Vec<_> = self.configs.iter().map(KeyConfig::bytes).collect();
         vector::<2>(&configs.concat())
     }
 
@@ -133,7 +133,10 @@ impl Key {
     }
 
     /// A context for each configuration that `offer` may mean. Each costs a key agreement.
-    pub(super) fn openers(&self, offer: &Offer<'_>) -> impl Iterator<Item = Box<dyn HpkeOpener>> {
+    pub(super) fn openers(
+        &self,
+        offer: &EchOffer<'_>,
+    ) -> impl Iterator<Item = Box<dyn HpkeOpener>> {
         let meant = self
             .configs
             .iter()
@@ -147,7 +150,7 @@ impl Key {
     }
 }
 
-impl Config {
+impl KeyConfig {
     fn bytes(&self) -> &[u8] {
         &self.info[INFO_PREFIX.len()..]
     }
@@ -173,7 +176,7 @@ fn read_pkcs8(pkcs8: &[u8]) -> Option<(u16, HpkePrivateKey, Vec<u8>)> {
 }
 
 /// An ECHConfig as it was read.
-struct Published<'a> {
+struct ParsedConfig<'a> {
     contents: &'a [u8],
     id: u8,
     kem: u16,
@@ -183,19 +186,19 @@ struct Published<'a> {
 }
 
 /// Skips the configurations of other versions.
-fn read_list(mut list: Reader<'_>) -> Option<Vec<Published<'_>>> {
+fn read_list(mut list: WireReader<'_>) -> Option<Vec<ParsedConfig<'_>>> {
     let (mut configs, mut all) = (list.vector::<2>()?, Vec::new());
     while !configs.0.is_empty() {
         let (version, contents) = (configs.number::<2>()?, configs.vector::<2>()?);
         if version == usize::from(ENCRYPTED_CLIENT_HELLO) {
-            all.push(Published::read(contents)?);
+            all.push(ParsedConfig::read(contents)?);
         }
     }
     list.0.is_empty().then_some(all)
 }
 
-impl<'a> Published<'a> {
-    fn read(mut reader: Reader<'a>) -> Option<Self> {
+impl<'a> ParsedConfig<'a> {
+    fn read(mut reader: WireReader<'a>) -> Option<Self> {
         let contents = reader.0;
         let (id, kem) = (reader.number::<1>()? as u8, reader.number::<2>()? as u16);
         let public_key = reader.vector::<2>()?.0;
@@ -216,19 +219,19 @@ impl<'a> Published<'a> {
     }
 
     /// A client that chose a suite which we lack would be told to retry with that same suite.
-    fn check(&self) -> Result<Config, KeyError> {
+    fn check(&self) -> Result<KeyConfig, EchKeyError> {
         let find = |&wanted: &[u8; 4]| {
             let mut known = ALL_SUPPORTED_SUITES.iter().copied();
             let [a, b, c, d] = wanted;
             let (kdf, aead) = (u16::from_be_bytes([a, b]), u16::from_be_bytes([c, d]));
             known
                 .find(|each| u16::from(each.suite().kem) == self.kem && wire_suite(*each) == wanted)
-                .ok_or(KeyError::UnknownSuite(kdf, aead))
+                .ok_or(EchKeyError::UnknownSuite(kdf, aead))
         };
         let public_name = String::from_utf8_lossy(self.public_name).into_owned();
-        Key::check_public_name(&public_name)?;
+        EchKey::check_public_name(&public_name)?;
         let config = extension(ENCRYPTED_CLIENT_HELLO, self.contents);
-        Ok(Config {
+        Ok(KeyConfig {
             id: self.id,
             public_name,
             suites: self.suites.iter().map(find).collect::<Result<_, _>>()?,

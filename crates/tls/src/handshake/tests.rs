@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Sites;
-use crate::record::Opened;
+use crate::record::{HANDSHAKE, Opened};
 use crate::testing::*;
 use manyshake_batch::Algorithm;
 use rustls::ProtocolVersion;

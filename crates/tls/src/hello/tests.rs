@@ -55,7 +55,7 @@ fn gather(
     mut wire: &[u8],
     mut len: impl FnMut() -> usize,
 ) -> Result<Option<(ClientHello, usize)>, HelloError> {
-    let mut gatherer = Gatherer::default();
+    let mut gatherer = ClientHelloReader::default();
     while !wire.is_empty() {
         let mut piece = wire.split_off(..len().min(wire.len())).unwrap();
         if let Some(hello) = gatherer.push(&mut piece)? {

@@ -1,8 +1,8 @@
 //! One handshake under QUIC. It gathers the ClientHello, has the site chosen, and replays the hello
 //! into that site's configuration. rustls's state is dropped as soon as the handshake is over.
 
-use super::keys::{Maker, Masks};
-use super::{Agreed, HasSites};
+use super::keys::{HeaderKeys, KeyFactory};
+use super::{HandshakeData, HasSites};
 use crate::cipher::{Cipher, Ciphers};
 use crate::ech::Ech;
 use crate::hello::{CLIENT_HELLO, MAX_BODY_LEN, MESSAGE_HEADER_LEN};
@@ -14,96 +14,93 @@ use rustls::AlertDescription;
 use rustls::quic::{KeyChange, Secrets, ServerConnection, Space, Version};
 use std::sync::Arc;
 
-pub(super) struct Session {
+pub(super) struct QuicSession {
     ciphers: Ciphers,
     state: State,
-    pub(super) agreed: Option<Box<Agreed>>,
+    pub(super) data: Option<Box<HandshakeData>>,
     /// For key updates.
-    next: Option<(Maker, Secrets, Masks)>,
+    next: Option<(KeyFactory, Secrets, HeaderKeys)>,
 }
 
 enum State {
-    Gathering(Box<Gathering>),
-    Running(Box<Running>),
+    ReadingHello(Box<ReadingHello>),
+    Handshaking(Box<Handshaking>),
     Over,
 }
 
-struct Gathering {
+struct ReadingHello {
     sites: Arc<dyn HasSites>,
     parameters: Vec<u8>,
     message: Vec<u8>,
 }
 
-struct Running {
+struct Handshaking {
     tls: ServerConnection,
     /// The encryption level that the client's next bytes come in.
     space: Space,
-    /// The site and its hello, until they go into [`Agreed`].
+    /// The site and its hello, until they go into [`HandshakeData`].
     choice: Option<(usize, ClientHello)>,
     ech: Option<Ech>,
     /// The outer hello that answers a HelloRetryRequest, as far as it has come.
     second_hello: Vec<u8>,
 }
 
-impl Session {
+impl QuicSession {
     pub(super) fn new(sites: Arc<dyn HasSites>, parameters: Vec<u8>) -> Self {
         Self {
             ciphers: sites.sites().ciphers(),
-            state: State::Gathering(Box::new(Gathering {
+            state: State::ReadingHello(Box::new(ReadingHello {
                 sites,
                 parameters,
                 message: Vec::new(),
             })),
-            agreed: None,
+            data: None,
             next: None,
         }
     }
 
     fn tls(&self) -> Option<&ServerConnection> {
         match &self.state {
-            State::Running(running) => Some(&running.tls),
+            State::Handshaking(handshaking) => Some(&handshaking.tls),
             _ => None,
         }
     }
 
-    fn maker(&self) -> Option<Maker> {
+    fn factory(&self) -> Option<KeyFactory> {
         let suite = self.tls()?.negotiated_cipher_suite()?.suite();
-        Some(Maker(self.ciphers, Cipher::of(suite)?))
+        Some(KeyFactory(self.ciphers, Cipher::of(suite)?))
     }
 }
 
-impl Gathering {
+impl ReadingHello {
     /// The hello goes in here.
-    fn start(&mut self, mut hello: ClientHello) -> Result<Running, Fault> {
-        let ech = self.sites.sites().open_ech(&mut hello).map_err(malformed)?;
-        let is_hidden = ech.as_ref().is_some_and(Ech::is_accepted);
-        if ech.is_some() {
-            self.sites.note_ech(is_hidden);
-        }
+    fn start(&mut self, mut hello: ClientHello) -> Result<Handshaking, Fault> {
+        let ech = self.sites.open_ech(&mut hello).map_err(malformed)?;
+        let is_ech = ech.as_ref().is_some_and(Ech::is_accepted);
         let choice = self.sites.sites().choose(&hello, Transport::Quic);
-        let choice = choice.map_err(|error| discreet(refusal_of(error), is_hidden))?;
+        let choice = choice.map_err(|error| without_reason(refusal_of(error), is_ech))?;
         let parameters = std::mem::take(&mut self.parameters);
         let tls = ServerConnection::new(choice.config, Version::V1, parameters);
-        let mut running = Running {
+        let mut handshaking = Handshaking {
             tls: tls.map_err(|error| refusal(AlertDescription::InternalError, error))?,
             space: Space::Initial,
             choice: None,
             ech,
             second_hello: Vec::new(),
         };
-        running.read(hello.message())?;
-        running.choice = Some((choice.site, hello));
-        Ok(running)
+        handshaking.read(hello.message())?;
+        handshaking.choice = Some((choice.site, hello));
+        Ok(handshaking)
     }
 }
 
-impl Running {
+impl Handshaking {
     /// All of the client's handshake bytes go in here. It may suspend the fiber.
     fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let Some(ech) = self.ech.as_mut().filter(|ech| ech.awaits_second_hello()) else {
             return self.show(bytes);
         };
-        let Some(outer) = gather(&mut self.second_hello, bytes)? else {
+        let Some(outer) = read_hello(&mut self.second_hello, bytes)? else {
             return Ok(());
         };
         let inner = ech.open_second(&outer).map_err(HandshakeError::SecondHello);
@@ -112,7 +109,7 @@ impl Running {
 
     fn show(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let mut step = || self.tls.read_hs_in_space(bytes, self.space);
-        let (result, is_hidden) = match &mut self.ech {
+        let (result, is_ech) = match &mut self.ech {
             Some(ech) => (ech.during(step), ech.is_accepted()),
             None => (step(), false),
         };
@@ -120,7 +117,7 @@ impl Running {
             Some(alert) => refusal(alert, error),
             None => refusal_of(HandshakeError::Tls(error)),
         };
-        result.map_err(|error| discreet(refuse(error), is_hidden))
+        result.map_err(|error| without_reason(refuse(error), is_ech))
     }
 
     /// All of ours come out here, up to the next change of keys.
@@ -133,14 +130,14 @@ impl Running {
         change.inspect(|_| self.space = Space::Handshake)
     }
 
-    fn take_agreed(&mut self) -> Option<Box<Agreed>> {
+    fn take_data(&mut self) -> Option<Box<HandshakeData>> {
         // Before then a client's certificate has not been verified.
         if self.tls.is_handshaking() && self.tls.zero_rtt_keys().is_none() {
             return None;
         }
         let (site, hello) = self.choice.take()?;
         let negotiated = Negotiated::new(&self.tls)?;
-        Some(Box::new(Agreed {
+        Some(Box::new(HandshakeData {
             site,
             hello,
             negotiated,
@@ -148,45 +145,45 @@ impl Running {
     }
 }
 
-impl crypto::Session for Session {
+impl crypto::Session for QuicSession {
     fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         match &mut self.state {
-            State::Gathering(gathering) => match gather(&mut gathering.message, bytes)? {
-                Some(hello) => self.state = State::Running(Box::new(gathering.start(hello)?)),
+            State::ReadingHello(reading) => match read_hello(&mut reading.message, bytes)? {
+                Some(hello) => self.state = State::Handshaking(Box::new(reading.start(hello)?)),
                 None => return Ok(()),
             },
-            State::Running(running) => running.read(bytes)?,
+            State::Handshaking(handshaking) => handshaking.read(bytes)?,
             // QUIC has no KeyUpdate, and no authentication after the handshake.
             State::Over => {
                 let why = "a TLS message after the handshake";
                 return Err(refusal(AlertDescription::UnexpectedMessage, why));
             }
         }
-        if let State::Running(running) = &mut self.state
-            && let Some(agreed) = running.take_agreed()
+        if let State::Handshaking(handshaking) = &mut self.state
+            && let Some(data) = handshaking.take_data()
         {
-            self.agreed = Some(agreed);
+            self.data = Some(data);
         }
         Ok(())
     }
 
     fn write(&mut self, output: &mut Vec<u8>) -> Option<Keys> {
-        let State::Running(running) = &mut self.state else {
+        let State::Handshaking(handshaking) = &mut self.state else {
             return None;
         };
-        let Some(change) = running.write(output) else {
+        let Some(change) = handshaking.write(output) else {
             // The tickets were the last to come out.
-            if !running.tls.is_handshaking() {
+            if !handshaking.tls.is_handshaking() {
                 self.state = State::Over;
             }
             return None;
         };
-        let maker = self.maker()?;
+        let factory = self.factory()?;
         Some(match change {
-            KeyChange::Handshake { keys } => maker.both(keys).0,
+            KeyChange::Handshake { keys } => factory.both(keys).0,
             KeyChange::OneRtt { keys, next } => {
-                let (keys, masks) = maker.both(keys);
-                self.next = Some((maker, next, masks));
+                let (keys, masks) = factory.both(keys);
+                self.next = Some((factory, next, masks));
                 keys
             }
         })
@@ -194,7 +191,10 @@ impl crypto::Session for Session {
 
     fn padding(&self, flight: &[u8]) -> usize {
         match &self.state {
-            State::Running(running) => running.ech.as_ref().map_or(0, |ech| ech.padding(flight)),
+            State::Handshaking(handshaking) => handshaking
+                .ech
+                .as_ref()
+                .map_or(0, |ech| ech.padding(flight)),
             _ => 0,
         }
     }
@@ -204,25 +204,25 @@ impl crypto::Session for Session {
     }
 
     fn early_key(&self) -> Option<Box<dyn PacketKey>> {
-        Some(self.maker()?.one(self.tls()?.zero_rtt_keys()?))
+        Some(self.factory()?.one(self.tls()?.zero_rtt_keys()?))
     }
 
     fn next_keys(&mut self) -> Option<Keys> {
-        let (maker, secrets, masks) = self.next.as_mut()?;
-        Some(maker.next(secrets.next_packet_keys(), masks))
+        let (factory, secrets, masks) = self.next.as_mut()?;
+        Some(factory.next(secrets.next_packet_keys(), masks))
     }
 
     fn is_handshaking(&self) -> bool {
         match &self.state {
-            State::Gathering(_) => true,
-            State::Running(running) => running.tls.is_handshaking(),
+            State::ReadingHello(_) => true,
+            State::Handshaking(handshaking) => handshaking.tls.is_handshaking(),
             State::Over => false,
         }
     }
 }
 
 /// Adds `bytes` to `message`, and takes the hello out of it once that is whole.
-fn gather(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, Fault> {
+fn read_hello(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, Fault> {
     message.extend_from_slice(bytes);
     let Some(&[kind, a, b, c]) = message.first_chunk() else {
         return Ok(None);
@@ -251,8 +251,8 @@ fn malformed(error: HelloError) -> Fault {
 }
 
 /// An observer can read the first packets, so they say no more of a hidden site than the alert.
-fn discreet(mut error: Fault, is_hidden: bool) -> Fault {
-    if is_hidden {
+fn without_reason(mut error: Fault, is_ech: bool) -> Fault {
+    if is_ech {
         error.reason = "".into();
     }
     error

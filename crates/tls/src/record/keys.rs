@@ -1,11 +1,11 @@
 //! Protects single records. This is the only place where a nonce is made.
 //!
-//! A nonce cannot repeat, for three reasons that the types enforce. A [`Direction`] is built by
+//! A nonce cannot repeat, for three reasons that the types enforce. A [`TrafficKey`] is built by
 //! consuming rustls's secrets, which cannot be cloned, so each key has one sequence number. That
-//! number is private, and [`Sequence::take`] only ever raises it. And the [`Number`] it hands
+//! number is private, and [`Sequence::take`] only ever raises it. And the [`SequenceNumber`] it hands
 //! out cannot be copied, and is used up in making the nonce.
 
-use super::expanded::LazyKey;
+use super::key_cache::LazyKey;
 use super::{APPLICATION_DATA, Alert, HEADER_LEN, MAX_PLAINTEXT, MAX_RECORD_LEN};
 use crate::Version;
 use crate::cipher::{Cipher, Ciphers, NONCE_LEN, TAG_LEN};
@@ -21,25 +21,25 @@ const RECORD_VERSION: [u8; 2] = [3, 3];
 
 /// The bytes that a record has around its content.
 #[derive(Clone, Copy)]
-pub(super) struct Framing {
+pub(super) struct Overhead {
     pub(super) before: usize,
     pub(super) after: usize,
 }
 
-impl Framing {
+impl Overhead {
     pub(super) fn total(self) -> usize {
         self.before + self.after
     }
 }
 
 pub(super) struct SealingKey {
-    direction: Direction,
+    direction: TrafficKey,
     pub(super) blocks_left: u64,
 }
 
 impl SealingKey {
     pub(super) fn new(version: Version, ciphers: Ciphers, secrets: (u64, Secrets)) -> Option<Self> {
-        let direction = Direction::new(version, ciphers, secrets)?;
+        let direction = TrafficKey::new(version, ciphers, secrets)?;
         let is_gcm = direction.cipher != Cipher::ChaCha20Poly1305;
         Some(Self {
             direction,
@@ -47,11 +47,11 @@ impl SealingKey {
         })
     }
 
-    pub(super) fn framing(&self) -> Framing {
-        self.direction.framing()
+    pub(super) fn overhead(&self) -> Overhead {
+        self.direction.overhead()
     }
 
-    /// Turns `record`, which is content with room for its [`Framing`] around it, into a record.
+    /// Turns `record`, which is content with room for its [`Overhead`] around it, into a record.
     /// Fails once the key is worn out.
     pub(super) fn seal(&mut self, kind: u8, record: &mut [u8]) -> Option<()> {
         // The framing is longer than a block, so this counts the block for the tag too.
@@ -81,11 +81,11 @@ impl SealingKey {
     }
 }
 
-pub(super) struct OpeningKey(Direction);
+pub(super) struct OpeningKey(TrafficKey);
 
 impl OpeningKey {
     pub(super) fn new(version: Version, ciphers: Ciphers, secrets: (u64, Secrets)) -> Option<Self> {
-        Direction::new(version, ciphers, secrets).map(Self)
+        TrafficKey::new(version, ciphers, secrets).map(Self)
     }
 
     /// The length of the record that starts with `header`, which is judged at once.
@@ -146,7 +146,7 @@ impl OpeningKey {
     }
 }
 
-struct Direction {
+struct TrafficKey {
     key: LazyKey,
     iv: Zeroizing<[u8; NONCE_LEN]>,
     sequence: Sequence,
@@ -154,7 +154,7 @@ struct Direction {
     cipher: Cipher,
 }
 
-impl Direction {
+impl TrafficKey {
     fn new(version: Version, ciphers: Ciphers, (next, secrets): (u64, Secrets)) -> Option<Self> {
         let (cipher, key, iv) = match secrets {
             Secrets::Aes128Gcm { key, iv } => (Cipher::Aes128Gcm, key, iv),
@@ -178,9 +178,9 @@ impl Direction {
         }
     }
 
-    fn framing(&self) -> Framing {
+    fn overhead(&self) -> Overhead {
         let inner_type_len = usize::from(self.version == Version::Tls13);
-        Framing {
+        Overhead {
             before: HEADER_LEN + self.explicit_nonce_len(),
             after: inner_type_len + TAG_LEN,
         }
@@ -192,18 +192,18 @@ struct Sequence {
 }
 
 /// A sequence number that has not been used.
-struct Number(u64);
+struct SequenceNumber(u64);
 
 impl Sequence {
     /// Fails rather than wrap around.
-    fn take(&mut self) -> Option<Number> {
-        let number = Number(self.next);
+    fn take(&mut self) -> Option<SequenceNumber> {
+        let number = SequenceNumber(self.next);
         self.next = self.next.checked_add(1)?;
         Some(number)
     }
 }
 
-impl Number {
+impl SequenceNumber {
     /// RFC 8446, section 5.3, and RFC 7905, section 2. RFC 5288 leaves the choice to the sender,
     /// and this is how rustls made the nonce of its Finished under the same key.
     fn into_nonce(self, iv: &[u8; NONCE_LEN]) -> [u8; NONCE_LEN] {
@@ -216,7 +216,7 @@ impl Number {
 }
 
 /// RFC 5246, section 6.2.3.3.
-fn tls12_aad(number: &Number, kind: u8, content_len: usize) -> [u8; 13] {
+fn tls12_aad(number: &SequenceNumber, kind: u8, content_len: usize) -> [u8; 13] {
     let mut aad = [kind; 13];
     aad[..8].copy_from_slice(&number.0.to_be_bytes());
     aad[9..11].copy_from_slice(&RECORD_VERSION);

@@ -2,7 +2,7 @@
 
 use super::keys::OpeningKey;
 use super::{
-    ALERT, APPLICATION_DATA, Alert, CLOSE_NOTIFY, HANDSHAKE, KEY_UPDATE, Session, WARNING,
+    ALERT, APPLICATION_DATA, Alert, CLOSE_NOTIFY, HANDSHAKE, KEY_UPDATE, RecordLayer, WARNING,
 };
 use crate::Version;
 
@@ -36,7 +36,7 @@ impl From<Alert> for ReceiveError {
 
 /// The handshake message that is arriving, which may be split over records at any byte.
 #[derive(Default)]
-pub(super) struct Message {
+pub(super) struct PartialMessage {
     /// Its header and the first byte of its body. Nothing that we accept needs more.
     start: [u8; 5],
     received: u32,
@@ -44,7 +44,7 @@ pub(super) struct Message {
     was_refused: bool,
 }
 
-impl Session {
+impl RecordLayer {
     /// Opens the first record of `input` in place, and moves `input` past it. After an error no
     /// further record is opened.
     pub fn open<'a>(&mut self, input: &mut &'a mut [u8]) -> Result<Opened<'a>, ReceiveError> {

@@ -1,9 +1,10 @@
 //! Seals our records: many at a time, around data that is read straight into place.
 
-use super::keys::{Framing, SealingKey};
-use super::sizes::Ramp;
+use super::keys::{Overhead, SealingKey};
+use super::sizes::RecordSizer;
 use super::{
-    ALERT, APPLICATION_DATA, Alert, CLOSE_NOTIFY, FATAL, HANDSHAKE, KEY_UPDATE, Session, WARNING,
+    ALERT, APPLICATION_DATA, Alert, CLOSE_NOTIFY, FATAL, HANDSHAKE, KEY_UPDATE, RecordLayer,
+    WARNING,
 };
 use crate::Version;
 use std::io::{IoSlice, IoSliceMut, Write};
@@ -21,7 +22,7 @@ pub(super) const RESERVE_BLOCKS: u64 = 1 << 16;
 #[error("the connection's key can seal no more")]
 pub struct Ended;
 
-impl Session {
+impl RecordLayer {
     /// Whether [`Self::seal`] has something to send even if there is no data.
     pub fn owes_reply(&self) -> bool {
         self.owes_reply && self.sealing.is_some()
@@ -37,24 +38,24 @@ impl Session {
     ) -> Result<&'a [u8], Ended> {
         let mut end = self.seal_reply(buffer).ok_or(Ended)?;
         let key = self.sealing.as_mut().ok_or(Ended)?;
-        let framing = key.framing();
-        let ramp = self.sizes.at(now);
+        let overhead = key.overhead();
+        let sizer = self.sizes.at(now);
 
         let mut contents = [(); MAX_RECORDS].map(|()| IoSliceMut::new(&mut []));
         let (mut rest, mut count) = (&mut buffer[end..], 0);
-        for len in content_lengths(ramp, framing, rest.len()) {
-            let (record, after) = rest.split_at_mut(framing.total() + len);
-            contents[count] = IoSliceMut::new(&mut record[framing.before..][..len]);
+        for len in content_lengths(sizer, overhead, rest.len()) {
+            let (record, after) = rest.split_at_mut(overhead.total() + len);
+            contents[count] = IoSliceMut::new(&mut record[overhead.before..][..len]);
             (rest, count) = (after, count + 1);
         }
         let mut left = fill(&mut contents[..count]);
 
-        for room in content_lengths(ramp, framing, buffer.len() - end) {
+        for room in content_lengths(sizer, overhead, buffer.len() - end) {
             let len = room.min(left);
             if len == 0 {
                 break;
             }
-            let record = &mut buffer[end..][..framing.total() + len];
+            let record = &mut buffer[end..][..overhead.total() + len];
             key.seal(APPLICATION_DATA, record).ok_or(Ended)?;
             (end, left) = (end + record.len(), left - len);
             self.sizes.add(len, now);
@@ -71,16 +72,16 @@ impl Session {
     ) -> Result<(&'a [u8], usize), Ended> {
         let mut end = self.seal_reply(buffer).ok_or(Ended)?;
         let key = self.sealing.as_mut().ok_or(Ended)?;
-        let framing = key.framing();
+        let overhead = key.overhead();
         let total: usize = data.iter().map(|slice| slice.len()).sum();
         let (mut slices, mut slice, mut taken) = (data.iter(), &[][..], 0);
-        for room in content_lengths(self.sizes.at(now), framing, buffer.len() - end) {
+        for room in content_lengths(self.sizes.at(now), overhead, buffer.len() - end) {
             let len = room.min(total - taken);
             if len == 0 {
                 break;
             }
-            let record = &mut buffer[end..][..framing.total() + len];
-            let mut content = &mut record[framing.before..][..len];
+            let record = &mut buffer[end..][..overhead.total() + len];
+            let mut content = &mut record[overhead.before..][..len];
             while !content.is_empty() {
                 if slice.is_empty() {
                     slice = slices.next().ok_or(Ended)?;
@@ -142,24 +143,24 @@ impl Session {
 
     fn seal_control(&mut self, kind: u8, content: &[u8], buffer: &mut [u8]) -> Option<usize> {
         let key = self.sealing.as_mut()?;
-        let framing = key.framing();
-        let record = buffer.get_mut(..framing.total() + content.len())?;
-        record[framing.before..][..content.len()].copy_from_slice(content);
+        let overhead = key.overhead();
+        let record = buffer.get_mut(..overhead.total() + content.len())?;
+        record[overhead.before..][..content.len()].copy_from_slice(content);
         key.seal(kind, record).map(|()| record.len())
     }
 }
 
 /// The room for content in each of the records that fit into `room` bytes.
 fn content_lengths(
-    mut ramp: Ramp,
-    framing: Framing,
+    mut sizer: RecordSizer,
+    overhead: Overhead,
     mut room: usize,
 ) -> impl Iterator<Item = usize> {
     (0..MAX_RECORDS).map_while(move |position| {
-        let wanted = ramp.next_content_len(framing.total());
+        let wanted = sizer.next_content_len(overhead.total());
         // Only a lone record is cut down to fit.
-        let len = wanted.min(room.checked_sub(framing.total())?);
-        room -= framing.total() + len;
+        let len = wanted.min(room.checked_sub(overhead.total())?);
+        room -= overhead.total() + len;
         (len == wanted || (position == 0 && len > 0)).then_some(len)
     })
 }

@@ -19,12 +19,12 @@ const LONG_IDLE: Duration = Duration::from_secs(1);
 
 /// How far the current transfer has come.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ramp {
+pub(super) struct RecordSizer {
     sent: usize,
     last_sent: Option<Instant>,
 }
 
-impl Ramp {
+impl RecordSizer {
     /// Starts over if the connection has long been idle, and returns a copy to plan with.
     pub(super) fn at(&mut self, now: Instant) -> Self {
         if self.last_sent.is_some_and(|last| now - last >= LONG_IDLE) {
@@ -34,10 +34,10 @@ impl Ramp {
     }
 
     /// The content that the next record may hold, counted as if it were sent.
-    pub(super) fn next_content_len(&mut self, framing: usize) -> usize {
+    pub(super) fn next_content_len(&mut self, overhead: usize) -> usize {
         let len = match self.sent {
-            ..SMALL_UNTIL => SMALL_RECORD_LEN - framing,
-            SMALL_UNTIL..MEDIUM_UNTIL => MEDIUM_RECORD_LEN - framing,
+            ..SMALL_UNTIL => SMALL_RECORD_LEN - overhead,
+            SMALL_UNTIL..MEDIUM_UNTIL => MEDIUM_RECORD_LEN - overhead,
             _ => MAX_PLAINTEXT,
         };
         self.sent = self.sent.saturating_add(len);

@@ -33,7 +33,7 @@ const TLS12: &[Version] = &[Version::Tls12];
 const TLS13: &[Version] = &[Version::Tls13];
 
 /// Seals as much of `data` as one call takes, and moves `data` past that.
-fn seal_some(session: &mut Session, data: &mut &[u8], room: usize, now: Instant) -> Vec<u8> {
+fn seal_some(session: &mut RecordLayer, data: &mut &[u8], room: usize, now: Instant) -> Vec<u8> {
     let mut buffer = vec![0xee; room];
     let sealed = session.seal(&mut buffer, now, |contents| {
         std::io::Read::read_vectored(data, contents).unwrap()
@@ -41,7 +41,7 @@ fn seal_some(session: &mut Session, data: &mut &[u8], room: usize, now: Instant)
     sealed.unwrap().to_vec()
 }
 
-fn seal_at(session: &mut Session, mut data: &[u8], now: Instant) -> Vec<u8> {
+fn seal_at(session: &mut RecordLayer, mut data: &[u8], now: Instant) -> Vec<u8> {
     let mut wire = seal_some(session, &mut data, 128 << 10, now);
     while !data.is_empty() {
         wire.extend(seal_some(session, &mut data, 128 << 10, now));
@@ -49,12 +49,12 @@ fn seal_at(session: &mut Session, mut data: &[u8], now: Instant) -> Vec<u8> {
     wire
 }
 
-fn seal(session: &mut Session, data: &[u8]) -> Vec<u8> {
+fn seal(session: &mut RecordLayer, data: &[u8]) -> Vec<u8> {
     seal_at(session, data, Instant::now())
 }
 
 /// Opens the whole records in `wire`, and leaves the rest there.
-fn open_some(session: &mut Session, wire: &mut Vec<u8>) -> Result<Vec<u8>, ReceiveError> {
+fn open_some(session: &mut RecordLayer, wire: &mut Vec<u8>) -> Result<Vec<u8>, ReceiveError> {
     let (mut input, mut data) = (&mut wire[..], Vec::new());
     loop {
         match session.open(&mut input)? {
@@ -67,17 +67,17 @@ fn open_some(session: &mut Session, wire: &mut Vec<u8>) -> Result<Vec<u8>, Recei
     Ok(data)
 }
 
-fn open(session: &mut Session, mut wire: Vec<u8>) -> Result<Vec<u8>, ReceiveError> {
+fn open(session: &mut RecordLayer, mut wire: Vec<u8>) -> Result<Vec<u8>, ReceiveError> {
     let data = open_some(session, &mut wire)?;
     assert_eq!(wire, []);
     Ok(data)
 }
 
-fn close(session: &mut Session, alert: Option<Alert>) -> Vec<u8> {
+fn close(session: &mut RecordLayer, alert: Option<Alert>) -> Vec<u8> {
     session.close(alert, &mut [0; MIN_SEAL_BUFFER]).to_vec()
 }
 
-fn has_ended(session: &mut Session) -> bool {
+fn has_ended(session: &mut RecordLayer) -> bool {
     session.seal(&mut [0; MIN_SEAL_BUFFER], Instant::now(), |_| 1) == Err(Ended)
 }
 
@@ -85,7 +85,7 @@ fn has_ended(session: &mut Session) -> bool {
 #[track_caller]
 fn assert_refused(
     peer: &mut Peer,
-    session: &mut Session,
+    session: &mut RecordLayer,
     mut record: Vec<u8>,
     error: ReceiveError,
 ) {

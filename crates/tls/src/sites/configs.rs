@@ -1,11 +1,11 @@
 //! Makes a site's rustls configurations, each when it is first needed.
 
-use super::{Options, Site, Transport};
-use crate::certificates::{Resolver, Tls12Resolver};
+use super::{TlsOptions, TlsSite, Transport};
+use crate::certificates::{CertificateResolver, Tls12Resolver};
 use crate::cipher::Ciphers;
-use crate::random::DrawnAhead;
-use crate::tickets::{self, Bound, Keys, Store};
-use crate::{ClientHello, Group, Pattern, Policy, Suite, ech};
+use crate::rustls_internals::{ech_hooks, random::BufferedRandom};
+use crate::tickets::{self, Scoped, SessionCache, TicketKeys};
+use crate::{ClientHello, Group, Pattern, Policy, Suite};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::NoServerSessionStorage;
@@ -18,17 +18,17 @@ use std::sync::{Arc, OnceLock};
 const SKIPPED_EARLY_DATA: u32 = 64 << 10;
 
 /// What lets a session resume on any worker, and after a reload.
-pub(super) struct Sessions {
-    keys: Option<Arc<Keys>>,
+pub(super) struct SessionStores {
+    keys: Option<Arc<TicketKeys>>,
     /// For QUIC with early data, which rustls takes only with sessions that the server keeps.
-    store: Option<Arc<Store>>,
+    store: Option<Arc<SessionCache>>,
 }
 
-impl Sessions {
-    pub(super) fn new(options: &Options, previous: Option<&Self>) -> Self {
+impl SessionStores {
+    pub(super) fn new(options: &TlsOptions, previous: Option<&Self>) -> Self {
         let keys = || {
             let previous = previous.and_then(|previous| previous.keys.as_deref());
-            Keys::new(options.ticket_key.clone(), previous, tickets::now()).into()
+            TicketKeys::new(options.ticket_key.clone(), previous, tickets::now()).into()
         };
         let store = || previous.and_then(|previous| previous.store.clone());
         Self {
@@ -39,14 +39,14 @@ impl Sessions {
 }
 
 /// A site, ready for handshakes.
-pub(super) struct Prepared {
+pub(super) struct SiteConfigs {
     pub(super) policy: Policy,
     pub(super) has_slow_key: bool,
     pub(super) http3: bool,
     has_ech: bool,
     ciphers: Ciphers,
     first_name: Option<Pattern>,
-    pub(super) resolver: Arc<Resolver>,
+    pub(super) resolver: Arc<CertificateResolver>,
     pub(super) alpn: Vec<Vec<u8>>,
     /// For TCP and QUIC, the same for clients that bring a ticket, and for TCP clients without
     /// TLS 1.3; then by group. rustls has an order of its own for groups: it puts P-384, which costs
@@ -55,9 +55,9 @@ pub(super) struct Prepared {
     configs: [[OnceLock<Arc<ServerConfig>>; Group::ALL.len()]; 5],
 }
 
-impl Prepared {
-    pub(super) fn new(site: Site, has_ech: bool, ciphers: Ciphers) -> Self {
-        let resolver = Arc::new(Resolver::new(
+impl SiteConfigs {
+    pub(super) fn new(site: TlsSite, has_ech: bool, ciphers: Ciphers) -> Self {
+        let resolver = Arc::new(CertificateResolver::new(
             site.certificates,
             site.validity,
             site.staples,
@@ -80,7 +80,7 @@ impl Prepared {
         transport: Transport,
         hello: &ClientHello,
         group: Group,
-        sessions: &Sessions,
+        sessions: &SessionStores,
     ) -> Result<Arc<ServerConfig>, Error> {
         let is_old = transport == Transport::Tcp && hello.version() == ProtocolVersion::TLSv1_2;
         let kind = match is_old {
@@ -125,11 +125,15 @@ impl Prepared {
             ..default_provider()
         };
         if !needs_fresh_bytes {
-            provider.secure_random = &DrawnAhead;
+            provider.secure_random = &BufferedRandom;
         }
         provider.cipher_suites.retain(is_allowed);
         if self.has_ech {
-            provider.cipher_suites = provider.cipher_suites.into_iter().map(ech::wrap).collect();
+            provider.cipher_suites = provider
+                .cipher_suites
+                .into_iter()
+                .map(ech_hooks::wrap)
+                .collect();
         }
         let versions = match transport == Transport::Tcp && self.policy.allows_tls12() {
             true => &[&TLS13, &TLS12][..],
@@ -142,7 +146,7 @@ impl Prepared {
             None => builder.with_no_client_auth(),
         };
         let mut config = builder.with_cert_resolver(self.resolver.clone());
-        config.max_fragment_size = self.has_ech.then_some(ech::MAX_FRAGMENT_SIZE);
+        config.max_fragment_size = self.has_ech.then_some(ech_hooks::MAX_FRAGMENT_SIZE);
         match transport {
             Transport::Tcp => {
                 config.alpn_protocols = self.alpn.clone();
@@ -155,17 +159,17 @@ impl Prepared {
         Ok(config)
     }
 
-    fn add_resumption(&self, config: &mut ServerConfig, transport: Transport, all: &Sessions) {
+    fn add_resumption(&self, config: &mut ServerConfig, transport: Transport, all: &SessionStores) {
         let (name, policy) = (self.first_name.as_ref(), &self.policy);
         config.session_storage = Arc::new(NoServerSessionStorage {});
         match (transport, &all.store, &all.keys) {
             // Whoever has copied early data has proved nothing, so it speaks for no certificate.
             (Transport::Quic, Some(store), _) if policy.clients.is_none() => {
-                config.session_storage = Bound::new(store, name, policy, transport);
+                config.session_storage = Scoped::new(store, name, policy, transport);
                 // RFC 9001, section 4.6.1.
                 config.max_early_data_size = u32::MAX;
             }
-            (_, _, Some(keys)) => config.ticketer = Bound::new(keys, name, policy, transport),
+            (_, _, Some(keys)) => config.ticketer = Scoped::new(keys, name, policy, transport),
             (_, _, None) => config.send_tls13_tickets = 0,
         }
     }

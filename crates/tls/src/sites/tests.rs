@@ -21,16 +21,16 @@ fn chosen(
     let certificates = certificates
         .iter()
         .map(|&(algorithm, name)| certificate(algorithm, name));
-    let site = Site {
+    let site = TlsSite {
         certificates: certificates.collect(),
-        ..Site::default()
+        ..TlsSite::default()
     };
     let leaves: Vec<_> = site
         .certificates
         .iter()
         .map(|each| each.chain[0].clone())
         .collect();
-    let sites = Sites::new(vec![site], Options::new(Ciphers::LIBRARY), None);
+    let sites = Sites::new(vec![site], TlsOptions::new(Ciphers::LIBRARY), None);
     let mut client = client(config, name);
     connect(&sites, &mut client).ok()?;
     let got = &client.peer_certificates().unwrap()[0];
@@ -122,11 +122,15 @@ fn the_name_chooses_among_certificates_before_the_algorithm_does() {
 #[test]
 fn the_name_chooses_the_site_and_with_it_the_protocol() {
     let names = ["first.test", "*.b.test", "exact.b.test"];
-    let site = |name: &str| Site {
+    let site = |name: &str| TlsSite {
         alpn: vec![name.into()],
         ..site(name)
     };
-    let sites = Sites::new(names.map(site).into(), Options::new(Ciphers::LIBRARY), None);
+    let sites = Sites::new(
+        names.map(site).into(),
+        TlsOptions::new(Ciphers::LIBRARY),
+        None,
+    );
     let mut config = client_config_with(default_provider());
     config.alpn_protocols = names.map(Into::into).into();
     for (name, expected) in [
@@ -172,9 +176,9 @@ fn only_a_client_with_no_usable_share_is_asked_to_retry() {
 #[test]
 fn sessions_resume_only_with_tickets() {
     for tickets in [true, false] {
-        let options = Options {
+        let options = TlsOptions {
             tickets,
-            ..Options::new(Ciphers::LIBRARY)
+            ..TlsOptions::new(Ciphers::LIBRARY)
         };
         let sites = Sites::new(vec![site(NAME)], options, None);
         for (suite, version) in [

@@ -12,7 +12,7 @@
 
 use super::{LIFETIME, MAX_SESSION_LEN, Scope};
 use crate::cipher::{NONCE_LEN, TAG_LEN};
-use crate::random::DrawnAhead;
+use crate::rustls_internals::random::BufferedRandom;
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::{constant_time, hmac, rand};
 use rustls::crypto::SecureRandom;
@@ -51,13 +51,13 @@ impl PartialEq for TicketKey {
 }
 
 /// The keys in force, and those that they replaced.
-pub(crate) struct Keys {
-    current: Arc<Series>,
+pub(crate) struct TicketKeys {
+    current: Arc<KeySeries>,
     /// With the time at which each was replaced, the latest first.
-    replaced: Vec<(Arc<Series>, u64)>,
+    replaced: Vec<(Arc<KeySeries>, u64)>,
 }
 
-impl Keys {
+impl TicketKeys {
     /// Without a `shared` key, each period's key is random, and cannot be made again once dropped.
     pub(crate) fn new(shared: Option<TicketKey>, previous: Option<&Self>, now: u64) -> Self {
         let mut known = Vec::new();
@@ -67,7 +67,7 @@ impl Keys {
         }
         let current = match known.iter().position(|(each, _)| each.shared == shared) {
             Some(position) => known.remove(position).0,
-            None => Arc::new(Series {
+            None => Arc::new(KeySeries {
                 shared,
                 keys: RwLock::default(),
             }),
@@ -125,7 +125,8 @@ impl Keys {
             let name = ticket.split_off(..NAME_LEN)?;
             let len = u16::from_be_bytes(ticket.split_off(..2)?.try_into().ok()?);
             let copy = ticket.split_off(..NONCE_LEN + usize::from(len))?;
-            let open = |keys: &[Key]| keys.iter().find(|key| key.name == name)?.open(scope, copy);
+            let open =
+                |keys: &[PeriodKey]| keys.iter().find(|key| key.name == name)?.open(scope, copy);
             let replaced = self.replaced_within(seconds, now);
             let mut all = [&self.current]
                 .into_iter()
@@ -137,27 +138,35 @@ impl Keys {
         None
     }
 
-    fn replaced_within(&self, seconds: u64, now: u64) -> impl Iterator<Item = &(Arc<Series>, u64)> {
+    fn replaced_within(
+        &self,
+        seconds: u64,
+        now: u64,
+    ) -> impl Iterator<Item = &(Arc<KeySeries>, u64)> {
         (self.replaced.iter()).filter(move |(_, time)| seconds > 0 && now < time + seconds)
     }
 }
 
-impl fmt::Debug for Keys {
+impl fmt::Debug for TicketKeys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Keys")
+        f.write_str("TicketKeys")
     }
 }
 
 /// A key for each period, from one source.
-struct Series {
+struct KeySeries {
     shared: Option<TicketKey>,
     /// For consecutive periods, the oldest first.
-    keys: RwLock<Vec<Key>>,
+    keys: RwLock<Vec<PeriodKey>>,
 }
 
-impl Series {
+impl KeySeries {
     /// Shows `use_keys` those that open tickets at `now`.
-    fn with_keys<T>(&self, now: u64, use_keys: impl FnOnce(&[Key]) -> Option<T>) -> Option<T> {
+    fn with_keys<T>(
+        &self,
+        now: u64,
+        use_keys: impl FnOnce(&[PeriodKey]) -> Option<T>,
+    ) -> Option<T> {
         // The next period's is among them, for a server whose clock is ahead.
         let periods = now.saturating_sub(LIFETIME) / PERIOD..=now / PERIOD + 1;
         let keys = self.keys.read().ok()?;
@@ -170,22 +179,26 @@ impl Series {
         use_keys(&keys)
     }
 
-    fn rotate(&self, mut old: Vec<Key>, periods: RangeInclusive<u64>) -> Option<Vec<Key>> {
+    fn rotate(
+        &self,
+        mut old: Vec<PeriodKey>,
+        periods: RangeInclusive<u64>,
+    ) -> Option<Vec<PeriodKey>> {
         let keep_or_make = |period| match old.iter().position(|key| key.period == period) {
             Some(position) => Some(old.swap_remove(position)),
-            None => Key::new(self.shared.as_ref(), period),
+            None => PeriodKey::new(self.shared.as_ref(), period),
         };
         periods.map(keep_or_make).collect()
     }
 }
 
-struct Key {
+struct PeriodKey {
     period: u64,
     name: [u8; NAME_LEN],
     cipher: LessSafeKey,
 }
 
-impl Key {
+impl PeriodKey {
     fn new(shared: Option<&TicketKey>, period: u64) -> Option<Self> {
         let mut bytes = Zeroizing::new([0; 64]);
         match shared {
@@ -204,7 +217,7 @@ impl Key {
 
     fn seal(&self, scope: &Scope, session: &[u8], ticket: &mut Vec<u8>) -> Option<()> {
         let mut nonce = [0; NONCE_LEN];
-        DrawnAhead.fill(&mut nonce).ok()?;
+        BufferedRandom.fill(&mut nonce).ok()?;
         let len = u16::try_from(session.len() + TAG_LEN).ok()?;
         ticket.reserve(NAME_LEN + 2 + NONCE_LEN + usize::from(len));
         ticket.extend(self.name);

@@ -8,15 +8,15 @@ const START: u64 = 500_000 * HOUR;
 const SCOPE: Scope = [1; 32];
 const SESSION: &[u8] = b"a session, with its secret";
 
-fn shared(number: u8, previous: Option<&Keys>, now: u64) -> Keys {
-    Keys::new(Some(TicketKey::new(&[number; 32])), previous, now)
+fn shared(number: u8, previous: Option<&TicketKeys>, now: u64) -> TicketKeys {
+    TicketKeys::new(Some(TicketKey::new(&[number; 32])), previous, now)
 }
 
-fn seal(keys: &Keys, now: u64) -> Vec<u8> {
+fn seal(keys: &TicketKeys, now: u64) -> Vec<u8> {
     keys.seal(&SCOPE, SESSION, now).unwrap()
 }
 
-fn opens(keys: &Keys, ticket: &[u8], now: u64) -> bool {
+fn opens(keys: &TicketKeys, ticket: &[u8], now: u64) -> bool {
     let session = keys.open(&SCOPE, ticket, now);
     session
         .inspect(|session| assert_eq!(**session, SESSION))
@@ -61,10 +61,10 @@ fn a_ticket_lasts_its_lifetime_on_any_server_whose_clock_is_near() {
 
 #[test]
 fn a_key_of_the_process_outlives_a_reload_and_is_lost_for_good_in_time() {
-    let keys = Keys::new(None, None, START);
+    let keys = TicketKeys::new(None, None, START);
     let ticket = seal(&keys, START);
-    assert!(!opens(&Keys::new(None, None, START), &ticket, START));
-    let reloaded = Keys::new(None, Some(&keys), START + 1);
+    assert!(!opens(&TicketKeys::new(None, None, START), &ticket, START));
+    let reloaded = TicketKeys::new(None, Some(&keys), START + 1);
     assert!(opens(&reloaded, &ticket, START + LIFETIME));
     assert!(!opens(&reloaded, &ticket, START + LIFETIME + HOUR));
     assert!(!opens(&reloaded, &ticket, START));
@@ -110,7 +110,7 @@ fn no_two_tickets_are_alike_and_no_damaged_one_opens() {
 
 #[test]
 fn a_stored_session_resumes_once_in_its_scope_and_its_lifetime() {
-    let store = Store::default();
+    let store = SessionCache::default();
     for (scope, now, expected) in [
         (SCOPE, START, true),
         ([2; 32], START, false),
@@ -126,14 +126,14 @@ fn a_stored_session_resumes_once_in_its_scope_and_its_lifetime() {
 #[test]
 fn a_full_store_drops_its_oldest_sessions() {
     const LEN: usize = 8 << 10;
-    let (store, mut rng) = (Store::default(), fastrand::Rng::with_seed(1));
+    let (store, mut rng) = (SessionCache::default(), fastrand::Rng::with_seed(1));
     let id = |_| std::array::from_fn(|_| rng.u8(..));
-    let ids: Vec<[u8; 32]> = (0..store::MAX_BYTES / LEN * 3 / 2).map(id).collect();
+    let ids: Vec<[u8; 32]> = (0..cache::MAX_BYTES / LEN * 3 / 2).map(id).collect();
     for id in &ids {
         assert!(store.put(&SCOPE, id, vec![0; LEN].into(), START));
     }
     let is_kept = |id: &[u8; 32]| store.take(&SCOPE, id, START).is_some();
     let kept: Vec<_> = ids.iter().map(is_kept).collect();
-    assert!(kept.iter().filter(|&&is_kept| is_kept).count() * LEN <= store::MAX_BYTES);
+    assert!(kept.iter().filter(|&&is_kept| is_kept).count() * LEN <= cache::MAX_BYTES);
     assert!(!kept[0] && kept.iter().rev().take(1000).all(|&is_kept| is_kept));
 }

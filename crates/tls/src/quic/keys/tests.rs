@@ -1,6 +1,6 @@
 use super::*;
 use rustls::crypto::aws_lc_rs::DEFAULT_CIPHER_SUITES;
-use rustls::{Side, SupportedCipherSuite};
+use rustls::{CipherSuite, Side, SupportedCipherSuite};
 
 /// Keys for `suite` from the secrets that Initial packets use, which any suite can expand.
 fn derive(suites: &[SupportedCipherSuite], suite: CipherSuite, side: Side) -> quic::Keys {
@@ -21,7 +21,7 @@ fn each_pair(mut test: impl FnMut(crypto::Keys, quic::Keys, quic::Keys)) {
         for ciphers in Ciphers::available() {
             let ours = derive(&crate::suites::all(Ciphers::LIBRARY), suite, Side::Server);
             test(
-                Maker(ciphers, cipher).both(ours).0,
+                KeyFactory(ciphers, cipher).both(ours).0,
                 derive(DEFAULT_CIPHER_SUITES, suite, Side::Server),
                 derive(DEFAULT_CIPHER_SUITES, suite, Side::Client),
             );

@@ -14,7 +14,7 @@ fn any_data(rng: &mut Rng, most: usize) -> Vec<u8> {
 
 /// Like [`seal_some`], from slices of any lengths.
 fn copy_some(
-    session: &mut Session,
+    session: &mut RecordLayer,
     data: &mut &[u8],
     room: usize,
     now: Instant,

@@ -5,7 +5,7 @@ use Alert::*;
 use rustls::SignatureAlgorithm;
 
 /// Makes a bad record. It may first give the session good ones.
-type Forge = fn(&mut Peer, &mut Session) -> Vec<u8>;
+type Forge = fn(&mut Peer, &mut RecordLayer) -> Vec<u8>;
 
 /// Each case needs a handshake, so the suites that differ only in taking RSA are left out.
 fn for_each_cipher(versions: &[Version], mut test: impl FnMut(&Sites, Suite)) {

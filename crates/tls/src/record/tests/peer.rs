@@ -1,6 +1,7 @@
 //! A client that sends any record it is told to, and predicts ours, with rustls's own encrypters.
 
 use super::*;
+use crate::RecordLayer;
 use crate::testing::{NAME, accept, client_config, records};
 use rustls::ConnectionTrafficSecrets as Secrets;
 use rustls::ProtocolVersion;
@@ -16,7 +17,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn connect(sites: &Sites, suite: Suite) -> (Self, Box<Session>) {
+    pub(super) fn connect(sites: &Sites, suite: Suite) -> (Self, Box<RecordLayer>) {
         let (peer, session, unread) = Self::connect_and_send(sites, suite, |_| vec![]);
         assert_eq!(unread, b"");
         (peer, session)
@@ -28,7 +29,7 @@ impl Peer {
         sites: &Sites,
         suite: Suite,
         behind: impl FnOnce(&mut Self) -> Vec<u8>,
-    ) -> (Self, Box<Session>, Vec<u8>) {
+    ) -> (Self, Box<RecordLayer>, Vec<u8>) {
         let config = Arc::new(client_config(&[suite]));
         let mut client = UnbufferedClientConnection::new(config, NAME.try_into().unwrap()).unwrap();
         let mut handshake = accept(sites, &answer(&mut client, vec![]));

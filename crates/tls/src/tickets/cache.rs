@@ -14,33 +14,33 @@ pub(super) const MAX_BYTES: usize = 32 << 20;
 const ENTRY_BYTES: usize = 256;
 
 /// rustls draws these at random.
-type Id = [u8; 32];
+type SessionId = [u8; 32];
 
 /// One for the process: a client's next connection may reach any worker.
 #[derive(Default)]
-pub(crate) struct Store([Mutex<Shard>; SHARDS]);
+pub(crate) struct SessionCache([Mutex<Shard>; SHARDS]);
 
 /// When `young` is full, `old` is dropped and `young` takes its place.
 #[derive(Default)]
 struct Shard {
-    young: HashMap<Id, Entry>,
+    young: HashMap<SessionId, CachedSession>,
     young_bytes: usize,
-    old: HashMap<Id, Entry>,
+    old: HashMap<SessionId, CachedSession>,
 }
 
-struct Entry {
+struct CachedSession {
     scope: Scope,
     expires: u64,
     session: Zeroizing<Vec<u8>>,
 }
 
-impl Entry {
+impl CachedSession {
     fn bytes(&self) -> usize {
         ENTRY_BYTES + self.session.capacity()
     }
 }
 
-impl Store {
+impl SessionCache {
     pub(super) fn put(
         &self,
         scope: &Scope,
@@ -52,7 +52,7 @@ impl Store {
         else {
             return false;
         };
-        let entry = Entry {
+        let entry = CachedSession {
             scope: *scope,
             expires: now + LIFETIME,
             session,
@@ -69,19 +69,19 @@ impl Store {
     pub(super) fn take(&self, scope: &Scope, id: &[u8], now: u64) -> Option<Zeroizing<Vec<u8>>> {
         let (id, mut shard) = self.shard(id)?;
         let young = shard.young.remove(&id);
-        shard.young_bytes -= young.as_ref().map_or(0, Entry::bytes);
+        shard.young_bytes -= young.as_ref().map_or(0, CachedSession::bytes);
         let entry = young.or_else(|| shard.old.remove(&id))?;
         (entry.scope == *scope && now < entry.expires).then_some(entry.session)
     }
 
-    fn shard(&self, id: &[u8]) -> Option<(Id, MutexGuard<'_, Shard>)> {
-        let id = Id::try_from(id).ok()?;
+    fn shard(&self, id: &[u8]) -> Option<(SessionId, MutexGuard<'_, Shard>)> {
+        let id = SessionId::try_from(id).ok()?;
         Some((id, self.0[usize::from(id[0]) % SHARDS].lock().ok()?))
     }
 }
 
-impl fmt::Debug for Store {
+impl fmt::Debug for SessionCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Store")
+        f.write_str("SessionCache")
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// A certificate whose holder needs no authority.
-pub struct ListedClient {
+pub struct PinnedClient {
     /// All of it.
     pub der: Vec<u8>,
     /// Its issuer's name, by which a browser finds it.
@@ -21,23 +21,23 @@ pub struct ListedClient {
 }
 
 #[derive(Debug)]
-pub(super) struct WithListed {
+pub(super) struct PinnedVerifier {
     /// Judges all other certificates, and every client's proof that it holds the key.
     webpki: Arc<dyn ClientCertVerifier>,
-    listed: HashMap<Vec<u8>, RangeInclusive<SystemTime>>,
+    pinned: HashMap<Vec<u8>, RangeInclusive<SystemTime>>,
 }
 
-impl WithListed {
-    pub(super) fn new(webpki: Arc<dyn ClientCertVerifier>, listed: Vec<ListedClient>) -> Self {
-        let listed = listed.into_iter().map(|client| (client.der, client.valid));
+impl PinnedVerifier {
+    pub(super) fn new(webpki: Arc<dyn ClientCertVerifier>, pinned: Vec<PinnedClient>) -> Self {
+        let pinned = pinned.into_iter().map(|client| (client.der, client.valid));
         Self {
             webpki,
-            listed: listed.collect(),
+            pinned: pinned.collect(),
         }
     }
 }
 
-impl ClientCertVerifier for WithListed {
+impl ClientCertVerifier for PinnedVerifier {
     fn verify_client_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -45,7 +45,7 @@ impl ClientCertVerifier for WithListed {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         let time = UNIX_EPOCH + Duration::from_secs(now.as_secs());
-        match self.listed.get(&leaf[..]) {
+        match self.pinned.get(&leaf[..]) {
             None => self.webpki.verify_client_cert(leaf, intermediates, now),
             Some(valid) if time < *valid.start() => Err(CertificateError::NotValidYet.into()),
             Some(valid) if time > *valid.end() => Err(CertificateError::Expired.into()),

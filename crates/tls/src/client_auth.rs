@@ -1,10 +1,10 @@
 //! Decides whether a client's certificate lets it into a site.
 
-mod listed;
+mod pinned;
 
-pub use listed::ListedClient;
+pub use pinned::PinnedClient;
 
-use listed::WithListed;
+use pinned::PinnedVerifier;
 use rustls::RootCertStore;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
@@ -30,7 +30,7 @@ impl ClientChain {
 
 /// The authorities that a site trusts to certify its clients, and what they have revoked.
 #[derive(Debug)]
-pub struct Clients {
+pub struct ClientVerifier {
     verifier: Arc<dyn ClientCertVerifier>,
     digest: [u8; 32],
     /// A second, and the verdicts made in it, by the hash of the chain. One hello can carry a
@@ -41,22 +41,22 @@ pub struct Clients {
 /// Why authorities or revocation lists cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
-pub enum ClientsError {
+pub enum ClientVerifierError {
     #[error("a certificate cannot be an authority: {0}")]
     Authority(#[from] rustls::Error),
     #[error(transparent)]
     Lists(#[from] VerifierBuilderError),
 }
 
-impl Clients {
+impl ClientVerifier {
     /// All are in DER. If there is any list, each issuer in a client's chain must have one that has
-    /// not expired. With no authority, as when all are revoked, only the `listed` are valid.
+    /// not expired. With no authority, as when all are revoked, only the `pinned` are valid.
     pub fn new(
         authorities: &[Vec<u8>],
-        listed: Vec<ListedClient>,
+        pinned: Vec<PinnedClient>,
         lists: &[Vec<u8>],
         is_required: bool,
-    ) -> Result<Self, ClientsError> {
+    ) -> Result<Self, ClientVerifierError> {
         let mut roots = RootCertStore::empty();
         let mut digest = Sha256::new_with_prefix([u8::from(is_required)]);
         for authority in authorities {
@@ -66,7 +66,7 @@ impl Clients {
         let mut hints = roots.subjects();
         // An authority's own certificate is listed too, and is known by now.
         let known: HashSet<_> = authorities.iter().collect();
-        for client in listed.iter().filter(|client| !known.contains(&client.der)) {
+        for client in pinned.iter().filter(|client| !known.contains(&client.der)) {
             hints.push(client.issuer.clone().into());
             digest.update(&client.der);
         }
@@ -91,7 +91,7 @@ impl Clients {
             builder = builder.allow_unauthenticated();
         }
         Ok(Self {
-            verifier: Arc::new(WithListed::new(builder.build()?, listed)),
+            verifier: Arc::new(PinnedVerifier::new(builder.build()?, pinned)),
             digest: digest.finalize().into(),
             verdicts: Mutex::default(),
         })

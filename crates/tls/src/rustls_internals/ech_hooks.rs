@@ -1,4 +1,4 @@
-//! The hooks by which [`Edits`] reach into rustls: a cipher suite's hash, for the transcript, and
+//! The hooks by which [`MessageEdits`] reach into rustls: a cipher suite's hash, for the transcript, and
 //! its AEAD, for the protected flight.
 //!
 //! This leans on two habits of rustls, which the tests against other clients would show broken. It
@@ -7,8 +7,7 @@
 //! rustls's suites are static and are told nothing of the connection, so a handshake lends its
 //! edits to its fiber for as long as it is inside rustls.
 
-use super::edits::{ENCRYPTED_EXTENSIONS, Edits};
-use super::key::MAX_CONFIGS_LEN;
+use crate::ech::{ENCRYPTED_EXTENSIONS, MAX_CONFIGS_LEN, MessageEdits};
 use crate::record::{HANDSHAKE, MAX_PLAINTEXT};
 use manyshake_os::fiber::with_lent;
 use rustls::crypto::CipherSuiteCommon;
@@ -37,7 +36,7 @@ pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {
     if let Some(&[_, wrapped]) = all.iter().find(|[each, _]| std::ptr::eq(*each, plain)) {
         return wrapped.into();
     }
-    let hooks: &Hooks = Box::leak(Box::new(Hooks(plain)));
+    let hooks: &EchHooks = Box::leak(Box::new(EchHooks(plain)));
     let wrapped: &Tls13CipherSuite = Box::leak(Box::new(Tls13CipherSuite {
         common: CipherSuiteCommon {
             hash_provider: hooks,
@@ -50,11 +49,11 @@ pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {
     wrapped.into()
 }
 
-struct Hooks(&'static Tls13CipherSuite);
+struct EchHooks(&'static Tls13CipherSuite);
 
-impl Hash for Hooks {
+impl Hash for EchHooks {
     fn start(&self) -> Box<dyn Context> {
-        Box::new(Transcript {
+        Box::new(EditedTranscript {
             inner: self.0.common.hash_provider.start(),
             hkdf: self.0.hkdf_provider,
         })
@@ -73,14 +72,14 @@ impl Hash for Hooks {
     }
 }
 
-struct Transcript {
+struct EditedTranscript {
     inner: Box<dyn Context>,
     hkdf: &'static dyn Hkdf,
 }
 
-impl Context for Transcript {
+impl Context for EditedTranscript {
     fn update(&mut self, message: &[u8]) {
-        let edit = |edits: &mut Edits| {
+        let edit = |edits: &mut MessageEdits| {
             let edited = edits.edit(message, &*self.inner, self.hkdf);
             self.inner.update(edited.unwrap_or(message));
         };
@@ -103,9 +102,9 @@ impl Context for Transcript {
     }
 }
 
-impl Tls13AeadAlgorithm for Hooks {
+impl Tls13AeadAlgorithm for EchHooks {
     fn encrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageEncrypter> {
-        Box::new(Encrypter(self.0.aead_alg.encrypter(key, iv)))
+        Box::new(FlightEncrypter(self.0.aead_alg.encrypter(key, iv)))
     }
 
     fn decrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageDecrypter> {
@@ -125,9 +124,9 @@ impl Tls13AeadAlgorithm for Hooks {
     }
 }
 
-struct Encrypter(Box<dyn MessageEncrypter>);
+struct FlightEncrypter(Box<dyn MessageEncrypter>);
 
-impl MessageEncrypter for Encrypter {
+impl MessageEncrypter for FlightEncrypter {
     fn encrypt(
         &mut self,
         record: OutboundPlainMessage<'_>,
@@ -153,7 +152,7 @@ impl MessageEncrypter for Encrypter {
 }
 
 /// The TLSInnerPlaintext (RFC 8446, section 5.2) for the record that starts the flight.
-fn edit_flight(edits: &mut Edits, record: &OutboundPlainMessage<'_>) -> Option<Vec<u8>> {
+fn edit_flight(edits: &mut MessageEdits, record: &OutboundPlainMessage<'_>) -> Option<Vec<u8>> {
     let mut flight = record.payload.to_vec();
     if flight.first() != Some(&ENCRYPTED_EXTENSIONS) {
         return None;

@@ -12,7 +12,9 @@ pub(crate) struct X25519;
 impl SupportedKxGroup for X25519 {
     /// A server starts only in TLS 1.2.
     fn start(&self) -> Result<Box<dyn ActiveKeyExchange>, Error> {
-        Ok(Box::new(Started(EphemeralKey::generate().map_err(error)?)))
+        Ok(Box::new(X25519Exchange(
+            EphemeralKey::generate().map_err(error)?,
+        )))
     }
 
     fn start_and_complete(&self, share: &[u8]) -> Result<CompletedKeyExchange, Error> {
@@ -54,9 +56,9 @@ impl SupportedKxGroup for X25519MlKem768 {
     }
 }
 
-struct Started(EphemeralKey);
+struct X25519Exchange(EphemeralKey);
 
-impl ActiveKeyExchange for Started {
+impl ActiveKeyExchange for X25519Exchange {
     fn complete(self: Box<Self>, share: &[u8]) -> Result<SharedSecret, Error> {
         let mut secret = self.0.agree(share).map_err(error)?;
         Ok(std::mem::take(&mut *secret).into())

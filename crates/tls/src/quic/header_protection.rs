@@ -1,6 +1,6 @@
 //! The masks that protect a packet's header (RFC 9001, section 5.4).
 
-use crate::cipher::{Cipher, Ciphers, Key, NONCE_LEN, TAG_LEN};
+use crate::cipher::{Cipher, CipherKey, Ciphers, NONCE_LEN, TAG_LEN};
 use aws_lc_rs::aead::quic::HeaderProtectionKey;
 use manyshake_kernels::{chacha, gcm};
 use manyshake_quic_proto::crypto::Mask;
@@ -52,14 +52,14 @@ impl MaskKey {
 /// ciphertext followed by the tag.
 #[inline]
 pub(super) fn seal_with_mask(
-    key: &Key,
+    key: &CipherKey,
     mask_key: &MaskKey,
     nonce: &[u8; NONCE_LEN],
     header: &[u8],
     text: &mut [u8],
     sample_at: usize,
 ) -> Option<([u8; TAG_LEN], Mask)> {
-    if let (Key::Gcm(key), MaskKey::Aes(mask_key)) = (key, mask_key) {
+    if let (CipherKey::Gcm(key), MaskKey::Aes(mask_key)) = (key, mask_key) {
         return key.seal_with_mask(nonce, header, text, mask_key, sample_at);
     }
     let tag = key.seal(nonce, header, text)?;

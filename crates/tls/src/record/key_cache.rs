@@ -3,7 +3,7 @@
 //! An AES-GCM key is some 30 times as large once expanded, and would be half of what an idle
 //! connection holds. To expand it again takes about as long as to fetch it from main memory.
 
-use crate::cipher::{Cipher, Ciphers, Key};
+use crate::cipher::{Cipher, CipherKey, Ciphers};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
@@ -17,11 +17,11 @@ const LONGEST_KEY: usize = 32;
 const USES_BEFORE_KEEPING: u8 = 2;
 
 /// Its key is wiped as soon as it is emptied or dropped.
-type Slot = Cell<Option<Box<Key>>>;
+type KeySlot = Cell<Option<Box<CipherKey>>>;
 
 thread_local! {
     /// The slots that were filled last, the oldest first.
-    static FILLED: RefCell<VecDeque<Weak<Slot>>> = const { RefCell::new(VecDeque::new()) };
+    static FILLED: RefCell<VecDeque<Weak<KeySlot>>> = const { RefCell::new(VecDeque::new()) };
 }
 
 /// A key that is expanded when it is needed. It holds no nonce, so forgetting cannot repeat one.
@@ -32,7 +32,7 @@ pub(super) struct LazyKey {
     uses: Cell<u8>,
     ciphers: Ciphers,
     cipher: Cipher,
-    slot: Rc<Slot>,
+    slot: Rc<KeySlot>,
 }
 
 impl LazyKey {
@@ -50,7 +50,7 @@ impl LazyKey {
     }
 
     /// `None` if the key does not fit its cipher.
-    pub(super) fn with<T>(&self, work: impl FnOnce(&Key) -> T) -> Option<T> {
+    pub(super) fn with<T>(&self, work: impl FnOnce(&CipherKey) -> T) -> Option<T> {
         if self.uses.get() < USES_BEFORE_KEEPING {
             return self.with_temporary(work);
         }
@@ -61,13 +61,13 @@ impl LazyKey {
     }
 
     #[inline(never)]
-    fn with_temporary<T>(&self, work: impl FnOnce(&Key) -> T) -> Option<T> {
+    fn with_temporary<T>(&self, work: impl FnOnce(&CipherKey) -> T) -> Option<T> {
         self.uses.update(|uses| uses + 1);
         self.expand().as_ref().map(work)
     }
 
     #[cold]
-    fn keep(&self) -> Option<Box<Key>> {
+    fn keep(&self) -> Option<Box<CipherKey>> {
         FILLED.with_borrow_mut(|filled| {
             if filled.len() == MOST_EXPANDED
                 && let Some(oldest) = filled.pop_front().as_ref().and_then(Weak::upgrade)
@@ -79,8 +79,8 @@ impl LazyKey {
         self.expand().map(Box::new)
     }
 
-    fn expand(&self) -> Option<Key> {
-        Key::new(self.ciphers, self.cipher, &self.bytes[..self.len.into()])
+    fn expand(&self) -> Option<CipherKey> {
+        CipherKey::new(self.ciphers, self.cipher, &self.bytes[..self.len.into()])
     }
 }
 
@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn the_oldest_keys_are_forgotten_and_seal_alike_afterwards() {
-        let tag = |key: &Key| key.seal(&[0; 12], b"", &mut []).unwrap();
+        let tag = |key: &CipherKey| key.seal(&[0; 12], b"", &mut []).unwrap();
         for ciphers in Ciphers::available() {
             let bytes = |number: usize| (number as u128).to_le_bytes();
             let new = |number| LazyKey::new(ciphers, Cipher::Aes128Gcm, &bytes(number)).unwrap();
@@ -101,7 +101,7 @@ mod tests {
                 .cycle()
                 .take(usize::from(USES_BEFORE_KEEPING + 2) * keys.len())
             {
-                let library = Key::new(Ciphers::LIBRARY, Cipher::Aes128Gcm, &bytes(number));
+                let library = CipherKey::new(Ciphers::LIBRARY, Cipher::Aes128Gcm, &bytes(number));
                 assert_eq!(key.with(tag), library.as_ref().map(tag));
             }
             let is_expanded: Vec<_> = keys.iter().map(|key| key.slot.take().is_some()).collect();

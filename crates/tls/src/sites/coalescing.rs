@@ -1,14 +1,14 @@
 //! Whether a connection that was made with one site may carry a request for another, as browsers
 //! expect when its certificate covers both (RFC 9113, section 9.1.1).
 
-use super::{Prepared, Sites};
+use super::{SiteConfigs, Sites};
 use crate::{Negotiated, Policy, SignatureSchemes};
 use manyshake_batch::PrivateKey;
 use std::sync::Arc;
 
 /// An open connection, which its own site admits.
 #[allow(missing_docs)]
-pub struct Reuse<'a> {
+pub struct OpenConnection<'a> {
     /// The position of that site.
     pub site: usize,
     pub server_name: Option<&'a str>,
@@ -18,7 +18,12 @@ pub struct Reuse<'a> {
 
 impl Sites {
     /// Whether the site at `position`, which has the name `host`, takes requests on `connection`.
-    pub fn allows_reuse(&self, position: usize, host: &str, connection: &Reuse<'_>) -> bool {
+    pub fn allows_reuse(
+        &self,
+        position: usize,
+        host: &str,
+        connection: &OpenConnection<'_>,
+    ) -> bool {
         let (Some(own), Some(other)) = (self.sites.get(connection.site), self.sites.get(position))
         else {
             return false;
@@ -36,7 +41,7 @@ impl Sites {
     }
 }
 
-fn speaks(site: &Prepared, negotiated: &Negotiated) -> bool {
+fn speaks(site: &SiteConfigs, negotiated: &Negotiated) -> bool {
     match negotiated.alpn.as_ref() {
         Some(protocol) if protocol == b"h3" => site.http3,
         Some(protocol) => site.alpn.contains(protocol),

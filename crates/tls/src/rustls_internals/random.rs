@@ -1,4 +1,5 @@
 //! Random bytes for what is no key: TLS 1.3's server random, and tickets' nonces and age offsets.
+//! rustls takes no secret of a TLS 1.3 handshake with tickets from its provider's generator.
 //!
 //! A call to the library's generator costs as much for 4 bytes as for hundreds, so they are drawn
 //! ahead. A restored snapshot of the machine would repeat them. Each use must survive that: TLS 1.3
@@ -15,9 +16,9 @@ thread_local! {
 }
 
 #[derive(Debug)]
-pub(crate) struct DrawnAhead;
+pub(crate) struct BufferedRandom;
 
-impl SecureRandom for DrawnAhead {
+impl SecureRandom for BufferedRandom {
     fn fill(&self, out: &mut [u8]) -> Result<(), GetRandomFailed> {
         DRAWN.with_borrow_mut(|(bytes, left)| {
             for out in out.chunks_mut(DRAWN_LEN) {
@@ -46,7 +47,7 @@ mod tests {
         let mut all = Vec::new();
         for len in [32, 4, 12, 1024, 1000, 32, 3000].repeat(5) {
             let mut bytes = vec![0; len];
-            DrawnAhead.fill(&mut bytes).unwrap();
+            BufferedRandom.fill(&mut bytes).unwrap();
             all.extend(bytes);
             DRAWN
                 .with_borrow(|(bytes, left)| assert!(bytes[*left..].iter().all(|&byte| byte == 0)));

@@ -3,7 +3,7 @@
 //! A key is expanded for one record, on the stack: of the four keys that rustls sets up in a
 //! handshake, three usually see one record and one sees none.
 
-use crate::cipher::{Cipher, Ciphers, Key, TAG_LEN};
+use crate::cipher::{Cipher, CipherKey, Ciphers, TAG_LEN};
 use rustls::crypto::cipher::{
     AeadKey, InboundOpaqueMessage, InboundPlainMessage, Iv, MessageDecrypter, MessageEncrypter,
     Nonce, OutboundOpaqueMessage, OutboundPlainMessage, PrefixedPayload, Tls13AeadAlgorithm,
@@ -12,13 +12,13 @@ use rustls::crypto::cipher::{
 use rustls::{ConnectionTrafficSecrets, ContentType, Error, ProtocolVersion, Tls13CipherSuite};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Flights {
+pub(crate) struct HandshakeAead {
     ciphers: Ciphers,
     cipher: Cipher,
     library: &'static dyn Tls13AeadAlgorithm,
 }
 
-impl Flights {
+impl HandshakeAead {
     /// `None` if the cipher of `suite` is left to the library.
     pub(crate) fn new(ciphers: Ciphers, suite: &Tls13CipherSuite) -> Option<Self> {
         let cipher = Cipher::of(suite.common.suite).filter(|&cipher| ciphers.is_ours(cipher))?;
@@ -30,13 +30,13 @@ impl Flights {
     }
 }
 
-impl Tls13AeadAlgorithm for Flights {
+impl Tls13AeadAlgorithm for HandshakeAead {
     fn encrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageEncrypter> {
-        Box::new(Unexpanded(*self, key, iv))
+        Box::new(UnexpandedKey(*self, key, iv))
     }
 
     fn decrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageDecrypter> {
-        Box::new(Unexpanded(*self, key, iv))
+        Box::new(UnexpandedKey(*self, key, iv))
     }
 
     fn key_len(&self) -> usize {
@@ -52,18 +52,18 @@ impl Tls13AeadAlgorithm for Flights {
     }
 }
 
-struct Unexpanded(Flights, AeadKey, Iv);
+struct UnexpandedKey(HandshakeAead, AeadKey, Iv);
 
-impl Unexpanded {
-    fn with_key<T>(&self, work: impl FnOnce(&Key) -> T) -> Option<T> {
-        let Self(flights, key, _) = self;
-        Key::new(flights.ciphers, flights.cipher, key.as_ref())
+impl UnexpandedKey {
+    fn with_key<T>(&self, work: impl FnOnce(&CipherKey) -> T) -> Option<T> {
+        let Self(aead, key, _) = self;
+        CipherKey::new(aead.ciphers, aead.cipher, key.as_ref())
             .as_ref()
             .map(work)
     }
 }
 
-impl MessageEncrypter for Unexpanded {
+impl MessageEncrypter for UnexpandedKey {
     fn encrypt(
         &mut self,
         message: OutboundPlainMessage<'_>,
@@ -85,7 +85,7 @@ impl MessageEncrypter for Unexpanded {
     }
 }
 
-impl MessageDecrypter for Unexpanded {
+impl MessageDecrypter for UnexpandedKey {
     fn decrypt<'a>(
         &mut self,
         mut message: InboundOpaqueMessage<'a>,
@@ -114,7 +114,7 @@ mod tests {
         let suite = SUITE.tls13().unwrap();
         let (key, iv) = (|| AeadKey::from([7; 32]), || Iv::from([9; 12]));
         let each = Ciphers::available().into_iter();
-        for ours in each.filter_map(|ciphers| Flights::new(ciphers, suite)) {
+        for ours in each.filter_map(|ciphers| HandshakeAead::new(ciphers, suite)) {
             for (len, number) in [(1, 0), (36, 1), (700, 2), (16384, u64::MAX)] {
                 let plain = vec![len as u8 | 1; len];
                 let seal = |by: &dyn Tls13AeadAlgorithm| {

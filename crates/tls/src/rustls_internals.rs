@@ -1,0 +1,9 @@
+//! All that leans on behaviour which rustls does not promise. rustls is pinned to an exact version
+//! for the sake of this module: before raising it, check each file's first comment against the new
+//! source, and run `.ci/run`.
+
+pub(crate) mod ech_hooks;
+pub(crate) mod key_extractor;
+pub(crate) mod random;
+pub(crate) mod resumption;
+pub(crate) mod unbuffered;
