@@ -1,14 +1,12 @@
 //! The two sides of an exchange, as every protocol presents them.
 
-use crate::{Fields, Refused, Request, Response};
+use crate::{Fields, InvalidRequest, Request, Response};
 use bytes::Bytes;
 use h2::Reason;
 use std::io;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::{Sleep, sleep};
 
 /// A connection that carries HTTP.
 pub trait Transport: AsyncRead + AsyncWrite + Unpin {}
@@ -121,10 +119,9 @@ impl Piece {
 /// One peer in an exchange: the body that it sends, and the body that we send it. After a 101,
 /// both start again as the two directions of the tunnel.
 pub trait Channel {
-    /// The next piece of the peer's body, of about `appetite` bytes at most. A body that is cut
+    /// The next piece of the peer's body, of about `max_len` bytes at most. A body that is cut
     /// short gives an error and no last piece.
-    fn poll_receive(&mut self, cx: &mut Context<'_>, appetite: usize)
-    -> Poll<Result<Piece, Error>>;
+    fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>>;
 
     /// Queues a piece for the peer. The one before it must have been flushed.
     fn send(&mut self, piece: Piece);
@@ -138,7 +135,7 @@ pub trait Channel {
 
 /// Whether a client still waits for its response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub enum ClientStatus {
     /// As far as can be told, it does.
     Waiting,
     /// It has closed its side. Until something is sent, that looks just like having left.
@@ -155,7 +152,7 @@ pub trait Client: Channel {
     fn respond(&mut self, response: Response);
 
     /// Wakes the task if the answer changes.
-    fn presence(&mut self, cx: &mut Context<'_>) -> Presence;
+    fn presence(&mut self, cx: &mut Context<'_>) -> ClientStatus;
 
     /// When the first bytes of the request came, if its head is known to have come in parts.
     fn head_began(&self) -> Option<Instant> {
@@ -183,11 +180,11 @@ impl dyn Client + '_ {
 
 /// A backend that has been given the head of a request.
 pub trait Origin: Channel {
-    /// The next head: interim ones first. `appetite` bounds how much of the body is read with it.
+    /// The next head: interim ones first. `max_len` bounds how much of the body is read with it.
     fn poll_response(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        max_len: usize,
     ) -> Poll<Result<Response, Error>>;
 }
 
@@ -197,7 +194,7 @@ pub trait Handler {
     fn handle(&self, request: Request, client: &mut dyn Client) -> impl Future<Output = ()>;
 
     /// Answers a request that is not fit for [`Self::handle`].
-    fn refuse(&self, refused: Refused, client: &mut dyn Client) -> impl Future<Output = ()> {
+    fn refuse(&self, refused: InvalidRequest, client: &mut dyn Client) -> impl Future<Output = ()> {
         client.reply(Response::plain(refused.status, None))
     }
 
@@ -205,138 +202,5 @@ pub trait Handler {
     /// changes the answer must wake the connection's task.
     fn is_closing(&self) -> bool {
         false
-    }
-}
-
-/// Moves a body from one channel to another. It holds one piece at most, so a slow receiver
-/// slows the sender.
-#[derive(Debug, Default)]
-pub struct Pump {
-    /// The pieces that it has passed on.
-    pub pieces: u64,
-    /// Whether it last stopped for want of a piece, rather than for the receiver.
-    pub is_starved: bool,
-    has_ended: bool,
-}
-
-/// The side of a [`Pump`] that failed.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub enum PumpError {
-    Sender(Error),
-    Receiver(Error),
-}
-
-impl Pump {
-    /// Ready once the last piece is flushed. If `to` holds a head, and `from` has a piece at
-    /// hand, the two leave in one write.
-    pub fn poll(
-        &mut self,
-        cx: &mut Context<'_>,
-        from: &mut dyn Channel,
-        to: &mut dyn Channel,
-    ) -> Poll<Result<(), PumpError>> {
-        /// Then other connections get a turn.
-        const BYTES_IN_A_TURN: usize = 128 << 10;
-        /// A piece of one byte may have taken a whole read of framing.
-        const LEAST_COST: usize = 4 << 10;
-        let mut moved = 0;
-        loop {
-            self.is_starved = false;
-            if self.pieces > 0 {
-                ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
-            }
-            if self.has_ended {
-                return Poll::Ready(Ok(()));
-            }
-            if moved >= BYTES_IN_A_TURN {
-                return yield_turn(cx);
-            }
-            let Poll::Ready(piece) = from.poll_receive(cx, to.appetite()) else {
-                ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
-                self.is_starved = true;
-                return Poll::Pending;
-            };
-            let piece = piece.map_err(PumpError::Sender)?;
-            (self.pieces, self.has_ended) = (self.pieces + 1, piece.end.is_some());
-            moved += piece.data.len().max(LEAST_COST);
-            to.send(piece);
-        }
-    }
-}
-
-/// Fails a flush for which a client has taken nothing in a long time.
-pub(crate) struct Patience {
-    limit: Duration,
-    /// With the progress at which it was set.
-    timer: Option<(Pin<Box<Sleep>>, u64)>,
-}
-
-impl Patience {
-    pub(crate) fn new(limits: &Limits) -> Self {
-        Self {
-            limit: limits.idle_time,
-            timer: None,
-        }
-    }
-
-    /// `progress` changes when the client takes data of other responses, which this one may
-    /// have to wait for.
-    pub(crate) fn apply(
-        &mut self,
-        cx: &mut Context<'_>,
-        flush: Poll<Result<(), Error>>,
-        progress: u64,
-    ) -> Poll<Result<(), Error>> {
-        if flush.is_ready() {
-            self.timer = None;
-            return flush;
-        }
-        loop {
-            let start = || (Box::pin(sleep(self.limit)), progress);
-            let (timer, earlier) = self.timer.get_or_insert_with(start);
-            ready!(timer.as_mut().poll(cx));
-            if *earlier == progress {
-                return Poll::Ready(Err(Error::Io(io::ErrorKind::TimedOut.into())));
-            }
-            self.timer = None;
-        }
-    }
-}
-
-/// Has the task polled again, after the runtime has looked at its sockets.
-pub(crate) fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
-    let _ = pin!(tokio::task::yield_now()).poll(cx);
-    Poll::Pending
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::task::Waker;
-
-    struct Tireless;
-
-    impl Channel for Tireless {
-        fn poll_receive(&mut self, _: &mut Context<'_>, _: usize) -> Poll<Result<Piece, Error>> {
-            Poll::Ready(Ok(Piece::more("a")))
-        }
-
-        fn send(&mut self, _: Piece) {}
-
-        fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-            Poll::Ready(Ok(()))
-        }
-
-        fn appetite(&self) -> usize {
-            1
-        }
-    }
-
-    #[test]
-    fn tiny_pieces_do_not_make_a_long_turn() {
-        let (mut pump, cx) = (Pump::default(), &mut Context::from_waker(Waker::noop()));
-        assert!(pump.poll(cx, &mut Tireless, &mut Tireless).is_pending());
-        assert!((1..100).contains(&pump.pieces));
     }
 }

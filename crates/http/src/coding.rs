@@ -62,16 +62,6 @@ pub(crate) fn put_string(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// The digits of `value`, written into `space`.
-pub(crate) fn decimal(mut value: u64, space: &mut [u8; 20]) -> &[u8] {
-    let start = space.len() - 1 - value.checked_ilog10().unwrap_or(0) as usize;
-    for digit in space[start..].iter_mut().rev() {
-        *digit = b'0' + (value % 10) as u8;
-        value /= 10;
-    }
-    &space[start..]
-}
-
 /// Names and values that both ends know, counted from 0.
 pub(crate) struct StaticTable {
     entries: &'static [(&'static str, &'static str)],

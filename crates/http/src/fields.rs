@@ -1,5 +1,7 @@
 //! The header or trailer fields of a message.
 
+pub(crate) const USUAL_FIELD_LEN: usize = 48;
+
 /// Fields that describe one connection or its framing (RFC 9110, section 7.6.1). Each protocol
 /// reads them on the way in and writes its own on the way out, so the model holds none.
 #[derive(Clone, Copy)]

@@ -2,8 +2,8 @@
 
 mod decode;
 mod head;
+mod header_buffer;
 mod origin;
-mod room;
 mod server;
 mod wire;
 

@@ -1,19 +1,19 @@
 //! HTTP/2 (RFC 9113). Clients are served by our own framing, and backends by the `h2` crate.
 //!
 //! In each turn of a client's connection, `input` reads frames into the `session`, the handlers
-//! work on their streams through an `exchange`, `output` chooses whose data goes next, and the
+//! work on their streams through a `client`, `output` chooses whose data goes next, and the
 //! `wire` writes all of it at once.
 
 mod body;
-mod budget;
+mod client;
 mod control;
 mod convert;
-mod counted;
-mod exchange;
+mod counting_io;
+mod flood;
 mod frame;
 mod hpack;
 mod input;
-mod life;
+mod lifecycle;
 mod origin;
 mod output;
 mod server;
@@ -24,7 +24,7 @@ pub use origin::{Connection, Stream};
 pub use server::serve;
 
 /// The streams that a connection may have open.
-const MOST_STREAMS: u32 = 100;
+const MAX_STREAMS: u32 = 100;
 /// How much of a body a peer may send ahead on one stream.
 const STREAM_WINDOW: u32 = 256 << 10;
 /// How much a client may send ahead on all its streams together.

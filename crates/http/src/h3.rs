@@ -1,26 +1,27 @@
 //! HTTP/3 (RFC 9114), on the streams of a QUIC connection.
 
+mod client;
 mod control;
-mod exchange;
 pub mod frame;
 pub mod head;
 mod input;
-mod life;
+mod lifecycle;
 pub mod qpack;
+mod responses;
 mod server;
-mod slots;
 mod table;
 
-pub use server::serve;
+pub use QuicTransport as Link;
+pub use server::serve; // ALIAS
 
-use manyshake_quic_proto::{Connection, Limits};
+use manyshake_quic_proto::{Connection, StreamLimits};
 use std::task::Context;
 
 /// The protocol's name in a TLS handshake.
 pub const ALPN: &[u8] = b"h3";
 
 /// The limits on streams that the server counts on.
-pub const STREAM_LIMITS: Limits = Limits {
+pub const STREAM_LIMITS: StreamLimits = StreamLimits {
     // New streams are granted only once more than an eighth of these have ended, so this leaves a
     // client the 100 of section 6.1 at all times.
     two_way_streams: 115,
@@ -32,7 +33,7 @@ pub const STREAM_LIMITS: Limits = Limits {
 };
 
 /// A QUIC connection, with its socket and its timers.
-pub trait Link {
+pub trait QuicTransport {
     /// The server takes its events, and closes it.
     fn connection(&mut self) -> &mut Connection;
 

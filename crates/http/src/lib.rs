@@ -6,26 +6,32 @@
 
 #![forbid(unsafe_code)]
 
-mod allowance;
-mod appetite;
 mod channel;
 mod coding;
-mod draft;
+mod field_section;
 mod fields;
+mod flood;
+mod goaway;
 pub mod h1;
 pub mod h2;
 pub mod h3;
+mod length;
 mod message;
 pub mod path;
 mod priority;
+mod pump;
 mod read_buffer;
-mod section;
+mod read_size;
 mod target;
+mod task;
 
+pub use ClientStatus as Presence; // ALIAS
+pub use InvalidRequest as Refused;
 pub use channel::{
-    Channel, Client, Ending, Error, Handler, Limits, Origin, Piece, Presence, Pump, PumpError,
-    Transport,
+    Channel, Client, ClientStatus, Ending, Error, Handler, Limits, Origin, Piece, Transport,
 };
 pub use fields::Fields;
 pub use http::Method;
-pub use message::{Handshake, Length, Refused, Request, Response, Version};
+pub use message::{InvalidRequest, Length, PendingHandshake, Request, Response, Version};
+pub use priority::Priority;
+pub use pump::{Pump, PumpError}; // ALIAS

@@ -65,14 +65,14 @@ pub struct Request {
     pub wants_trailers: bool,
     /// There if the request is passed on ahead of its connection's handshake, and so may be a
     /// replay (RFC 8470). Its method is then safe, and it has no body.
-    pub early: Option<Handshake>,
+    pub early: Option<PendingHandshake>,
 }
 
 /// A TLS handshake that was not complete when a request came.
 #[derive(Clone, Debug)]
-pub struct Handshake(pub(crate) watch::Receiver<bool>);
+pub struct PendingHandshake(pub(crate) watch::Receiver<bool>);
 
-impl Handshake {
+impl PendingHandshake {
     /// Waits for its end, and returns whether it has succeeded.
     pub async fn completes(mut self) -> bool {
         self.0.wait_for(|&is_complete| is_complete).await.is_ok()
@@ -150,8 +150,8 @@ impl Request {
         if self.method == Method::CONNECT {
             return Err(405);
         }
-        let is_target =
-            self.target.starts_with('/') || (self.target == "*" && self.method == Method::OPTIONS);
+        let is_target = target::is_valid(self.target.as_bytes())
+            && (self.target != "*" || self.method == Method::OPTIONS);
         let is_host = match self.host.is_empty() {
             true => self.version == Version::Http10,
             false => {
@@ -159,9 +159,7 @@ impl Request {
                 is_host_name(name) && port.bytes().skip(1).all(|byte| byte.is_ascii_digit())
             }
         };
-        (is_target && target::is_valid(self.target.as_bytes()) && is_host)
-            .then_some(())
-            .ok_or(400)
+        (is_target && is_host).then_some(()).ok_or(400)
     }
 }
 
@@ -186,7 +184,7 @@ fn is_host_name(name: &str) -> bool {
 
 /// What is known of a request that its protocol does not allow, or that was too large or too slow.
 #[derive(Debug)]
-pub struct Refused {
+pub struct InvalidRequest {
     /// What to answer.
     pub status: u16,
     /// The client's version, as far as it can be told.
@@ -195,14 +193,14 @@ pub struct Refused {
     pub line: Vec<u8>,
 }
 
-impl Refused {
+impl InvalidRequest {
     pub(crate) fn new(status: u16, version: Version, text: &[u8]) -> Self {
-        const LONGEST_LINE: usize = 1024;
+        const MAX_LINE_LEN: usize = 1024;
         let line = text.iter().take_while(|byte| !b"\r\n".contains(byte));
         Self {
             status,
             version,
-            line: line.take(LONGEST_LINE).copied().collect(),
+            line: line.take(MAX_LINE_LEN).copied().collect(),
         }
     }
 

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 /// More than any honest path has.
-const MOST_READINGS: usize = 32;
+const MAX_READINGS: usize = 32;
 
 type Step = fn(&[u8]) -> Vec<u8>;
 
@@ -54,7 +54,7 @@ pub fn readings(path: &[u8]) -> Option<Vec<Vec<u8>>> {
                 readings.push(reading);
             }
         }
-        if readings.len() > MOST_READINGS {
+        if readings.len() > MAX_READINGS {
             return None;
         }
     }

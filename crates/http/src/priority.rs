@@ -1,6 +1,7 @@
 //! The priority of a response (RFC 9218).
 
 use crate::Fields;
+use manyshake_quic_proto::Rank;
 use sfv::{Dictionary, ListEntry, Parser};
 
 /// A longer field is ignored. It could take long to parse, and a few bytes of HPACK can stand for it.
@@ -8,7 +9,7 @@ pub(crate) const MAX_PRIORITY_LEN: usize = 124;
 
 /// Section 4. A parameter that is left out, or is not valid, is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Priority {
+pub struct Priority {
     urgency: Option<u8>,
     incremental: Option<bool>,
 }
@@ -22,7 +23,8 @@ impl Priority {
             .map_or(Self::default(), |text| Self::parse(&text))
     }
 
-    pub(crate) fn parse(text: &[u8]) -> Self {
+    /// From the value of that header, or of a PRIORITY_UPDATE.
+    pub fn parse(text: &[u8]) -> Self {
         let dictionary: Dictionary = Parser::new(text).parse().unwrap_or_default();
         let item = |key: &str| match dictionary.get(key)? {
             ListEntry::Item(item) => Some(&item.bare_item),
@@ -36,7 +38,7 @@ impl Priority {
     }
 
     /// A server's parameters override the client's, one by one (section 8).
-    pub(crate) fn over(self, client: Self) -> Self {
+    pub fn over(self, client: Self) -> Self {
         Self {
             urgency: self.urgency.or(client.urgency),
             incremental: self.incremental.or(client.incremental),
@@ -44,13 +46,56 @@ impl Priority {
     }
 
     /// 0 is the most urgent, and 7 the least.
-    pub(crate) fn urgency(self) -> u8 {
+    pub fn urgency(self) -> u8 {
         self.urgency.unwrap_or(3)
     }
 
     /// Whether the client can use the response before it is whole.
-    pub(crate) fn is_incremental(self) -> bool {
+    pub fn is_incremental(self) -> bool {
         self.incremental.unwrap_or(false)
+    }
+}
+
+/// All that has been said of one response.
+#[derive(Default)]
+pub(crate) struct StreamPriority {
+    pub(crate) by_header: Priority,
+    /// It replaces the header, even if it came first (section 7).
+    pub(crate) by_update: Option<Priority>,
+    pub(crate) by_server: Priority,
+}
+
+impl StreamPriority {
+    /// The first urgency is left to HTTP/3's control stream.
+    pub(crate) fn rank(&self) -> Rank {
+        let priority = (self.by_server).over(self.by_update.unwrap_or(self.by_header));
+        Rank {
+            urgency: priority.urgency() + 1,
+            is_incremental: priority.is_incremental(),
+        }
+    }
+}
+
+/// Updates for streams that have not been opened yet.
+#[derive(Default)]
+pub(crate) struct PendingUpdates(Vec<(u64, Priority)>);
+
+impl PendingUpdates {
+    /// Returns whether there was room, with at most `limit` streams.
+    pub(crate) fn insert(&mut self, id: u64, priority: Priority, limit: u32) -> bool {
+        self.0.retain(|&(stream, _)| stream != id);
+        let has_room = self.0.len() < limit as usize;
+        self.0.extend(has_room.then_some((id, priority)));
+        has_room
+    }
+
+    /// Stream `id` has been opened, so no earlier one can be.
+    pub(crate) fn open(&mut self, id: u64) -> StreamPriority {
+        let due = self.0.extract_if(.., |&mut (stream, _)| stream <= id);
+        StreamPriority {
+            by_update: due.filter(|it| it.0 == id).last().map(|it| it.1),
+            ..StreamPriority::default()
+        }
     }
 }
 

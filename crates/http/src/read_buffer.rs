@@ -19,13 +19,13 @@ thread_local! {
 
 /// Reads from one peer.
 #[derive(Default)]
-pub(crate) struct Reader {
+pub(crate) struct AdaptiveReader {
     /// The length of the longest read, halved at each since. A peer that has little at a time gets
     /// no large buffer, from which every read would be copied.
     recent: u32,
 }
 
-impl Reader {
+impl AdaptiveReader {
     /// Appends to `unread` what `read` puts into its room, which has `limit` bytes at most.
     pub(crate) fn fill<T>(
         &mut self,
@@ -75,7 +75,7 @@ mod tests {
     use super::*;
 
     /// Offers `len` times `byte`.
-    fn read(reader: &mut Reader, limit: usize, byte: u8, len: usize) -> BytesMut {
+    fn read(reader: &mut AdaptiveReader, limit: usize, byte: u8, len: usize) -> BytesMut {
         let mut unread = BytesMut::new();
         reader.fill(&mut unread, limit, |room| {
             room.put_bytes(byte, len.min(room.remaining_mut()))
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn no_read_keeps_more_than_four_times_its_length() {
-        let (mut random, mut reader) = (fastrand::Rng::with_seed(1), Reader::default());
+        let (mut random, mut reader) = (fastrand::Rng::with_seed(1), AdaptiveReader::default());
         let mut kept = Vec::new();
         for byte in 0..200 {
             let limit = [32 << 10, READ_LEN, 240 << 10, usize::MAX][random.usize(..4)];
@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn the_room_follows_what_a_peer_has_at_a_time() {
-        let mut reader = Reader::default();
+        let mut reader = AdaptiveReader::default();
         let mut kib = |offered: usize| read(&mut reader, 480 << 10, 0, offered << 10).len() >> 10;
         assert_eq!([999, 999, 1, 999].map(&mut kib), [128, 480, 1, 480]);
         assert_eq!([64, 64, 64, 999].map(&mut kib), [64, 64, 64, 256]);

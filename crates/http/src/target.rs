@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// Any byte but controls and space. Clients send far more than RFC 3986 allows, such as JSON in a
-/// query. A backend may cut a path at a `#`, which [`crate::path::readings`] allows for.
+/// `*`, or a path with any byte but controls and space. Clients send far more than RFC 3986 allows,
+/// such as JSON in a query. A backend may cut a path at a `#`, which [`crate::path::readings`]
+/// allows for.
 pub(crate) fn is_valid(target: &[u8]) -> bool {
     let is_barred = |byte: u8| (byte <= b' ') | (byte == 0x7f);
     // With no early exit, this is done on vectors.
-    !(target.iter()).fold(false, |found, &byte| found | is_barred(byte))
+    matches!(target, [b'/', ..] | b"*")
+        && !(target.iter()).fold(false, |found, &byte| found | is_barred(byte))
 }
 
 /// `target` as text, and its bytes if they differ from that: what is not UTF-8 is percent-encoded.
@@ -57,7 +59,7 @@ mod tests {
     #[test]
     fn a_uri_gets_every_valid_target_and_only_the_escapes_that_it_needs() {
         for start in ["/", "/?", "/é?<"] {
-            for byte in (0..=255).filter(|&byte| is_valid(&[byte])) {
+            for byte in (0..=255).filter(|&byte| is_valid(&[b'/', byte])) {
                 let target = [start.as_bytes(), &[byte], b"z"].concat();
                 let text = read(&target).0;
                 let uri = PathAndQuery::try_from(&*for_uri(&text)).unwrap();

@@ -9,6 +9,7 @@ mod table;
 mod transmit;
 
 use crate::recovery::ControlFrame;
+use crate::scheduler::{Rank, Scheduler};
 use crate::transport_parameters::TransportParameters;
 use crate::{Chunk, Dir, StreamId, StreamLimits};
 use bytes::Bytes;
@@ -64,10 +65,7 @@ pub struct Streams {
     held: u64,
     /// The part that has been acknowledged, with no gap before it.
     acknowledged: u64,
-    /// The streams that have new bytes to send and the window for some, by rank.
-    line: VecDeque<(u32, StreamId)>,
-    /// What the first in line has sent in its turn.
-    turn: usize,
+    scheduler: Scheduler,
     wants_refill: bool,
     /// The streams that may have something to send that needs no window: lost bytes, or an end.
     retransmits: VecDeque<StreamId>,
@@ -103,8 +101,7 @@ impl Streams {
             sent: 0,
             held: 0,
             acknowledged: 0,
-            line: VecDeque::new(),
-            turn: 0,
+            scheduler: Scheduler::default(),
             wants_refill: false,
             retransmits: VecDeque::new(),
             controls: VecDeque::new(),
@@ -176,18 +173,18 @@ impl Streams {
     /// Drops what is queued or unacknowledged, and tells the client that it is cut short.
     pub fn reset(&mut self, id: StreamId, code: u32) {
         if self.change_send(id, |send| send.reset(code)) == Some(true) {
-            self.line.retain(|&(_, it)| it != id);
+            self.scheduler.remove(id.0);
             self.queue_control(ControlFrame::ResetStream(id));
         }
     }
 
-    /// The lowest rank is sent first, and equals take turns. A new stream has 0.
-    pub fn set_rank(&mut self, id: StreamId, rank: u32) {
+    /// A new stream has the first rank.
+    pub fn set_rank(&mut self, id: StreamId, rank: Rank) {
         if let Some(send) = find_send(&mut self.open, id).filter(|it| it.rank != rank) {
             send.rank = rank;
             if send.is_scheduled {
-                self.line.retain(|&(_, it)| it != id);
-                transmit::join(&mut self.line, rank, id);
+                self.scheduler.remove(id.0);
+                self.scheduler.push(rank, id.0);
             }
         }
     }
@@ -241,7 +238,7 @@ impl Streams {
     pub(crate) fn trim(&mut self) {
         self.open.shrink_to_fit();
         self.events.shrink_to_fit();
-        self.line.shrink_to_fit();
+        self.scheduler.trim();
         self.retransmits.shrink_to_fit();
         self.controls.shrink_to_fit();
         let sending = self.open.iter_mut().filter_map(|(_, it)| it.send.as_mut());

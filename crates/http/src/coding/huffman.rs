@@ -26,7 +26,7 @@ const LENGTHS: [u8; 256] = [
     26, 27, 26, 26, 27, 27, 27, 27, 27, 28, 27, 27, 27, 27, 27, 26,
 ];
 
-struct Code {
+struct HuffmanCode {
     /// For each byte, in the low bits.
     codes: [u32; 256],
     /// In the order of their codes.
@@ -37,7 +37,7 @@ struct Code {
     short: [(u8, u8); 256],
 }
 
-static CODE: Code = Code::derive();
+static CODE: HuffmanCode = HuffmanCode::derive();
 
 /// Appends what `input` stands for to `out`, unless it is not valid.
 pub(super) fn decode(mut input: &[u8], out: &mut Vec<u8>) -> Option<()> {
@@ -83,7 +83,7 @@ pub(super) fn encode(text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&padded.to_be_bytes()[..count.div_ceil(8)]);
 }
 
-impl Code {
+impl HuffmanCode {
     const fn derive() -> Self {
         let mut code = Self {
             codes: [0; 256],

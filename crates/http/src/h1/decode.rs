@@ -1,7 +1,7 @@
 //! Finds the data and the end of a body (RFC 9112, sections 6 and 7). No I/O.
 
 use super::head::{has_bare_line_feed, refusal};
-use super::room::{USUAL_FIELDS, with_room};
+use super::header_buffer::{USUAL_FIELDS, head_end, with_header_buffer};
 use super::{Framing, Strictness};
 use crate::fields::is_per_hop;
 use crate::{Error, Fields, Piece};
@@ -11,8 +11,8 @@ use httparse::{Status, parse_headers};
 /// A chunk's size and its extensions.
 const MAX_SIZE_LINE_LEN: usize = 1024;
 
-pub(super) struct Decoder {
-    state: State,
+pub(super) struct BodyDecoder {
+    state: DecodeState,
     strictness: Strictness,
     trailer_limit: usize,
     /// The chunk's size ended in a bare line feed. Only then may its data, or else a chunk that is
@@ -21,20 +21,20 @@ pub(super) struct Decoder {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum DecodeState {
     /// Bytes still to come of a body with a length.
     Length(u64),
     UntilClose,
     ChunkSize,
     ChunkData(u64),
     ChunkEnd,
-    Trailers(Search),
+    Trailers(HeadScanner),
 }
 
-impl Decoder {
+impl BodyDecoder {
     pub(super) fn new(strictness: Strictness, trailer_limit: usize) -> Self {
         Self {
-            state: State::Length(0),
+            state: DecodeState::Length(0),
             strictness,
             trailer_limit,
             is_chunk_bare: false,
@@ -43,15 +43,15 @@ impl Decoder {
 
     pub(super) fn start(&mut self, framing: Framing) {
         self.state = match framing {
-            Framing::Length(len) => State::Length(len),
-            Framing::Chunked => State::ChunkSize,
-            Framing::UntilClose => State::UntilClose,
+            Framing::Length(len) => DecodeState::Length(len),
+            Framing::Chunked => DecodeState::ChunkSize,
+            Framing::UntilClose => DecodeState::UntilClose,
         };
     }
 
     /// Whether the whole body has been taken from the input.
     pub(super) fn is_done(&self) -> bool {
-        self.state == State::Length(0)
+        self.state == DecodeState::Length(0)
     }
 
     /// Takes all that it can from `input`, as one piece. `None` if it needs more.
@@ -62,40 +62,44 @@ impl Decoder {
         let mut data = BytesMut::new();
         let end = loop {
             self.state = match self.state {
-                State::Length(0) => break Some(Fields::default()),
-                State::ChunkData(0) => State::ChunkEnd,
+                DecodeState::Length(0) => break Some(Fields::default()),
+                DecodeState::ChunkData(0) => DecodeState::ChunkEnd,
                 _ if input.is_empty() => break None,
-                State::Length(left) => State::Length(left - take(input, left, &mut data)),
-                State::ChunkData(left) => State::ChunkData(left - take(input, left, &mut data)),
-                State::UntilClose => {
-                    take(input, u64::MAX, &mut data);
-                    State::UntilClose
+                DecodeState::Length(left) => {
+                    DecodeState::Length(left - take(input, left, &mut data))
                 }
-                State::ChunkSize => {
+                DecodeState::ChunkData(left) => {
+                    DecodeState::ChunkData(left - take(input, left, &mut data))
+                }
+                DecodeState::UntilClose => {
+                    take(input, u64::MAX, &mut data);
+                    DecodeState::UntilClose
+                }
+                DecodeState::ChunkSize => {
                     let read = |line: &[u8]| chunk_size(line, self.strictness);
                     let Some((size, is_bare)) = line(input, MAX_SIZE_LINE_LEN, read)? else {
                         break None;
                     };
                     self.is_chunk_bare = is_bare;
                     match size {
-                        0 => State::Trailers(Search::default()),
-                        size => State::ChunkData(size),
+                        0 => DecodeState::Trailers(HeadScanner::default()),
+                        size => DecodeState::ChunkData(size),
                     }
                 }
-                State::ChunkEnd => {
+                DecodeState::ChunkEnd => {
                     let is_end =
                         |line: &[u8]| line == b"\r" || (line.is_empty() && self.is_chunk_bare);
                     match line(input, 2, |line| is_end(line).then_some(()))? {
-                        Some(()) => State::ChunkSize,
+                        Some(()) => DecodeState::ChunkSize,
                         None => break None,
                     }
                 }
-                State::Trailers(mut search) => {
+                DecodeState::Trailers(mut search) => {
                     let trailers = self.trailers(input, &mut search)?;
                     self.state = if trailers.is_some() {
-                        State::Length(0)
+                        DecodeState::Length(0)
                     } else {
-                        State::Trailers(search)
+                        DecodeState::Trailers(search)
                     };
                     break trailers;
                 }
@@ -109,19 +113,23 @@ impl Decoder {
 
     /// The connection has closed, and `decode` needs more.
     pub(super) fn close(&mut self) -> Result<Piece, Error> {
-        if self.state != State::UntilClose {
+        if self.state != DecodeState::UntilClose {
             return Err(Error::Closed);
         }
-        self.state = State::Length(0);
+        self.state = DecodeState::Length(0);
         Ok(Piece::last(""))
     }
 
-    fn trailers(&self, input: &mut BytesMut, search: &mut Search) -> Result<Option<Fields>, Error> {
+    fn trailers(
+        &self,
+        input: &mut BytesMut,
+        search: &mut HeadScanner,
+    ) -> Result<Option<Fields>, Error> {
         let Some(text) = search.candidate(input, self.trailer_limit)? else {
             return Ok(None);
         };
         let usual = &mut [httparse::EMPTY_HEADER; USUAL_FIELDS];
-        let parsed = with_room(text, usual, |room| {
+        let parsed = with_header_buffer(text, usual, |room| {
             let Status::Complete((len, headers)) = parse_headers(text, room).map_err(refusal)?
             else {
                 return Ok(None);
@@ -201,12 +209,12 @@ fn chunk_size(line: &[u8], strictness: Strictness) -> Option<(u64, bool)> {
 
 /// Keeps a head that trickles in from being parsed again for every byte.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Search {
+pub(super) struct HeadScanner {
     /// The head does not end within this many bytes.
     seen: usize,
 }
 
-impl Search {
+impl HeadScanner {
     /// The text to parse, if the head may now be whole.
     pub(super) fn candidate<'a>(
         &mut self,
@@ -214,11 +222,7 @@ impl Search {
         limit: usize,
     ) -> Result<Option<&'a [u8]>, Error> {
         let text = &input[..input.len().min(limit)];
-        let has_empty_line = |fresh: &[u8]| {
-            let mut lines = memchr::memchr_iter(b'\n', fresh).map(|at| &fresh[at + 1..]);
-            lines.any(|line| matches!(line, [b'\n', ..] | [b'\r', b'\n', ..]))
-        };
-        if self.seen < 2 || has_empty_line(&text[self.seen - 2..]) {
+        if self.seen < 2 || head_end(&text[self.seen - 2..]).is_some() {
             return Ok(Some(text).filter(|text| !text.is_empty()));
         }
         self.fall_short(text, limit)

@@ -1,6 +1,6 @@
 //! Reads and writes the heads of HTTP/1 messages.
 
-use super::room::{USUAL_FIELDS, first_head, with_room};
+use super::header_buffer::{USUAL_FIELDS, head_end, with_header_buffer};
 use super::{Framing, Strictness};
 use crate::fields::{PerHop, is_per_hop, is_same, members, parse_length};
 use crate::message::usual_reason;
@@ -23,14 +23,14 @@ pub struct Head<T> {
 
 /// Reads the head at the start of `input`, once it is whole.
 pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
-    match parse_twin(input, input) {
+    match parse_masked(input, input) {
         Err(Error::Malformed(_)) if !first_line(input).is_ascii() => {
             // httparse wants a target in UTF-8. An `@` is valid there, and nowhere else in the line.
-            let mut twin = first_head(input).to_vec();
-            let line = twin.iter_mut().take(first_line(input).len());
+            let mut masked = input[..head_end(input).unwrap_or(input.len())].to_vec();
+            let line = masked.iter_mut().take(first_line(input).len());
             line.filter(|byte| !byte.is_ascii())
                 .for_each(|byte| *byte = b'@');
-            parse_twin(&twin, input)
+            parse_masked(&masked, input)
         }
         result => result,
     }
@@ -41,9 +41,9 @@ fn first_line(input: &[u8]) -> &[u8] {
 }
 
 /// Parses `input`, and takes the target from the same place in `original`.
-fn parse_twin(input: &[u8], original: &[u8]) -> Result<Option<Head<Request>>, Error> {
+fn parse_masked(input: &[u8], original: &[u8]) -> Result<Option<Head<Request>>, Error> {
     let usual = &mut [const { MaybeUninit::uninit() }; USUAL_FIELDS];
-    with_room(input, usual, |room| request_in(input, original, room))
+    with_header_buffer(input, usual, |room| request_in(input, original, room))
 }
 
 fn request_in<'a>(
@@ -112,7 +112,7 @@ fn request_in<'a>(
 /// Like [`parse_request`], for the answer to a request that `is_head` or not.
 pub(super) fn parse_response(input: &[u8], is_head: bool) -> Result<Option<Head<Response>>, Error> {
     let usual = &mut [const { MaybeUninit::uninit() }; USUAL_FIELDS];
-    with_room(input, usual, |room| response_in(input, is_head, room))
+    with_header_buffer(input, usual, |room| response_in(input, is_head, room))
 }
 
 fn response_in<'a>(
@@ -164,40 +164,26 @@ fn response_in<'a>(
     }))
 }
 
+/// Appends each part to `$out`.
+macro_rules! put {
+    ($out:ident, $($part:expr),+) => {{ $($out.extend_from_slice($part.as_ref());)+ }};
+}
+
 /// Writes `request` as HTTP/1.1, and returns the framing of its body.
 pub(super) fn write_request(request: &Request, out: &mut Vec<u8>) -> Framing {
-    let Request {
-        method,
-        target,
-        host,
-        fields,
-        ..
-    } = request;
-    out.reserve(target.len() + host.len() + fields.as_lines().len() + 128);
-    put(
-        out,
-        &[
-            method.as_str().as_bytes(),
-            b" ",
-            request.target_bytes(),
-            b" HTTP/1.1\r\nHost: ",
-        ],
-    );
-    put(out, &[host.as_bytes(), b"\r\n", fields.as_lines()]);
+    let (target, lines) = (request.target_bytes(), request.fields.as_lines());
+    out.reserve(target.len() + request.host.len() + lines.len() + 128);
+    put!(out, request.method.as_str(), " ", target, " HTTP/1.1\r\n");
+    put!(out, "Host: ", request.host, "\r\n", lines);
     if request.wants_trailers {
-        put(out, &[b"TE: trailers\r\nConnection: TE\r\n"]);
+        put!(out, "TE: trailers\r\nConnection: TE\r\n");
     }
     let framing = match request.length {
         Length::Absent => Framing::Length(0),
         Length::Known(len) => Framing::Length(len),
         Length::Unknown => Framing::Chunked,
     };
-    finish_head(
-        out,
-        request.content_length(),
-        framing,
-        request.upgrade.as_deref(),
-    );
+    finish_head(out, request.content_length(), framing, &request.upgrade);
     framing
 }
 
@@ -208,67 +194,33 @@ pub(super) fn write_response(
     connection: Option<&str>,
     out: &mut Vec<u8>,
 ) {
-    let digits = [100, 10, 1].map(|place| b'0' + (response.status / place % 10) as u8);
-    let reason = response
-        .reason
-        .as_deref()
-        .unwrap_or(usual_reason(response.status));
-    out.reserve(reason.len() + response.fields.as_lines().len() + 128);
-    put(
-        out,
-        &[
-            b"HTTP/1.1 ",
-            &digits,
-            b" ",
-            reason.as_bytes(),
-            b"\r\n",
-            response.fields.as_lines(),
-        ],
-    );
+    let (status, lines) = (response.status, response.fields.as_lines());
+    let digits = [100, 10, 1].map(|place| b'0' + (status / place % 10) as u8);
+    let reason = response.reason.as_deref().unwrap_or(usual_reason(status));
+    out.reserve(reason.len() + lines.len() + 128);
+    put!(out, "HTTP/1.1 ", digits, " ", reason, "\r\n", lines);
     if let Some(option) = connection {
-        put(out, &[b"Connection: ", option.as_bytes(), b"\r\n"]);
+        put!(out, "Connection: ", option, "\r\n");
     }
-    finish_head(
-        out,
-        response.content_length(),
-        framing,
-        response.upgrade.as_deref(),
-    );
+    finish_head(out, response.content_length(), framing, &response.upgrade);
 }
 
-fn finish_head(out: &mut Vec<u8>, length: Option<u64>, framing: Framing, upgrade: Option<&[u8]>) {
+fn finish_head(out: &mut Vec<u8>, len: Option<u64>, framing: Framing, upgrade: &Option<Vec<u8>>) {
     if let Some(protocol) = upgrade {
-        put(
-            out,
-            &[b"Upgrade: ", protocol, b"\r\nConnection: Upgrade\r\n"],
-        );
+        put!(out, "Upgrade: ", protocol, "\r\nConnection: Upgrade\r\n");
     }
     if framing == Framing::Chunked {
-        put(out, &[b"Transfer-Encoding: chunked\r\n"]);
-    } else if let Some(length) = length {
+        put!(out, "Transfer-Encoding: chunked\r\n");
+    } else if let Some(len) = len {
         let mut digits = itoa::Buffer::new();
-        put(
-            out,
-            &[
-                b"Content-Length: ",
-                digits.format(length).as_bytes(),
-                b"\r\n",
-            ],
-        );
+        put!(out, "Content-Length: ", digits.format(len), "\r\n");
     }
-    put(out, &[b"\r\n"]);
-}
-
-#[inline(always)]
-fn put(out: &mut Vec<u8>, parts: &[&[u8]]) {
-    for part in parts {
-        out.extend_from_slice(part);
-    }
+    put!(out, "\r\n");
 }
 
 /// What the per-hop fields of a head say.
 #[derive(Default)]
-struct Hop<'a> {
+struct HopFields<'a> {
     host: Option<&'a [u8]>,
     length: Option<u64>,
     is_chunked: bool,
@@ -286,8 +238,11 @@ fn sort_fields<'a>(
     headers: &[Header<'a>],
     len: usize,
     strictness: Strictness,
-) -> Result<(Fields, Hop<'a>), Error> {
-    let (mut fields, mut hop) = (Fields::with_capacity(headers.len(), len), Hop::default());
+) -> Result<(Fields, HopFields<'a>), Error> {
+    let (mut fields, mut hop) = (
+        Fields::with_capacity(headers.len(), len),
+        HopFields::default(),
+    );
     for &Header { name, value } in headers {
         match PerHop::named(name.as_bytes()) {
             Some(kind) => hop.read(kind, value, strictness == Strictness::Strict)?,
@@ -303,7 +258,7 @@ fn sort_fields<'a>(
     Ok((fields, hop))
 }
 
-impl<'a> Hop<'a> {
+impl<'a> HopFields<'a> {
     fn read(&mut self, kind: PerHop, value: &'a [u8], is_strict: bool) -> Result<(), Error> {
         match kind {
             PerHop::Host => {

@@ -1,7 +1,7 @@
 //! An HTTP/1.1 connection to a backend.
 
 use super::head::{parse_response, write_request};
-use super::wire::Wire;
+use super::wire::MessageStream;
 use super::{Framing, Strictness};
 use crate::read_buffer::READ_LEN;
 use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
@@ -14,7 +14,7 @@ use tokio::task::coop::unconstrained;
 
 /// Carries one exchange at a time.
 pub struct Connection {
-    wire: Wire<Box<dyn Transport>>,
+    wire: MessageStream<Box<dyn Transport>>,
     is_head: bool,
     offers_upgrade: bool,
     /// A 101 that has come before the end of the request's body, which the tunnel must follow.
@@ -28,7 +28,7 @@ pub struct Connection {
 impl Connection {
     /// `head_limit` bounds the head and the trailers of a response.
     pub fn new(io: Box<dyn Transport>, head_limit: usize) -> Self {
-        let wire = Wire::new(io, Strictness::Lenient, head_limit);
+        let wire = MessageStream::new(io, Strictness::Lenient, head_limit);
         Self {
             wire,
             is_head: false,
@@ -91,12 +91,12 @@ impl Origin for Connection {
     fn poll_response(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        max_len: usize,
     ) -> Poll<Result<Response, Error>> {
         if self.switch.is_none() {
             let is_head = self.is_head;
             let parse = |text: &[u8]| parse_response(text, is_head);
-            let head = ready!(self.wire.poll_head(cx, appetite, parse))?;
+            let head = ready!(self.wire.poll_head(cx, max_len, parse))?;
             self.keep_alive = head.keep_alive && !head.message.is_interim();
             if head.message.status != 101 {
                 return Poll::Ready(Ok(head.message));
@@ -118,12 +118,8 @@ impl Origin for Connection {
 }
 
 impl Channel for Connection {
-    fn poll_receive(
-        &mut self,
-        cx: &mut Context<'_>,
-        appetite: usize,
-    ) -> Poll<Result<Piece, Error>> {
-        self.wire.poll_receive(cx, appetite)
+    fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
+        self.wire.poll_receive(cx, max_len)
     }
 
     fn send(&mut self, piece: Piece) {

@@ -1,13 +1,14 @@
 //! Serves the requests of one HTTP/1 connection, one after the other.
 
 use super::head::{Head, parse_request, write_response};
-use super::wire::Wire;
+use super::wire::MessageStream;
 use super::{Framing, Strictness};
-use crate::channel::Patience;
+use crate::length::ResponseCheck;
 use crate::read_buffer::READ_LEN;
+use crate::task::WriteTimeout;
 use crate::{
-    Channel, Client, Ending, Error, Handler, Limits, Method, Piece, Presence, Refused, Request,
-    Response, Transport, Version,
+    Channel, Client, ClientStatus, Ending, Error, Handler, InvalidRequest, Limits, Method, Piece,
+    Request, Response, Transport, Version,
 };
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -20,7 +21,7 @@ const HEAD_READ_LEN: usize = 16 << 10;
 
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
-    let mut wire = Wire::new(io, Strictness::Strict, limits.head_bytes);
+    let mut wire = MessageStream::new(io, Strictness::Strict, limits.head_bytes);
     let mut timer = pin!(sleep(limits.idle_time));
     loop {
         // Boxed, so that an idle connection has no room in it for an exchange.
@@ -43,7 +44,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
 /// The error is the status to refuse with, if there is anyone to tell. The flag says that the head
 /// came in parts, and so that `timer` was set at the first.
 async fn next_head(
-    wire: &mut Wire<&mut dyn Transport>,
+    wire: &mut MessageStream<&mut dyn Transport>,
     mut timer: Pin<&mut Sleep>,
     handler: &impl Handler,
     limits: &Limits,
@@ -73,23 +74,23 @@ async fn next_head(
 
 /// `None` if the connection is fit for another request.
 async fn exchange(
-    wire: &mut Wire<&mut dyn Transport>,
+    wire: &mut MessageStream<&mut dyn Transport>,
     head: Result<Head<Request>, Option<u16>>,
     head_began: Option<std::time::Instant>,
     handler: &impl Handler,
     limits: &Limits,
 ) -> Option<Ending> {
-    let mut client = Exchange {
+    let mut client = H1Client {
         wire,
         is_closing: &|| handler.is_closing(),
         head_began,
         first_piece: None,
         version: Version::Http11,
-        is_head: false,
+        check: ResponseCheck::default(),
         wants_trailers: false,
         keep_alive: false,
-        state: State::Unanswered,
-        patience: Patience::new(limits),
+        is_answered: false,
+        write_timeout: WriteTimeout::new(limits),
     };
     match client.begin(head) {
         Ok(request) => handler.handle(request, &mut client).await,
@@ -98,43 +99,39 @@ async fn exchange(
             handler.refuse(refused, &mut client).await;
         }
     }
-    if client.state == State::Unanswered || !client.wire.has_sent_all() {
+    if !client.is_answered || !client.wire.has_sent_all() {
         return Some(Ending::Broken);
     }
     (!client.keep_alive).then_some(Ending::Clean)
 }
 
-struct Exchange<'a, 'io> {
-    wire: &'a mut Wire<&'io mut dyn Transport>,
+struct H1Client<'a, 'io> {
+    wire: &'a mut MessageStream<&'io mut dyn Transport>,
     is_closing: &'a dyn Fn() -> bool,
     head_began: Option<std::time::Instant>,
     /// What came of the body together with the head.
     first_piece: Option<Piece>,
     version: Version,
-    is_head: bool,
+    check: ResponseCheck,
     wants_trailers: bool,
     keep_alive: bool,
-    state: State,
-    patience: Patience,
+    is_answered: bool,
+    write_timeout: WriteTimeout,
 }
 
-#[derive(PartialEq)]
-enum State {
-    Unanswered,
-    WithBody,
-    WithoutBody,
-}
-
-impl Exchange<'_, '_> {
-    fn begin(&mut self, head: Result<Head<Request>, Option<u16>>) -> Result<Request, Refused> {
+impl H1Client<'_, '_> {
+    fn begin(
+        &mut self,
+        head: Result<Head<Request>, Option<u16>>,
+    ) -> Result<Request, InvalidRequest> {
         let head = head.map_err(|status| {
-            Refused::new(status.unwrap_or(400), self.version, &self.wire.unread)
+            InvalidRequest::new(status.unwrap_or(400), self.version, &self.wire.unread)
         })?;
         let request = head.message;
-        (self.version, self.is_head) = (request.version, request.method == Method::HEAD);
+        (self.version, self.check.is_head) = (request.version, request.method == Method::HEAD);
         (self.wants_trailers, self.keep_alive) = (request.wants_trailers, head.keep_alive);
         let refused = |status| {
-            Refused::of(
+            InvalidRequest::of(
                 status,
                 request.version,
                 &request.method,
@@ -152,7 +149,7 @@ impl Exchange<'_, '_> {
     }
 }
 
-impl Client for Exchange<'_, '_> {
+impl Client for H1Client<'_, '_> {
     fn respond(&mut self, mut response: Response) {
         let is_old = self.version == Version::Http10;
         if response.is_interim() {
@@ -162,15 +159,14 @@ impl Client for Exchange<'_, '_> {
             }
             return;
         }
-        response.add_missing_date();
+        self.check.begin(&mut response);
         let is_tunnel = response.status == 101;
-        let has_body = is_tunnel || response.has_body(self.is_head);
         // Only chunks can carry trailers.
         let has_trailers =
             self.wants_trailers && !is_old && response.fields.get("trailer").is_some();
         let framing = match response.length {
             _ if is_tunnel => Framing::UntilClose,
-            _ if !has_body => Framing::Length(0),
+            _ if !self.check.has_body => Framing::Length(0),
             Some(len) if !has_trailers => Framing::Length(len),
             _ if is_old => Framing::UntilClose,
             _ => Framing::Chunked,
@@ -186,30 +182,26 @@ impl Client for Exchange<'_, '_> {
         };
         write_response(&response, framing, connection, &mut self.wire.before);
         self.wire.start_body(framing);
-        self.state = if has_body {
-            State::WithBody
-        } else {
-            State::WithoutBody
-        };
+        self.is_answered = true;
         if is_tunnel {
             self.first_piece = None;
             self.wire.decoder.start(Framing::UntilClose);
         }
     }
 
-    fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
+    fn presence(&mut self, cx: &mut Context<'_>) -> ClientStatus {
         // Until the body is in, reading it tells. After it, a pipelined request shows enough.
         while self.wire.decoder.is_done() && self.wire.unread.is_empty() {
             if self.wire.is_at_eof {
-                return Presence::HalfClosed;
+                return ClientStatus::HalfClosed;
             }
             match self.wire.poll_fill(cx, HEAD_READ_LEN) {
                 Poll::Ready(Ok(())) => {}
-                Poll::Ready(Err(_)) => return Presence::Gone,
+                Poll::Ready(Err(_)) => return ClientStatus::Gone,
                 Poll::Pending => break,
             }
         }
-        Presence::Waiting
+        ClientStatus::Waiting
     }
 
     fn head_began(&self) -> Option<std::time::Instant> {
@@ -217,28 +209,22 @@ impl Client for Exchange<'_, '_> {
     }
 }
 
-impl Channel for Exchange<'_, '_> {
-    fn poll_receive(
-        &mut self,
-        cx: &mut Context<'_>,
-        appetite: usize,
-    ) -> Poll<Result<Piece, Error>> {
+impl Channel for H1Client<'_, '_> {
+    fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
         match self.first_piece.take() {
             Some(piece) => Poll::Ready(Ok(piece)),
-            None => self.wire.poll_receive(cx, appetite),
+            None => self.wire.poll_receive(cx, max_len),
         }
     }
 
     fn send(&mut self, mut piece: Piece) {
-        if self.state == State::WithoutBody {
-            piece.data.clear();
-        }
+        self.check.strip(&mut piece);
         self.wire.send(piece);
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let flush = self.wire.poll_flush(cx);
-        self.patience.apply(cx, flush, 0)
+        self.write_timeout.apply(cx, flush, 0)
     }
 
     fn appetite(&self) -> usize {

@@ -1,9 +1,10 @@
 //! What both ends of an HTTP/1 connection do alike: buffer input, and frame bodies in and out.
 
-use super::decode::{Decoder, Search};
+use super::decode::{BodyDecoder, HeadScanner};
 use super::head::Head;
 use super::{Framing, Strictness};
-use crate::read_buffer::{READ_LEN, Reader};
+use crate::length::RemainingLength;
+use crate::read_buffer::{AdaptiveReader, READ_LEN};
 use crate::{Error, Piece, Transport};
 use bytes::{Buf, Bytes, BytesMut};
 use std::io::{ErrorKind, IoSlice, Write};
@@ -12,12 +13,12 @@ use std::task::{Context, Poll, ready};
 use tokio::io::AsyncReadExt;
 
 /// Before one head.
-const MOST_EMPTY_LINES: u8 = 16;
+const MAX_EMPTY_LINES: u8 = 16;
 
 /// Between exchanges it holds no buffer.
-pub(super) struct Wire<T> {
+pub(super) struct MessageStream<T> {
     io: T,
-    reader: Reader,
+    reader: AdaptiveReader,
     pub(super) unread: BytesMut,
     pub(super) is_at_eof: bool,
     /// That end was a bare FIN under TLS, which ends no tunnel.
@@ -26,18 +27,18 @@ pub(super) struct Wire<T> {
     strictness: Strictness,
     /// Those skipped before the head that is awaited.
     empty_lines: u8,
-    search: Search,
-    pub(super) decoder: Decoder,
+    search: HeadScanner,
+    pub(super) decoder: BodyDecoder,
     /// Heads and framing go here, and are sent before `data`, which `after` follows.
     pub(super) before: Vec<u8>,
     data: Bytes,
     after: Bytes,
     written: usize,
-    output: Output,
+    output: SendState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Output {
+enum SendState {
     Body(Framing),
     /// The body has ended, and the connection is to be half-closed after it.
     Closing,
@@ -46,24 +47,24 @@ enum Output {
     Wrong,
 }
 
-impl<T: Transport> Wire<T> {
+impl<T: Transport> MessageStream<T> {
     pub(super) fn new(io: T, strictness: Strictness, head_limit: usize) -> Self {
         Self {
             io,
-            reader: Reader::default(),
+            reader: AdaptiveReader::default(),
             unread: BytesMut::new(),
             is_at_eof: false,
             is_cut_off: false,
             head_limit,
             strictness,
             empty_lines: 0,
-            search: Search::default(),
-            decoder: Decoder::new(strictness, head_limit),
+            search: HeadScanner::default(),
+            decoder: BodyDecoder::new(strictness, head_limit),
             before: Vec::new(),
             data: Bytes::new(),
             after: Bytes::new(),
             written: 0,
-            output: Output::Ended,
+            output: SendState::Ended,
         }
     }
 
@@ -94,7 +95,7 @@ impl<T: Transport> Wire<T> {
     pub(super) fn poll_head<M>(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        max_len: usize,
         parse: impl Fn(&[u8]) -> Result<Option<Head<M>>, Error>,
     ) -> Poll<Result<Head<M>, Error>> {
         loop {
@@ -112,7 +113,7 @@ impl<T: Transport> Wire<T> {
                 return Poll::Ready(Err(Error::Closed));
             }
             // Little has come with a head, however fast the last body was.
-            ready!(self.poll_fill(cx, appetite.min(READ_LEN)))?;
+            ready!(self.poll_fill(cx, max_len.min(READ_LEN)))?;
         }
     }
 
@@ -125,18 +126,18 @@ impl<T: Transport> Wire<T> {
                 [b'\n', ..] => return Err(Error::Malformed("line end")),
                 _ => return Ok(()),
             };
-            if self.empty_lines == MOST_EMPTY_LINES {
+            if self.empty_lines == MAX_EMPTY_LINES {
                 return Err(Error::Malformed("head"));
             }
             self.unread.advance(len);
-            (self.search, self.empty_lines) = (Search::default(), self.empty_lines + 1);
+            (self.search, self.empty_lines) = (HeadScanner::default(), self.empty_lines + 1);
         }
     }
 
     pub(super) fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        max_len: usize,
     ) -> Poll<Result<Piece, Error>> {
         loop {
             if let Some(piece) = self.decoder.decode(&mut self.unread)? {
@@ -148,28 +149,31 @@ impl<T: Transport> Wire<T> {
             } else if self.is_at_eof {
                 return Poll::Ready(self.decoder.close());
             }
-            ready!(self.poll_fill(cx, appetite))?;
+            ready!(self.poll_fill(cx, max_len))?;
         }
     }
 
     /// A head has been put in `before`, and a body follows it.
     pub(super) fn start_body(&mut self, framing: Framing) {
-        self.output = Output::Body(framing);
+        self.output = SendState::Body(framing);
     }
 
     pub(super) fn send(&mut self, Piece { data, end }: Piece) {
-        let Output::Body(framing) = self.output else {
+        let SendState::Body(framing) = self.output else {
             return;
         };
         self.output = match (framing, &end) {
-            (Framing::Length(left), _) => match (left.checked_sub(data.len() as u64), &end) {
-                (Some(0), Some(_)) => Output::Ended,
-                (Some(left), None) => Output::Body(Framing::Length(left)),
-                _ => return self.output = Output::Wrong,
-            },
+            (Framing::Length(left), _)
+                if !RemainingLength(Some(left)).take(data.len(), end.is_some()) =>
+            {
+                return self.output = SendState::Wrong;
+            }
+            (Framing::Length(left), None) => {
+                SendState::Body(Framing::Length(left - data.len() as u64))
+            }
             (_, None) => self.output,
-            (Framing::Chunked, Some(_)) => Output::Ended,
-            (Framing::UntilClose, Some(_)) => Output::Closing,
+            (Framing::Length(_) | Framing::Chunked, Some(_)) => SendState::Ended,
+            (Framing::UntilClose, Some(_)) => SendState::Closing,
         };
         if framing == Framing::Chunked {
             let chunk_end: &[u8] = if data.is_empty() { b"" } else { b"\r\n" };
@@ -187,7 +191,7 @@ impl<T: Transport> Wire<T> {
     }
 
     pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        if self.output == Output::Wrong {
+        if self.output == SendState::Wrong {
             return Poll::Ready(Err(Error::Malformed("length")));
         }
         let len = self.before.len() + self.data.len() + self.after.len();
@@ -208,9 +212,9 @@ impl<T: Transport> Wire<T> {
             (self.before, self.data, self.after, self.written) = Default::default();
         }
         ready!(Pin::new(&mut self.io).poll_flush(cx))?;
-        if self.output == Output::Closing {
+        if self.output == SendState::Closing {
             ready!(Pin::new(&mut self.io).poll_shutdown(cx))?;
-            self.output = Output::Ended;
+            self.output = SendState::Ended;
         }
         Poll::Ready(Ok(()))
     }
@@ -222,7 +226,7 @@ impl<T: Transport> Wire<T> {
 
     /// Whether the last piece of the outgoing body has been written.
     pub(super) fn has_sent_all(&self) -> bool {
-        self.output == Output::Ended
+        self.output == SendState::Ended
             && self.before.is_empty()
             && self.data.is_empty()
             && self.after.is_empty()

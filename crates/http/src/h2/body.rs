@@ -2,33 +2,33 @@
 
 use super::STREAM_WINDOW;
 use super::frame::{Code, require};
-use crate::section::Flaw;
+use crate::field_section::FieldError;
+use crate::length::RemainingLength;
 use crate::{Error, Fields, Piece};
 use bytes::BytesMut;
 use std::mem::take;
 
-pub(super) struct Body {
+pub(super) struct RecvBody {
     /// The frames are joined, so that small ones cost no more than their bytes.
     data: BytesMut,
-    /// What `content-length` still promises.
-    left: Option<u64>,
-    end: Option<End>,
-    pub(super) window: Window,
+    remaining: RemainingLength,
+    end: Option<BodyEnd>,
+    pub(super) window: RecvWindow,
 }
 
-enum End {
+enum BodyEnd {
     Trailers(Fields),
     TooLarge,
 }
 
 /// Each error is one of the stream.
-impl Body {
+impl RecvBody {
     pub(super) fn new(length: Option<u64>) -> Self {
         Self {
             data: BytesMut::new(),
-            left: length,
+            remaining: RemainingLength(length),
             end: None,
-            window: Window::new(STREAM_WINDOW),
+            window: RecvWindow::new(STREAM_WINDOW),
         }
     }
 
@@ -41,36 +41,31 @@ impl Body {
     pub(super) fn add(&mut self, data: &[u8], frame_len: usize) -> Result<(), Code> {
         self.check_is_open()?;
         self.window.take(frame_len)?;
-        if let Some(left) = &mut self.left {
-            *left = (left.checked_sub(data.len() as u64)).ok_or(Code::ProtocolError)?;
-        }
+        require(self.remaining.take(data.len(), false))?;
         self.data.extend_from_slice(data);
         Ok(())
     }
 
     /// RFC 9113, section 8.1.1.
-    pub(super) fn end(&mut self, trailers: Result<Fields, Flaw>) -> Result<(), Code> {
+    pub(super) fn end(&mut self, trailers: Result<Fields, FieldError>) -> Result<(), Code> {
         self.check_is_open()?;
-        require(self.left.unwrap_or(0) == 0)?;
+        require(self.remaining.take(0, true))?;
         self.end = Some(match trailers {
-            Ok(trailers) => End::Trailers(trailers),
-            Err(Flaw::TooLarge) => End::TooLarge,
-            Err(Flaw::Malformed) => return Err(Code::ProtocolError),
+            Ok(trailers) => BodyEnd::Trailers(trailers),
+            Err(FieldError::TooLarge) => BodyEnd::TooLarge,
+            Err(FieldError::Malformed) => return Err(Code::ProtocolError),
         });
         Ok(())
     }
 
-    /// All that has come, up to `appetite` bytes.
-    pub(super) fn piece(&mut self, appetite: usize) -> Result<Option<Piece>, Error> {
+    /// All that has come, up to `max_len` bytes.
+    pub(super) fn piece(&mut self, max_len: usize) -> Result<Option<Piece>, Error> {
         let at_hand = match self.end {
-            Some(End::TooLarge) => return Err(Error::TooLarge),
-            // An HTTP/1 backend acts once it has the announced bytes, and the client may yet
-            // send too many, or cancel. So the last byte waits for the end of the stream.
-            // With a length of 0 there is none, and the head does not wait.
-            None if self.left == Some(0) => self.data.len().saturating_sub(1),
+            Some(BodyEnd::TooLarge) => return Err(Error::TooLarge),
+            None if self.remaining.is_reached() => self.data.len().saturating_sub(1),
             _ => self.data.len(),
         };
-        let data = match at_hand.min(appetite.max(1)) {
+        let data = match at_hand.min(max_len.max(1)) {
             0 if self.end.is_none() => return Ok(None),
             len if len == self.data.len() => take(&mut self.data),
             len => self.data.split_to(len),
@@ -80,7 +75,7 @@ impl Body {
             self.data = BytesMut::from(&self.data[..]);
         }
         let end = match &mut self.end {
-            Some(End::Trailers(trailers)) if self.data.is_empty() => Some(take(trailers)),
+            Some(BodyEnd::Trailers(trailers)) if self.data.is_empty() => Some(take(trailers)),
             _ => None,
         };
         let data = data.freeze();
@@ -99,13 +94,13 @@ impl Body {
 }
 
 /// What a client may send on a stream, or on its connection (section 6.9).
-pub(super) struct Window {
+pub(super) struct RecvWindow {
     left: u32,
     /// Dealt with, and not yet granted again.
     owed: u32,
 }
 
-impl Window {
+impl RecvWindow {
     pub(super) fn new(size: u32) -> Self {
         Self {
             left: size,
@@ -120,7 +115,7 @@ impl Window {
 
     /// Returns an increment to send, once one is worth a frame. That can also become so by
     /// [`Self::take`], which this must follow even if `len` is 0.
-    pub(super) fn give_back(&mut self, len: usize) -> Option<u32> {
+    pub(super) fn release_capacity(&mut self, len: usize) -> Option<u32> {
         self.owed += len as u32;
         (self.owed > self.left / 2).then(|| {
             self.left += self.owed;
@@ -135,7 +130,7 @@ mod tests {
 
     #[test]
     fn the_byte_that_waits_does_not_keep_the_buffer_of_the_others() {
-        let mut body = Body::new(Some(1000));
+        let mut body = RecvBody::new(Some(1000));
         body.add(&[0; 1000], 1000).unwrap();
         let piece = body.piece(2000).unwrap().unwrap();
         assert!(piece.data.len() == 999 && piece.data.is_unique());

@@ -1,11 +1,11 @@
 //! The frames that manage a connection and its streams (RFC 9113, sections 6.3 to 6.9).
 
 use super::frame::{
-    ACK, Code, FIRST_WINDOW, Frame, GOAWAY, MAX_PAYLOAD_LEN, PING, PRIORITY, PRIORITY_UPDATE,
+    ACK, Code, DEFAULT_WINDOW, Frame, GOAWAY, MAX_PAYLOAD_LEN, PING, PRIORITY, PRIORITY_UPDATE,
     PUSH_PROMISE, RST_STREAM, SETTINGS, WINDOW_UPDATE, number, require,
 };
-use super::session::Session;
-use super::{CONNECTION_WINDOW, MOST_STREAMS, STREAM_WINDOW};
+use super::session::H2Session;
+use super::{CONNECTION_WINDOW, MAX_STREAMS, STREAM_WINDOW};
 use crate::priority::{MAX_PRIORITY_LEN, Priority};
 
 const HEADER_TABLE_SIZE: u16 = 0x1;
@@ -17,13 +17,13 @@ const MAX_HEADER_LIST_SIZE: u16 = 0x6;
 /// Without it a client is to send no PRIORITY_UPDATE (RFC 9218, section 2.1.1).
 const NO_RFC7540_PRIORITIES: u16 = 0x9;
 
-impl Session {
+impl H2Session {
     /// Our preface. It goes out at once, since a client may wait for it.
-    pub(super) fn greet(&mut self, head_bytes: usize) {
+    pub(super) fn send_preface(&mut self, head_bytes: usize) {
         let head_bytes = u32::try_from(head_bytes).unwrap_or(u32::MAX);
         let settings = [
             (NO_RFC7540_PRIORITIES, 1),
-            (MAX_CONCURRENT_STREAMS, MOST_STREAMS),
+            (MAX_CONCURRENT_STREAMS, MAX_STREAMS),
             (INITIAL_WINDOW_SIZE, STREAM_WINDOW),
             (MAX_HEADER_LIST_SIZE, head_bytes),
         ];
@@ -32,14 +32,14 @@ impl Session {
             [a, b, c, d, e, f]
         });
         self.wire.put(SETTINGS, 0, 0, settings.as_flattened());
-        (self.wire).put_window_update(0, CONNECTION_WINDOW - FIRST_WINDOW);
+        (self.wire).put_window_update(0, CONNECTION_WINDOW - DEFAULT_WINDOW);
     }
 
     /// Obeys a frame that is no part of a request. An error is one of the connection.
     pub(super) fn control(&mut self, frame: Frame<'_>) -> Result<(), Code> {
         match frame.kind {
-            WINDOW_UPDATE => self.budget.spend_on_window_update()?,
-            _ => self.budget.spend(1)?,
+            WINDOW_UPDATE => self.flood_guard.spend_on_window_update()?,
+            _ => self.flood_guard.spend(1)?,
         }
         match frame.kind {
             SETTINGS | PING | GOAWAY | PRIORITY_UPDATE if frame.stream != 0 => {
@@ -48,7 +48,7 @@ impl Session {
             WINDOW_UPDATE => self.window_update(frame.stream, number(frame.fixed()?)),
             SETTINGS if frame.has(ACK) => frame.fixed::<0>().map(drop),
             SETTINGS => self.settings(frame.payload),
-            PING if frame.has(ACK) => frame.fixed().map(|echo| self.hear_echo(echo)),
+            PING if frame.has(ACK) => frame.fixed().map(|echo| self.on_ping_ack(echo)),
             PING => (frame.fixed::<8>()).map(|ping| self.wire.put(PING, ACK, 0, &ping)),
             RST_STREAM => {
                 frame.fixed::<4>()?;
@@ -71,14 +71,14 @@ impl Session {
     fn window_update(&mut self, id: u32, increment: u32) -> Result<(), Code> {
         let is_some = require(increment > 0);
         if id == 0 {
-            return is_some.and_then(|()| self.output.widen(increment));
+            return is_some.and_then(|()| self.output.increase_window(increment));
         }
         self.check_has_begun(id)?;
         let Some(index) = self.position(id) else {
             return Ok(());
         };
         let out = &mut self.streams[index].out;
-        let result = is_some.and_then(|()| self.output.widen_stream(out, increment));
+        let result = is_some.and_then(|()| self.output.increase_stream_window(id, out, increment));
         result.or_else(|code| self.refuse(id, code))
     }
 

@@ -1,6 +1,6 @@
 //! Between our model and the types of the `http` crate, in which `h2` speaks to backends.
 
-use crate::fields::{is_per_hop, parse_length};
+use crate::fields::{USUAL_FIELD_LEN, is_per_hop, parse_length};
 use crate::{Error, Fields, Request, Response, Version, target};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TE};
@@ -42,7 +42,6 @@ pub(super) fn response_in(parts: &response::Parts) -> Result<Response, Error> {
 }
 
 pub(super) fn fields(headers: &HeaderMap) -> Fields {
-    const USUAL_FIELD_LEN: usize = 48;
     let mut fields = Fields::with_capacity(headers.len(), headers.len() * USUAL_FIELD_LEN);
     for (name, value) in headers
         .iter()

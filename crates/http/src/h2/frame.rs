@@ -1,6 +1,6 @@
 //! Finds the frames in a client's bytes (RFC 9113, sections 3.4 and 4.1). No I/O.
 
-use crate::allowance::Flood;
+use crate::flood::Flood;
 
 pub(super) const HEADER_LEN: usize = 9;
 /// In either direction. It is the least that a peer may ask for.
@@ -8,7 +8,7 @@ pub(super) const MAX_PAYLOAD_LEN: usize = 16 << 10;
 /// The largest window, and the last stream.
 pub(super) const MAX_NUMBER: u32 = u32::MAX >> 1;
 /// Every window, until its receiver says otherwise.
-pub(super) const FIRST_WINDOW: u32 = 65_535;
+pub(super) const DEFAULT_WINDOW: u32 = 65_535;
 
 pub(super) const DATA: u8 = 0x0;
 pub(super) const HEADERS: u8 = 0x1;
@@ -105,12 +105,12 @@ impl<'a> Frame<'a> {
 
 /// Holds a buffer only while a frame is unfinished.
 #[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct FrameReader {
     preface_len: usize,
     unfinished: Vec<u8>,
 }
 
-impl Reader {
+impl FrameReader {
     /// Gives `take` each frame that `bytes` complete. An error is one of the connection.
     pub(super) fn read(
         &mut self,

@@ -3,8 +3,9 @@
 mod table;
 
 use super::frame::Code;
-use crate::coding::{StaticTable, decimal, integer, put_integer, put_string, string};
-use table::{CONTENT_LENGTH, FIRST_CAPACITY, STATIC, STATUS_200, Table, size_of_entry};
+use crate::coding::{StaticTable, integer, put_integer, put_string, string};
+use itoa::Buffer;
+use table::{CONTENT_LENGTH, DynamicTable, FIRST_CAPACITY, STATIC, STATUS_200, size_of_entry};
 
 /// The only fields that we put in the dynamic table: those that repeat, and hold no secret. Whoever
 /// shares a connection with a user can test guesses at what is in the table (section 7.1).
@@ -52,11 +53,11 @@ static NEVER_INDEXED: StaticTable = StaticTable::new(&[
 ]);
 
 #[derive(Default)]
-pub(super) struct Decoder {
-    table: Table,
+pub(super) struct HpackDecoder {
+    table: DynamicTable,
 }
 
-impl Decoder {
+impl HpackDecoder {
     /// Gives `take` each name and value of `block`, which are yet to be checked, and returns their
     /// size. Two bytes can make us copy a whole table, so it gives up beyond a size of `most`.
     pub(super) fn decode(
@@ -128,13 +129,13 @@ impl Decoder {
 }
 
 #[derive(Default)]
-pub(super) struct Encoder {
+pub(super) struct HpackEncoder {
     /// The newest entries of the client's table, with names in the case in which they were given.
-    table: Table,
+    table: DynamicTable,
     owes_capacity: bool,
 }
 
-impl Encoder {
+impl HpackEncoder {
     /// The client's table may take no more than this. It never grows again, so one update is
     /// enough for any series of settings (section 4.2).
     pub(super) fn limit(&mut self, capacity: usize) {
@@ -150,7 +151,7 @@ impl Encoder {
 
     /// The client need not be told: indices count from the newest entry, and the oldest go first.
     pub(super) fn forget(&mut self) {
-        self.table = Table::new(self.table.capacity());
+        self.table = DynamicTable::new(self.table.capacity());
     }
 
     pub(super) fn begin_block(&mut self, out: &mut Vec<u8>) {
@@ -163,13 +164,13 @@ impl Encoder {
     pub(super) fn encode_status(&mut self, status: u16, out: &mut Vec<u8>) {
         match status {
             200 => put_integer(0x80, 7, STATUS_200, out),
-            _ => self.encode(b":status", decimal(status.into(), &mut [0; 20]), out),
+            _ => self.encode(b":status", Buffer::new().format(status).as_bytes(), out),
         }
     }
 
     pub(super) fn encode_length(&self, len: u64, out: &mut Vec<u8>) {
         put_integer(0, 4, CONTENT_LENGTH, out);
-        put_string(decimal(len, &mut [0; 20]), out);
+        put_string(Buffer::new().format(len).as_bytes(), out);
     }
 
     /// Appends a field, with its name in lower case.

@@ -2,16 +2,16 @@
 //!
 //! Every error that leaves this module is one of the connection.
 
-use super::body::Body;
+use super::body::RecvBody;
 use super::frame::{
-    ACK, CONTINUATION, Code, DATA, END_HEADERS, END_STREAM, Frame, HEADERS, Reader, SETTINGS,
+    ACK, CONTINUATION, Code, DATA, END_HEADERS, END_STREAM, Frame, FrameReader, HEADERS, SETTINGS,
     require,
 };
-use super::hpack::Decoder;
-use super::session::Session;
+use super::hpack::HpackDecoder;
+use super::session::H2Session;
+use crate::field_section::{FieldError, RequestBuilder, TrailersBuilder};
 use crate::priority::Priority;
-use crate::section::{Flaw, Head, Trailers};
-use crate::{Fields, Length, Refused, Request, Version};
+use crate::{Fields, InvalidRequest, Length, Request, Version};
 use tokio::time::Instant;
 
 /// A block may pass the limit by this much, and its fields by twice the sum, and still get a 431.
@@ -23,47 +23,47 @@ const BYTES_FOR_A_FRAME: usize = 4 << 10;
 const USUAL_FIELDS: usize = 12;
 
 /// The head of a new stream.
-pub(super) struct Arrival {
+pub(super) struct NewStream {
     pub(super) id: u32,
     pub(super) is_head: bool,
-    pub(super) request: Result<Request, Refused>,
+    pub(super) request: Result<Request, InvalidRequest>,
 }
 
 /// Takes the new streams of a connection.
-pub(super) trait Host {
+pub(super) trait StreamSpawner {
     fn has_room(&self) -> bool;
-    fn start(&mut self, arrival: Arrival);
+    fn start(&mut self, new_stream: NewStream);
 }
 
-pub(super) struct Input {
-    reader: Reader,
-    blocks: Blocks,
+pub(super) struct FrameDispatcher {
+    reader: FrameReader,
+    blocks: FieldBlockReader,
     has_settings: bool,
 }
 
 /// The field blocks of a connection.
-struct Blocks {
-    decoder: Decoder,
+struct FieldBlockReader {
+    decoder: HpackDecoder,
     limit: usize,
     /// One that CONTINUATION frames are to complete.
-    unfinished: Option<Box<(Place, Vec<u8>)>>,
+    unfinished: Option<Box<(BlockHeader, Vec<u8>)>>,
     began: Option<Instant>,
 }
 
 /// Where a block stands.
 #[derive(Clone, Copy)]
-struct Place {
+struct BlockHeader {
     id: u32,
     ends_stream: bool,
 }
 
-impl Input {
+impl FrameDispatcher {
     /// `limit` is on the size of a head, and of trailers.
     pub(super) fn new(limit: usize, now: Instant) -> Self {
         Self {
-            reader: Reader::default(),
-            blocks: Blocks {
-                decoder: Decoder::default(),
+            reader: FrameReader::default(),
+            blocks: FieldBlockReader {
+                decoder: HpackDecoder::default(),
                 limit,
                 unfinished: None,
                 began: Some(now),
@@ -86,8 +86,8 @@ impl Input {
     pub(super) fn take(
         &mut self,
         bytes: &[u8],
-        session: &mut Session,
-        host: &mut impl Host,
+        session: &mut H2Session,
+        spawner: &mut impl StreamSpawner,
     ) -> Result<(), Code> {
         let blocks = &mut self.blocks;
         self.reader.read(bytes, |frame| {
@@ -96,9 +96,9 @@ impl Input {
                 (self.has_settings, blocks.began) = (true, None);
             }
             match frame.kind {
-                CONTINUATION => blocks.go_on(frame, session, host),
+                CONTINUATION => blocks.go_on(frame, session, spawner),
                 _ if blocks.unfinished.is_some() => Err(Code::ProtocolError),
-                HEADERS => blocks.begin(frame, session, host),
+                HEADERS => blocks.begin(frame, session, spawner),
                 DATA => data(frame, session),
                 _ => session.control(frame),
             }
@@ -110,39 +110,39 @@ impl Input {
     }
 }
 
-impl Blocks {
+impl FieldBlockReader {
     fn begin(
         &mut self,
         frame: Frame<'_>,
-        session: &mut Session,
-        host: &mut impl Host,
+        session: &mut H2Session,
+        spawner: &mut impl StreamSpawner,
     ) -> Result<(), Code> {
         let (id, ends_stream) = (frame.stream, frame.has(END_STREAM));
         require(id % 2 == 1)?;
-        let (place, block) = (Place { id, ends_stream }, frame.content()?);
+        let (header, block) = (BlockHeader { id, ends_stream }, frame.content()?);
         if frame.has(END_HEADERS) {
-            return self.finish(place, block, session, host);
+            return self.finish(header, block, session, spawner);
         }
-        self.unfinished = Some(Box::new((place, block.to_vec())));
+        self.unfinished = Some(Box::new((header, block.to_vec())));
         Ok(())
     }
 
     fn go_on(
         &mut self,
         frame: Frame<'_>,
-        session: &mut Session,
-        host: &mut impl Host,
+        session: &mut H2Session,
+        spawner: &mut impl StreamSpawner,
     ) -> Result<(), Code> {
         let mut unfinished = self.unfinished.take().ok_or(Code::ProtocolError)?;
-        let (place, block) = &mut *unfinished;
-        require(frame.stream == place.id)?;
-        session.budget.spend(1)?;
+        let (header, block) = &mut *unfinished;
+        require(frame.stream == header.id)?;
+        session.flood_guard.spend(1)?;
         if block.len() + frame.payload.len() > self.limit + TOLERANCE {
             return Err(Code::EnhanceYourCalm);
         }
         block.extend_from_slice(frame.payload);
         if frame.has(END_HEADERS) {
-            return self.finish(*place, block, session, host);
+            return self.finish(*header, block, session, spawner);
         }
         self.unfinished = Some(unfinished);
         Ok(())
@@ -150,47 +150,52 @@ impl Blocks {
 
     fn finish(
         &mut self,
-        place: Place,
+        header: BlockHeader,
         block: &[u8],
-        session: &mut Session,
-        host: &mut impl Host,
+        session: &mut H2Session,
+        spawner: &mut impl StreamSpawner,
     ) -> Result<(), Code> {
         self.began = None;
-        if place.id <= session.newest {
-            return self.trailers(place, block, session);
+        if header.id <= session.newest {
+            return self.trailers(header, block, session);
         }
-        session.newest = place.id;
-        if !(session.has_room() && host.has_room() && session.phase.takes_streams()) {
+        session.newest = header.id;
+        if !(session.has_room() && spawner.has_room() && session.goaway.takes_streams()) {
             self.decode(block, session, |_, _| {})?;
-            return session.refuse(place.id, Code::RefusedStream);
+            return session.refuse(header.id, Code::RefusedStream);
         }
-        let mut head = Head::new(USUAL_FIELDS, self.limit);
+        let mut head = RequestBuilder::new(USUAL_FIELDS, self.limit);
         self.decode(block, session, |name, value| head.add(name, value))?;
-        match open(place, head, session) {
-            Some(arrival) => host.start(arrival),
-            None => session.refuse(place.id, Code::ProtocolError)?,
+        match open(header, head, session) {
+            Some(new_stream) => spawner.start(new_stream),
+            None => session.refuse(header.id, Code::ProtocolError)?,
         }
         Ok(())
     }
 
-    fn trailers(&mut self, place: Place, block: &[u8], session: &mut Session) -> Result<(), Code> {
-        let mut trailers = Trailers::new(self.limit);
+    fn trailers(
+        &mut self,
+        header: BlockHeader,
+        block: &[u8],
+        session: &mut H2Session,
+    ) -> Result<(), Code> {
+        let mut trailers = TrailersBuilder::new(self.limit);
         self.decode(block, session, |name, value| trailers.add(name, value))?;
-        if session.position(place.id).is_none() {
+        if session.position(header.id).is_none() {
             // Section 5.1.1.
-            require(place.id <= session.newest_reset)?;
-            return Ok(session.budget.spend(1)?);
+            require(header.id <= session.newest_reset)?;
+            return Ok(session.flood_guard.spend(1)?);
         }
-        match place.ends_stream {
-            true => session.end_body(place.id, trailers.finish()),
-            false => session.end_body(place.id, Err(Flaw::Malformed)),
+        match header.ends_stream {
+            true => session.end_body(header.id, trailers.finish()),
+            false => session.end_body(header.id, Err(FieldError::Malformed)),
         }
     }
 
     fn decode(
         &mut self,
         block: &[u8],
-        session: &mut Session,
+        session: &mut H2Session,
         mut take: impl FnMut(&[u8], &[u8]),
     ) -> Result<(), Code> {
         let take = |name: &[u8], value: &[u8]| match name {
@@ -199,7 +204,9 @@ impl Blocks {
         };
         let size = (self.decoder).decode(block, 2 * (self.limit + TOLERANCE), take)?;
         if size > self.limit {
-            session.budget.spend(size.div_ceil(BYTES_FOR_A_FRAME))?;
+            session
+                .flood_guard
+                .spend(size.div_ceil(BYTES_FOR_A_FRAME))?;
         }
         Ok(())
     }
@@ -215,7 +222,7 @@ fn without_blanks(mut value: &[u8]) -> &[u8] {
 }
 
 /// `None` if the request is malformed.
-fn open(place: Place, head: Head, session: &mut Session) -> Option<Arrival> {
+fn open(header: BlockHeader, head: RequestBuilder, session: &mut H2Session) -> Option<NewStream> {
     let is_head = head.is_head();
     let mut request = head.finish(Version::Http2)?;
     let (mut length, mut priority) = (None, Priority::default());
@@ -223,35 +230,35 @@ fn open(place: Place, head: Head, session: &mut Session) -> Option<Arrival> {
         priority = Priority::of(&request.fields);
         match request.length {
             Length::Known(len) => length = Some(len),
-            _ if place.ends_stream => request.length = Length::Absent,
+            _ if header.ends_stream => request.length = Length::Absent,
             _ => {}
         }
     }
-    let mut body = Body::new(length);
-    if place.ends_stream {
+    let mut body = RecvBody::new(length);
+    if header.ends_stream {
         body.end(Ok(Fields::default())).ok()?;
     }
     session.open(body, priority);
-    Some(Arrival {
-        id: place.id,
+    Some(NewStream {
+        id: header.id,
         is_head,
         request,
     })
 }
 
-fn data(frame: Frame<'_>, session: &mut Session) -> Result<(), Code> {
+fn data(frame: Frame<'_>, session: &mut H2Session) -> Result<(), Code> {
     let (id, data, len) = (frame.stream, frame.content()?, frame.payload.len());
     session.check_has_begun(id)?;
     session.window.take(len)?;
     if data.is_empty() && !frame.has(END_STREAM) {
-        session.budget.spend(1)?;
+        session.flood_guard.spend(1)?;
     }
     let may_have_crossed = id <= session.newest_reset;
     // What no body holds is granted again at once.
     let (mut dropped, mut result) = (len, Ok(()));
     match session.find(id) {
         Some(stream) => {
-            stream.wake();
+            stream.waker.wake();
             result = stream.body.add(data, len);
             if result.is_ok() {
                 dropped -= data.len();
@@ -260,13 +267,13 @@ fn data(frame: Frame<'_>, session: &mut Session) -> Result<(), Code> {
                 dropped += stream.body.discard();
             }
         }
-        None if may_have_crossed => session.budget.spend_on_stray(len)?,
+        None if may_have_crossed => session.flood_guard.spend_on_late_data(len)?,
         None => result = Err(Code::StreamClosed),
     }
     result.or_else(|code| session.refuse(id, code))?;
     if frame.has(END_STREAM) {
         session.end_body(id, Ok(Fields::default()))?;
     }
-    session.give_back(id, dropped);
+    session.release_capacity(id, dropped);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! An HTTP/2 connection to a backend, and the streams on it.
 
-use super::counted::Counted;
-use super::{MOST_STREAMS, STREAM_WINDOW, convert};
+use super::counting_io::CountingIo;
+use super::{MAX_STREAMS, STREAM_WINDOW, convert};
 use crate::{Channel, Error, Length, Origin, Piece, Request, Response, Transport};
 use bytes::Bytes;
 use h2::client::{Builder, ResponseFuture, SendRequest};
@@ -31,11 +31,11 @@ impl Connection {
         let (sender, driver) = Builder::new()
             .enable_push(false)
             .max_header_list_size(u32::try_from(head_limit).unwrap_or(u32::MAX))
-            .initial_max_send_streams(MOST_STREAMS as usize)
+            .initial_max_send_streams(MAX_STREAMS as usize)
             .initial_window_size(STREAM_WINDOW)
             // Enough for every stream, so that one slow client holds up no other.
-            .initial_connection_window_size(MOST_STREAMS * STREAM_WINDOW)
-            .handshake(Counted {
+            .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)
+            .handshake(CountingIo {
                 io,
                 writes: writes.clone(),
             })
@@ -60,7 +60,7 @@ impl Connection {
             < self
                 .sender
                 .current_max_send_streams()
-                .min(MOST_STREAMS as usize)
+                .min(MAX_STREAMS as usize)
     }
 
     /// False once it has failed, or the backend has sent GOAWAY.
@@ -120,12 +120,8 @@ impl Origin for Stream {
 }
 
 impl Channel for Stream {
-    fn poll_receive(
-        &mut self,
-        cx: &mut Context<'_>,
-        appetite: usize,
-    ) -> Poll<Result<Piece, Error>> {
-        poll_piece(self.body.as_mut().ok_or(Error::Closed)?, cx, appetite)
+    fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
+        poll_piece(self.body.as_mut().ok_or(Error::Closed)?, cx, max_len)
     }
 
     fn send(&mut self, piece: Piece) {
@@ -150,16 +146,16 @@ impl Channel for Stream {
     }
 }
 
-/// The next piece of `body`: all the DATA that has come, up to about `appetite` bytes. The peer
+/// The next piece of `body`: all the DATA that has come, up to about `max_len` bytes. The peer
 /// may then send as much again. The `h2` crate has checked the body against its `content-length`.
 fn poll_piece(
     body: &mut RecvStream,
     cx: &mut Context<'_>,
-    appetite: usize,
+    max_len: usize,
 ) -> Poll<Result<Piece, Error>> {
     let mut frames: Vec<Bytes> = Vec::new();
     let (mut len, mut end) = (0, None);
-    while len < appetite && end.is_none() {
+    while len < max_len && end.is_none() {
         if body.is_end_stream() {
             end = Some(Default::default());
             break;

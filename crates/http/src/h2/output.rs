@@ -1,201 +1,181 @@
-//! Chooses whose data goes next on a connection (RFC 9218, section 10), within the client's
-//! windows (RFC 9113, section 6.9).
+//! Sends the streams' data in the scheduler's order, within the client's windows (RFC 9113,
+//! section 6.9).
 //!
-//! Each stream's next piece waits here, and the wire is given only what it can write at once, the
-//! most urgent first. Within an urgency the streams stand in line, and an incremental one goes to
-//! the back after each turn.
+//! Each stream's next piece waits here, and the wire is given only what it can write at once.
 
-use super::frame::{Code, FIRST_WINDOW, MAX_NUMBER, MAX_PAYLOAD_LEN};
-use super::session::Session;
-use super::wire::Wire;
-use crate::priority::Priority;
-use crate::{Piece, appetite};
-
-/// What an incremental stream sends in one turn, if another is waiting.
-const TURN_LEN: usize = MAX_PAYLOAD_LEN;
+use super::frame::{Code, DEFAULT_WINDOW, MAX_NUMBER, MAX_PAYLOAD_LEN};
+use super::session::H2Session;
+use crate::priority::StreamPriority;
+use crate::{Piece, read_size};
+use manyshake_quic_proto::{Rank, Scheduler};
 
 /// The sending side of a connection.
-pub(super) struct Output {
+pub(super) struct SendConnection {
     window: i64,
     /// What each stream's window starts at. A change counts for open streams too.
     stream_window: i64,
-    places: u64,
+    pub(super) scheduler: Scheduler,
     /// The bytes of all streams.
     pub(super) sent: u64,
 }
 
 /// The sending side of a stream.
-pub(super) struct Outgoing {
-    pub(super) by_client: Priority,
-    pub(super) by_server: Priority,
-    place: u64,
+#[derive(Default)]
+pub(super) struct SendStream {
+    pub(super) priority: StreamPriority,
     /// Its increments, less what it has sent.
     balance: i64,
     pub(super) piece: Option<Piece>,
+    is_scheduled: bool,
     pub(super) has_ended: bool,
 }
 
-impl Default for Output {
+impl Default for SendConnection {
     fn default() -> Self {
         Self {
-            window: FIRST_WINDOW.into(),
-            stream_window: FIRST_WINDOW.into(),
-            places: 0,
+            window: DEFAULT_WINDOW.into(),
+            stream_window: DEFAULT_WINDOW.into(),
+            scheduler: Scheduler::default(),
             sent: 0,
         }
     }
 }
 
-impl Output {
-    pub(super) fn enrol(&mut self, by_client: Priority) -> Outgoing {
-        Outgoing {
-            by_client,
-            by_server: Priority::default(),
-            place: self.next_place(),
-            balance: 0,
-            piece: None,
-            has_ended: false,
-        }
-    }
-
-    pub(super) fn widen(&mut self, increment: u32) -> Result<(), Code> {
+impl SendConnection {
+    pub(super) fn increase_window(&mut self, increment: u32) -> Result<(), Code> {
         self.window += i64::from(increment);
         check_window(self.window)
     }
 
-    pub(super) fn widen_stream(&self, out: &mut Outgoing, increment: u32) -> Result<(), Code> {
+    pub(super) fn increase_stream_window(
+        &mut self,
+        id: u32,
+        out: &mut SendStream,
+        increment: u32,
+    ) -> Result<(), Code> {
         out.balance += i64::from(increment);
+        self.schedule(id, out);
         check_window(self.stream_window + out.balance)
     }
 
-    /// Sends up to `limit` bytes of the piece of `out`, and its end once they are the last.
-    /// Returns how many, and whether a window held back more.
-    fn send(
-        &mut self,
-        id: u32,
-        out: &mut Outgoing,
-        limit: usize,
-        wire: &mut Wire,
-    ) -> (usize, bool) {
-        let Some(Piece { data, end }) = &mut out.piece else {
-            return (0, false);
-        };
-        let window = self.window.min(self.stream_window + out.balance).max(0);
-        let wanted = data.len().min(limit);
-        let len = wanted.min(window as usize);
-        let end = end.as_ref().filter(|_| len == data.len());
-        let ends_with_data = end.is_some_and(|trailers| trailers.is_empty());
-        if len > 0 || ends_with_data {
-            wire.put_data(id, data, len, ends_with_data);
+    /// Gives the scheduler a stream that has data, and a window of its own for some.
+    pub(super) fn schedule(&mut self, id: u32, out: &mut SendStream) {
+        if !out.is_scheduled && self.may_send(out) {
+            out.is_scheduled = true;
+            self.scheduler.push(out.priority.rank(), id.into());
         }
-        if let Some(trailers) = end.filter(|_| !ends_with_data) {
-            wire.put_trailers(id, trailers);
-        }
-        out.has_ended = end.is_some();
-        out.piece.take_if(|piece| piece.data.is_empty());
-        out.balance -= len as i64;
-        self.window -= len as i64;
-        self.sent += len as u64;
-        (len, len < wanted)
     }
 
-    fn next_place(&mut self) -> u64 {
-        self.places += 1;
-        self.places
+    pub(super) fn unschedule(&mut self, id: u32, out: &mut SendStream) {
+        if std::mem::take(&mut out.is_scheduled) {
+            self.scheduler.remove(id.into());
+        }
+    }
+
+    fn may_send(&self, out: &SendStream) -> bool {
+        out.piece.is_some() && self.stream_window + out.balance > 0
+    }
+
+    fn window_of(&self, balance: i64) -> usize {
+        self.window.min(self.stream_window + balance).max(0) as usize
     }
 }
 
-impl Outgoing {
+impl SendStream {
     pub(super) fn holds_last_piece(&self) -> bool {
         self.piece.as_ref().is_some_and(|piece| piece.end.is_some())
     }
-
-    fn priority(&self) -> Priority {
-        self.by_server.over(self.by_client)
-    }
 }
 
-impl Session {
+impl H2Session {
     pub(super) fn appetite(&self) -> usize {
         let balance = self.streams.front().map_or(0, |stream| stream.out.balance);
-        let window = self
-            .output
-            .window
-            .min(self.output.stream_window + balance)
-            .max(0);
         // A larger piece would no longer be in the cache when it is sealed, and gains nothing.
-        let burst = self.wire.streak.min(window as usize).min(appetite::LARGE);
-        appetite::of(self.streams.len(), || burst)
+        let burst = (self.output.window_of(balance)).min(read_size::LARGE);
+        read_size::hint(self.streams.len(), || burst.min(self.wire.streak))
     }
 
     /// RFC 9113, section 6.9.2.
     pub(super) fn set_stream_windows(&mut self, size: u32) -> Result<(), Code> {
         self.output.stream_window = size.into();
-        let balances = self.streams.iter().map(|stream| stream.out.balance);
-        check_window(self.output.stream_window + balances.fold(0, i64::max))
+        self.streams
+            .iter_mut()
+            .try_for_each(|it| self.output.increase_stream_window(it.id, &mut it.out, 0))
+    }
+
+    /// An end with no data needs no window, and so no turn.
+    pub(super) fn queue(&mut self, id: u32, piece: Piece) {
+        let Some(index) = self
+            .position(id)
+            .filter(|&it| !self.streams[it].out.has_ended)
+        else {
+            return;
+        };
+        let (out, is_empty) = (&mut self.streams[index].out, piece.data.is_empty());
+        out.piece = Some(piece);
+        match is_empty {
+            true => _ = self.send_data(index, 0),
+            false => self.output.schedule(id, out),
+        }
     }
 
     /// Gives the wire what it has room for. Returns whether more may wait that no window holds back.
     pub(super) fn send_round(&mut self) -> bool {
-        let waiting = self.streams.iter().filter(|it| it.out.piece.is_some());
-        let mut line: Vec<_> = waiting
-            .map(|it| (it.out.priority().urgency(), it.out.place, it.id))
-            .collect();
-        line.sort_unstable();
-
-        for equals in line.chunk_by(|a, b| a.0 == b.0) {
-            let mut has_more = false;
-            for &(.., id) in equals {
-                match self.give_turn(id, equals.len() > 1) {
-                    Turn::Done => {}
-                    Turn::Shared => has_more = true,
-                    Turn::Kept => return true,
-                }
-            }
-            if has_more {
+        // That of a stream which has run dry. Until its handler has had the chance to go on, only
+        // those that take turns with it may follow.
+        let mut dry: Option<Rank> = None;
+        while let Some((rank, id)) = self
+            .output
+            .scheduler
+            .peek()
+            .filter(|_| self.output.window > 0)
+        {
+            let limit = self.wire.room().min(self.output.scheduler.turn_left());
+            if limit == 0 || dry.is_some_and(|it| it != rank || !it.is_incremental) {
                 return true;
             }
-        }
-        false
-    }
-
-    fn give_turn(&mut self, id: u32, has_equals: bool) -> Turn {
-        let (Some(index), room @ 1..) = (self.position(id), self.wire.room()) else {
-            return Turn::Kept;
-        };
-        let stream = &mut self.streams[index];
-        let is_sharing = has_equals && stream.out.priority().is_incremental();
-        let limit = if is_sharing { room.min(TURN_LEN) } else { room };
-        let (sent, is_stalled) = (self.output).send(id, &mut stream.out, limit, &mut self.wire);
-        self.budget.note_sent(sent.div_ceil(MAX_PAYLOAD_LEN), sent);
-        if is_sharing && sent > 0 {
-            stream.out.place = self.output.next_place();
-        }
-        if stream.out.has_ended {
-            if stream.is_released {
-                self.retire(id);
+            let index = self
+                .position(id as u32)
+                .expect("a stream leaves the scheduler as it closes");
+            let len = self.send_data(index, limit);
+            let stream = &mut self.streams[index];
+            stream.out.is_scheduled = self.output.may_send(&stream.out);
+            self.output.scheduler.advance(len, stream.out.is_scheduled);
+            if stream.is_retired() {
+                self.retire(id as u32);
+            } else if stream.out.piece.is_none() && !stream.out.has_ended {
+                stream.waker.wake();
+                dry = Some(rank);
             }
-            return Turn::Done;
         }
-        if stream.out.piece.is_none() {
-            stream.wake();
-        }
-        match (is_stalled, is_sharing) {
-            (true, _) => Turn::Done,
-            (false, true) => Turn::Shared,
-            (false, false) => Turn::Kept,
-        }
+        dry.is_some()
     }
-}
 
-/// Who may follow a stream in a round.
-enum Turn {
-    /// Anyone: it has ended, or waits for a window.
-    Done,
-    /// Its equals.
-    Shared,
-    /// Nobody, until it has had the chance to go on.
-    Kept,
+    /// Sends up to `limit` bytes of a stream's piece, and its end once they are the last. Returns
+    /// how many.
+    fn send_data(&mut self, index: usize, limit: usize) -> usize {
+        let (id, out) = (self.streams[index].id, &mut self.streams[index].out);
+        let Some(Piece { data, end }) = &mut out.piece else {
+            return 0;
+        };
+        let len = (data.len().min(limit)).min(self.output.window_of(out.balance));
+        let end = end.as_ref().filter(|_| len == data.len());
+        let ends_with_data = end.is_some_and(|trailers| trailers.is_empty());
+        if len > 0 || ends_with_data {
+            self.wire.put_data(id, data, len, ends_with_data);
+        }
+        if let Some(trailers) = end.filter(|_| !ends_with_data) {
+            self.wire.put_trailers(id, trailers);
+        }
+        out.has_ended = end.is_some();
+        out.piece.take_if(|piece| piece.data.is_empty());
+        out.balance -= len as i64;
+        self.output.window -= len as i64;
+        self.output.sent += len as u64;
+        self.flood_guard
+            .note_sent(len.div_ceil(MAX_PAYLOAD_LEN), len);
+        len
+    }
 }
 
 fn check_window(window: i64) -> Result<(), Code> {

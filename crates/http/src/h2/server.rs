@@ -1,11 +1,12 @@
 //! Serves the streams of one HTTP/2 connection, all in the connection's own task.
 
 use super::frame::Code;
-use super::input::{Arrival, Host, Input};
-use super::life::{Activity, Life, Phase};
-use super::session::{Session, Stream};
-use super::{MOST_STREAMS, exchange};
-use crate::channel::yield_turn;
+use super::input::{FrameDispatcher, NewStream, StreamSpawner};
+use super::lifecycle::{H2Timers, TurnActivity};
+use super::session::H2Session;
+use super::{MAX_STREAMS, client};
+use crate::goaway::GoAway;
+use crate::task::yield_turn;
 use crate::{Ending, Handler, Limits, Transport};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::cell::RefCell;
@@ -16,13 +17,13 @@ use tokio::io::ReadBuf;
 use tokio::time::{Instant, sleep_until};
 
 /// A stream that is reset is over, but its handler may still be running.
-const MOST_HANDLERS: usize = 2 * MOST_STREAMS as usize;
+const MAX_HANDLERS: usize = 2 * MAX_STREAMS as usize;
 /// The most that is read at once.
 const READ_LEN: usize = 132 << 10;
 /// Handlers are asked for their next pieces before a write, until there is this much to write or
 /// they have been asked this often. Holding on to more would keep a backend's buffer from reuse.
 const WORTH_A_WRITE: usize = 32 << 10;
-const MOST_ROUNDS: usize = 16;
+const MAX_ROUNDS: usize = 16;
 
 thread_local! {
     static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_LEN].into());
@@ -31,17 +32,17 @@ thread_local! {
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
     let now = Instant::now();
-    let session = &RefCell::new(Session::new(now));
-    session.borrow_mut().greet(limits.head_bytes);
-    let mut server = Server {
+    let session = &RefCell::new(H2Session::new(now));
+    session.borrow_mut().send_preface(limits.head_bytes);
+    let mut server = H2Server {
         io,
         session,
-        input: Input::new(limits.head_bytes, now),
+        input: FrameDispatcher::new(limits.head_bytes, now),
         handlers: Handlers {
-            start: |arrival| exchange::run(arrival, session, handler, limits),
+            start: |new_stream| client::run(new_stream, session, handler, limits),
             running: None,
         },
-        life: Life {
+        lifecycle: H2Timers {
             limits,
             timer: pin!(sleep_until(now + limits.head_time)),
             last_busy: now,
@@ -56,12 +57,12 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
 
     session.borrow_mut().streams.clear();
     server.handlers.running = None;
-    if let End::GoAway(code) = end {
+    if let CloseReason::GoAway(code) = end {
         session.borrow_mut().go_away(code);
     }
     let deadline = Instant::now() + limits.head_time;
     poll_fn(|cx| match server.send(cx) {
-        Ok(false) => server.life.poll_until(cx, deadline),
+        Ok(false) => server.lifecycle.poll_until(cx, deadline),
         _ => Poll::Ready(()),
     })
     .await;
@@ -69,25 +70,25 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     Ending::Clean
 }
 
-struct Server<'a, S, F> {
+struct H2Server<'a, S, F> {
     io: &'a mut dyn Transport,
-    session: &'a RefCell<Session>,
-    input: Input,
+    session: &'a RefCell<H2Session>,
+    input: FrameDispatcher,
     handlers: Handlers<S, F>,
-    life: Life<'a>,
+    lifecycle: H2Timers<'a>,
 }
 
-enum End {
+enum CloseReason {
     /// The client has closed the connection, or it has failed.
     Closed,
     GoAway(Code),
 }
 
-impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
+impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> H2Server<'_, S, F> {
     /// Reads, runs the handlers and writes. Returns whether there is more to do at once.
-    fn turn(&mut self, cx: &mut Context<'_>, is_closing: bool) -> Result<bool, End> {
-        if is_closing && self.session.borrow().phase == Phase::Open {
-            self.session.borrow_mut().warn();
+    fn turn(&mut self, cx: &mut Context<'_>, is_closing: bool) -> Result<bool, CloseReason> {
+        if is_closing && self.session.borrow().goaway == GoAway::NotSent {
+            self.session.borrow_mut().announce_goaway();
         }
         if self.session.borrow().wire.is_blocked {
             self.send(cx)?;
@@ -100,19 +101,19 @@ impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
         let has_sent_all = self.send(cx)?;
 
         let session = &mut *self.session.borrow_mut();
-        let activity = Activity {
+        let activity = TurnActivity {
             was_busy: had_handlers || session.output.sent > sent,
             has_handlers: self.handlers.len() > 0,
             head_began: self.input.head_began().filter(|_| !session.wire.is_full()),
         };
-        if self.life.poll(cx, activity, session).is_ready() {
-            return Err(End::GoAway(Code::NoError));
+        if self.lifecycle.poll(cx, activity, session).is_ready() {
+            return Err(CloseReason::GoAway(Code::NoError));
         }
         Ok(may_send_more && has_sent_all || may_read_more && !session.wire.is_full())
     }
 
     /// Reads once, unless the client has too much to read itself. Returns whether there may be more.
-    fn read(&mut self, cx: &mut Context<'_>) -> Result<bool, End> {
+    fn read(&mut self, cx: &mut Context<'_>) -> Result<bool, CloseReason> {
         let session = &mut *self.session.borrow_mut();
         if session.wire.is_full() {
             return Ok(true);
@@ -123,16 +124,16 @@ impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
                 Poll::Pending => Ok(false),
                 Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
                     let taken = (self.input).take(buffer.filled(), session, &mut self.handlers);
-                    taken.map(|()| true).map_err(End::GoAway)
+                    taken.map(|()| true).map_err(CloseReason::GoAway)
                 }
-                Poll::Ready(_) => Err(End::Closed),
+                Poll::Ready(_) => Err(CloseReason::Closed),
             }
         })
     }
 
     /// Returns whether more data may wait.
     fn run_handlers(&mut self, cx: &mut Context<'_>) -> bool {
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             self.handlers.poll(cx);
             let session = &mut *self.session.borrow_mut();
             let has_more = session.send_round();
@@ -144,16 +145,16 @@ impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Server<'_, S, F> {
     }
 
     /// Returns whether the connection has taken all.
-    fn send(&mut self, cx: &mut Context<'_>) -> Result<bool, End> {
+    fn send(&mut self, cx: &mut Context<'_>) -> Result<bool, CloseReason> {
         let session = &mut *self.session.borrow_mut();
         let was_full = session.wire.is_full();
         let sent = session.wire.poll_send(cx, self.io);
         if was_full && !session.wire.is_full() {
-            session.streams.iter_mut().for_each(Stream::wake);
+            session.streams.iter_mut().for_each(|it| it.waker.wake());
             self.input.restart_head_time();
         }
         match sent {
-            Poll::Ready(Err(_)) => Err(End::Closed),
+            Poll::Ready(Err(_)) => Err(CloseReason::Closed),
             _ => Ok(sent.is_ready()),
         }
     }
@@ -181,13 +182,13 @@ impl<S, F: Future<Output = ()>> Handlers<S, F> {
     }
 }
 
-impl<S: Fn(Arrival) -> F, F: Future<Output = ()>> Host for Handlers<S, F> {
+impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> StreamSpawner for Handlers<S, F> {
     fn has_room(&self) -> bool {
-        self.len() < MOST_HANDLERS
+        self.len() < MAX_HANDLERS
     }
 
-    fn start(&mut self, arrival: Arrival) {
+    fn start(&mut self, new_stream: NewStream) {
         let running = self.running.get_or_insert_default();
-        running.push((self.start)(arrival));
+        running.push((self.start)(new_stream));
     }
 }

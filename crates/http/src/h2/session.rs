@@ -1,60 +1,63 @@
 //! What the streams of a connection share, and how each of them opens and closes (RFC 9113,
 //! section 5.1).
 
-use super::body::{Body, Window};
-use super::budget::Budget;
+use super::body::{RecvBody, RecvWindow};
+use super::flood::FloodGuard;
 use super::frame::{Code, PING, require};
-use super::life::Phase;
-use super::output::{Outgoing, Output};
-use super::wire::Wire;
-use super::{CONNECTION_WINDOW, MOST_STREAMS};
+use super::output::{SendConnection, SendStream};
+use super::wire::FrameWriter;
+use super::{CONNECTION_WINDOW, MAX_STREAMS};
 use crate::Fields;
-use crate::priority::Priority;
-use crate::section::Flaw;
+use crate::field_section::FieldError;
+use crate::goaway::GoAway;
+use crate::priority::{PendingUpdates, Priority};
+use crate::task::StreamWaker;
 use std::collections::VecDeque;
-use std::task::{Context, Waker};
 use tokio::time::Instant;
 
 /// Room for this many is made at once. An idle connection has none.
 const USUAL_STREAMS: usize = 12;
 
-pub(super) struct Session {
+pub(super) struct H2Session {
     /// In the order of their numbers. One that is reset leaves at once, and its handler finds so.
-    pub(super) streams: VecDeque<Stream>,
-    pub(super) wire: Wire,
-    pub(super) output: Output,
-    pub(super) window: Window,
-    pub(super) budget: Budget,
-    pub(super) phase: Phase,
+    pub(super) streams: VecDeque<StreamState>,
+    pub(super) wire: FrameWriter,
+    pub(super) output: SendConnection,
+    pub(super) window: RecvWindow,
+    pub(super) flood_guard: FloodGuard,
+    pub(super) goaway: GoAway,
+    /// The last stream that our final GOAWAY names.
+    pub(super) last_taken: u32,
     /// The last stream that the client has begun.
     pub(super) newest: u32,
     /// The last stream that we have reset. Up to it, frames may have crossed our RST_STREAM.
     pub(super) newest_reset: u32,
-    /// Updates for streams that have not been opened yet.
-    early_priorities: Vec<(u32, Priority)>,
+    pending_updates: PendingUpdates,
 }
 
-pub(super) struct Stream {
+pub(super) struct StreamState {
     pub(super) id: u32,
-    pub(super) body: Body,
-    pub(super) out: Outgoing,
+    pub(super) body: RecvBody,
+    pub(super) out: SendStream,
     /// The handler has returned, and the stream stays only until both sides have ended.
     pub(super) is_released: bool,
-    waker: Option<Waker>,
+    /// For when more of the body has come, a piece has gone, or the stream has.
+    pub(super) waker: StreamWaker,
 }
 
-impl Session {
+impl H2Session {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             streams: VecDeque::new(),
-            wire: Wire::default(),
-            output: Output::default(),
-            window: Window::new(CONNECTION_WINDOW),
-            budget: Budget::new(now),
-            phase: Phase::Open,
+            wire: FrameWriter::default(),
+            output: SendConnection::default(),
+            window: RecvWindow::new(CONNECTION_WINDOW),
+            flood_guard: FloodGuard::new(now),
+            goaway: GoAway::NotSent,
+            last_taken: 0,
             newest: 0,
             newest_reset: 0,
-            early_priorities: Vec::new(),
+            pending_updates: PendingUpdates::default(),
         }
     }
 
@@ -67,7 +70,7 @@ impl Session {
         }
     }
 
-    pub(super) fn find(&mut self, id: u32) -> Option<&mut Stream> {
+    pub(super) fn find(&mut self, id: u32) -> Option<&mut StreamState> {
         self.position(id).map(|index| &mut self.streams[index])
     }
 
@@ -78,54 +81,51 @@ impl Session {
 
     /// Section 5.1.2.
     pub(super) fn has_room(&self) -> bool {
-        let most = MOST_STREAMS as usize;
-        let is_open = |stream: &&Stream| !(stream.out.has_ended && stream.body.has_ended());
+        let most = MAX_STREAMS as usize;
+        let is_open = |stream: &&StreamState| !(stream.out.has_ended && stream.body.has_ended());
         self.streams.len() < most || self.streams.iter().filter(is_open).count() < most
     }
 
     /// Adds the newest stream.
-    pub(super) fn open(&mut self, body: Body, mut priority: Priority) {
+    pub(super) fn open(&mut self, body: RecvBody, by_header: Priority) {
         let id = self.newest;
-        self.early_priorities.retain(|&(stream, update)| {
-            if stream == id {
-                priority = update;
-            }
-            stream > id
-        });
-        self.budget.note_request();
+        let mut out = SendStream::default();
+        out.priority = self.pending_updates.open(id.into());
+        out.priority.by_header = by_header;
+        self.flood_guard.note_request();
         if self.streams.is_empty() {
             self.streams.reserve_exact(USUAL_STREAMS);
         }
-        self.streams.push_back(Stream {
+        self.streams.push_back(StreamState {
             id,
             body,
-            out: self.output.enrol(priority),
+            out,
             is_released: false,
-            waker: None,
+            waker: StreamWaker::default(),
         });
     }
 
     /// RFC 9218, section 7.1.
     pub(super) fn reprioritize(&mut self, id: u32, priority: Priority) -> Result<(), Code> {
-        if let Some(stream) = self.find(id) {
-            stream.out.by_client = priority;
+        if let Some(index) = self.position(id) {
+            let out = &mut self.streams[index].out;
+            out.priority.by_update = Some(priority);
+            self.output.unschedule(id, out);
+            self.output.schedule(id, out);
         } else if id > self.newest {
-            let early = &mut self.early_priorities;
-            early.retain(|&(stream, _)| stream != id && stream > self.newest);
-            require(early.len() < MOST_STREAMS as usize)?;
-            early.push((id, priority));
+            require((self.pending_updates).insert(id.into(), priority, MAX_STREAMS))?;
         }
         Ok(())
     }
 
     /// Lets the client send `len` more bytes, on stream `id` too if that still takes any.
-    pub(super) fn give_back(&mut self, id: u32, len: usize) {
-        if let Some(increment) = self.window.give_back(len) {
+    pub(super) fn release_capacity(&mut self, id: u32, len: usize) {
+        if let Some(increment) = self.window.release_capacity(len) {
             self.wire.put_window_update(0, increment);
         }
         if let Some(stream) = self.find(id)
             && !(stream.is_released || stream.body.has_ended())
-            && let Some(increment) = stream.body.window.give_back(len)
+            && let Some(increment) = stream.body.window.release_capacity(len)
         {
             self.wire.put_window_update(id, increment);
         }
@@ -136,10 +136,10 @@ impl Session {
         let Some(stream) = self.find(id) else {
             return;
         };
-        (stream.is_released, stream.waker) = (true, None);
+        (stream.is_released, stream.waker) = (true, StreamWaker::default());
         let (has_ended, will_end) = (stream.out.has_ended, stream.out.holds_last_piece());
         if let unread @ 1.. = stream.body.discard() {
-            self.give_back(id, unread);
+            self.release_capacity(id, unread);
         }
         if has_ended {
             self.retire(id);
@@ -168,13 +168,13 @@ impl Session {
     /// Resets a stream through the client's doing, which counts as if the client had reset it.
     pub(super) fn refuse(&mut self, id: u32, code: Code) -> Result<(), Code> {
         self.reset(id, code);
-        Ok(self.budget.spend(1)?)
+        Ok(self.flood_guard.spend(1)?)
     }
 
     pub(super) fn reset(&mut self, id: u32, code: Code) {
         self.wire.put_reset(id, code);
         self.newest_reset = self.newest_reset.max(id);
-        self.budget.note_reset();
+        self.flood_guard.note_reset();
         self.remove(id);
     }
 
@@ -182,21 +182,27 @@ impl Session {
         let Some(mut stream) = self.position(id).and_then(|it| self.streams.remove(it)) else {
             return;
         };
-        stream.wake();
+        stream.waker.wake();
+        self.output.unschedule(id, &mut stream.out);
         if let unread @ 1.. = stream.body.discard() {
-            self.give_back(id, unread);
+            self.release_capacity(id, unread);
         }
         if self.streams.is_empty() {
+            self.output.scheduler.trim();
             self.streams = VecDeque::new();
         }
     }
 
     /// The client has ended stream `id`.
-    pub(super) fn end_body(&mut self, id: u32, trailers: Result<Fields, Flaw>) -> Result<(), Code> {
+    pub(super) fn end_body(
+        &mut self,
+        id: u32,
+        trailers: Result<Fields, FieldError>,
+    ) -> Result<(), Code> {
         let Some(stream) = self.find(id) else {
             return Ok(());
         };
-        stream.wake();
+        stream.waker.wake();
         match stream.body.end(trailers) {
             Err(code) => self.refuse(id, code)?,
             Ok(()) if stream.is_retired() => self.remove(id),
@@ -206,21 +212,9 @@ impl Session {
     }
 }
 
-impl Stream {
+impl StreamState {
     /// Whether it stays only for a request that nobody reads.
     pub(super) fn is_retired(&self) -> bool {
         self.is_released && self.out.has_ended
-    }
-
-    /// Has the handler woken when more of the body has come, a piece has gone, or the stream has.
-    pub(super) fn watch(&mut self, cx: &Context<'_>) {
-        match &mut self.waker {
-            Some(waker) => waker.clone_from(cx.waker()),
-            None => self.waker = Some(cx.waker().clone()),
-        }
-    }
-
-    pub(super) fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
     }
 }

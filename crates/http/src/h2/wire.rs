@@ -4,7 +4,7 @@ use super::frame::{
     self, CONTINUATION, Code, DATA, END_HEADERS, END_STREAM, GOAWAY, HEADER_LEN, HEADERS,
     MAX_PAYLOAD_LEN, RST_STREAM, WINDOW_UPDATE,
 };
-use super::hpack::Encoder;
+use super::hpack::HpackEncoder;
 use crate::{Fields, Response, Transport};
 use bytes::{Buf, Bytes};
 use std::cell::Cell;
@@ -19,7 +19,7 @@ const FULL_LEN: usize = 192 << 10;
 /// A longer payload is written from where it is.
 const COPIED_LEN: usize = 4 << 10;
 /// Enough for a batch.
-const MOST_SLICES: usize = 2 * BATCH_LEN / COPIED_LEN + 1;
+const MAX_SLICES: usize = 2 * BATCH_LEN / COPIED_LEN + 1;
 
 thread_local! {
     /// Lent to whichever connection has something to gather.
@@ -27,7 +27,7 @@ thread_local! {
 }
 
 #[derive(Default)]
-pub(super) struct Wire {
+pub(super) struct FrameWriter {
     /// All but the long payloads.
     text: Vec<u8>,
     /// Each with its place in `text`.
@@ -39,10 +39,10 @@ pub(super) struct Wire {
     /// The bytes that it has taken since that last happened.
     pub(super) streak: usize,
     /// It is here because blocks must leave in the order in which they were encoded.
-    pub(super) encoder: Encoder,
+    pub(super) encoder: HpackEncoder,
 }
 
-impl Wire {
+impl FrameWriter {
     pub(super) fn len(&self) -> usize {
         self.text.len() + self.payloads_len
     }
@@ -142,12 +142,12 @@ impl Wire {
         if self.payloads.is_empty() {
             return Pin::new(io).poll_write(cx, &self.text[self.written..]);
         }
-        let (mut slices, mut count) = ([IoSlice::new(&[]); MOST_SLICES], 0);
+        let (mut slices, mut count) = ([IoSlice::new(&[]); MAX_SLICES], 0);
         let (mut skip, mut from) = (self.written, 0);
         let payloads = self.payloads.iter().map(|(at, bytes)| (*at, &bytes[..]));
         for (at, payload) in payloads.chain([(self.text.len(), &[][..])]) {
             for part in [&self.text[from..at], payload] {
-                if part.len() > skip && count < MOST_SLICES {
+                if part.len() > skip && count < MAX_SLICES {
                     slices[count] = IoSlice::new(&part[skip..]);
                     count += 1;
                 }
@@ -163,7 +163,7 @@ impl Wire {
         &mut self,
         stream: u32,
         ends_stream: bool,
-        encode: impl FnOnce(&mut Encoder, &mut Vec<u8>),
+        encode: impl FnOnce(&mut HpackEncoder, &mut Vec<u8>),
     ) {
         self.put_header(HEADERS, 0, stream, 0);
         let start = self.text.len();

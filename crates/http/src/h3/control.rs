@@ -1,11 +1,11 @@
 //! The one-way streams: both control streams, and the client's for QPACK (RFC 9114, section 6.2).
 
 use super::Code;
-use super::frame::{self, Frame, Number, Reader};
-use super::server::State;
+use super::frame::{self, Frame, FrameReader, VarIntReader};
+use super::server::H3Session;
 use crate::priority::Priority;
 use bytes::Bytes;
-use manyshake_quic_proto::{Chunk, Next, StreamId, Streams};
+use manyshake_quic_proto::{Chunk, StreamId, StreamRead, Streams};
 
 const CONTROL: u64 = 0x0;
 const PUSH: u64 = 0x1;
@@ -16,21 +16,21 @@ const MAX_FIELD_SECTION_SIZE: u64 = 0x6;
 /// A setting with no meaning, which keeps clients able to ignore new ones (section 7.2.4.1).
 const RESERVED_SETTING: u64 = 0x21;
 /// Of a frame on the client's control stream.
-const MOST_PAYLOAD: usize = 4 << 10;
+const MAX_PAYLOAD: usize = 4 << 10;
 
 /// Our control stream.
-pub(super) struct Announcer {
+pub(super) struct ControlStream {
     pub(super) id: Option<StreamId>,
     unsent: Vec<u8>,
 }
 
-impl Announcer {
+impl ControlStream {
     pub(super) fn new(head_bytes: usize) -> Self {
         let mut unsent = vec![CONTROL as u8];
         frame::put(frame::SETTINGS, &mut unsent, |out| {
             let size = head_bytes.min(u32::MAX as usize) as u64;
             for number in [MAX_FIELD_SECTION_SIZE, size, RESERVED_SETTING, 0] {
-                frame::put_number(number, out);
+                frame::put_varint(number, out);
             }
         });
         Self { id: None, unsent }
@@ -39,7 +39,7 @@ impl Announcer {
     /// No request is taken on this stream or a later one.
     pub(super) fn go_away(&mut self, first_refused: u64) {
         frame::put(frame::GOAWAY, &mut self.unsent, |out| {
-            frame::put_number(first_refused, out)
+            frame::put_varint(first_refused, out)
         });
     }
 
@@ -57,46 +57,49 @@ impl Announcer {
 
 /// The client's one-way streams.
 #[derive(Default)]
-pub(super) struct Listener {
-    streams: Vec<(StreamId, Role)>,
+pub(super) struct PeerStreams {
+    streams: Vec<(StreamId, StreamType)>,
     /// A bit for each type of which there may be only one.
     seen: u8,
 }
 
-enum Role {
-    Untold(Number),
-    Control(Control),
+enum StreamType {
+    Pending(VarIntReader),
+    Control(PeerControl),
     Encoder,
     Decoder { is_in_number: bool },
     Unwanted,
 }
 
-struct Control {
-    reader: Reader,
+struct PeerControl {
+    reader: FrameReader,
     has_settings: bool,
     max_push_id: u64,
     goaway_id: u64,
 }
 
-impl Listener {
-    pub(super) fn open(&mut self, id: StreamId, state: &mut State<'_>) -> Result<(), Code> {
+impl PeerStreams {
+    pub(super) fn open(&mut self, id: StreamId, state: &mut H3Session<'_>) -> Result<(), Code> {
         state.spend(1)?;
-        self.streams.push((id, Role::Untold(Number::default())));
+        self.streams
+            .push((id, StreamType::Pending(VarIntReader::default())));
         self.read(id, state)
     }
 
     /// Acts on all that has come on stream `id`.
-    pub(super) fn read(&mut self, id: StreamId, state: &mut State<'_>) -> Result<(), Code> {
+    pub(super) fn read(&mut self, id: StreamId, state: &mut H3Session<'_>) -> Result<(), Code> {
         let Some(position) = self.streams.iter().position(|(its_id, _)| *its_id == id) else {
             return Ok(());
         };
         let role = &mut self.streams[position].1;
-        while !matches!(role, Role::Unwanted) {
-            match state.streams().read(id, MOST_PAYLOAD) {
-                Next::Item(chunk) => role.take(chunk, &mut self.seen, state)?,
-                Next::Blocked => return Ok(()),
-                Next::End | Next::Reset if matches!(role, Role::Untold(_)) => break,
-                Next::End | Next::Reset => return Err(Code::ClosedCriticalStream),
+        while !matches!(role, StreamType::Unwanted) {
+            match state.streams().read(id, MAX_PAYLOAD) {
+                StreamRead::Item(chunk) => role.take(chunk, &mut self.seen, state)?,
+                StreamRead::Blocked => return Ok(()),
+                StreamRead::End | StreamRead::Reset if matches!(role, StreamType::Pending(_)) => {
+                    break;
+                }
+                StreamRead::End | StreamRead::Reset => return Err(Code::ClosedCriticalStream),
             }
         }
         state.streams().stop(id, Code::StreamCreationError.into());
@@ -105,11 +108,11 @@ impl Listener {
     }
 }
 
-impl Role {
+impl StreamType {
     fn new(kind: u64, seen: &mut u8) -> Result<Self, Code> {
         let role = match kind {
-            CONTROL => Self::Control(Control {
-                reader: Reader::new(MOST_PAYLOAD),
+            CONTROL => Self::Control(PeerControl {
+                reader: FrameReader::new(MAX_PAYLOAD),
                 has_settings: false,
                 max_push_id: 0,
                 goaway_id: u64::MAX,
@@ -126,14 +129,19 @@ impl Role {
         is_first.then_some(role).ok_or(Code::StreamCreationError)
     }
 
-    fn take(&mut self, mut chunk: Bytes, seen: &mut u8, state: &mut State<'_>) -> Result<(), Code> {
-        if let Self::Untold(number) = self
+    fn take(
+        &mut self,
+        mut chunk: Bytes,
+        seen: &mut u8,
+        state: &mut H3Session<'_>,
+    ) -> Result<(), Code> {
+        if let Self::Pending(number) = self
             && let Some(kind) = number.read(&mut chunk)
         {
             *self = Self::new(kind, seen)?;
         }
         match self {
-            Self::Untold(_) | Self::Unwanted => {}
+            Self::Pending(_) | Self::Unwanted => {}
             Self::Control(control) => {
                 while let Some(frame) = control.reader.read(&mut chunk) {
                     control.take(frame, state)?;
@@ -160,8 +168,8 @@ impl Role {
     }
 }
 
-impl Control {
-    fn take(&mut self, frame: Frame, state: &mut State<'_>) -> Result<(), Code> {
+impl PeerControl {
+    fn take(&mut self, frame: Frame, state: &mut H3Session<'_>) -> Result<(), Code> {
         state.spend_on_bytes(if let Frame::Unknown(len) = frame {
             len
         } else {
@@ -179,7 +187,7 @@ impl Control {
                 let id = Some(number(&mut field)?).filter(|id| id % 4 == 0);
                 let (id, streams) = (id.ok_or(Code::IdError)?, state.link.connection().streams());
                 state
-                    .slots
+                    .responses
                     .update(StreamId(id), Priority::parse(field), streams);
                 Ok(())
             }
@@ -217,7 +225,9 @@ fn check_settings(mut payload: &[u8]) -> Result<(), Code> {
 }
 
 fn number(payload: &mut &[u8]) -> Result<u64, Code> {
-    Number::default().read(payload).ok_or(Code::FrameError)
+    VarIntReader::default()
+        .read(payload)
+        .ok_or(Code::FrameError)
 }
 
 fn only_number(mut payload: &[u8]) -> Result<u64, Code> {

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 
-pub(super) use manyshake_quic_proto::wire::put_number;
+pub(super) use manyshake_quic_proto::wire::put_varint;
 
 pub(super) const DATA: u64 = 0x0;
 pub(super) const HEADERS: u64 = 0x1;
@@ -13,7 +13,7 @@ pub(super) const MAX_PUSH_ID: u64 = 0xd;
 pub(super) const PRIORITY_UPDATE: u64 = 0xf0700;
 pub(super) const PUSH_PRIORITY_UPDATE: u64 = 0xf0701;
 
-/// What a [`Reader`] finds.
+/// What a [`FrameReader`] finds.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
     /// A part of a DATA frame's payload. It is empty only if the whole payload is.
@@ -28,15 +28,15 @@ pub enum Frame {
 
 /// Finds the frames in a stream's bytes, however those are split.
 #[derive(Debug)]
-pub struct Reader {
+pub struct FrameReader {
     limit: usize,
-    number: Number,
-    state: State,
+    number: VarIntReader,
+    state: FrameState,
 }
 
 /// What comes next.
 #[derive(Debug)]
-enum State {
+enum FrameState {
     Kind,
     Length {
         kind: u64,
@@ -54,13 +54,13 @@ enum State {
     },
 }
 
-impl Reader {
+impl FrameReader {
     /// It never holds more than `limit` bytes of a payload.
     pub fn new(limit: usize) -> Self {
         Self {
             limit,
-            number: Number::default(),
-            state: State::Kind,
+            number: VarIntReader::default(),
+            state: FrameState::Kind,
         }
     }
 
@@ -68,31 +68,31 @@ impl Reader {
     pub fn read(&mut self, input: &mut Bytes) -> Option<Frame> {
         while !input.is_empty() {
             let found = match &mut self.state {
-                State::Kind => {
-                    self.state = State::Length {
+                FrameState::Kind => {
+                    self.state = FrameState::Length {
                         kind: self.number.read(input)?,
                     };
                     None
                 }
-                &mut State::Length { kind } => {
+                &mut FrameState::Length { kind } => {
                     let len = self.number.read(input)?;
                     self.begin(kind, len, input)
                 }
-                State::Data { left } => Some(Frame::Data(take(input, left))),
-                State::Skipped { left } => {
+                FrameState::Data { left } => Some(Frame::Data(take(input, left))),
+                FrameState::Skipped { left } => {
                     take(input, left);
                     None
                 }
-                State::Payload { kind, len, so_far } => {
+                FrameState::Payload { kind, len, so_far } => {
                     so_far.extend_from_slice(&take(input, &mut ((*len - so_far.len()) as u64)));
                     let whole = (so_far.len() == *len).then(|| std::mem::take(so_far))?;
                     let frame = Frame::Known(*kind, whole.into());
-                    self.state = State::Kind;
+                    self.state = FrameState::Kind;
                     Some(frame)
                 }
             };
-            if let State::Data { left: 0 } | State::Skipped { left: 0 } = self.state {
-                self.state = State::Kind;
+            if let FrameState::Data { left: 0 } | FrameState::Skipped { left: 0 } = self.state {
+                self.state = FrameState::Kind;
             }
             if found.is_some() {
                 return found;
@@ -103,7 +103,7 @@ impl Reader {
 
     /// Whether the stream may end here.
     pub fn is_between_frames(&self) -> bool {
-        matches!(self.state, State::Kind) && self.number.left == 0
+        matches!(self.state, FrameState::Kind) && self.number.left == 0
     }
 
     fn begin(&mut self, kind: u64, left: u64, input: &mut Bytes) -> Option<Frame> {
@@ -115,16 +115,17 @@ impl Reader {
         let found;
         (self.state, found) = match usize::try_from(left).unwrap_or(usize::MAX) {
             len if kind == DATA => (
-                State::Data { left },
+                FrameState::Data { left },
                 (len == 0).then(|| Frame::Data(Bytes::new())),
             ),
-            _ if !is_known => (State::Skipped { left }, Some(Frame::Unknown(left))),
-            len if len > self.limit => (State::Skipped { left }, Some(Frame::TooLong(kind))),
-            len if len <= input.len() => {
-                (State::Kind, Some(Frame::Known(kind, input.split_to(len))))
-            }
+            _ if !is_known => (FrameState::Skipped { left }, Some(Frame::Unknown(left))),
+            len if len > self.limit => (FrameState::Skipped { left }, Some(Frame::TooLong(kind))),
+            len if len <= input.len() => (
+                FrameState::Kind,
+                Some(Frame::Known(kind, input.split_to(len))),
+            ),
             len => (
-                State::Payload {
+                FrameState::Payload {
                     kind,
                     len,
                     so_far: Vec::new(),
@@ -144,12 +145,12 @@ fn take(input: &mut Bytes, left: &mut u64) -> Bytes {
 
 /// A variable-length integer (RFC 9000, section 16), as far as it has come.
 #[derive(Debug, Default)]
-pub(super) struct Number {
+pub(super) struct VarIntReader {
     value: u64,
     left: u8,
 }
 
-impl Number {
+impl VarIntReader {
     /// Takes bytes from `input` until the integer is whole, and is then ready for another.
     pub(super) fn read(&mut self, input: &mut impl Buf) -> Option<u64> {
         loop {
@@ -167,7 +168,7 @@ impl Number {
 
 /// Appends a frame whose payload `fill` appends.
 pub(super) fn put(kind: u64, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
-    put_number(kind, out);
+    put_varint(kind, out);
     // A length need not be in its shortest form, and two bytes nearly always hold it.
     let start = out.len();
     out.extend([0, 0]);
@@ -177,7 +178,9 @@ pub(super) fn put(kind: u64, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>))
         out[start..start + 2].copy_from_slice(&(len as u16 | 1 << 14).to_be_bytes());
     } else {
         let mut length = Vec::new();
-        put_number(len as u64, &mut length);
+        put_varint(len as u64, &mut length);
         out.splice(start..start + 2, length);
     }
 }
+
+pub use FrameReader as Reader; // ALIAS

@@ -1,12 +1,12 @@
 //! Between our model and the payload of a HEADERS frame (RFC 9114, sections 4.2 and 4.3). No I/O.
 
 use super::{Code, frame, qpack};
-use crate::section::{Flaw, Head, Trailers};
+use crate::field_section::{FieldError, RequestBuilder, TrailersBuilder};
 use crate::{Fields, Request, Response, Version};
 
 /// Why a request goes no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum RequestError {
     /// It is answered with this.
     Status(u16),
     /// Its stream is reset.
@@ -15,25 +15,27 @@ pub enum Refusal {
     Connection(Code),
 }
 
-pub(super) const MALFORMED: Refusal = Refusal::Stream(Code::MessageError);
+pub(super) const MALFORMED: RequestError = RequestError::Stream(Code::MessageError);
 
 /// The head of a request, whose length is unknown unless it gives one. `limit` is on its size.
-pub fn request(section: &[u8], limit: usize) -> Result<Request, Refusal> {
-    let mut head = Head::new((section.len() / 24).min(32), limit);
-    qpack::decode(section, |name, value| head.add(name, value)).map_err(Refusal::Connection)?;
+pub fn request(section: &[u8], limit: usize) -> Result<Request, RequestError> {
+    let mut head = RequestBuilder::new((section.len() / 24).min(32), limit);
+    qpack::decode(section, |name, value| head.add(name, value))
+        .map_err(RequestError::Connection)?;
     match head.finish(Version::Http3) {
-        Some(request) => request.map_err(|refused| Refusal::Status(refused.status)),
+        Some(request) => request.map_err(|refused| RequestError::Status(refused.status)),
         None => Err(MALFORMED),
     }
 }
 
 /// The end-to-end fields among the trailers of a request.
-pub fn trailers(section: &[u8], limit: usize) -> Result<Fields, Refusal> {
-    let mut trailers = Trailers::new(limit);
-    qpack::decode(section, |name, value| trailers.add(name, value)).map_err(Refusal::Connection)?;
-    trailers.finish().map_err(|flaw| match flaw {
-        Flaw::TooLarge => Refusal::Status(431),
-        Flaw::Malformed => MALFORMED,
+pub fn trailers(section: &[u8], limit: usize) -> Result<Fields, RequestError> {
+    let mut trailers = TrailersBuilder::new(limit);
+    qpack::decode(section, |name, value| trailers.add(name, value))
+        .map_err(RequestError::Connection)?;
+    trailers.finish().map_err(|error| match error {
+        FieldError::TooLarge => RequestError::Status(431),
+        FieldError::Malformed => MALFORMED,
     })
 }
 

@@ -1,38 +1,37 @@
 //! Reads a request from its stream (RFC 9114, section 4.1).
 
 use super::Code;
-use super::frame::{Frame, HEADERS, Reader};
-use super::head::{self, MALFORMED, Refusal};
-use super::server::State;
+use super::frame::{Frame, FrameReader, HEADERS};
+use super::head::{self, MALFORMED, RequestError};
+use super::server::H3Session;
+use crate::length::RemainingLength;
 use crate::{Fields, Length, Piece, Request};
 use bytes::Bytes;
-use manyshake_quic_proto::{Next, StreamId};
+use manyshake_quic_proto::{StreamId, StreamRead};
 
-const CUT_SHORT: Refusal = Refusal::Stream(Code::RequestIncomplete);
+const CUT_SHORT: RequestError = RequestError::Stream(Code::RequestIncomplete);
 /// Taken from the stream at once. What is taken no longer counts against the client's window.
 const READ_LEN: usize = 16 << 10;
 
-pub(super) struct Input {
+pub(super) struct RequestReader {
     id: StreamId,
     /// Taken from the stream, and not yet given to `reader`.
     rest: Bytes,
-    reader: Reader,
-    /// What `content-length` still promises.
-    left: Option<u64>,
-    /// An HTTP/1 backend acts once it has the announced bytes, and the client may yet send too
-    /// many, or cancel. So the last byte waits here for the end of the stream.
+    reader: FrameReader,
+    remaining: RemainingLength,
+    /// See [`RemainingLength::is_reached`].
     last_byte: Option<u8>,
     trailers: Option<Fields>,
     pub(super) has_ended: bool,
 }
 
-impl Input {
+impl RequestReader {
     pub(super) fn new(id: StreamId, head_bytes: usize) -> Self {
         Self {
             id,
             rest: Bytes::new(),
-            reader: Reader::new(head_bytes),
-            left: None,
+            reader: FrameReader::new(head_bytes),
+            remaining: RemainingLength::default(),
             last_byte: None,
             trailers: None,
             has_ended: false,
@@ -40,44 +39,47 @@ impl Input {
     }
 
     /// The head, if it has come.
-    pub(super) fn head(&mut self, state: &mut State<'_>) -> Result<Option<Request>, Refusal> {
+    pub(super) fn head(
+        &mut self,
+        state: &mut H3Session<'_>,
+    ) -> Result<Option<Request>, RequestError> {
         let request = match self.frame(state)? {
-            Next::Item(Frame::Known(HEADERS, section)) => {
+            StreamRead::Item(Frame::Known(HEADERS, section)) => {
                 head::request(&section, state.limits.head_bytes)?
             }
-            Next::Item(_) => return Err(Refusal::Connection(Code::FrameUnexpected)),
-            Next::Blocked => return Ok(None),
-            Next::End | Next::Reset => return Err(CUT_SHORT),
+            StreamRead::Item(_) => return Err(RequestError::Connection(Code::FrameUnexpected)),
+            StreamRead::Blocked => return Ok(None),
+            StreamRead::End | StreamRead::Reset => return Err(CUT_SHORT),
         };
         if let Length::Known(len) = request.length {
-            self.left = Some(len);
+            self.remaining.0 = Some(len);
         }
         Ok(Some(request))
     }
 
-    /// All of the body that has come, up to about `appetite` bytes.
+    /// All of the body that has come, up to about `max_len` bytes.
     pub(super) fn piece(
         &mut self,
-        state: &mut State<'_>,
-        appetite: usize,
-    ) -> Result<Option<Piece>, Refusal> {
+        state: &mut H3Session<'_>,
+        max_len: usize,
+    ) -> Result<Option<Piece>, RequestError> {
         // A body that came in one packet is not copied.
         let mut first = Bytes::from_iter(self.last_byte.take());
         let (mut joined, mut end) = (Vec::new(), None);
         while end.is_none()
-            && (first.len().max(joined.len()) < appetite.max(1) || self.left == Some(0))
+            && (first.len().max(joined.len()) < max_len.max(1) || self.remaining.is_reached())
         {
             match self.body_part(state)? {
-                Next::Item(data) if first.is_empty() => first = data,
-                Next::Item(data) => {
+                StreamRead::Item(data) if first.is_empty() => first = data,
+                StreamRead::Item(data) => {
                     if joined.is_empty() {
                         joined.extend_from_slice(&first);
                     }
                     joined.extend_from_slice(&data);
                 }
-                Next::Blocked => break,
-                Next::End => end = Some(self.trailers.take().unwrap_or_default()),
-                Next::Reset => return Err(CUT_SHORT),
+                StreamRead::Blocked => break,
+                StreamRead::End => end = Some(self.trailers.take().unwrap_or_default()),
+                StreamRead::Reset => return Err(CUT_SHORT),
             }
         }
         let mut data = if joined.is_empty() {
@@ -85,60 +87,60 @@ impl Input {
         } else {
             joined.into()
         };
-        if end.is_none() && self.left == Some(0) {
+        if end.is_none() && self.remaining.is_reached() {
             self.last_byte = data.last().copied();
             data.truncate(data.len().saturating_sub(1));
         }
         Ok((end.is_some() || !data.is_empty()).then_some(Piece { data, end }))
     }
 
-    fn body_part(&mut self, state: &mut State<'_>) -> Result<Next<Bytes>, Refusal> {
+    fn body_part(&mut self, state: &mut H3Session<'_>) -> Result<StreamRead<Bytes>, RequestError> {
         loop {
             match self.frame(state)? {
-                Next::Item(Frame::Data(data)) if self.trailers.is_none() => {
-                    if let Some(left) = &mut self.left {
-                        *left = left.checked_sub(data.len() as u64).ok_or(MALFORMED)?;
+                StreamRead::Item(Frame::Data(data)) if self.trailers.is_none() => {
+                    if !self.remaining.take(data.len(), false) {
+                        return Err(MALFORMED);
                     }
                     if data.is_empty() {
-                        state.spend(1).map_err(Refusal::Connection)?;
+                        state.spend(1).map_err(RequestError::Connection)?;
                     }
-                    return Ok(Next::Item(data));
+                    return Ok(StreamRead::Item(data));
                 }
-                Next::Item(Frame::Known(HEADERS, section)) if self.trailers.is_none() => {
+                StreamRead::Item(Frame::Known(HEADERS, section)) if self.trailers.is_none() => {
                     self.trailers = Some(head::trailers(&section, state.limits.head_bytes)?);
                 }
-                Next::Item(_) => return Err(Refusal::Connection(Code::FrameUnexpected)),
-                Next::End if self.left > Some(0) => return Err(MALFORMED),
-                Next::End => return Ok(Next::End),
-                Next::Blocked => return Ok(Next::Blocked),
-                Next::Reset => return Ok(Next::Reset),
+                StreamRead::Item(_) => return Err(RequestError::Connection(Code::FrameUnexpected)),
+                StreamRead::End if !self.remaining.take(0, true) => return Err(MALFORMED),
+                StreamRead::End => return Ok(StreamRead::End),
+                StreamRead::Blocked => return Ok(StreamRead::Blocked),
+                StreamRead::Reset => return Ok(StreamRead::Reset),
             }
         }
     }
 
     /// The next frame that has a meaning.
-    fn frame(&mut self, state: &mut State<'_>) -> Result<Next<Frame>, Refusal> {
+    fn frame(&mut self, state: &mut H3Session<'_>) -> Result<StreamRead<Frame>, RequestError> {
         while !self.has_ended {
             match self.reader.read(&mut self.rest) {
-                Some(Frame::Unknown(len)) => {
-                    state.spend_on_bytes(len).map_err(Refusal::Connection)?
-                }
-                Some(Frame::TooLong(HEADERS)) => return Err(Refusal::Status(431)),
-                Some(frame) => return Ok(Next::Item(frame)),
+                Some(Frame::Unknown(len)) => state
+                    .spend_on_bytes(len)
+                    .map_err(RequestError::Connection)?,
+                Some(Frame::TooLong(HEADERS)) => return Err(RequestError::Status(431)),
+                Some(frame) => return Ok(StreamRead::Item(frame)),
                 None => match state.streams().read(self.id, READ_LEN) {
-                    Next::Item(chunk) => self.rest = chunk,
-                    Next::End if self.reader.is_between_frames() => self.has_ended = true,
-                    Next::End => return Err(Refusal::Connection(Code::FrameError)),
-                    Next::Blocked => {
+                    StreamRead::Item(chunk) => self.rest = chunk,
+                    StreamRead::End if self.reader.is_between_frames() => self.has_ended = true,
+                    StreamRead::End => return Err(RequestError::Connection(Code::FrameError)),
+                    StreamRead::Blocked => {
                         // Even when it is empty, it keeps its buffer alive.
                         self.rest = Bytes::new();
-                        return Ok(Next::Blocked);
+                        return Ok(StreamRead::Blocked);
                     }
-                    Next::Reset => return Ok(Next::Reset),
+                    StreamRead::Reset => return Ok(StreamRead::Reset),
                 },
             }
         }
         self.rest = Bytes::new();
-        Ok(Next::End)
+        Ok(StreamRead::End)
     }
 }

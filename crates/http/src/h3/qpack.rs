@@ -5,7 +5,8 @@
 
 use super::Code;
 use super::table::{CONTENT_LENGTH, STATUS_200, TABLE};
-use crate::coding::{decimal, integer, put_integer, string};
+use crate::coding::{integer, put_integer, string};
+use itoa::Buffer;
 
 /// What starts a section that needs no dynamic table (section 4.5.1).
 pub const PREFIX: [u8; 2] = [0, 0];
@@ -34,14 +35,14 @@ pub fn encode(name: &[u8], value: &[u8], out: &mut Vec<u8>) {
 pub(super) fn encode_status(status: u16, out: &mut Vec<u8>) {
     match status {
         200 => put_integer(0b1100_0000, 6, STATUS_200, out),
-        _ => encode(b":status", decimal(status.into(), &mut [0; 20]), out),
+        _ => encode(b":status", Buffer::new().format(status).as_bytes(), out),
     }
 }
 
 /// Likewise for `content-length`.
 pub(super) fn encode_length(len: u64, out: &mut Vec<u8>) {
     put_integer(0b0101_0000, 4, CONTENT_LENGTH, out);
-    put_value(decimal(len, &mut [0; 20]), out);
+    put_value(Buffer::new().format(len).as_bytes(), out);
 }
 
 fn put_value(value: &[u8], out: &mut Vec<u8>) {

@@ -1,15 +1,15 @@
 //! Serves the streams of one HTTP/3 connection, all in the connection's own task.
 
-use super::control::{Announcer, Listener};
-use super::exchange::Exchange;
-use super::life::{Activity, Life, Step};
-use super::slots::{Slots, Stage};
-use super::{Code, Link};
-use crate::allowance::Allowance;
-use crate::channel::yield_turn;
-use crate::{Handler, Handshake, Limits};
+use super::client::H3Client;
+use super::control::{ControlStream, PeerStreams};
+use super::lifecycle::{H3Timers, NextAction, TurnActivity};
+use super::responses::{ResponseTable, SendStage};
+use super::{Code, QuicTransport};
+use crate::flood::FloodLimit;
+use crate::task::yield_turn;
+use crate::{Handler, Limits, PendingHandshake};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use manyshake_quic_proto::{Direction, Event, StreamId, Streams};
+use manyshake_quic_proto::{Dir, StreamEvent, StreamId, Streams};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::Poll;
@@ -17,27 +17,32 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// Of responses. Then other connections get a turn.
-const BYTES_IN_A_TURN: u64 = 256 << 10;
+const BYTES_PER_TURN: u64 = 256 << 10;
 
 /// Serves `link` until its connection is closed, by either end. Draining it is the caller's job.
 ///
 /// The handshake need not be complete. Until it is, `handler` gets only requests that are safe
 /// and have no body, marked as [early](crate::Request::early).
-pub async fn serve(link: &mut impl Link, handler: &impl Handler, limits: &Limits) {
-    let shared = RefCell::new(State::new(link, limits));
-    let (mut announcer, mut listener) = (Announcer::new(limits.head_bytes), Listener::default());
-    let mut life = Life::new(limits.idle_time);
+pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits: &Limits) {
+    let shared = RefCell::new(H3Session::new(link, limits));
+    let (mut control, mut peer_streams) = (
+        ControlStream::new(limits.head_bytes),
+        PeerStreams::default(),
+    );
+    let mut lifecycle = H3Timers::new(limits.idle_time);
     let mut streams = FuturesUnordered::new();
     poll_fn(|cx| {
         shared.borrow_mut().link.receive(cx);
         let sent_before = shared.borrow_mut().streams().sent();
         let mut had_streams = false;
         loop {
-            if !shared.borrow_mut().take_events(&mut listener, &announcer) {
+            if !shared.borrow_mut().take_events(&mut peer_streams, &control) {
                 return shared.borrow_mut().close(cx);
             }
-            while let Some((id, key)) = { shared.borrow_mut().accept(life.takes_requests()) } {
-                streams.push(Exchange::new(&shared, id, key).run(handler));
+            while let Some((id, key)) =
+                { shared.borrow_mut().accept(lifecycle.goaway.takes_streams()) }
+            {
+                streams.push(H3Client::new(&shared, id, key).run(handler));
             }
             had_streams |= !streams.is_empty();
             while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
@@ -45,29 +50,29 @@ pub async fn serve(link: &mut impl Link, handler: &impl Handler, limits: &Limits
             if state.fault.is_some() {
                 return state.close(cx);
             }
-            announcer.send(state.streams());
+            control.send(state.streams());
             state.link.transmit(cx);
             if !state.streams().has_events()
-                || state.streams().sent() - sent_before >= BYTES_IN_A_TURN
+                || state.streams().sent() - sent_before >= BYTES_PER_TURN
             {
                 break;
             }
         }
 
         let state = &mut *shared.borrow_mut();
-        let activity = Activity {
+        let activity = TurnActivity {
             is_busy: had_streams || state.streams().sent() > sent_before,
             is_closing: handler.is_closing(),
         };
-        let has_news = match life.poll(
+        let has_news = match lifecycle.poll(
             cx,
             activity,
             state.link.connection(),
-            state.slots.opened,
-            &mut announcer,
+            state.responses.opened,
+            &mut control,
         ) {
-            Step::Close => return state.close(cx),
-            step => step == Step::Send,
+            NextAction::Close => return state.close(cx),
+            step => step == NextAction::Send,
         };
         match state.link.connection().is_closed() {
             true => Poll::Ready(()),
@@ -79,25 +84,25 @@ pub async fn serve(link: &mut impl Link, handler: &impl Handler, limits: &Limits
 }
 
 /// What the streams of a connection share.
-pub(super) struct State<'a> {
-    pub(super) link: &'a mut dyn Link,
+pub(super) struct H3Session<'a> {
+    pub(super) link: &'a mut dyn QuicTransport,
     pub(super) limits: &'a Limits,
-    pub(super) slots: Slots,
-    pub(super) allowance: Allowance,
+    pub(super) responses: ResponseTable,
+    pub(super) flood_limit: FloodLimit,
     /// Why the connection is to be closed.
     pub(super) fault: Option<Code>,
     /// There until the handshake is complete.
     handshake: Option<watch::Sender<bool>>,
 }
 
-impl<'a> State<'a> {
-    fn new(link: &'a mut dyn Link, limits: &'a Limits) -> Self {
+impl<'a> H3Session<'a> {
+    fn new(link: &'a mut dyn QuicTransport, limits: &'a Limits) -> Self {
         Self {
             handshake: (!link.connection().is_established()).then(watch::Sender::default),
             link,
             limits,
-            slots: Slots::default(),
-            allowance: Allowance::new(Instant::now()),
+            responses: ResponseTable::default(),
+            flood_limit: FloodLimit::new(Instant::now()),
             fault: None,
         }
     }
@@ -107,15 +112,15 @@ impl<'a> State<'a> {
     }
 
     /// The handshake, unless it is complete.
-    pub(super) fn handshake(&self) -> Option<Handshake> {
+    pub(super) fn handshake(&self) -> Option<PendingHandshake> {
         self.handshake
             .as_ref()
-            .map(|sender| Handshake(sender.subscribe()))
+            .map(|sender| PendingHandshake(sender.subscribe()))
     }
 
     /// Charges for frames or streams that carry no request and no data.
     pub(super) fn spend(&mut self, count: u32) -> Result<(), Code> {
-        self.allowance
+        self.flood_limit
             .spend(count, Instant::now())
             .map_err(|_| Code::ExcessiveLoad)
     }
@@ -127,16 +132,16 @@ impl<'a> State<'a> {
 
     /// Resets both directions of a request's stream.
     pub(super) fn refuse(&mut self, key: usize, code: Code) {
-        let (slot, streams) = (self.slots.get(key), self.link.connection().streams());
+        let (slot, streams) = (self.responses.get(key), self.link.connection().streams());
         streams.stop(slot.id, code.into());
-        if slot.stage == Stage::Open {
+        if slot.stage == SendStage::Open {
             slot.fail(streams, code);
             self.fault = self.fault.or(self.spend(1).err());
         }
     }
 
     /// Returns whether the connection goes on.
-    fn take_events(&mut self, listener: &mut Listener, announcer: &Announcer) -> bool {
+    fn take_events(&mut self, peer_streams: &mut PeerStreams, control: &ControlStream) -> bool {
         // A handshake that has failed is not under way either, so this comes first.
         if self.link.connection().is_closed() {
             return false;
@@ -147,31 +152,35 @@ impl<'a> State<'a> {
         {
             sender.send_replace(true);
         }
-        self.fault = self.try_events(listener, announcer).err();
+        self.fault = self.try_events(peer_streams, control).err();
         self.fault.is_none()
     }
 
-    fn try_events(&mut self, listener: &mut Listener, announcer: &Announcer) -> Result<(), Code> {
-        while let Some(id) = self.streams().accept(Direction::OneWay) {
-            listener.open(id, self)?;
+    fn try_events(
+        &mut self,
+        peer_streams: &mut PeerStreams,
+        control: &ControlStream,
+    ) -> Result<(), Code> {
+        while let Some(id) = self.streams().accept(Dir::Uni) {
+            peer_streams.open(id, self)?;
         }
         while let Some(event) = self.streams().poll() {
             match event {
-                Event::Readable(id) if id.direction() == Direction::OneWay => {
-                    listener.read(id, self)?
+                StreamEvent::Readable(id) if id.direction() == Dir::Uni => {
+                    peer_streams.read(id, self)?
                 }
-                Event::Readable(id) => self.slots.wake(id),
-                Event::Drained(id) => self
-                    .slots
+                StreamEvent::Readable(id) => self.responses.wake(id),
+                StreamEvent::Drained(id) => self
+                    .responses
                     .note_drained(id, self.link.connection().streams()),
-                Event::Stopped(id) if Some(id) == announcer.id => {
+                StreamEvent::Stopped(id) if Some(id) == control.id => {
                     return Err(Code::ClosedCriticalStream);
                 }
-                Event::Stopped(id) => {
+                StreamEvent::Stopped(id) => {
                     self.spend(1)?;
                     // One that is yet to be accepted is dealt with then.
-                    if id.index() < self.slots.opened {
-                        self.slots.cancel(id, self.link.connection().streams());
+                    if id.index() < self.responses.opened {
+                        self.responses.cancel(id, self.link.connection().streams());
                     }
                 }
             }
@@ -183,9 +192,9 @@ impl<'a> State<'a> {
     fn accept(&mut self, takes_requests: bool) -> Option<(StreamId, usize)> {
         loop {
             let streams = self.link.connection().streams();
-            let id = streams.accept(Direction::TwoWay)?;
+            let id = streams.accept(Dir::Bi)?;
             let is_wanted = !streams.is_stopped(id);
-            if let Some(key) = self.slots.open(id, takes_requests && is_wanted) {
+            if let Some(key) = self.responses.open(id, takes_requests && is_wanted) {
                 return Some((id, key));
             }
             streams.stop(id, Code::RequestRejected.into());

@@ -2,7 +2,7 @@
 
 use crate::support::{Message, fields, write};
 use bytes::Bytes;
-use manyshake_http::{Client, Error, Handler, Piece, Presence, Request, Response};
+use manyshake_http::{Client, ClientStatus, Error, Handler, Piece, Request, Response};
 use std::cell::{Cell, RefCell};
 use std::future::{pending, poll_fn};
 use std::rc::Rc;
@@ -117,7 +117,7 @@ impl App {
             }
             ["until-gone"] => {
                 poll_fn(|cx| match client.presence(cx) {
-                    Presence::Waiting => Poll::Pending,
+                    ClientStatus::Waiting => Poll::Pending,
                     _ => Poll::Ready(()),
                 })
                 .await

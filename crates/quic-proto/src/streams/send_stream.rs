@@ -12,7 +12,7 @@ pub(super) struct SendStream {
     /// The client's, on offsets.
     pub(super) limit: u64,
     end: SendState,
-    pub(super) rank: u32,
+    pub(super) rank: crate::Rank,
     pub(super) watched_level: Option<u64>,
     pub(super) is_stopped: bool,
     pub(super) is_scheduled: bool,
@@ -38,7 +38,7 @@ impl SendStream {
             buffer: SendBuffer::default(),
             limit,
             end: SendState::Open,
-            rank: 0,
+            rank: crate::Rank::default(),
             watched_level: None,
             is_stopped: false,
             is_scheduled: false,

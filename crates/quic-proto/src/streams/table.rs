@@ -2,7 +2,7 @@
 
 use super::recv_stream::RecvStream;
 use super::send_stream::SendStream;
-use super::{ControlFrame, StreamEvent, StreamHalves, StreamId, Streams, transmit};
+use super::{ControlFrame, StreamEvent, StreamHalves, StreamId, Streams};
 
 impl Streams {
     pub(super) fn insert(
@@ -58,7 +58,7 @@ impl Streams {
         self.held = self.held + send.buffer.held() - held_before;
         if !send.is_scheduled && send.sendable() > 0 {
             send.is_scheduled = true;
-            transmit::join(&mut self.line, send.rank, id);
+            self.scheduler.push(send.rank, id.0);
         }
         if !send.is_retransmitting && send.next_retransmit().is_some() {
             send.is_retransmitting = true;

@@ -5,10 +5,6 @@ use super::{Dir, StreamEvent, StreamId, Streams, find_recv, find_send};
 use crate::frame::{self, SMALL_FRAME};
 use crate::recovery::{ControlFrame, MAX_UNACKED, SentFrame, SentPackets, StreamRange};
 use crate::wire::{put_varints, varint_len};
-use std::collections::VecDeque;
-
-/// What a stream sends before an equal gets its turn.
-const TURN_LEN: usize = 16 << 10;
 
 /// Frames that follow each other in a stream, and each fill a packet. Their headers are of one length.
 pub(crate) struct FrameRun<'a> {
@@ -16,11 +12,6 @@ pub(crate) struct FrameRun<'a> {
     pub(crate) count: usize,
     /// As many bytes as a header has, which do not count, and then at least their data.
     pub(crate) source: &'a [u8],
-}
-
-/// Puts `id` behind its equals.
-pub(super) fn join(line: &mut VecDeque<(u32, StreamId)>, rank: u32, id: StreamId) {
-    line.insert(line.partition_point(|&(it, _)| it <= rank), (rank, id));
 }
 
 impl Streams {
@@ -31,7 +22,7 @@ impl Streams {
     }
 
     pub(crate) fn has_new_data(&self) -> bool {
-        !self.line.is_empty() && self.credit() > 0
+        self.scheduler.peek().is_some() && self.credit() > 0
     }
 
     #[inline]
@@ -53,15 +44,12 @@ impl Streams {
         }
     }
 
-    /// Sends up to `count` frames of `frame_len` bytes from one chunk of the first in line, for as
+    /// Sends up to `count` frames of `frame_len` bytes from one chunk of the next stream, for as
     /// long as it has more than that and nothing else is waiting.
     pub(crate) fn take_run(&mut self, frame_len: usize, count: usize) -> Option<FrameRun<'_>> {
         let is_alone = self.controls.is_empty() && self.retransmits.is_empty();
-        let (&(rank, id), credit) = (self.line.front().filter(|_| is_alone)?, self.credit());
-        let turn = match self.line.get(1) {
-            Some(&(next, _)) if next == rank => TURN_LEN.saturating_sub(self.turn) as u64,
-            _ => u64::MAX,
-        };
+        let id = StreamId(self.scheduler.peek().filter(|_| is_alone)?.1);
+        let (credit, turn) = (self.credit(), self.scheduler.turn_left() as u64);
         let send = find_send(&mut self.open, id)?;
         let start = send.buffer.sent;
         // The last bytes take the usual way, which knows of ends and turns.
@@ -75,7 +63,7 @@ impl Streams {
             return None;
         }
         send.buffer.sent += len;
-        self.note_sent(id, len);
+        self.note_sent(id, len, true);
         let source = find_send(&mut self.open, id).and_then(|it| it.buffer.view(start, header_len));
         Some(FrameRun {
             first: StreamRange::new(id, start, each, false),
@@ -84,9 +72,9 @@ impl Streams {
         })
     }
 
-    fn note_sent(&mut self, id: StreamId, len: u64) {
+    fn note_sent(&mut self, id: StreamId, len: u64, has_more: bool) {
         (self.sent, self.held) = (self.sent + len, self.held + len);
-        self.turn += len as usize;
+        self.scheduler.advance(len as usize, has_more);
         if let Some(it) = find_send(&mut self.open, id)
             && (it
                 .watched_level
@@ -134,15 +122,16 @@ impl Streams {
         self.retransmits.pop_front();
     }
 
-    /// Serves the first in line. Returns whether to go on.
+    /// Serves the next stream. Returns whether to go on.
     #[inline]
     fn put_new_data(&mut self, out: &mut &mut [u8], history: &mut SentPackets) -> bool {
         let credit = self.credit();
-        let Some(&(rank, id)) = self.line.front().filter(|_| credit > 0) else {
+        let Some((_, id)) = self.scheduler.peek().filter(|_| credit > 0) else {
             return false;
         };
+        let id = StreamId(id);
         let Some(send) = find_send(&mut self.open, id) else {
-            self.line.pop_front();
+            self.scheduler.advance(0, false);
             return true;
         };
         let (start, len) = (send.buffer.sent, send.sendable().min(credit));
@@ -153,14 +142,7 @@ impl Streams {
         let is_dry = sent > 0 && send.buffer.unsent() == 0 && send.is_open();
         let has_more = send.sendable() > 0;
         send.is_scheduled = has_more;
-        self.note_sent(id, sent);
-        if !has_more || self.turn >= TURN_LEN {
-            self.line.pop_front();
-            self.turn = 0;
-            if has_more {
-                join(&mut self.line, rank, id);
-            }
-        }
+        self.note_sent(id, sent, has_more);
         self.wants_refill = is_dry && self.events.contains(&StreamEvent::Drained(id));
         !self.wants_refill
     }

@@ -322,7 +322,13 @@ fn a_batch_ends_when_a_watched_stream_runs_dry_however_full_its_last_packet_is()
         let mut client = RawClient::established();
         client.send_as(ONE_RTT, &stream(4, 0, b"?", true));
         let (urgent, other, streams) = (StreamId(0), StreamId(4), client.server.streams());
-        streams.set_rank(other, 1);
+        streams.set_rank(
+            other,
+            manyshake_quic_proto::Rank {
+                urgency: 1,
+                is_incremental: false,
+            },
+        );
         streams.write(other, Chunk::Owned(vec![0; 5000]));
         streams.write(urgent, Chunk::Owned(vec![0; len]));
         streams.watch(urgent, 0);

@@ -1,7 +1,7 @@
 //! HPACK's two tables, under one series of indices (RFC 7541, sections 2.3 and 4).
 
 use crate::coding::StaticTable;
-use crate::section::FIELD_OVERHEAD;
+use crate::field_section::FIELD_OVERHEAD;
 use std::collections::VecDeque;
 
 /// What both ends start with, and the most that we allow or use.
@@ -10,31 +10,31 @@ pub(super) const FIRST_CAPACITY: usize = 4096;
 /// An idle connection keeps its table, so the text grows by this much and does not double.
 const GROWTH: usize = 128;
 
-pub(super) struct Table {
+pub(super) struct DynamicTable {
     /// The names and values, the oldest first.
     text: Vec<u8>,
     /// The newest first.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<TableEntry>,
     /// The bytes that have left the front of `text`. It wraps.
     evicted: u16,
     capacity: u16,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
-    /// Counted like `evicted`.
+struct TableEntry {
+    /// CountingIo like `evicted`.
     start: u16,
     name_len: u16,
     value_len: u16,
 }
 
-impl Default for Table {
+impl Default for DynamicTable {
     fn default() -> Self {
         Self::new(FIRST_CAPACITY)
     }
 }
 
-impl Table {
+impl DynamicTable {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             text: Vec::new(),
@@ -61,7 +61,7 @@ impl Table {
 
     /// The index of a dynamic entry that is just this.
     pub(super) fn find(&self, name: &[u8], value: &[u8]) -> Option<usize> {
-        let is_it = |entry: &Entry| {
+        let is_it = |entry: &TableEntry| {
             (entry.name_len.into(), entry.value_len.into()) == (name.len(), value.len())
                 && self.field(entry) == (name, value)
         };
@@ -74,7 +74,7 @@ impl Table {
             return self.evict_down_to(0);
         };
         self.evict_down_to(room);
-        self.entries.push_front(Entry {
+        self.entries.push_front(TableEntry {
             start: self.evicted.wrapping_add(self.text.len() as u16),
             name_len: name.len() as u16,
             value_len: value.len() as u16,
@@ -101,7 +101,7 @@ impl Table {
         self.evicted = self.evicted.wrapping_add(gone as u16);
     }
 
-    fn field(&self, entry: &Entry) -> (&[u8], &[u8]) {
+    fn field(&self, entry: &TableEntry) -> (&[u8], &[u8]) {
         let start = usize::from(entry.start.wrapping_sub(self.evicted));
         let len = usize::from(entry.name_len + entry.value_len);
         self.text[start..][..len].split_at(entry.name_len.into())

@@ -3,7 +3,7 @@
 use super::network::Network;
 use bytes::Bytes;
 use manyshake_http::Handler;
-use manyshake_http::h3::frame::{Frame, Reader};
+use manyshake_http::h3::frame::{Frame, FrameReader};
 use manyshake_http::h3::{Code, qpack};
 use quinn::{
     Connection, ConnectionError, ReadError, ReadToEndError, RecvStream, SendStream, VarInt,
@@ -158,7 +158,7 @@ pub async fn answer(mut input: RecvStream) -> Answer {
 
 /// The frames in `parts`, which must end where one does.
 pub fn frames(parts: &[&[u8]], limit: usize) -> Vec<Frame> {
-    let (mut reader, mut frames) = (Reader::new(limit), Vec::new());
+    let (mut reader, mut frames) = (FrameReader::new(limit), Vec::new());
     for part in parts {
         let mut part = Bytes::copy_from_slice(part);
         frames.extend(std::iter::from_fn(|| reader.read(&mut part)));

@@ -125,23 +125,16 @@ impl SlowClient {
     }
 }
 
-/// Every response has 2 MiB, and that to `/urgent` says that it is.
+/// Every response has 2 MiB, and that to `/urgent` says that it is. Only `/backend` comes from a
+/// backend, since one that stalls rightly lets others go first.
 fn start(global: &str) -> (Server, HttpBackend) {
-    let backend = HttpBackend::new(Protocol::Http).answer(|request| {
-        let response = Message::ok(vec![7; 2 * MIB]);
-        match &*request.target {
-            "/urgent" => response.field("priority", "u=0"),
-            _ => response,
-        }
-    });
-    let site = format!("to = '{}'", backend.url());
+    let backend = HttpBackend::new(Protocol::Http).answer(|_| Message::ok(vec![7; 2 * MIB]));
+    let (url, reply) = (backend.url(), format!("reply = '{}'", "7".repeat(2 * MIB)));
+    let site = format!(
+        "{reply}\n[[site.route]]\npath = '/backend'\nto = '{url}'\n\
+         [[site.route]]\npath = '/urgent'\n{reply}\nresponse_headers.set.priority = 'u=0'"
+    );
     (Setup::site(global, &site).start(), backend)
-}
-
-/// A stall of the backend rightly lets others go first, so on a loaded machine this takes tries.
-#[track_caller]
-fn assert_eventually(mut is_in_order: impl FnMut() -> bool) {
-    assert!((0..10).any(|_| is_in_order()));
 }
 
 #[test]
@@ -153,25 +146,22 @@ fn an_urgent_response_is_done_before_a_mebibyte_of_six_earlier_ones() {
             ("/", "u=7", Some("u=0")),
             ("/urgent", "u=7", None),
         ] {
-            assert_eventually(|| {
-                let mut client = SlowClient::connect(&server, has_small_window);
-                (1..SEVENTH)
-                    .step_by(2)
-                    .for_each(|stream| client.get(stream, "/", "u=3"));
-                client.read_until(|received| received.iter().any(|&len| len > 0));
-                client.get(SEVENTH, path, priority);
-                if let Some(update) = update {
-                    let payload = [&SEVENTH.to_be_bytes(), update.as_bytes()].concat();
-                    client.send(PRIORITY_UPDATE, 0, 0, &payload);
-                }
-                client.read_until(|received| received[6] == 2 * MIB);
-                let others: usize = client.received[..6].iter().sum();
-                eprintln!(
-                    "{path} {priority}, small window {has_small_window}: {} KiB",
-                    others >> 10
-                );
-                others < MIB && !client.has_seen_reset
-            });
+            let mut client = SlowClient::connect(&server, has_small_window);
+            (1..SEVENTH)
+                .step_by(2)
+                .for_each(|stream| client.get(stream, "/backend", "u=3"));
+            client.read_until(|received| received.iter().any(|&len| len > 0));
+            client.get(SEVENTH, path, priority);
+            if let Some(update) = update {
+                let payload = [&SEVENTH.to_be_bytes(), update.as_bytes()].concat();
+                client.send(PRIORITY_UPDATE, 0, 0, &payload);
+            }
+            client.read_until(|received| received[6] == 2 * MIB);
+            let others: usize = client.received[..6].iter().sum();
+            assert!(
+                others < MIB && !client.has_seen_reset,
+                "{path} {priority}: {others}"
+            );
         }
     }
 }
@@ -180,36 +170,31 @@ fn an_urgent_response_is_done_before_a_mebibyte_of_six_earlier_ones() {
 fn incremental_streams_share_and_the_others_go_in_order() {
     let (server, _backend) = start("");
     for (priority, shares) in [("u=3, i", true), ("u=3", false)] {
-        assert_eventually(|| {
-            let mut client = SlowClient::connect(&server, false);
-            [1, 3]
-                .into_iter()
-                .for_each(|stream| client.get(stream, "/", priority));
-            client.wait_for_heads(2);
-            client.read_until(|received| received.contains(&(2 * MIB)));
-            let [first, second, ..] = client.received;
-            if shares {
-                first.min(second) > MIB
-            } else {
-                first == 2 * MIB && second < MIB
-            }
-        });
+        let mut client = SlowClient::connect(&server, false);
+        [1, 3]
+            .into_iter()
+            .for_each(|stream| client.get(stream, "/", priority));
+        client.wait_for_heads(2);
+        client.read_until(|received| received.contains(&(2 * MIB)));
+        let [first, second, ..] = client.received;
+        match shares {
+            true => assert!(first.min(second) > MIB, "{first} {second}"),
+            false => assert!(first == 2 * MIB && second < MIB, "{first} {second}"),
+        }
     }
 }
 
 #[test]
 fn a_stream_that_waits_its_turn_is_not_idle() {
     let (server, _backend) = start("timeouts.idle = '2s'");
-    assert_eventually(|| {
-        let mut client = SlowClient::connect(&server, false);
-        client.get(1, "/", "u=0");
-        client.get(3, "/", "u=7");
-        let usual = std::mem::replace(&mut client.time_per_byte, Duration::from_micros(2));
-        client.read_until(|received| received[0] == 2 * MIB);
-        client.time_per_byte = usual;
-        client.read_until(|received| received[1] == 2 * MIB);
-        !client.has_seen_reset
-    });
+    let mut client = SlowClient::connect(&server, false);
+    client.get(1, "/", "u=0");
+    client.get(3, "/backend", "u=7");
+    let usual = std::mem::replace(&mut client.time_per_byte, Duration::from_micros(2));
+    client.read_until(|received| received[0] == 2 * MIB);
+    client.time_per_byte = usual;
+    client.read_until(|received| received[1] == 2 * MIB);
+    assert!(!client.has_seen_reset);
 }
 
 #[test]

@@ -4,74 +4,68 @@
 //! section 10). So a late and urgent response passes all that has not yet left.
 
 use super::{Code, STREAM_LIMITS};
-use crate::appetite;
-use crate::priority::Priority;
+use crate::priority::{PendingUpdates, Priority, StreamPriority};
+use crate::read_size;
+use crate::task::StreamWaker;
 use manyshake_quic_proto::{Connection, StreamId, Streams};
-use std::task::{Context, Waker};
 
 /// To QUIC a stream that is reset is over, but its handler may still be here.
-const MOST_SLOTS: usize = 200;
+const MAX_SLOTS: usize = 200;
 /// No change of priority is worth making for the last bytes of a response.
 const TAIL_LEN: u64 = 4 << 10;
 
 #[derive(Default)]
-pub(super) struct Slots {
-    slots: Vec<Option<Slot>>,
+pub(super) struct ResponseTable {
+    slots: Vec<Option<ResponseState>>,
     /// The keys of the empty ones.
     free: Vec<usize>,
-    /// Updates for streams that have not been opened yet.
-    early: Vec<(StreamId, Priority)>,
+    pending_updates: PendingUpdates,
     /// The streams that have been opened.
     pub(super) opened: u64,
 }
 
-pub(super) struct Slot {
+pub(super) struct ResponseState {
     pub(super) id: StreamId,
-    pub(super) by_header: Priority,
-    by_update: Option<Priority>,
-    pub(super) by_server: Priority,
-    pub(super) stage: Stage,
-    waker: Option<Waker>,
+    pub(super) priority: StreamPriority,
+    pub(super) stage: SendStage,
+    /// For when the stream is readable, is drained or has failed.
+    pub(super) waker: StreamWaker,
     /// The handler has returned, and the slot stays only for updates of its priority.
     is_released: bool,
 }
 
 /// How far a response has come.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum SendStage {
     Open,
     /// QUIC has all of it.
     Ended,
     Failed,
 }
 
-impl Slots {
+impl ResponseTable {
     /// Returns the key of a slot for stream `id`, if it `is_wanted` and there is room.
     pub(super) fn open(&mut self, id: StreamId, is_wanted: bool) -> Option<usize> {
         self.opened = id.index() + 1;
-        let updated = self.early.iter().rev().find(|(stream, _)| *stream == id);
-        let by_update = updated.map(|(_, priority)| *priority);
-        self.early.retain(|(stream, _)| *stream > id);
+        let priority = self.pending_updates.open(id.0);
         if !is_wanted {
             return None;
         }
         let key = self.free.pop().or_else(|| {
-            (self.slots.len() < MOST_SLOTS).then(|| self.slots.push(None))?;
+            (self.slots.len() < MAX_SLOTS).then(|| self.slots.push(None))?;
             Some(self.slots.len() - 1)
         })?;
-        self.slots[key] = Some(Slot {
+        self.slots[key] = Some(ResponseState {
             id,
-            by_header: Priority::default(),
-            by_update,
-            by_server: Priority::default(),
-            stage: Stage::Open,
-            waker: None,
+            priority,
+            stage: SendStage::Open,
+            waker: StreamWaker::default(),
             is_released: false,
         });
         Some(key)
     }
 
-    pub(super) fn get(&mut self, key: usize) -> &mut Slot {
+    pub(super) fn get(&mut self, key: usize) -> &mut ResponseState {
         self.slots[key]
             .as_mut()
             .expect("a slot stays until its key is released")
@@ -79,14 +73,14 @@ impl Slots {
 
     /// The size of piece that response `id` is best given.
     pub(super) fn appetite(&self, id: StreamId, connection: &mut Connection) -> usize {
-        appetite::of(self.responses(connection), || connection.burst(id))
+        read_size::hint(self.responses(connection), || connection.burst(id))
     }
 
     /// It brings its next piece once no more than this is unsent. The larger figures keep its
     /// packets leaving in large batches.
     pub(super) fn low_water(&self, id: StreamId, connection: &mut Connection) -> u64 {
         match self.responses(connection) {
-            ..=appetite::FEW => (self.appetite(id, connection) as u64 / 2).max(64 << 10),
+            ..=read_size::FEW => (self.appetite(id, connection) as u64 / 2).max(64 << 10),
             _ => TAIL_LEN,
         }
     }
@@ -95,7 +89,7 @@ impl Slots {
     pub(super) fn release(&mut self, key: usize, streams: &mut Streams) {
         let slot = self.get(key);
         slot.is_released = true;
-        if slot.stage == Stage::Open {
+        if slot.stage == SendStage::Open {
             slot.fail(streams, Code::InternalError);
         }
         self.free_if_spent(key, streams);
@@ -103,13 +97,13 @@ impl Slots {
 
     pub(super) fn wake(&mut self, id: StreamId) {
         if let Some(key) = self.find(id) {
-            self.get(key).wake();
+            self.get(key).waker.wake();
         }
     }
 
     pub(super) fn note_drained(&mut self, id: StreamId, streams: &mut Streams) {
         if let Some(key) = self.find(id) {
-            self.get(key).wake();
+            self.get(key).waker.wake();
             self.free_if_spent(key, streams);
         }
     }
@@ -126,12 +120,11 @@ impl Slots {
 
     /// A PRIORITY_UPDATE has come.
     pub(super) fn update(&mut self, id: StreamId, priority: Priority, streams: &mut Streams) {
-        let has_room = self.early.len() < STREAM_LIMITS.two_way_streams as usize;
         if let Some(key) = self.find(id) {
-            self.get(key).by_update = Some(priority);
+            self.get(key).priority.by_update = Some(priority);
             self.get(key).apply_priority(streams);
-        } else if id.index() >= self.opened && has_room {
-            self.early.push((id, priority));
+        } else if id.index() >= self.opened {
+            (self.pending_updates).insert(id.0, priority, STREAM_LIMITS.two_way_streams);
         }
     }
 
@@ -141,12 +134,12 @@ impl Slots {
     }
 
     fn find(&self, id: StreamId) -> Option<usize> {
-        let is_it = |slot: &Option<Slot>| slot.as_ref().is_some_and(|slot| slot.id == id);
+        let is_it = |slot: &Option<ResponseState>| slot.as_ref().is_some_and(|slot| slot.id == id);
         self.slots.iter().position(is_it)
     }
 
     fn free_if_spent(&mut self, key: usize, streams: &mut Streams) {
-        let Slot {
+        let ResponseState {
             id, is_released, ..
         } = *self.get(key);
         if is_released && streams.unsent(id) > TAIL_LEN {
@@ -158,41 +151,15 @@ impl Slots {
     }
 }
 
-impl Slot {
+impl ResponseState {
     /// Resets the stream.
     pub(super) fn fail(&mut self, streams: &mut Streams, code: Code) {
         streams.reset(self.id, code.into());
-        self.stage = Stage::Failed;
-        self.wake();
+        self.stage = SendStage::Failed;
+        self.waker.wake();
     }
 
-    /// Has the handler woken when the stream is readable, is drained or has failed.
-    pub(super) fn watch(&mut self, cx: &Context<'_>) {
-        match &mut self.waker {
-            Some(waker) => waker.clone_from(cx.waker()),
-            None => self.waker = Some(cx.waker().clone()),
-        }
-    }
-
-    /// Within an urgency, incremental streams are equal, and come after the others, which go in
-    /// order. Rank 0 is left to the control stream.
     pub(super) fn apply_priority(&self, streams: &mut Streams) {
-        const ORDER_BITS: u32 = 28;
-        const LAST: u64 = (1 << ORDER_BITS) - 1;
-        let priority = self
-            .by_server
-            .over(self.by_update.unwrap_or(self.by_header));
-        let order = match priority.is_incremental() {
-            true => LAST,
-            false => self.id.index() % LAST,
-        };
-        streams.set_rank(
-            self.id,
-            (u32::from(priority.urgency()) + 1) << ORDER_BITS | order as u32,
-        );
-    }
-
-    fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
+        streams.set_rank(self.id, self.priority.rank());
     }
 }

@@ -1,15 +1,16 @@
 //! One request stream, from its first byte to the end of its handler, to which it is a [`Client`].
 
-use super::head::{self, Refusal};
-use super::input::Input;
-use super::server::State;
-use super::slots::Stage;
+use super::head::{self, RequestError};
+use super::input::RequestReader;
+use super::responses::SendStage;
+use super::server::H3Session;
 use super::{Code, frame};
-use crate::channel::Patience;
+use crate::length::ResponseCheck;
 use crate::priority::Priority;
+use crate::task::WriteTimeout;
 use crate::{
-    Channel, Client, Error, Handler, Length, Method, Piece, Presence, Refused, Request, Response,
-    Version, read_buffer,
+    Channel, Client, ClientStatus, Error, Handler, InvalidRequest, Length, Method, Piece, Request,
+    Response, Version, read_buffer,
 };
 use manyshake_quic_proto::{Chunk, StreamId};
 use std::cell::RefCell;
@@ -24,40 +25,35 @@ const SMALL: usize = 4 << 10;
 
 /// The end of a request may come a packet after its head. Where a body would be a surprise we
 /// wait this long for it, since many backends refuse a chunked GET.
-const END_PATIENCE: Duration = Duration::from_millis(500);
+const END_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub(super) struct Exchange<'a> {
-    state: &'a RefCell<State<'a>>,
+pub(super) struct H3Client<'a> {
+    state: &'a RefCell<H3Session<'a>>,
     id: StreamId,
     key: usize,
-    input: Input,
+    input: RequestReader,
     /// What came of the body together with the head.
     ahead: Option<Piece>,
     has_bad_input: bool,
     /// Frames that are not queued yet, so that a small response is one chunk.
     text: Vec<u8>,
-    /// What the response's `content-length` still promises.
-    left: Option<u64>,
-    is_head: bool,
-    drops_data: bool,
-    patience: Patience,
+    check: ResponseCheck,
+    write_timeout: WriteTimeout,
 }
 
-impl<'a> Exchange<'a> {
-    pub(super) fn new(state: &'a RefCell<State<'a>>, id: StreamId, key: usize) -> Self {
+impl<'a> H3Client<'a> {
+    pub(super) fn new(state: &'a RefCell<H3Session<'a>>, id: StreamId, key: usize) -> Self {
         let limits = state.borrow().limits;
         Self {
             state,
             id,
             key,
-            input: Input::new(id, limits.head_bytes),
+            input: RequestReader::new(id, limits.head_bytes),
             ahead: None,
             has_bad_input: false,
             text: Vec::new(),
-            left: None,
-            is_head: false,
-            drops_data: false,
-            patience: Patience::new(limits),
+            check: ResponseCheck::default(),
+            write_timeout: WriteTimeout::new(limits),
         }
     }
 
@@ -67,8 +63,8 @@ impl<'a> Exchange<'a> {
         async move {
             match self.request().await {
                 Ok(request) => handler.handle(request, &mut self).await,
-                Err(Refusal::Status(status)) => {
-                    let refused = Refused::new(status, Version::Http3, b"");
+                Err(RequestError::Status(status)) => {
+                    let refused = InvalidRequest::new(status, Version::Http3, b"");
                     handler.refuse(refused, &mut self).await
                 }
                 Err(refusal) => drop(self.refuse(refusal)),
@@ -76,32 +72,40 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn request(&mut self) -> Result<Request, Refusal> {
+    async fn request(&mut self) -> Result<Request, RequestError> {
         let head_time = self.state.borrow().limits.head_time;
         let mut request = self
-            .read_within(head_time, Input::head)
+            .read_within(head_time, RequestReader::head)
             .await?
-            .ok_or(Refusal::Status(408))?;
-        self.is_head = request.method == Method::HEAD;
-        let first_piece = |input: &mut Input, state: &mut State<'_>| input.piece(state, SMALL);
+            .ok_or(RequestError::Status(408))?;
+        self.check.is_head = request.method == Method::HEAD;
+        let first_piece =
+            |input: &mut RequestReader, state: &mut H3Session<'_>| input.piece(state, SMALL);
         self.ahead = match request.length {
             Length::Unknown if !request.expects_body() => {
-                self.read_within(END_PATIENCE, first_piece).await?
+                self.read_within(END_TIMEOUT, first_piece).await?
             }
             _ => first_piece(&mut self.input, &mut self.state.borrow_mut())?,
         };
         if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(Piece::is_nothing) {
             request.length = Length::Absent;
         }
-        self.state.borrow_mut().slots.get(self.key).by_header = Priority::of(&request.fields);
+        self.state
+            .borrow_mut()
+            .responses
+            .get(self.key)
+            .priority
+            .by_header = Priority::of(&request.fields);
 
         // RFC 8470, section 3. A body is not kept, so a request with one could not be repeated.
         request.early = self.state.borrow().handshake();
         let must_wait = !request.method.is_safe() || request.has_body();
         if let Some(handshake) = request.early.take_if(|_| must_wait) {
             let is_complete = Box::pin(handshake.completes()).await;
-            if !is_complete || self.state.borrow_mut().slots.get(self.key).stage == Stage::Failed {
-                return Err(Refusal::Stream(Code::RequestCancelled));
+            if !is_complete
+                || self.state.borrow_mut().responses.get(self.key).stage == SendStage::Failed
+            {
+                return Err(RequestError::Stream(Code::RequestCancelled));
             }
         }
         Ok(request)
@@ -111,8 +115,8 @@ impl<'a> Exchange<'a> {
     async fn read_within<T>(
         &mut self,
         limit: Duration,
-        read: impl Fn(&mut Input, &mut State<'_>) -> Result<Option<T>, Refusal>,
-    ) -> Result<Option<T>, Refusal> {
+        read: impl Fn(&mut RequestReader, &mut H3Session<'_>) -> Result<Option<T>, RequestError>,
+    ) -> Result<Option<T>, RequestError> {
         let mut poll = |cx: &mut Context<'_>| self.poll_read(cx, &read);
         // Nearly always it is there, and needs no timer.
         match poll_fn(|cx| Poll::Ready(poll(cx))).await {
@@ -127,32 +131,32 @@ impl<'a> Exchange<'a> {
     fn poll_read<T>(
         &mut self,
         cx: &mut Context<'_>,
-        read: impl FnOnce(&mut Input, &mut State<'_>) -> Result<Option<T>, Refusal>,
-    ) -> Poll<Result<T, Refusal>> {
+        read: impl FnOnce(&mut RequestReader, &mut H3Session<'_>) -> Result<Option<T>, RequestError>,
+    ) -> Poll<Result<T, RequestError>> {
         let state = &mut *self.state.borrow_mut();
-        if self.has_bad_input || state.slots.get(self.key).stage == Stage::Failed {
-            return Poll::Ready(Err(Refusal::Stream(Code::RequestCancelled)));
+        if self.has_bad_input || state.responses.get(self.key).stage == SendStage::Failed {
+            return Poll::Ready(Err(RequestError::Stream(Code::RequestCancelled)));
         }
         let result = read(&mut self.input, state).transpose();
         if result.is_none() {
-            state.slots.get(self.key).watch(cx);
+            state.responses.get(self.key).waker.register(cx);
         }
         result.map_or(Poll::Pending, Poll::Ready)
     }
 
     /// Returns what to tell the handler.
-    fn refuse(&mut self, refusal: Refusal) -> Error {
+    fn refuse(&mut self, refusal: RequestError) -> Error {
         self.has_bad_input = true;
         let state = &mut *self.state.borrow_mut();
         match refusal {
-            Refusal::Status(_) => return Error::TooLarge,
-            Refusal::Stream(code) => state.refuse(self.key, code),
-            Refusal::Connection(code) => state.fault = state.fault.or(Some(code)),
+            RequestError::Status(_) => return Error::TooLarge,
+            RequestError::Stream(code) => state.refuse(self.key, code),
+            RequestError::Connection(code) => state.fault = state.fault.or(Some(code)),
         }
         Error::Closed
     }
 
-    fn queue_text(&mut self, state: &mut State<'_>) {
+    fn queue_text(&mut self, state: &mut H3Session<'_>) {
         if !self.text.is_empty() {
             let text = Chunk::Owned(std::mem::take(&mut self.text));
             state.streams().write(self.id, text);
@@ -160,80 +164,76 @@ impl<'a> Exchange<'a> {
     }
 }
 
-impl Client for Exchange<'_> {
+impl Client for H3Client<'_> {
     fn respond(&mut self, mut response: Response) {
         let state = &mut *self.state.borrow_mut();
-        let slot = state.slots.get(self.key);
+        let slot = state.responses.get(self.key);
         if !response.is_interim() {
-            response.add_missing_date();
-            self.drops_data = !response.has_body(self.is_head);
-            self.left = response.length.filter(|_| !self.drops_data);
-            slot.by_server = Priority::of(&response.fields);
-            state.allowance.credit(1);
+            self.check.begin(&mut response);
+            slot.priority.by_server = Priority::of(&response.fields);
+            state.flood_limit.credit(1);
         }
         slot.apply_priority(state.link.connection().streams());
-        let body_len = self.left.filter(|&len| len <= SMALL as u64).unwrap_or(0);
+        let body_len = self
+            .check
+            .remaining
+            .0
+            .filter(|&len| len <= SMALL as u64)
+            .unwrap_or(0);
         self.text
             .reserve(response.fields.as_lines().len() + body_len as usize + 48);
         head::put_response(&response, &mut self.text);
     }
 
-    fn presence(&mut self, cx: &mut Context<'_>) -> Presence {
+    fn presence(&mut self, cx: &mut Context<'_>) -> ClientStatus {
         let state = &mut *self.state.borrow_mut();
-        let slot = state.slots.get(self.key);
-        slot.watch(cx);
+        let slot = state.responses.get(self.key);
+        slot.waker.register(cx);
         match slot.stage {
-            Stage::Failed => Presence::Gone,
-            _ => Presence::Waiting,
+            SendStage::Failed => ClientStatus::Gone,
+            _ => ClientStatus::Waiting,
         }
     }
 }
 
-impl Channel for Exchange<'_> {
-    fn poll_receive(
-        &mut self,
-        cx: &mut Context<'_>,
-        appetite: usize,
-    ) -> Poll<Result<Piece, Error>> {
+impl Channel for H3Client<'_> {
+    fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
         if let Some(piece) = self.ahead.take() {
             return Poll::Ready(Ok(piece));
         }
-        self.poll_read(cx, |input, state| input.piece(state, appetite))
+        self.poll_read(cx, |input, state| input.piece(state, max_len))
             .map_err(|refusal| self.refuse(refusal))
     }
 
-    fn send(&mut self, Piece { data, end }: Piece) {
+    fn send(&mut self, mut piece: Piece) {
         let state = &mut *self.state.borrow_mut();
-        let len = if self.drops_data { 0 } else { data.len() };
-        if let Some(left) = self.left {
-            // Not every client checks the length.
-            self.left = left
-                .checked_sub(len as u64)
-                .filter(|&left| left == 0 || end.is_none());
-            if self.left.is_none() {
-                let streams = state.link.connection().streams();
-                return state.slots.get(self.key).fail(streams, Code::InternalError);
-            }
+        if !self.check.admit(&mut piece) {
+            let streams = state.link.connection().streams();
+            return state
+                .responses
+                .get(self.key)
+                .fail(streams, Code::InternalError);
         }
+        let (len, Piece { data, end }) = (piece.data.len(), piece);
         if len > 0 {
-            frame::put_number(frame::DATA, &mut self.text);
-            frame::put_number(len as u64, &mut self.text);
-            state.allowance.credit(len.div_ceil(16 << 10) as u32);
+            frame::put_varint(frame::DATA, &mut self.text);
+            frame::put_varint(len as u64, &mut self.text);
+            state.flood_limit.credit(len.div_ceil(16 << 10) as u32);
         }
         if len > SMALL {
             self.queue_text(state);
             state.streams().write(self.id, Chunk::Shared(data));
             read_buffer::replace_taken();
         } else {
-            self.text.extend_from_slice(&data[..len]);
+            self.text.extend_from_slice(&data);
         }
-        if let Some(trailers) = end.as_ref().filter(|it| !it.is_empty() && !self.drops_data) {
+        if let Some(trailers) = end.as_ref().filter(|it| !it.is_empty()) {
             head::put_trailers(trailers, &mut self.text);
         }
         self.queue_text(state);
-        let slot = state.slots.get(self.key);
-        if end.is_some() && slot.stage == Stage::Open {
-            slot.stage = Stage::Ended;
+        let slot = state.responses.get(self.key);
+        if end.is_some() && slot.stage == SendStage::Open {
+            slot.stage = SendStage::Ended;
             state.streams().finish(self.id);
         }
     }
@@ -241,29 +241,29 @@ impl Channel for Exchange<'_> {
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let state = &mut *self.state.borrow_mut();
         self.queue_text(state);
-        let level = state.slots.low_water(self.id, state.link.connection());
+        let level = state.responses.low_water(self.id, state.link.connection());
         let streams = state.link.connection().streams();
-        let slot = state.slots.get(self.key);
+        let slot = state.responses.get(self.key);
         let flush = match slot.stage {
-            Stage::Failed => Poll::Ready(Err(Error::Closed)),
-            Stage::Open if streams.unsent(self.id) > level => {
+            SendStage::Failed => Poll::Ready(Err(Error::Closed)),
+            SendStage::Open if streams.unsent(self.id) > level => {
                 streams.watch(self.id, level);
-                slot.watch(cx);
+                slot.waker.register(cx);
                 Poll::Pending
             }
             // The last piece needs no handler to see it off, and the backend is free sooner.
             _ => Poll::Ready(Ok(())),
         };
-        self.patience.apply(cx, flush, streams.progress())
+        self.write_timeout.apply(cx, flush, streams.progress())
     }
 
     fn appetite(&self) -> usize {
         let state = &mut *self.state.borrow_mut();
-        state.slots.appetite(self.id, state.link.connection())
+        state.responses.appetite(self.id, state.link.connection())
     }
 }
 
-impl Drop for Exchange<'_> {
+impl Drop for H3Client<'_> {
     fn drop(&mut self) {
         let state = &mut *self.state.borrow_mut();
         let streams = state.link.connection().streams();
@@ -271,6 +271,6 @@ impl Drop for Exchange<'_> {
             // RFC 9114, section 4.1: the response counts, though the request was not read.
             streams.stop(self.id, Code::NoError.into());
         }
-        state.slots.release(self.key, streams);
+        state.responses.release(self.key, streams);
     }
 }

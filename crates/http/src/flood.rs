@@ -3,35 +3,35 @@
 use tokio::time::Instant;
 
 /// This many at once, then this many a second, and one more for each frame of a response.
-pub(crate) const ALLOWANCE: u32 = 1000;
-pub(crate) const ALLOWANCE_A_SECOND: u32 = 100;
+pub(crate) const BURST: u32 = 1000;
+pub(crate) const RATE: u32 = 100;
 
-/// The client has run out of its allowance.
+/// The client has run out of its limit.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Flood;
 
-pub(crate) struct Allowance {
+pub(crate) struct FloodLimit {
     left: u32,
     refilled: Instant,
 }
 
-impl Allowance {
+impl FloodLimit {
     pub(crate) fn new(now: Instant) -> Self {
         Self {
-            left: ALLOWANCE,
+            left: BURST,
             refilled: now,
         }
     }
 
     /// We have sent `frames` of responses, which a client may well acknowledge with a PING.
     pub(crate) fn credit(&mut self, frames: u32) {
-        self.left = self.left.saturating_add(frames).min(ALLOWANCE);
+        self.left = self.left.saturating_add(frames).min(BURST);
     }
 
     pub(crate) fn spend(&mut self, frames: u32, now: Instant) -> Result<(), Flood> {
         let seconds = u32::try_from((now - self.refilled).as_secs()).unwrap_or(u32::MAX);
         if seconds > 0 {
-            self.credit(seconds.saturating_mul(ALLOWANCE_A_SECOND));
+            self.credit(seconds.saturating_mul(RATE));
             self.refilled = now;
         }
         self.left = self.left.checked_sub(frames).ok_or(Flood)?;

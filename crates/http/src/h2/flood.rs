@@ -1,7 +1,7 @@
-//! What a client may send that carries no request and no data, beside the [`Allowance`].
+//! What a client may send that carries no request and no data, beside the [`FloodLimit`].
 
 use super::STREAM_WINDOW;
-use crate::allowance::{Allowance, Flood};
+use crate::flood::{Flood, FloodLimit};
 use tokio::time::Instant;
 
 /// A download needs WINDOW_UPDATE frames in proportion, so those are earned apart: one by each
@@ -9,19 +9,19 @@ use tokio::time::Instant;
 /// many of its bytes. They keep, since a client may read long after we wrote.
 const BYTES_FOR_A_PAIR: usize = 512;
 
-pub(super) struct Budget {
-    allowance: Allowance,
+pub(super) struct FloodGuard {
+    flood_limit: FloodLimit,
     window_updates: u32,
     /// The data that may still be on its way to streams that we have reset.
-    strays: u32,
+    late_bytes: u32,
 }
 
-impl Budget {
+impl FloodGuard {
     pub(super) fn new(now: Instant) -> Self {
         Self {
-            allowance: Allowance::new(now),
+            flood_limit: FloodLimit::new(now),
             window_updates: 0,
-            strays: 0,
+            late_bytes: 0,
         }
     }
 
@@ -33,15 +33,15 @@ impl Budget {
     pub(super) fn note_sent(&mut self, frames: usize, bytes: usize) {
         let pairs = (frames + bytes / BYTES_FOR_A_PAIR) as u32;
         self.window_updates = self.window_updates.saturating_add(pairs.saturating_mul(2));
-        self.allowance.credit(frames as u32);
+        self.flood_limit.credit(frames as u32);
     }
 
     pub(super) fn note_reset(&mut self) {
-        self.strays = self.strays.saturating_add(STREAM_WINDOW);
+        self.late_bytes = self.late_bytes.saturating_add(STREAM_WINDOW);
     }
 
     pub(super) fn spend(&mut self, frames: usize) -> Result<(), Flood> {
-        self.allowance.spend(frames as u32, Instant::now())
+        self.flood_limit.spend(frames as u32, Instant::now())
     }
 
     pub(super) fn spend_on_window_update(&mut self) -> Result<(), Flood> {
@@ -52,9 +52,9 @@ impl Budget {
         Ok(())
     }
 
-    pub(super) fn spend_on_stray(&mut self, len: usize) -> Result<(), Flood> {
-        match self.strays.checked_sub(len as u32).filter(|_| len > 0) {
-            Some(left) => self.strays = left,
+    pub(super) fn spend_on_late_data(&mut self, len: usize) -> Result<(), Flood> {
+        match self.late_bytes.checked_sub(len as u32).filter(|_| len > 0) {
+            Some(left) => self.late_bytes = left,
             None => self.spend(1)?,
         }
         Ok(())
@@ -64,7 +64,7 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::allowance::{ALLOWANCE, ALLOWANCE_A_SECOND};
+    use crate::flood::{BURST, RATE};
     use std::time::Duration;
 
     fn count(mut spend: impl FnMut() -> Result<(), Flood>) -> u32 {
@@ -73,22 +73,19 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn window_updates_are_earned_by_requests_frames_and_bytes() {
-        let mut budget = Budget::new(Instant::now());
-        budget.note_request();
-        budget.note_sent(3, 5000 * BYTES_FOR_A_PAIR);
+        let mut guard = FloodGuard::new(Instant::now());
+        guard.note_request();
+        guard.note_sent(3, 5000 * BYTES_FOR_A_PAIR);
         let earned = 1 + 2 * (3 + 5000);
-        assert_eq!(
-            count(|| budget.spend_on_window_update()),
-            earned + ALLOWANCE
-        );
+        assert_eq!(count(|| guard.spend_on_window_update()), earned + BURST);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_allowance_grows_back_with_time_and_with_responses() {
-        let mut budget = Budget::new(Instant::now());
-        assert_eq!(count(|| budget.spend(1)), ALLOWANCE);
-        budget.note_sent(5, 0);
+    async fn the_limit_grows_back_with_time_and_with_responses() {
+        let mut guard = FloodGuard::new(Instant::now());
+        assert_eq!(count(|| guard.spend(1)), BURST);
+        guard.note_sent(5, 0);
         tokio::time::advance(Duration::from_secs(2)).await;
-        assert_eq!(count(|| budget.spend(1)), 2 * ALLOWANCE_A_SECOND + 5);
+        assert_eq!(count(|| guard.spend(1)), 2 * RATE + 5);
     }
 }

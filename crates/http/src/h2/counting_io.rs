@@ -8,13 +8,13 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-pub(super) struct Counted {
+pub(super) struct CountingIo {
     pub(super) io: Box<dyn Transport>,
     /// Failed ones too: under TLS, those may have sent a part.
     pub(super) writes: Rc<Cell<u64>>,
 }
 
-impl AsyncRead for Counted {
+impl AsyncRead for CountingIo {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -24,7 +24,7 @@ impl AsyncRead for Counted {
     }
 }
 
-impl AsyncWrite for Counted {
+impl AsyncWrite for CountingIo {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

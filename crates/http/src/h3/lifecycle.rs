@@ -1,6 +1,7 @@
 //! When a connection ends: once it is idle, or has wound down (RFC 9114, sections 5.1 and 5.2).
 
-use super::control::Announcer;
+use super::control::ControlStream;
+use crate::goaway::{GoAway, MAX_GRACE};
 use manyshake_quic_proto::Connection;
 use std::pin::Pin;
 use std::task::Context;
@@ -9,12 +10,14 @@ use tokio::time::{Instant, Sleep, sleep};
 
 /// While a request is under way we send a PING this often, or QUIC would take a slow backend for
 /// a client that has gone. Clients commonly give up after 30 s.
-const LONGEST_TICK: Duration = Duration::from_secs(10);
+const MAX_TICK: Duration = Duration::from_secs(10);
 /// A GOAWAY with this refuses nothing yet.
 const LAST_STREAM: u64 = (1 << 62) - 4;
 
-pub(super) struct Life {
-    phase: Phase,
+pub(super) struct H3Timers {
+    pub(super) goaway: GoAway,
+    /// All is acknowledged. Some clients lose what they have not read when the close comes.
+    is_lingering: bool,
     timer: Pin<Box<Sleep>>,
     idle_time: Duration,
     last_busy: Instant,
@@ -22,36 +25,26 @@ pub(super) struct Life {
     progress: u64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Open,
-    /// The client has been told to stop, and its last requests may be on their way.
-    Warned,
-    /// No request is taken.
-    Draining,
-    /// All is acknowledged. Some clients lose what they have not read when the close comes.
-    Lingering,
-}
-
 /// What a connection has done in a poll.
-pub(super) struct Activity {
+pub(super) struct TurnActivity {
     pub(super) is_busy: bool,
     pub(super) is_closing: bool,
 }
 
 /// What a connection is to do next.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Step {
+pub(super) enum NextAction {
     Wait,
     /// A GOAWAY or a PING may have been queued.
     Send,
     Close,
 }
 
-impl Life {
+impl H3Timers {
     pub(super) fn new(idle_time: Duration) -> Self {
         Self {
-            phase: Phase::Open,
+            goaway: GoAway::NotSent,
+            is_lingering: false,
             timer: Box::pin(sleep(tick(idle_time))),
             idle_time,
             last_busy: Instant::now(),
@@ -59,55 +52,62 @@ impl Life {
         }
     }
 
-    pub(super) fn takes_requests(&self) -> bool {
-        matches!(self.phase, Phase::Open | Phase::Warned)
-    }
-
     /// `opened` counts the requests so far.
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        activity: Activity,
+        activity: TurnActivity,
         connection: &mut Connection,
         opened: u64,
-        announcer: &mut Announcer,
-    ) -> Step {
-        let (now, mut step) = (Instant::now(), Step::Wait);
+        control: &mut ControlStream,
+    ) -> NextAction {
+        let (now, mut step) = (Instant::now(), NextAction::Wait);
         if activity.is_busy {
             self.last_busy = now;
         }
         loop {
             let is_idle = now >= self.last_busy + self.idle_time;
-            let current = self.phase;
-            let (phase, wait) = match current {
-                Phase::Open if activity.is_closing => self.warn(connection, announcer),
-                Phase::Draining if !activity.is_busy && !connection.streams().is_answering() => {
-                    (Phase::Lingering, grace(connection))
+            let goaway = self.goaway;
+            let wait = match goaway {
+                GoAway::NotSent if activity.is_closing => self.announce_goaway(connection, control),
+                GoAway::Final
+                    if !self.is_lingering
+                        && !activity.is_busy
+                        && !connection.streams().is_answering() =>
+                {
+                    self.is_lingering = true;
+                    grace(connection)
                 }
                 _ if self.timer.as_mut().poll(cx).is_pending() => return step,
-                Phase::Warned => {
-                    announcer.go_away(4 * opened);
-                    (Phase::Draining, tick(self.idle_time))
+                GoAway::Announced(_) => {
+                    control.go_away(4 * opened);
+                    self.goaway = GoAway::Final;
+                    tick(self.idle_time)
                 }
-                Phase::Lingering => return Step::Close,
+                _ if self.is_lingering => return NextAction::Close,
                 _ if self.has_taken_more(connection) || !is_idle => {
                     if activity.is_busy {
                         connection.ping();
                     }
                     let left = (self.last_busy + self.idle_time).duration_since(now);
-                    (current, left.min(tick(self.idle_time)))
+                    left.min(tick(self.idle_time))
                 }
-                Phase::Open => self.warn(connection, announcer),
-                Phase::Draining => return Step::Close,
+                GoAway::NotSent => self.announce_goaway(connection, control),
+                GoAway::Final => return NextAction::Close,
             };
-            (self.phase, step) = (phase, Step::Send);
+            step = NextAction::Send;
             self.timer.as_mut().reset(now + wait);
         }
     }
 
-    fn warn(&self, connection: &Connection, announcer: &mut Announcer) -> (Phase, Duration) {
-        announcer.go_away(LAST_STREAM);
-        (Phase::Warned, grace(connection))
+    fn announce_goaway(
+        &mut self,
+        connection: &Connection,
+        control: &mut ControlStream,
+    ) -> Duration {
+        control.go_away(LAST_STREAM);
+        self.goaway = GoAway::Announced(Instant::now());
+        grace(connection)
     }
 
     /// A slow client may take a long time over what QUIC holds after its handler has returned.
@@ -122,10 +122,10 @@ impl Life {
 }
 
 fn tick(idle_time: Duration) -> Duration {
-    (idle_time / 3).clamp(Duration::from_millis(1), LONGEST_TICK)
+    (idle_time / 3).clamp(Duration::from_millis(1), MAX_TICK)
 }
 
 /// Time for a frame to arrive and be acted on, even if it is lost once.
 fn grace(connection: &Connection) -> Duration {
-    (3 * connection.rtt() + Duration::from_millis(100)).min(Duration::from_secs(3))
+    (3 * connection.rtt() + Duration::from_millis(100)).min(MAX_GRACE)
 }

@@ -1,0 +1,70 @@
+//! How a connection's task and its handlers wait.
+
+use crate::{Error, Limits};
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+use tokio::time::{Sleep, sleep};
+
+/// Wakes the handler of a stream, if that waits for it.
+#[derive(Default)]
+pub(crate) struct StreamWaker(Option<Waker>);
+
+impl StreamWaker {
+    pub(crate) fn register(&mut self, cx: &Context<'_>) {
+        match &mut self.0 {
+            Some(waker) => waker.clone_from(cx.waker()),
+            None => self.0 = Some(cx.waker().clone()),
+        }
+    }
+
+    pub(crate) fn wake(&mut self) {
+        self.0.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+/// Fails a flush for which a client has taken nothing in a long time.
+pub(crate) struct WriteTimeout {
+    limit: Duration,
+    /// With the progress at which it was set.
+    timer: Option<(Pin<Box<Sleep>>, u64)>,
+}
+
+impl WriteTimeout {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self {
+            limit: limits.idle_time,
+            timer: None,
+        }
+    }
+
+    /// `progress` changes when the client takes data of other responses, which this one may
+    /// have to wait for.
+    pub(crate) fn apply(
+        &mut self,
+        cx: &mut Context<'_>,
+        flush: Poll<Result<(), Error>>,
+        progress: u64,
+    ) -> Poll<Result<(), Error>> {
+        if flush.is_ready() {
+            self.timer = None;
+            return flush;
+        }
+        loop {
+            let start = || (Box::pin(sleep(self.limit)), progress);
+            let (timer, earlier) = self.timer.get_or_insert_with(start);
+            ready!(timer.as_mut().poll(cx));
+            if *earlier == progress {
+                return Poll::Ready(Err(Error::Io(io::ErrorKind::TimedOut.into())));
+            }
+            self.timer = None;
+        }
+    }
+}
+
+/// Has the task polled again, after the runtime has looked at its sockets.
+pub(crate) fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
+    Poll::Pending
+}
