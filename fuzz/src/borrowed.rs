@@ -8,8 +8,6 @@
 pub mod credentials;
 #[path = "../../crates/http/src/priority.rs"]
 pub mod priority;
-#[path = "../../crates/manyshake/src/proxy_protocol/read.rs"]
-pub mod proxy_protocol;
 #[path = "../../crates/manyshake/src/web/files/range.rs"]
 pub mod range;
 #[path = "../../crates/manyshake/src/web/files/target.rs"]

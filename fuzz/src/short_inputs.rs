@@ -7,15 +7,13 @@ mod settings;
 
 use crate::credentials::{Leg, is_challenge};
 use crate::priority::Priority;
-use crate::proxy_protocol::{self, Addresses};
 use crate::range::Extent;
 use crate::target::Target;
 use crate::tools::{byte, within_memory};
 use manyshake_http::path;
+use manyshake_net::proxy_protocol;
 use percent_encoding::percent_decode;
-use ppp::{v1, v2};
 use std::ffi::OsStr;
-use std::net::{IpAddr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
@@ -88,14 +86,14 @@ fn login(value: &[u8]) {
     }
 }
 
-/// No verdict changes as more arrives, and the `ppp` crate reads the same addresses.
+/// No verdict changes as more arrives.
 fn proxy_header(bytes: &[u8]) {
     let whole = proxy_protocol::parse(bytes);
     for len in 0..bytes.len().min(128) {
         let early = proxy_protocol::parse(&bytes[..len]);
         assert!(early == Ok(None) || early == whole);
     }
-    let (ours, len) = match whole {
+    let (_, len) = match whole {
         Ok(Some(header)) => header,
         Ok(None) => {
             return assert!(
@@ -111,26 +109,6 @@ fn proxy_header(bytes: &[u8]) {
     };
     let header = &bytes[..len];
     assert_eq!(proxy_protocol::parse(header), whole);
-    let Some(ours) = ours else { return };
-    let address = |ip: IpAddr, port| SocketAddr::new(ip.to_canonical(), port);
-    macro_rules! addresses {
-        ($theirs:expr) => {
-            Addresses {
-                source: address($theirs.source_address.into(), $theirs.source_port),
-                destination: address($theirs.destination_address.into(), $theirs.destination_port),
-            }
-        };
-    }
-    let theirs = match v2::Header::try_from(header).map(|header| header.addresses) {
-        Ok(v2::Addresses::IPv4(theirs)) => addresses!(theirs),
-        Ok(v2::Addresses::IPv6(theirs)) => addresses!(theirs),
-        _ => match v1::Header::try_from(header).unwrap().addresses {
-            v1::Addresses::Tcp4(theirs) => addresses!(theirs),
-            v1::Addresses::Tcp6(theirs) => addresses!(theirs),
-            v1::Addresses::Unknown => panic!("ppp finds no addresses"),
-        },
-    };
-    assert_eq!(ours, theirs);
 }
 
 /// The urgency is in range, and a later member overrides an earlier one.

@@ -5,10 +5,9 @@ mod binder;
 
 pub use binder::stands_for;
 
-use crate::config::Config;
-use crate::web::redirect::Redirect;
 use anyhow::{Context, Result};
 use binder::Binder;
+use manyshake_config::Config;
 use manyshake_os::listen::{Bound, Protocol};
 use std::net::SocketAddr;
 
@@ -17,18 +16,27 @@ use std::net::SocketAddr;
 pub enum Role {
     Tls,
     Quic,
-    /// Plain HTTP.
-    Redirect(Redirect),
+    /// Plain HTTP, which is redirected.
+    Redirect {
+        https_port: u16,
+    },
     Admin,
 }
 
-/// All the sockets of one configuration, in the order of its settings.
-#[derive(Default)]
-pub struct Listeners(Vec<Port>);
+/// One of a listener's sockets, for a worker to accept on.
+#[derive(Clone, PartialEq)]
+pub struct ListenerSocket {
+    pub role: Role,
+    pub bound: Bound,
+}
 
-/// The sockets of one address and protocol.
+/// All the listeners of one configuration, in the order of its settings.
+#[derive(Default)]
+pub struct Listeners(Vec<Listener>);
+
+/// An address and a protocol that is served, and its sockets.
 #[derive(Clone)]
-struct Port {
+struct Listener {
     /// As the configuration has it.
     asked: SocketAddr,
     role: Role,
@@ -39,17 +47,17 @@ struct Port {
 }
 
 impl Listeners {
-    /// Sockets that this process was started with, for [`Self::rearranged`] to draw on. Those
+    /// Sockets that this process was started with, for [`Self::updated`] to draw on. Those
     /// on the `activated` addresses are from systemd.
     pub fn inherited(sockets: Vec<Bound>, activated: &[SocketAddr]) -> Self {
-        let mut ports = Vec::<Port>::new();
+        let mut listeners = Vec::<Listener>::new();
         for socket in sockets {
-            let is_its = |port: &&mut Port| {
-                (port.asked, port.protocol()) == (socket.address, socket.protocol)
+            let is_its = |listener: &&mut Listener| {
+                (listener.asked, listener.protocol()) == (socket.address, socket.protocol)
             };
-            match ports.iter_mut().find(is_its) {
-                Some(port) => port.sockets.push(socket),
-                None => ports.push(Port {
+            match listeners.iter_mut().find(is_its) {
+                Some(listener) => listener.sockets.push(socket),
+                None => listeners.push(Listener {
                     asked: socket.address,
                     role: Role::Tls,
                     is_activated: activated.contains(&socket.address),
@@ -57,24 +65,26 @@ impl Listeners {
                 }),
             }
         }
-        Self(ports)
+        Self(listeners)
     }
 
     /// The sockets for `config`: those of ours that fit, and new ones for the rest.
-    pub fn rearranged(&self, config: &Config, serves_quic: bool) -> Result<Self> {
+    pub fn updated(&self, config: &Config, serves_quic: bool) -> Result<Self> {
         let mut binder = Binder::new(config, &self.0);
-        let mut ports = Vec::new();
+        let mut listeners = Vec::new();
         for address in &config.listen.0 {
-            ports.extend(binder.secure_ports(address.0, serves_quic)?);
+            listeners.extend(binder.tls_listeners(address.0, serves_quic)?);
         }
-        let redirect = Role::Redirect(Redirect(ports[0].address().port()));
+        let redirect = Role::Redirect {
+            https_port: listeners[0].address().port(),
+        };
         for address in &config.listen_http.0 {
-            ports.push(binder.port(address.0, redirect)?);
+            listeners.push(binder.bind_or_reuse(address.0, redirect)?);
         }
         if let Some(address) = config.admin {
-            ports.push(binder.port(address.0, Role::Admin)?);
+            listeners.push(binder.bind_or_reuse(address.0, Role::Admin)?);
         }
-        let new = Self(ports);
+        let new = Self(listeners);
         for socket in new.sockets() {
             let silence = config.timeouts.keepalive.0;
             let failure = || format!("cannot set up the socket on {}", socket.address);
@@ -83,26 +93,35 @@ impl Listeners {
         Ok(new)
     }
 
-    /// The share of worker `number` among `count`. An inherited port may have more sockets than
+    /// The share of worker `number` among `count`. An inherited listener may have more sockets than
     /// there are workers, or fewer; each socket gets a worker, and each worker a socket.
-    pub fn of_worker(&self, number: usize, count: usize) -> Vec<(Role, Bound)> {
-        let share = |port: &Port| {
-            let first = number % port.sockets.len();
-            let own = port.sockets.iter().skip(first).step_by(count);
-            own.map(|socket| (port.role, socket.clone()))
-                .collect::<Vec<_>>()
+    pub fn of_worker(&self, number: usize, count: usize) -> Vec<ListenerSocket> {
+        let share = |listener: &Listener| {
+            let first = number % listener.sockets.len();
+            let own = listener.sockets.iter().skip(first).step_by(count);
+            own.map(|bound| ListenerSocket {
+                role: listener.role,
+                bound: bound.clone(),
+            })
+            .collect::<Vec<_>>()
         };
-        let ports = self.0.iter().filter(|port| port.role != Role::Admin);
-        ports.flat_map(share).collect()
+        let listeners = self
+            .0
+            .iter()
+            .filter(|listener| listener.role != Role::Admin);
+        listeners.flat_map(share).collect()
     }
 
     pub fn admin(&self) -> Option<&Bound> {
-        let port = self.0.iter().find(|port| port.role == Role::Admin)?;
-        port.sockets.first()
+        let listener = self
+            .0
+            .iter()
+            .find(|listener| listener.role == Role::Admin)?;
+        listener.sockets.first()
     }
 
     pub fn sockets(&self) -> impl Iterator<Item = &Bound> {
-        self.0.iter().flat_map(|port| &port.sockets)
+        self.0.iter().flat_map(|listener| &listener.sockets)
     }
 
     /// The first address for TLS.
@@ -112,20 +131,20 @@ impl Listeners {
 
     /// A line for each TCP address.
     pub fn describe(&self) -> Vec<String> {
-        let line = |port: &Port| {
-            let verb = match port.role {
+        let line = |listener: &Listener| {
+            let verb = match listener.role {
                 Role::Tls => "listening",
-                Role::Redirect(_) => "redirecting",
+                Role::Redirect { .. } => "redirecting",
                 Role::Admin => "admin",
                 Role::Quic => return None,
             };
-            Some(format!("{verb} on {}", port.address()))
+            Some(format!("{verb} on {}", listener.address()))
         };
         self.0.iter().filter_map(line).collect()
     }
 }
 
-impl Port {
+impl Listener {
     fn address(&self) -> SocketAddr {
         self.sockets[0].address
     }

@@ -1,5 +1,6 @@
 //! Turns a configuration into plain settings for the lower crates, which never see its schema.
 
+mod access_log;
 mod acme;
 mod loading;
 mod service;
@@ -10,7 +11,6 @@ pub use acme::{confirm_store, follow, hand_store_to};
 pub use loading::{LoadReason, Loading};
 pub use service::Service;
 
-use crate::access;
 use crate::quic::Offer;
 use crate::snapshot::Snapshot;
 use crate::web;
@@ -72,7 +72,7 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         early_data: config.early_data,
         ..Options::new(ciphers)
     };
-    let log = access::Log::load(&mut loading, &all.summaries)?;
+    let log = access_log::load(&mut loading, &all.summaries)?;
     let server = Snapshot {
         generation: previous.map_or(0, |previous| previous.generation.wrapping_add(1)),
         http3: Offer::new(config, &all.sites),

@@ -1,24 +1,26 @@
-//! The log on standard error, and limits on the lines that peers can cause.
+//! The log on standard error, and the opening of the access log.
 
+use crate::web::routes::Secrets;
+use anyhow::{Context, Result};
+use manyshake_accesslog::{Sink, Tally};
+use manyshake_net::AccessLog;
 use manyshake_os::process::stderr_has_room;
 use std::io::{IsTerminal, Stderr};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError, RwLock};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::time::Duration;
 use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::prelude::*;
 
-pub static BACKEND_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
-pub static FILE_FAILURES: Limit = Limit::new(20, Duration::from_secs(10));
-static BAD_CLIENTS: Limit = Limit::new(100, Duration::from_secs(10));
-pub static OVERLOADS: Limit = Limit::new(1, Duration::from_secs(10));
-static PANICS: Limit = Limit::new(5, Duration::from_secs(10));
-pub static ACCEPT_PAUSES: Limit = Limit::new(1, Duration::from_secs(60));
+pub use manyshake_metrics::log_limits::{BACKEND_FAILURES, FILE_FAILURES}; // ALIAS
 
+/// How long an access log that takes nothing can hold up the exit.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub static ACCESS_LINES: LazyLock<Arc<Tally>> = LazyLock::new(Arc::default);
 static IS_SERVING: AtomicBool = AtomicBool::new(false);
-static PANIC_COUNT: AtomicU64 = AtomicU64::new(0);
 /// The most detailed level that is logged.
 static LEVEL: RwLock<Level> = RwLock::new(Level::INFO);
 
@@ -58,20 +60,10 @@ fn can_write() -> bool {
 pub fn limit_panics() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        PANIC_COUNT.fetch_add(1, Relaxed);
-        if PANICS.allows() && can_write() {
+        if manyshake_metrics::log_limits::count_panic() && can_write() {
             report(panic);
         }
     }));
-}
-
-/// Whether to log, at the debug level, why one more connection has failed.
-pub fn tells_of_bad_clients() -> bool {
-    tracing::enabled!(Level::DEBUG) && BAD_CLIENTS.allows()
-}
-
-pub fn panics() -> u64 {
-    PANIC_COUNT.load(Relaxed)
 }
 
 pub fn set_level(level: Level) {
@@ -80,28 +72,25 @@ pub fn set_level(level: Level) {
     tracing::callsite::rebuild_interest_cache();
 }
 
-/// Lets so many lines through in each interval, for all workers together.
-pub struct Limit {
-    lines: u32,
-    interval: Duration,
-    /// When the current interval began, and its lines so far.
-    current: Mutex<Option<(Instant, u32)>>,
+/// A file that this creates is given to `owner`. A log that is open already is opened again.
+pub fn open_access_log(log: &AccessLog, owner: Option<u32>) -> Result<()> {
+    if log.sink.get().is_some() {
+        log.reopen();
+        return Ok(());
+    }
+    let sink = Sink::open(
+        log.destination.clone(),
+        owner,
+        ACCESS_LINES.clone(),
+        Secrets::add_open,
+    )
+    .with_context(|| format!("cannot open the access log {}", log.destination))?;
+    log.sink.get_or_init(|| sink);
+    Ok(())
 }
 
-impl Limit {
-    const fn new(lines: u32, interval: Duration) -> Self {
-        Self {
-            lines,
-            interval,
-            current: Mutex::new(None),
-        }
-    }
-
-    pub fn allows(&self) -> bool {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        current.take_if(|(began, _)| began.elapsed() >= self.interval);
-        let (_, lines) = current.get_or_insert((Instant::now(), 0));
-        *lines = lines.saturating_add(1);
-        *lines <= self.lines
-    }
+/// Waits a little for the lines that the workers have left behind.
+pub fn finish_access_log() {
+    // It says nothing if that fails: standard error may be the same blocked pipe.
+    ACCESS_LINES.wait_until_written(EXIT_TIMEOUT);
 }

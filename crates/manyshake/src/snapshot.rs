@@ -1,6 +1,5 @@
 //! All that the workers share: keys loaded, names resolved, and the fastest code chosen.
 
-use crate::access;
 use crate::load::Service;
 use crate::quic::Offer;
 use crate::upstream::Upstreams;
@@ -9,6 +8,7 @@ use manyshake_batch::Plan;
 use manyshake_config::Timeouts;
 use manyshake_config::limits::Capacity;
 use manyshake_http::Limits;
+use manyshake_net::AccessLog;
 use manyshake_tls::Sites;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub plan: Arc<Plan>,
     pub timeouts: Timeouts,
     pub accept_proxy_from: Vec<IpNet>,
-    pub log: Option<Arc<access::Log>>,
+    pub log: Option<Arc<AccessLog>>,
     /// Whether the access log or the admin port wants to know of requests and their times.
     pub is_observed: bool,
     /// Unless it is empty, the TLS addresses have UDP sockets too.

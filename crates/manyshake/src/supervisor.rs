@@ -1,35 +1,34 @@
 //! The main thread: it keeps the workers in step with the configuration, and ends them.
 
-mod background;
-mod crew;
 pub mod handover;
+mod pool;
 mod reload;
-mod requests;
+mod signals;
 mod watcher;
 
-pub use requests::Requests;
+pub use signals::Signals;
 
-use crate::admin;
-use crate::cli::ServeFlags;
-use crate::config::Config;
+use crate::inventory::LoadedInventory;
 use crate::listeners::Listeners;
-use crate::server::Loaded;
-use crate::worker::Phase;
+use crate::load::{self, Loaded};
 use anyhow::Result;
-use background::Background;
-use crew::Crew;
-use handover::Starter;
+use handover::Launcher;
+use manyshake_config::Config;
+use manyshake_config::ServeFlags;
+use manyshake_metrics::admin::AdminPort;
+use manyshake_net::Phase;
+use pool::WorkerPool;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::yield_now;
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
-use watcher::Watcher;
+use watcher::FileWatcher;
 
 /// A running server.
 pub struct Supervisor {
     pub flags: ServeFlags,
-    pub starter: Starter,
+    pub launcher: Launcher,
     pub config: Arc<Config>,
     pub loaded: Arc<Loaded>,
     pub listeners: Listeners,
@@ -37,36 +36,36 @@ pub struct Supervisor {
 
 /// What runs on its behalf.
 struct Running {
-    crew: Crew,
-    admin: admin::Port,
-    background: Background,
+    pool: WorkerPool,
+    admin: AdminPort,
+    health_checks: JoinSet<()>,
 }
 
 impl Supervisor {
     /// Calls `on_ready` once clients are served. Ends when every worker has, or when one fails,
     /// since its share of the connections would otherwise wait for ever.
-    pub async fn run(mut self, mut requests: Requests, on_ready: impl FnOnce()) -> Result<()> {
+    pub async fn run(mut self, mut signals: Signals, on_ready: impl FnOnce()) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
-        let (crew, mut ends) = Crew::start(&self.config, &self.loaded.server)?;
+        let (pool, mut ends) = WorkerPool::start(&self.config, &self.loaded.server)?;
         let mut running = Running {
-            admin: admin::Port::new(crew.metrics.clone()),
-            background: Background::default(),
-            crew,
+            admin: AdminPort::new(pool.metrics.clone()),
+            health_checks: JoinSet::new(),
+            pool,
         };
         self.put_in_force(&mut running).await?;
         on_ready();
         crate::log::stop_waiting();
-        self.starter.report_ready(&running.crew.quic);
+        self.launcher.report_ready(&running.pool.quic);
 
-        let quic = running.crew.quic.clone();
-        let mut life = Box::pin(self.live(&mut requests, &mut running, &mut terminate));
+        let quic = running.pool.quic.clone();
+        let mut life = Box::pin(self.serve(&mut signals, &mut running, &mut terminate));
         tokio::select! {
             biased;
             result = &mut life => result?,
             _ = interrupt.recv() => {}
             result = ends.all() => {
-                // Idle workers may end before a hand-over has seen them obey, and it has more to do.
+                // Idle workers may end before a hand-over has seen them update, and it has more to do.
                 if life.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()
                     && result.is_ok()
                 {
@@ -80,19 +79,19 @@ impl Supervisor {
             }
         }
         drop(life);
-        self.order(Phase::Stopping, &running).await;
+        self.update(Phase::Stopping, &running).await;
         ends.all().await
     }
 
     /// Serves, and then winds down. Ends when open connections are to be cut off.
-    async fn live(
+    async fn serve(
         &mut self,
-        requests: &mut Requests,
+        signals: &mut Signals,
         running: &mut Running,
         terminate: &mut Signal,
     ) -> Result<()> {
         let successor = tokio::select! {
-            result = self.heed(requests, running) => Some(result?),
+            result = self.handle_signals(signals, running) => Some(result?),
             _ = terminate.recv() => None,
         };
         let log = self.loaded.server.log.clone();
@@ -103,7 +102,7 @@ impl Supervisor {
             yield_now().await;
             self.hand_over(running).await?;
             // Nothing may be awaited here: the process ends as soon as its workers have.
-            let passed = requests.pass_on(terminate, id);
+            let passed = signals.pass_on(terminate, id);
             tracing::info!("process {id} has taken over; this one finishes its connections");
             is_terminated = passed.contains(&SignalKind::terminate());
             if passed.contains(&SignalKind::user_defined1()) {
@@ -121,7 +120,7 @@ impl Supervisor {
             }
         };
         let keep_reopening = async {
-            while requests.reopen.recv().await.is_some() {
+            while signals.reopen.recv().await.is_some() {
                 reopen();
             }
         };
@@ -132,24 +131,28 @@ impl Supervisor {
     }
 
     /// Does what is asked, one thing at a time, until a new process takes over. Returns its ID.
-    async fn heed(&mut self, requests: &mut Requests, running: &mut Running) -> Result<u32> {
-        let mut watcher = Watcher::of(&self.loaded);
+    async fn handle_signals(
+        &mut self,
+        signals: &mut Signals,
+        running: &mut Running,
+    ) -> Result<u32> {
+        let mut watcher = FileWatcher::of(&self.loaded);
         loop {
             tokio::select! {
-                _ = requests.reload.recv() => {
+                _ = signals.reload.recv() => {
                     if self.reload(running).await? {
-                        watcher = Watcher::of(&self.loaded);
+                        watcher = FileWatcher::of(&self.loaded);
                     }
                 }
                 () = watcher.changed() => {
                     if self.refresh(running).await? {
-                        watcher = Watcher::of(&self.loaded);
+                        watcher = FileWatcher::of(&self.loaded);
                     }
                 }
-                _ = requests.reopen.recv() => {
+                _ = signals.reopen.recv() => {
                     self.loaded.server.log.iter().for_each(|log| log.reopen());
                 }
-                _ = requests.upgrade.recv() => {
+                _ = signals.upgrade.recv() => {
                     if let Some(id) = self.upgrade(running).await {
                         return Ok(id);
                     }
@@ -159,7 +162,7 @@ impl Supervisor {
     }
 
     async fn upgrade(&self, running: &Running) -> Option<u32> {
-        let upgrade = self.starter.upgrade(&self.listeners, &running.crew.quic);
+        let upgrade = self.launcher.upgrade(&self.listeners, &running.pool.quic);
         let report = |error: &_| {
             running.admin.state.count_failed_upgrade();
             tracing::error!("the upgrade failed, so this process carries on: {error:#}");
@@ -170,38 +173,43 @@ impl Supervisor {
     async fn hand_over(&mut self, running: &mut Running) -> Result<()> {
         self.listeners = Listeners::default();
         running.admin.listen(None).await?;
-        running.background.hand_over();
-        self.order(Phase::HandedOver, running).await;
-        running.crew.quic.note_handed_over();
+        running.health_checks = JoinSet::new();
+        load::follow(None);
+        self.update(Phase::HandedOver, running).await;
+        running.pool.quic.note_handed_over();
         Ok(())
     }
 
     async fn drain(&mut self, running: &Running, is_handed_over: bool) {
         let timeouts = self.config.timeouts;
         if !is_handed_over {
-            self.starter.report_stopping();
+            self.launcher.report_stopping();
             running.admin.state.fail_health();
             tracing::info!("shutting down");
             sleep(timeouts.drain_delay.0).await;
             self.listeners = Listeners::default();
-            self.order(Phase::Draining, running).await;
+            self.update(Phase::Draining, running).await;
         }
         sleep(timeouts.shutdown.0).await;
-        let open = running.crew.open_connections();
+        let open = running.pool.open_connections();
         tracing::warn!("`timeouts.shutdown` has passed, so {open} connections are cut off");
     }
 
     async fn put_in_force(&self, running: &mut Running) -> Result<()> {
-        self.order(Phase::Serving, running).await;
-        running.admin.state.show(&self.loaded);
+        self.update(Phase::Serving, running).await;
+        running
+            .admin
+            .state
+            .show(Box::new(LoadedInventory(self.loaded.clone())));
         running.admin.listen(self.listeners.admin()).await?;
-        running.background.start(&self.loaded);
+        running.health_checks = crate::upstream::watch(&self.loaded.server);
+        load::follow(Some(&self.loaded));
         Ok(())
     }
 
-    async fn order(&self, phase: Phase, running: &Running) {
-        let crew = &running.crew;
-        crew.order(&self.loaded.server, &self.listeners, phase)
+    async fn update(&self, phase: Phase, running: &Running) {
+        let pool = &running.pool;
+        pool.update(&self.loaded.server, &self.listeners, phase)
             .await;
     }
 }

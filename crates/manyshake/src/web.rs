@@ -20,20 +20,20 @@ mod spelling;
 pub use client_address::client_address;
 
 use crate::access::{Caller, Tap};
-use crate::secure::Secure;
 use crate::server::Seat;
 use crate::worker::{Phase, Worker};
 use bytes::Bytes;
 use guard::{Capped, Verdict};
 use headers::Sender;
 use manyshake_http::{Client, Ending, Handler, Refused, Request, Response, h1, h2};
+use manyshake_net::{ConnectionInfo, TlsInfo, TlsStream as Secure};
 use manyshake_tls::record::Alert;
-use manyshake_tls::{ClientHello, Negotiated, SignatureSchemes};
+use manyshake_tls::{Negotiated, SignatureSchemes};
 use reply::Reply;
 use routes::{Destination, Route};
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::pin::pin;
 use std::rc::Rc;
@@ -70,30 +70,29 @@ pub struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    pub fn new(
-        worker: &'a Worker,
-        seat: Seat,
-        hello: &ClientHello,
-        source: SocketAddr,
-        tls: Negotiated,
-    ) -> Self {
+    pub fn new(worker: &'a Worker, seat: Seat, info: ConnectionInfo) -> Option<Self> {
+        let TlsInfo {
+            server_name,
+            schemes,
+            negotiated: tls,
+        } = info.tls?;
         let client = Sender::new(
-            source.ip(),
+            info.source,
             tls.client.as_deref(),
             &worker.server().trusted_proxies,
         );
-        Self {
+        Some(Self {
             worker,
-            server_name: hello.server_name().map(Into::into),
-            schemes: SignatureSchemes::of(hello),
-            source: source.ip(),
-            caller: None,
-            tcp_port: None,
+            server_name,
+            schemes,
+            source: info.source,
+            caller: info.log,
+            tcp_port: info.alt_svc_port,
             seat: Cell::new(Some(seat)),
             is_expiring: Cell::new(false),
             tls,
             client,
-        }
+        })
     }
 
     /// Returns the alert to close with, if the close must not look orderly.

@@ -1,3 +1,25 @@
-//! Buffered sockets, the TLS stream, the relay and the PROXY protocol.
+//! What every connection stands on: the worker's context, buffered sockets, the handshake, the TLS
+//! stream, the relay and the PROXY protocol.
 
 #![forbid(unsafe_code)]
+
+mod connection_info;
+mod context;
+pub mod handshake;
+mod log_writer;
+pub mod proxy_protocol;
+mod relay;
+mod socket;
+mod tls_socket;
+mod tls_stream;
+
+pub use connection_info::{ConnectionInfo, LogFields, TlsInfo};
+pub use context::{
+    BUFFER_LEN, Coalescer, ConnectionGuard, ConnectionLimits, Context, HandshakePermit, Phase,
+    ReloadWatch, Settings, Timers,
+};
+pub use log_writer::{AccessLog, LogWriter};
+pub use relay::{Relay, RelayLogEntry};
+pub use socket::{BufferedSocket, CloseMode};
+pub use tls_socket::TlsSocket;
+pub use tls_stream::TlsStream;

@@ -1,13 +1,12 @@
 //! `manyshake serve`: loads, binds, drops privileges, and hands over to the supervisor.
 
-use crate::acme;
-use crate::cli::ServeFlags;
 use crate::listeners::Listeners;
-use crate::server::Loaded;
-use crate::supervisor::handover::Starter;
-use crate::supervisor::{Requests, Supervisor};
-use crate::worker;
+use crate::load::{self, Loaded};
+use crate::supervisor::handover::Launcher;
+use crate::supervisor::{Signals, Supervisor};
+use crate::{event_loop, log};
 use anyhow::{Context, Result};
+use manyshake_config::ServeFlags;
 use manyshake_os::process;
 use manyshake_os::reader::Reader;
 use std::io::Write;
@@ -17,38 +16,39 @@ use std::sync::Arc;
 pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let limit = process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
     process::reserve_descriptors(limit);
-    crate::log::limit_panics();
-    let (mut starter, inherited) = Starter::find()?;
-    let runtime = worker::runtime()?;
-    let requests = runtime.block_on(async { Requests::catch() })?;
+    log::limit_panics();
+    let (mut launcher, inherited) = Launcher::find()?;
+    let runtime = event_loop::runtime()?;
+    let signals = runtime.block_on(async { Signals::catch() })?;
     let mut config = super::configure(flags.clone())?;
-    starter.assign(&inherited, &mut flags, &mut config)?;
+    launcher.assign(&inherited, &mut flags, &mut config)?;
     let loaded = super::load(&config)?;
-    let listeners = Listeners::inherited(inherited, &starter.activated)
-        .rearranged(&config, !loaded.server.http3.is_empty())?;
-    let log = loaded.server.log.as_ref();
+    let listeners = Listeners::inherited(inherited, &launcher.activated)
+        .updated(&config, !loaded.server.http3.is_empty())?;
+    let access = loaded.server.log.as_ref();
     let owner = loaded.account.as_ref().filter(|_| process::is_root());
-    let opened = log.map(|log| log.open(owner.map(|account| account.ids().0)));
+    let opened =
+        access.map(|access| log::open_access_log(access, owner.map(|account| account.ids().0)));
     drop_privileges(&flags, &loaded)?;
-    if let (Some(log), Some(Err(error))) = (log, opened) {
+    if let (Some(access), Some(Err(error))) = (access, opened) {
         // The user may follow a link that root must not.
-        log.open(None).or(Err(error))?;
+        log::open_access_log(access, None).or(Err(error))?;
     }
-    acme::confirm_store(&loaded)?;
+    load::confirm_store(&loaded)?;
 
     let lines = listeners.describe().join("\n");
-    let greeting = format!("{lines}\n{}", invitation(&loaded, listeners.first()));
+    let greeting = format!("{lines}\n{}", usage_hint(&loaded, listeners.first()));
     // Serving does not depend on anyone reading this.
     let greet = || drop(std::io::stdout().write_all(greeting.as_bytes()));
     let supervisor = Supervisor {
         flags,
-        starter,
+        launcher,
         config: Arc::new(config),
         loaded: Arc::new(loaded),
         listeners,
     };
-    let result = runtime.block_on(supervisor.run(requests, greet));
-    crate::access::finish();
+    let result = runtime.block_on(supervisor.run(signals, greet));
+    log::finish_access_log();
     // Dropping it would wait for a reload that is under way.
     runtime.shutdown_background();
     result
@@ -63,7 +63,7 @@ fn drop_privileges(flags: &ServeFlags, loaded: &Loaded) -> Result<()> {
     };
     let user = account.name();
     let failure = || format!("cannot become the user {user}; start as root, or remove `user`");
-    acme::hand_store_to(account, loaded)?;
+    load::hand_store_to(account, loaded)?;
     let needs_reader = process::is_root() && account.ids().0 != 0 && Reader::installed().is_none();
     if needs_reader && let Err(error) = super::reader::start(flags, account) {
         tracing::warn!("cannot start the reader of root's files from /proc/self/exe: {error}");
@@ -77,7 +77,7 @@ fn drop_privileges(flags: &ServeFlags, loaded: &Loaded) -> Result<()> {
 }
 
 /// How to try the first site at `address`.
-fn invitation(loaded: &Loaded, address: SocketAddr) -> String {
+fn usage_hint(loaded: &Loaded, address: SocketAddr) -> String {
     let (site, (routes, destination)) =
         (&loaded.summaries[0], loaded.server.services[0].describe());
     let name = site.names.first().map_or("localhost".into(), |name| {

@@ -1,13 +1,11 @@
 //! `manyshake status`.
 
-mod text;
-
-use crate::config::values::Address;
-use crate::metrics::Report;
-use crate::worker;
+use crate::event_loop;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use manyshake_config::values::Address;
 use manyshake_http::{Channel, Method, Origin, Piece, Request, h1};
+use manyshake_metrics::Report;
 use std::future::poll_fn;
 use std::io::Write;
 use std::net::SocketAddr;
@@ -15,7 +13,7 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_HEAD: usize = 16 << 10;
 const LONGEST_BODY: usize = 64 << 20;
 
@@ -31,13 +29,13 @@ pub struct StatusFlags {
 
 pub fn status(flags: &StatusFlags) -> Result<()> {
     let address = flags.admin.0;
-    let report = worker::runtime()?.block_on(async {
-        let is_late = |_| anyhow!("{address} has not answered in {PATIENCE:?}");
-        timeout(PATIENCE, ask(address)).await.map_err(is_late)?
+    let report = event_loop::runtime()?.block_on(async {
+        let is_late = |_| anyhow!("{address} has not answered in {TIMEOUT:?}");
+        timeout(TIMEOUT, ask(address)).await.map_err(is_late)?
     })?;
     let text = match flags.json {
         true => serde_json::to_string_pretty(&report)? + "\n",
-        false => text::describe(&report),
+        false => manyshake_metrics::describe(&report),
     };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }

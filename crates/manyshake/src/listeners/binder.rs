@@ -1,8 +1,8 @@
 //! Finds the sockets for an address: among those at hand, or else by binding it.
 
-use super::{Port, Role};
-use crate::config::Config;
+use super::{Listener, Role};
 use anyhow::{Result, anyhow};
+use manyshake_config::Config;
 use manyshake_os::listen::{self, Bound, Options, Protocol};
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
@@ -13,13 +13,13 @@ const TRIES_FOR_A_FREE_PORT: usize = 10;
 
 pub(super) struct Binder<'a> {
     config: &'a Config,
-    at_hand: &'a [Port],
+    at_hand: &'a [Listener],
     /// Those of them that have not been given a role yet.
-    spare: Vec<&'a Port>,
+    spare: Vec<&'a Listener>,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(config: &'a Config, at_hand: &'a [Port]) -> Self {
+    pub fn new(config: &'a Config, at_hand: &'a [Listener]) -> Self {
         Self {
             config,
             at_hand,
@@ -27,25 +27,25 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// The port for TLS, and the one for QUIC beside it.
-    pub fn secure_ports(&mut self, asked: SocketAddr, serves_quic: bool) -> Result<Vec<Port>> {
+    /// The listener for TLS, and the one for QUIC beside it.
+    pub fn tls_listeners(&mut self, asked: SocketAddr, serves_quic: bool) -> Result<Vec<Listener>> {
         let mut tries = 1..TRIES_FOR_A_FREE_PORT;
         loop {
             let spare = self.spare.len();
-            let tcp = self.port(asked, Role::Tls)?;
+            let tcp = self.bind_or_reuse(asked, Role::Tls)?;
             if !serves_quic {
                 return Ok(vec![tcp]);
             }
             let may_move = asked.port() == 0 && self.spare.len() == spare;
             let address = SocketAddr::new(asked.ip(), tcp.address().port());
-            match self.port(address, Role::Quic) {
+            match self.bind_or_reuse(address, Role::Quic) {
                 Err(_) if may_move && tries.next().is_some() => {}
                 udp => return Ok(vec![tcp, udp?]),
             }
         }
     }
 
-    pub fn port(&mut self, asked: SocketAddr, role: Role) -> Result<Port> {
+    pub fn bind_or_reuse(&mut self, asked: SocketAddr, role: Role) -> Result<Listener> {
         let protocol = match role {
             Role::Quic => Protocol::Udp,
             _ => Protocol::Tcp,
@@ -53,44 +53,46 @@ impl<'a> Binder<'a> {
         let spare = self.take_spare(asked, protocol);
         let sockets = match spare {
             // The kernel would go on giving the others their share of the clients.
-            Some(port) if role == Role::Admin => port.sockets[..1].into(),
-            Some(port) => port.sockets.clone(),
+            Some(listener) if role == Role::Admin => listener.sockets[..1].into(),
+            Some(listener) => listener.sockets.clone(),
             None => (self.bind(asked, role, protocol))
                 .map_err(|error| self.explain(asked, protocol, &error))?,
         };
-        Ok(Port {
+        Ok(Listener {
             asked,
             role,
             sockets,
-            is_activated: spare.is_some_and(|port| port.is_activated),
+            is_activated: spare.is_some_and(|listener| listener.is_activated),
         })
     }
 
-    fn take_spare(&mut self, asked: SocketAddr, protocol: Protocol) -> Option<&'a Port> {
-        let is_named = |port: &Port| {
+    fn take_spare(&mut self, asked: SocketAddr, protocol: Protocol) -> Option<&'a Listener> {
+        let is_named = |listener: &Listener| {
             let admin = self.config.admin.map(|admin| admin.0);
             let mut all = self.config.all_listeners().chain(admin);
-            all.any(|other| other == port.address())
+            all.any(|other| other == listener.address())
         };
-        let is_near = |port: &Port| match asked.port() {
-            0 => port.address().ip() == asked.ip(),
-            _ => port.is_activated && stands_for(port.address(), asked),
+        let is_near = |listener: &Listener| match asked.port() {
+            0 => listener.address().ip() == asked.ip(),
+            _ => listener.is_activated && stands_for(listener.address(), asked),
         };
-        let find = |fits: &dyn Fn(&Port) -> bool| {
+        let find = |fits: &dyn Fn(&Listener) -> bool| {
             let mut spare = self.spare.iter();
-            spare.position(|port| port.protocol() == protocol && fits(port) && !self.differs(port))
+            spare.position(|listener| {
+                listener.protocol() == protocol && fits(listener) && !self.differs(listener)
+            })
         };
-        let position = find(&|port| port.asked == asked || port.address() == asked)
-            .or_else(|| find(&|port| is_near(port) && !is_named(port)))?;
+        let position = find(&|listener| listener.asked == asked || listener.address() == asked)
+            .or_else(|| find(&|listener| is_near(listener) && !is_named(listener)))?;
         Some(self.spare.remove(position))
     }
 
     /// Whether it is our own `[::]`, and would now be bound with IPv4 where it is without, or the
     /// other way round.
-    fn differs(&self, port: &Port) -> bool {
-        let address = port.address();
-        let is_v6_only = SockRef::from(&port.sockets[0]).only_v6();
-        !port.is_activated
+    fn differs(&self, listener: &Listener) -> bool {
+        let address = listener.address();
+        let is_v6_only = SockRef::from(&listener.sockets[0]).only_v6();
+        !listener.is_activated
             && address.is_ipv6()
             && address.ip().is_unspecified()
             && is_v6_only.is_ok_and(|is| is != self.has_ipv4_twin(address))
@@ -116,7 +118,7 @@ impl<'a> Binder<'a> {
     }
 
     fn explain(&self, address: SocketAddr, protocol: Protocol, error: &io::Error) -> anyhow::Error {
-        let is_in_the_way = |own: &&Port| {
+        let is_in_the_way = |own: &&Listener| {
             let is_wide = own.address().ip().is_unspecified() || address.ip().is_unspecified();
             (own.protocol(), own.address().port()) == (protocol, address.port()) && is_wide
         };
@@ -139,7 +141,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-impl Port {
+impl Listener {
     fn as_obstacle(&self) -> String {
         let own = self.address();
         match self.is_activated {

@@ -3,20 +3,20 @@
 //!
 //! Two releases speak the upgrade's protocol to each other, so it never changes. [`UPGRADE`] lists
 //! open descriptors, with commas between. The first is a Unix socket, to which the new process
-//! writes a byte once it serves, and then the QUIC datagrams that are not its own (see [`Hub`]). The
+//! writes a byte once it serves, and then the QUIC datagrams that are not its own (see [`Endpoint`]). The
 //! others are the listening sockets. [`ACTIVATED`] lists the addresses of those that systemd bound.
 //! [`READER`] is the descriptor of the socket to the privileged reader, if there is one.
 
-use crate::cli::ServeFlags;
-use crate::config::Config;
-use crate::config::values::Address;
 use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
+use manyshake_config::Config;
+use manyshake_config::ServeFlags;
+use manyshake_config::values::Address;
 use manyshake_os::inherit::Grandchild;
 use manyshake_os::listen::{Bound, Protocol};
 use manyshake_os::reader::Reader;
 use manyshake_os::{inherit, process};
-use manyshake_quic::Hub;
+use manyshake_quic::Endpoint;
 use sd_notify::NotifyState;
 use std::ffi::OsString;
 use std::io::Write;
@@ -39,7 +39,7 @@ const START_TIME: Duration = Duration::from_secs(120);
 const SIGKILL: i32 = 9;
 
 /// Whoever started this process, and how.
-pub struct Starter {
+pub struct Launcher {
     /// The program, as it was named, and its arguments.
     command: Vec<OsString>,
     /// The process that this one replaces, until it has been told that we serve.
@@ -48,7 +48,7 @@ pub struct Starter {
     pub activated: Vec<SocketAddr>,
 }
 
-impl Starter {
+impl Launcher {
     /// Also returns the sockets that it passed.
     pub fn find() -> Result<(Self, Vec<Bound>)> {
         let upgrade = std::env::var(UPGRADE).ok();
@@ -69,12 +69,12 @@ impl Starter {
             Some(_) => told.split(',').flat_map(str::parse).collect(),
             None => sockets.iter().map(|socket| socket.address).collect(),
         };
-        let starter = Self {
+        let launcher = Self {
             command: std::env::args_os().collect(),
             predecessor,
             activated,
         };
-        Ok((starter, sockets))
+        Ok((launcher, sockets))
     }
 
     /// Sees that each TCP socket from systemd has a role. If no `listen` is set, they make it up.
@@ -106,7 +106,7 @@ impl Starter {
         Ok(())
     }
 
-    pub fn report_ready(&mut self, quic: &Arc<Hub>) {
+    pub fn report_ready(&mut self, quic: &Arc<Endpoint>) {
         match self.predecessor.take() {
             // It tells systemd, which does not know this process yet.
             Some(mut predecessor) => {
@@ -131,7 +131,7 @@ impl Starter {
     }
 
     /// Runs the command again, with the sockets. Returns the new process's ID once it serves.
-    pub async fn upgrade(&self, listeners: &Listeners, quic: &Arc<Hub>) -> Result<u32> {
+    pub async fn upgrade(&self, listeners: &Listeners, quic: &Arc<Endpoint>) -> Result<u32> {
         if std::process::id() == 1 {
             bail!("this is a container's first process, whose end would end the new one too");
         }

@@ -1,11 +1,11 @@
 //! Loads the configuration again, when the operator asks or when one of its files has changed.
 
 use super::{Running, Supervisor};
-use crate::config::Config;
 use crate::listeners::Listeners;
-use crate::server::{self, Loaded, Occasion};
+use crate::load::{self, LoadReason, Loaded};
 use crate::{log, redact};
 use anyhow::Result;
+use manyshake_config::Config;
 use std::collections::HashSet;
 use std::sync::Arc;
 use tokio::task::spawn_blocking;
@@ -20,22 +20,22 @@ struct Candidate {
 impl Supervisor {
     /// Returns whether the new configuration is in force.
     pub(super) async fn reload(&mut self, running: &mut Running) -> Result<bool> {
-        self.starter.report_reloading();
+        self.launcher.report_reloading();
         let (flags, old) = (self.flags.clone(), self.config.clone());
         let candidate = self.prepare(move |previous| {
             let mut config = Config::load(flags)?;
             for name in config.keep_fixed_settings(&old) {
                 tracing::warn!("`{name}` keeps its old value until a restart or an upgrade");
             }
-            let loaded = server::load(&config, Occasion::Reload(previous))?;
-            if let Some(log) = &loaded.server.log {
-                log.open(None)?;
+            let loaded = load::load(&config, LoadReason::Reload(previous))?;
+            if let Some(access) = &loaded.server.log {
+                log::open_access_log(access, None)?;
             }
             Ok((Arc::new(config), loaded))
         });
         let candidate = candidate.await;
         let is_good = self.adopt(candidate, running, false).await?;
-        self.starter.report_ready(&running.crew.quic);
+        self.launcher.report_ready(&running.pool.quic);
         Ok(is_good)
     }
 
@@ -43,7 +43,7 @@ impl Supervisor {
     pub(super) async fn refresh(&mut self, running: &mut Running) -> Result<bool> {
         let config = self.config.clone();
         let candidate = self.prepare(move |previous| {
-            let loaded = server::load(&config, Occasion::Refresh(previous))?;
+            let loaded = load::load(&config, LoadReason::Refresh(previous))?;
             Ok((config, loaded))
         });
         let candidate = candidate.await;
@@ -59,7 +59,7 @@ impl Supervisor {
         let (config, loaded) = spawn_blocking(move || load(&previous)).await??;
         let listeners = self
             .listeners
-            .rearranged(&config, !loaded.server.http3.is_empty())?;
+            .updated(&config, !loaded.server.http3.is_empty())?;
         Ok(Candidate {
             config,
             loaded,

@@ -1,8 +1,8 @@
 //! Notices when the files of a configuration have changed and come to rest. A certificate and its
 //! key are seldom written at one instant, and a chain that is half written may look whole.
 
-use crate::server::Loaded;
-use crate::watched::Watched;
+use crate::load::Loaded;
+use manyshake_credentials::WatchedFiles;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use tokio::task::spawn_blocking;
@@ -17,10 +17,10 @@ const MOST_RESTLESS_LOOKS: u32 = 3;
 /// A file that could not be loaded is tried again this often, since the cause may have passed.
 const RETRY: Duration = Duration::from_secs(30);
 
-pub struct Watcher {
+pub struct FileWatcher {
     /// What was last loaded, or failed to load.
-    tried: Arc<Watched>,
-    seen: Arc<Watched>,
+    tried: Arc<WatchedFiles>,
+    seen: Arc<WatchedFiles>,
     restless_looks: u32,
     pause: Duration,
     retry_at: Option<Instant>,
@@ -28,7 +28,7 @@ pub struct Watcher {
     outdated_at: Option<SystemTime>,
 }
 
-impl Watcher {
+impl FileWatcher {
     pub fn of(loaded: &Loaded) -> Self {
         let failed_at = (!loaded.faults.is_empty()).then(Instant::now);
         Self {
@@ -52,7 +52,7 @@ impl Watcher {
         }
     }
 
-    fn new(files: Arc<Watched>, failed_at: Option<Instant>) -> Self {
+    fn new(files: Arc<WatchedFiles>, failed_at: Option<Instant>) -> Self {
         Self {
             tried: files.clone(),
             seen: files,
@@ -63,7 +63,7 @@ impl Watcher {
         }
     }
 
-    fn is_due(&mut self, files: Watched, now: Instant) -> bool {
+    fn is_due(&mut self, files: WatchedFiles, now: Instant) -> bool {
         if files != *self.seen {
             self.seen = Arc::new(files);
             self.restless_looks += 1;
@@ -90,13 +90,13 @@ mod tests {
     /// Looks once a second for 70 s, and returns when loads are due. None of them takes effect.
     fn loads(has_fault: bool, changes: &[u64]) -> Vec<u64> {
         let files = |second| {
-            let mut files = Watched::default();
+            let mut files = WatchedFiles::default();
             let version = changes.partition_point(|&change| change <= second);
             files.add(format!("no such file {version}").as_ref());
             files
         };
         let start = Instant::now();
-        let mut watcher = Watcher::new(files(0).into(), has_fault.then_some(start));
+        let mut watcher = FileWatcher::new(files(0).into(), has_fault.then_some(start));
         let is_due =
             |&second: &u64| watcher.is_due(files(second), start + Duration::from_secs(second));
         (1..=70).filter(is_due).collect()

@@ -1,0 +1,8 @@
+//! The global allocator.
+
+use manyshake_os::recycle::Recycling;
+use mimalloc::MiMalloc;
+
+/// A handshake makes some 160 small allocations, and glibc's allocator is slow with those.
+#[global_allocator]
+pub static ALLOCATOR: Recycling<MiMalloc> = Recycling::new(MiMalloc);

@@ -1,0 +1,160 @@
+//! The life of one QUIC connection: the handshake, and then HTTP/3.
+
+use crate::snapshot::Seat;
+use crate::web::Visit;
+use crate::worker::Worker;
+use manyshake_http::h3::{self, Code};
+use manyshake_net::handshake::{self, HandshakeFailure};
+use manyshake_net::{ConnectionGuard, HandshakePermit, Phase};
+use manyshake_quic::{ConnectError, Connecting, Connection, ConnectionDriver};
+use manyshake_tls::Transport;
+use manyshake_tls::quic::Agreed;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::Context;
+use std::time::Instant;
+use tokio::time::{Sleep, sleep};
+
+/// All that is held only until the handshake is over.
+pub struct Accepted {
+    pub peer: SocketAddr,
+    pub local: Option<SocketAddr>,
+    pub handshake: Box<Connecting>,
+    /// The configuration that it is made under.
+    pub generation: u32,
+    pub permit: HandshakePermit,
+    /// Counts it while its address may be forged.
+    pub unvalidated: Option<Rc<()>>,
+}
+
+pub async fn serve(worker: ConnectionGuard<Worker>, start: Box<Accepted>) {
+    worker.follow_phase().await;
+    // Each part is boxed, so that an open connection has no room in it for the handshake.
+    let Some((driver, visit, pending)) = Box::pin(open(&worker, start)).await else {
+        return;
+    };
+    let mut transport = H3Transport {
+        driver,
+        visit: &visit,
+        pending: Some(pending),
+    };
+    let limits = worker.snapshot().limits;
+    Box::pin(h3::serve(&mut transport, &visit, &limits)).await;
+    transport.count_handshake();
+    transport.driver.linger();
+}
+
+async fn open(
+    worker: &Worker,
+    start: Box<Accepted>,
+) -> Option<(Box<ConnectionDriver>, Visit<'_>, Box<PendingHandshake>)> {
+    let accepted = worker.now_if_observed();
+    let Accepted {
+        peer,
+        local,
+        handshake,
+        generation,
+        permit,
+        unvalidated,
+    } = *start;
+    let mut deadline = Box::pin(sleep(worker.settings().handshake_time));
+    let steps = pin!(shake_hands(worker, handshake, &permit));
+    let result = handshake::within_limits(&permit, &mut deadline, steps).await;
+    let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Quic, peer);
+    let (
+        driver,
+        Agreed {
+            site,
+            hello,
+            negotiated,
+        },
+    ) = result.inspect_err(report).ok()?;
+    let tls = Some((&hello, negotiated));
+    let mut info = super::info(worker, Transport::Quic, accepted, peer, || local, tls);
+    info.alt_svc_port = local.and_then(|local| local.port().try_into().ok());
+    let visit = Visit::new(worker, Seat { generation, site }, info)?;
+    let pending = Box::new(PendingHandshake {
+        accepted,
+        deadline,
+        _unvalidated: unvalidated,
+    });
+    Some((driver, visit, pending))
+}
+
+/// Ends when requests can be read, which with early data is before the client's Finished.
+async fn shake_hands(
+    worker: &Worker,
+    handshake: Box<Connecting>,
+    permit: &HandshakePermit,
+) -> Result<(Box<ConnectionDriver>, Agreed), HandshakeFailure> {
+    let explain = |failure| HandshakeFailure::Quic(failure).unless_refused_by(&worker.queue);
+    worker.note_flight();
+    permit.sign(worker.coalescer.gather_hellos()).await;
+    let mut driver = permit.sign(handshake.start()).await.map_err(explain)?;
+    loop {
+        let agreed;
+        (driver, agreed) = permit.sign(driver.advance()).await.map_err(explain)?;
+        if let Some(agreed) = agreed {
+            return Ok((driver, agreed));
+        }
+        driver.exchange().await;
+        worker.note_flight();
+    }
+}
+
+/// The connection, as HTTP/3 sees it.
+struct H3Transport<'a> {
+    driver: Box<ConnectionDriver>,
+    visit: &'a Visit<'a>,
+    pending: Option<Box<PendingHandshake>>,
+}
+
+/// A handshake that has yet to be counted.
+struct PendingHandshake {
+    accepted: Option<Instant>,
+    deadline: Pin<Box<Sleep>>,
+    _unvalidated: Option<Rc<()>>,
+}
+
+impl H3Transport<'_> {
+    /// Once it has come to an end, good or bad.
+    fn count_handshake(&mut self) {
+        let (connection, worker) = (self.driver.connection(), self.visit.worker);
+        let is_over = connection.is_established() || connection.is_closed();
+        let Some(pending) = self.pending.take_if(|_| is_over) else {
+            return;
+        };
+        if connection.is_established() {
+            (worker.metrics).count_handshake(Transport::Quic, &self.visit.tls, pending.accepted);
+        } else if pending.deadline.is_elapsed() {
+            HandshakeFailure::TimedOut.count(worker);
+        } else {
+            HandshakeFailure::Quic(ConnectError::Abandoned).count(worker);
+        }
+    }
+}
+
+impl h3::Link for H3Transport<'_> {
+    fn connection(&mut self) -> &mut Connection {
+        self.driver.connection()
+    }
+
+    fn receive(&mut self, cx: &mut Context<'_>) {
+        self.visit.worker.note_work();
+        self.driver.receive(cx);
+        self.count_handshake();
+        if let Some(pending) = &mut self.pending
+            && pending.deadline.as_mut().poll(cx).is_ready()
+        {
+            self.driver.connection().close(Code::NoError.into());
+        }
+        if self.driver.is_retired() && self.visit.worker.phase() == Phase::Serving {
+            self.visit.unseat();
+        }
+    }
+
+    fn transmit(&mut self, cx: &mut Context<'_>) {
+        self.driver.transmit(cx);
+    }
+}

@@ -1,0 +1,82 @@
+//! Joins the client of a TCP site to a backend.
+
+use super::Serving;
+use crate::load::Service;
+use crate::snapshot::Snapshot;
+use crate::upstream::Upstream;
+use crate::web::guard::Watching;
+use crate::worker::Worker;
+use manyshake_config::values::ProxyVersion;
+use manyshake_metrics::Event;
+use manyshake_net::proxy_protocol::{self, Addresses, Version};
+use manyshake_net::{CloseMode, ConnectionInfo, Relay, RelayLogEntry, ReloadWatch, TlsSocket};
+use manyshake_tls::record::Alert;
+
+pub fn proxy_header(
+    version: ProxyVersion,
+    addresses: Addresses,
+    info: &ConnectionInfo,
+) -> Option<Vec<u8>> {
+    let version = match version {
+        ProxyVersion::V1 => Version::V1,
+        ProxyVersion::V2 => Version::V2,
+    };
+    Some(proxy_protocol::header(
+        version,
+        addresses,
+        info.server_name(),
+        info.negotiated()?,
+    ))
+}
+
+/// `header` is what the backend gets first, or else why the client is refused. `generation` is that
+/// of the snapshot which let it in.
+pub async fn open<'a>(
+    worker: &'a Worker,
+    generation: u32,
+    client: TlsSocket,
+    mut info: ConnectionInfo,
+    upstream: &Upstream,
+    header: Result<Vec<u8>, Event>,
+) -> Option<Serving<'a>> {
+    let mut log_entry = RelayLogEntry::new(worker, info.log.take(), 502);
+    let Ok(header) = header.inspect_err(|&refusal| worker.metrics.count(refusal)) else {
+        log_entry.status = 403;
+        drop(log_entry);
+        return refuse(worker, client, Alert::AccessDenied).await;
+    };
+    let writes_at_once = !header.is_empty() || client.has_unopened();
+    let Some((backend, busy)) = upstream.connect(worker, writes_at_once).await else {
+        return refuse(worker, client, Alert::InternalError).await;
+    };
+    log_entry.status = 200;
+    // A relay is not judged by it, and need not keep it.
+    info.tls
+        .iter_mut()
+        .for_each(|tls| tls.negotiated.alpn = None);
+    let reloads = ReloadWatch::new(worker, generation);
+    let is_refused = move || is_refused(&worker.snapshot(), &info);
+    let relay = Relay::new(client, backend, header, log_entry, reloads, is_refused);
+    Some(Box::pin(async move {
+        relay.run(worker).await;
+        drop(busy);
+    }))
+}
+
+async fn refuse(worker: &Worker, mut client: TlsSocket, alert: Alert) -> Option<Serving<'_>> {
+    client.end_output(Some(alert));
+    client.socket.close(worker, CloseMode::Lingering).await;
+    None
+}
+
+/// By the site that answers its name now. If none does, it runs to its end.
+fn is_refused(snapshot: &Snapshot, info: &ConnectionInfo) -> bool {
+    let Some(site) = snapshot.sites.answering(info.server_name()) else {
+        return false;
+    };
+    let is_denied = matches!(
+        &snapshot.services[site],
+        Service::Relay { guard: Some(guard), .. } if !Watching::alone(guard).allows(Some(info.source))
+    );
+    is_denied || (info.negotiated()).is_some_and(|tls| !snapshot.sites.admits(site, tls))
+}

@@ -1,0 +1,262 @@
+//! A TCP connection, from its accept to the service that its listener and its hello lead to.
+
+use super::{Serving, relay};
+use crate::acme;
+use crate::listeners::Role;
+use crate::load::Service;
+use crate::snapshot::Seat;
+use crate::web::Visit;
+use crate::web::redirect::{Plain, Redirect};
+use crate::worker::Worker;
+use manyshake_http::{Limits, h1};
+use manyshake_net::handshake::{self, HandshakeFailure, Selected};
+use manyshake_net::proxy_protocol::Addresses;
+use manyshake_net::{
+    BufferedSocket, CloseMode, ConnectionGuard, RelayLogEntry, TlsSocket, TlsStream,
+};
+use manyshake_os::stream::Stream;
+use manyshake_tls::quic::HasSites;
+use manyshake_tls::{ClientHello, HelloError, Transport};
+use std::io::IoSlice;
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
+use std::pin::pin;
+use std::time::Duration;
+use tokio::io::AsyncReadExt;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+/// What TCP may hold unsent on an HTTP/2 connection, where an urgent response waits behind it.
+const H2_UNSENT_BYTES: u32 = 64 << 10;
+
+/// A connection that has just been accepted.
+pub struct Incoming {
+    pub stream: Stream,
+    pub peer: SocketAddr,
+    /// Those of its listener.
+    pub role: Role,
+    pub port: u16,
+    /// What is left of `timeouts.handshake`.
+    pub handshake_time: Duration,
+}
+
+/// `descriptors` is held until the connection has closed.
+pub fn spawn(
+    worker: ConnectionGuard<Worker>,
+    incoming: Incoming,
+    descriptors: OwnedSemaphorePermit,
+) {
+    spawn_local(async move {
+        worker.follow_phase().await;
+        if let Role::Redirect { https_port } = incoming.role {
+            return Box::pin(redirect(&worker, incoming, https_port)).await;
+        }
+        let serving = Box::pin(open(&worker, incoming)).await;
+        if let Some(serving) = serving {
+            worker.coalescer.step_back().await;
+            serving.await;
+        }
+        drop(descriptors);
+    });
+}
+
+async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
+    let Incoming { stream, peer, .. } = incoming;
+    let (began, is_proxy) = (
+        worker.now_if_observed(),
+        worker.snapshot().is_proxy(peer.ip()),
+    );
+    let result = match worker.begin_handshake() {
+        Some(permit) => {
+            let select = |hello: &mut _| select(worker, hello);
+            let steps =
+                handshake::accept(worker, &worker.queue, &permit, &stream, is_proxy, select);
+            handshake::within_limits(&permit, sleep(incoming.handshake_time), pin!(steps)).await
+        }
+        None => Err(HandshakeFailure::TooManyHandshakes),
+    };
+    let accepted = match result {
+        Ok(accepted) => accepted,
+        Err(failure) => {
+            Box::pin(refuse(worker, stream, peer, failure)).await;
+            return None;
+        }
+    };
+    let (established, forwarded) = (accepted.established, accepted.forwarded);
+    (worker.metrics).count_handshake(Transport::Tcp, &established.negotiated, began);
+    let source = forwarded.map_or(peer, |addresses| addresses.source);
+    let (own, tls) = (
+        || local(&stream, forwarded),
+        Some((&accepted.hello, established.negotiated)),
+    );
+    let mut info = super::info(worker, Transport::Tcp, began, source, own, tls);
+    let mut client = TlsSocket::new(stream, established.session, established.unread);
+    if let Some(last_flight) = accepted.unsent {
+        client.socket.hold(last_flight);
+    }
+
+    let (site, service) = accepted.site;
+    let Service::Relay {
+        upstream,
+        send_proxy,
+        guard,
+    } = service
+    else {
+        // Its datagrams would most likely come from the balancer too, and be refused.
+        info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
+        let is_h2 = info.is_h2();
+        return Some(serve_http(Visit::new(worker, site, info)?, client, is_h2));
+    };
+    let mut header = Vec::new();
+    if let Some(version) = send_proxy {
+        let destination = local(&client.socket.stream, forwarded)?;
+        header = relay::proxy_header(
+            version,
+            Addresses {
+                source,
+                destination,
+            },
+            &info,
+        )?;
+    }
+    let admitted = guard.map_or(Ok(()), |guard| guard.admit_connection(source.ip()));
+    let header = admitted.map(|()| header);
+    Box::pin(relay::open(
+        worker,
+        site.generation,
+        client,
+        info,
+        &upstream,
+        header,
+    ))
+    .await
+}
+
+/// Opens ECH, and chooses the site.
+fn select(
+    worker: &Worker,
+    hello: &mut ClientHello,
+) -> Result<Selected<(Seat, Service)>, HandshakeFailure> {
+    let snapshot = worker.snapshot();
+    if snapshot.answers_challenges && hello.is_challenge() {
+        let handshake = Box::new(acme::answer(hello, snapshot.sites.ciphers())?);
+        return Ok(Selected {
+            site: None,
+            is_http: false,
+            handshake,
+        });
+    }
+    let ech = snapshot.sites.open_ech(hello)?;
+    ech.as_ref()
+        .inspect(|ech| worker.sites().note_ech(ech.is_accepted()));
+    // Before the key exchange, which would take the time that the queue needs.
+    if worker.queue.is_full() && snapshot.sites.needs_the_queue(hello) {
+        return Err(HandshakeFailure::SigningQueueFull);
+    }
+    let (site, handshake) = snapshot.sites.accept(hello)?;
+    let service = snapshot.services[site].clone();
+    Ok(Selected {
+        is_http: matches!(service, Service::Web(_)),
+        site: Some((Seat::new(&snapshot, site), service)),
+        handshake: Box::new(handshake.with_ech(ech)),
+    })
+}
+
+fn serve_http(visit: Visit<'_>, client: TlsSocket, is_h2: bool) -> Serving<'_> {
+    if is_h2 {
+        client.socket.stream.limit_unsent(H2_UNSENT_BYTES);
+    }
+    let mut stream = TlsStream::new(visit.worker, client);
+    Box::pin(async move {
+        let alert = visit.serve(&mut stream, is_h2).await;
+        Box::pin(stream.close(alert)).await;
+    })
+}
+
+async fn refuse(worker: &Worker, stream: Stream, peer: SocketAddr, failure: HandshakeFailure) {
+    failure.report(worker, Transport::Tcp, peer);
+    if matches!(failure, HandshakeFailure::Hello(HelloError::PlainHttp)) {
+        let info = super::info(
+            worker,
+            Transport::Tcp,
+            None,
+            peer,
+            || local(&stream, None),
+            None,
+        );
+        drop(RelayLogEntry::new(worker, info.log, 400));
+    }
+    let (is_overload, reply) = (failure.is_overload(), failure.into_reply());
+    if reply.is_empty() {
+        return;
+    }
+    // While it lingers it is a stalled handshake still, and can be made to give way.
+    match (!is_overload).then(|| worker.begin_handshake()).flatten() {
+        Some(permit) => {
+            let close =
+                pin!(BufferedSocket::new(stream, reply).close(worker, CloseMode::Lingering));
+            permit.hold(close).await;
+        }
+        None => drop(stream.try_write(&[IoSlice::new(&reply)])),
+    }
+}
+
+/// Serves a connection to a listener without TLS. It counts as a handshake, so that silent clients
+/// on this port cannot take all connections either.
+async fn redirect(worker: &Worker, incoming: Incoming, https_port: u16) {
+    let Some(permit) = worker.begin_handshake() else {
+        return HandshakeFailure::TooManyHandshakes.count(worker);
+    };
+    let serving = pin!(serve_plain(worker, incoming, https_port));
+    if permit.hold(serving).await.is_none() {
+        HandshakeFailure::Evicted.count(worker);
+    }
+}
+
+async fn serve_plain(worker: &Worker, incoming: Incoming, https_port: u16) {
+    let Incoming {
+        mut stream, peer, ..
+    } = incoming;
+    let (accepted, mut early, mut forwarded) = (worker.now_if_observed(), Vec::new(), None);
+    if worker.snapshot().is_proxy(peer.ip()) {
+        let header = handshake::read_proxy_header(worker, &stream, &mut early);
+        let Ok(Ok(addresses)) = timeout(worker.settings().handshake_time, header).await else {
+            return;
+        };
+        forwarded = addresses;
+    }
+    let source = forwarded.map_or(peer, |addresses| addresses.source);
+    let info = super::info(
+        worker,
+        Transport::Tcp,
+        accepted,
+        source,
+        || local(&stream, forwarded),
+        None,
+    );
+    let handler = Plain {
+        worker,
+        to: Redirect(https_port),
+        source: info.source,
+        caller: info.log,
+    };
+    // A redirected client has no reason to stay.
+    let limits = worker.snapshot().limits;
+    let limits = Limits {
+        idle_time: limits.head_time,
+        ..limits
+    };
+    let (reader, writer) = tokio::io::split(&mut stream);
+    let mut joined = tokio::io::join(early.as_slice().chain(reader), writer);
+    h1::serve(&mut joined, &handler, &limits).await;
+    drop(joined);
+    let socket = BufferedSocket::new(stream, Vec::new());
+    socket.close(worker, CloseMode::Lingering).await;
+}
+
+/// The address that the client connected to.
+fn local(stream: &Stream, forwarded: Option<Addresses>) -> Option<SocketAddr> {
+    let told = forwarded.map(|addresses| addresses.destination);
+    told.or_else(|| stream.local_address().ok())
+}

@@ -1,0 +1,51 @@
+//! What the metrics show of a configuration.
+
+use crate::load::Loaded;
+use crate::{acme, log};
+use manyshake_metrics::{BackendState, CertificateInfo, Certificates, Inventory, Page};
+use std::collections::HashSet;
+use std::sync::Arc;
+
+pub struct LoadedInventory(pub Arc<Loaded>);
+
+impl Inventory for LoadedInventory {
+    fn backends(&self) -> Vec<BackendState> {
+        let states = self.0.server.upstreams.states();
+        let states = states.map(|(url, is_up, failures)| (url.to_string(), is_up, failures));
+        states.collect()
+    }
+
+    fn certificates(&self) -> Certificates {
+        let mut all = Certificates::default();
+        // Sites that name the same files share one list.
+        let mut lists = HashSet::new();
+        let sites = (self.0.summaries.iter()).filter(|site| lists.insert(site.identities.as_ptr()));
+        for identity in sites.flat_map(|site| &*site.identities) {
+            let mut names = identity.certificate.names.iter().map(ToString::to_string);
+            match &identity.issued {
+                None => all.made_up_names.extend(names),
+                Some((file, expiry)) => all.issued.push(CertificateInfo {
+                    expiry: *expiry,
+                    labels: [
+                        names.next().unwrap_or_default(),
+                        identity.certificate.key.algorithm().name().into(),
+                        file.display().to_string(),
+                    ],
+                }),
+            }
+        }
+        for (file, expiry) in self.0.crl_expiries() {
+            all.crls.push((file.display().to_string(), expiry));
+        }
+        all
+    }
+
+    fn report(&self, page: &mut Page<'_>) {
+        acme::report(page);
+        page.family(
+            "access_log_dropped_lines_total",
+            "Lines that the access log had no room for, or could not write.",
+        );
+        page.sample(&[], log::ACCESS_LINES.dropped_lines());
+    }
+}

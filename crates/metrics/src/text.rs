@@ -1,0 +1,241 @@
+//! A server's metrics, laid out for a person.
+
+use crate::{Reading, Report};
+use indicatif::{BinaryBytes, HumanCount};
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// Those that have a place of their own start with one of these. The rest are listed.
+const PLACED: [&str; 8] = [
+    "backend_",
+    "build_info",
+    "certificate_",
+    "handshake_duration",
+    "provider_",
+    "request_duration",
+    "signature",
+    "start_time",
+];
+const SHOWN_CERTIFICATES: usize = 10;
+const DAY: f64 = 86_400.0;
+
+type Row = Vec<String>;
+
+/// What `manyshake status` prints.
+pub fn describe(report: &Report) -> String {
+    let view = View(report);
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64();
+    let parts = [
+        view.heading(now),
+        table("", "<><", view.counters()),
+        table("time|mean|half within|99% within", "<>>>", view.times()),
+        table(
+            "provider|signatures|mean batch|mean wait|faults",
+            "<>>>>",
+            view.providers(),
+        ),
+        table("backend|state|failures", "<<>", view.backends()),
+        table(
+            "certificate|key|expires|file",
+            "<<<<",
+            view.certificates(now),
+        ),
+    ];
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join("\n")
+}
+
+struct View<'a>(&'a Report);
+
+impl View<'_> {
+    fn heading(&self, now: f64) -> String {
+        let version = self
+            .all("build_info")
+            .first()
+            .map_or("", |info| label(info, "version"));
+        let uptime = Duration::from_secs((now - self.sum("start_time_seconds", None)) as u64);
+        format!(
+            "manyshake {}, up {}\n",
+            version.escape_debug(),
+            humantime::format_duration(uptime)
+        )
+    }
+
+    fn counters(&self) -> Vec<Row> {
+        let rows = self.0.iter().filter_map(|(name, readings)| {
+            let name = name.strip_prefix("manyshake_")?;
+            let sum = readings.iter().map(value).sum::<f64>() as u64;
+            let shown = match name.ends_with("_bytes_total") {
+                true => BinaryBytes(sum).to_string(),
+                false => HumanCount(sum).to_string(),
+            };
+            let is_listed = !PLACED.iter().any(|start| name.starts_with(start));
+            let title = name.trim_end_matches("_total").replace('_', " ");
+            is_listed.then(|| vec![title, shown, shares(readings)])
+        });
+        rows.collect()
+    }
+
+    fn times(&self) -> Vec<Row> {
+        let row = |name: &str| {
+            let part = |suffix| format!("{name}_duration_seconds_{suffix}");
+            let total = self.sum(&part("count"), None);
+            let within = |share: f64| {
+                let mut buckets = self.all(&part("bucket")).iter();
+                let bucket = buckets.find(|bucket| value(bucket) >= share * total);
+                time(
+                    bucket
+                        .and_then(|bucket| label(bucket, "le").parse().ok())
+                        .unwrap_or(f64::NAN),
+                )
+            };
+            let mean = self.sum(&part("sum"), None) / total;
+            (total > 0.0).then(|| vec![name.into(), time(mean), within(0.5), within(0.99)])
+        };
+        ["handshake", "request"]
+            .into_iter()
+            .filter_map(row)
+            .collect()
+    }
+
+    fn providers(&self) -> Vec<Row> {
+        let rows = self
+            .all("provider_faults_total")
+            .iter()
+            .filter_map(|faults| {
+                let name = label(faults, "provider");
+                let sum = |metric| self.sum(metric, Some(("provider", name)));
+                let signatures = sum("signatures_total");
+                (signatures + value(faults) > 0.0).then(|| {
+                    vec![
+                        name.into(),
+                        count(signatures),
+                        format!(
+                            "{:.2}",
+                            signatures / sum("signature_batches_total").max(1.0)
+                        ),
+                        time(sum("signature_queue_seconds_total") / signatures),
+                        count(value(faults)),
+                    ]
+                })
+            });
+        rows.collect()
+    }
+
+    fn backends(&self) -> Vec<Row> {
+        let both = self
+            .all("backend_up")
+            .iter()
+            .zip(self.all("backend_failures_total"));
+        let rows = both.map(|(up, failures)| {
+            let state = if value(up) > 0.0 { "up" } else { "DOWN" };
+            vec![
+                label(up, "backend").into(),
+                state.into(),
+                count(value(failures)),
+            ]
+        });
+        rows.collect()
+    }
+
+    fn certificates(&self, now: f64) -> Vec<Row> {
+        let first = self
+            .all("certificate_expiry_timestamp_seconds")
+            .iter()
+            .take(SHOWN_CERTIFICATES);
+        let rows = first.map(|certificate| {
+            let expires = match ((value(certificate) - now) / DAY).floor() {
+                ..0.0 => "EXPIRED".into(),
+                0.0 => "within a day".into(),
+                1.0 => "in 1 day".into(),
+                days => format!("in {} days", count(days)),
+            };
+            let [name, key, file] =
+                ["name", "algorithm", "file"].map(|name| label(certificate, name).into());
+            vec![name, key, expires, file]
+        });
+        let mut rows: Vec<_> = rows.collect();
+        let more = self.sum("certificates", None) - rows.len() as f64;
+        rows.extend((more > 0.0).then(|| vec![format!("{} more, later", count(more))]));
+        rows
+    }
+
+    fn all(&self, name: &str) -> &[Reading] {
+        self.0
+            .get(&format!("manyshake_{name}"))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    fn sum(&self, name: &str, with: Option<(&str, &str)>) -> f64 {
+        let is_wanted =
+            |reading: &&Reading| with.is_none_or(|(name, wanted)| label(reading, name) == wanted);
+        self.all(name).iter().filter(is_wanted).map(value).sum()
+    }
+}
+
+/// How a sum divides by each label, such as `status: 2xx 90, 4xx 10`.
+fn shares(readings: &[Reading]) -> String {
+    let mut by_label = BTreeMap::<&str, BTreeMap<&str, f64>>::new();
+    for reading in readings.iter().filter(|reading| value(reading) > 0.0) {
+        for (name, text) in reading.labels.iter().filter(|(name, _)| *name != "worker") {
+            *by_label.entry(name).or_default().entry(text).or_default() += value(reading);
+        }
+    }
+    let parts = by_label.iter().map(|(name, sums)| {
+        let sums: Vec<_> = sums
+            .iter()
+            .map(|(text, sum)| format!("{text} {}", count(*sum)))
+            .collect();
+        format!("{name}: {}", sums.join(", "))
+    });
+    parts.collect::<Vec<_>>().join("; ")
+}
+
+/// `headings` are parted by `|`. `sides` has a `<` or `>` for each column.
+fn table(headings: &str, sides: &str, mut rows: Vec<Row>) -> String {
+    if !rows.is_empty() && !headings.is_empty() {
+        rows.insert(0, headings.split('|').map(Into::into).collect());
+    }
+    // A file's name must not reach the terminal as a command.
+    for cell in rows.iter_mut().flatten() {
+        *cell = cell.replace(char::is_control, "?");
+    }
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| Some(row.get(column)?.chars().count()))
+            .max()
+    };
+    let widths: Vec<_> = (0..sides.len()).filter_map(width).collect();
+    let lines = rows.iter().map(|row| {
+        let cells = row.iter().zip(sides.chars()).zip(&widths);
+        let cells = cells.map(|((cell, side), &width)| match side {
+            '<' => format!("{cell:<width$}  "),
+            _ => format!("{cell:>width$}  "),
+        });
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    });
+    lines.collect()
+}
+
+fn label<'a>(reading: &'a Reading, name: &str) -> &'a str {
+    reading.labels.get(name).map_or("", String::as_str)
+}
+
+fn value(reading: &Reading) -> f64 {
+    reading.value.as_f64().unwrap_or(0.0)
+}
+
+fn count(number: f64) -> String {
+    HumanCount(number as u64).to_string()
+}
+
+fn time(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.2} ms", seconds * 1e3),
+        _ if seconds.is_finite() => format!("{seconds:.2} s"),
+        _ => "-".into(),
+    }
+}

@@ -1,0 +1,111 @@
+//! The one description of a client's connection, on TCP or QUIC, with TLS or without.
+
+use base64ct::{Base64, Encoding};
+use manyshake_accesslog::{Connection, Tls};
+use manyshake_tls::{ClientHello, Negotiated, SignatureSchemes, Transport};
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU16;
+use std::time::Instant;
+
+/// Who a client is, and how it came.
+pub struct ConnectionInfo {
+    /// What carries it.
+    pub transport: Transport,
+    /// The client's address, or what a PROXY header gave for it.
+    pub source: IpAddr,
+    /// Its port there.
+    pub source_port: u16,
+    /// `None` on a listener without TLS.
+    pub tls: Option<TlsInfo>,
+    /// The port that it came to, if it may be told of HTTP/3 there.
+    pub alt_svc_port: Option<NonZeroU16>,
+    /// `None` if it was made while the access log was off.
+    pub log: Option<Box<LogFields>>,
+}
+
+impl ConnectionInfo {
+    /// The name that its handshake was made for.
+    pub fn server_name(&self) -> Option<&str> {
+        self.tls.as_ref()?.server_name.as_deref()
+    }
+
+    /// What its handshake agreed on.
+    pub fn negotiated(&self) -> Option<&Negotiated> {
+        Some(&self.tls.as_ref()?.negotiated)
+    }
+
+    /// Whether that was HTTP/2.
+    pub fn is_h2(&self) -> bool {
+        self.negotiated().and_then(|tls| tls.alpn.as_deref()) == Some(b"h2")
+    }
+}
+
+/// What is kept of a handshake.
+pub struct TlsInfo {
+    /// The name that it was made for.
+    pub server_name: Option<Box<str>>,
+    /// With that name, they tell which certificate the client was given.
+    pub schemes: SignatureSchemes,
+    /// What it agreed on.
+    pub negotiated: Negotiated,
+}
+
+impl TlsInfo {
+    /// For the handshake that `hello` began.
+    pub fn new(hello: &ClientHello, negotiated: Negotiated) -> Self {
+        Self {
+            server_name: hello.server_name().map(Into::into),
+            schemes: SignatureSchemes::of(hello),
+            negotiated,
+        }
+    }
+}
+
+/// What the access log shows of a connection.
+pub struct LogFields {
+    /// The fields that are the same in all its lines.
+    pub connection: Connection,
+    /// The client's, as text, so that no line has to make it.
+    pub address: Box<str>,
+    /// When it began.
+    pub accepted: Instant,
+}
+
+impl LogFields {
+    /// `local` is the address that the client connected to, and `site` the name of its site.
+    pub fn new(
+        accepted: Option<Instant>,
+        source: SocketAddr,
+        local: Option<SocketAddr>,
+        site: Option<&str>,
+        handshake: Option<(&ClientHello, &Negotiated)>,
+    ) -> Box<Self> {
+        let connection = Connection {
+            local_address: local.map(text),
+            local_port: local.map(|local| local.port()),
+            remote_port: Some(source.port()),
+            site: site.map(Into::into),
+            tls: handshake.map(|(hello, negotiated)| tls(hello, negotiated)),
+        };
+        Box::new(Self {
+            connection,
+            address: text(source),
+            accepted: accepted.unwrap_or_else(Instant::now),
+        })
+    }
+}
+
+fn text(address: SocketAddr) -> Box<str> {
+    address.ip().to_canonical().to_string().into()
+}
+
+fn tls(hello: &ClientHello, negotiated: &Negotiated) -> Tls {
+    Tls {
+        version: negotiated.version.name(),
+        suite: negotiated.suite.name(),
+        bits: negotiated.suite.bits(),
+        resumed: negotiated.resumed,
+        session_id: Base64::encode_string(&hello.session_id()).into(),
+        server_name: hello.server_name().map(Into::into),
+    }
+}

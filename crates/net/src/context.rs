@@ -1,0 +1,230 @@
+//! What the connections of one worker share.
+
+mod coalescer;
+mod connections;
+mod handshakes;
+mod reloads;
+mod timers;
+
+pub use coalescer::Coalescer;
+pub use connections::{ConnectionGuard, ConnectionLimits};
+pub use handshakes::HandshakePermit;
+pub use reloads::ReloadWatch;
+pub use timers::Timers;
+
+use crate::log_writer::{AccessLog, LogWriter};
+use handshakes::Handshakes;
+use manyshake_metrics::{Event, Metrics, log_limits};
+use slab::Slab;
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+/// The buffer that all of a worker's connections read into: eight full records and their framing.
+pub const BUFFER_LEN: usize = 8 * ((16 << 10) + 32);
+
+/// Where a worker is in its life.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    /// It takes connections.
+    #[default]
+    Serving,
+    /// The sockets close, and the open connections are finished.
+    Draining,
+    /// Likewise, but a new process serves the sockets.
+    HandedOver,
+    /// The open connections are cut off.
+    Stopping,
+}
+
+/// What this crate needs of the configuration.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// Counts the loads.
+    pub generation: u32,
+    /// Whether the access log or the admin port wants to know of requests and their times.
+    pub is_observed: bool,
+    /// `timeouts.idle`.
+    pub idle_time: Duration,
+    /// `timeouts.handshake`.
+    pub handshake_time: Duration,
+    /// For the whole process.
+    pub max_connections: usize,
+    /// For each worker.
+    pub max_handshakes: usize,
+    /// For each worker.
+    pub max_requests: usize,
+}
+
+/// No limits.
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            generation: 0,
+            is_observed: false,
+            idle_time: Duration::from_secs(u32::MAX.into()),
+            handshake_time: Duration::from_secs(u32::MAX.into()),
+            max_connections: usize::MAX,
+            max_handshakes: usize::MAX,
+            max_requests: usize::MAX,
+        }
+    }
+}
+
+/// One worker's buffer, counters, limits and log.
+pub struct Context {
+    /// Its counters.
+    pub metrics: Arc<Metrics>,
+    /// Its spare timers.
+    pub timers: Timers,
+    /// Has it take events in batches under load.
+    pub coalescer: Coalescer,
+    settings: Cell<Settings>,
+    phase: Cell<Phase>,
+    limits: Arc<ConnectionLimits>,
+    /// The task of each open connection.
+    connections: RefCell<Slab<Waker>>,
+    handshakes: Rc<Handshakes>,
+    /// Each request under way holds a clone.
+    requests: Rc<()>,
+    log_writer: RefCell<Option<Rc<LogWriter>>>,
+    /// The waker of each [`ReloadWatch`].
+    reload_watches: RefCell<Slab<Waker>>,
+    buffer: RefCell<Box<[u8]>>,
+    was_busy: Cell<bool>,
+}
+
+impl Context {
+    /// For a worker that shares its limits with no other.
+    pub fn new(metrics: Arc<Metrics>, settings: Settings) -> Self {
+        Self::with_limits(metrics, settings, Arc::default())
+    }
+
+    /// For one of the workers that share `limits`.
+    pub fn with_limits(
+        metrics: Arc<Metrics>,
+        settings: Settings,
+        limits: Arc<ConnectionLimits>,
+    ) -> Self {
+        Self {
+            metrics,
+            timers: Timers::default(),
+            coalescer: Coalescer::default(),
+            settings: Cell::new(settings),
+            phase: Cell::default(),
+            limits,
+            connections: RefCell::default(),
+            handshakes: Rc::default(),
+            requests: Rc::default(),
+            log_writer: RefCell::default(),
+            reload_watches: RefCell::default(),
+            buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
+            was_busy: Cell::new(false),
+        }
+    }
+
+    /// Puts a configuration in force, and wakes each [`ReloadWatch`].
+    pub fn reload(&self, settings: Settings, log: Option<&Arc<AccessLog>>) {
+        // The old one's lines go first.
+        self.log_writer.replace(None).inspect(|old| old.flush());
+        self.log_writer.replace(log.map(LogWriter::start));
+        self.settings.set(settings);
+        wake_all(&self.reload_watches);
+    }
+
+    /// Those in force.
+    #[inline]
+    pub fn settings(&self) -> Settings {
+        self.settings.get()
+    }
+
+    /// The current one.
+    pub fn phase(&self) -> Phase {
+        self.phase.get()
+    }
+
+    /// If that is a change, it wakes every connection.
+    pub fn set_phase(&self, phase: Phase) {
+        if self.phase.replace(phase) != phase {
+            wake_all(&self.connections);
+        }
+    }
+
+    /// The worker's buffer, which must be given back before anything is awaited.
+    pub fn buffer(&self) -> RefMut<'_, Box<[u8]>> {
+        // Whatever a connection does starts with a read, so this is the place to notice work.
+        self.note_work();
+        self.buffer.borrow_mut()
+    }
+
+    /// What to write lines of the access log with, if that is on.
+    pub fn log_writer(&self) -> Option<Rc<LogWriter>> {
+        self.log_writer.borrow().clone()
+    }
+
+    /// Reads the clock only if someone will want the time.
+    pub fn now_if_observed(&self) -> Option<Instant> {
+        self.settings().is_observed.then(Instant::now)
+    }
+
+    /// Says that the worker is not idle, so that it neither signs a short batch nor naps.
+    pub fn note_work(&self) {
+        self.was_busy.set(true);
+        self.coalescer.note_work();
+    }
+
+    /// For the signing queue: whether there has been work since it last asked.
+    pub fn take_busy(&self) -> bool {
+        // The queue asks only while it has jobs, which a nap would hold up.
+        self.coalescer.note_work();
+        self.was_busy.take()
+    }
+
+    /// `None` if `limits.handshakes` allows no more.
+    pub fn begin_handshake(&self) -> Option<HandshakePermit> {
+        self.handshakes.begin(self.settings().max_handshakes)
+    }
+
+    /// For the signing queue: tells whether more than one handshake is in flight.
+    pub fn concurrency_probe(&self) -> impl Fn() -> bool + use<> {
+        let handshakes = self.handshakes.clone();
+        move || handshakes.in_flight() > 1
+    }
+
+    /// A client has sent a flight of its handshake.
+    pub fn note_flight(&self) {
+        self.coalescer.note_flight(self.handshakes.in_flight());
+        self.note_work();
+    }
+
+    /// Whether half of `limits.handshakes` are in flight.
+    pub fn has_many_handshakes(&self) -> bool {
+        2 * self.handshakes.in_flight() >= self.settings().max_handshakes
+    }
+
+    /// Counts a request as under way for as long as the result is held. `None`, which is counted
+    /// too, if `limits.requests` allows no more.
+    pub fn begin_request(&self) -> Option<Rc<()>> {
+        let at_once = Rc::strong_count(&self.requests);
+        if at_once > self.settings().max_requests {
+            self.report_overload(Event::TooManyRequests, "requests");
+            return None;
+        }
+        self.coalescer.note_request(at_once);
+        Some(self.requests.clone())
+    }
+
+    /// Counts a client that was turned away at the limit called `name`.
+    pub fn report_overload(&self, event: Event, name: &str) {
+        self.metrics.count(event);
+        if log_limits::OVERLOADS.allows() {
+            tracing::warn!("overloaded: clients are turned away at `limits.{name}`");
+        }
+    }
+}
+
+fn wake_all(tasks: &RefCell<Slab<Waker>>) {
+    (tasks.borrow().iter()).for_each(|(_, task)| task.wake_by_ref());
+}

@@ -1,0 +1,237 @@
+//! Carries a handshake over a socket, from the first byte to the client's Finished.
+
+mod failure;
+
+pub use failure::HandshakeFailure;
+
+use crate::context::{Context, HandshakePermit};
+use crate::proxy_protocol::{self, Addresses};
+use manyshake_batch::Queue;
+use manyshake_os::fiber;
+use manyshake_os::stream::Stream;
+use manyshake_tls::{ClientHello, Established, Gatherer, Handshake, HandshakeError, Version};
+use std::future::poll_fn;
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::pin::{Pin, pin};
+use std::task::{Poll, ready};
+
+/// Bounds what a connection holds of the data that comes with its handshake.
+const READ_LEN: usize = 32 << 10;
+
+/// What a hello has been given.
+pub struct Selected<S> {
+    /// `None` for an ACME challenge, which ends with the handshake.
+    pub site: Option<S>,
+    /// Whether the site speaks HTTP, and so will soon write.
+    pub is_http: bool,
+    /// It has yet to be advanced.
+    pub handshake: Box<Handshake>,
+}
+
+/// A completed handshake.
+pub struct Accepted<S> {
+    /// What the hello was given.
+    pub site: S,
+    /// The inner one, with ECH.
+    pub hello: ClientHello,
+    /// The connection as a proxy in front of us saw it.
+    pub forwarded: Option<Addresses>,
+    /// The keys, and what was agreed.
+    pub established: Established,
+    /// Our last flight, perhaps an empty one, if it is left to travel with the first response.
+    pub unsent: Option<Vec<u8>>,
+}
+
+/// Runs the `steps` of a handshake on TCP or QUIC, unless it loses its permit or its time is up.
+pub async fn within_limits<T>(
+    permit: &HandshakePermit,
+    deadline: impl Future<Output = ()>,
+    steps: Pin<&mut impl Future<Output = Result<T, HandshakeFailure>>>,
+) -> Result<T, HandshakeFailure> {
+    tokio::select! {
+        biased;
+        result = permit.hold(steps) => result.unwrap_or(Err(HandshakeFailure::Evicted)),
+        () = deadline => Err(HandshakeFailure::TimedOut),
+    }
+}
+
+/// Reads a PROXY header if `is_proxy`, has `select` choose the site for the hello, and shakes hands.
+pub async fn accept<S>(
+    context: &Context,
+    queue: &Queue,
+    permit: &HandshakePermit,
+    client: &Stream,
+    is_proxy: bool,
+    select: impl Fn(&mut ClientHello) -> Result<Selected<S>, HandshakeFailure>,
+) -> Result<Accepted<S>, HandshakeFailure> {
+    let mut early = Vec::new();
+    let forwarded = match is_proxy {
+        true => read_proxy_header(context, client, &mut early).await?,
+        false => None,
+    };
+
+    let mut gatherer = Gatherer::default();
+    let mut gather = |mut bytes: &[u8]| -> Result<_, HandshakeFailure> {
+        if proxy_protocol::starts(bytes) && gatherer.is_empty() {
+            return Err(HandshakeFailure::UnlistedProxy);
+        }
+        let Some(mut hello) = gatherer.push(&mut bytes)? else {
+            return Ok(None);
+        };
+        let mut selected = select(&mut hello)?;
+        selected.handshake.receive(bytes);
+        Ok(Some((selected, hello)))
+    };
+    let mut started = gather(&std::mem::take(&mut early))?;
+    let (
+        Selected {
+            site,
+            is_http,
+            mut handshake,
+        },
+        hello,
+    ) = loop {
+        match started {
+            Some(started) => break started,
+            None => started = read(context, client, &mut gather).await??,
+        }
+    };
+
+    permit.sign(context.coalescer.gather_hellos()).await;
+    let mut is_prompt = false;
+    loop {
+        context.note_flight();
+        let result;
+        (handshake, result) = permit.sign(advance(queue, client, handshake)).await?;
+        let output = handshake.take_output();
+        if !output.is_empty() {
+            permit.note_progress();
+        }
+        match result {
+            Err(error) => {
+                let alert = output;
+                return Err(HandshakeFailure::Tls { error, alert }.unless_refused_by(queue));
+            }
+            Ok(false) => {
+                send(client, output).await?;
+                // Better than to do it later: the client need not wait until we have read Finished.
+                is_prompt = handshake.ends_in_silence();
+                if is_prompt {
+                    client.acknowledge_promptly();
+                }
+            }
+            Ok(true) => {
+                let Some(site) = site else {
+                    let _ = send(client, output).await;
+                    return Err(HandshakeFailure::Challenge);
+                };
+                let established = handshake.finish()?;
+                let unsent = match is_http {
+                    _ if output.is_empty() && is_prompt => None,
+                    true if may_wait_for_response(&output, &established) => Some(output),
+                    _ => {
+                        send_last(client, output).await;
+                        None
+                    }
+                };
+                return Ok(Accepted {
+                    site,
+                    hello,
+                    forwarded,
+                    established,
+                    unsent,
+                });
+            }
+        }
+        read(context, client, |bytes| handshake.receive(bytes)).await?;
+    }
+}
+
+/// Whether the client does not wait for `last_flight`, and an HTTP site will soon write: HTTP/2 its
+/// settings, and HTTP/1 the response to a request that is here already.
+fn may_wait_for_response(last_flight: &[u8], established: &Established) -> bool {
+    let Established {
+        negotiated, unread, ..
+    } = established;
+    let is_only_tickets = negotiated.version == Version::Tls13 || last_flight.is_empty();
+    is_only_tickets && (negotiated.alpn.as_deref() == Some(b"h2") || !unread.is_empty())
+}
+
+async fn send_last(client: &Stream, flight: Vec<u8>) {
+    if flight.is_empty() {
+        return client.acknowledge_promptly();
+    }
+    // A client may send its data and close without waiting for our tickets. That data is still to
+    // be delivered, so it is the relay that notices the failure.
+    let _ = client.write_all(&flight).await;
+}
+
+/// Reads a PROXY header. Leaves what follows it in `bytes`.
+pub async fn read_proxy_header(
+    context: &Context,
+    client: &Stream,
+    bytes: &mut Vec<u8>,
+) -> Result<Option<Addresses>, HandshakeFailure> {
+    loop {
+        read(context, client, |more| bytes.extend_from_slice(more)).await?;
+        if let Some((addresses, len)) = proxy_protocol::parse(bytes)? {
+            bytes.drain(..len);
+            return Ok(addresses);
+        }
+    }
+}
+
+/// Runs one step. If that waits long for a signature and the client leaves, the job is withdrawn.
+async fn advance(
+    queue: &Queue,
+    client: &Stream,
+    mut handshake: Box<Handshake>,
+) -> io::Result<(Box<Handshake>, Result<bool, HandshakeError>)> {
+    let may_wait_long = handshake.may_wait_long();
+    let may_share_batch = handshake.may_suspend() && queue.is_batching();
+    let step = move || {
+        let result = handshake.advance();
+        (handshake, result)
+    };
+    if !may_wait_long {
+        return match may_share_batch {
+            true => fiber::run(step).await,
+            false => Ok(step()),
+        };
+    }
+    let mut step = pin!(fiber::run(step));
+    poll_fn(|cx| match step.as_mut().poll(cx) {
+        Poll::Pending => client
+            .poll_gone(cx)
+            .map(|()| Err(ErrorKind::UnexpectedEof.into())),
+        done => done,
+    })
+    .await
+}
+
+async fn send(client: &Stream, output: Vec<u8>) -> io::Result<()> {
+    if output.is_empty() {
+        Ok(())
+    } else {
+        client.write_all(&output).await
+    }
+}
+
+/// Shows `take` the next bytes from `client`.
+async fn read<T>(
+    context: &Context,
+    client: &Stream,
+    mut take: impl FnMut(&[u8]) -> T,
+) -> io::Result<T> {
+    poll_fn(|cx| {
+        ready!(client.poll_readable(cx));
+        let buffer = &mut context.buffer()[..READ_LEN];
+        Poll::Ready(
+            match ready!(client.poll_read(cx, &mut [IoSliceMut::new(buffer)]))? {
+                0 => Err(ErrorKind::UnexpectedEof.into()),
+                count => Ok(take(&buffer[..count])),
+            },
+        )
+    })
+    .await
+}

@@ -1,0 +1,62 @@
+//! A connection that carries no request of ours, and so has one line for all its life.
+
+use crate::connection_info::LogFields;
+use crate::context::Context;
+use manyshake_accesslog::Slot;
+use manyshake_metrics::Event;
+use std::cell::Cell;
+
+/// Its line is written when it is dropped.
+pub struct RelayLogEntry<'a> {
+    context: &'a Context,
+    fields: Option<Box<LogFields>>,
+    /// As HTTP would say how it went.
+    pub status: u16,
+    /// Both sides have closed in order.
+    pub(super) is_complete: bool,
+    received: Cell<u64>,
+    sent: Cell<u64>,
+}
+
+impl<'a> RelayLogEntry<'a> {
+    /// Without `fields` it only counts bytes.
+    pub fn new(context: &'a Context, fields: Option<Box<LogFields>>, status: u16) -> Self {
+        Self {
+            context,
+            fields,
+            status,
+            is_complete: false,
+            received: Cell::new(0),
+            sent: Cell::new(0),
+        }
+    }
+
+    pub(super) fn count_received(&self, bytes: usize) {
+        self.received.update(|sum| sum + bytes as u64);
+        self.context.metrics.add(Event::ByteReceived, bytes as u64);
+    }
+
+    pub(super) fn count_sent(&self, bytes: usize) {
+        self.sent.update(|sum| sum + bytes as u64);
+        self.context.metrics.add(Event::ByteSent, bytes as u64);
+    }
+}
+
+impl Drop for RelayLogEntry<'_> {
+    fn drop(&mut self) {
+        let (Some(fields), Some(writer)) = (&self.fields, self.context.log_writer()) else {
+            return;
+        };
+        let mut entry = writer.entry();
+        (entry.status, entry.received, entry.sent) =
+            (Some(self.status), self.received.get(), self.sent.get());
+        entry.add(Slot::CLIENT, fields.address.as_bytes());
+        if fields.connection.tls.is_some() {
+            entry.set_relay(fields.connection.site.as_deref());
+        }
+        if self.is_complete {
+            entry.set_complete();
+        }
+        writer.write(&fields.connection, entry, fields.accepted.elapsed());
+    }
+}
