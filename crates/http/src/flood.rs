@@ -28,7 +28,8 @@ impl FloodLimit {
         self.left = self.left.saturating_add(frames).min(BURST);
     }
 
-    pub(crate) fn spend(&mut self, frames: u32, now: Instant) -> Result<(), Flood> {
+    pub(crate) fn spend(&mut self, frames: u32) -> Result<(), Flood> {
+        let now = Instant::now();
         let seconds = u32::try_from((now - self.refilled).as_secs()).unwrap_or(u32::MAX);
         if seconds > 0 {
             self.credit(seconds.saturating_mul(RATE));

@@ -12,7 +12,7 @@ use httparse::{Status, parse_headers};
 const MAX_SIZE_LINE_LEN: usize = 1024;
 
 pub(super) struct BodyDecoder {
-    state: DecodeState,
+    state: Expect,
     strictness: Strictness,
     trailer_limit: usize,
     /// The chunk's size ended in a bare line feed. Only then may its data, or else a chunk that is
@@ -21,7 +21,7 @@ pub(super) struct BodyDecoder {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum DecodeState {
+enum Expect {
     /// Bytes still to come of a body with a length.
     Length(u64),
     UntilClose,
@@ -34,7 +34,7 @@ enum DecodeState {
 impl BodyDecoder {
     pub(super) fn new(strictness: Strictness, trailer_limit: usize) -> Self {
         Self {
-            state: DecodeState::Length(0),
+            state: Expect::Length(0),
             strictness,
             trailer_limit,
             is_chunk_bare: false,
@@ -43,15 +43,15 @@ impl BodyDecoder {
 
     pub(super) fn start(&mut self, framing: Framing) {
         self.state = match framing {
-            Framing::Length(len) => DecodeState::Length(len),
-            Framing::Chunked => DecodeState::ChunkSize,
-            Framing::UntilClose => DecodeState::UntilClose,
+            Framing::Length(len) => Expect::Length(len),
+            Framing::Chunked => Expect::ChunkSize,
+            Framing::UntilClose => Expect::UntilClose,
         };
     }
 
     /// Whether the whole body has been taken from the input.
     pub(super) fn is_done(&self) -> bool {
-        self.state == DecodeState::Length(0)
+        self.state == Expect::Length(0)
     }
 
     /// Takes all that it can from `input`, as one piece. `None` if it needs more.
@@ -62,44 +62,40 @@ impl BodyDecoder {
         let mut data = BytesMut::new();
         let end = loop {
             self.state = match self.state {
-                DecodeState::Length(0) => break Some(Fields::default()),
-                DecodeState::ChunkData(0) => DecodeState::ChunkEnd,
+                Expect::Length(0) => break Some(Fields::default()),
+                Expect::ChunkData(0) => Expect::ChunkEnd,
                 _ if input.is_empty() => break None,
-                DecodeState::Length(left) => {
-                    DecodeState::Length(left - take(input, left, &mut data))
-                }
-                DecodeState::ChunkData(left) => {
-                    DecodeState::ChunkData(left - take(input, left, &mut data))
-                }
-                DecodeState::UntilClose => {
+                Expect::Length(left) => Expect::Length(left - take(input, left, &mut data)),
+                Expect::ChunkData(left) => Expect::ChunkData(left - take(input, left, &mut data)),
+                Expect::UntilClose => {
                     take(input, u64::MAX, &mut data);
-                    DecodeState::UntilClose
+                    Expect::UntilClose
                 }
-                DecodeState::ChunkSize => {
+                Expect::ChunkSize => {
                     let read = |line: &[u8]| chunk_size(line, self.strictness);
                     let Some((size, is_bare)) = line(input, MAX_SIZE_LINE_LEN, read)? else {
                         break None;
                     };
                     self.is_chunk_bare = is_bare;
                     match size {
-                        0 => DecodeState::Trailers(HeadScanner::default()),
-                        size => DecodeState::ChunkData(size),
+                        0 => Expect::Trailers(HeadScanner::default()),
+                        size => Expect::ChunkData(size),
                     }
                 }
-                DecodeState::ChunkEnd => {
+                Expect::ChunkEnd => {
                     let is_end =
                         |line: &[u8]| line == b"\r" || (line.is_empty() && self.is_chunk_bare);
                     match line(input, 2, |line| is_end(line).then_some(()))? {
-                        Some(()) => DecodeState::ChunkSize,
+                        Some(()) => Expect::ChunkSize,
                         None => break None,
                     }
                 }
-                DecodeState::Trailers(mut search) => {
+                Expect::Trailers(mut search) => {
                     let trailers = self.trailers(input, &mut search)?;
                     self.state = if trailers.is_some() {
-                        DecodeState::Length(0)
+                        Expect::Length(0)
                     } else {
-                        DecodeState::Trailers(search)
+                        Expect::Trailers(search)
                     };
                     break trailers;
                 }
@@ -113,10 +109,10 @@ impl BodyDecoder {
 
     /// The connection has closed, and `decode` needs more.
     pub(super) fn close(&mut self) -> Result<Piece, Error> {
-        if self.state != DecodeState::UntilClose {
+        if self.state != Expect::UntilClose {
             return Err(Error::Closed);
         }
-        self.state = DecodeState::Length(0);
+        self.state = Expect::Length(0);
         Ok(Piece::last(""))
     }
 
@@ -175,11 +171,8 @@ fn line<T>(
     read: impl Fn(&[u8]) -> Option<T>,
 ) -> Result<Option<T>, Error> {
     let Some(end) = memchr::memchr(b'\n', &input[..input.len().min(limit)]) else {
-        return if input.len() < limit {
-            Ok(None)
-        } else {
-            Err(Error::Malformed("chunk"))
-        };
+        let has_room = input.len() < limit;
+        return has_room.then_some(None).ok_or(Error::Malformed("chunk"));
     };
     let value = read(&input[..end]);
     input.advance(end + 1);
@@ -231,10 +224,6 @@ impl HeadScanner {
     /// Notes that the head does not end within `text`.
     pub(super) fn fall_short<T>(&mut self, text: &[u8], limit: usize) -> Result<Option<T>, Error> {
         self.seen = text.len();
-        if text.len() < limit {
-            Ok(None)
-        } else {
-            Err(Error::TooLarge)
-        }
+        (text.len() < limit).then_some(None).ok_or(Error::TooLarge)
     }
 }

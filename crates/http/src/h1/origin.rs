@@ -41,12 +41,9 @@ impl Connection {
     }
 
     /// Has `flag` set if the connection becomes a tunnel, whose end only its transport can show.
-    pub fn with_tunnel_flag(self, tunnel_flag: Rc<Cell<bool>>) -> Self {
-        let tunnel_flag = Some(tunnel_flag);
-        Self {
-            tunnel_flag,
-            ..self
-        }
+    pub fn with_tunnel_flag(mut self, flag: Rc<Cell<bool>>) -> Self {
+        self.tunnel_flag = Some(flag);
+        self
     }
 
     /// Queues the head of `request`. Its body follows by [`Channel::send`], even if it is empty.

@@ -197,11 +197,8 @@ impl<T: Transport> MessageStream<T> {
         let len = self.before.len() + self.data.len() + self.after.len();
         while self.written < len {
             let mut parts = [&self.before[..], &self.data, &self.after].map(IoSlice::new);
-            let mut rest = &mut parts[..if self.after.is_empty() {
-                2 - usize::from(self.data.is_empty())
-            } else {
-                3
-            }];
+            let last = parts.iter().rposition(|part| !part.is_empty());
+            let mut rest = &mut parts[..=last.unwrap_or(0)];
             IoSlice::advance_slices(&mut rest, self.written);
             match ready!(Pin::new(&mut self.io).poll_write_vectored(cx, rest))? {
                 0 => return Poll::Ready(Err(Error::Io(ErrorKind::WriteZero.into()))),

@@ -41,7 +41,7 @@ impl FloodGuard {
     }
 
     pub(super) fn spend(&mut self, frames: usize) -> Result<(), Flood> {
-        self.flood_limit.spend(frames as u32, Instant::now())
+        self.flood_limit.spend(frames as u32)
     }
 
     pub(super) fn spend_on_window_update(&mut self) -> Result<(), Flood> {

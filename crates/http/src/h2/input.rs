@@ -12,6 +12,7 @@ use super::session::H2Session;
 use crate::field_section::{FieldError, RequestBuilder, TrailersBuilder};
 use crate::priority::Priority;
 use crate::{Fields, InvalidRequest, Length, Request, Version};
+use std::borrow::Cow;
 use tokio::time::Instant;
 
 /// A block may pass the limit by this much, and its fields by twice the sum, and still get a 431.
@@ -96,9 +97,8 @@ impl FrameDispatcher {
                 (self.has_settings, blocks.began) = (true, None);
             }
             match frame.kind {
-                CONTINUATION => blocks.go_on(frame, session, spawner),
-                _ if blocks.unfinished.is_some() => Err(Code::ProtocolError),
-                HEADERS => blocks.begin(frame, session, spawner),
+                _ if blocks.unfinished.is_some() => blocks.take(frame, session, spawner),
+                HEADERS | CONTINUATION => blocks.take(frame, session, spawner),
                 DATA => data(frame, session),
                 _ => session.control(frame),
             }
@@ -111,85 +111,51 @@ impl FrameDispatcher {
 }
 
 impl FieldBlockReader {
-    fn begin(
+    /// Takes a HEADERS frame, or any frame that follows an unfinished block.
+    fn take(
         &mut self,
         frame: Frame<'_>,
         session: &mut H2Session,
         spawner: &mut impl StreamSpawner,
     ) -> Result<(), Code> {
         let (id, ends_stream) = (frame.stream, frame.has(END_STREAM));
-        require(id % 2 == 1)?;
-        let (header, block) = (BlockHeader { id, ends_stream }, frame.content()?);
-        if frame.has(END_HEADERS) {
-            return self.finish(header, block, session, spawner);
+        let (header, block) = match self.unfinished.take().map(|it| *it) {
+            Some((header, mut block)) => {
+                require(frame.kind == CONTINUATION && id == header.id)?;
+                session.flood_guard.spend(1)?;
+                if block.len() + frame.payload.len() > self.limit + TOLERANCE {
+                    return Err(Code::EnhanceYourCalm);
+                }
+                block.extend_from_slice(frame.payload);
+                (header, Cow::Owned(block))
+            }
+            None => {
+                require(frame.kind == HEADERS && id % 2 == 1)?;
+                (BlockHeader { id, ends_stream }, frame.content()?.into())
+            }
+        };
+        if !frame.has(END_HEADERS) {
+            self.unfinished = Some(Box::new((header, block.into_owned())));
+            return Ok(());
         }
-        self.unfinished = Some(Box::new((header, block.to_vec())));
-        Ok(())
-    }
-
-    fn go_on(
-        &mut self,
-        frame: Frame<'_>,
-        session: &mut H2Session,
-        spawner: &mut impl StreamSpawner,
-    ) -> Result<(), Code> {
-        let mut unfinished = self.unfinished.take().ok_or(Code::ProtocolError)?;
-        let (header, block) = &mut *unfinished;
-        require(frame.stream == header.id)?;
-        session.flood_guard.spend(1)?;
-        if block.len() + frame.payload.len() > self.limit + TOLERANCE {
-            return Err(Code::EnhanceYourCalm);
-        }
-        block.extend_from_slice(frame.payload);
-        if frame.has(END_HEADERS) {
-            return self.finish(*header, block, session, spawner);
-        }
-        self.unfinished = Some(unfinished);
-        Ok(())
-    }
-
-    fn finish(
-        &mut self,
-        header: BlockHeader,
-        block: &[u8],
-        session: &mut H2Session,
-        spawner: &mut impl StreamSpawner,
-    ) -> Result<(), Code> {
         self.began = None;
         if header.id <= session.newest {
-            return self.trailers(header, block, session);
+            let mut trailers = TrailersBuilder::new(self.limit);
+            self.decode(&block, session, |name, value| trailers.add(name, value))?;
+            return end_with(header, trailers, session);
         }
         session.newest = header.id;
         if !(session.has_room() && spawner.has_room() && session.goaway.takes_streams()) {
-            self.decode(block, session, |_, _| {})?;
+            self.decode(&block, session, |_, _| {})?;
             return session.refuse(header.id, Code::RefusedStream);
         }
         let mut head = RequestBuilder::new(USUAL_FIELDS, self.limit);
-        self.decode(block, session, |name, value| head.add(name, value))?;
+        self.decode(&block, session, |name, value| head.add(name, value))?;
         match open(header, head, session) {
             Some(new_stream) => spawner.start(new_stream),
             None => session.refuse(header.id, Code::ProtocolError)?,
         }
         Ok(())
-    }
-
-    fn trailers(
-        &mut self,
-        header: BlockHeader,
-        block: &[u8],
-        session: &mut H2Session,
-    ) -> Result<(), Code> {
-        let mut trailers = TrailersBuilder::new(self.limit);
-        self.decode(block, session, |name, value| trailers.add(name, value))?;
-        if session.position(header.id).is_none() {
-            // Section 5.1.1.
-            require(header.id <= session.newest_reset)?;
-            return Ok(session.flood_guard.spend(1)?);
-        }
-        match header.ends_stream {
-            true => session.end_body(header.id, trailers.finish()),
-            false => session.end_body(header.id, Err(FieldError::Malformed)),
-        }
     }
 
     fn decode(
@@ -244,6 +210,22 @@ fn open(header: BlockHeader, head: RequestBuilder, session: &mut H2Session) -> O
         is_head,
         request,
     })
+}
+
+fn end_with(
+    header: BlockHeader,
+    trailers: TrailersBuilder,
+    session: &mut H2Session,
+) -> Result<(), Code> {
+    if session.position(header.id).is_none() {
+        // Section 5.1.1.
+        require(header.id <= session.newest_reset)?;
+        return Ok(session.flood_guard.spend(1)?);
+    }
+    match header.ends_stream {
+        true => session.end_body(header.id, trailers.finish()),
+        false => session.end_body(header.id, Err(FieldError::Malformed)),
+    }
 }
 
 fn data(frame: Frame<'_>, session: &mut H2Session) -> Result<(), Code> {

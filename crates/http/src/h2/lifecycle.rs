@@ -53,7 +53,7 @@ pub(super) struct H2Timers<'a> {
 }
 
 /// What a connection has done in a turn.
-pub(super) struct TurnActivity {
+pub(super) struct Activity {
     /// A handler has run, or data has gone.
     pub(super) was_busy: bool,
     pub(super) has_handlers: bool,
@@ -65,7 +65,7 @@ impl H2Timers<'_> {
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        activity: TurnActivity,
+        activity: Activity,
         session: &mut H2Session,
     ) -> Poll<()> {
         if activity.was_busy && !activity.has_handlers {

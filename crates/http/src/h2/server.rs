@@ -2,7 +2,7 @@
 
 use super::frame::Code;
 use super::input::{FrameDispatcher, NewStream, StreamSpawner};
-use super::lifecycle::{H2Timers, TurnActivity};
+use super::lifecycle::{Activity, H2Timers};
 use super::session::H2Session;
 use super::{MAX_STREAMS, client};
 use crate::goaway::GoAway;
@@ -101,7 +101,7 @@ impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> H2Server<'_, S, F> {
         let has_sent_all = self.send(cx)?;
 
         let session = &mut *self.session.borrow_mut();
-        let activity = TurnActivity {
+        let activity = Activity {
             was_busy: had_handlers || session.output.sent > sent,
             has_handlers: self.handlers.len() > 0,
             head_began: self.input.head_began().filter(|_| !session.wire.is_full()),

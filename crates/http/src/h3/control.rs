@@ -1,11 +1,13 @@
 //! The one-way streams: both control streams, and the client's for QPACK (RFC 9114, section 6.2).
 
 use super::Code;
-use super::frame::{self, Frame, FrameReader, VarIntReader};
+use super::frame::{self, Frame, FrameReader, VarIntReader, put_varint};
 use super::server::H3Session;
+use crate::goaway::GoAway;
 use crate::priority::Priority;
 use bytes::Bytes;
 use manyshake_quic_proto::{Chunk, StreamId, StreamRead, Streams};
+use tokio::time::Instant;
 
 const CONTROL: u64 = 0x0;
 const PUSH: u64 = 0x1;
@@ -21,6 +23,7 @@ const MAX_PAYLOAD: usize = 4 << 10;
 /// Our control stream.
 pub(super) struct ControlStream {
     pub(super) id: Option<StreamId>,
+    pub(super) goaway: GoAway,
     unsent: Vec<u8>,
 }
 
@@ -30,17 +33,18 @@ impl ControlStream {
         frame::put(frame::SETTINGS, &mut unsent, |out| {
             let size = head_bytes.min(u32::MAX as usize) as u64;
             for number in [MAX_FIELD_SECTION_SIZE, size, RESERVED_SETTING, 0] {
-                frame::put_varint(number, out);
+                put_varint(number, out);
             }
         });
-        Self { id: None, unsent }
+        let (id, goaway) = (None, GoAway::NotSent);
+        Self { id, goaway, unsent }
     }
 
-    /// No request is taken on this stream or a later one.
-    pub(super) fn go_away(&mut self, first_refused: u64) {
-        frame::put(frame::GOAWAY, &mut self.unsent, |out| {
-            frame::put_varint(first_refused, out)
-        });
+    /// The first GOAWAY refuses nothing. The final one names the first stream that is not taken.
+    pub(super) fn go_away(&mut self, first_refused: Option<u64>) {
+        self.goaway = first_refused.map_or(GoAway::Announced(Instant::now()), |_| GoAway::Final);
+        let id = first_refused.unwrap_or((1 << 62) - 4);
+        frame::put(frame::GOAWAY, &mut self.unsent, |out| put_varint(id, out));
     }
 
     /// Queues what is new, if the client allows the stream. That has the first rank.
@@ -91,14 +95,12 @@ impl PeerStreams {
         let Some(position) = self.streams.iter().position(|(its_id, _)| *its_id == id) else {
             return Ok(());
         };
-        let role = &mut self.streams[position].1;
-        while !matches!(role, StreamType::Unwanted) {
+        let stream = &mut self.streams[position].1;
+        while !matches!(stream, StreamType::Unwanted) {
             match state.streams().read(id, MAX_PAYLOAD) {
-                StreamRead::Item(chunk) => role.take(chunk, &mut self.seen, state)?,
+                StreamRead::Item(chunk) => stream.take(chunk, &mut self.seen, state)?,
                 StreamRead::Blocked => return Ok(()),
-                StreamRead::End | StreamRead::Reset if matches!(role, StreamType::Pending(_)) => {
-                    break;
-                }
+                _ if matches!(stream, StreamType::Pending(_)) => break,
                 StreamRead::End | StreamRead::Reset => return Err(Code::ClosedCriticalStream),
             }
         }
@@ -110,7 +112,7 @@ impl PeerStreams {
 
 impl StreamType {
     fn new(kind: u64, seen: &mut u8) -> Result<Self, Code> {
-        let role = match kind {
+        let stream = match kind {
             CONTROL => Self::Control(PeerControl {
                 reader: FrameReader::new(MAX_PAYLOAD),
                 has_settings: false,
@@ -126,7 +128,7 @@ impl StreamType {
         };
         let is_first = *seen & 1 << kind == 0;
         *seen |= 1 << kind;
-        is_first.then_some(role).ok_or(Code::StreamCreationError)
+        is_first.then_some(stream).ok_or(Code::StreamCreationError)
     }
 
     fn take(
@@ -170,11 +172,10 @@ impl StreamType {
 
 impl PeerControl {
     fn take(&mut self, frame: Frame, state: &mut H3Session<'_>) -> Result<(), Code> {
-        state.spend_on_bytes(if let Frame::Unknown(len) = frame {
-            len
-        } else {
-            0
-        })?;
+        match frame {
+            Frame::Unknown(len) => state.spend_on_bytes(len)?,
+            _ => state.spend(1)?,
+        }
         let is_first = !std::mem::replace(&mut self.has_settings, true);
         match frame {
             Frame::Known(frame::SETTINGS, payload) if is_first => check_settings(&payload),
@@ -184,24 +185,19 @@ impl PeerControl {
             // RFC 9218, section 7.2.
             Frame::Known(frame::PRIORITY_UPDATE, payload) => {
                 let mut field = &payload[..];
-                let id = Some(number(&mut field)?).filter(|id| id % 4 == 0);
-                let (id, streams) = (id.ok_or(Code::IdError)?, state.link.connection().streams());
-                state
-                    .responses
-                    .update(StreamId(id), Priority::parse(field), streams);
+                let id = StreamId(number(&mut field)?);
+                require(id.0.is_multiple_of(4), Code::IdError)?;
+                let streams = state.link.connection().streams();
+                state.responses.update(id, Priority::parse(field), streams);
                 Ok(())
             }
             Frame::Known(frame::MAX_PUSH_ID, payload) => {
                 let before = std::mem::replace(&mut self.max_push_id, only_number(&payload)?);
-                (self.max_push_id >= before)
-                    .then_some(())
-                    .ok_or(Code::IdError)
+                require(self.max_push_id >= before, Code::IdError)
             }
             Frame::Known(frame::GOAWAY, payload) => {
                 let before = std::mem::replace(&mut self.goaway_id, only_number(&payload)?);
-                (self.goaway_id <= before)
-                    .then_some(())
-                    .ok_or(Code::IdError)
+                require(self.goaway_id <= before, Code::IdError)
             }
             // We promise no pushes.
             Frame::Known(frame::CANCEL_PUSH | frame::PUSH_PRIORITY_UPDATE, _) => Err(Code::IdError),
@@ -216,18 +212,19 @@ fn check_settings(mut payload: &[u8]) -> Result<(), Code> {
     while !payload.is_empty() {
         let (name, _value) = (number(&mut payload)?, number(&mut payload)?);
         // Those of HTTP/2 are errors (section 7.2.4.1).
-        if matches!(name, 0 | 2..=5) || names.contains(&name) {
-            return Err(Code::SettingsError);
-        }
+        let is_allowed = !matches!(name, 0 | 2..=5) && !names.contains(&name);
+        require(is_allowed, Code::SettingsError)?;
         names.push(name);
     }
     Ok(())
 }
 
+fn require(is_right: bool, error: Code) -> Result<(), Code> {
+    is_right.then_some(()).ok_or(error)
+}
+
 fn number(payload: &mut &[u8]) -> Result<u64, Code> {
-    VarIntReader::default()
-        .read(payload)
-        .ok_or(Code::FrameError)
+    (VarIntReader::default().read(payload)).ok_or(Code::FrameError)
 }
 
 fn only_number(mut payload: &[u8]) -> Result<u64, Code> {

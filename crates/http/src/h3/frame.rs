@@ -38,20 +38,13 @@ pub struct FrameReader {
 #[derive(Debug)]
 enum FrameState {
     Kind,
-    Length {
-        kind: u64,
-    },
-    Data {
-        left: u64,
-    },
-    Skipped {
-        left: u64,
-    },
-    Payload {
-        kind: u64,
-        len: usize,
-        so_far: Vec<u8>,
-    },
+    /// After this type.
+    Length(u64),
+    /// This many more bytes of DATA.
+    Data(u64),
+    Skipped(u64),
+    /// Its type, its length, and what has come of it.
+    Payload(u64, usize, Vec<u8>),
 }
 
 impl FrameReader {
@@ -69,21 +62,19 @@ impl FrameReader {
         while !input.is_empty() {
             let found = match &mut self.state {
                 FrameState::Kind => {
-                    self.state = FrameState::Length {
-                        kind: self.number.read(input)?,
-                    };
+                    self.state = FrameState::Length(self.number.read(input)?);
                     None
                 }
-                &mut FrameState::Length { kind } => {
+                &mut FrameState::Length(kind) => {
                     let len = self.number.read(input)?;
                     self.begin(kind, len, input)
                 }
-                FrameState::Data { left } => Some(Frame::Data(take(input, left))),
-                FrameState::Skipped { left } => {
+                FrameState::Data(left) => Some(Frame::Data(take(input, left))),
+                FrameState::Skipped(left) => {
                     take(input, left);
                     None
                 }
-                FrameState::Payload { kind, len, so_far } => {
+                FrameState::Payload(kind, len, so_far) => {
                     so_far.extend_from_slice(&take(input, &mut ((*len - so_far.len()) as u64)));
                     let whole = (so_far.len() == *len).then(|| std::mem::take(so_far))?;
                     let frame = Frame::Known(*kind, whole.into());
@@ -91,7 +82,7 @@ impl FrameReader {
                     Some(frame)
                 }
             };
-            if let FrameState::Data { left: 0 } | FrameState::Skipped { left: 0 } = self.state {
+            if let FrameState::Data(0) | FrameState::Skipped(0) = self.state {
                 self.state = FrameState::Kind;
             }
             if found.is_some() {
@@ -115,23 +106,16 @@ impl FrameReader {
         let found;
         (self.state, found) = match usize::try_from(left).unwrap_or(usize::MAX) {
             len if kind == DATA => (
-                FrameState::Data { left },
+                FrameState::Data(left),
                 (len == 0).then(|| Frame::Data(Bytes::new())),
             ),
-            _ if !is_known => (FrameState::Skipped { left }, Some(Frame::Unknown(left))),
-            len if len > self.limit => (FrameState::Skipped { left }, Some(Frame::TooLong(kind))),
+            _ if !is_known => (FrameState::Skipped(left), Some(Frame::Unknown(left))),
+            len if len > self.limit => (FrameState::Skipped(left), Some(Frame::TooLong(kind))),
             len if len <= input.len() => (
                 FrameState::Kind,
                 Some(Frame::Known(kind, input.split_to(len))),
             ),
-            len => (
-                FrameState::Payload {
-                    kind,
-                    len,
-                    so_far: Vec::new(),
-                },
-                None,
-            ),
+            len => (FrameState::Payload(kind, len, Vec::new()), None),
         };
         found
     }

@@ -1,6 +1,6 @@
 //! When a connection ends: once it is idle, or has wound down (RFC 9114, sections 5.1 and 5.2).
 
-use super::control::ControlStream;
+use super::server::H3Session;
 use crate::goaway::{GoAway, MAX_GRACE};
 use manyshake_quic_proto::Connection;
 use std::pin::Pin;
@@ -11,11 +11,8 @@ use tokio::time::{Instant, Sleep, sleep};
 /// While a request is under way we send a PING this often, or QUIC would take a slow backend for
 /// a client that has gone. Clients commonly give up after 30 s.
 const MAX_TICK: Duration = Duration::from_secs(10);
-/// A GOAWAY with this refuses nothing yet.
-const LAST_STREAM: u64 = (1 << 62) - 4;
 
 pub(super) struct H3Timers {
-    pub(super) goaway: GoAway,
     /// All is acknowledged. Some clients lose what they have not read when the close comes.
     is_lingering: bool,
     timer: Pin<Box<Sleep>>,
@@ -23,12 +20,6 @@ pub(super) struct H3Timers {
     last_busy: Instant,
     /// That of the streams, at the last tick.
     progress: u64,
-}
-
-/// What a connection has done in a poll.
-pub(super) struct TurnActivity {
-    pub(super) is_busy: bool,
-    pub(super) is_closing: bool,
 }
 
 /// What a connection is to do next.
@@ -43,7 +34,6 @@ pub(super) enum NextAction {
 impl H3Timers {
     pub(super) fn new(idle_time: Duration) -> Self {
         Self {
-            goaway: GoAway::NotSent,
             is_lingering: false,
             timer: Box::pin(sleep(tick(idle_time))),
             idle_time,
@@ -52,62 +42,53 @@ impl H3Timers {
         }
     }
 
-    /// `opened` counts the requests so far.
+    /// `is_busy` says that a handler has run, or data has gone.
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        activity: TurnActivity,
-        connection: &mut Connection,
-        opened: u64,
-        control: &mut ControlStream,
+        state: &mut H3Session<'_>,
+        is_busy: bool,
+        is_closing: bool,
     ) -> NextAction {
+        let (connection, control) = (state.link.connection(), &mut state.control);
         let (now, mut step) = (Instant::now(), NextAction::Wait);
-        if activity.is_busy {
+        if is_busy {
             self.last_busy = now;
         }
         loop {
             let is_idle = now >= self.last_busy + self.idle_time;
-            let goaway = self.goaway;
-            let wait = match goaway {
-                GoAway::NotSent if activity.is_closing => self.announce_goaway(connection, control),
-                GoAway::Final
-                    if !self.is_lingering
-                        && !activity.is_busy
-                        && !connection.streams().is_answering() =>
-                {
+            let may_linger = !self.is_lingering && !is_busy;
+            let wait = match control.goaway {
+                GoAway::NotSent if is_closing => {
+                    control.go_away(None);
+                    grace(connection)
+                }
+                GoAway::Final if may_linger && !connection.streams().is_answering() => {
                     self.is_lingering = true;
                     grace(connection)
                 }
                 _ if self.timer.as_mut().poll(cx).is_pending() => return step,
                 GoAway::Announced(_) => {
-                    control.go_away(4 * opened);
-                    self.goaway = GoAway::Final;
+                    control.go_away(Some(4 * state.responses.opened));
                     tick(self.idle_time)
                 }
                 _ if self.is_lingering => return NextAction::Close,
                 _ if self.has_taken_more(connection) || !is_idle => {
-                    if activity.is_busy {
+                    if is_busy {
                         connection.ping();
                     }
                     let left = (self.last_busy + self.idle_time).duration_since(now);
                     left.min(tick(self.idle_time))
                 }
-                GoAway::NotSent => self.announce_goaway(connection, control),
+                GoAway::NotSent => {
+                    control.go_away(None);
+                    grace(connection)
+                }
                 GoAway::Final => return NextAction::Close,
             };
             step = NextAction::Send;
             self.timer.as_mut().reset(now + wait);
         }
-    }
-
-    fn announce_goaway(
-        &mut self,
-        connection: &Connection,
-        control: &mut ControlStream,
-    ) -> Duration {
-        control.go_away(LAST_STREAM);
-        self.goaway = GoAway::Announced(Instant::now());
-        grace(connection)
     }
 
     /// A slow client may take a long time over what QUIC holds after its handler has returned.

@@ -2,7 +2,7 @@
 
 use super::client::H3Client;
 use super::control::{ControlStream, PeerStreams};
-use super::lifecycle::{H3Timers, NextAction, TurnActivity};
+use super::lifecycle::{H3Timers, NextAction};
 use super::responses::{ResponseTable, SendStage};
 use super::{Code, QuicTransport};
 use crate::flood::FloodLimit;
@@ -25,23 +25,18 @@ const BYTES_PER_TURN: u64 = 256 << 10;
 /// and have no body, marked as [early](crate::Request::early).
 pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits: &Limits) {
     let shared = RefCell::new(H3Session::new(link, limits));
-    let (mut control, mut peer_streams) = (
-        ControlStream::new(limits.head_bytes),
-        PeerStreams::default(),
-    );
-    let mut lifecycle = H3Timers::new(limits.idle_time);
+    let mut peer_streams = PeerStreams::default();
+    let mut timers = H3Timers::new(limits.idle_time);
     let mut streams = FuturesUnordered::new();
     poll_fn(|cx| {
         shared.borrow_mut().link.receive(cx);
         let sent_before = shared.borrow_mut().streams().sent();
         let mut had_streams = false;
         loop {
-            if !shared.borrow_mut().take_events(&mut peer_streams, &control) {
+            if !shared.borrow_mut().take_events(&mut peer_streams) {
                 return shared.borrow_mut().close(cx);
             }
-            while let Some((id, key)) =
-                { shared.borrow_mut().accept(lifecycle.goaway.takes_streams()) }
-            {
+            while let Some((id, key)) = { shared.borrow_mut().accept() } {
                 streams.push(H3Client::new(&shared, id, key).run(handler));
             }
             had_streams |= !streams.is_empty();
@@ -50,7 +45,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
             if state.fault.is_some() {
                 return state.close(cx);
             }
-            control.send(state.streams());
+            state.control.send(state.link.connection().streams());
             state.link.transmit(cx);
             if !state.streams().has_events()
                 || state.streams().sent() - sent_before >= BYTES_PER_TURN
@@ -60,17 +55,8 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
         }
 
         let state = &mut *shared.borrow_mut();
-        let activity = TurnActivity {
-            is_busy: had_streams || state.streams().sent() > sent_before,
-            is_closing: handler.is_closing(),
-        };
-        let has_news = match lifecycle.poll(
-            cx,
-            activity,
-            state.link.connection(),
-            state.responses.opened,
-            &mut control,
-        ) {
+        let is_busy = had_streams || state.streams().sent() > sent_before;
+        let has_news = match timers.poll(cx, state, is_busy, handler.is_closing()) {
             NextAction::Close => return state.close(cx),
             step => step == NextAction::Send,
         };
@@ -87,6 +73,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
 pub(super) struct H3Session<'a> {
     pub(super) link: &'a mut dyn QuicTransport,
     pub(super) limits: &'a Limits,
+    pub(super) control: ControlStream,
     pub(super) responses: ResponseTable,
     pub(super) flood_limit: FloodLimit,
     /// Why the connection is to be closed.
@@ -101,6 +88,7 @@ impl<'a> H3Session<'a> {
             handshake: (!link.connection().is_established()).then(watch::Sender::default),
             link,
             limits,
+            control: ControlStream::new(limits.head_bytes),
             responses: ResponseTable::default(),
             flood_limit: FloodLimit::new(Instant::now()),
             fault: None,
@@ -113,16 +101,12 @@ impl<'a> H3Session<'a> {
 
     /// The handshake, unless it is complete.
     pub(super) fn handshake(&self) -> Option<PendingHandshake> {
-        self.handshake
-            .as_ref()
-            .map(|sender| PendingHandshake(sender.subscribe()))
+        Some(PendingHandshake(self.handshake.as_ref()?.subscribe()))
     }
 
     /// Charges for frames or streams that carry no request and no data.
     pub(super) fn spend(&mut self, count: u32) -> Result<(), Code> {
-        self.flood_limit
-            .spend(count, Instant::now())
-            .map_err(|_| Code::ExcessiveLoad)
+        (self.flood_limit.spend(count)).map_err(|_| Code::ExcessiveLoad)
     }
 
     /// Charges for one such frame, of `len` bytes.
@@ -141,26 +125,20 @@ impl<'a> H3Session<'a> {
     }
 
     /// Returns whether the connection goes on.
-    fn take_events(&mut self, peer_streams: &mut PeerStreams, control: &ControlStream) -> bool {
+    fn take_events(&mut self, peer_streams: &mut PeerStreams) -> bool {
         // A handshake that has failed is not under way either, so this comes first.
         if self.link.connection().is_closed() {
             return false;
         }
-        if let Some(sender) = self
-            .handshake
-            .take_if(|_| self.link.connection().is_established())
-        {
+        let is_established = self.link.connection().is_established();
+        if let Some(sender) = self.handshake.take_if(|_| is_established) {
             sender.send_replace(true);
         }
-        self.fault = self.try_events(peer_streams, control).err();
+        self.fault = self.try_events(peer_streams).err();
         self.fault.is_none()
     }
 
-    fn try_events(
-        &mut self,
-        peer_streams: &mut PeerStreams,
-        control: &ControlStream,
-    ) -> Result<(), Code> {
+    fn try_events(&mut self, peer_streams: &mut PeerStreams) -> Result<(), Code> {
         while let Some(id) = self.streams().accept(Dir::Uni) {
             peer_streams.open(id, self)?;
         }
@@ -173,7 +151,7 @@ impl<'a> H3Session<'a> {
                 StreamEvent::Drained(id) => self
                     .responses
                     .note_drained(id, self.link.connection().streams()),
-                StreamEvent::Stopped(id) if Some(id) == control.id => {
+                StreamEvent::Stopped(id) if Some(id) == self.control.id => {
                     return Err(Code::ClosedCriticalStream);
                 }
                 StreamEvent::Stopped(id) => {
@@ -189,12 +167,15 @@ impl<'a> H3Session<'a> {
     }
 
     /// The next request stream that is to be served, and the key of its slot.
-    fn accept(&mut self, takes_requests: bool) -> Option<(StreamId, usize)> {
+    fn accept(&mut self) -> Option<(StreamId, usize)> {
         loop {
             let streams = self.link.connection().streams();
             let id = streams.accept(Dir::Bi)?;
             let is_wanted = !streams.is_stopped(id);
-            if let Some(key) = self.responses.open(id, takes_requests && is_wanted) {
+            if let Some(key) = self
+                .responses
+                .open(id, is_wanted && self.control.goaway.takes_streams())
+            {
                 return Some((id, key));
             }
             streams.stop(id, Code::RequestRejected.into());
