@@ -24,9 +24,9 @@ pub const ALPN: &[u8] = b"h3";
 pub const STREAM_LIMITS: StreamLimits = StreamLimits {
     // New streams are granted only once more than an eighth of these have ended, so this leaves a
     // client the 100 of section 6.1 at all times.
-    two_way_streams: 115,
+    bidi_streams: 115,
     // A client needs three, and may try a few of kinds that we do not know (section 6.2).
-    one_way_streams: 8,
+    uni_streams: 8,
     stream_window: 256 << 10,
     // Heads count too, so a few stalled uploads must not use it up.
     connection_window: 2 << 20,

@@ -34,9 +34,3 @@ pub enum Dir {
     Bi,
     Uni,
 }
-
-#[allow(non_upper_case_globals, missing_docs)] // ALIAS
-impl Dir {
-    pub const TwoWay: Self = Self::Bi; // ALIAS
-    pub const OneWay: Self = Self::Uni; // ALIAS
-}

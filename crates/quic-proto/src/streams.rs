@@ -56,7 +56,7 @@ pub struct Streams {
     window: FlowControl,
     stream_window: u32,
 
-    /// The client's limits. It raises `max_data` and `one_way_streams` as it goes.
+    /// The client's limits. It raises `max_data` and `uni_streams` as it goes.
     peer: PeerLimits,
     local_uni_streams: u64,
     /// The bytes of all streams that have been sent at least once.
@@ -78,7 +78,7 @@ struct PeerLimits {
     max_data: u64,
     bidi_window: u64,
     uni_window: u64,
-    one_way_streams: u64,
+    uni_streams: u64,
 }
 
 /// It is dropped when neither half is left.
@@ -92,7 +92,7 @@ impl Streams {
         Self {
             open: Vec::new(),
             events: VecDeque::new(),
-            counts: [limits.two_way_streams, limits.one_way_streams].map(FlowControl::new),
+            counts: [limits.bidi_streams, limits.uni_streams].map(FlowControl::new),
             accepted: [0; 2],
             window: FlowControl::new(limits.connection_window),
             stream_window: limits.stream_window,
@@ -114,7 +114,7 @@ impl Streams {
             max_data: parameters.max_data,
             bidi_window: parameters.bidi_window,
             uni_window: parameters.uni_window,
-            one_way_streams: parameters.one_way_streams,
+            uni_streams: parameters.uni_streams,
         };
     }
 
@@ -138,8 +138,8 @@ impl Streams {
     }
 
     /// Opens a stream to the client, if it allows another.
-    pub fn open_one_way(&mut self) -> Option<StreamId> {
-        (self.local_uni_streams < self.peer.one_way_streams).then(|| {
+    pub fn open_uni(&mut self) -> Option<StreamId> {
+        (self.local_uni_streams < self.peer.uni_streams).then(|| {
             let id = StreamId(self.local_uni_streams << 2 | 0b11);
             self.local_uni_streams += 1;
             self.insert(id, None, Some(SendStream::new(self.peer.uni_window)));
@@ -214,7 +214,7 @@ impl Streams {
     }
 
     /// The bidirectional streams that are open, or still hold bytes that we have written.
-    pub fn two_way_count(&self) -> usize {
+    pub fn bidi_count(&self) -> usize {
         let count = &self.counts[Dir::Bi as usize];
         (count.used - count.freed) as usize
     }

@@ -38,9 +38,9 @@ const DEFAULT_MAX_ACK_DELAY: Duration = Duration::from_millis(25);
 pub struct StreamLimits {
     /// The bidirectional streams that it may have open. More are granted once over an eighth of these
     /// have ended.
-    pub two_way_streams: u32,
+    pub bidi_streams: u32,
     /// Likewise, its unidirectional streams.
-    pub one_way_streams: u32,
+    pub uni_streams: u32,
     /// The unread bytes on one stream.
     pub stream_window: u32,
     /// On all streams together.
@@ -61,8 +61,8 @@ pub(crate) fn encode(
         (MAX_DATA, limits.connection_window.into()),
         (MAX_STREAM_DATA_BIDI_REMOTE, limits.stream_window.into()),
         (MAX_STREAM_DATA_UNI, limits.stream_window.into()),
-        (MAX_STREAMS_BIDI, limits.two_way_streams.into()),
-        (MAX_STREAMS_UNI, limits.one_way_streams.into()),
+        (MAX_STREAMS_BIDI, limits.bidi_streams.into()),
+        (MAX_STREAMS_UNI, limits.uni_streams.into()),
         (ACTIVE_ID_LIMIT, MAX_REMOTE_CIDS as u64),
         (RESERVED, 0),
     ] {
@@ -94,7 +94,7 @@ pub(crate) struct TransportParameters {
     /// Of its bidirectional streams.
     pub(crate) bidi_window: u64,
     pub(crate) uni_window: u64,
-    pub(crate) one_way_streams: u64,
+    pub(crate) uni_streams: u64,
     pub(crate) delay_exponent: u32,
     pub(crate) max_ack_delay: Duration,
     pub(crate) id_limit: u64,
@@ -109,7 +109,7 @@ impl Default for TransportParameters {
             max_data: 0,
             bidi_window: 0,
             uni_window: 0,
-            one_way_streams: 0,
+            uni_streams: 0,
             delay_exponent: DEFAULT_DELAY_EXPONENT,
             max_ack_delay: DEFAULT_MAX_ACK_DELAY,
             id_limit: 2,
@@ -167,7 +167,7 @@ impl TransportParameters {
             // We open no bidirectional streams.
             MAX_STREAM_DATA_BIDI_REMOTE => number.map(drop)?,
             MAX_STREAMS_BIDI => at_most(MAX_STREAM_COUNT).map(drop)?,
-            MAX_STREAMS_UNI => self.one_way_streams = at_most(MAX_STREAM_COUNT)?,
+            MAX_STREAMS_UNI => self.uni_streams = at_most(MAX_STREAM_COUNT)?,
             ACK_DELAY_EXPONENT => self.delay_exponent = at_most(20)? as u32,
             MAX_ACK_DELAY => self.max_ack_delay = Duration::from_millis(at_most((1 << 14) - 1)?),
             DISABLE_ACTIVE_MIGRATION => value.is_empty().then_some(())?,

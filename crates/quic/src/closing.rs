@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-/// For a worker. They count against no other limit, and keep only their registration and one datagram.
+/// For a worker. They count against no other limit, and keep little but one datagram.
 const MAX_CLOSING: usize = 1024;
 const MIN_CLOSING_TIME: Duration = Duration::from_secs(1);
 /// The client sets the length of a round trip.

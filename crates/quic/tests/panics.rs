@@ -20,8 +20,8 @@ fn settings() -> AcceptConfig {
         sites: Arc::new(sites),
         idle_time: TIMEOUT,
         limits: StreamLimits {
-            two_way_streams: 1,
-            one_way_streams: 1,
+            bidi_streams: 1,
+            uni_streams: 1,
             stream_window: 1,
             connection_window: 1,
         },

@@ -52,7 +52,7 @@ impl ControlStream {
         if self.unsent.is_empty() {
             return;
         }
-        self.id = self.id.or_else(|| streams.open_one_way());
+        self.id = self.id.or_else(|| streams.open_uni());
         if let Some(id) = self.id {
             streams.write(id, Chunk::Owned(std::mem::take(&mut self.unsent)));
         }

@@ -124,13 +124,13 @@ impl ResponseTable {
             self.get(key).priority.by_update = Some(priority);
             self.get(key).apply_priority(streams);
         } else if id.index() >= self.opened {
-            (self.pending_updates).insert(id.0, priority, STREAM_LIMITS.two_way_streams);
+            (self.pending_updates).insert(id.0, priority, STREAM_LIMITS.bidi_streams);
         }
     }
 
     /// One whose slot is free counts too, since its last unacknowledged byte keeps a whole piece.
     fn responses(&self, connection: &mut Connection) -> usize {
-        (self.slots.len() - self.free.len()).max(connection.streams().two_way_count())
+        (self.slots.len() - self.free.len()).max(connection.streams().bidi_count())
     }
 
     fn find(&self, id: StreamId) -> Option<usize> {

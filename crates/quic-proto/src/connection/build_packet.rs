@@ -199,7 +199,7 @@ fn put_tls(space: &mut PacketSpace, out: &mut &mut [u8]) {
         .push_frame(SentFrame::Crypto(range.start, len as u16));
 }
 
-/// Likewise, with PADDING frames behind it. The flight is spread evenly over the send buffer's zeros, so
+/// Likewise, with PADDING frames behind it. The flight is spread evenly over the buffered zeros, so
 /// its length shows in no packet, nor in one that is sent again, nor in when the client can answer.
 fn put_padded_tls(space: &mut PacketSpace, flight: &[u8], out: &mut &mut [u8]) {
     const HEADER_ROOM: usize = 1 + 4 + MAX_LEN_FIELD;

@@ -51,7 +51,7 @@ impl Streams {
 
     pub(crate) fn on_max_streams(&mut self, direction: Dir, count: u64) {
         if direction == Dir::Uni {
-            self.peer.one_way_streams = self.peer.one_way_streams.max(count);
+            self.peer.uni_streams = self.peer.uni_streams.max(count);
         }
     }
 

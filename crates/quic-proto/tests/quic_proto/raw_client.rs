@@ -12,8 +12,8 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 pub const LIMITS: StreamLimits = StreamLimits {
-    two_way_streams: 16,
-    one_way_streams: 4,
+    bidi_streams: 16,
+    uni_streams: 4,
     stream_window: 30_000,
     connection_window: 100_000,
 };
