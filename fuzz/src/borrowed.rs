@@ -4,8 +4,6 @@
 
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../crates/manyshake/src/upstream/logins/credentials.rs"]
-pub mod credentials;
 #[path = "../../crates/http/src/priority.rs"]
 pub mod priority;
 #[path = "../../crates/manyshake/src/web/files/range.rs"]

@@ -5,13 +5,13 @@
 
 mod settings;
 
-use crate::credentials::{Leg, is_challenge};
 use crate::priority::Priority;
 use crate::range::Extent;
 use crate::target::Target;
 use crate::tools::{byte, within_memory};
 use manyshake_http::path;
 use manyshake_net::proxy_protocol;
+use manyshake_upstream::{Leg, is_challenge};
 use percent_encoding::percent_decode;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -1,9 +1,9 @@
 //! The flags of `serve` and `check`.
 
-use crate::target::Target;
 use crate::values::{Address, AesGcm, ProviderChoice, Workers};
 use clap::Args;
 use manyshake_credentials::KeySource;
+use manyshake_upstream::BackendUrl;
 use std::path::PathBuf;
 
 /// A flag overrides the configuration file's setting of the same name.
@@ -21,7 +21,7 @@ pub struct ServeFlags {
     /// The backend: http://, https:// or h2c:// proxies HTTP, and HOST:PORT, tcp:// or unix:PATH
     /// passes bytes through; repeatable [default: a built-in page]
     #[arg(long, value_name = "URL")]
-    pub to: Vec<Target>,
+    pub to: Vec<BackendUrl>,
     /// Serve the files in this folder
     #[arg(long, value_name = "DIR", conflicts_with = "to")]
     pub root: Option<PathBuf>,

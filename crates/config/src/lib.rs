@@ -7,6 +7,7 @@
 )]
 
 pub mod acme;
+pub mod backend;
 mod environment;
 mod explain;
 mod flags;
@@ -18,7 +19,6 @@ mod providers;
 pub mod rules;
 pub mod site;
 mod source;
-pub mod target;
 pub mod tls;
 pub mod values;
 

@@ -1,16 +1,15 @@
 //! The `[[site]]` and `[[site.route]]` tables.
 
+use crate::backend::{Backend, Balance, HealthCheck};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
-use crate::target::Backend;
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
-    Balance, FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size, Time,
+    FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size,
 };
 use manyshake_credentials::{KeyFiles, KeySource};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use toml::Spanned;
 
 /// Defines a table with its own fields and all those of [`Options`]. serde's `flatten` would do
@@ -117,7 +116,7 @@ impl Options {
             .to
             .0
             .iter_mut()
-            .filter_map(|backend| backend.url.path_mut());
+            .filter_map(|backend| backend.0.url.unix_path_mut());
         // An empty root must not become the configuration's own folder, where the keys are.
         let root = self
             .root
@@ -156,25 +155,6 @@ impl Options {
         ];
         set.into_iter()
             .find_map(|(name, is_set)| is_set.then_some(name))
-    }
-}
-
-#[derive(Clone, Deserialize, PartialEq, Eq, Hash)]
-#[serde(default, deny_unknown_fields)]
-pub struct HealthCheck {
-    /// Without one, the check is that a connection can be made.
-    pub path: Option<PathPrefix>,
-    pub host: Option<Name>,
-    pub interval: Time,
-}
-
-impl Default for HealthCheck {
-    fn default() -> Self {
-        Self {
-            path: None,
-            host: None,
-            interval: Time(Duration::from_secs(2)),
-        }
     }
 }
 

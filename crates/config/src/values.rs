@@ -162,24 +162,6 @@ parse!(ProxyVersion, |text| match text.trim_start_matches('v') {
     _ => Err("give the version of the PROXY protocol: 1 or 2".into()),
 });
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Balance {
-    #[default]
-    RoundRobin,
-    LeastConnections,
-}
-
-parse!(Balance, |text| {
-    one_of(
-        "way to balance",
-        text,
-        [
-            ("round-robin", Self::RoundRobin),
-            ("least-connections", Self::LeastConnections),
-        ],
-    )
-});
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PathPrefix(pub String);
 

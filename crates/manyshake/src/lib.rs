@@ -15,10 +15,8 @@ mod load;
 mod log;
 mod quic;
 mod redact;
-mod roots;
 mod snapshot;
 mod supervisor;
-mod upstream;
 mod web;
 mod worker;
 

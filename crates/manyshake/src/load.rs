@@ -6,6 +6,7 @@ mod loading;
 mod service;
 mod sites;
 mod tls;
+pub mod upstream;
 
 pub use acme::{confirm_store, follow, hand_store_to};
 pub use loading::{LoadReason, Loading};

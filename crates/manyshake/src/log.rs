@@ -14,7 +14,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::prelude::*;
 
-pub use manyshake_metrics::log_limits::{BACKEND_FAILURES, FILE_FAILURES}; // ALIAS
+pub use manyshake_metrics::log_limits::FILE_FAILURES; // ALIAS
 
 /// How long an access log that takes nothing can hold up the exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);

@@ -2,7 +2,6 @@
 
 use crate::load::Service;
 use crate::quic::Offer;
-use crate::upstream::Upstreams;
 use ipnet::IpNet;
 use manyshake_batch::Plan;
 use manyshake_config::Timeouts;
@@ -10,6 +9,7 @@ use manyshake_config::limits::Capacity;
 use manyshake_http::Limits;
 use manyshake_net::AccessLog;
 use manyshake_tls::Sites;
+use manyshake_upstream::Upstreams;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;

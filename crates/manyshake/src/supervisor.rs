@@ -202,7 +202,12 @@ impl Supervisor {
             .state
             .show(Box::new(LoadedInventory(self.loaded.clone())));
         running.admin.listen(self.listeners.admin()).await?;
-        running.health_checks = crate::upstream::watch(&self.loaded.server);
+        let server = &self.loaded.server;
+        running.health_checks = manyshake_upstream::monitor(
+            &server.upstreams,
+            server.resolve_interval,
+            server.generation > 0,
+        );
         load::follow(Some(&self.loaded));
         Ok(())
     }

@@ -3,13 +3,13 @@
 pub use manyshake_net::{Phase, ReloadWatch}; // ALIAS
 
 use crate::snapshot::Snapshot;
-use crate::upstream::Pools;
 use crate::web::routes::Held;
 use manyshake_batch::Queue;
 use manyshake_metrics::Metrics;
 use manyshake_net::{ConnectionLimits, Context, Settings};
 use manyshake_tls::Sites;
 use manyshake_tls::quic::HasSites;
+use manyshake_upstream::Pools;
 use std::cell::{Ref, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;

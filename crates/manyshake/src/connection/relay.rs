@@ -3,7 +3,6 @@
 use super::Serving;
 use crate::load::Service;
 use crate::snapshot::Snapshot;
-use crate::upstream::Upstream;
 use crate::web::guard::Watching;
 use crate::worker::Worker;
 use manyshake_config::values::ProxyVersion;
@@ -11,6 +10,7 @@ use manyshake_metrics::Event;
 use manyshake_net::proxy_protocol::{self, Addresses, Version};
 use manyshake_net::{CloseMode, ConnectionInfo, Relay, RelayLogEntry, ReloadWatch, TlsSocket};
 use manyshake_tls::record::Alert;
+use manyshake_upstream::Upstream;
 
 pub fn proxy_header(
     version: ProxyVersion,
@@ -46,7 +46,7 @@ pub async fn open<'a>(
         return refuse(worker, client, Alert::AccessDenied).await;
     };
     let writes_at_once = !header.is_empty() || client.has_unopened();
-    let Some((backend, busy)) = upstream.connect(worker, writes_at_once).await else {
+    let Some((backend, in_flight)) = upstream.connect(&worker.pools, writes_at_once).await else {
         return refuse(worker, client, Alert::InternalError).await;
     };
     log_entry.status = 200;
@@ -59,7 +59,7 @@ pub async fn open<'a>(
     let relay = Relay::new(client, backend, header, log_entry, reloads, is_refused);
     Some(Box::pin(async move {
         relay.run(worker).await;
-        drop(busy);
+        drop(in_flight);
     }))
 }
 

@@ -2,12 +2,12 @@
 
 use super::Loading;
 use crate::config;
-use crate::config::target::Scheme;
 use crate::config::values::ProxyVersion;
-use crate::upstream::{Upstream, Upstreams};
 use crate::web::guard::{Guard, Watching};
 use crate::web::{self, routes::Routes};
 use anyhow::{Result, bail};
+use manyshake_upstream::Scheme;
+use manyshake_upstream::{Upstream, Upstreams};
 use std::sync::Arc;
 use toml::Spanned;
 
@@ -30,7 +30,7 @@ impl Service {
     ) -> Result<Self> {
         let (config, site) = (loading.config, entry.get_ref());
         let located = |error| config.source.error(&entry.span(), error);
-        if (site.to.0.iter()).any(|backend| backend.url.scheme == Scheme::Tcp) {
+        if (site.to.0.iter()).any(|backend| backend.0.url.scheme == Scheme::Tcp) {
             return Self::relay(loading, site, upstreams).map_err(located);
         }
         check_for_http(site).map_err(located)?;
@@ -50,7 +50,7 @@ impl Service {
             );
         }
         Ok(Self::Relay {
-            upstream: upstreams.get(&options)?,
+            upstream: super::upstream::group(upstreams, &options)?,
             guard: Guard::new(loading, site, &Default::default(), &options, &[])?.map(Arc::new),
             send_proxy: site.send_proxy,
         })

@@ -3,14 +3,14 @@
 mod names;
 
 use super::acme::Managed;
-use super::{Loading, Service, tls};
+use super::{Loading, Service, tls, upstream};
 use crate::quic::Offer;
-use crate::upstream::Upstreams;
 use crate::web;
 use anyhow::Result;
 use manyshake_config as config;
 use manyshake_credentials::{KeyRing, SiteIdentities, new_key_algorithm};
 use manyshake_tls::{Pattern, Site};
+use manyshake_upstream::Upstreams;
 use toml::Spanned;
 
 type Entry = Spanned<config::Site>;
@@ -27,9 +27,8 @@ pub struct SiteLoader {
 
 impl SiteLoader {
     pub fn load(loading: &mut Loading<'_>, acme: Option<&Managed>) -> Result<Self> {
-        let earlier = loading.previous.map(|old| &old.server.upstreams);
         let mut all = Self {
-            upstreams: Upstreams::after(earlier),
+            upstreams: upstream::registry(loading),
             ring: KeyRing::new(new_key_algorithm(
                 loading.config.provider.0,
                 &loading.config.providers.0,
@@ -39,9 +38,6 @@ impl SiteLoader {
             summaries: Vec::new(),
             tls_files: Default::default(),
         };
-        if let Some(earlier) = earlier.filter(|_| loading.is_refresh) {
-            all.upstreams.keep_trust(earlier);
-        }
         for entry in &loading.config.sites {
             let summary = all.summary(entry, acme, loading);
             let located = |error| loading.config.source.error(&entry.span(), error);

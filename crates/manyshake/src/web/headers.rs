@@ -4,11 +4,11 @@ use super::edits::Edits;
 use super::identity::{Identity, is_identity};
 use super::spelling::{reads_as, starts_as};
 use crate::config::site::Options;
-use crate::upstream::{Logins, is_credentials};
 use anyhow::Result;
 use ipnet::IpNet;
 use manyshake_http::{Fields, Request, Response, Version};
 use manyshake_tls::ClientChain;
+use manyshake_upstream::{PrivateConnections, is_credentials};
 use std::cell::Cell;
 use std::net::IpAddr;
 
@@ -104,7 +104,7 @@ pub struct Sender {
     /// It has sent what proxies send.
     is_proxy: Cell<bool>,
     pub identity: Option<Box<Identity>>,
-    pub logins: Logins,
+    pub logins: PrivateConnections,
 }
 
 impl Sender {
@@ -115,7 +115,7 @@ impl Sender {
             is_trusted: Cell::new(false),
             is_proxy: Cell::new(false),
             identity: chain.and_then(Identity::new),
-            logins: Logins::default(),
+            logins: PrivateConnections::default(),
         };
         sender.judge(address, trusted_proxies);
         sender

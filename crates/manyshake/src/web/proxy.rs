@@ -5,9 +5,9 @@ mod upload;
 use super::early;
 use super::headers::Sender;
 use super::reply::Reply;
-use crate::upstream::{Needs, Upstream, is_challenge};
 use crate::worker::Worker;
 use manyshake_http::{Client, Error, Origin, Presence, Pump, PumpError, Request, Response};
+use manyshake_upstream::{Requirements, Upstream, is_challenge};
 use std::future::poll_fn;
 use std::io::ErrorKind;
 use std::pin::Pin;
@@ -47,10 +47,13 @@ pub async fn forward(
     }
     // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
-    let (mut needs, mut resends) = (Needs::new(request, &sender.logins, sender.is_proxy()), 0);
+    let (mut needs, mut resends) = (
+        Requirements::new(request, &sender.logins, sender.is_proxy()),
+        0,
+    );
     early::mark(request);
     let status = loop {
-        let mut lease = match upstream.lease(worker, request, &mut needs).await {
+        let mut lease = match upstream.lease(&worker.pools, request, &mut needs).await {
             Ok(lease) => lease,
             Err(status) => break status,
         };
@@ -68,7 +71,7 @@ pub async fn forward(
         .await;
         worker.timers.put(timer);
         if let (Err(Stop::Backend(error)), None) = (&result, exchange.status) {
-            let falls_back = lease.endpoint.falls_back(error);
+            let falls_back = lease.backend.falls_back(error);
             if falls_back || lease.is_unprocessed(error) {
                 // Or a backend that refuses everything would be left with a connection for each try.
                 if !needs.may_reuse {
@@ -83,8 +86,8 @@ pub async fn forward(
         }
         let status = match result {
             Ok(()) => {
-                lease.endpoint.report_success();
-                return lease.release(worker, needs, exchange.is_challenged);
+                lease.backend.report_success();
+                return lease.release(&worker.pools, needs, exchange.is_challenged);
             }
             Err(Stop::Backend(error)) if exchange.heads == 0 && lease.is_stale(&error) => {
                 if is_repeatable {
@@ -93,7 +96,7 @@ pub async fn forward(
                     continue;
                 }
                 // A backend may close an idle connection at any time, and be none the worse.
-                lease.endpoint.log_failure(&error);
+                lease.backend.log_failure(&error);
                 Some(502)
             }
             Err(Stop::TooEarly) => {
@@ -111,7 +114,7 @@ pub async fn forward(
             Err(Stop::BackendIsSlow) => {
                 // Its peer may have vanished, which TCP takes many minutes to notice.
                 lease.retire();
-                lease.endpoint.report_failure("timed out");
+                lease.backend.report_failure("timed out");
                 Some(504)
             }
             Err(Stop::Idle) => {

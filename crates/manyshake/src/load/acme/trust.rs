@@ -1,9 +1,9 @@
 //! Who may vouch for the authority's server.
 
 use crate::load::Loading;
-use crate::roots::{self, Roots};
 use anyhow::Result;
 use manyshake_credentials::Stamp;
+use manyshake_upstream::roots::{self, Roots};
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -1,12 +1,12 @@
 //! What answers a route's requests.
 
 use crate::config::site::Options;
-use crate::upstream::{Upstream, Upstreams};
 use crate::web::answer::{Fixed, Redirect};
 use crate::web::files::Files;
 use crate::web::routes::Secrets;
 use crate::web::scope::Scope;
 use anyhow::{Result, bail};
+use manyshake_upstream::{Upstream, Upstreams};
 use std::fmt;
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl Destination {
             );
         }
         let mut destination = match (has_to, &own.root, &own.redirect, &own.reply) {
-            (true, None, None, None) => match upstreams.get(own)? {
+            (true, None, None, None) => match crate::load::upstream::group(upstreams, own)? {
                 upstream if upstream.is_http() => Self::Proxy(upstream),
                 _ => bail!("a route's backend must speak HTTP: put http:// before it"),
             },

@@ -3,7 +3,7 @@
 use base64ct::{Base64, Encoding};
 use manyshake_http::{Fields, Response};
 
-/// One step of such a login.
+/// One step of a login that holds for a connection.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Leg {
     /// NTLM's first message, which asks for a challenge.
@@ -15,6 +15,7 @@ pub enum Leg {
 }
 
 impl Leg {
+    /// `None` if a request with these fields carries no such login.
     pub fn of(fields: &Fields) -> Option<Self> {
         let mut values = fields.iter().filter(|(name, _)| is_credentials(name));
         let token = values.find_map(|(_, value)| tokens(value).next())?;

@@ -6,11 +6,10 @@
 
 mod credentials;
 
-pub use credentials::{is_challenge, is_credentials};
+pub use credentials::{Leg, is_challenge, is_credentials};
 
-use super::link::Link;
-use super::{Endpoint, Pools};
-use credentials::Leg;
+use crate::backend::Backend;
+use crate::connection::BackendConnection;
 use manyshake_http::{Request, Version};
 use std::cell::{OnceCell, RefCell};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -28,21 +27,21 @@ const MOST_EXTRA: usize = 512;
 /// A challenge that has had no answer for this long gives way to a login that waits.
 const ANSWER_TIME: Duration = Duration::from_secs(2);
 
-/// It allocates nothing until a login is seen.
+/// Those of one client's connection. It allocates nothing until a login is seen.
 #[derive(Default)]
-pub struct Logins(OnceCell<Rc<Private>>);
+pub struct PrivateConnections(OnceCell<Rc<PrivatePool>>);
 
 #[derive(Default)]
-struct Private {
+struct PrivatePool {
     /// The most recently used last.
-    idle: RefCell<Vec<Idle>>,
-    turns: Rc<Turns>,
+    idle: RefCell<Vec<IdleConnection>>,
+    pending: Rc<PendingLogins>,
 }
 
-struct Idle {
-    endpoint: std::sync::Weak<Endpoint>,
+struct IdleConnection {
+    backend: std::sync::Weak<Backend>,
     generation: usize,
-    link: Link,
+    connection: BackendConnection,
     since: Instant,
     /// The login whose next leg it waits for.
     challenged: Option<Login>,
@@ -54,19 +53,19 @@ pub struct Login {
     leg: Leg,
     /// No leg names its challenge, but a client repeats the request that got it. This is its hash.
     key: u64,
-    turn: Option<Turn>,
+    turn: Option<LoginGuard>,
 }
 
 /// The keys of the NTLM logins under way. Two with one key could not be told apart.
 #[derive(Default)]
-struct Turns {
+struct PendingLogins {
     keys: RefCell<Vec<u64>>,
     changed: Notify,
 }
 
-struct Turn(u64, Rc<Turns>);
+struct LoginGuard(u64, Rc<PendingLogins>);
 
-impl Drop for Turn {
+impl Drop for LoginGuard {
     fn drop(&mut self) {
         self.1.keys.borrow_mut().retain(|&key| key != self.0);
         self.1.changed.notify_waiters();
@@ -74,7 +73,7 @@ impl Drop for Turn {
 }
 
 impl Login {
-    pub(super) fn of(request: &Request) -> Option<Self> {
+    pub(crate) fn of(request: &Request) -> Option<Self> {
         let leg = Leg::of(&request.fields)?;
         let mut hasher = DefaultHasher::new();
         let user = request.fields.get("x-forwarded-for");
@@ -87,29 +86,34 @@ impl Login {
     }
 }
 
-impl Logins {
-    fn private(&self, pools: &Pools) -> &Private {
+impl PrivateConnections {
+    fn private(&self, pools: &PrivatePools) -> &PrivatePool {
         self.0.get_or_init(|| {
             let private = Rc::default();
-            (pools.logins.clients.borrow_mut()).push(Rc::downgrade(&private));
+            (pools.clients.borrow_mut()).push(Rc::downgrade(&private));
             private
         })
     }
 
     /// Waits until `login` cannot be mixed up with another of this client's.
-    pub(super) async fn await_turn(&self, pools: &Pools, login: &mut Login, version: Version) {
+    pub(crate) async fn await_turn(
+        &self,
+        pools: &PrivatePools,
+        login: &mut Login,
+        version: Version,
+    ) {
         if login.turn.is_some() {
             return;
         }
         let private = self.private(pools);
-        let (turns, key) = (&private.turns, login.key);
+        let (pending, key) = (&private.pending, login.key);
         // On HTTP/1 no other request is under way that could bring an answer.
         let patience = match version {
             Version::Http10 | Version::Http11 => Duration::ZERO,
             Version::Http2 | Version::Http3 => ANSWER_TIME,
         };
         let must_wait = || {
-            let keys = turns.keys.borrow();
+            let keys = pending.keys.borrow();
             match login.leg {
                 Leg::Opening => keys.contains(&key) || keys.len() >= MOST_FOR_A_CLIENT,
                 // The client may answer a challenge before the end of its response.
@@ -123,55 +127,55 @@ impl Logins {
                 }
             }
             if must_wait() {
-                let _ = timeout(ANSWER_TIME / 4, turns.changed.notified()).await;
+                let _ = timeout(ANSWER_TIME / 4, pending.changed.notified()).await;
             }
         }
         if login.leg == Leg::Opening {
-            turns.keys.borrow_mut().push(key);
-            login.turn = Some(Turn(key, turns.clone()));
+            pending.keys.borrow_mut().push(key);
+            login.turn = Some(LoginGuard(key, pending.clone()));
         }
     }
 
-    /// The connection that a request should have, among those to `endpoints` that `fit`. If the
+    /// The connection that a request should have, among those to `backends` that `fit`. If the
     /// client `is_proxy`, its requests may be any user's, so only a challenge's answer gets one.
-    pub(super) fn take<'a>(
+    pub(crate) fn take<'a>(
         &self,
-        endpoints: &'a [Arc<Endpoint>],
+        backends: &'a [Arc<Backend>],
         login: Option<&Login>,
         is_proxy: bool,
-        fit: impl Fn(&Endpoint, &Link) -> bool,
-    ) -> Option<(&'a Arc<Endpoint>, Link)> {
+        fit: impl Fn(&Backend, &BackendConnection) -> bool,
+    ) -> Option<(&'a Arc<Backend>, BackendConnection)> {
         let idle = &mut *self.0.get()?.idle.borrow_mut();
-        idle.retain_mut(Idle::is_usable);
+        idle.retain_mut(IdleConnection::is_usable);
         let now = Instant::now();
-        let rank = |(position, idle): (usize, &Idle)| {
-            let is_its = |it: &&Arc<Endpoint>| Arc::as_ptr(it) == idle.endpoint.as_ptr();
-            let endpoint = endpoints.iter().find(is_its)?;
+        let rank = |(position, idle): (usize, &IdleConnection)| {
+            let is_its = |it: &&Arc<Backend>| Arc::as_ptr(it) == idle.backend.as_ptr();
+            let backend = backends.iter().find(is_its)?;
             let rank = match (login, &idle.challenged) {
-                _ if !fit(endpoint, &idle.link) => return None,
+                _ if !fit(backend, &idle.connection) => return None,
                 (Some(login), _) if login.leg != Leg::Opening && idle.awaits(login.key) => 2,
                 _ if is_proxy => return None,
                 (Some(login), Some(_)) if login.leg == Leg::Answer => 1,
-                (_, None) if endpoints.len() == 1 || endpoint.health.is_up(now) => 0,
+                (_, None) if backends.len() == 1 || backend.health.is_up(now) => 0,
                 _ => return None,
             };
-            Some(((rank, position), endpoint))
+            Some(((rank, position), backend))
         };
         let ranked = idle.iter().enumerate().filter_map(rank);
-        let ((_, position), endpoint) = ranked.max_by_key(|(order, _)| *order)?;
-        Some((endpoint, idle.remove(position).link))
+        let ((_, position), backend) = ranked.max_by_key(|(order, _)| *order)?;
+        Some((backend, idle.remove(position).connection))
     }
 
-    /// Keeps `link`, which was made in that `generation` of its endpoint's addresses.
-    pub(super) fn put(
+    /// Keeps `connection`, which was made in that `generation` of its backend's addresses.
+    pub(crate) fn put(
         &self,
-        pools: &Pools,
-        (endpoint, generation): (&Arc<Endpoint>, usize),
-        link: Link,
+        pools: &PrivatePools,
+        (backend, generation): (&Arc<Backend>, usize),
+        connection: BackendConnection,
         challenged: Option<Login>,
     ) {
         let private = self.private(pools);
-        let (idle, extra) = (&mut *private.idle.borrow_mut(), &pools.logins.extra);
+        let (idle, extra) = (&mut *private.idle.borrow_mut(), &pools.extra);
         let is_full = idle.len() >= MOST_FOR_A_CLIENT || Rc::strong_count(extra) > MOST_EXTRA;
         if is_full && !idle.is_empty() {
             match idle.iter().position(|idle| idle.challenged.is_none()) {
@@ -180,41 +184,41 @@ impl Logins {
                 None => return,
             }
         }
-        idle.push(Idle {
-            endpoint: Arc::downgrade(endpoint),
+        idle.push(IdleConnection {
+            backend: Arc::downgrade(backend),
             generation,
-            link,
+            connection,
             since: Instant::now(),
             challenged,
             _extra: (!idle.is_empty()).then(|| extra.clone()),
         });
-        private.turns.changed.notify_waiters();
+        private.pending.changed.notify_waiters();
     }
 }
 
-impl Idle {
+impl IdleConnection {
     fn awaits(&self, key: u64) -> bool {
         (self.challenged.as_ref()).is_some_and(|login| login.key == key)
     }
 
     fn is_usable(&mut self) -> bool {
-        let is_current = |it: Arc<Endpoint>| it.generation.load(Relaxed) == self.generation;
-        self.endpoint.upgrade().is_some_and(is_current) && self.link.is_reusable()
+        let is_current = |it: Arc<Backend>| it.generation.load(Relaxed) == self.generation;
+        self.backend.upgrade().is_some_and(is_current) && self.connection.is_reusable()
     }
 }
 
 /// A worker's clients that have had a login.
 #[derive(Default)]
-pub(super) struct Registry {
-    clients: RefCell<Vec<Weak<Private>>>,
+pub(crate) struct PrivatePools {
+    clients: RefCell<Vec<Weak<PrivatePool>>>,
     /// Each connection that counts towards [`MOST_EXTRA`] holds a clone.
     extra: Rc<()>,
 }
 
-impl Registry {
-    /// As [`Pools::sweep`].
-    pub(super) fn sweep(&self, now: Instant, limit: Duration) {
-        let sweep = |private: Rc<Private>| {
+impl PrivatePools {
+    /// As [`crate::Pools::sweep`].
+    pub(crate) fn sweep(&self, now: Instant, limit: Duration) {
+        let sweep = |private: Rc<PrivatePool>| {
             let idle = &mut *private.idle.borrow_mut();
             idle.retain_mut(|idle| now - idle.since < limit && idle.is_usable());
         };

@@ -7,44 +7,61 @@ use std::time::{Duration, Instant};
 /// Failed requests in a row that set a backend aside. One failed connect does too.
 const FAILURES: u32 = 3;
 const SET_ASIDE_FOR: Duration = Duration::from_secs(5);
+/// Failed checks in a row that take a backend out. One good check brings it back.
+const FAILED_CHECKS: u32 = 2;
 
 #[derive(Default)]
-pub(super) struct Health {
+pub(crate) struct Health {
     /// While it is 0, as it nearly always is, nothing here is written or locked.
     failures: AtomicU32,
     aside_until: Mutex<Option<Instant>>,
-    pub(super) failed_checks: AtomicU32,
-    pub(super) fails_checks: AtomicBool,
+    failed_checks: AtomicU32,
     /// Its name has never had an address.
-    pub(super) is_unresolved: AtomicBool,
+    pub(crate) is_unresolved: AtomicBool,
 }
 
 impl Health {
-    pub(super) fn is_up(&self, now: Instant) -> bool {
+    pub(crate) fn is_up(&self, now: Instant) -> bool {
         let is_aside = || {
             self.aside_until
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .is_some_and(|until| now < until)
         };
-        !self.fails_checks.load(Relaxed)
+        self.failed_checks.load(Relaxed) < FAILED_CHECKS
             && !self.is_unresolved.load(Relaxed)
             && (self.failures.load(Relaxed) < FAILURES || !is_aside())
     }
 
-    pub(super) fn succeed(&self) {
+    pub(crate) fn succeed(&self) {
         if self.failures.load(Relaxed) != 0 {
             self.failures.store(0, Relaxed);
         }
     }
 
-    pub(super) fn fail(&self, now: Instant) {
+    pub(crate) fn fail(&self, now: Instant) {
         if self.failures.fetch_add(1, Relaxed) >= FAILURES - 1 {
             self.set_aside(now);
         }
     }
 
-    pub(super) fn set_aside(&self, now: Instant) {
+    /// Returns whether that brings it back.
+    pub(crate) fn pass_check(&self) -> bool {
+        let was_out = self.failed_checks.swap(0, Relaxed) >= FAILED_CHECKS;
+        if was_out {
+            self.succeed();
+        }
+        was_out
+    }
+
+    /// Returns whether that takes it out.
+    pub(crate) fn fail_check(&self) -> bool {
+        let before = self.failed_checks.load(Relaxed);
+        self.failed_checks.store(before.saturating_add(1), Relaxed);
+        before == FAILED_CHECKS - 1
+    }
+
+    pub(crate) fn set_aside(&self, now: Instant) {
         *self
             .aside_until
             .lock()
@@ -73,5 +90,13 @@ mod tests {
         assert!(health.is_up(later));
         health.fail(later);
         assert!(!health.is_up(later));
+    }
+
+    #[test]
+    fn two_failed_checks_take_a_backend_out_until_one_passes() {
+        let (health, now) = (Health::default(), Instant::now());
+        assert_eq!([(); 3].map(|()| health.fail_check()), [false, true, false]);
+        assert!(!health.is_up(now + 100 * SET_ASIDE_FOR));
+        assert!(health.pass_check() && health.is_up(now) && !health.pass_check());
     }
 }

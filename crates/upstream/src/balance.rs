@@ -1,6 +1,6 @@
 //! Spreads one worker's requests over backends.
 
-use crate::config::values::Balance;
+use crate::settings::Balance;
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use std::rc::Rc;
 #[derive(Default)]
 pub struct Load {
     /// Each request or connection under way holds a clone.
-    pub(super) users: Rc<()>,
+    pub(crate) users: Rc<()>,
     /// How far it is behind its share.
     credit: Cell<i64>,
 }
@@ -25,7 +25,7 @@ impl Load {
 /// Round-robin raises each one's credit by its weight, and the one with the most pays for the
 /// round, so that a heavy backend's turns are spread out. Least-connections does the same among
 /// those with the fewest requests for their weight.
-pub(super) fn choose<T, L: Deref<Target = Load>>(
+pub(crate) fn choose<T, L: Deref<Target = Load>>(
     balance: Balance,
     candidates: impl Iterator<Item = (T, u16, L)> + Clone,
 ) -> Option<T> {

@@ -1,9 +1,6 @@
-//! The backends in `to`.
+//! A backend's URL.
 
 use manyshake_tls::Pattern;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use std::fmt;
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -12,6 +9,7 @@ use std::str::FromStr;
 
 /// What a backend speaks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
 pub enum Scheme {
     /// Whatever the client sends.
     Tcp,
@@ -28,26 +26,29 @@ const SCHEMES: [(Scheme, &str, Option<u16>); 4] = [
     (Scheme::H2c, "h2c", Some(80)),
 ];
 
+/// Where a backend listens.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum BackendAddr {
     /// `HOST:PORT`.
     Network(String),
+    /// A Unix socket.
     Unix(PathBuf),
 }
 
 /// Where decrypted bytes or requests go.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Target {
+#[allow(missing_docs)]
+pub struct BackendUrl {
     pub scheme: Scheme,
-    pub place: Place,
+    pub addr: BackendAddr,
 }
 
-impl Target {
+impl BackendUrl {
     /// `HOST:PORT`, or `localhost` for a Unix socket.
     pub fn authority(&self) -> &str {
-        match &self.place {
-            Place::Network(authority) => authority,
-            Place::Unix(_) => "localhost",
+        match &self.addr {
+            BackendAddr::Network(authority) => authority,
+            BackendAddr::Unix(_) => "localhost",
         }
     }
 
@@ -60,15 +61,16 @@ impl Target {
         host.trim_matches(['[', ']'])
     }
 
-    pub(crate) fn path_mut(&mut self) -> Option<&mut PathBuf> {
-        match &mut self.place {
-            Place::Unix(path) => Some(path),
-            Place::Network(_) => None,
+    /// The path of its socket, if it has one.
+    pub fn unix_path_mut(&mut self) -> Option<&mut PathBuf> {
+        match &mut self.addr {
+            BackendAddr::Unix(path) => Some(path),
+            BackendAddr::Network(_) => None,
         }
     }
 }
 
-impl FromStr for Target {
+impl FromStr for BackendUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -83,10 +85,10 @@ impl FromStr for Target {
             .find(|(_, known, _)| name.eq_ignore_ascii_case(known));
         let (scheme, _, usual_port) = known.ok_or(FORMS)?;
         if let Some(path) = rest.strip_prefix("unix://").or(rest.strip_prefix("unix:")) {
-            let place = (!path.is_empty())
-                .then(|| Place::Unix(path.into()))
+            let addr = (!path.is_empty())
+                .then(|| BackendAddr::Unix(path.into()))
                 .ok_or(FORMS)?;
-            return Ok(Self { scheme, place });
+            return Ok(Self { scheme, addr });
         }
         let mut authority = rest.strip_suffix('/').unwrap_or(rest).to_owned();
         if authority.contains('/') {
@@ -107,68 +109,20 @@ impl FromStr for Target {
         }
         Ok(Self {
             scheme,
-            place: Place::Network(authority),
+            addr: BackendAddr::Network(authority),
         })
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for BackendUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (_, name, _) = SCHEMES[self.scheme as usize];
-        match &self.place {
-            Place::Network(authority) => write!(f, "{name}://{authority}"),
-            Place::Unix(path) if self.scheme == Scheme::Tcp => write!(f, "unix:{}", path.display()),
-            Place::Unix(path) => write!(f, "{name}://unix:{}", path.display()),
-        }
-    }
-}
-
-/// A URL, or `{ url = "…", weight = 3 }`.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Backend {
-    pub url: Target,
-    pub weight: u16,
-}
-
-impl From<Target> for Backend {
-    fn from(url: Target) -> Self {
-        Self { url, weight: 1 }
-    }
-}
-
-impl<'de> Deserialize<'de> for Backend {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(UrlOrTable)
-    }
-}
-
-struct UrlOrTable;
-
-impl<'de> Visitor<'de> for UrlOrTable {
-    type Value = Backend;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a URL in quotes, or { url = \"…\", weight = 2 }")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Backend, E> {
-        text.parse::<Target>().map(Backend::from).map_err(E::custom)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Backend, A::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Table {
-            url: String,
-            weight: Option<i64>,
-        }
-        let Table { url, weight } = Table::deserialize(MapAccessDeserializer::new(map))?;
-        match weight.unwrap_or(1) {
-            weight @ 1..=1000 => Ok(Backend {
-                weight: weight as u16,
-                ..self.visit_str(&url)?
-            }),
-            _ => Err(de::Error::custom("give a weight from 1 to 1000")),
+        match &self.addr {
+            BackendAddr::Network(authority) => write!(f, "{name}://{authority}"),
+            BackendAddr::Unix(path) if self.scheme == Scheme::Tcp => {
+                write!(f, "unix:{}", path.display())
+            }
+            BackendAddr::Unix(path) => write!(f, "{name}://unix:{}", path.display()),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! One worker's open connections to its backends.
 
-use super::Endpoint;
-use super::balance::Load;
-use super::logins::Registry;
+use crate::backend::Backend;
+use crate::balance::Load;
+use crate::private::PrivatePools;
 use manyshake_http::{h1, h2};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -15,52 +15,53 @@ use tokio::sync::Mutex;
 const MOST_IDLE: usize = 512;
 
 /// Counts a request or a connection as under way, for as long as it is held.
-pub type Busy = Rc<()>;
+pub type InFlight = Rc<()>;
 
+/// One worker's connections, and its counts for balancing.
 #[derive(Default)]
 pub struct Pools {
-    /// One for each endpoint that has been used, by its number.
+    /// One for each backend that has been used, by its number.
     pools: RefCell<BTreeMap<usize, Rc<Pool>>>,
-    pub(super) logins: Registry,
+    pub(crate) private: PrivatePools,
 }
 
 impl Pools {
-    pub(super) fn of(&self, endpoint: &Arc<Endpoint>) -> Rc<Pool> {
+    pub(crate) fn of(&self, backend: &Arc<Backend>) -> Rc<Pool> {
         let new = || {
             Rc::new(Pool {
-                endpoint: Arc::downgrade(endpoint),
+                backend: Arc::downgrade(backend),
                 ..Pool::default()
             })
         };
         let pools = &mut *self.pools.borrow_mut();
-        pools.entry(endpoint.number).or_insert_with(new).clone()
+        pools.entry(backend.number).or_insert_with(new).clone()
     }
 
     /// Closes the connections that have ended, have been idle for `limit`, or go to a backend
     /// that a reload has removed.
     pub fn sweep(&self, now: Instant, limit: Duration) {
-        self.logins.sweep(now, limit);
+        self.private.sweep(now, limit);
         let pools = &mut *self.pools.borrow_mut();
-        pools.retain(|_, pool| pool.endpoint.strong_count() > 0);
+        pools.retain(|_, pool| pool.backend.strong_count() > 0);
         pools.values().for_each(|pool| pool.sweep(now, limit));
     }
 }
 
 #[derive(Default)]
-pub(super) struct Pool {
-    endpoint: Weak<Endpoint>,
-    pub(super) load: Rc<Load>,
+pub(crate) struct Pool {
+    backend: Weak<Backend>,
+    pub(crate) load: Rc<Load>,
     /// The most recently used last. Each with the time of the first sweep that found it here.
     idle: RefCell<Vec<(Box<h1::Connection>, Option<Instant>)>>,
     /// Each with the time at which it was last in use.
     shared: RefCell<Vec<(Rc<h2::Connection>, Instant)>>,
-    /// That of the endpoint's addresses when the connections here were made.
+    /// That of the backend's addresses when the connections here were made.
     generation: Cell<usize>,
     turn: Cell<usize>,
     /// The backend chose HTTP/2 when it last could.
-    pub(super) prefers_h2: Cell<bool>,
+    pub(crate) prefers_h2: Cell<bool>,
     /// Held while an HTTP/2 connection is made, so that a burst of requests shares it.
-    pub(super) connecting: Mutex<()>,
+    pub(crate) connecting: Mutex<()>,
 }
 
 impl Pool {
@@ -76,17 +77,17 @@ impl Pool {
         });
     }
 
-    pub(super) fn occupy(&self) -> Busy {
+    pub(crate) fn occupy(&self) -> InFlight {
         self.load.users.clone()
     }
 
     /// Counts up, so that new connections go to each of a name's addresses in turn.
-    pub(super) fn next_turn(&self) -> usize {
+    pub(crate) fn next_turn(&self) -> usize {
         self.turn.replace(self.turn.get().wrapping_add(1))
     }
 
     /// Drops the connections made before `generation`.
-    pub(super) fn catch_up(&self, generation: usize) {
+    pub(crate) fn catch_up(&self, generation: usize) {
         if self.generation.replace(generation) != generation {
             self.idle.take();
             self.shared.take();
@@ -94,13 +95,13 @@ impl Pool {
     }
 
     /// The most recently used one, which the backend is the least likely to have closed.
-    pub(super) fn take_idle(&self) -> Option<Box<h1::Connection>> {
+    pub(crate) fn take_idle(&self) -> Option<Box<h1::Connection>> {
         let idle = &mut *self.idle.borrow_mut();
         std::iter::from_fn(|| idle.pop())
             .find_map(|(mut connection, _)| connection.is_reusable().then_some(connection))
     }
 
-    pub(super) fn put_idle(&self, connection: Box<h1::Connection>, generation: usize) {
+    pub(crate) fn put_idle(&self, connection: Box<h1::Connection>, generation: usize) {
         let idle = &mut *self.idle.borrow_mut();
         if generation == self.generation.get() && idle.len() < MOST_IDLE && connection.is_at_rest()
         {
@@ -108,7 +109,7 @@ impl Pool {
         }
     }
 
-    pub(super) fn find_shared(&self) -> Option<Rc<h2::Connection>> {
+    pub(crate) fn find_shared(&self) -> Option<Rc<h2::Connection>> {
         let shared = &mut *self.shared.borrow_mut();
         let (connection, since) = shared
             .iter_mut()
@@ -117,12 +118,12 @@ impl Pool {
         Some(connection.clone())
     }
 
-    pub(super) fn remove_shared(&self, connection: &Rc<h2::Connection>) {
+    pub(crate) fn remove_shared(&self, connection: &Rc<h2::Connection>) {
         let shared = &mut *self.shared.borrow_mut();
         shared.retain(|(other, _)| !Rc::ptr_eq(other, connection));
     }
 
-    pub(super) fn put_shared(&self, connection: Rc<h2::Connection>, generation: usize) {
+    pub(crate) fn put_shared(&self, connection: Rc<h2::Connection>, generation: usize) {
         if generation == self.generation.get() {
             self.shared.borrow_mut().push((connection, Instant::now()));
         }

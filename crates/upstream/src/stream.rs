@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) struct BackendStream {
+pub(crate) struct BackendStream {
     /// There until it is dropped.
     stream: Option<Stream>,
     is_in_tunnel: Rc<Cell<bool>>,
@@ -24,7 +24,7 @@ pub(super) struct BackendStream {
 
 impl BackendStream {
     /// Whoever opens a tunnel on it sets `is_in_tunnel`. A shutdown is that tunnel's orderly end.
-    pub(super) fn new(stream: Stream, is_in_tunnel: Rc<Cell<bool>>) -> Self {
+    pub(crate) fn new(stream: Stream, is_in_tunnel: Rc<Cell<bool>>) -> Self {
         let stream = Some(stream);
         Self {
             stream,

@@ -1,13 +1,13 @@
 //! TLS to `https://` backends, which are always verified.
 
-use crate::config::target::Target;
-use crate::config::values::Name;
 use crate::roots::Roots;
+use crate::settings::UpstreamSettings;
+use crate::url::BackendUrl;
 use anyhow::{Context, Result};
 use manyshake_os::stream::Stream;
 use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -15,25 +15,31 @@ use tokio_rustls::rustls::pki_types::ServerName;
 
 /// The authorities in each CA file, and the system's, read once each.
 #[derive(Clone, Default)]
-pub(super) struct Trust(HashMap<Option<PathBuf>, Arc<Roots>>);
+pub(crate) struct RootsCache(HashMap<Option<PathBuf>, Arc<Roots>>);
 
-impl Trust {
-    pub(super) fn connector(
+impl RootsCache {
+    pub(crate) fn connector(
         &mut self,
-        target: &Target,
-        ca: Option<&Path>,
-        name: Option<&Name>,
+        url: &BackendUrl,
+        settings: &UpstreamSettings,
     ) -> Result<Connector> {
-        let key = ca.map(PathBuf::from);
+        let key = settings.ca.clone();
         let roots = match self.0.get(&key) {
             Some(roots) => roots.clone(),
             None => self
                 .0
                 .entry(key)
-                .or_insert(Arc::new(crate::roots::read(ca, "backend_ca")?))
+                .or_insert(Arc::new(crate::roots::read(
+                    settings.ca.as_deref(),
+                    "backend_ca",
+                )?))
                 .clone(),
         };
-        let name = name.map_or(target.host().into(), |name| name.0.to_string());
+        let name = settings
+            .server_name
+            .as_deref()
+            .unwrap_or(url.host())
+            .to_owned();
         let name = ServerName::try_from(name).context("`backend_name` is not a host's name")?;
         Ok(Connector {
             connector: Arc::new(roots.client_config()?).into(),
@@ -43,16 +49,16 @@ impl Trust {
     }
 }
 
-pub(super) struct Connector {
+pub(crate) struct Connector {
     connector: TlsConnector,
     name: ServerName<'static>,
     /// Changes with the authorities.
-    pub(super) trust: u64,
+    pub(crate) trust: u64,
 }
 
 impl Connector {
     /// Also returns whether the backend chose HTTP/2.
-    pub(super) async fn connect(
+    pub(crate) async fn connect(
         &self,
         stream: Stream,
         offers_h2: bool,

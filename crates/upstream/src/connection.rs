@@ -1,0 +1,54 @@
+//! An HTTP connection to a backend, in either version.
+
+use manyshake_http::{Error, Origin, Request, h1, h2};
+use std::rc::Rc;
+
+/// A connection that can take a request.
+pub(crate) enum BackendConnection {
+    H1(Box<h1::Connection>),
+    H2(Rc<h2::Connection>),
+}
+
+impl BackendConnection {
+    pub(crate) fn is_reusable(&mut self) -> bool {
+        match self {
+            Self::H1(connection) => connection.is_reusable(),
+            Self::H2(connection) => connection.is_open(),
+        }
+    }
+
+    pub(crate) fn start(self, request: &Request) -> Result<ActiveRequest, Error> {
+        match self {
+            Self::H1(mut connection) => {
+                connection.start(request);
+                Ok(ActiveRequest::H1(connection))
+            }
+            Self::H2(connection) => {
+                let stream = Box::new(connection.start(request)?);
+                Ok(ActiveRequest::H2(stream, connection))
+            }
+        }
+    }
+}
+
+/// A request under way, with its connection.
+pub(crate) enum ActiveRequest {
+    H1(Box<h1::Connection>),
+    H2(Box<h2::Stream>, Rc<h2::Connection>),
+}
+
+impl ActiveRequest {
+    pub(crate) fn finish(self) -> BackendConnection {
+        match self {
+            Self::H1(connection) => BackendConnection::H1(connection),
+            Self::H2(_, connection) => BackendConnection::H2(connection),
+        }
+    }
+
+    pub(crate) fn origin(&mut self) -> &mut dyn Origin {
+        match self {
+            Self::H1(connection) => &mut **connection,
+            Self::H2(stream, _) => &mut **stream,
+        }
+    }
+}
