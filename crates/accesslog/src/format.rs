@@ -1,7 +1,7 @@
 //! Compiles a format into steps, each a piece of fixed text and then a value.
 
 use crate::cursor::BLOCK_LEN;
-use crate::specifier::{Arguments, Number, Source};
+use crate::specifier::{NumberField, SpecifierArguments, ValueSource};
 use crate::{Escape, Slot, Timing};
 
 const COMBINED: &str = r#"%h %l %u %t "%r" %>s %b "%{referer}i" "%{user-agent}i""#;
@@ -15,16 +15,16 @@ const JSON: &str = concat!(
 /// A compiled format.
 #[derive(Debug)]
 pub struct Format {
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<FormatStep>,
     pub(crate) escape: Escape,
-    pub(crate) arguments: Arguments,
+    pub(crate) arguments: SpecifierArguments,
 }
 
 #[derive(Debug)]
-pub(crate) struct Step {
+pub(crate) struct FormatStep {
     pub(crate) text: [u8; BLOCK_LEN],
     pub(crate) text_len: usize,
-    pub(crate) source: Source,
+    pub(crate) source: ValueSource,
     pub(crate) style: Style,
 }
 
@@ -91,16 +91,16 @@ impl Format {
             format: Self {
                 steps: Vec::new(),
                 escape,
-                arguments: Arguments::default(),
+                arguments: SpecifierArguments::default(),
             },
             is_document: escape == Escape::Json && matches!(first, Some('{' | '[')),
             text: Vec::new(),
-            place: Place::Outside,
+            place: JsonContext::Outside,
             outline: String::new(),
         };
         compiler.read(text)?;
         if text == COMBINED {
-            compiler.add_step(Source::ReceivedIfRelay, Style::Text);
+            compiler.add_step(ValueSource::ReceivedIfRelay, Style::Text);
         }
         compiler.finish()
     }
@@ -118,7 +118,7 @@ impl Format {
     /// Whether it shows any time but the total.
     pub fn shows_phases(&self) -> bool {
         let is_phase =
-            |source| matches!(source, Source::Seconds(timing) if timing != Timing::Total);
+            |source| matches!(source, ValueSource::Seconds(timing) if timing != Timing::Total);
         self.steps.iter().any(|step| is_phase(step.source))
     }
 
@@ -133,14 +133,14 @@ struct Compiler {
     is_document: bool,
     /// Fixed text that is in no step yet.
     text: Vec<u8>,
-    place: Place,
+    place: JsonContext,
     /// The format with a stand-in for each value, which parses as JSON only if every line does.
     outline: String,
 }
 
 /// Where the fixed text so far has left a reader of JSON.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum JsonContext {
     Outside,
     AtStartOfString,
     InString,
@@ -168,37 +168,43 @@ impl Compiler {
         self.text.extend(character.encode_utf8(&mut [0; 4]).bytes());
         self.outline.push(character);
         self.place = match (self.place, character) {
-            (Place::Outside, '"') => Place::AtStartOfString,
-            (Place::Outside, _) => Place::Outside,
-            (Place::AfterBackslash, _) => Place::InString,
-            (_, '"') => Place::Outside,
-            (_, '\\') => Place::AfterBackslash,
-            _ => Place::InString,
+            (JsonContext::Outside, '"') => JsonContext::AtStartOfString,
+            (JsonContext::Outside, _) => JsonContext::Outside,
+            (JsonContext::AfterBackslash, _) => JsonContext::InString,
+            (_, '"') => JsonContext::Outside,
+            (_, '\\') => JsonContext::AfterBackslash,
+            _ => JsonContext::InString,
         };
     }
 
-    fn add_value(&mut self, source: Source, rest: &mut &str) {
+    fn add_value(&mut self, source: ValueSource, rest: &mut &str) {
         if self.format.escape == Escape::Apache {
             return self.add_step(source, Style::Text);
         }
         let (style, stand_in) = match self.place {
             // A client's text is a string even where the format has left the quotes out.
-            Place::Outside if self.is_document && source.is_text() => (Style::Quoted, " null "),
+            JsonContext::Outside if self.is_document && source.is_text() => {
+                (Style::Quoted, " null ")
+            }
             // Its leading zeros are no number.
-            Place::Outside if matches!(source, Source::Fraction(..)) => (Style::Bare, "007"),
-            Place::Outside if matches!(source, Source::Number(Number::SinceEpoch(..))) => {
+            JsonContext::Outside if matches!(source, ValueSource::Fraction(..)) => {
+                (Style::Bare, "007")
+            }
+            JsonContext::Outside
+                if matches!(source, ValueSource::Number(NumberField::SinceEpoch(..))) =>
+            {
                 (Style::Bare, "17")
             }
-            Place::Outside => (Style::Bare, " null "),
+            JsonContext::Outside => (Style::Bare, " null "),
             // The step takes both quotes over, so that it can leave them out.
-            Place::AtStartOfString if rest.starts_with('"') => {
+            JsonContext::AtStartOfString if rest.starts_with('"') => {
                 self.text.pop();
                 self.outline.pop();
-                (*rest, self.place) = (&rest[1..], Place::Outside);
+                (*rest, self.place) = (&rest[1..], JsonContext::Outside);
                 (Style::Quoted, " null ")
             }
             _ => {
-                self.place = Place::InString;
+                self.place = JsonContext::InString;
                 (Style::Text, "-")
             }
         };
@@ -206,21 +212,21 @@ impl Compiler {
         self.add_step(source, style);
     }
 
-    fn add_step(&mut self, source: Source, style: Style) {
-        if source == Source::Missing {
+    fn add_step(&mut self, source: ValueSource, style: Style) {
+        if source == ValueSource::Missing {
             return self.text.extend(style.missing().as_bytes());
         }
         let text = std::mem::take(&mut self.text);
         let mut rest = &text[..];
         while rest.len() > BLOCK_LEN {
-            self.push(&rest[..BLOCK_LEN], Source::Nothing, Style::Text);
+            self.push(&rest[..BLOCK_LEN], ValueSource::Nothing, Style::Text);
             rest = &rest[BLOCK_LEN..];
         }
         self.push(rest, source, style);
     }
 
-    fn push(&mut self, text: &[u8], source: Source, style: Style) {
-        self.format.steps.push(Step {
+    fn push(&mut self, text: &[u8], source: ValueSource, style: Style) {
+        self.format.steps.push(FormatStep {
             text: std::array::from_fn(|at| text.get(at).copied().unwrap_or(0)),
             text_len: text.len(),
             source,
@@ -238,7 +244,7 @@ impl Compiler {
             return Err(FormatError::NotJson(why.into()));
         }
         self.text.push(b'\n');
-        self.add_step(Source::Nothing, Style::Text);
+        self.add_step(ValueSource::Nothing, Style::Text);
         Ok(self.format)
     }
 }

@@ -20,4 +20,6 @@ pub use escape::Escape;
 pub use format::{Format, FormatError};
 pub use lines::Lines;
 pub use output::Destination;
-pub use sink::{Sink, Tally};
+pub use sink::{Sink, SinkStats};
+
+pub use SinkStats as Tally; // ALIAS

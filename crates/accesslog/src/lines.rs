@@ -2,16 +2,13 @@
 
 use crate::cursor::Cursor;
 use crate::escape::specials;
-use crate::format::{Step, Style};
-use crate::specifier::{Fact, Moment, Number, Source};
+use crate::format::{FormatStep, Style};
+use crate::specifier::{ConnectionField, LONGEST_TIME, NumberField, TimeField, ValueSource};
 use crate::{Connection, Entry, Escape, Format, Slot, Timing};
 use manyshake_os::clock::local_time;
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// The room for one time that `strftime` writes.
-pub(crate) const LONGEST_TIME: usize = 256;
 
 /// Whole lines in one format.
 pub struct Lines {
@@ -19,14 +16,14 @@ pub struct Lines {
     /// The lines take its first `len` bytes.
     room: Vec<u8>,
     len: usize,
-    clocks: Vec<Clock>,
+    clocks: Vec<TimeCache>,
     /// Where the rare value that needs it is escaped.
     escaped: Vec<u8>,
 }
 
 /// The text of the second that was last asked for.
 #[derive(Clone, Default)]
-struct Clock {
+struct TimeCache {
     second: Option<u64>,
     text: Vec<u8>,
 }
@@ -38,7 +35,7 @@ impl Lines {
             room: Vec::new(),
             len: 0,
             escaped: Vec::new(),
-            clocks: vec![Clock::default(); format.arguments.clocks.len()],
+            clocks: vec![TimeCache::default(); format.arguments.clocks.len()],
             format,
         }
     }
@@ -46,7 +43,7 @@ impl Lines {
     /// Appends the line for `entry`.
     pub fn push(&mut self, connection: &Connection, entry: &Entry) {
         loop {
-            let mut line = Line {
+            let mut line = LineWriter {
                 format: &self.format,
                 out: Cursor {
                     room: &mut self.room,
@@ -79,18 +76,18 @@ impl Lines {
     }
 }
 
-struct Line<'a> {
+struct LineWriter<'a> {
     format: &'a Format,
     out: Cursor<'a>,
     escaped: &'a mut Vec<u8>,
-    clocks: &'a mut [Clock],
+    clocks: &'a mut [TimeCache],
     connection: &'a Connection,
     entry: &'a Entry,
 }
 
-impl<'a> Line<'a> {
+impl<'a> LineWriter<'a> {
     #[inline(always)]
-    fn run(&mut self, step: &Step) {
+    fn run(&mut self, step: &FormatStep) {
         self.out.block(&step.text, step.text_len);
         let (start, is_quoted) = (self.out.at, step.style == Style::Quoted);
         if is_quoted {
@@ -109,24 +106,24 @@ impl<'a> Line<'a> {
 
     /// Appends the value, unless it is missing.
     #[inline(always)]
-    fn value(&mut self, source: &Source) -> Option<()> {
+    fn value(&mut self, source: &ValueSource) -> Option<()> {
         match *source {
-            Source::Nothing => {}
-            Source::Missing => return None,
-            Source::Slot(slot) => self.text(self.entry.get(slot)?),
-            Source::Fact(fact) => self.text(self.fact(fact)?),
-            Source::Time(moment, clock) => self.time(moment, clock),
-            Source::Number(number) => self.out.number(self.number(number)?),
-            Source::ReceivedIfRelay if !self.entry.is_relay => {}
-            Source::ReceivedIfRelay => {
+            ValueSource::Nothing => {}
+            ValueSource::Missing => return None,
+            ValueSource::Slot(slot) => self.text(self.entry.get(slot)?),
+            ValueSource::Connection(fact) => self.text(self.fact(fact)?),
+            ValueSource::Time(moment, clock) => self.time(moment, clock),
+            ValueSource::Number(number) => self.out.number(self.number(number)?),
+            ValueSource::ReceivedIfRelay if !self.entry.is_relay => {}
+            ValueSource::ReceivedIfRelay => {
                 self.out.block(b" ", 1);
                 self.out.number(self.entry.received);
             }
-            Source::Fraction(moment, digits) => {
+            ValueSource::Fraction(moment, digits) => {
                 let fraction = self.at(moment).subsec_micros() / 10u32.pow(6 - digits);
                 self.out.digits(fraction.into(), digits);
             }
-            Source::Seconds(timing) => {
+            ValueSource::Seconds(timing) => {
                 let micros = self.entry.micros[timing as usize]?;
                 self.out.number(micros / 1_000_000);
                 self.out.block(b".", 1);
@@ -137,41 +134,41 @@ impl<'a> Line<'a> {
     }
 
     #[inline(always)]
-    fn fact(&self, fact: Fact) -> Option<&'a [u8]> {
+    fn fact(&self, fact: ConnectionField) -> Option<&'a [u8]> {
         let (connection, tls) = (self.connection, self.connection.tls.as_ref());
         let server_name = || tls?.server_name.as_deref();
         let text = match (fact, self.entry.get(Slot::HOST)) {
-            (Fact::Host, Some(host)) => return Some(host),
-            (Fact::Host, None) => server_name().or(connection.site.as_deref())?,
-            (Fact::Site, _) => match self.entry.get(Slot::SITE) {
+            (ConnectionField::Host, Some(host)) => return Some(host),
+            (ConnectionField::Host, None) => server_name().or(connection.site.as_deref())?,
+            (ConnectionField::Site, _) => match self.entry.get(Slot::SITE) {
                 Some(site) => return Some(site),
                 None => connection.site.as_deref()?,
             },
-            (Fact::LocalAddress, _) => connection.local_address.as_deref()?,
-            (Fact::TlsVersion, _) => tls?.version,
-            (Fact::Suite, _) => tls?.suite,
-            (Fact::SessionId, _) => &tls?.session_id,
-            (Fact::ServerName, _) => server_name()?,
+            (ConnectionField::LocalAddress, _) => connection.local_address.as_deref()?,
+            (ConnectionField::TlsVersion, _) => tls?.version,
+            (ConnectionField::Suite, _) => tls?.suite,
+            (ConnectionField::SessionId, _) => &tls?.session_id,
+            (ConnectionField::ServerName, _) => server_name()?,
         };
         Some(text.as_bytes())
     }
 
     #[inline(always)]
-    fn number(&self, number: Number) -> Option<u64> {
+    fn number(&self, number: NumberField) -> Option<u64> {
         let (entry, connection) = (self.entry, self.connection);
         Some(match number {
-            Number::LocalPort => connection.local_port?.into(),
-            Number::RemotePort => connection.remote_port?.into(),
-            Number::Status => entry.status?.into(),
-            Number::SentIfAny if entry.sent == 0 && self.format.escape == Escape::Apache => {
+            NumberField::LocalPort => connection.local_port?.into(),
+            NumberField::RemotePort => connection.remote_port?.into(),
+            NumberField::Status => entry.status?.into(),
+            NumberField::SentIfAny if entry.sent == 0 && self.format.escape == Escape::Apache => {
                 return None;
             }
-            Number::Sent | Number::SentIfAny => entry.sent,
-            Number::Received => entry.received,
-            Number::Resumed => connection.tls.as_ref()?.resumed.into(),
-            Number::Bits => connection.tls.as_ref()?.bits.into(),
-            Number::SinceEpoch(moment, unit) => self.at(moment).as_micros() as u64 / unit,
-            Number::Elapsed(unit) => entry.micros[Timing::Total as usize]? / unit,
+            NumberField::Sent | NumberField::SentIfAny => entry.sent,
+            NumberField::Received => entry.received,
+            NumberField::Resumed => connection.tls.as_ref()?.resumed.into(),
+            NumberField::Bits => connection.tls.as_ref()?.bits.into(),
+            NumberField::SinceEpoch(moment, unit) => self.at(moment).as_micros() as u64 / unit,
+            NumberField::Elapsed(unit) => entry.micros[Timing::Total as usize]? / unit,
         })
     }
 
@@ -187,7 +184,7 @@ impl<'a> Line<'a> {
     }
 
     #[inline(always)]
-    fn time(&mut self, moment: Moment, position: usize) {
+    fn time(&mut self, moment: TimeField, position: usize) {
         let (second, format) = (self.at(moment).as_secs(), self.format);
         let clock = &mut self.clocks[position];
         if clock.second != Some(second) {
@@ -197,16 +194,16 @@ impl<'a> Line<'a> {
     }
 
     #[inline(always)]
-    fn at(&self, moment: Moment) -> Duration {
+    fn at(&self, moment: TimeField) -> Duration {
         let (began, total) = (self.entry.began, self.entry.micros[Timing::Total as usize]);
         match moment {
-            Moment::Begin => began,
-            Moment::End => began.saturating_add(Duration::from_micros(total.unwrap_or(0))),
+            TimeField::Begin => began,
+            TimeField::End => began.saturating_add(Duration::from_micros(total.unwrap_or(0))),
         }
     }
 }
 
-impl Clock {
+impl TimeCache {
     #[cold]
     fn set(&mut self, second: u64, format: &CStr, escape: Escape) {
         let mut room = [0; LONGEST_TIME];

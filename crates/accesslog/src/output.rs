@@ -46,7 +46,7 @@ impl Display for Destination {
     }
 }
 
-pub(crate) struct Output {
+pub(crate) struct LogOutput {
     file: File,
     /// Then a write of any length is appended in one piece.
     is_regular: bool,
@@ -54,7 +54,7 @@ pub(crate) struct Output {
     is_in_a_line: bool,
 }
 
-impl Output {
+impl LogOutput {
     /// `owner` is the user that root opens it for.
     pub(crate) fn open(
         destination: &Destination,

@@ -1,7 +1,7 @@
 //! The thread that writes to one destination, and the bounded queue before it.
 
 use crate::Destination;
-use crate::output::Output;
+use crate::output::LogOutput;
 use std::fs::Metadata;
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -14,12 +14,12 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What has become of the lines of all sinks that share it.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct SinkStats {
     dropped: AtomicU64,
     queued_buffers: AtomicUsize,
 }
 
-impl Tally {
+impl SinkStats {
     /// Lines that found no room in a queue, or could not be written.
     pub fn dropped_lines(&self) -> u64 {
         self.dropped.load(Relaxed)
@@ -45,12 +45,12 @@ impl Tally {
 
 /// An open destination. Once dropped, its thread writes what is queued and ends.
 pub struct Sink {
-    queue: mpsc::Sender<Order>,
+    queue: mpsc::Sender<WriterCommand>,
     queued_bytes: Arc<AtomicUsize>,
-    tally: Arc<Tally>,
+    stats: Arc<SinkStats>,
 }
 
-enum Order {
+enum WriterCommand {
     Write(Box<[u8]>),
     Reopen,
 }
@@ -61,21 +61,21 @@ impl Sink {
     pub fn open(
         destination: Destination,
         owner: Option<u32>,
-        tally: Arc<Tally>,
+        stats: Arc<SinkStats>,
         on_open: fn(&Metadata),
     ) -> io::Result<Self> {
         let (queue, orders) = mpsc::channel();
         let sink = Self {
             queue,
             queued_bytes: Arc::default(),
-            tally,
+            stats,
         };
         let writer = Writer {
-            output: Output::open(&destination, owner, on_open)?,
+            output: LogOutput::open(&destination, owner, on_open)?,
             on_open,
             destination,
             queued_bytes: sink.queued_bytes.clone(),
-            tally: sink.tally.clone(),
+            stats: sink.stats.clone(),
             last_warning: None,
         };
         let thread = std::thread::Builder::new().name("access-log".into());
@@ -91,34 +91,34 @@ impl Sink {
             .fetch_update(Relaxed, Relaxed, with_room)
             .is_err()
         {
-            return self.tally.count_dropped(lines);
+            return self.stats.count_dropped(lines);
         }
-        self.tally.queued_buffers.fetch_add(1, Relaxed);
+        self.stats.queued_buffers.fetch_add(1, Relaxed);
         // The thread lives as long as its sender.
-        let _ = self.queue.send(Order::Write(lines.into()));
+        let _ = self.queue.send(WriterCommand::Write(lines.into()));
     }
 
     /// Has the file opened anew by its name, after what is queued now has been written.
     pub fn reopen(&self) {
-        let _ = self.queue.send(Order::Reopen);
+        let _ = self.queue.send(WriterCommand::Reopen);
     }
 }
 
 struct Writer {
     destination: Destination,
-    output: Output,
+    output: LogOutput,
     on_open: fn(&Metadata),
     queued_bytes: Arc<AtomicUsize>,
-    tally: Arc<Tally>,
+    stats: Arc<SinkStats>,
     last_warning: Option<Instant>,
 }
 
 impl Writer {
-    fn run(mut self, orders: mpsc::Receiver<Order>) {
+    fn run(mut self, orders: mpsc::Receiver<WriterCommand>) {
         for order in orders {
             match order {
-                Order::Write(lines) => self.write(&lines),
-                Order::Reopen => self.reopen(),
+                WriterCommand::Write(lines) => self.write(&lines),
+                WriterCommand::Reopen => self.reopen(),
             }
         }
     }
@@ -126,13 +126,13 @@ impl Writer {
     fn write(&mut self, lines: &[u8]) {
         let mut rest = lines;
         if let Err(error) = self.output.write(&mut rest) {
-            self.tally.count_dropped(rest);
+            self.stats.count_dropped(rest);
             self.warn(&error);
         }
         if self.queued_bytes.fetch_sub(lines.len(), Relaxed) >= MOST_QUEUED_BYTES {
             self.warn(&"it takes them too slowly");
         }
-        self.tally.queued_buffers.fetch_sub(1, Relaxed);
+        self.stats.queued_buffers.fetch_sub(1, Relaxed);
     }
 
     fn reopen(&mut self) {
@@ -140,7 +140,7 @@ impl Writer {
         if self.output.is_at(&self.destination) {
             return;
         }
-        match Output::open(&self.destination, None, self.on_open) {
+        match LogOutput::open(&self.destination, None, self.on_open) {
             Ok(output) => self.output = output,
             Err(error) => tracing::error!(
                 "cannot reopen the access log {}: {error}; lines go to the old file",

@@ -1,34 +1,35 @@
 //! What each specifier stands for. The names are Apache's and H2O's.
 
-use crate::lines::LONGEST_TIME;
 use crate::{FormatError, Slot, Timing};
 use manyshake_os::clock::local_time;
 use std::ffi::CString;
 
+/// The room for one time that `strftime` writes.
+pub(crate) const LONGEST_TIME: usize = 256;
 const SECOND: u64 = 1_000_000;
 
 /// Where a step finds its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 // A tag of its own is quicker to branch on than one packed among the payloads.
 #[repr(u8)]
-pub(crate) enum Source {
+pub(crate) enum ValueSource {
     Nothing,
     Missing,
     Slot(Slot),
-    Fact(Fact),
+    Connection(ConnectionField),
     /// With the position of its format among the clocks.
-    Time(Moment, usize),
-    Number(Number),
+    Time(TimeField, usize),
+    Number(NumberField),
     /// A space and a number, which the combined format has only for a relay.
     ReceivedIfRelay,
     /// Of a second, with so many digits.
-    Fraction(Moment, u32),
+    Fraction(TimeField, u32),
     Seconds(Timing),
 }
 
 /// A text that the connection has.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fact {
+pub(crate) enum ConnectionField {
     /// Unless the request has one.
     Host,
     Site,
@@ -40,7 +41,7 @@ pub(crate) enum Fact {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Number {
+pub(crate) enum NumberField {
     LocalPort,
     RemotePort,
     Status,
@@ -50,56 +51,71 @@ pub(crate) enum Number {
     Resumed,
     Bits,
     /// In units of so many microseconds.
-    SinceEpoch(Moment, u64),
+    SinceEpoch(TimeField, u64),
     /// Likewise.
     Elapsed(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Moment {
+pub(crate) enum TimeField {
     Begin,
     End,
 }
 
-const EXTENSIONS: [(&str, Source); 14] = [
-    ("ssl.protocol-version", Source::Fact(Fact::TlsVersion)),
-    ("ssl.cipher", Source::Fact(Fact::Suite)),
-    ("ssl.cipher-bits", Source::Number(Number::Bits)),
-    ("ssl.session-reused", Source::Number(Number::Resumed)),
-    ("ssl.session-id", Source::Fact(Fact::SessionId)),
-    ("ssl.server-name", Source::Fact(Fact::ServerName)),
-    ("connect-time", Source::Seconds(Timing::Connect)),
-    ("request-header-time", Source::Seconds(Timing::Head)),
-    ("request-body-time", Source::Seconds(Timing::Body)),
-    ("request-total-time", Source::Seconds(Timing::Request)),
-    ("process-time", Source::Seconds(Timing::Process)),
-    ("response-time", Source::Seconds(Timing::Response)),
-    ("duration", Source::Seconds(Timing::Total)),
-    ("request-completion", Source::Slot(Slot::COMPLETION)),
+const EXTENSIONS: [(&str, ValueSource); 14] = [
+    (
+        "ssl.protocol-version",
+        ValueSource::Connection(ConnectionField::TlsVersion),
+    ),
+    (
+        "ssl.cipher",
+        ValueSource::Connection(ConnectionField::Suite),
+    ),
+    ("ssl.cipher-bits", ValueSource::Number(NumberField::Bits)),
+    (
+        "ssl.session-reused",
+        ValueSource::Number(NumberField::Resumed),
+    ),
+    (
+        "ssl.session-id",
+        ValueSource::Connection(ConnectionField::SessionId),
+    ),
+    (
+        "ssl.server-name",
+        ValueSource::Connection(ConnectionField::ServerName),
+    ),
+    ("connect-time", ValueSource::Seconds(Timing::Connect)),
+    ("request-header-time", ValueSource::Seconds(Timing::Head)),
+    ("request-body-time", ValueSource::Seconds(Timing::Body)),
+    ("request-total-time", ValueSource::Seconds(Timing::Request)),
+    ("process-time", ValueSource::Seconds(Timing::Process)),
+    ("response-time", ValueSource::Seconds(Timing::Response)),
+    ("duration", ValueSource::Seconds(Timing::Total)),
+    ("request-completion", ValueSource::Slot(Slot::COMPLETION)),
 ];
 
-impl Source {
+impl ValueSource {
     pub(crate) fn is_text(self) -> bool {
-        matches!(self, Self::Slot(_) | Self::Fact(_) | Self::Time(..))
+        matches!(self, Self::Slot(_) | Self::Connection(_) | Self::Time(..))
     }
 }
 
 /// The arguments of a format's specifiers, which its sources refer to by position.
 #[derive(Debug, Default)]
-pub(crate) struct Arguments {
+pub(crate) struct SpecifierArguments {
     pub(crate) request_fields: Vec<(Slot, String)>,
     pub(crate) response_fields: Vec<(Slot, String)>,
     /// Formats for `strftime`.
     pub(crate) clocks: Vec<CString>,
 }
 
-impl Arguments {
+impl SpecifierArguments {
     pub(crate) fn slots(&self) -> usize {
         Slot::FIRST_FOR_FIELDS + self.request_fields.len() + self.response_fields.len()
     }
 
     /// Takes one specifier from `rest`, which starts at its `%`.
-    pub(crate) fn take(&mut self, rest: &mut &str) -> Result<Source, FormatError> {
+    pub(crate) fn take(&mut self, rest: &mut &str) -> Result<ValueSource, FormatError> {
         let whole = *rest;
         let after_percent = &whole[1..];
         // There are no internal redirects, so the first request is the last.
@@ -121,30 +137,32 @@ impl Arguments {
         })
     }
 
-    fn source(&mut self, argument: Option<&str>, letter: char) -> Result<Source, String> {
+    fn source(&mut self, argument: Option<&str>, letter: char) -> Result<ValueSource, String> {
         Ok(match (argument, letter) {
-            (None, 'h' | 'a') => Source::Slot(Slot::CLIENT),
-            (None, 'A') => Source::Fact(Fact::LocalAddress),
-            (None | Some("local" | "canonical"), 'p') => Source::Number(Number::LocalPort),
-            (Some("remote"), 'p') => Source::Number(Number::RemotePort),
-            (None, 'l') => Source::Missing,
-            (None, 'u') => Source::Slot(Slot::USER),
-            (None, 'r') => Source::Slot(Slot::LINE),
-            (None, 'm') => Source::Slot(Slot::METHOD),
-            (None, 'U') => Source::Slot(Slot::PATH),
-            (None, 'q') => Source::Slot(Slot::QUERY),
-            (None, 'H') => Source::Slot(Slot::PROTOCOL),
-            (None, 's') => Source::Number(Number::Status),
-            (None, 'b') => Source::Number(Number::SentIfAny),
-            (None, 'B' | 'O') => Source::Number(Number::Sent),
-            (None, 'I') => Source::Number(Number::Received),
-            (None, 'D') | (Some("us"), 'T') => Source::Number(Number::Elapsed(1)),
-            (Some("ms"), 'T') => Source::Number(Number::Elapsed(1000)),
-            (None | Some("s"), 'T') => Source::Number(Number::Elapsed(SECOND)),
-            (None, 'v') => Source::Fact(Fact::Site),
-            (None, 'V') => Source::Fact(Fact::Host),
+            (None, 'h' | 'a') => ValueSource::Slot(Slot::CLIENT),
+            (None, 'A') => ValueSource::Connection(ConnectionField::LocalAddress),
+            (None | Some("local" | "canonical"), 'p') => {
+                ValueSource::Number(NumberField::LocalPort)
+            }
+            (Some("remote"), 'p') => ValueSource::Number(NumberField::RemotePort),
+            (None, 'l') => ValueSource::Missing,
+            (None, 'u') => ValueSource::Slot(Slot::USER),
+            (None, 'r') => ValueSource::Slot(Slot::LINE),
+            (None, 'm') => ValueSource::Slot(Slot::METHOD),
+            (None, 'U') => ValueSource::Slot(Slot::PATH),
+            (None, 'q') => ValueSource::Slot(Slot::QUERY),
+            (None, 'H') => ValueSource::Slot(Slot::PROTOCOL),
+            (None, 's') => ValueSource::Number(NumberField::Status),
+            (None, 'b') => ValueSource::Number(NumberField::SentIfAny),
+            (None, 'B' | 'O') => ValueSource::Number(NumberField::Sent),
+            (None, 'I') => ValueSource::Number(NumberField::Received),
+            (None, 'D') | (Some("us"), 'T') => ValueSource::Number(NumberField::Elapsed(1)),
+            (Some("ms"), 'T') => ValueSource::Number(NumberField::Elapsed(1000)),
+            (None | Some("s"), 'T') => ValueSource::Number(NumberField::Elapsed(SECOND)),
+            (None, 'v') => ValueSource::Connection(ConnectionField::Site),
+            (None, 'V') => ValueSource::Connection(ConnectionField::Host),
             (_, 't') => self.time(argument.unwrap_or_default())?,
-            (Some(name), 'i' | 'o') => Source::Slot(self.field(name, letter == 'i')?),
+            (Some(name), 'i' | 'o') => ValueSource::Slot(self.field(name, letter == 'i')?),
             (Some(name), 'x') => extension(name)?,
             (None, 'i' | 'o' | 'x') => {
                 return Err(format!("give it a name, as in %{{NAME}}{letter}"));
@@ -155,18 +173,18 @@ impl Arguments {
         })
     }
 
-    fn time(&mut self, argument: &str) -> Result<Source, String> {
+    fn time(&mut self, argument: &str) -> Result<ValueSource, String> {
         let (moment, format) = match argument.split_once(':').unwrap_or((argument, "")) {
-            ("begin", format) => (Moment::Begin, format),
-            ("end", format) => (Moment::End, format),
-            _ => (Moment::Begin, argument),
+            ("begin", format) => (TimeField::Begin, format),
+            ("end", format) => (TimeField::End, format),
+            _ => (TimeField::Begin, argument),
         };
         let format = match format {
-            "sec" => return Ok(Source::Number(Number::SinceEpoch(moment, SECOND))),
-            "msec" => return Ok(Source::Number(Number::SinceEpoch(moment, 1000))),
-            "usec" => return Ok(Source::Number(Number::SinceEpoch(moment, 1))),
-            "msec_frac" => return Ok(Source::Fraction(moment, 3)),
-            "usec_frac" => return Ok(Source::Fraction(moment, 6)),
+            "sec" => return Ok(ValueSource::Number(NumberField::SinceEpoch(moment, SECOND))),
+            "msec" => return Ok(ValueSource::Number(NumberField::SinceEpoch(moment, 1000))),
+            "usec" => return Ok(ValueSource::Number(NumberField::SinceEpoch(moment, 1))),
+            "msec_frac" => return Ok(ValueSource::Fraction(moment, 3)),
+            "usec_frac" => return Ok(ValueSource::Fraction(moment, 6)),
             "" => "[%d/%b/%Y:%H:%M:%S %z]",
             format => format,
         };
@@ -174,7 +192,7 @@ impl Arguments {
         let fits = |format: &CString| !local_time(format, 0, &mut [0; LONGEST_TIME / 2]).is_empty();
         let format = CString::new(format).ok().filter(fits);
         self.clocks.push(format.ok_or("that time is too long")?);
-        Ok(Source::Time(moment, self.clocks.len() - 1))
+        Ok(ValueSource::Time(moment, self.clocks.len() - 1))
     }
 
     fn field(&mut self, name: &str, is_in_request: bool) -> Result<Slot, String> {
@@ -193,7 +211,7 @@ impl Arguments {
     }
 }
 
-fn extension(name: &str) -> Result<Source, String> {
+fn extension(name: &str) -> Result<ValueSource, String> {
     let found = EXTENSIONS.iter().find(|(its_name, _)| *its_name == name);
     let names = || EXTENSIONS.map(|(name, _)| name).join(", ");
     found

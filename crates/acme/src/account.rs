@@ -1,17 +1,17 @@
 //! Our account with the authority.
 
-use crate::Settings;
-use crate::client::Client;
+use crate::AcmeSettings;
+use crate::client::AcmeClient;
 use crate::error::Error;
-use crate::store::{Locked, StoredAccount};
+use crate::store::{LockedStore, StoredAccount};
 use instant_acme::{Account, ExternalAccountKey, NewAccount};
 use rcgen::KeyPair;
 
 /// The stored account with its contact brought up to date, or else a new one.
 pub async fn open(
-    settings: &Settings,
-    store: &Locked<'_>,
-    client: &Client,
+    settings: &AcmeSettings,
+    store: &LockedStore<'_>,
+    client: &AcmeClient,
 ) -> Result<Account, Error> {
     let Some(mut stored) = store.account()? else {
         return create(settings, store, client).await;
@@ -37,9 +37,9 @@ pub async fn open(
 }
 
 async fn create(
-    settings: &Settings,
-    store: &Locked<'_>,
-    client: &Client,
+    settings: &AcmeSettings,
+    store: &LockedStore<'_>,
+    client: &AcmeClient,
 ) -> Result<Account, Error> {
     let directory = settings.store.directory();
     let request = NewAccount {
@@ -62,6 +62,6 @@ async fn create(
     Ok(account)
 }
 
-fn contact(settings: &Settings) -> Vec<&str> {
+fn contact(settings: &AcmeSettings) -> Vec<&str> {
     settings.contact.iter().map(String::as_str).collect()
 }

@@ -13,7 +13,7 @@ use x509_cert::ext::pkix::{AuthorityKeyIdentifier, SubjectAltName};
 use zeroize::Zeroizing;
 
 /// A certificate that the authority issued, found to fit its key and its name.
-pub struct Issued {
+pub struct IssuedCertificate {
     /// DER, leaf first.
     pub chain: Vec<Vec<u8>>,
     /// PKCS#8.
@@ -24,7 +24,7 @@ pub struct Issued {
     pub(crate) id: CertificateIdentifier<'static>,
 }
 
-impl Issued {
+impl IssuedCertificate {
     /// When it expires.
     pub fn not_after(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_secs(self.validity.end)

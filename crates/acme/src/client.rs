@@ -1,7 +1,7 @@
 //! HTTPS to the authority. The library's own client would hide `Retry-After`, and bounds neither
 //! the time nor the size of a response.
 
-use crate::Settings;
+use crate::AcmeSettings;
 use crate::schedule::{self, LONGEST_WAIT};
 use bytes::Bytes;
 use http::header::{HOST, RETRY_AFTER, USER_AGENT};
@@ -24,7 +24,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(45);
 const MOST_BYTES: usize = 1 << 20;
 
 type Outgoing = Request<BodyWrapper<Bytes>>;
-type Fault = Box<dyn std::error::Error + Send + Sync>;
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Says what is wrong with `url` as that of an authority, if anything.
 pub fn check_url(url: &str) -> Result<(), &'static str> {
@@ -33,15 +33,15 @@ pub fn check_url(url: &str) -> Result<(), &'static str> {
 }
 
 #[derive(Clone)]
-pub(crate) struct Client {
+pub(crate) struct AcmeClient {
     directory: String,
     tls: Arc<ClientConfig>,
-    last: Arc<Mutex<Heard>>,
+    last: Arc<Mutex<LastResponse>>,
 }
 
 /// What the library does not tell of a response.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Heard {
+pub(crate) struct LastResponse {
     pub status: Option<StatusCode>,
     /// Only a signed request can be about one name.
     pub is_to_post: bool,
@@ -49,7 +49,7 @@ pub(crate) struct Heard {
     pub retry_after: Option<u64>,
 }
 
-impl Heard {
+impl LastResponse {
     /// Whether the request itself is at fault, so that it would fail again.
     pub fn is_refusal(&self) -> bool {
         let is_final = |status: StatusCode| !matches!(status.as_u16(), 408 | 429);
@@ -58,8 +58,8 @@ impl Heard {
     }
 }
 
-impl Client {
-    pub fn new(settings: &Settings) -> Self {
+impl AcmeClient {
+    pub fn new(settings: &AcmeSettings) -> Self {
         Self {
             directory: settings.store.directory().into(),
             tls: settings.tls.clone(),
@@ -68,22 +68,22 @@ impl Client {
     }
 
     /// The response to the latest request.
-    pub fn last(&self) -> Heard {
+    pub fn last(&self) -> LastResponse {
         *self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn note(&self, heard: Heard) {
-        *self.last.lock().unwrap_or_else(PoisonError::into_inner) = heard;
+    fn note(&self, last: LastResponse) {
+        *self.last.lock().unwrap_or_else(PoisonError::into_inner) = last;
     }
 
-    async fn fetch(&self, request: Outgoing) -> Result<BytesResponse, Fault> {
+    async fn fetch(&self, request: Outgoing) -> Result<BytesResponse, BoxError> {
         let is_post = request.method() == Method::POST;
         let is_directory = *request.uri() == *self.directory;
-        self.note(Heard::default());
+        self.note(LastResponse::default());
         let (mut parts, body) = self.exchange(request).await?.into_parts();
         // The library overflows on a huge value, and fails without one where RFC 9773 has one.
         let header = parts.headers.insert(RETRY_AFTER, 0.into());
-        self.note(Heard {
+        self.note(LastResponse {
             status: Some(parts.status),
             is_to_post: is_post,
             retry_after: header.and_then(|value| retry_after(&value, schedule::now())),
@@ -105,7 +105,7 @@ impl Client {
         Ok(BytesResponse { parts, body })
     }
 
-    async fn exchange(&self, mut request: Outgoing) -> Result<Response<Bytes>, Fault> {
+    async fn exchange(&self, mut request: Outgoing) -> Result<Response<Bytes>, BoxError> {
         const AGENT: &str = concat!("manyshake/", env!("CARGO_PKG_VERSION"), " instant-acme");
         let uri = request.uri().clone();
         let (name, port) = host_and_port(&uri)?;
@@ -131,7 +131,7 @@ impl Client {
     }
 }
 
-impl HttpClient for Client {
+impl HttpClient for AcmeClient {
     fn request(
         &self,
         request: Outgoing,

@@ -1,40 +1,46 @@
 //! Gets and renews certificates from an ACME authority (RFC 8555), one for each name.
 //!
-//! A [`Keeper`] runs on a thread of its own. It asks the `schedule` what is due, carries out each
-//! `order`, and puts the result in the [`Store`]. The server reads certificates from there, and
-//! gives the keeper's [`Answers`] to the authority when that comes to validate a name.
+//! A [`CertificateManager`] runs on a thread of its own. It asks the `schedule` what is due, carries out each
+//! `order`, and puts the result in the [`AcmeStore`]. The server reads certificates from there, and
+//! gives the manager's [`ChallengeResponses`] to the authority when that comes to validate a name.
 //!
-//! All that must outlive a crash is written before the step that depends on it, so the keeper has
+//! All that must outlive a crash is written before the step that depends on it, so the manager has
 //! no state of its own, and another process can take over at any moment.
 
 #![forbid(unsafe_code)]
 
 mod account;
-mod answers;
 mod certificate;
+mod challenges;
 mod client;
 mod error;
-mod keeper;
+mod manager;
 mod order;
-mod pass;
+mod renewal;
 mod schedule;
+mod shared;
 mod store;
 
-pub use answers::Answers;
-pub use certificate::Issued;
+pub use certificate::IssuedCertificate;
+pub use challenges::ChallengeResponses;
 pub use client::check_url;
 pub use error::StoreError;
-pub use keeper::Keeper;
-pub use store::Store;
+pub use manager::CertificateManager;
+pub use store::AcmeStore;
+
+pub use AcmeSettings as Settings; // ALIAS
+pub use AcmeStore as Store;
+pub use CertificateManager as Keeper; // ALIAS
+pub use IssuedCertificate as Issued; // ALIAS // ALIAS
 
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use zeroize::Zeroizing;
 
 /// Which certificates to keep, and who issues them. The operator has agreed to its terms.
-pub struct Settings {
+pub struct AcmeSettings {
     /// Where they are kept. It knows the authority's directory.
-    pub store: Store,
+    pub store: AcmeStore,
     /// For connections to the authority's own server, which it verifies.
     pub tls: Arc<rustls::ClientConfig>,
     /// URLs, such as `mailto:` ones.

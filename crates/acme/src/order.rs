@@ -1,11 +1,11 @@
 //! One order, from wherever the last attempt left it to a stored certificate (RFC 8555, 7.4).
 
-use crate::client::Client;
+use crate::client::AcmeClient;
 use crate::error::Error;
-use crate::keeper::Shared;
 use crate::schedule;
-use crate::store::{Locked, Placed, State};
-use crate::{Challenge, Issued, Settings};
+use crate::shared::ManagerState;
+use crate::store::{LockedStore, NameState, PendingOrder};
+use crate::{AcmeSettings, Challenge, IssuedCertificate};
 use instant_acme::{
     Account, AuthorizationStatus, ChallengeStatus, ChallengeType, Identifier, NewOrder, Order,
     OrderStatus,
@@ -17,21 +17,24 @@ use tokio::time::{Instant, sleep};
 use zeroize::Zeroizing;
 
 /// How long other names wait for a slow authority. The order is taken up again later.
-const PATIENCE: Duration = Duration::from_secs(120);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Attempt<'a> {
-    pub settings: &'a Settings,
-    pub shared: &'a Shared,
-    pub store: &'a Locked<'a>,
-    pub client: &'a Client,
+pub struct OrderAttempt<'a> {
+    pub settings: &'a AcmeSettings,
+    pub shared: &'a ManagerState,
+    pub store: &'a LockedStore<'a>,
+    pub client: &'a AcmeClient,
     pub account: &'a Account,
     pub name: &'a str,
-    pub state: &'a mut State,
+    pub state: &'a mut NameState,
 }
 
-impl Attempt<'_> {
+impl OrderAttempt<'_> {
     /// `old` is the certificate to be replaced.
-    pub async fn run(mut self, old: Option<&Issued>) -> Result<Issued, Error> {
+    pub async fn run(
+        mut self,
+        old: Option<&IssuedCertificate>,
+    ) -> Result<IssuedCertificate, Error> {
         let mut order = match self.resume().await? {
             Some(order) => order,
             None => self.place(old).await?,
@@ -47,11 +50,11 @@ impl Attempt<'_> {
     }
 
     async fn resume(&mut self) -> Result<Option<Order>, Error> {
-        let Some(placed) = &self.state.order else {
+        let Some(pending) = &self.state.order else {
             return Ok(None);
         };
-        let is_late = schedule::now() >= placed.deadline();
-        match self.account.order(placed.url.clone()).await {
+        let is_late = schedule::now() >= pending.deadline();
+        match self.account.order(pending.url.clone()).await {
             Ok(mut order) => match order.state().status {
                 OrderStatus::Invalid => {}
                 OrderStatus::Pending | OrderStatus::Processing if is_late => {
@@ -75,31 +78,31 @@ impl Attempt<'_> {
         Ok(None)
     }
 
-    async fn place(&mut self, old: Option<&Issued>) -> Result<Order, Error> {
+    async fn place(&mut self, old: Option<&IssuedCertificate>) -> Result<Order, Error> {
         tracing::info!("acme: ordering a certificate for {}", self.name);
         let key = match self.settings.wants_rsa {
             true => KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_2048)?,
             false => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
         };
         let names = [Identifier::Dns(self.name.into())];
-        let mut placed = None;
+        let mut pending = None;
         // RFC 9773, section 5. The authority may refuse, as when another account got the old one.
         if let Some(old) = old.filter(|_| self.state.schedule.is_advised()) {
             let request = NewOrder::new(&names).replaces(old.id.clone());
             let result = self.account.new_order(&request).await;
-            let heard = self.client.last();
-            let was_understood = heard.status.is_some_and(|status| status.is_success());
-            if result.is_ok() || !(heard.is_refusal() || was_understood) {
-                placed = Some(result?);
+            let last = self.client.last();
+            let was_understood = last.status.is_some_and(|status| status.is_success());
+            if result.is_ok() || !(last.is_refusal() || was_understood) {
+                pending = Some(result?);
             }
         }
-        let order = match placed {
+        let order = match pending {
             Some(order) => order,
             None => self.account.new_order(&NewOrder::new(&names)).await?,
         };
         self.shared.orders.fetch_add(1, Relaxed);
         let url = order.url().into();
-        self.state.order = Some(Placed {
+        self.state.order = Some(PendingOrder {
             url,
             placed_at: schedule::now(),
             key,
@@ -108,7 +111,7 @@ impl Attempt<'_> {
         Ok(order)
     }
 
-    async fn complete(&mut self, order: &mut Order) -> Result<Issued, Error> {
+    async fn complete(&mut self, order: &mut Order) -> Result<IssuedCertificate, Error> {
         if order.state().status == OrderStatus::Pending {
             self.prove(order).await?;
         }
@@ -171,7 +174,7 @@ impl Attempt<'_> {
     }
 
     async fn wait_out(&self, order: &mut Order, status: OrderStatus) -> Result<(), Error> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + ORDER_TIMEOUT;
         let mut pause = Duration::from_millis(100);
         while order.state().status == status {
             let until = self.client.last().retry_after.unwrap_or(0);
@@ -187,12 +190,12 @@ impl Attempt<'_> {
     }
 
     /// Stores `chain`, unless it could not be served.
-    fn keep(&self, chain: &str) -> Result<Issued, Error> {
+    fn keep(&self, chain: &str) -> Result<IssuedCertificate, Error> {
         let key = Zeroizing::new(self.key()?.serialize_pem());
         // The key comes last, so that a file which is cut short never passes for whole.
         let pem = Zeroizing::new([chain.trim_end(), "\n", &key].concat());
         let unusable = |why| Error::Dead(format!("the authority's certificate is unusable: {why}"));
-        let issued = Issued::parse(pem.as_bytes(), self.name).map_err(unusable)?;
+        let issued = IssuedCertificate::parse(pem.as_bytes(), self.name).map_err(unusable)?;
         if issued.validity.end <= schedule::now().max(issued.validity.start) + 1 {
             return Err(unusable("it has expired, or this machine's clock is wrong"));
         }
@@ -201,8 +204,8 @@ impl Attempt<'_> {
     }
 
     fn key(&self) -> Result<&KeyPair, Error> {
-        let placed = self.state.order.as_ref();
-        Ok(&placed.ok_or_else(|| dead("the order has no key"))?.key)
+        let pending = self.state.order.as_ref();
+        Ok(&pending.ok_or_else(|| dead("the order has no key"))?.key)
     }
 }
 

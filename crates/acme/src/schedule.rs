@@ -37,7 +37,7 @@ pub fn now() -> u64 {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum NextAction {
     Order,
     /// Ask the authority when to renew (RFC 9773).
     Ask,
@@ -49,7 +49,7 @@ pub enum Step {
 pub struct Schedule {
     failures: u32,
     retry_at: u64,
-    renewal: Option<Renewal>,
+    renewal: Option<RenewalPlan>,
     /// The `Retry-After` of the last failure, or 0. It is missing if it was never recorded.
     #[serde(default)]
     retry_after: Option<u64>,
@@ -62,7 +62,7 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-struct Renewal {
+struct RenewalPlan {
     certificate: String,
     life: Range<u64>,
     renew_at: u64,
@@ -77,7 +77,7 @@ impl Schedule {
     pub fn new(certificate: String, life: Range<u64>, chance: f64) -> Self {
         let length = length(&life);
         let left = length / if length < 10 * DAY { 2 } else { 3 };
-        let renewal = Renewal {
+        let renewal = RenewalPlan {
             certificate,
             renew_at: life.end - left - share(length / 20, chance),
             life,
@@ -91,7 +91,7 @@ impl Schedule {
     }
 
     /// Nothing is due while the authority has asked to be left alone, until `held_until`.
-    pub fn next(&self, now: u64, held_until: u64) -> Step {
+    pub fn next(&self, now: u64, held_until: u64) -> NextAction {
         // No wait is set this long, so the clock has been put back since.
         let sane = |time: u64| Some(time).filter(|&time| time <= now + LONGEST_WAIT + DAY);
         let earliest = sane(self.retry_at).max(sane(held_until)).unwrap_or(0);
@@ -100,9 +100,9 @@ impl Schedule {
             None => (0, u64::MAX),
         };
         match renew_at.min(ask_at).max(earliest) {
-            due if due > now => Step::WaitUntil(due),
-            _ if renew_at <= now => Step::Order,
-            _ => Step::Ask,
+            due if due > now => NextAction::WaitUntil(due),
+            _ if renew_at <= now => NextAction::Order,
+            _ => NextAction::Ask,
         }
     }
 

@@ -13,9 +13,9 @@
 mod files;
 mod records;
 
-pub(crate) use records::{Hold, Placed, State, StoredAccount};
+pub(crate) use records::{Backoff, NameState, PendingOrder, StoredAccount};
 
-use crate::{Issued, StoreError};
+use crate::{IssuedCertificate, StoreError};
 use aws_lc_rs::digest::{SHA256, digest};
 use manyshake_os::root_writes::Folder;
 use serde::Serialize;
@@ -30,19 +30,19 @@ const FORMAT_PREFIX: &str = "manyshake acme store ";
 
 /// One authority's part of a store. Reading needs no lock, as files are replaced whole.
 #[derive(Clone, PartialEq)]
-pub struct Store {
+pub struct AcmeStore {
     root: PathBuf,
     directory: String,
     authority: PathBuf,
 }
 
 /// The right to change a store, which one process has at a time.
-pub(crate) struct Locked<'a> {
-    store: &'a Store,
+pub(crate) struct LockedStore<'a> {
+    store: &'a AcmeStore,
     _lock: File,
 }
 
-impl Store {
+impl AcmeStore {
     /// Writes nothing, and `root` need not exist. Refuses a folder that is not ours to use.
     pub fn open(root: &Path, directory: &str) -> Result<Self, StoreError> {
         let host = directory.split(['/', ':']).nth(3).unwrap_or_default();
@@ -74,9 +74,9 @@ impl Store {
     }
 
     /// The certificate for `name`, if there is one yet.
-    pub fn certificate(&self, name: &str) -> Result<Option<Issued>, StoreError> {
+    pub fn certificate(&self, name: &str) -> Result<Option<IssuedCertificate>, StoreError> {
         let path = self.certificate_path(name);
-        let parsed = files::read(&path)?.map(|pem| Issued::parse(&pem, name));
+        let parsed = files::read(&path)?.map(|pem| IssuedCertificate::parse(&pem, name));
         let damaged = |why| StoreError::Damaged { path, why };
         parsed.transpose().map_err(damaged)
     }
@@ -106,7 +106,7 @@ impl Store {
     }
 
     /// `None` while another process has the lock.
-    pub(crate) fn lock(&self) -> Result<Option<Locked<'_>>, StoreError> {
+    pub(crate) fn lock(&self) -> Result<Option<LockedStore<'_>>, StoreError> {
         self.has_format()?;
         files::make_root(&self.root)?;
         let path = self.root.join("lock");
@@ -124,7 +124,7 @@ impl Store {
             let format = format!("{FORMAT_PREFIX}{FORMAT}\n");
             files::replace(&self.root.join("format"), format.as_bytes())?;
         }
-        Ok(Some(Locked {
+        Ok(Some(LockedStore {
             store: self,
             _lock: lock,
         }))
@@ -173,8 +173,8 @@ impl Store {
 }
 
 /// What these find damaged, they report and set aside, and it then counts as missing.
-impl Locked<'_> {
-    pub(crate) fn certificate(&self, name: &str) -> Result<Option<Issued>, StoreError> {
+impl LockedStore<'_> {
+    pub(crate) fn certificate(&self, name: &str) -> Result<Option<IssuedCertificate>, StoreError> {
         unless_damaged(self.store.certificate(name))
     }
 
@@ -182,11 +182,11 @@ impl Locked<'_> {
         files::replace(&self.store.certificate_path(name), pem)
     }
 
-    pub(crate) fn state(&self, name: &str) -> Result<State, StoreError> {
+    pub(crate) fn state(&self, name: &str) -> Result<NameState, StoreError> {
         read(self.store.file_of(name, "state.json")).map(Option::unwrap_or_default)
     }
 
-    pub(crate) fn save_state(&self, name: &str, state: &State) -> Result<(), StoreError> {
+    pub(crate) fn save_state(&self, name: &str, state: &NameState) -> Result<(), StoreError> {
         write(&self.store.file_of(name, "state.json"), state)
     }
 
@@ -203,11 +203,11 @@ impl Locked<'_> {
         files::set_aside(&path, format_args!("{}: {why}", path.display()))
     }
 
-    pub(crate) fn hold(&self) -> Result<Hold, StoreError> {
+    pub(crate) fn hold(&self) -> Result<Backoff, StoreError> {
         read(self.store.authority.join("hold.json")).map(Option::unwrap_or_default)
     }
 
-    pub(crate) fn save_hold(&self, hold: &Hold) -> Result<(), StoreError> {
+    pub(crate) fn save_hold(&self, hold: &Backoff) -> Result<(), StoreError> {
         write(&self.store.authority.join("hold.json"), hold)
     }
 

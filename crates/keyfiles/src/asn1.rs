@@ -7,7 +7,6 @@
 use const_oid::ObjectIdentifier;
 use zeroize::Zeroizing;
 
-pub const BOOLEAN: u8 = 0x01;
 pub const INTEGER: u8 = 0x02;
 pub const BIT_STRING: u8 = 0x03;
 pub const OCTET_STRING: u8 = 0x04;
@@ -25,14 +24,14 @@ const MAX_DEPTH: u8 = 24;
 
 /// One tag, length and value.
 #[derive(Clone, Copy)]
-pub struct Element<'a> {
+pub struct Tlv<'a> {
     pub tag: u8,
     pub value: &'a [u8],
     /// The whole encoding, header included.
     pub raw: &'a [u8],
 }
 
-impl<'a> Element<'a> {
+impl<'a> Tlv<'a> {
     /// The element that `bytes` starts with.
     pub fn first(bytes: &'a [u8]) -> Option<Self> {
         Some(split(bytes, MAX_DEPTH)?.0)
@@ -99,7 +98,7 @@ impl<'a> Element<'a> {
     }
 }
 
-fn split(bytes: &[u8], depth: u8) -> Option<(Element<'_>, &[u8])> {
+fn split(bytes: &[u8], depth: u8) -> Option<(Tlv<'_>, &[u8])> {
     let (&[tag, length], body) = bytes.split_first_chunk()?;
     let (value, rest) = match length {
         0..0x80 => body.split_at_checked(length.into())?,
@@ -111,7 +110,7 @@ fn split(bytes: &[u8], depth: u8) -> Option<(Element<'_>, &[u8])> {
         _ => return None,
     };
     let raw = bytes.get(..bytes.len() - rest.len())?;
-    Some((Element { tag, value, raw }, rest))
+    Some((Tlv { tag, value, raw }, rest))
 }
 
 /// A value of indefinite length runs up to two zero bytes (X.690 section 8.1.3.6).
@@ -132,13 +131,13 @@ mod tests {
     #[test]
     fn joins_an_octet_string_of_indefinite_length() {
         let ber = [0x24, 0x80, 4, 2, 0, 0, 0x24, 0x80, 4, 1, 7, 0, 0, 0, 0, 9];
-        let (element, rest) = Element::split(&ber).unwrap();
+        let (element, rest) = Tlv::split(&ber).unwrap();
         assert_eq!(*element.octets().unwrap(), [0, 0, 7]);
         assert_eq!(rest, [9]);
     }
 
     #[test]
     fn endless_nesting_does_not_overflow_the_stack() {
-        assert!(Element::first(&[0x30, 0x80].repeat(1 << 20)).is_none());
+        assert!(Tlv::first(&[0x30, 0x80].repeat(1 << 20)).is_none());
     }
 }

@@ -1,6 +1,8 @@
 //! The few fields of an X.509 certificate (RFC 5280 section 4.1) that a server needs.
 //!
 //! Judging a certificate is the client's job, so oddities in other fields are let through.
+//! `x509-cert` reads the extensions. Given a whole certificate, it would refuse a date before 1970,
+//! which Go writes where none is set, a UniversalString, or an OID that is a UUID.
 
 use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -11,21 +13,21 @@ use const_oid::db::rfc5280::{
     ID_CE_SUBJECT_ALT_NAME, ID_CE_SUBJECT_KEY_IDENTIFIER, ID_KP_OCSP_SIGNING,
     ID_PE_AUTHORITY_INFO_ACCESS,
 };
-use der::DateTime;
+use der::{DateTime, Decode};
 use encoding_rs::{UTF_8, UTF_16BE};
+use x509_cert::ext::pkix::name::GeneralName::{self, DnsName, IpAddress};
+use x509_cert::ext::pkix::{
+    AuthorityInfoAccessSyntax, AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage,
+};
 
-use crate::asn1::{BMP_STRING, BOOLEAN, EXPLICIT_0, EXPLICIT_3, Element, UTC_TIME};
-use crate::key::{Kind, PublicKey};
+use crate::asn1::{BMP_STRING, EXPLICIT_0, EXPLICIT_3, Tlv, UTC_TIME};
+use crate::key::{KeyKind, PublicKey};
 use crate::signature;
 
-const KEY_IDENTIFIER: u8 = 0x80;
-const DNS_NAME: u8 = 0x82;
-const IP_ADDRESS: u8 = 0x87;
-
-pub struct Certificate {
+pub struct X509 {
     pub der: Vec<u8>,
-    pub subject: Name,
-    pub issuer: Name,
+    pub subject: DistinguishedName,
+    pub issuer: DistinguishedName,
     pub public: PublicKey,
     pub not_before: SystemTime,
     pub not_after: SystemTime,
@@ -38,8 +40,8 @@ pub struct Extensions {
     pub addresses: Vec<Vec<u8>>,
     /// `None` without basic constraints, as in every version 1 certificate.
     pub is_authority: Option<bool>,
-    pub key_id: Option<Vec<u8>>,
-    pub issuer_key_id: Option<Vec<u8>>,
+    pub key_id: Option<Box<[u8]>>,
+    pub issuer_key_id: Option<Box<[u8]>>,
     /// Public authorities say where their intermediate can be fetched.
     pub links_to_issuer: bool,
     /// Its issuer lets it sign OCSP responses.
@@ -48,21 +50,21 @@ pub struct Extensions {
 
 /// A distinguished name, equal across letter case and string types (RFC 5280 section 7.1).
 #[derive(PartialEq, Eq, Hash)]
-pub struct Name(Vec<(Vec<u8>, String)>);
+pub struct DistinguishedName(Vec<(Vec<u8>, String)>);
 
 /// The fields of a certificate as they are encoded.
-pub struct Parts<'a> {
-    pub serial: Element<'a>,
-    pub issuer: Element<'a>,
-    pub validity: Element<'a>,
-    pub subject: Element<'a>,
-    key: Element<'a>,
-    extensions: Option<Element<'a>>,
+pub struct TbsFields<'a> {
+    pub serial: Tlv<'a>,
+    pub issuer: Tlv<'a>,
+    pub validity: Tlv<'a>,
+    pub subject: Tlv<'a>,
+    key: Tlv<'a>,
+    extensions: Option<Tlv<'a>>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> TbsFields<'a> {
     pub fn of(der: &'a [u8]) -> Option<Self> {
-        let fields = Element::first(der)?.inner()?.children()?;
+        let fields = Tlv::first(der)?.inner()?.children()?;
         let has_version = fields.first()?.tag == EXPLICIT_0;
         let [serial, _, issuer, validity, subject, key, ref optional @ ..] =
             *fields.get(has_version.into()..)?
@@ -83,10 +85,10 @@ impl<'a> Parts<'a> {
     }
 }
 
-impl Certificate {
+impl X509 {
     pub fn parse(der: &[u8]) -> Option<Self> {
-        let certificate = Element::first(der)?;
-        let parts = Parts::of(der)?;
+        let certificate = Tlv::first(der)?;
+        let parts = TbsFields::of(der)?;
         let ([not_before, not_after], [algorithm, public]) =
             (pair(parts.validity)?, pair(parts.key)?);
         let mut extensions = Extensions::default();
@@ -98,17 +100,17 @@ impl Certificate {
         }
         Some(Self {
             der: certificate.raw.to_vec(),
-            subject: Name::parse(parts.subject)?,
-            issuer: Name::parse(parts.issuer)?,
-            public: PublicKey::new(Kind::of(algorithm), public.value.get(1..)?),
+            subject: DistinguishedName::parse(parts.subject)?,
+            issuer: DistinguishedName::parse(parts.issuer)?,
+            public: PublicKey::new(KeyKind::of(algorithm), public.value.get(1..)?),
             not_before: time(not_before)?,
             not_after: time(not_after)?,
             extensions,
         })
     }
 
-    pub fn parts(&self) -> Option<Parts<'_>> {
-        Parts::of(&self.der)
+    pub fn parts(&self) -> Option<TbsFields<'_>> {
+        TbsFields::of(&self.der)
     }
 
     /// Its `subjectPublicKey`, with no point compressed.
@@ -157,36 +159,38 @@ impl Certificate {
 }
 
 impl Extensions {
-    fn add(&mut self, extension: Element) -> Option<()> {
+    fn add(&mut self, extension: Tlv) -> Option<()> {
         let fields = extension.children()?;
-        let value = fields.last()?.inner()?;
+        let value = fields.last()?.value;
         match fields.first()?.oid()? {
             ID_CE_SUBJECT_ALT_NAME => {
-                let mut seen = HashSet::new();
-                for name in value.children()? {
-                    match name.tag {
-                        DNS_NAME if seen.insert(text(name)) => self.dns_names.push(text(name)),
-                        IP_ADDRESS => self.addresses.push(name.value.to_vec()),
+                // One by one, so that an odd name does not cost the others.
+                let (names, mut seen) = (Tlv::first(value)?.children()?, HashSet::new());
+                for name in names {
+                    match GeneralName::from_der(name.raw) {
+                        Ok(DnsName(_)) if seen.insert(text(name)) => {
+                            self.dns_names.push(text(name))
+                        }
+                        Ok(IpAddress(address)) => self.addresses.push(address.into_bytes().into()),
                         _ => {}
                     }
                 }
             }
             ID_CE_BASIC_CONSTRAINTS => {
-                let is_true = |flag: Element| flag.tag == BOOLEAN && flag.value != [0];
-                self.is_authority = Some(value.inner().is_some_and(is_true));
+                self.is_authority = Some(BasicConstraints::from_der(value).is_ok_and(|it| it.ca));
             }
-            ID_CE_SUBJECT_KEY_IDENTIFIER => self.key_id = Some(value.value.to_vec()),
+            ID_CE_SUBJECT_KEY_IDENTIFIER => self.key_id = Some(Tlv::first(value)?.value.into()),
             ID_CE_AUTHORITY_KEY_IDENTIFIER => {
-                let id = value.inner().filter(|id| id.tag == KEY_IDENTIFIER)?;
-                self.issuer_key_id = Some(id.value.to_vec());
+                let id = AuthorityKeyIdentifier::from_der(value).ok()?.key_identifier;
+                self.issuer_key_id = Some(id?.into_bytes());
             }
             ID_PE_AUTHORITY_INFO_ACCESS => {
-                let mut methods = value.children()?.into_iter().filter_map(Element::typed);
-                self.links_to_issuer = methods.any(|(method, _)| method == ID_AD_CA_ISSUERS);
+                let links = AuthorityInfoAccessSyntax::from_der(value).ok()?.0;
+                self.links_to_issuer = links.iter().any(|it| it.access_method == ID_AD_CA_ISSUERS);
             }
             ID_CE_EXT_KEY_USAGE => {
-                let mut usages = value.children()?.into_iter().filter_map(Element::oid);
-                self.signs_ocsp = usages.any(|usage| usage == ID_KP_OCSP_SIGNING);
+                let usages = ExtendedKeyUsage::from_der(value).ok()?.0;
+                self.signs_ocsp = usages.contains(&ID_KP_OCSP_SIGNING);
             }
             _ => {}
         }
@@ -194,8 +198,8 @@ impl Extensions {
     }
 }
 
-impl Name {
-    pub fn parse(name: Element) -> Option<Self> {
+impl DistinguishedName {
+    pub fn parse(name: Tlv) -> Option<Self> {
         let mut attributes = Vec::new();
         for set in name.children()? {
             for attribute in set.children()? {
@@ -215,12 +219,12 @@ impl Name {
     }
 }
 
-fn pair(element: Element) -> Option<[Element; 2]> {
+fn pair(element: Tlv) -> Option<[Tlv; 2]> {
     element.children()?.try_into().ok()
 }
 
 /// A string of any type, in lower case and with single blanks.
-fn text(string: Element) -> String {
+fn text(string: Tlv) -> String {
     let encoding = if string.tag == BMP_STRING {
         UTF_16BE
     } else {
@@ -234,7 +238,7 @@ fn text(string: Element) -> String {
 }
 
 /// Reads a Time (section 4.1.2.5). The seconds may be missing, and a zone is ignored.
-pub fn time(element: Element) -> Option<SystemTime> {
+pub fn time(element: Tlv) -> Option<SystemTime> {
     let mut pairs = element.value.chunks(2).map_while(|digits| match *digits {
         [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => Some((tens - b'0') * 10 + (ones - b'0')),
         _ => None,
@@ -275,7 +279,7 @@ mod tests {
             (GENERALIZED_TIME, "00010101000000Z", "1970-01-01"),
             (GENERALIZED_TIME, "99991231235959Z", "9999-12-31"),
         ] {
-            let element = Element {
+            let element = Tlv {
                 tag,
                 value: text.as_bytes(),
                 raw: &[],

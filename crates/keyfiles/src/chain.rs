@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-use crate::certificate::{Certificate, Name};
-use crate::inventory::Found;
+use crate::certificate::{DistinguishedName, X509};
+use crate::inventory::FoundCertificate;
 
 /// Bounds the work for one link, so that loading stays linear in the number of files.
 const MAX_CANDIDATES: usize = 32;
 
 /// Finds issuers among all certificates, which it refers to by position.
 pub struct Issuers<'a> {
-    all: &'a [Found],
-    index: HashMap<(&'a Name, Lookup<'a>), Vec<usize>>,
+    all: &'a [FoundCertificate],
+    index: HashMap<(&'a DistinguishedName, Lookup<'a>), Vec<usize>>,
     self_signed: Vec<bool>,
     now: SystemTime,
 }
@@ -25,11 +25,11 @@ enum Lookup<'a> {
 }
 
 impl<'a> Issuers<'a> {
-    pub fn new(all: &'a [Found], now: SystemTime) -> Self {
+    pub fn new(all: &'a [FoundCertificate], now: SystemTime) -> Self {
         let mut index: HashMap<_, Vec<_>> = HashMap::new();
         for (
             position,
-            Found {
+            FoundCertificate {
                 certificate, files, ..
             },
         ) in all.iter().enumerate()
@@ -148,7 +148,7 @@ impl<'a> Issuers<'a> {
         members.any(|member| member.subject == issuer.subject && member.public == issuer.public)
     }
 
-    fn certificate(&self, position: usize) -> &'a Certificate {
+    fn certificate(&self, position: usize) -> &'a X509 {
         &self.all[position].certificate
     }
 }

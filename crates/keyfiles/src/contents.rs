@@ -4,31 +4,33 @@ use std::path::Path;
 
 use const_oid::db::rfc5911::ID_SIGNED_DATA;
 
-use crate::asn1::{EXPLICIT_0, Element, OID, SEQUENCE};
-use crate::certificate::Certificate;
+use crate::asn1::{EXPLICIT_0, OID, SEQUENCE, Tlv};
+use crate::certificate::X509;
 use crate::error::{ARCHIVE, Error, KEY, Problem};
-use crate::key::Key;
+use crate::format::{
+    DerFormat, der_after_text, der_format, is_plain_key, plain_key, starts_like_der,
+};
+use crate::key::ParsedKey;
 use crate::password::Passwords;
-use crate::shape::{Shape, der_after_text, is_plain_key, plain_key, shape, starts_like_der};
 use crate::{decrypt, pem, pfx};
 
 const CERTIFICATE: &str = "certificate";
 const BUNDLE: &str = "PKCS#7 bundle";
 
 #[derive(Default)]
-pub struct Contents {
-    pub certificates: Vec<Certificate>,
-    pub keys: Vec<Key>,
+pub struct FileContents {
+    pub certificates: Vec<X509>,
+    pub keys: Vec<ParsedKey>,
     /// Keys that are locked, or of a type that is not served.
     pub unusable_keys: Vec<Error>,
     /// Something else that was recognised, to explain a file that holds nothing useful.
     pub other: Option<Problem>,
 }
 
-impl Contents {
+impl FileContents {
     /// Fails if a certificate or a key in `bytes` is damaged.
     pub fn parse(path: &Path, bytes: &[u8], passwords: &Passwords) -> Result<Self, Error> {
-        let mut parser = Parser {
+        let mut parser = FileParser {
             path,
             passwords,
             line: None,
@@ -48,21 +50,22 @@ impl Contents {
 impl crate::Secret {
     /// Whether a file with these `bytes` holds a private key, even a locked or damaged one.
     pub fn may_be_in(bytes: &[u8]) -> bool {
-        let parse = |passwords| Contents::parse(Path::new(""), bytes, &passwords);
-        let is_public = |found: Contents| found.keys.is_empty() && found.unusable_keys.is_empty();
+        let parse = |passwords| FileContents::parse(Path::new(""), bytes, &passwords);
+        let is_public =
+            |found: FileContents| found.keys.is_empty() && found.unusable_keys.is_empty();
         !Passwords::read(None).and_then(parse).is_ok_and(is_public)
     }
 }
 
-struct Parser<'a> {
+struct FileParser<'a> {
     path: &'a Path,
     passwords: &'a Passwords,
     /// Where the PEM block being read starts.
     line: Option<usize>,
-    found: Contents,
+    found: FileContents,
 }
 
-impl Parser<'_> {
+impl FileParser<'_> {
     fn file(&mut self, bytes: &[u8]) -> Result<(), Problem> {
         self.der_and_pem(bytes)?;
         if !self.found.is_empty() || self.found.other.is_some() {
@@ -88,8 +91,8 @@ impl Parser<'_> {
     fn der_and_pem(&mut self, mut rest: &[u8]) -> Result<(), Problem> {
         while !rest.is_empty() {
             self.line = None;
-            match Element::split(rest) {
-                Some((element, after)) if shape(element).is_some() => {
+            match Tlv::split(rest) {
+                Some((element, after)) if der_format(element).is_some() => {
                     self.element(element)?;
                     rest = after;
                 }
@@ -154,9 +157,9 @@ impl Parser<'_> {
         let der = pem::base64(block.body).ok_or(Problem::Base64)?;
         // OpenSSL's trust settings follow the certificate in a TRUSTED CERTIFICATE block.
         let may_continue = block.label.starts_with("TRUSTED");
-        match Element::split(&der) {
+        match Tlv::split(&der) {
             Some((element, rest))
-                if shape(element).is_some() && (rest.is_empty() || may_continue) =>
+                if der_format(element).is_some() && (rest.is_empty() || may_continue) =>
             {
                 self.element(element)
             }
@@ -164,18 +167,18 @@ impl Parser<'_> {
         }
     }
 
-    fn element(&mut self, element: Element) -> Result<(), Problem> {
-        match shape(element).ok_or(Problem::Damaged("DER data"))? {
-            Shape::Certificate => self.certificate(element.raw),
-            Shape::PlainKey(parse) => self.key(parse(element)),
-            Shape::EncryptedKey => self.encrypted_key(element),
-            Shape::Bundle => {
+    fn element(&mut self, element: Tlv) -> Result<(), Problem> {
+        match der_format(element).ok_or(Problem::Damaged("DER data"))? {
+            DerFormat::Certificate => self.certificate(element.raw),
+            DerFormat::PlainKey(parse) => self.key(parse(element)),
+            DerFormat::EncryptedKey => self.encrypted_key(element),
+            DerFormat::Bundle => {
                 let certificates = bundled(element).ok_or(Problem::Damaged(BUNDLE))?;
                 certificates
                     .iter()
                     .try_for_each(|c| self.certificate(c.raw))
             }
-            Shape::Archive => {
+            DerFormat::Archive => {
                 let archive = pfx::open(element, self.passwords)?;
                 archive
                     .certificates
@@ -186,14 +189,14 @@ impl Parser<'_> {
                     .iter()
                     .try_for_each(|der| self.key(plain_key(der)))
             }
-            Shape::Other(problem) => {
+            DerFormat::Other(problem) => {
                 self.found.other.get_or_insert(problem);
                 Ok(())
             }
         }
     }
 
-    fn encrypted_key(&mut self, element: Element) -> Result<(), Problem> {
+    fn encrypted_key(&mut self, element: Tlv) -> Result<(), Problem> {
         let open = |password: &str| {
             let der = decrypt::private_key(element, &password.into())?;
             Ok(der.filter(|der| is_plain_key(der)))
@@ -205,16 +208,16 @@ impl Parser<'_> {
     fn certificate(&mut self, der: &[u8]) -> Result<(), Problem> {
         // One inside a bundle or an archive must pass what one on its own does.
         let is_one = matches!(
-            Element::first(der).and_then(shape),
-            Some(Shape::Certificate)
+            Tlv::first(der).and_then(der_format),
+            Some(DerFormat::Certificate)
         );
-        let certificate = Certificate::parse(der).filter(|_| is_one);
+        let certificate = X509::parse(der).filter(|_| is_one);
         let certificate = certificate.ok_or(Problem::Damaged(CERTIFICATE))?;
         self.found.certificates.push(certificate);
         Ok(())
     }
 
-    fn key(&mut self, key: Result<Key, Problem>) -> Result<(), Problem> {
+    fn key(&mut self, key: Result<ParsedKey, Problem>) -> Result<(), Problem> {
         match key {
             Ok(key) => self.found.keys.push(key),
             Err(problem) if problem.is_unusable_key() => {
@@ -229,7 +232,7 @@ impl Parser<'_> {
 }
 
 /// The certificates of a SignedData (RFC 5652 section 5.1).
-fn bundled(content_info: Element) -> Option<Vec<Element>> {
+fn bundled(content_info: Tlv) -> Option<Vec<Tlv>> {
     let (ID_SIGNED_DATA, Some(content)) = content_info.typed()? else {
         return None;
     };

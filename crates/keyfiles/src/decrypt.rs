@@ -15,7 +15,7 @@ use rc2::Rc2;
 use sha1::Sha1;
 use zeroize::Zeroizing;
 
-use crate::asn1::Element;
+use crate::asn1::Tlv;
 use crate::error::{KEY, Problem};
 use crate::pem;
 
@@ -26,14 +26,14 @@ const MAX_SCRYPT_BYTES: u128 = if cfg!(fuzzing) { 1 << 14 } else { 1 << 30 };
 
 const UNSUPPORTED: Problem = Problem::KeyEncryption;
 
-pub type Secret = Zeroizing<Vec<u8>>;
-type Cipher = fn(&[u8], &[u8], Secret) -> Option<Secret>;
+pub type SecretBytes = Zeroizing<Vec<u8>>;
+type Cipher = fn(&[u8], &[u8], SecretBytes) -> Option<SecretBytes>;
 
 /// A password as the two families of key derivation spell it.
 pub struct Password<'a> {
     pub utf8: &'a str,
     /// Big-endian UTF-16 with a terminator (RFC 7292 appendix B.1).
-    pub utf16: Secret,
+    pub utf16: SecretBytes,
 }
 
 impl<'a> From<&'a str> for Password<'a> {
@@ -45,7 +45,7 @@ impl<'a> From<&'a str> for Password<'a> {
 }
 
 /// Decrypts an EncryptedPrivateKeyInfo (RFC 5958 section 3).
-pub fn private_key(info: Element, password: &Password) -> Result<Option<Secret>, Problem> {
+pub fn private_key(info: Tlv, password: &Password) -> Result<Option<SecretBytes>, Problem> {
     match info.children().as_deref() {
         Some(&[algorithm, ciphertext]) => content(algorithm, ciphertext, password),
         _ => Err(Problem::Damaged(KEY)),
@@ -54,10 +54,10 @@ pub fn private_key(info: Element, password: &Password) -> Result<Option<Secret>,
 
 /// Decrypts with PBES2 (RFC 8018) or a scheme of PKCS#12 (RFC 7292 appendix C).
 pub fn content(
-    algorithm: Element,
-    ciphertext: Element,
+    algorithm: Tlv,
+    ciphertext: Tlv,
     password: &Password,
-) -> Result<Option<Secret>, Problem> {
+) -> Result<Option<SecretBytes>, Problem> {
     let (Some((scheme, Some(parameters))), Some(data)) = (algorithm.typed(), ciphertext.octets())
     else {
         return Err(Problem::Damaged(KEY));
@@ -90,7 +90,7 @@ pub fn content(
 }
 
 /// Decrypts OpenSSL's traditional PEM, given the text after `DEK-Info:` (RFC 1421, 4.6.1.3).
-pub fn legacy_pem(text: &str, password: &str) -> Result<Option<Secret>, Problem> {
+pub fn legacy_pem(text: &str, password: &str) -> Result<Option<SecretBytes>, Problem> {
     let fields = || {
         let (name, rest) = text.split_once(',')?;
         let (iv, body) = rest.trim_start().split_once(char::is_whitespace)?;
@@ -120,10 +120,10 @@ pub fn legacy_pem(text: &str, password: &str) -> Result<Option<Secret>, Problem>
 }
 
 fn with_pbes2(
-    parameters: Element,
+    parameters: Tlv,
     password: &str,
-    mut data: Secret,
-) -> Result<Option<Secret>, Problem> {
+    mut data: SecretBytes,
+) -> Result<Option<SecretBytes>, Problem> {
     let parameters = pbes2::Parameters::from_der(parameters.raw).map_err(|_| UNSUPPORTED)?;
     let is_affordable = match &parameters.kdf {
         Kdf::Pbkdf2(kdf) => kdf.iteration_count <= MAX_ITERATIONS,
@@ -149,7 +149,11 @@ fn with_pbes2(
     }
 }
 
-fn cbc<C: BlockCipherDecrypt + KeyInit>(key: &[u8], iv: &[u8], mut data: Secret) -> Option<Secret> {
+fn cbc<C: BlockCipherDecrypt + KeyInit>(
+    key: &[u8],
+    iv: &[u8],
+    mut data: SecretBytes,
+) -> Option<SecretBytes> {
     let decryptor = cbc::Decryptor::<C>::new_from_slices(key, iv).ok()?;
     let length = decryptor.decrypt_padded::<Pkcs7>(&mut data).ok()?.len();
     data.truncate(length);

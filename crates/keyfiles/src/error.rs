@@ -110,7 +110,7 @@ pub enum Problem {
     #[error("holds an OCSP responder's refusal to answer; ask it again")]
     ResponderRefused,
     #[error(
-        "holds {0} bytes, counted after decoding hex or base64, and {min} are needed; make them with: openssl rand -base64 48", min = crate::random::MIN_LEN
+        "holds {0} bytes, counted after decoding hex or base64, and {min} are needed; make them with: openssl rand -base64 48", min = crate::random_file::MIN_LEN
     )]
     TooFewBytes(usize),
     #[error("does not hold random bytes; make them with: openssl rand -base64 48")]

@@ -5,52 +5,63 @@ use std::path::{Path, PathBuf};
 
 use manyshake_os::reader::{self, Kind};
 
-use crate::certificate::Certificate;
-use crate::contents::Contents;
+use crate::certificate::X509;
+use crate::contents::FileContents;
 use crate::error::{Error, Problem};
-use crate::key::Key;
+use crate::key::ParsedKey;
 use crate::password::Passwords;
 use crate::{Secret, Sources, TokenKey, file, pem};
 
 #[derive(Default)]
-pub struct Inventory {
+pub struct FileInventory {
     /// The files that hold a certificate or a key. The other lists index this one.
-    pub files: Vec<File>,
+    pub files: Vec<SourceFile>,
     /// Each distinct certificate, in the order of first appearance.
-    pub certificates: Vec<Found>,
-    pub keys: Vec<(Key, usize)>,
+    pub certificates: Vec<FoundCertificate>,
+    pub keys: Vec<(ParsedKey, usize)>,
     /// Keys in folders that cannot be used. One is an error only if a certificate lacks its key.
     pub unusable_keys: Vec<(Error, usize)>,
     pub warnings: Vec<String>,
     positions: HashMap<Vec<u8>, usize>,
 }
 
-pub struct File {
+pub struct SourceFile {
     pub path: PathBuf,
-    pub origin: Origin,
+    pub origin: FileOrigin,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum FileOrigin {
     NamedCert,
     NamedKey,
     Folder,
 }
 
 /// A certificate, and where it was found.
-pub struct Found {
-    pub certificate: Certificate,
+pub struct FoundCertificate {
+    pub certificate: X509,
     /// The first file that holds it.
     pub file: usize,
     /// Every file that holds it, in ascending order.
     pub files: Vec<usize>,
 }
 
-impl Inventory {
+/// A certificate whose key is at hand. Certificates and files are positions in the inventory.
+pub struct Leaf<'a> {
+    pub found: &'a FoundCertificate,
+    pub position: usize,
+    pub key: &'a ParsedKey,
+    pub key_file: usize,
+}
+
+impl FileInventory {
     pub fn read(sources: &Sources) -> Result<Self, Error> {
         let passwords = Passwords::read(sources.password_file)?;
-        let certs = sources.certs.iter().map(|path| (path, Origin::NamedCert));
-        let keys = sources.keys.iter().map(|path| (path, Origin::NamedKey));
+        let certs = sources
+            .certs
+            .iter()
+            .map(|path| (path, FileOrigin::NamedCert));
+        let keys = sources.keys.iter().map(|path| (path, FileOrigin::NamedKey));
         let mut inventory = Self::default();
         // A pipe that is given as both certificate and key can only be read once.
         let mut seen = HashSet::new();
@@ -91,10 +102,11 @@ impl Inventory {
             public: public.bytes.clone(),
         };
         let public = public.clone();
-        self.keys.push((Key { secret, public }, self.files.len()));
-        self.files.push(File {
+        self.keys
+            .push((ParsedKey { secret, public }, self.files.len()));
+        self.files.push(SourceFile {
             path: name.into(),
-            origin: Origin::NamedKey,
+            origin: FileOrigin::NamedKey,
         });
         Ok(())
     }
@@ -106,11 +118,11 @@ impl Inventory {
     fn read_named(
         &mut self,
         path: &Path,
-        origin: Origin,
+        origin: FileOrigin,
         passwords: &Passwords,
     ) -> Result<(), Error> {
         let bytes = file::read(path).map_err(|problem| Error::new(path, problem))?;
-        let mut contents = Contents::parse(path, &bytes, passwords)?;
+        let mut contents = FileContents::parse(path, &bytes, passwords)?;
         if contents.is_empty() {
             let problem = contents.other.unwrap_or_else(|| nothing_in(&bytes));
             return Err(Error::new(path, problem));
@@ -142,16 +154,16 @@ impl Inventory {
         let problem = match file::read(path) {
             Err(Problem::TooLarge) => Problem::TooLarge,
             Err(problem) => return Err(Error::new(path, problem)),
-            Ok(bytes) => match Contents::parse(path, &bytes, passwords)? {
+            Ok(bytes) => match FileContents::parse(path, &bytes, passwords)? {
                 contents if !contents.is_empty() => {
-                    self.add(path, Origin::Folder, contents);
+                    self.add(path, FileOrigin::Folder, contents);
                     return Ok(());
                 }
-                Contents {
+                FileContents {
                     other: Some(Problem::JavaKeyStore),
                     ..
                 } => Problem::JavaKeyStore,
-                Contents { other: None, .. } if is_named_like_ours(path) => nothing_in(&bytes),
+                FileContents { other: None, .. } if is_named_like_ours(path) => nothing_in(&bytes),
                 _ => return Ok(()),
             },
         };
@@ -159,9 +171,9 @@ impl Inventory {
         Ok(())
     }
 
-    fn add(&mut self, path: &Path, origin: Origin, contents: Contents) {
+    fn add(&mut self, path: &Path, origin: FileOrigin, contents: FileContents) {
         let file = self.files.len();
-        self.files.push(File {
+        self.files.push(SourceFile {
             path: path.into(),
             origin,
         });
@@ -182,7 +194,7 @@ impl Inventory {
             match self.certificates.get_mut(position) {
                 Some(found) if found.files.last() == Some(&file) => {}
                 Some(found) => found.files.push(file),
-                None => self.certificates.push(Found {
+                None => self.certificates.push(FoundCertificate {
                     certificate,
                     file,
                     files: vec![file],

@@ -14,33 +14,33 @@ use const_oid::db::rfc8410::{ID_ED_448, ID_ED_25519, ID_X_448, ID_X_25519};
 use zeroize::Zeroizing;
 
 use crate::Secret;
-use crate::asn1::{EXPLICIT_0, Element};
+use crate::asn1::{EXPLICIT_0, Tlv};
 use crate::error::{KEY, Problem};
 
 const SECP_256_K_1: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.10");
 const DAMAGED: Problem = Problem::Damaged(KEY);
 
-pub struct Key {
+pub struct ParsedKey {
     pub secret: Secret,
     pub public: PublicKey,
 }
 
-impl Key {
+impl ParsedKey {
     /// Reads a OneAsymmetricKey of either version (RFC 5958 section 2).
-    pub fn from_pkcs8(element: Element) -> Result<Self, Problem> {
+    pub fn from_pkcs8(element: Tlv) -> Result<Self, Problem> {
         let [_version, algorithm, key, ..] = *element.children().ok_or(DAMAGED)? else {
             return Err(DAMAGED);
         };
-        let kind = Kind::of(algorithm);
+        let kind = KeyKind::of(algorithm);
         match kind {
-            Kind::Rsa => Self::from_pkcs1(key.inner().ok_or(DAMAGED)?),
-            Kind::Ed25519 => Self::ed25519(key.inner().ok_or(DAMAGED)?.value).ok_or(DAMAGED),
+            KeyKind::Rsa => Self::from_pkcs1(key.inner().ok_or(DAMAGED)?),
+            KeyKind::Ed25519 => Self::ed25519(key.inner().ok_or(DAMAGED)?.value).ok_or(DAMAGED),
             _ => Self::ecdsa(element.raw).ok_or_else(|| kind.refusal()),
         }
     }
 
     /// Reads an RSAPrivateKey (RFC 8017 appendix A.1.2).
-    pub fn from_pkcs1(element: Element) -> Result<Self, Problem> {
+    pub fn from_pkcs1(element: Tlv) -> Result<Self, Problem> {
         let [version, modulus, ..] = *element.children().ok_or(DAMAGED)? else {
             return Err(DAMAGED);
         };
@@ -51,22 +51,22 @@ impl Key {
             _ => Problem::KeyType(format!("RSA-{bits}")),
         })?;
         let pkcs8 = pair.as_der().map_err(|_| DAMAGED)?;
-        Ok(Self::new(Kind::Rsa, pkcs8.as_ref(), &pair))
+        Ok(Self::new(KeyKind::Rsa, pkcs8.as_ref(), &pair))
     }
 
     /// Reads an ECPrivateKey (RFC 5915 section 3).
-    pub fn from_sec1(element: Element) -> Result<Self, Problem> {
+    pub fn from_sec1(element: Tlv) -> Result<Self, Problem> {
         Self::ecdsa(element.raw).ok_or_else(|| {
             let fields = element.children().unwrap_or_default();
             let curve = fields.iter().find(|field| field.tag == EXPLICIT_0);
-            curve.map_or(DAMAGED, |curve| Kind::of_curve(curve.inner()).refusal())
+            curve.map_or(DAMAGED, |curve| KeyKind::of_curve(curve.inner()).refusal())
         })
     }
 
     fn ecdsa(der: &[u8]) -> Option<Self> {
         let curves = [
-            (Kind::P256, &ECDSA_P256_SHA256_ASN1_SIGNING),
-            (Kind::P384, &ECDSA_P384_SHA384_ASN1_SIGNING),
+            (KeyKind::P256, &ECDSA_P256_SHA256_ASN1_SIGNING),
+            (KeyKind::P384, &ECDSA_P384_SHA384_ASN1_SIGNING),
         ];
         curves.into_iter().find_map(|(kind, algorithm)| {
             let pair = EcdsaKeyPair::from_private_key_der(algorithm, der).ok()?;
@@ -77,13 +77,13 @@ impl Key {
     fn ed25519(seed: &[u8]) -> Option<Self> {
         let pair = Ed25519KeyPair::from_seed_unchecked(seed).ok()?;
         Some(Self::new(
-            Kind::Ed25519,
+            KeyKind::Ed25519,
             pair.to_pkcs8v1().ok()?.as_ref(),
             &pair,
         ))
     }
 
-    fn new(kind: Kind, pkcs8: &[u8], pair: &impl KeyPair) -> Self {
+    fn new(kind: KeyKind, pkcs8: &[u8], pair: &impl KeyPair) -> Self {
         Self {
             secret: Secret::Pkcs8(Zeroizing::new(pkcs8.to_vec())),
             public: PublicKey::new(kind, pair.public_key().as_ref()),
@@ -94,15 +94,15 @@ impl Key {
 /// A public key in one spelling, so that equal keys compare equal.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PublicKey {
-    pub kind: Kind,
+    pub kind: KeyKind,
     pub bytes: Vec<u8>,
 }
 
 impl PublicKey {
-    pub fn new(kind: Kind, bytes: &[u8]) -> Self {
+    pub fn new(kind: KeyKind, bytes: &[u8]) -> Self {
         let bytes = match (kind, bytes) {
             // A certificate may hold either form of a point (SEC 1 section 2.3.3).
-            (Kind::P256 | Kind::P384, [4, xy @ .., last]) => {
+            (KeyKind::P256 | KeyKind::P384, [4, xy @ .., last]) => {
                 let x = xy.iter().take(xy.len().div_ceil(2));
                 [2 | (last & 1)].iter().chain(x).copied().collect()
             }
@@ -113,7 +113,7 @@ impl PublicKey {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum KeyKind {
     Rsa,
     P256,
     P384,
@@ -121,13 +121,13 @@ pub enum Kind {
     Unsupported(&'static str),
 }
 
-impl Kind {
+impl KeyKind {
     /// An authority may sign with one of these two, though no site can.
     pub const P521: Self = Self::Unsupported("ECDSA P-521");
     pub const RSA_PSS: Self = Self::Unsupported("RSA-PSS");
 
     /// The kind of key that an AlgorithmIdentifier stands for.
-    pub fn of(algorithm: Element) -> Self {
+    pub fn of(algorithm: Tlv) -> Self {
         Self::Unsupported(match algorithm.typed() {
             Some((RSA_ENCRYPTION, _)) => return Self::Rsa,
             Some((ID_EC_PUBLIC_KEY, curve)) => return Self::of_curve(curve),
@@ -141,8 +141,8 @@ impl Kind {
         })
     }
 
-    fn of_curve(curve: Option<Element>) -> Self {
-        Self::Unsupported(match curve.and_then(Element::oid) {
+    fn of_curve(curve: Option<Tlv>) -> Self {
+        Self::Unsupported(match curve.and_then(Tlv::oid) {
             Some(SECP_256_R_1) => return Self::P256,
             Some(SECP_384_R_1) => return Self::P384,
             Some(SECP_224_R_1) => "ECDSA P-224",

@@ -10,27 +10,27 @@
 #![forbid(unsafe_code)]
 
 mod asn1;
-mod authorities;
 mod certificate;
 mod chain;
+mod client_trust;
 mod contents;
 mod decrypt;
+mod der_file;
 mod error;
 mod file;
-mod holder;
+mod format;
+mod identity;
 mod inventory;
 mod key;
-mod leftovers;
-mod objects;
 mod ocsp;
 mod pairing;
 mod password;
 mod pem;
 mod pfx;
-mod random;
-mod shape;
+mod random_file;
 mod signature;
 mod text;
+mod unmatched;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -40,16 +40,20 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use der::DateTime;
 use zeroize::Zeroizing;
 
-pub use authorities::{Authorities, Listed, RevocationLists, Trust};
+pub use client_trust::{Authorities, ClientTrust, PinnedCertificate, RevocationLists};
 pub use error::Error;
-pub use holder::Holder;
+pub use identity::ClientIdentity;
 pub use ocsp::{OcspResponse, OcspStatus};
-pub use random::read_random;
+pub use random_file::read_random;
+
+pub use ClientIdentity as Holder; // ALIAS
+pub use ClientTrust as Trust; // ALIAS
+pub use ServerIdentity as Identity; // ALIAS
 
 /// Reads every source and pairs the certificates with their keys.
 ///
 /// `now` decides which of two certificates for one name is served, and which earn a warning.
-pub fn load(sources: &Sources, now: SystemTime) -> Result<Loaded, Error> {
+pub fn load(sources: &Sources, now: SystemTime) -> Result<LoadedIdentities, Error> {
     load_with_tokens(sources, &[], now)
 }
 
@@ -58,8 +62,8 @@ pub fn load_with_tokens(
     sources: &Sources,
     in_tokens: &[TokenKey],
     now: SystemTime,
-) -> Result<Loaded, Error> {
-    let mut inventory = inventory::Inventory::read(sources)?;
+) -> Result<LoadedIdentities, Error> {
+    let mut inventory = inventory::FileInventory::read(sources)?;
     for (position, key) in in_tokens.iter().enumerate() {
         inventory.add_token_key(position, key)?;
     }
@@ -69,7 +73,7 @@ pub fn load_with_tokens(
 /// Reads the DER certificates in a file, such as a list of authorities. There may be none.
 pub fn read_certificates(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
     let bytes = file::read(path).map_err(|problem| Error::new(path, problem))?;
-    let contents = contents::Contents::parse(path, &bytes, &password::Passwords::read(None)?)?;
+    let contents = contents::FileContents::parse(path, &bytes, &password::Passwords::read(None)?)?;
     Ok(contents
         .certificates
         .into_iter()
@@ -87,7 +91,7 @@ pub fn read_text(path: &Path) -> Result<Zeroizing<String>, Error> {
 
 /// When a DER certificate starts, and when it expires.
 pub fn validity(certificate: &[u8]) -> Option<RangeInclusive<SystemTime>> {
-    certificate::Certificate::parse(certificate).map(|it| it.not_before..=it.not_after)
+    certificate::X509::parse(certificate).map(|it| it.not_before..=it.not_after)
 }
 
 /// The day in UTC, as in `2027-01-31`. Times outside the years 1970 to 9999 are clamped.
@@ -119,9 +123,9 @@ type PublicHalfTest<'a> = dyn Fn(&[u8]) -> bool + 'a;
 
 /// What [`load`] found.
 #[derive(Debug)]
-pub struct Loaded {
+pub struct LoadedIdentities {
     /// Never empty. In the order of the sources, and by file name within a folder.
-    pub identities: Vec<Identity>,
+    pub identities: Vec<ServerIdentity>,
     /// When the first starts of the certificates that were left out as not yet valid.
     pub next_start: Option<SystemTime>,
     /// What the operator should hear of, though it does not stop the server.
@@ -129,7 +133,7 @@ pub struct Loaded {
 }
 
 /// A certificate chain and the private key of its leaf.
-pub struct Identity {
+pub struct ServerIdentity {
     /// DER certificates: the leaf, then its issuers in order, without a self-signed root.
     pub chain: Vec<Vec<u8>>,
     /// The leaf's private key.
@@ -158,9 +162,9 @@ pub enum Secret {
     },
 }
 
-impl fmt::Debug for Identity {
+impl fmt::Debug for ServerIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Identity")
+        f.debug_struct("ServerIdentity")
             .field("names", &self.names)
             .field("not_after", &date(self.not_after))
             .field("cert_file", &self.cert_file)

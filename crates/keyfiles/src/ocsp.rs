@@ -7,10 +7,10 @@ use aws_lc_rs::digest::{self, SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA384, SHA512};
 use const_oid::db::rfc5912::{ID_SHA_1, ID_SHA_256, ID_SHA_384, ID_SHA_512};
 use const_oid::db::rfc6960::ID_PKIX_OCSP_BASIC;
 
-use crate::asn1::{ENUMERATED, EXPLICIT_0, Element};
-use crate::certificate::{Certificate, time};
+use crate::asn1::{ENUMERATED, EXPLICIT_0, Tlv};
+use crate::certificate::{X509, time};
 use crate::error::{Error, Problem};
-use crate::{objects, signature};
+use crate::{der_file, signature};
 
 const RESPONSE: &str = "OCSP response";
 /// TLS 1.3 gives it less than 64 KiB. Real ones are under 4 KiB.
@@ -37,12 +37,13 @@ impl OcspResponse {
     /// Reads DER, PEM or base64.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let fail = |problem| Err(Error::new(path, problem));
-        let Ok([der]) = <[_; 1]>::try_from(objects::read(path, "OCSP RESPONSE", RESPONSE)?) else {
+        let Ok([der]) = <[_; 1]>::try_from(der_file::read(path, "OCSP RESPONSE", RESPONSE)?) else {
             return fail(Problem::SeveralResponses);
         };
-        let status = Element::first(&der).and_then(Element::inner);
+        let status = Tlv::first(&der).and_then(Tlv::inner);
         match status.map(|status| (status.tag, status.value)) {
-            Some((ENUMERATED, [0])) if der.len() <= MAX_LEN && Basic::parse(&der).is_some() => {}
+            Some((ENUMERATED, [0]))
+                if der.len() <= MAX_LEN && BasicResponse::parse(&der).is_some() => {}
             Some((ENUMERATED, [0])) => return fail(Problem::Damaged(RESPONSE)),
             Some((ENUMERATED, _)) => return fail(Problem::ResponderRefused),
             _ => return fail(Problem::Lacks(RESPONSE)),
@@ -59,14 +60,14 @@ impl OcspResponse {
     /// What it says of the first certificate of `chain`, if anything. Fails if it is not signed by
     /// that one's issuer, as far as the chain and the response tell who that is.
     pub fn status(&self, chain: &[Vec<u8>]) -> Result<Option<OcspStatus>, Error> {
-        let mut chain = chain.iter().flat_map(|der| Certificate::parse(der));
-        let (Some(basic), Some(leaf)) = (Basic::parse(&self.der), chain.next()) else {
+        let mut chain = chain.iter().flat_map(|der| X509::parse(der));
+        let (Some(basic), Some(leaf)) = (BasicResponse::parse(&self.der), chain.next()) else {
             return Ok(None);
         };
         let Some(answer) = basic.answers.iter().find(|answer| answer.is_about(&leaf)) else {
             return Ok(None);
         };
-        let is_issuer = |each: &&Certificate| answer.issuer_key.is_of(each.key_bits());
+        let is_issuer = |each: &&X509| answer.issuer_key.is_of(each.key_bits());
         let in_chain = chain.next();
         let issuer = match &in_chain {
             Some(issuer) if is_issuer(&issuer) => Some(issuer),
@@ -81,15 +82,15 @@ impl OcspResponse {
 }
 
 /// BasicOCSPResponse.
-struct Basic<'a> {
+struct BasicResponse<'a> {
     raw: &'a [u8],
-    answers: Vec<Answer<'a>>,
-    certificates: Vec<Certificate>,
+    answers: Vec<SingleResponse<'a>>,
+    certificates: Vec<X509>,
 }
 
-impl<'a> Basic<'a> {
+impl<'a> BasicResponse<'a> {
     fn parse(der: &'a [u8]) -> Option<Self> {
-        let (kind, bytes) = Element::first(der)?.children()?.get(1)?.inner()?.typed()?;
+        let (kind, bytes) = Tlv::first(der)?.children()?.get(1)?.inner()?.typed()?;
         let basic = bytes.filter(|_| kind == ID_PKIX_OCSP_BASIC)?.inner()?;
         let fields = basic.children()?;
         let data = fields.first()?.children()?;
@@ -99,15 +100,18 @@ impl<'a> Basic<'a> {
         let certificates = certificates.into_iter().flatten();
         Some(Self {
             raw: basic.raw,
-            answers: answers.into_iter().flat_map(Answer::parse).collect(),
+            answers: answers
+                .into_iter()
+                .flat_map(SingleResponse::parse)
+                .collect(),
             certificates: certificates
-                .flat_map(|each| Certificate::parse(each.raw))
+                .flat_map(|each| X509::parse(each.raw))
                 .collect(),
         })
     }
 
     /// By `issuer`, or by a responder that it has certified for this (section 4.2.2.2).
-    fn may_be_signed_for(&self, issuer: &Certificate) -> bool {
+    fn may_be_signed_for(&self, issuer: &X509) -> bool {
         let delegates = self.certificates.iter().filter(|each| {
             each.extensions.signs_ocsp
                 && signature::verify(&each.der, &issuer.public) != Some(false)
@@ -118,15 +122,15 @@ impl<'a> Basic<'a> {
 }
 
 /// SingleResponse.
-struct Answer<'a> {
-    issuer_name: Hash<'a>,
-    issuer_key: Hash<'a>,
+struct SingleResponse<'a> {
+    issuer_name: CertIdHash<'a>,
+    issuer_key: CertIdHash<'a>,
     serial: &'a [u8],
     status: OcspStatus,
 }
 
-impl<'a> Answer<'a> {
-    fn parse(answer: Element<'a>) -> Option<Self> {
+impl<'a> SingleResponse<'a> {
+    fn parse(answer: Tlv<'a>) -> Option<Self> {
         const GOOD: u8 = 0x80;
         let [id, status, this_update, ref optional @ ..] = *answer.children()? else {
             return None;
@@ -146,8 +150,8 @@ impl<'a> Answer<'a> {
             None => None,
         };
         Some(Self {
-            issuer_name: Hash(algorithm, name.value),
-            issuer_key: Hash(algorithm, key.value),
+            issuer_name: CertIdHash(algorithm, name.value),
+            issuer_key: CertIdHash(algorithm, key.value),
             serial: serial.value,
             status: OcspStatus {
                 is_good: status.tag == GOOD,
@@ -157,16 +161,16 @@ impl<'a> Answer<'a> {
         })
     }
 
-    fn is_about(&self, leaf: &Certificate) -> bool {
+    fn is_about(&self, leaf: &X509) -> bool {
         leaf.parts().is_some_and(|parts| {
             parts.serial.value == self.serial && self.issuer_name.is_of(parts.issuer.raw)
         })
     }
 }
 
-struct Hash<'a>(&'static digest::Algorithm, &'a [u8]);
+struct CertIdHash<'a>(&'static digest::Algorithm, &'a [u8]);
 
-impl Hash<'_> {
+impl CertIdHash<'_> {
     fn is_of(&self, bytes: &[u8]) -> bool {
         digest::digest(self.0, bytes).as_ref() == self.1
     }

@@ -3,22 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
-use crate::certificate::Certificate;
+use crate::certificate::X509;
 use crate::chain::Issuers;
-use crate::inventory::{Found, Inventory};
-use crate::key::Key;
-use crate::leftovers::Leftovers;
-use crate::{Error, Identity, Loaded, date};
+use crate::inventory::{FileInventory, FoundCertificate, Leaf};
+use crate::unmatched::Unmatched;
+use crate::{Error, LoadedIdentities, ServerIdentity, date};
 
-/// A certificate whose key is at hand. Certificates and files are positions in the inventory.
-pub struct Leaf<'a> {
-    pub found: &'a Found,
-    pub position: usize,
-    pub key: &'a Key,
-    pub key_file: usize,
-}
-
-pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
+pub fn pair(inventory: &FileInventory, now: SystemTime) -> Result<LoadedIdentities, Error> {
     let all = &inventory.certificates;
     let issuers = Issuers::new(all, now);
     // An authority is not a site, even if its key lies in the folder.
@@ -40,14 +31,14 @@ pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
         .collect();
 
     let mut warnings = inventory.warnings.clone();
-    let leftovers = Leftovers {
+    let unmatched = Unmatched {
         inventory,
         issuers: &issuers,
         authorities: &authorities,
         leaves: &leaves,
         chains: &chains,
     };
-    warnings.extend(leftovers.account()?);
+    warnings.extend(unmatched.account()?);
 
     let (mut identities, mut starts) = (Vec::new(), Vec::new());
     for ((leaf, mut chain), is_current) in leaves.iter().zip(chains).zip(current(&leaves, now)) {
@@ -82,7 +73,7 @@ pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
         warnings.extend(chain.iter().filter_map(|&member| {
             validity_warning(inventory, &all[member], member == leaf.position, now)
         }));
-        identities.push(Identity {
+        identities.push(ServerIdentity {
             chain: chain
                 .iter()
                 .map(|&member| all[member].certificate.der.clone())
@@ -96,21 +87,21 @@ pub fn pair(inventory: &Inventory, now: SystemTime) -> Result<Loaded, Error> {
     }
     let mut seen = HashSet::new();
     warnings.retain(|warning| seen.insert(warning.clone()));
-    Ok(Loaded {
+    Ok(LoadedIdentities {
         identities,
         next_start: starts.into_iter().min(),
         warnings,
     })
 }
 
-fn leaves<'a>(inventory: &'a Inventory, authorities: &HashSet<usize>) -> Vec<Leaf<'a>> {
+fn leaves<'a>(inventory: &'a FileInventory, authorities: &HashSet<usize>) -> Vec<Leaf<'a>> {
     let mut keys = HashMap::new();
     for (key, file) in &inventory.keys {
         for place in [Some(*file), None] {
             keys.entry((&key.public, place)).or_insert((key, *file));
         }
     }
-    let leaf = |(position, found): (usize, &'a Found)| {
+    let leaf = |(position, found): (usize, &'a FoundCertificate)| {
         let public = &found.certificate.public;
         let &(key, key_file) = keys
             .get(&(public, Some(found.file)))
@@ -134,7 +125,7 @@ fn leaves<'a>(inventory: &'a Inventory, authorities: &HashSet<usize>) -> Vec<Lea
 
 /// For each leaf, whether it is the best of its key type for at least one of its names.
 fn current(leaves: &[Leaf], now: SystemTime) -> Vec<bool> {
-    let rank = |c: &Certificate| {
+    let rank = |c: &X509| {
         (
             c.is_valid_at(now),
             c.not_after >= now,
@@ -169,8 +160,8 @@ fn current(leaves: &[Leaf], now: SystemTime) -> Vec<bool> {
 }
 
 fn validity_warning(
-    inventory: &Inventory,
-    found: &Found,
+    inventory: &FileInventory,
+    found: &FoundCertificate,
     is_leaf: bool,
     now: SystemTime,
 ) -> Option<String> {

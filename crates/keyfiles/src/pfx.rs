@@ -9,8 +9,8 @@ use sha1::Sha1;
 use sha2::{Sha224, Sha256, Sha384, Sha512};
 use zeroize::Zeroizing;
 
-use crate::asn1::{Element, SEQUENCE};
-use crate::decrypt::{self, MAX_ITERATIONS, Password, Secret};
+use crate::asn1::{SEQUENCE, Tlv};
+use crate::decrypt::{self, MAX_ITERATIONS, Password, SecretBytes};
 use crate::error::{ARCHIVE, Problem};
 use crate::password::Passwords;
 
@@ -20,16 +20,16 @@ const WRONG_PASSWORD: Problem = Problem::WrongPassword(ARCHIVE);
 /// The DER certificates and PKCS#8 keys of an archive.
 #[derive(Default)]
 pub struct Archive {
-    pub certificates: Vec<Secret>,
-    pub keys: Vec<Secret>,
+    pub certificates: Vec<SecretBytes>,
+    pub keys: Vec<SecretBytes>,
 }
 
-pub fn open(pfx: Element, passwords: &Passwords) -> Result<Archive, Problem> {
+pub fn open(pfx: Tlv, passwords: &Passwords) -> Result<Archive, Problem> {
     let fields = pfx.children().ok_or(DAMAGED)?;
     let Some((ID_DATA, Some(content))) = fields.get(1).and_then(|safe| safe.typed()) else {
         return Err(DAMAGED);
     };
-    let safes = content.inner().and_then(Element::octets).ok_or(DAMAGED)?;
+    let safes = content.inner().and_then(Tlv::octets).ok_or(DAMAGED)?;
     let attempt = |password: &Password| match Archive::read(&safes, fields.get(2), password) {
         Ok(archive) => Ok(Some(archive)),
         Err(Problem::WrongPassword(_)) => Ok(None),
@@ -40,14 +40,14 @@ pub fn open(pfx: Element, passwords: &Passwords) -> Result<Archive, Problem> {
         // Some exporters write "no password" without even the terminator.
         None if utf8.is_empty() => attempt(&Password {
             utf8,
-            utf16: Secret::default(),
+            utf16: SecretBytes::default(),
         }),
         archive => Ok(archive),
     })
 }
 
 impl Archive {
-    fn read(safes: &[u8], mac: Option<&Element>, password: &Password) -> Result<Self, Problem> {
+    fn read(safes: &[u8], mac: Option<&Tlv>, password: &Password) -> Result<Self, Problem> {
         if let Some(&mac) = mac {
             verify(mac, safes, password)?;
         }
@@ -68,9 +68,9 @@ impl Archive {
         Ok(archive)
     }
 
-    fn add(&mut self, bag: Element, password: &Password) -> Result<(), Problem> {
+    fn add(&mut self, bag: Tlv, password: &Password) -> Result<(), Problem> {
         let (kind, value) = bag.typed().ok_or(DAMAGED)?;
-        let value = value.and_then(Element::inner).ok_or(DAMAGED)?;
+        let value = value.and_then(Tlv::inner).ok_or(DAMAGED)?;
         match kind {
             pkcs12::PKCS_12_KEY_BAG_OID => self.keys.push(Zeroizing::new(value.raw.to_vec())),
             pkcs12::PKCS_12_PKCS8_KEY_BAG_OID => {
@@ -90,7 +90,7 @@ impl Archive {
 }
 
 /// Checks the MacData (section 5.1), which covers `safes`.
-fn verify(mac: Element, safes: &[u8], password: &Password) -> Result<(), Problem> {
+fn verify(mac: Tlv, safes: &[u8], password: &Password) -> Result<(), Problem> {
     let fields = || {
         let fields = mac.children()?;
         let [algorithm, tag] = *fields.first()?.children()? else {
@@ -130,7 +130,7 @@ fn verify(mac: Element, safes: &[u8], password: &Password) -> Result<(), Problem
 }
 
 /// Decrypts an EncryptedData (RFC 5652 section 8).
-fn decrypt_safe(safe: Element, password: &Password) -> Result<Secret, Problem> {
+fn decrypt_safe(safe: Tlv, password: &Password) -> Result<SecretBytes, Problem> {
     let info = safe.children().and_then(|fields| fields.get(1)?.children());
     let Some(&[_kind, algorithm, ciphertext]) = info.as_deref() else {
         return Err(DAMAGED);
@@ -139,14 +139,14 @@ fn decrypt_safe(safe: Element, password: &Password) -> Result<Secret, Problem> {
 }
 
 /// In an archive without a MAC, only the plaintext shows whether the password was right.
-fn plausible(plaintext: Option<Secret>) -> Result<Secret, Problem> {
+fn plausible(plaintext: Option<SecretBytes>) -> Result<SecretBytes, Problem> {
     plaintext
         .filter(|bytes| sequence(bytes).is_some())
         .ok_or(WRONG_PASSWORD)
 }
 
-fn sequence(bytes: &[u8]) -> Option<Vec<Element<'_>>> {
-    Element::first(bytes)
+fn sequence(bytes: &[u8]) -> Option<Vec<Tlv<'_>>> {
+    Tlv::first(bytes)
         .filter(|element| element.tag == SEQUENCE)?
         .children()
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use manyshake_keyfiles::{Error, Identity, Loaded, Secret, Sources, load};
+use manyshake_keyfiles::{Error, Identity, LoadedIdentities, Secret, Sources, load};
 use rcgen::{KeyPair, PublicKeyData};
 use tempfile::TempDir;
 
@@ -202,7 +202,7 @@ impl Lab {
         output.stdout
     }
 
-    fn load(&self, bytes: &[u8]) -> Result<Loaded, Error> {
+    fn load(&self, bytes: &[u8]) -> Result<LoadedIdentities, Error> {
         let (input, password) = (self.0.path().join("input"), self.0.path().join("password"));
         fs::write(&input, bytes).unwrap();
         let sources = Sources {

@@ -131,7 +131,7 @@ impl<T> Fiber<T> {
         let Some(coroutine) = self.0.as_mut().filter(|coroutine| !coroutine.done()) else {
             return Poll::Pending;
         };
-        let _caller = Caller(YIELDER.take(), WAKER.replace(waker), swap_lent(None));
+        let _caller = CallerState(YIELDER.take(), WAKER.replace(waker), swap_lent(None));
         match coroutine.resume(()) {
             CoroutineResult::Yield(()) => Poll::Pending,
             CoroutineResult::Return(output) => Poll::Ready(output),
@@ -158,9 +158,9 @@ impl<T> Drop for Fiber<T> {
 }
 
 /// Puts the thread's state back when a fiber stops running, even if it panicked.
-struct Caller(Option<NonNull<Yielder<(), ()>>>, Option<Waker>, Lent);
+struct CallerState(Option<NonNull<Yielder<(), ()>>>, Option<Waker>, Lent);
 
-impl Drop for Caller {
+impl Drop for CallerState {
     fn drop(&mut self) {
         YIELDER.set(self.0);
         WAKER.set(self.1.take());

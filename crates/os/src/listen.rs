@@ -16,6 +16,9 @@ const BACKLOG: i32 = 65_535;
 /// For how long a deferred accept can hide a silent client. Linux has none that is shorter.
 pub const DEFERRAL: Duration = Duration::from_secs(1);
 
+pub use BindOptions as Options; // ALIAS
+pub use BoundSocket as Bound; // ALIAS
+
 /// What a socket carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -26,7 +29,7 @@ pub enum Protocol {
 
 /// How [`bind`] sets up its sockets.
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct BindOptions {
     #[allow(missing_docs)]
     pub protocol: Protocol,
     /// Keeps an IPv6 socket from taking IPv4 too.
@@ -37,7 +40,7 @@ pub struct Options {
 
 /// A socket that listens. It closes with its last clone, so it can outlive those that serve it.
 #[derive(Clone, Debug)]
-pub struct Bound {
+pub struct BoundSocket {
     socket: Arc<Socket>,
     /// The address that it got, which has a port even if 0 was asked for.
     pub address: SocketAddr,
@@ -46,7 +49,11 @@ pub struct Bound {
 }
 
 /// Opens `count` sockets on `address`, among which the kernel spreads clients.
-pub fn bind(address: SocketAddr, count: usize, options: Options) -> io::Result<Vec<Bound>> {
+pub fn bind(
+    address: SocketAddr,
+    count: usize,
+    options: BindOptions,
+) -> io::Result<Vec<BoundSocket>> {
     // The first socket claims the port without SO_REUSEPORT. With it, a second server of the
     // same user would start without an error and take half of the connections.
     let first = open(address, options, false)?;
@@ -56,7 +63,7 @@ pub fn bind(address: SocketAddr, count: usize, options: Options) -> io::Result<V
     [Ok(first)].into_iter().chain(others).collect()
 }
 
-fn open(address: SocketAddr, options: Options, share: bool) -> io::Result<Bound> {
+fn open(address: SocketAddr, options: BindOptions, share: bool) -> io::Result<BoundSocket> {
     let is_tcp = options.protocol == Protocol::Tcp;
     let kind = if is_tcp { Type::STREAM } else { Type::DGRAM };
     let socket = Socket::new(Domain::for_address(address), kind, None)?;
@@ -77,10 +84,10 @@ fn open(address: SocketAddr, options: Options, share: bool) -> io::Result<Bound>
         socket.set_tcp_nodelay(true)?;
         socket.listen(BACKLOG)?;
     }
-    Bound::adopt(socket.into())
+    BoundSocket::adopt(socket.into())
 }
 
-impl Bound {
+impl BoundSocket {
     /// Takes over a socket that is bound to an IP address, and that listens if it is for TCP.
     pub fn adopt(descriptor: OwnedFd) -> io::Result<Self> {
         let socket = Socket::from(descriptor);
@@ -115,13 +122,13 @@ impl Bound {
     }
 }
 
-impl PartialEq for Bound {
+impl PartialEq for BoundSocket {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.socket, &other.socket)
     }
 }
 
-impl AsFd for Bound {
+impl AsFd for BoundSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
@@ -132,7 +139,7 @@ pub struct Listener(AsyncFd<Arc<Socket>>);
 
 impl Listener {
     /// Hands `bound` to the current runtime, which must not have it already.
-    pub fn new(bound: Bound) -> io::Result<Self> {
+    pub fn new(bound: BoundSocket) -> io::Result<Self> {
         register(bound.socket, Interest::READABLE).map(Self)
     }
 
@@ -188,7 +195,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_deferred_client_shows_when_it_speaks_and_a_silent_one_later() {
-        let options = Options {
+        let options = BindOptions {
             protocol: Protocol::Tcp,
             only_v6: false,
             nonlocal: false,

@@ -75,10 +75,13 @@ pub fn sites(ciphers: Ciphers) -> Sites {
 /// A client and a site called `a`, for HTTP/3 with early data. Each of `padding_names` makes the
 /// certificate longer.
 pub fn quic_pair(
-    provider: CryptoProvider,
+    mut provider: CryptoProvider,
     ciphers: Ciphers,
     padding_names: usize,
 ) -> (ClientConfig, Sites) {
+    provider
+        .cipher_suites
+        .retain(|suite| suite.tls13().is_some());
     let mut client = client_config_with(provider);
     (client.alpn_protocols, client.enable_early_data) = (vec![b"h3".into()], true);
     let padding = (0..padding_names).map(|number| format!("name-{number}.example.test"));

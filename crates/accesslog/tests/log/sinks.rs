@@ -1,4 +1,4 @@
-use manyshake_accesslog::{Destination, Sink, Tally};
+use manyshake_accesslog::{Destination, Sink, SinkStats};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(60);
 const LINES_IN_A_BUFFER: usize = 500;
 
-fn open(path: &Path, tally: &Arc<Tally>) -> Sink {
+fn open(path: &Path, tally: &Arc<SinkStats>) -> Sink {
     Sink::open(Destination::File(path.into()), None, tally.clone(), |_| {}).unwrap()
 }
 
@@ -55,7 +55,7 @@ fn two_writers_never_mix_their_lines() {
 #[test]
 fn behind_a_blocked_pipe_every_line_is_either_written_later_or_counted() {
     const BUFFERS: usize = 400;
-    let (folder, tally) = (tempfile::tempdir().unwrap(), Arc::<Tally>::default());
+    let (folder, tally) = (tempfile::tempdir().unwrap(), Arc::<SinkStats>::default());
     let (path, buffer) = (make_pipe(folder.path()), buffer_of("a"));
     let sink = open(&path, &tally);
     (0..BUFFERS).for_each(|_| sink.send(&buffer));

@@ -11,9 +11,9 @@ fn orders(mut schedule: Schedule, end: u64, chance: f64) -> Vec<u64> {
     let (mut now, mut orders) = (START, Vec::new());
     while now < START + end {
         match schedule.next(now, 0) {
-            Step::WaitUntil(time) => now = time,
-            Step::Ask => schedule.advise(now, None, None, chance),
-            Step::Order => {
+            NextAction::WaitUntil(time) => now = time,
+            NextAction::Ask => schedule.advise(now, None, None, chance),
+            NextAction::Order => {
                 orders.push(now - START);
                 schedule.begin(now, 0, chance);
             }
@@ -56,16 +56,19 @@ fn retry_after_outlasts_the_back_off_but_never_shortens_it() {
     assert_eq!(schedule.fail(START, Some(START), 0.0), START + 2);
     schedule.fail(START, Some(START + DAY), 0.0);
     let until = START + DAY;
-    assert_eq!(schedule.next(until - 1, 0), Step::WaitUntil(until));
-    assert_eq!(schedule.next(until, 0), Step::Order);
-    assert_eq!(schedule.next(until, until + 5), Step::WaitUntil(until + 5));
+    assert_eq!(schedule.next(until - 1, 0), NextAction::WaitUntil(until));
+    assert_eq!(schedule.next(until, 0), NextAction::Order);
+    assert_eq!(
+        schedule.next(until, until + 5),
+        NextAction::WaitUntil(until + 5)
+    );
 }
 
 #[test]
 fn a_clock_that_was_years_ahead_does_not_stop_orders() {
     let mut schedule = Schedule::default();
     schedule.begin(START + 900 * DAY, 0, 0.0);
-    assert_eq!(schedule.next(START, START + 900 * DAY), Step::Order);
+    assert_eq!(schedule.next(START, START + 900 * DAY), NextAction::Order);
 }
 
 #[test]
@@ -87,9 +90,9 @@ fn advice_moves_the_renewal_within_bounds() {
 fn advice_is_asked_for_between_once_a_minute_and_once_a_day() {
     for (said, wait) in [(0, MINUTE), (HOUR, HOUR), (9 * DAY, DAY)] {
         let mut schedule = holding(90 * DAY, 0.0);
-        assert_eq!(schedule.next(START, 0), Step::Ask);
+        assert_eq!(schedule.next(START, 0), NextAction::Ask);
         schedule.advise(START, None, Some(START + said), 0.0);
-        assert_eq!(schedule.next(START, 0), Step::WaitUntil(START + wait));
+        assert_eq!(schedule.next(START, 0), NextAction::WaitUntil(START + wait));
     }
 }
 
@@ -104,7 +107,7 @@ fn a_crash_loop_orders_four_times_an_hour() {
     let (mut schedule, mut orders) = (after_many_failures(), Vec::new());
     for now in START..START + HOUR {
         schedule.hasten(now, 1);
-        if schedule.next(now, 0) == Step::Order {
+        if schedule.next(now, 0) == NextAction::Order {
             schedule.begin(now, 1, 0.0);
             orders.push((now - START) / MINUTE);
         }
@@ -118,7 +121,7 @@ fn nothing_hastens_past_a_retry_after() {
         let mut schedule = after_many_failures();
         schedule.fail(START, Some(START + HOUR), 0.0);
         assert!(schedule.hasten(START, settings));
-        assert_eq!(schedule.next(START, 0), Step::WaitUntil(START + HOUR));
+        assert_eq!(schedule.next(START, 0), NextAction::WaitUntil(START + HOUR));
     }
 }
 

@@ -19,22 +19,22 @@ pub struct StoredAccount {
 
 /// A `Retry-After` that is for every name.
 #[derive(Default, Deserialize, Serialize)]
-pub struct Hold {
+pub struct Backoff {
     pub until: u64,
 }
 
 /// All about a name but its certificate.
 #[derive(Default, Deserialize, Serialize)]
-pub struct State {
+pub struct NameState {
     pub schedule: Schedule,
     /// The challenge that failed last, and so is tried last.
     pub avoid: Option<Challenge>,
-    pub order: Option<Placed>,
+    pub order: Option<PendingOrder>,
 }
 
 /// An order under way, and the key that its certificate will be for.
 #[derive(Deserialize, Serialize)]
-pub struct Placed {
+pub struct PendingOrder {
     pub url: String,
     /// If it is missing, the order counts from when it is next seen.
     #[serde(default = "crate::schedule::now")]
@@ -43,7 +43,7 @@ pub struct Placed {
     pub key: KeyPair,
 }
 
-impl Placed {
+impl PendingOrder {
     /// When it is given up, unless the authority has finished with it.
     pub fn deadline(&self) -> u64 {
         self.placed_at.saturating_add(ORDER_LIFE)

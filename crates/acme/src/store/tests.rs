@@ -1,6 +1,6 @@
 use super::*;
 use crate::Challenge;
-use crate::schedule::Step;
+use crate::schedule::NextAction;
 use rcgen::{CertificateParams, KeyPair, date_time_ymd};
 use tempfile::TempDir;
 
@@ -53,7 +53,7 @@ fn format_1_is_read() {
         put(&folder.path().join(AUTHORITY), path, &contents);
     }
 
-    let store = Store::open(folder.path(), DIRECTORY).unwrap();
+    let store = AcmeStore::open(folder.path(), DIRECTORY).unwrap();
     let locked = store.lock().unwrap().unwrap();
     let issued = locked.certificate("a.test").unwrap().unwrap();
     assert_eq!(*issued.key, key.serialize_der());
@@ -68,13 +68,13 @@ fn format_1_is_read() {
     assert_eq!(state.schedule.certificate(), Some("AQID.AIdlQyE"));
     assert_eq!(
         state.schedule.next(1_803_945_600, 0),
-        Step::WaitUntil(1_803_945_700)
+        NextAction::WaitUntil(1_803_945_700)
     );
     assert!(state.schedule.is_advised());
     assert_eq!(state.avoid, Some(Challenge::TlsAlpn));
     assert_eq!(state.order.unwrap().url, "https://ca.test:14000/my-order/2");
 
-    let other = Store::open(folder.path(), "https://ca.test:14000/staging").unwrap();
+    let other = AcmeStore::open(folder.path(), "https://ca.test:14000/staging").unwrap();
     assert!(other.certificate("a.test").unwrap().is_none());
 }
 
@@ -90,9 +90,9 @@ fn a_folder_that_is_not_ours_is_refused_untouched() {
         ("notes", "", "a folder of its own"),
     ] {
         let folder = TempDir::new().unwrap();
-        let store = Store::open(folder.path(), DIRECTORY).unwrap();
+        let store = AcmeStore::open(folder.path(), DIRECTORY).unwrap();
         put(folder.path(), file, contents);
-        let reopened = Store::open(folder.path(), DIRECTORY).map(drop);
+        let reopened = AcmeStore::open(folder.path(), DIRECTORY).map(drop);
         for result in [reopened, store.prepare(), store.hand_to(1, 1)] {
             assert!(result.unwrap_err().to_string().contains(complaint));
         }
@@ -107,7 +107,7 @@ fn a_folder_that_is_not_ours_is_refused_untouched() {
 #[test]
 fn the_lock_has_one_holder() {
     let folder = TempDir::new().unwrap();
-    let store = Store::open(&folder.path().join("new/store"), DIRECTORY).unwrap();
+    let store = AcmeStore::open(&folder.path().join("new/store"), DIRECTORY).unwrap();
     let first = store.lock().unwrap().unwrap();
     assert!(store.lock().unwrap().is_none());
     drop(first);
@@ -117,7 +117,7 @@ fn the_lock_has_one_holder() {
 #[test]
 fn each_damaged_certificate_is_kept_under_a_name_of_its_own() {
     let folder = TempDir::new().unwrap();
-    let store = Store::open(folder.path(), DIRECTORY).unwrap();
+    let store = AcmeStore::open(folder.path(), DIRECTORY).unwrap();
     let locked = store.lock().unwrap().unwrap();
     let [key, other_key] = [(); 2].map(|()| KeyPair::generate().unwrap());
     let whole = certificate("a.test", &key) + &key.serialize_pem();

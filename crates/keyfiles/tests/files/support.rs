@@ -8,7 +8,7 @@ use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use base64ct::{Base64, Encoding};
 use der::Encode;
 use der::asn1::{AnyRef, OctetStringRef};
-use manyshake_keyfiles::{Error, Identity, Loaded, Secret, Sources, load};
+use manyshake_keyfiles::{Error, Identity, LoadedIdentities, Secret, Sources, load};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use tempfile::TempDir;
 
@@ -111,7 +111,7 @@ impl Site {
     }
 
     #[track_caller]
-    pub fn assert_is(&self, loaded: Result<Loaded, Error>, case: &str) {
+    pub fn assert_is(&self, loaded: Result<LoadedIdentities, Error>, case: &str) {
         let loaded = loaded.unwrap_or_else(|error| panic!("{case}: {error}"));
         assert_eq!(loaded.warnings, [""; 0], "{case}");
         assert_eq!(
@@ -161,7 +161,7 @@ impl Folder {
     }
 
     /// Loads with the file `password`, if there is one.
-    pub fn load(&self, certs: &[&str], keys: &[&str]) -> Result<Loaded, Error> {
+    pub fn load(&self, certs: &[&str], keys: &[&str]) -> Result<LoadedIdentities, Error> {
         let paths = |names: &[&str]| names.iter().map(|name| self.path(name)).collect::<Vec<_>>();
         let password = Some(self.path("password")).filter(|path| path.exists());
         let sources = Sources {
@@ -172,7 +172,7 @@ impl Folder {
         load(&sources, now())
     }
 
-    pub fn load_one(&self, contents: impl AsRef<[u8]>) -> Result<Loaded, Error> {
+    pub fn load_one(&self, contents: impl AsRef<[u8]>) -> Result<LoadedIdentities, Error> {
         self.put("site.pem", contents).load(&["site.pem"], &[])
     }
 }
@@ -196,7 +196,7 @@ pub fn utf16(text: &str) -> Vec<u8> {
         .collect()
 }
 
-pub fn chains(loaded: &Loaded) -> Vec<Vec<&Vec<u8>>> {
+pub fn chains(loaded: &LoadedIdentities) -> Vec<Vec<&Vec<u8>>> {
     loaded
         .identities
         .iter()
@@ -204,7 +204,7 @@ pub fn chains(loaded: &Loaded) -> Vec<Vec<&Vec<u8>>> {
         .collect()
 }
 
-pub fn names(loaded: &Loaded) -> Vec<String> {
+pub fn names(loaded: &LoadedIdentities) -> Vec<String> {
     loaded
         .identities
         .iter()

@@ -27,7 +27,7 @@ pub enum Writers {
 
 /// Opens a regular file, or lists a folder.
 pub fn open_guarded(path: &Path, writers: Writers) -> io::Result<Found> {
-    let mut walk = Walk {
+    let mut walk = PathWalk {
         writers,
         owner: 0,
         shown: PathBuf::new(),
@@ -84,7 +84,7 @@ pub(crate) fn link_names(link: &OwnedFd) -> io::Result<Vec<OsString>> {
     Ok(reversed(OsStr::from_bytes(target.as_bytes()).as_ref()))
 }
 
-struct Walk {
+struct PathWalk {
     writers: Writers,
     /// Root, or the other account whose folder has been passed.
     owner: u32,
@@ -92,7 +92,7 @@ struct Walk {
     shown: PathBuf,
 }
 
-impl Walk {
+impl PathWalk {
     /// Returns whether others can add entries, as in `/tmp`, though not replace them.
     fn admit_folder(&mut self, folder: &Stat) -> io::Result<bool> {
         let is_shared = folder.st_mode & SHARED_WRITE != 0;
@@ -150,7 +150,7 @@ mod tests {
     #[test]
     fn nobody_can_lead_the_way_to_a_file_that_is_not_theirs() {
         if !crate::process::is_root() {
-            return;
+            return manyshake_testkit::skip("it needs root");
         }
         let top = tempfile::tempdir().unwrap();
         let layout = "umask 022 && mkdir live archive server acme group sticky sticky/in \

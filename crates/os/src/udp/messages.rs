@@ -16,7 +16,7 @@ pub(super) fn send(
     message_len: usize,
 ) -> usize {
     let address = SockAddr::from(transmit.destination);
-    let control = Control::of(transmit, segment_len);
+    let control = ControlMessages::of(transmit, segment_len);
     // SAFETY: both are plain data, for which zeros are valid.
     let (mut vectors, mut headers): (
         [libc::iovec; MESSAGES_IN_A_SEND],
@@ -40,12 +40,12 @@ pub(super) fn send(
 }
 
 /// Control messages (cmsg(3)). The kernel copies them, so they need no alignment.
-struct Control {
+struct ControlMessages {
     bytes: [u8; 96],
     len: usize,
 }
 
-impl Control {
+impl ControlMessages {
     fn of(transmit: &Transmit<'_>, segment_len: u16) -> Self {
         let mut control = Self {
             bytes: [0; _],

@@ -73,6 +73,7 @@ async fn several_messages_arrive_whole_marked_and_from_the_address_given() {
         ] {
             let Some(((sender, _), (receiver, port))) = bind(own).zip(bind(peer)) else {
                 assert!(own.starts_with('['), "only IPv6 may be missing");
+                manyshake_testkit::skip("this host has no IPv6");
                 continue;
             };
             // Small ones, so that all fit the receiver's buffer even if they go singly.

@@ -2,7 +2,6 @@
 
 use crate::network::{ECT_0, OneWayPath, PathConditions, SimDatagram};
 use crate::raw_client::{CountingCids, LIMITS};
-use manyshake_batch::PrivateKey;
 use manyshake_quic_proto::crypto::{KeyPair, Mask, PacketKey, PacketRun, Tag, TlsHandshake};
 use manyshake_quic_proto::stateless::{self, InitialCids, UnmatchedPacket};
 use manyshake_quic_proto::{
@@ -10,7 +9,7 @@ use manyshake_quic_proto::{
 };
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{initial_keys, retry_tag, session};
-use manyshake_tls::{Certificate, Options, Pattern, Site, Sites};
+use manyshake_tls::{Sites, testing::quic_pair};
 use quinn_proto::crypto::rustls::QuicClientConfig;
 use quinn_proto::{
     ClientConfig, ConnectionHandle, DatagramEvent, EcnCodepoint, Endpoint, EndpointConfig,
@@ -32,39 +31,12 @@ pub struct Trust {
 impl Trust {
     /// Each of `names` makes the certificate longer.
     pub fn new(names: usize) -> Self {
-        let names = (0..names).map(|number| format!("name-{number}.example.test"));
-        let names: Vec<_> = names.chain(["a".into()]).collect();
-        let made = rcgen::generate_simple_self_signed(names).unwrap();
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(made.cert.der().clone()).unwrap();
         let mut provider = rustls::crypto::aws_lc_rs::default_provider();
         provider.kx_groups = vec![rustls::crypto::aws_lc_rs::kx_group::X25519MLKEM768];
-        let builder = rustls::ClientConfig::builder_with_provider(provider.into());
-        let builder = builder
-            .with_protocol_versions(&[&rustls::version::TLS13])
-            .unwrap();
-        let mut tls = builder.with_root_certificates(roots).with_no_client_auth();
-        (tls.alpn_protocols, tls.enable_early_data) = (vec![b"h3".into()], true);
-
-        let names = vec![Pattern::new("a").unwrap()];
-        let certificate = Certificate {
-            chain: vec![made.cert.der().to_vec()],
-            key: Arc::new(PrivateKey::from_pkcs8(&made.signing_key.serialize_der()).unwrap()),
-            names: names.clone(),
-        };
-        let site = Site {
-            names,
-            certificates: vec![certificate],
-            http3: true,
-            ..Site::default()
-        };
-        let options = Options {
-            early_data: true,
-            ..Options::new(Ciphers::available().remove(0))
-        };
+        let (tls, sites) = quic_pair(provider, Ciphers::available().remove(0), names);
         Self {
             client: Arc::new(tls.try_into().unwrap()),
-            sites: Arc::new(Sites::new(vec![site], options, None)),
+            sites: Arc::new(sites),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! A `quinn` client and our server, joined by a path that may delay, reorder and lose datagrams.
 
 use crate::support::LIMITS;
-use manyshake_batch::PrivateKey;
 use manyshake_http::{Handler, h3};
 use manyshake_quic_proto::stranger::Knock;
 use manyshake_quic_proto::{
@@ -9,7 +8,7 @@ use manyshake_quic_proto::{
 };
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{Agreed, initial_keys, session};
-use manyshake_tls::{Certificate, Options, Pattern, Site, Sites};
+use manyshake_tls::{Sites, testing::quic_pair};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, Connecting, TokioRuntime, TransportConfig, UdpPoller};
@@ -51,43 +50,17 @@ impl Network {
 
     /// `adjust` changes the client's settings.
     pub fn with(adjust: impl FnOnce(&mut TransportConfig)) -> Self {
-        let made = rcgen::generate_simple_self_signed(["a".into()]).unwrap();
-        let (cert, key) = (made.cert.der(), made.signing_key.serialize_der());
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(cert.clone()).unwrap();
-        let mut tls = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        (tls.alpn_protocols, tls.enable_early_data) = (vec![h3::ALPN.into()], true);
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
+        let (tls, sites) = quic_pair(provider, Ciphers::LIBRARY, 0);
         let mut client =
             quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
         let mut transport = TransportConfig::default();
         adjust(transport.max_idle_timeout(None));
         client.transport_config(transport.into());
-
-        let names = vec![Pattern::new("a").unwrap()];
-        let certificate = Certificate {
-            chain: vec![cert.to_vec()],
-            key: Arc::new(PrivateKey::from_pkcs8(&key).unwrap()),
-            names: names.clone(),
-        };
-        let site = Site {
-            names,
-            certificates: vec![certificate],
-            http3: true,
-            ..Site::default()
-        };
-        let options = Options {
-            early_data: true,
-            ..Options::new(Ciphers::LIBRARY)
-        };
         Self {
             path: Arc::default(),
             client,
-            sites: Arc::new(Sites::new(vec![site], options, None)),
+            sites: Arc::new(sites),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::asn1::{Element, SEQUENCE};
+use crate::asn1::{SEQUENCE, Tlv};
 use crate::error::{Error, Problem};
 use crate::{file, pem};
 
@@ -43,7 +43,7 @@ fn parse(bytes: &[u8], label: &str, what: &'static str) -> Result<Vec<Vec<u8>>, 
 fn split(mut bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut objects = Vec::new();
     while !bytes.trim_ascii().is_empty() {
-        let (object, rest) = Element::split(bytes).filter(|(first, _)| first.tag == SEQUENCE)?;
+        let (object, rest) = Tlv::split(bytes).filter(|(first, _)| first.tag == SEQUENCE)?;
         objects.push(object.raw.to_vec());
         bytes = rest;
     }

@@ -1,12 +1,12 @@
 //! One look at every name, under the store's lock, doing whatever is due.
 
-use crate::client::Client;
+use crate::client::AcmeClient;
 use crate::error::Error;
-use crate::keeper::{Occasion, Shared};
-use crate::order::Attempt;
-use crate::schedule::{Schedule, Step, now};
-use crate::store::{Hold, Locked, State};
-use crate::{Issued, Settings, StoreError, account};
+use crate::order::OrderAttempt;
+use crate::schedule::{NextAction, Schedule, now};
+use crate::shared::{ManagerState, Reload};
+use crate::store::{Backoff, LockedStore, NameState};
+use crate::{AcmeSettings, IssuedCertificate, StoreError, account};
 use fastrand::f64 as chance;
 use http::StatusCode;
 use instant_acme::Account;
@@ -15,44 +15,46 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-pub struct Pass<'a> {
-    settings: &'a Settings,
-    shared: &'a Shared,
-    store: Locked<'a>,
-    occasion: Occasion,
-    client: Client,
+pub struct RenewalRun<'a> {
+    settings: &'a AcmeSettings,
+    shared: &'a ManagerState,
+    store: LockedStore<'a>,
+    reload: Reload,
+    client: AcmeClient,
     /// Opened when it is first needed.
     account: Option<Account>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> RenewalRun<'a> {
     pub fn new(
-        settings: &'a Settings,
-        shared: &'a Shared,
-        store: Locked<'a>,
-        occasion: Occasion,
+        settings: &'a AcmeSettings,
+        shared: &'a ManagerState,
+        store: LockedStore<'a>,
+        reload: Reload,
     ) -> Self {
         Self {
             settings,
             shared,
             store,
-            occasion,
-            client: Client::new(settings),
+            reload,
+            client: AcmeClient::new(settings),
             account: None,
         }
     }
 
     /// Takes the step that is due for `name`, if one is. Returns when to look again.
-    pub async fn tend(&mut self, name: &str) -> Result<u64, StoreError> {
+    pub async fn renew_if_due(&mut self, name: &str) -> Result<u64, StoreError> {
         let certificate = self.store.certificate(name)?;
         let mut state = self.state(name, certificate.as_ref())?;
-        if self.occasion.is_new && state.schedule.hasten(now(), self.occasion.fingerprint) {
+        if self.reload.is_new && state.schedule.hasten(now(), self.reload.fingerprint) {
             self.store.save_state(name, &state)?;
         }
         let step = state.schedule.next(now(), self.store.hold()?.until);
         match (step, certificate) {
-            (Step::WaitUntil(time), _) => return Ok(time),
-            (Step::Ask, Some(certificate)) => self.ask(name, &mut state, &certificate).await?,
+            (NextAction::WaitUntil(time), _) => return Ok(time),
+            (NextAction::Ask, Some(certificate)) => {
+                self.ask(name, &mut state, &certificate).await?
+            }
             (_, old) => self.order(name, &mut state, old.as_ref()).await?,
         }
         Ok(now())
@@ -60,7 +62,11 @@ impl<'a> Pass<'a> {
 
     /// The state, made to fit the certificate: a crash may have come between their writes, or an
     /// operator may have changed one.
-    fn state(&self, name: &str, certificate: Option<&Issued>) -> Result<State, StoreError> {
+    fn state(
+        &self,
+        name: &str,
+        certificate: Option<&IssuedCertificate>,
+    ) -> Result<NameState, StoreError> {
         let mut state = self.store.state(name)?;
         match certificate {
             None => state.schedule.lose_certificate(),
@@ -76,8 +82,8 @@ impl<'a> Pass<'a> {
     fn start_over(
         &self,
         name: &str,
-        state: &mut State,
-        issued: &Issued,
+        state: &mut NameState,
+        issued: &IssuedCertificate,
         arrival: u64,
     ) -> Result<(), StoreError> {
         let life = issued.validity.start.max(arrival)..issued.validity.end;
@@ -89,12 +95,12 @@ impl<'a> Pass<'a> {
     async fn order(
         &mut self,
         name: &str,
-        state: &mut State,
-        old: Option<&Issued>,
+        state: &mut NameState,
+        old: Option<&IssuedCertificate>,
     ) -> Result<(), StoreError> {
         state
             .schedule
-            .begin(now(), self.occasion.fingerprint, chance());
+            .begin(now(), self.reload.fingerprint, chance());
         self.store.save_state(name, state)?;
         let error = match self.attempt(name, state, old).await {
             Ok(issued) => {
@@ -110,7 +116,7 @@ impl<'a> Pass<'a> {
             retry_after = retry_after.map(|time| time.min(order.deadline()));
         }
         let next = moment(state.schedule.fail(now(), retry_after, chance()));
-        let saved = self.store.save_state(name, state).and(self.heed());
+        let saved = self.store.save_state(name, state).and(self.save_backoff());
         self.shared.failures.fetch_add(1, Relaxed);
         tracing::warn!("acme: no new certificate for {name}: {error}; next attempt at {next}");
         if error.is_problem("accountDoesNotExist") && self.account.take().is_some() {
@@ -123,10 +129,10 @@ impl<'a> Pass<'a> {
     async fn attempt(
         &mut self,
         name: &str,
-        state: &mut State,
-        old: Option<&Issued>,
-    ) -> Result<Issued, Error> {
-        let attempt = Attempt {
+        state: &mut NameState,
+        old: Option<&IssuedCertificate>,
+    ) -> Result<IssuedCertificate, Error> {
+        let attempt = OrderAttempt {
             account: &self.account().await?,
             settings: self.settings,
             shared: self.shared,
@@ -138,7 +144,12 @@ impl<'a> Pass<'a> {
         attempt.run(old).await
     }
 
-    async fn ask(&mut self, name: &str, state: &mut State, of: &Issued) -> Result<(), StoreError> {
+    async fn ask(
+        &mut self,
+        name: &str,
+        state: &mut NameState,
+        of: &IssuedCertificate,
+    ) -> Result<(), StoreError> {
         // Written first, so that a crash cannot have us ask again and again.
         state.schedule.advise(now(), None, None, chance());
         self.store.save_state(name, state)?;
@@ -155,7 +166,7 @@ impl<'a> Pass<'a> {
         self.store.save_state(name, state)
     }
 
-    async fn window(&mut self, of: &Issued) -> Result<Range<u64>, Error> {
+    async fn window(&mut self, of: &IssuedCertificate) -> Result<Range<u64>, Error> {
         let (info, _) = self.account().await?.renewal_info(&of.id).await?;
         let [start, end] = [info.suggested_window.start, info.suggested_window.end]
             .map(|time| time.unix_timestamp().try_into().unwrap_or(0));
@@ -172,15 +183,15 @@ impl<'a> Pass<'a> {
 
     /// After a failure, has every name wait if the `Retry-After` is not about one name. A limit on
     /// one name may last for days, and must not stop the renewal of others.
-    fn heed(&self) -> Result<(), StoreError> {
-        let heard = self.client.last();
+    fn save_backoff(&self) -> Result<(), StoreError> {
+        let last = self.client.last();
         let is_for_all = |status: StatusCode| {
-            let is_general = self.account.is_none() || !heard.is_to_post;
+            let is_general = self.account.is_none() || !last.is_to_post;
             status.is_server_error() || (is_general && !status.is_success())
         };
-        match heard.retry_after {
-            Some(until) if heard.status.is_some_and(is_for_all) => {
-                self.store.save_hold(&Hold { until })
+        match last.retry_after {
+            Some(until) if last.status.is_some_and(is_for_all) => {
+                self.store.save_hold(&Backoff { until })
             }
             _ => Ok(()),
         }

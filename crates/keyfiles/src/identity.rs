@@ -9,8 +9,8 @@ use const_oid::ObjectIdentifier;
 use const_oid::db::rfc4519::COMMON_NAME;
 use encoding_rs::UTF_16BE;
 
-use crate::asn1::{BMP_STRING, Element};
-use crate::certificate::{Parts, time};
+use crate::asn1::{BMP_STRING, Tlv};
+use crate::certificate::{TbsFields, time};
 
 /// The attributes that have a name, as OpenSSL writes it.
 const NAMES: [(ObjectIdentifier, &str); 17] = {
@@ -38,8 +38,8 @@ const NAMES: [(ObjectIdentifier, &str); 17] = {
     ]
 };
 
-/// The holder of a certificate.
-pub struct Holder {
+/// Whose a client certificate is.
+pub struct ClientIdentity {
     /// As RFC 4514 writes a name, in printable ASCII. It may be empty.
     pub subject: String,
     /// In the same form.
@@ -54,13 +54,13 @@ pub struct Holder {
     pub not_after: SystemTime,
 }
 
-impl Holder {
+impl ClientIdentity {
     /// Reads a certificate in DER.
     pub fn of(certificate: &[u8]) -> Option<Self> {
-        let parts = Parts::of(certificate)?;
+        let parts = TbsFields::of(certificate)?;
         let sets = parts.subject.children()?;
-        let attributes = sets.into_iter().flat_map(Element::children).flatten();
-        let common_name = (attributes.flat_map(Element::typed))
+        let attributes = sets.into_iter().flat_map(Tlv::children).flatten();
+        let common_name = (attributes.flat_map(Tlv::typed))
             .rfind(|(kind, _)| *kind == COMMON_NAME)
             .and_then(|(_, value)| string(value?));
         let hash = digest(&SHA256, certificate);
@@ -81,7 +81,7 @@ impl Holder {
 }
 
 /// Sections 2.1 to 2.3.
-fn distinguished(name: Element) -> Option<String> {
+fn distinguished(name: Tlv) -> Option<String> {
     let mut sets = Vec::new();
     for set in name.children()?.into_iter().rev() {
         let attributes = set.children()?.into_iter().rev().map(attribute);
@@ -90,7 +90,7 @@ fn distinguished(name: Element) -> Option<String> {
     Some(sets.join(","))
 }
 
-fn attribute(attribute: Element) -> Option<String> {
+fn attribute(attribute: Tlv) -> Option<String> {
     let (kind, value) = attribute.typed()?;
     let name = NAMES.iter().find(|(known, _)| *known == kind);
     if let (Some((_, name)), Some(text)) = (name, string(value?)) {
@@ -104,7 +104,7 @@ fn attribute(attribute: Element) -> Option<String> {
     Some(format!("{kind}=#{hex}"))
 }
 
-fn string(value: Element) -> Option<String> {
+fn string(value: Tlv) -> Option<String> {
     const UTF8_STRING: u8 = 0x0c;
     const NUMERIC_STRING: u8 = 0x12;
     const TELETEX_STRING: u8 = 0x14;

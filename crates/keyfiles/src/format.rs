@@ -1,15 +1,15 @@
 //! Tells DER objects apart, and from text.
 
 use crate::asn1::{
-    BIT_STRING, ENUMERATED, EXPLICIT_0, Element, GENERALIZED_TIME, INTEGER, OCTET_STRING, OID,
-    SEQUENCE, UTC_TIME,
+    BIT_STRING, ENUMERATED, EXPLICIT_0, GENERALIZED_TIME, INTEGER, OCTET_STRING, OID, SEQUENCE,
+    Tlv, UTC_TIME,
 };
 use crate::error::{KEY, Problem};
-use crate::key::Key;
+use crate::key::ParsedKey;
 
-pub enum Shape {
+pub enum DerFormat {
     Certificate,
-    PlainKey(fn(Element) -> Result<Key, Problem>),
+    PlainKey(fn(Tlv) -> Result<ParsedKey, Problem>),
     EncryptedKey,
     Bundle,
     Archive,
@@ -17,33 +17,33 @@ pub enum Shape {
 }
 
 /// Every format is a SEQUENCE, and the tags of its fields tell them apart.
-pub fn shape(element: Element) -> Option<Shape> {
-    let tags = |element: Element| -> Option<Vec<u8>> {
+pub fn der_format(element: Tlv) -> Option<DerFormat> {
+    let tags = |element: Tlv| -> Option<Vec<u8>> {
         Some(element.children()?.iter().map(|child| child.tag).collect())
     };
     if element.tag != SEQUENCE {
         return None;
     }
-    let other = |what| Shape::Other(Problem::Other(what));
+    let other = |what| DerFormat::Other(Problem::Other(what));
     Some(match *tags(element)? {
         [SEQUENCE, SEQUENCE, BIT_STRING] => match *tags(element.inner()?)? {
             [INTEGER, SEQUENCE, SEQUENCE] | [INTEGER, SEQUENCE, SEQUENCE, EXPLICIT_0] => {
-                Shape::Other(Problem::SigningRequest)
+                DerFormat::Other(Problem::SigningRequest)
             }
             [INTEGER, SEQUENCE, SEQUENCE, UTC_TIME | GENERALIZED_TIME, ..]
             | [SEQUENCE, SEQUENCE, UTC_TIME | GENERALIZED_TIME, ..] => other("a revocation list"),
-            _ => Shape::Certificate,
+            _ => DerFormat::Certificate,
         },
-        [INTEGER, SEQUENCE, OCTET_STRING, ..] => Shape::PlainKey(Key::from_pkcs8),
-        [INTEGER, OCTET_STRING, ..] => Shape::PlainKey(Key::from_sec1),
+        [INTEGER, SEQUENCE, OCTET_STRING, ..] => DerFormat::PlainKey(ParsedKey::from_pkcs8),
+        [INTEGER, OCTET_STRING, ..] => DerFormat::PlainKey(ParsedKey::from_sec1),
         [INTEGER, INTEGER, INTEGER, INTEGER, INTEGER, INTEGER] => {
-            Shape::PlainKey(|_| Err(Problem::KeyType("DSA".into())))
+            DerFormat::PlainKey(|_| Err(Problem::KeyType("DSA".into())))
         }
-        [INTEGER, INTEGER, INTEGER, INTEGER, ..] => Shape::PlainKey(Key::from_pkcs1),
-        [SEQUENCE, OCTET_STRING] => Shape::EncryptedKey,
-        [OID, EXPLICIT_0] => Shape::Bundle,
-        [INTEGER, SEQUENCE] | [INTEGER, SEQUENCE, SEQUENCE] => Shape::Archive,
-        [SEQUENCE, BIT_STRING] => Shape::Other(Problem::PublicKey),
+        [INTEGER, INTEGER, INTEGER, INTEGER, ..] => DerFormat::PlainKey(ParsedKey::from_pkcs1),
+        [SEQUENCE, OCTET_STRING] => DerFormat::EncryptedKey,
+        [OID, EXPLICIT_0] => DerFormat::Bundle,
+        [INTEGER, SEQUENCE] | [INTEGER, SEQUENCE, SEQUENCE] => DerFormat::Archive,
+        [SEQUENCE, BIT_STRING] => DerFormat::Other(Problem::PublicKey),
         [INTEGER, INTEGER] | [INTEGER, INTEGER, INTEGER] => other("a public key or key parameters"),
         [ENUMERATED, ..] => other("an OCSP response"),
         _ => return None,
@@ -53,15 +53,15 @@ pub fn shape(element: Element) -> Option<Shape> {
 /// A wrong password gives valid padding once in 256 tries, but never the shape of a key.
 pub fn is_plain_key(der: &[u8]) -> bool {
     matches!(
-        Element::first(der).and_then(shape),
-        Some(Shape::PlainKey(_))
+        Tlv::first(der).and_then(der_format),
+        Some(DerFormat::PlainKey(_))
     )
 }
 
-pub fn plain_key(der: &[u8]) -> Result<Key, Problem> {
-    let element = Element::first(der).ok_or(Problem::Damaged(KEY))?;
-    match shape(element) {
-        Some(Shape::PlainKey(parse)) => parse(element),
+pub fn plain_key(der: &[u8]) -> Result<ParsedKey, Problem> {
+    let element = Tlv::first(der).ok_or(Problem::Damaged(KEY))?;
+    match der_format(element) {
+        Some(DerFormat::PlainKey(parse)) => parse(element),
         _ => Err(Problem::Damaged(KEY)),
     }
 }

@@ -12,18 +12,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 /// The answer for each name whose challenge is under way. It stays between attempts, since the
 /// authority may come at any time (RFC 8555, section 8.3).
 #[derive(Default)]
-pub struct Answers(Mutex<HashMap<String, Answer>>);
+pub struct ChallengeResponses(Mutex<HashMap<String, ChallengeResponse>>);
 
-enum Answer {
+enum ChallengeResponse {
     Certificate(Arc<CertifiedKey>),
     Text { token: String, text: String },
 }
 
-impl Answers {
+impl ChallengeResponses {
     /// What to show a client that asks for `name` with the protocol `acme-tls/1`.
     pub fn certificate(&self, name: &str) -> Option<Arc<CertifiedKey>> {
         match self.current().get(&name.to_ascii_lowercase())? {
-            Answer::Certificate(key) => Some(key.clone()),
+            ChallengeResponse::Certificate(key) => Some(key.clone()),
             _ => None,
         }
     }
@@ -32,7 +32,7 @@ impl Answers {
     pub fn text(&self, host: &str, target: &str) -> Option<String> {
         let asked = target.strip_prefix("/.well-known/acme-challenge/")?;
         match self.current().get(&host.to_ascii_lowercase())? {
-            Answer::Text { token, text } if token == asked => Some(text.clone()),
+            ChallengeResponse::Text { token, text } if token == asked => Some(text.clone()),
             _ => None,
         }
     }
@@ -45,8 +45,8 @@ impl Answers {
         proof: &KeyAuthorization,
     ) -> Result<(), rcgen::Error> {
         let answer = match challenge {
-            Challenge::TlsAlpn => Answer::Certificate(certify(name, proof)?.into()),
-            Challenge::Http => Answer::Text {
+            Challenge::TlsAlpn => ChallengeResponse::Certificate(certify(name, proof)?.into()),
+            Challenge::Http => ChallengeResponse::Text {
                 token: token.into(),
                 text: proof.as_str().into(),
             },
@@ -59,7 +59,7 @@ impl Answers {
         self.current().remove(&name.to_ascii_lowercase());
     }
 
-    fn current(&self) -> MutexGuard<'_, HashMap<String, Answer>> {
+    fn current(&self) -> MutexGuard<'_, HashMap<String, ChallengeResponse>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -6,12 +6,11 @@ use std::collections::HashSet;
 
 use crate::chain::Issuers;
 use crate::error::{Error, Problem};
-use crate::inventory::{Found, Inventory, Origin};
-use crate::key::{Key, Kind};
-use crate::pairing::Leaf;
+use crate::inventory::{FileInventory, FileOrigin, FoundCertificate, Leaf};
+use crate::key::{KeyKind, ParsedKey};
 
-pub struct Leftovers<'a> {
-    pub inventory: &'a Inventory,
+pub struct Unmatched<'a> {
+    pub inventory: &'a FileInventory,
     pub issuers: &'a Issuers<'a>,
     /// The certificates that issued another one.
     pub authorities: &'a HashSet<usize>,
@@ -19,7 +18,7 @@ pub struct Leftovers<'a> {
     pub chains: &'a [Vec<usize>],
 }
 
-impl Leftovers<'_> {
+impl Unmatched<'_> {
     /// The warnings, or the first error. Having no leaf at all is always an error.
     pub fn account(&self) -> Result<Vec<String>, Error> {
         if self.leaves.is_empty() {
@@ -29,7 +28,7 @@ impl Leftovers<'_> {
         for (_, file) in self.spare_keys() {
             let error = self.no_certificate(*file);
             match self.inventory.files[*file].origin {
-                Origin::NamedKey if self.leaves.iter().all(|leaf| leaf.key_file != *file) => {
+                FileOrigin::NamedKey if self.leaves.iter().all(|leaf| leaf.key_file != *file) => {
                     return Err(error);
                 }
                 _ => warnings.push(error.to_string()),
@@ -69,7 +68,7 @@ impl Leftovers<'_> {
             let origin = self.inventory.files[found.file].origin;
             if !(used_files.contains(&found.file)
                 || is_doubtful
-                || (is_replaced && origin == Origin::Folder))
+                || (is_replaced && origin == FileOrigin::Folder))
             {
                 return Err(self.no_key(found));
             }
@@ -84,11 +83,11 @@ impl Leftovers<'_> {
 
     /// An intermediate that was meant for a chain but fits none is the wrong one, or damaged.
     fn stray_intermediate(&self, position: usize, used_files: &HashSet<&usize>) -> Option<String> {
-        let Found {
+        let FoundCertificate {
             certificate, file, ..
         } = &self.inventory.certificates[position];
         let was_meant =
-            used_files.contains(file) || self.inventory.files[*file].origin != Origin::Folder;
+            used_files.contains(file) || self.inventory.files[*file].origin != FileOrigin::Folder;
         let is_stray =
             !self.authorities.contains(&position) && !self.issuers.is_self_signed(position);
         (was_meant && is_stray).then(|| {
@@ -102,7 +101,7 @@ impl Leftovers<'_> {
     }
 
     fn nothing_to_serve(&self) -> Error {
-        let Inventory {
+        let FileInventory {
             certificates,
             keys,
             unusable_keys,
@@ -127,10 +126,10 @@ impl Leftovers<'_> {
         }
     }
 
-    fn no_key(&self, found: &Found) -> Error {
+    fn no_key(&self, found: &FoundCertificate) -> Error {
         let path = self.inventory.path(found.file);
         let kind = found.certificate.public.kind;
-        if let Kind::Unsupported(name) = kind {
+        if let KeyKind::Unsupported(name) = kind {
             return Error::new(path, Problem::KeyType(name.into()));
         }
         let about = format!("{}: the {}", path.display(), found.certificate.title());
@@ -170,7 +169,7 @@ impl Leftovers<'_> {
         ))
     }
 
-    fn spare_keys(&self) -> impl Iterator<Item = &(Key, usize)> {
+    fn spare_keys(&self) -> impl Iterator<Item = &(ParsedKey, usize)> {
         let certificates = self.inventory.certificates.iter();
         let certified: HashSet<_> = certificates
             .map(|found| &found.certificate.public)

@@ -1,12 +1,13 @@
 //! The thread that keeps certificates fresh. It outlives reloads, and may block on the disk.
 
-use crate::pass::Pass;
+use crate::renewal::RenewalRun;
 use crate::schedule::now;
-use crate::{Answers, Settings, StoreError};
+use crate::shared::{ManagerState, Reload};
+use crate::{AcmeSettings, ChallengeResponses, StoreError};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -14,38 +15,16 @@ use tokio::time::timeout;
 /// In seconds. Timers follow neither a change of the clock nor another process's work.
 const LONGEST_SLEEP: u64 = 60;
 
-type Wanted = watch::Receiver<Option<Arc<Settings>>>;
+type SettingsWatch = watch::Receiver<Option<Arc<AcmeSettings>>>;
 
 /// Does nothing until it is given settings.
 #[derive(Default)]
-pub struct Keeper {
-    settings: watch::Sender<Option<Arc<Settings>>>,
-    shared: Arc<Shared>,
+pub struct CertificateManager {
+    settings: watch::Sender<Option<Arc<AcmeSettings>>>,
+    shared: Arc<ManagerState>,
 }
 
-#[derive(Default)]
-pub(crate) struct Shared {
-    pub answers: Answers,
-    pub orders: AtomicU64,
-    pub failures: AtomicU64,
-    /// Locked while the settings are replaced or read, so that the two go together.
-    occasion: Mutex<Occasion>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Occasion {
-    pub fingerprint: u64,
-    /// There has been a start or a reload since the last pass.
-    pub is_new: bool,
-}
-
-impl Shared {
-    fn occasion(&self) -> MutexGuard<'_, Occasion> {
-        self.occasion.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Keeper {
+impl CertificateManager {
     /// Puts `settings` in force. An order under way goes on, unless they are `None`: then it is
     /// left in the store for whoever comes next.
     ///
@@ -53,12 +32,12 @@ impl Keeper {
     /// has the names that failed tried again.
     pub fn follow(
         &self,
-        settings: Option<Arc<Settings>>,
+        settings: Option<Arc<AcmeSettings>>,
         fingerprint: Option<u64>,
     ) -> io::Result<()> {
-        let mut occasion = self.shared.occasion();
+        let mut reload = self.shared.reload();
         if let Some(fingerprint) = fingerprint {
-            *occasion = Occasion {
+            *reload = Reload {
                 fingerprint,
                 is_new: true,
             };
@@ -84,7 +63,7 @@ impl Keeper {
     }
 
     /// What to tell an authority that comes to validate.
-    pub fn answers(&self) -> &Answers {
+    pub fn answers(&self) -> &ChallengeResponses {
         &self.shared.answers
     }
 
@@ -99,19 +78,19 @@ impl Keeper {
     }
 }
 
-async fn run(mut wanted: Wanted, shared: &Shared) {
+async fn run(mut wanted: SettingsWatch, shared: &ManagerState) {
     loop {
-        let (settings, occasion) = {
-            let mut shared = shared.occasion();
-            let occasion = *shared;
+        let (settings, reload) = {
+            let mut shared = shared.reload();
+            let reload = *shared;
             shared.is_new = false;
-            (wanted.borrow_and_update().clone(), occasion)
+            (wanted.borrow_and_update().clone(), reload)
         };
         let mut due = u64::MAX;
         if let Some(settings) = settings {
             let mut stop = wanted.clone();
             tokio::select! {
-                next = tend_all(&settings, occasion, &wanted, shared) => due = next,
+                next = renew_all(&settings, reload, &wanted, shared) => due = next,
                 _ = stop.wait_for(Option::is_none) => {}
             }
         }
@@ -123,11 +102,11 @@ async fn run(mut wanted: Wanted, shared: &Shared) {
 }
 
 /// Returns when to look again.
-async fn tend_all(
-    settings: &Settings,
-    occasion: Occasion,
-    wanted: &Wanted,
-    shared: &Shared,
+async fn renew_all(
+    settings: &AcmeSettings,
+    reload: Reload,
+    wanted: &SettingsWatch,
+    shared: &ManagerState,
 ) -> u64 {
     let report = |error: StoreError| {
         shared.failures.fetch_add(1, Relaxed);
@@ -136,10 +115,10 @@ async fn tend_all(
     };
     let locked = settings.store.lock();
     if !matches!(locked, Ok(Some(_))) {
-        shared.occasion().is_new |= occasion.is_new;
+        shared.reload().is_new |= reload.is_new;
     }
-    let mut pass = match locked {
-        Ok(Some(store)) => Pass::new(settings, shared, store, occasion),
+    let mut renewal = match locked {
+        Ok(Some(store)) => RenewalRun::new(settings, shared, store, reload),
         Ok(None) => {
             tracing::debug!("acme: another process has the store");
             return now() + 1;
@@ -149,9 +128,10 @@ async fn tend_all(
     let mut due = u64::MAX;
     for name in &settings.names {
         // A reload may have removed it while others had their turns.
-        let has_it = |new: &Arc<Settings>| new.store == settings.store && new.names.contains(name);
+        let has_it =
+            |new: &Arc<AcmeSettings>| new.store == settings.store && new.names.contains(name);
         if wanted.has_changed().is_ok_and(|has| !has) || wanted.borrow().iter().any(has_it) {
-            due = due.min(pass.tend(name).await.unwrap_or_else(report));
+            due = due.min(renewal.renew_if_due(name).await.unwrap_or_else(report));
         }
     }
     due

@@ -8,25 +8,25 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::asn1::{Element, GENERALIZED_TIME, INTEGER, SEQUENCE, UTC_TIME};
-use crate::certificate::{Certificate, Name, time};
+use crate::asn1::{GENERALIZED_TIME, INTEGER, SEQUENCE, Tlv, UTC_TIME};
+use crate::certificate::{DistinguishedName, X509, time};
 use crate::error::{Error, Problem};
-use crate::key::Kind;
-use crate::{date, objects, signature};
+use crate::key::KeyKind;
+use crate::{date, der_file, signature};
 
 const LIST: &str = "revocation list";
 
 /// A file of trusted certificates: those of authorities, and clients' own.
 pub struct Authorities {
     path: PathBuf,
-    certificates: Vec<Certificate>,
+    certificates: Vec<X509>,
 }
 
 impl Authorities {
     /// Fails unless the file holds certificates.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let all = crate::read_certificates(path)?;
-        let certificates: Vec<_> = all.iter().flat_map(|der| Certificate::parse(der)).collect();
+        let certificates: Vec<_> = all.iter().flat_map(|der| X509::parse(der)).collect();
         if certificates.is_empty() {
             return Err(Error::new(path, Problem::Lacks("certificate")));
         }
@@ -40,17 +40,17 @@ impl Authorities {
 /// A file of revocation lists.
 pub struct RevocationLists {
     path: PathBuf,
-    lists: Vec<List>,
+    lists: Vec<Crl>,
 }
 
 impl RevocationLists {
     /// Reads PEM or DER.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let parse = |der: Vec<u8>| match Fields::parse(&der) {
+        let parse = |der: Vec<u8>| match TbsCertList::parse(&der) {
             Some(fields) if !fields.has_version => Err(Problem::OldList),
-            _ => List::parse(der).ok_or(Problem::Damaged(LIST)),
+            _ => Crl::parse(der).ok_or(Problem::Damaged(LIST)),
         };
-        let lists = objects::read(path, "X509 CRL", LIST)?
+        let lists = der_file::read(path, "X509 CRL", LIST)?
             .into_iter()
             .map(parse);
         Ok(Self {
@@ -62,11 +62,11 @@ impl RevocationLists {
 
 /// What to give the TLS library, in DER.
 #[derive(Default)]
-pub struct Trust {
+pub struct ClientTrust {
     /// Without those that a list revokes, or whose issuer's list has expired.
     pub authorities: Vec<Vec<u8>>,
     /// Likewise, all that a client may show as its own.
-    pub listed: Vec<Listed>,
+    pub listed: Vec<PinnedCertificate>,
     /// For each file, when the first expires of its lists that count.
     pub expiries: Vec<(PathBuf, SystemTime)>,
     /// The newest first.
@@ -76,7 +76,7 @@ pub struct Trust {
 }
 
 /// A certificate that is trusted because it is in the file.
-pub struct Listed {
+pub struct PinnedCertificate {
     /// All of it.
     pub der: Vec<u8>,
     /// Its issuer's name.
@@ -85,7 +85,7 @@ pub struct Listed {
     pub valid: RangeInclusive<SystemTime>,
 }
 
-impl Trust {
+impl ClientTrust {
     /// Fails if a list bears the name of one of the authorities, and not its signature.
     pub fn new(
         authorities: &[&Authorities],
@@ -105,17 +105,19 @@ impl Trust {
         }
         // Of two from the same second, the later one in the files is taken for the newer.
         lists.reverse();
-        lists.sort_by_key(|(list, _)| Reverse(list.made));
+        lists.sort_by_key(|(list, _)| Reverse(list.this_update));
         for (position, &(list, file)) in lists.iter().enumerate() {
             let path = file.display();
             let is_newest =
                 (lists[..position].iter()).all(|(newer, _)| newer.issuer != list.issuer);
-            let due = list.due.filter(|_| is_newest);
-            trust.expiries.extend(due.map(|due| (file.clone(), due)));
-            if let Some(due) = due.filter(|&due| due <= now) {
+            let next_update = list.next_update.filter(|_| is_newest);
+            trust
+                .expiries
+                .extend(next_update.map(|next_update| (file.clone(), next_update)));
+            if let Some(next_update) = next_update.filter(|&next_update| next_update <= now) {
                 trust.warnings.push(format!(
                     "{path}: a revocation list expired on {}, so its issuer's clients are refused; get a new one",
-                    date(due)
+                    date(next_update)
                 ));
             }
             if is_newest && !signature::suits_handshakes(&list.der) {
@@ -141,10 +143,10 @@ impl Trust {
 
     fn add(
         &mut self,
-        authority: &Certificate,
+        authority: &X509,
         is_revoked: bool,
         path: &Path,
-        lists: &[&List],
+        lists: &[&Crl],
         now: SystemTime,
     ) {
         let mut warn = |what: &str| {
@@ -155,13 +157,15 @@ impl Trust {
             return warn("is revoked, or its issuer's list has expired, so it lets no client in");
         }
         if !lists.iter().any(|list| list.has(authority)) {
-            let last_second = due(authority, lists).map(|due| due - Duration::from_secs(1));
+            let last_second = next_update(authority, lists)
+                .map(|next_update| next_update - Duration::from_secs(1));
             let end = last_second.map_or(authority.not_after, |end| end.min(authority.not_after));
-            self.listed.extend(authority.parts().map(|parts| Listed {
-                der: authority.der.clone(),
-                issuer: parts.issuer.raw.into(),
-                valid: authority.not_before..=end,
-            }));
+            self.listed
+                .extend(authority.parts().map(|parts| PinnedCertificate {
+                    der: authority.der.clone(),
+                    issuer: parts.issuer.raw.into(),
+                    valid: authority.not_before..=end,
+                }));
         }
         // Old roots do not say what they are.
         let is_authority = authority.extensions.is_authority;
@@ -171,7 +175,7 @@ impl Trust {
             }
             return;
         }
-        if authority.public.kind == Kind::RSA_PSS {
+        if authority.public.kind == KeyKind::RSA_PSS {
             warn("has a key for RSA-PSS alone, so the clients that it certified are refused");
         }
         if !authority.is_valid_at(now) {
@@ -187,86 +191,86 @@ impl Trust {
 }
 
 /// When the newest list of the issuer of `certificate` expires.
-fn due(certificate: &Certificate, lists: &[&List]) -> Option<SystemTime> {
+fn next_update(certificate: &X509, lists: &[&Crl]) -> Option<SystemTime> {
     let mut lists = lists.iter();
-    lists.find(|list| list.issuer == certificate.issuer)?.due
+    lists
+        .find(|list| list.issuer == certificate.issuer)?
+        .next_update
 }
 
 /// The intermediates that a list revokes or is too old to vouch for, and those below them.
-fn revoked<'a>(
-    authorities: &[&'a Certificate],
-    lists: &[&List],
-    now: SystemTime,
-) -> Vec<&'a Certificate> {
+fn revoked<'a>(authorities: &[&'a X509], lists: &[&Crl], now: SystemTime) -> Vec<&'a X509> {
     let intermediates = (authorities.iter()).filter(|each| each.subject != each.issuer);
-    let (mut revoked, mut rest): (Vec<&Certificate>, Vec<_>) = intermediates.partition(|each| {
-        lists.iter().any(|list| list.has(each)) || due(each, lists).is_some_and(|due| due <= now)
+    let (mut revoked, mut rest): (Vec<&X509>, Vec<_>) = intermediates.partition(|each| {
+        lists.iter().any(|list| list.has(each))
+            || next_update(each, lists).is_some_and(|next_update| next_update <= now)
     });
     let mut done = 0;
     while let Some(&issuer) = revoked.get(done) {
         let is_below =
-            |each: &mut &Certificate| each.issuer == issuer.subject && each.is_signed_by(issuer);
+            |each: &mut &X509| each.issuer == issuer.subject && each.is_signed_by(issuer);
         revoked.extend(rest.extract_if(.., is_below));
         done += 1;
     }
     revoked
 }
 
-struct List {
+struct Crl {
     der: Vec<u8>,
-    issuer: Name,
-    made: SystemTime,
-    due: Option<SystemTime>,
+    issuer: DistinguishedName,
+    this_update: SystemTime,
+    next_update: Option<SystemTime>,
 }
 
-impl List {
+impl Crl {
     fn parse(der: Vec<u8>) -> Option<Self> {
-        let fields = Fields::parse(&der)?;
+        let fields = TbsCertList::parse(&der)?;
         Some(Self {
-            issuer: Name::parse(fields.issuer)?,
-            made: fields.made,
-            due: fields.due,
+            issuer: DistinguishedName::parse(fields.issuer)?,
+            this_update: fields.this_update,
+            next_update: fields.next_update,
             der,
         })
     }
 
     /// Its issuer may be an intermediate that only clients have. That is checked when one comes.
-    fn may_be_signed_by<'a>(&self, authorities: impl Iterator<Item = &'a Certificate>) -> bool {
+    fn may_be_signed_by<'a>(&self, authorities: impl Iterator<Item = &'a X509>) -> bool {
         let mut named = (authorities.filter(|each| each.subject == self.issuer)).peekable();
         named.peek().is_none()
             || named.any(|each| signature::verify(&self.der, &each.public) != Some(false))
     }
 
-    fn has(&self, certificate: &Certificate) -> bool {
+    fn has(&self, certificate: &X509) -> bool {
         let serial = certificate.parts().map(|parts| parts.serial.raw);
-        let entries = || Fields::parse(&self.der)?.revoked?.children();
-        let is_it = |entry: &Element| entry.inner().map(|own| own.raw) == serial;
+        let entries = || TbsCertList::parse(&self.der)?.revoked?.children();
+        let is_it = |entry: &Tlv| entry.inner().map(|own| own.raw) == serial;
         self.issuer == certificate.issuer && entries().is_some_and(|all| all.iter().any(is_it))
     }
 }
 
 /// TBSCertList.
-struct Fields<'a> {
+struct TbsCertList<'a> {
     has_version: bool,
-    issuer: Element<'a>,
-    made: SystemTime,
-    due: Option<SystemTime>,
-    revoked: Option<Element<'a>>,
+    issuer: Tlv<'a>,
+    this_update: SystemTime,
+    next_update: Option<SystemTime>,
+    revoked: Option<Tlv<'a>>,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> TbsCertList<'a> {
     fn parse(der: &'a [u8]) -> Option<Self> {
-        let fields = Element::first(der)?.inner()?.children()?;
+        let fields = Tlv::first(der)?.inner()?.children()?;
         let has_version = fields.first()?.tag == INTEGER;
-        let [_algorithm, issuer, made, optional @ ..] = fields.get(has_version.into()..)? else {
+        let [_algorithm, issuer, this_update, optional @ ..] = fields.get(has_version.into()..)?
+        else {
             return None;
         };
-        let is_time = |field: &&Element| matches!(field.tag, UTC_TIME | GENERALIZED_TIME);
+        let is_time = |field: &&Tlv| matches!(field.tag, UTC_TIME | GENERALIZED_TIME);
         Some(Self {
             has_version,
             issuer: *issuer,
-            made: time(*Some(made).filter(is_time)?)?,
-            due: optional.first().filter(is_time).copied().and_then(time),
+            this_update: time(*Some(this_update).filter(is_time)?)?,
+            next_update: optional.first().filter(is_time).copied().and_then(time),
             revoked: optional.iter().find(|field| field.tag == SEQUENCE).copied(),
         })
     }
