@@ -59,7 +59,9 @@ pub fn suits_handshakes(object: &[u8]) -> bool {
     algorithm().is_some()
 }
 
-fn known_to_webpki(algorithm: Tlv) -> impl Iterator<Item = &dyn SignatureVerificationAlgorithm> {
+fn known_to_webpki(
+    algorithm: Tlv,
+) -> impl Iterator<Item = &'static dyn SignatureVerificationAlgorithm> {
     let all = webpki::ALL_VERIFICATION_ALGS.iter().copied();
     all.filter(move |it| *it.signature_alg_id() == *algorithm.value)
 }
