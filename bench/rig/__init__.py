@@ -1,1 +1,1 @@
-"""The benchmarks of docs/benchmarks.md, and the parts that the other scripts here share."""
+"""The harness behind bench/run."""

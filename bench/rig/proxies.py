@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .processes import Failure, Program
+from .processes import Failure
 from .scenarios import Scenario
+
+Program = tuple[str, str]  # a command line and a configuration file, with {placeholders}
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ http2-idle-timeout: 600
 proxy.timeout.keepalive: 600000
 ssl-session-resumption: {mode: "off"}
 listen: &tcp
-  host: 127.0.0.1
+  host: {host}
   port: {port}
   ssl:
     certificate-file: {cert}
@@ -119,8 +121,10 @@ def peers_in(folder: Path) -> dict[str, Proxy]:
             for name, peer in PEERS.items()}
 
 
-def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str = "") -> Proxy:
-    arguments = ("serve --workers 1 --no-tickets --listen {listen} --cert {cert} --key {key}"
+def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str = "",
+              workers: int = 1) -> Proxy:
+    arguments = (f"serve --workers {workers}"
+                 " --no-tickets --listen {listen} --cert {cert} --key {key}"
                  f" --to {scheme}://{{backend}} {flags}" + " --config {config}" * bool(config))
     return other_proxy(str(binary), arguments, config)
 

@@ -3,23 +3,23 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from statistics import median
 
-from .arrivals import measure_arrivals, measure_capacity, offers
-from .idle import measure_idle
-from .latency import measure_crowd, measure_latency, measure_lone
-from .load import measure_load
-from .processes import FAILURES, HOST, Failure, free_port, serve
-from .proxies import BACKEND, Proxy
+from .clients import Figures
+from .processes import FAILURES, Failure
+from .proxies import Proxy
 from .scenarios import Scenario
+from .testbed import Target, Testbed
+from .turns.arrivals import measure_arrivals, measure_capacity, offers
+from .turns.latency import measure_crowd, measure_latency, measure_lone
+from .turns.load import measure_idle, measure_load
 
 FEWEST, MOST = 3, 15  # rounds, where time decides
 Samples = dict[str, dict[str, list[float]]]  # by contestant and figure, one for each round
-Turn = Callable[[str, bool], dict[str, float]]  # of a contestant, and whether it only warms up
+Turn = Callable[[str, bool], Figures]  # of a contestant, and whether it only warms up
+METHODS = {"load": measure_load, "idle": measure_idle, "lone": measure_lone, "crowd": measure_crowd}
 
 
 @dataclass(frozen=True)
@@ -30,61 +30,40 @@ class Plan:
     rate: int | None = None  # of random arrivals, in place of a share of the capacity
 
 
-def measure(proxies: Mapping[str, Proxy], s: Scenario, work: Path, plan: Plan) -> Samples:
-    with contest(proxies, s, work, plan) as (turn, _):
+def measure(proxies: Mapping[str, Proxy], s: Scenario, plan: Plan) -> Samples:
+    with Testbed(*plan.cores) as bed:
+        turn, _ = contest(bed, proxies, s, plan)
         if s.method == "idle":  # a second round would reuse the memory of the first
             return play(turn, proxies, f"{plan.label}: once", {})
         return take_turns(turn, list(proxies), plan, s.seconds)
 
 
-@contextmanager
-def contest(proxies: Mapping[str, Proxy], s: Scenario, work: Path,
-            plan: Plan) -> Iterator[tuple[Turn, dict[str, int]]]:
-    """Start one backend and every proxy. Yield what gives one its turn, and their pids."""
-    backend, stem, (proxy_core, core) = free_port(), work / s.key, plan.cores
-    values = {"dir": str(work), "backend": f"{HOST}:{backend}",
-              "cert": f"{stem}.crt", "key": f"{stem}.key", "pem": f"{stem}.pem"}
-    running: dict[str, tuple[int, int]] = {}
-    rates: dict[str, dict[str, float]] = {}
+def contest(bed: Testbed, proxies: Mapping[str, Proxy], s: Scenario,
+            plan: Plan) -> tuple[Turn, dict[str, Target]]:
+    """Start one backend and every proxy. Returns them, after what gives one its turn."""
+    bed.start_backend()
+    targets = {name: bed.start(proxy, s) for name, proxy in proxies.items()}
     turns: Counter[str] = Counter()  # the seed, so that within a round all meet the same arrivals
+    if plan.rate:
+        rates: dict[str, Figures] = {
+            name: {"wanted": plan.rate, "offered": plan.rate} for name in proxies}
+    elif s.method == "arrivals":
+        capacities = play(lambda name, _: measure_capacity(s, targets[name]), proxies,
+                          f"{plan.label}: capacity", {})
+        rates = offers(s, capacities, [name for name in proxies if proxies[name].is_peer])
 
-    def turn(name: str, warm_up: bool) -> dict[str, float]:
-        pid, port = running[name]
+    def turn(name: str, warm_up: bool) -> Figures:
         turns[name] += 1
-        match s.method:
-            case "load":
-                return asdict(measure_load(s, pid, port, work, core))
-            case "idle":
-                return {"value": measure_idle(s, pid, port, work, core)}
-            case "latency":
-                return measure_latency(s, pid, port, work, core, warm_up)
-            case "lone":
-                return measure_lone(s, port, work, core)
-            case "crowd":
-                return measure_crowd(s, pid, port, work, core)
-            case "arrivals":
-                return measure_arrivals(s, pid, port, work, core, rates[name], turns[name])
+        if s.method == "latency":
+            return measure_latency(s, targets[name], warm_up)
+        if s.method == "arrivals":
+            return measure_arrivals(s, targets[name], rates[name], turns[name])
+        return METHODS[s.method](s, targets[name])
 
-    def capacity(name: str, _warm_up: bool) -> dict[str, float]:
-        return measure_capacity(s, *running[name], work, core)
-
-    with ExitStack() as stack:
-        stack.enter_context(serve(BACKEND, backend, core, values | {"role": "backend"}))
-        for number, (name, proxy) in enumerate(proxies.items()):
-            port = free_port()
-            own = {"role": f"{Path(proxy.binary).name}{number}", "listen": f"{HOST}:{port}",
-                   "port": str(port)}
-            started = serve(proxy.program(s), port, proxy_core, values | own)
-            running[name] = stack.enter_context(started), port
-        if plan.rate:
-            rates |= {name: {"wanted": plan.rate, "offered": plan.rate} for name in proxies}
-        elif s.method == "arrivals":
-            capacities = play(capacity, proxies, f"{plan.label}: capacity", {})
-            rates |= offers(s, capacities, [name for name in proxies if proxies[name].is_peer])
-        yield turn, {name: pid for name, (pid, _) in running.items()}
+    return turn, targets
 
 
-def take_turns(turn: Turn, names: list[str], plan: Plan, seconds: float) -> Samples:
+def take_turns(turn: Turn, names: list[str], plan: Plan, seconds: float = 0) -> Samples:
     """A round that warms up, and then rounds in alternating order."""
     deadline = time.monotonic() + seconds
     play(turn, names, f"{plan.label}: warming up", {}, warm_up=True)
@@ -131,5 +110,9 @@ def lead(samples: Samples, ours: str, peers: Iterable[str], figure: str,
 
 def ratio(samples: Samples, above: str, below: str, figure: str = "value") -> float:
     """The median of the ratios within each round, since the machine's speed drifts."""
+    return median(ratios(samples, above, below, figure))
+
+
+def ratios(samples: Samples, above: str, below: str, figure: str) -> list[float]:
     pairs = zip(samples[above][figure], samples[below][figure], strict=True)
-    return median(a / b for a, b in pairs)
+    return sorted(a / b for a, b in pairs)

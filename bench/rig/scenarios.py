@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .files import KIB, MIB
+from .processes import KIB, MIB
 
 CIPHER, GROUP, POST_QUANTUM = "TLS_AES_128_GCM_SHA256", "X25519", "X25519MLKEM768"
 HANDSHAKES, REQUESTS, DOWNLOADS = "handshakes/CPU-s", "requests/CPU-s", "MiB/CPU-s"

@@ -1,4 +1,4 @@
-//! Times the reading of an HTTP/1.1 request's head. `bench/parse` compares two builds of it.
+//! Times the reading of an HTTP/1.1 request's head. `bench/run parse` compares two builds of it.
 
 use manyshake_http::h1::parse_request;
 use std::hint::black_box;

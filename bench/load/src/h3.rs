@@ -1,0 +1,94 @@
+//! HTTP/3, on the quinn and h3 crates.
+
+mod grease;
+mod tickets;
+
+use crate::client::{Client, Site};
+use crate::flags::Flags;
+use anyhow::Result;
+use bytes::{Buf, Bytes};
+use grease::WithoutGrease;
+use quinn::crypto::rustls::QuicClientConfig;
+use quinn::{ClientConfig, Endpoint, EndpointConfig, TokioRuntime, TransportConfig};
+use socket2::{Domain, Socket, Type};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+use tickets::Tickets;
+
+const H3_NO_ERROR: u32 = 0x100;
+const TICKET_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Connection {
+    endpoint: Endpoint,
+    quic: quinn::Connection,
+    sender: h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>,
+    tickets: Arc<Tickets>,
+}
+
+pub fn endpoint(flags: &Flags) -> Result<Endpoint> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    socket.set_recv_buffer_size(4 << 20)?;
+    let own = match flags.address.ip().is_loopback() {
+        true => Ipv4Addr::LOCALHOST,
+        false => Ipv4Addr::UNSPECIFIED,
+    };
+    socket.bind(&SocketAddr::from((own, 0)).into())?;
+    let mut config = EndpointConfig::default();
+    config.max_udp_payload_size(flags.datagram)?;
+    Ok(Endpoint::new(
+        config,
+        None,
+        socket.into(),
+        Arc::new(TokioRuntime),
+    )?)
+}
+
+pub async fn connect(client: &Client, endpoint: &Endpoint) -> Result<Connection> {
+    let (site, mut tls, tickets) = (client.site, client.tls.clone(), Arc::<Tickets>::default());
+    tls.resumption = rustls::client::Resumption::store(tickets.clone());
+    let crypto = WithoutGrease(Arc::new(QuicClientConfig::try_from(tls)?));
+    let mut transport = TransportConfig::default();
+    // Chromium's windows. Requests are small, so they need no probes for a larger MTU.
+    transport
+        .stream_receive_window((6u32 << 20).into())
+        .receive_window((15u32 << 20).into())
+        .mtu_discovery_config(None);
+    let mut config = ClientConfig::new(Arc::new(crypto));
+    config.transport_config(transport.into());
+    let quic = (endpoint.connect_with(config, site.flags.address, &site.name)?).await?;
+    // nginx fails a request that ends with a reserved frame.
+    let mut builder = h3::client::builder();
+    let transport = h3_quinn::Connection::new(quic.clone());
+    let (mut driver, sender) = builder.send_grease(false).build(transport).await?;
+    tokio::spawn(async move { driver.wait_idle().await });
+    Ok(Connection {
+        endpoint: endpoint.clone(),
+        quic,
+        sender,
+        tickets,
+    })
+}
+
+impl Connection {
+    pub async fn request(&mut self, site: &Site) -> Result<()> {
+        let mut stream = self.sender.send_request(site.request()?).await?;
+        stream.finish().await?;
+        let mut expected = site.response(stream.recv_response().await?.status().as_u16())?;
+        while let Some(mut data) = stream.recv_data().await? {
+            expected.take(&data.copy_to_bytes(data.remaining()))?;
+        }
+        expected.end()
+    }
+
+    pub async fn gets_ticket(&self) -> bool {
+        let ticket = self.tickets.received.notified();
+        tokio::time::timeout(TICKET_TIMEOUT, ticket).await.is_ok()
+    }
+
+    pub async fn close(self) {
+        self.quic.close(H3_NO_ERROR.into(), b"");
+        self.endpoint.wait_idle().await;
+    }
+}

@@ -1,0 +1,1 @@
+"""What is published: the figures, the tables and the chart."""

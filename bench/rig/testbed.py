@@ -1,0 +1,98 @@
+"""A temporary folder with certificates and files, a backend, and the proxies in front of it."""
+
+import os
+import re
+import shlex
+import socket
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from .processes import KIB, MIB, Cores, Process, output
+from .proxies import BACKEND, Program, Proxy
+from .scenarios import Scenario
+
+HOST = "127.0.0.1"
+# With tickets "off", OpenSSL still sends two stateful ones; this stops those too.
+NO_TICKETS = "openssl_conf=a\n[a]\nssl_conf=b\n[b]\nsystem_default=c\n[c]\nNumTickets=0\n"
+KEYS = {"rsa": "rsa:2048", "ecdsa": "ec -pkeyopt ec_paramgen_curve:P-256"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A running proxy, and how the load reaches it."""
+    process: Process
+    host: str
+    port: int
+    work: Path
+    load_core: Cores
+    prefix: str = ""  # a command that runs another where the clients are
+    datagram: int = 1472  # the largest that QUIC clients take; this is what browsers do
+
+
+class Testbed(ExitStack):
+    """This process moves to the core of the load, where the backend runs too."""
+
+    def __init__(self, proxy_core: Cores, load_core: Cores) -> None:
+        super().__init__()
+        self.proxy_core, self.load_core, self.started = proxy_core, load_core, 0
+        os.sched_setaffinity(0, map(int, str(load_core).split(",")))
+        self.work = work = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        os.umask(0o022)  # servers started as root read the files as an unprivileged user
+        work.chmod(0o755)
+        (work / "openssl.cnf").write_text(NO_TICKETS)
+        os.environ["OPENSSL_CONF"] = str(work / "openssl.cnf")
+        for size in (KIB, MIB):
+            (work / str(size)).write_bytes(os.urandom(size))
+        self.backend = f"{HOST}:{free_port()}"
+
+    def start_backend(self, program: Program = BACKEND) -> None:
+        self.serve("backend", program, self.backend, self.load_core, {})
+
+    def start(self, proxy: Proxy, s: Scenario, host: str = HOST, port: int = 0) -> Target:
+        self.started += 1
+        port, stem = port or free_port(), self.certificate(s.key)
+        values = {"listen": f"{host}:{port}", "host": host, "port": str(port),
+                  "cert": f"{stem}.crt", "key": f"{stem}.key", "pem": f"{stem}.pem"}
+        process = self.serve(f"{Path(proxy.binary).name}{self.started}", proxy.program(s),
+                             values["listen"], self.proxy_core, values)
+        return Target(process, host, port, self.work, self.load_core)
+
+    def serve(self, role: str, program: Program, address: str, cores: Cores,
+              values: dict[str, str]) -> Process:
+        """Fill in a program's placeholders, start it, and wait until it listens."""
+        config = self.work / f"{role}.conf"
+        values = values | {"dir": str(self.work), "backend": self.backend, "role": role,
+                           "config": str(config)}
+
+        def fill(text: str) -> str:
+            return re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), text)
+
+        config.write_text(fill(program[1]))
+        argv = [fill(word) for word in shlex.split(program[0])]
+        process = self.enter_context(Process(config.with_suffix(".log")).spawn(argv, cores))
+        process.wait_until("start", lambda: listens(address))
+        return process
+
+    def certificate(self, kind: str) -> Path:
+        """The stem of a .crt, a .key, and a .pem with both."""
+        stem = self.work / kind
+        crt, key, pem = (stem.with_suffix(suffix) for suffix in (".crt", ".key", ".pem"))
+        if not pem.exists():
+            command = (f"openssl req -x509 -nodes -days 2 -newkey {KEYS[kind]} -subj /CN=localhost"
+                       " -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE")
+            output(*command.split(), "-keyout", key, "-out", crt)
+            pem.write_text(crt.read_text() + key.read_text())
+        return stem
+
+
+def listens(address: str) -> bool:
+    host, port = address.split(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])

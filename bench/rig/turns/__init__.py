@@ -1,0 +1,1 @@
+"""The ways in which one proxy is measured for one turn."""
