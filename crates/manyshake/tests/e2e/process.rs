@@ -18,6 +18,7 @@ fn it_listens_on_every_address_given_or_names_the_one_it_lacks() {
     let backend = Backend::echo();
     let setup = Setup::proxy(&backend).args(["--listen", "127.0.0.1:0", "--listen", "[::1]:0"]);
     if !machine::has_ipv6() {
+        machine::skip("this host has no IPv6, so only the refusal is checked");
         return setup.run("serve").fails(1, &["[::1]"]);
     }
     let server = setup.start();

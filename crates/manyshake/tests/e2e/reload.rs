@@ -169,7 +169,7 @@ fn an_address_that_becomes_the_admin_port_answers_every_client() {
 #[test]
 fn a_change_in_what_a_port_takes_is_refused_and_says_that_it_needs_a_restart() {
     if !machine::has_ipv6() {
-        return;
+        return machine::skip("this host has no IPv6");
     }
     // Bound and not listening, it keeps the port from other tests and lets the server have it.
     let holder = Socket::new(Domain::IPV6, Type::STREAM, None).unwrap();

@@ -59,7 +59,7 @@ fn reader_of(server: &Server) -> String {
 #[test]
 fn certbots_folders_serve_through_renewals_reloads_and_upgrades() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let server = certbot(configured("live/a/all.pem"), "true");
     renew(&server, 2, Key::P384);
@@ -79,7 +79,7 @@ fn certbots_folders_serve_through_renewals_reloads_and_upgrades() {
 #[test]
 fn flags_name_files_as_well() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let flags = ["--user", "nobody", "--cert", "live/a/all.pem"];
     let server = certbot(Setup::new().args(flags), "true");
@@ -90,7 +90,7 @@ fn flags_name_files_as_well() {
 #[test]
 fn an_upgrade_reads_every_kind_of_file_and_the_configuration_itself() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let config = "user = 'nobody'\nticket_key = 'archive/tickets'\nech_key = 'archive/ech'\n\
         [[site]]\ncert = 'archive/cert'\nkey = '${KEYS}/key'\nkey_password_file = 'archive/pw'\n\
@@ -113,7 +113,7 @@ fn an_upgrade_reads_every_kind_of_file_and_the_configuration_itself() {
 #[test]
 fn the_reader_can_only_read_and_ends_with_the_last_server_process() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let server = certbot(configured("live/a/all.pem"), "exec 9<ca.pem");
     let reader = reader_of(&server);
@@ -147,7 +147,7 @@ fn the_reader_can_only_read_and_ends_with_the_last_server_process() {
 #[test]
 fn what_the_user_could_have_written_opens_nothing_and_fails_a_reload() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let planted = "mkdir own && ln -s ../archive/b/1.pem own/b.pem && chown nobody own";
     for (change, cert, complaint) in [
@@ -171,7 +171,7 @@ fn what_the_user_could_have_written_opens_nothing_and_fails_a_reload() {
 #[test]
 fn a_certificate_that_cannot_be_renewed_is_reported_and_stays_in_force() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let server = certbot(configured("live/a/all.pem"), "chown nobody config.toml");
     assert!(!server.try_reload());
@@ -184,7 +184,7 @@ fn a_certificate_that_cannot_be_renewed_is_reported_and_stays_in_force() {
 #[test]
 fn a_key_that_is_out_of_the_users_sight_is_not_served_under_another_name() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let config = "user = 'nobody'\n[[site]]\ncert = 'live/a/all.pem'\nroot = 'public'";
     let setup = Setup::new().config(config).file("public/open", "");
@@ -216,7 +216,7 @@ fn with_own_folder(config: &str, layout: &str) -> Setup {
 #[test]
 fn root_opens_no_log_through_a_link_that_the_user_could_have_laid() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     for (log, layout) in [
         ("own/log", "ln -s ../roots/file own/log"),
@@ -235,7 +235,7 @@ fn root_opens_no_log_through_a_link_that_the_user_could_have_laid() {
 #[test]
 fn a_log_may_be_roots_or_lie_behind_a_link_that_is_safe_to_follow() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     for (log, layout, file) in [
         ("own/log", "touch own/log", "own/log"),
@@ -257,7 +257,7 @@ fn a_log_may_be_roots_or_lie_behind_a_link_that_is_safe_to_follow() {
 #[test]
 fn root_gives_away_no_store_through_a_link_that_the_user_could_have_laid() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     for store in ["own/link/empty", "own/link/new", "own/link/new/deeper"] {
         let (_authority, config) = with_store(store);
@@ -277,7 +277,7 @@ fn root_gives_away_no_store_through_a_link_that_the_user_could_have_laid() {
 #[test]
 fn the_acme_store_may_be_a_volume_that_root_owns() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let (_authority, config) = with_store("volume");
     // As Kubernetes makes it for an `fsGroup`.

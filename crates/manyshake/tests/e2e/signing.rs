@@ -14,6 +14,7 @@ fn start_with_simd(setup: Setup) -> Option<Server> {
         return Some(setup.start());
     }
     setup.run("serve").fails(1, &["simd"]);
+    machine::skip("this CPU cannot run simd");
     None
 }
 

@@ -53,7 +53,7 @@ fn serves_and_reloads_as_its_unit_says(root: &Path) {
 /// `systemd-socket-activate` stands for systemd, and `nobody` for the package's user.
 fn the_reader_opens_roots_files_as_its_units_say(root: &Path) {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let socket = setting(root, "manyshake-reader.socket", "ListenStream=");
     let variable = setting(root, "manyshake.service", "Environment=");

@@ -57,7 +57,7 @@ fn a_passed_socket_is_served_through_reload_and_upgrade_with_a_notice_for_each()
 #[test]
 fn a_passed_socket_for_both_families_stands_for_a_bare_port_in_every_process() {
     if !machine::has_ipv6() {
-        return;
+        return machine::skip("this host has no IPv6");
     }
     let options = "--config config.toml --admin 127.0.0.1:0 --workers 1";
     let (setup, address) = activated(Setup::new(), "::", options);

@@ -1,5 +1,7 @@
 //! What this machine can do, found out without asking the program under test.
 
+pub use manyshake_testkit::skip;
+
 use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 

@@ -256,7 +256,7 @@ fn a_changed_pin_is_tried_once_and_then_read_from_its_file() {
 #[test]
 fn a_pin_file_for_root_alone_is_read_again_by_each_upgrade() {
     if !machine::is_root() {
-        return;
+        return machine::skip("it needs root");
     }
     let hsm = Hsm::with_shim().key("main", "key", Key::P256);
     hsm.shell("chown -R nobody .");
