@@ -63,13 +63,13 @@ impl Algorithm {
     }
 
     /// The schemes that such a key can sign with, the preferred one first.
-    pub fn schemes(self) -> &'static [Scheme] {
+    pub fn schemes(self) -> &'static [SigningScheme] {
         match self {
-            Self::EcdsaP256 => &[Scheme::EcdsaP256],
-            Self::EcdsaP384 => &[Scheme::EcdsaP384],
-            Self::Ed25519 => &[Scheme::Ed25519],
+            Self::EcdsaP256 => &[SigningScheme::EcdsaP256],
+            Self::EcdsaP384 => &[SigningScheme::EcdsaP384],
+            Self::Ed25519 => &[SigningScheme::Ed25519],
             Self::X25519 | Self::MlKem768 => &[],
-            _ => &Scheme::RSA,
+            _ => &SigningScheme::RSA,
         }
     }
 }
@@ -77,35 +77,35 @@ impl Algorithm {
 /// A signature scheme of TLS (RFC 8446, section 4.2.3).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Scheme {
-    RsaPss(Hash),
-    RsaPkcs1(Hash),
+pub enum SigningScheme {
+    RsaPss(HashAlgorithm),
+    RsaPkcs1(HashAlgorithm),
     EcdsaP256,
     EcdsaP384,
     Ed25519,
 }
 
-impl Scheme {
+impl SigningScheme {
     pub(crate) const RSA: [Self; 6] = [
-        Self::RsaPss(Hash::Sha256),
-        Self::RsaPss(Hash::Sha384),
-        Self::RsaPss(Hash::Sha512),
-        Self::RsaPkcs1(Hash::Sha256),
-        Self::RsaPkcs1(Hash::Sha384),
-        Self::RsaPkcs1(Hash::Sha512),
+        Self::RsaPss(HashAlgorithm::Sha256),
+        Self::RsaPss(HashAlgorithm::Sha384),
+        Self::RsaPss(HashAlgorithm::Sha512),
+        Self::RsaPkcs1(HashAlgorithm::Sha256),
+        Self::RsaPkcs1(HashAlgorithm::Sha384),
+        Self::RsaPkcs1(HashAlgorithm::Sha512),
     ];
 }
 
 /// The hash function of an RSA scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Hash {
+pub enum HashAlgorithm {
     Sha256,
     Sha384,
     Sha512,
 }
 
-impl Hash {
+impl HashAlgorithm {
     pub(crate) fn algorithm(self) -> &'static digest::Algorithm {
         match self {
             Self::Sha256 => &digest::SHA256,

@@ -1,6 +1,6 @@
 //! Jobs of one algorithm in a provider's hands.
 
-use crate::operation::{Operation, Output};
+use crate::operation::{Operation, OperationOutput};
 use crate::{Algorithm, Counters, ProviderId};
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,13 +10,16 @@ use tokio::sync::oneshot;
 pub(crate) struct Job {
     pub(crate) operation: Operation,
     /// Dropping it tells the handshake that there will be no result.
-    reply: oneshot::Sender<Output>,
+    reply: oneshot::Sender<OperationOutput>,
     pub(crate) since: Instant,
 }
 
 impl Job {
     /// Dropping the receiver withdraws the job.
-    pub(crate) fn new(operation: Operation, since: Instant) -> (Self, oneshot::Receiver<Output>) {
+    pub(crate) fn new(
+        operation: Operation,
+        since: Instant,
+    ) -> (Self, oneshot::Receiver<OperationOutput>) {
         let (reply, answer) = oneshot::channel();
         let job = Self {
             operation,
@@ -36,7 +39,7 @@ pub(crate) struct Batch {
     provider: ProviderId,
     counters: Arc<Counters>,
     operations: Vec<Operation>,
-    waiters: Vec<(oneshot::Sender<Output>, Instant)>,
+    waiters: Vec<(oneshot::Sender<OperationOutput>, Instant)>,
 }
 
 impl Batch {
@@ -74,7 +77,7 @@ impl Batch {
     }
 
     /// Wakes each handshake with its output. The provider `started` on them then.
-    pub(crate) fn deliver(self, outputs: Vec<Output>, started: Instant) {
+    pub(crate) fn deliver(self, outputs: Vec<OperationOutput>, started: Instant) {
         let size = Some(outputs.len());
         self.deliver_as_part(outputs, started, size);
     }
@@ -82,7 +85,7 @@ impl Batch {
     /// For a device that joins batches into one of its own. Just one of them gives its `size`.
     pub(crate) fn deliver_as_part(
         self,
-        outputs: Vec<Output>,
+        outputs: Vec<OperationOutput>,
         started: Instant,
         size: Option<usize>,
     ) {

@@ -1,6 +1,6 @@
 //! The key exchanges of TLS, as operations for the queue. No key is made before its client comes.
 
-use crate::operation::{Operation, Output};
+use crate::operation::{Operation, OperationOutput};
 use crate::queue::submit;
 use aws_lc_rs::agreement;
 use zeroize::Zeroizing;
@@ -73,14 +73,14 @@ fn exchange<const PARTS: usize>(parts: [Operation; PARTS]) -> Result<Exchanged, 
     };
     for answer in parts.map(submit) {
         match answer.wait() {
-            Some(Output::Exchange { share, secret }) => {
+            Some(OperationOutput::Exchange { share, secret }) => {
                 match whole.share.is_empty() {
                     true => whole.share = share,
                     false => whole.share.extend(share),
                 }
                 whole.secret.extend_from_slice(&**secret);
             }
-            Some(Output::BadShare) => return Err(ExchangeError::BadShare),
+            Some(OperationOutput::BadShare) => return Err(ExchangeError::BadShare),
             _ => return Err(ExchangeError::Failed),
         }
     }

@@ -1,38 +1,44 @@
 //! The `gpu` provider. Workers pad and verify, and each GPU's own thread does the rest.
 
-mod provider;
-
-pub(crate) use provider::GpuProvider;
-
-use crate::operation::{self, Unchecked};
-use crate::{Algorithm, Device, Fault, Hash, PrivateKey, ProviderId, Request, Scheme};
-use crate::{padding, scalar};
-use manyshake_gpu::{self as driver, Engine, Error, Estimate, Operation, Probe, Service, Share};
+use crate::batch::{Batch, Job};
+use crate::offload::{OffloadPolicies, OffloadPolicy};
+use crate::operation::{Operation, OperationOutput, UnverifiedSignatures};
+use crate::provider::{BatchOutcome, Provider};
+use crate::scheduler::Batching;
+use crate::{
+    Algorithm, DeviceInfo, Fault, HashAlgorithm, PrivateKey, ProviderId, SignRequest, SigningScheme,
+};
+use crate::{Benchmark, Workload, padding, scalar};
+use manyshake_gpu::{
+    self as driver, BatchInfo, Error, Estimate, GpuEngine, GpuKey, GpuService, MAX_SUBMISSION,
+    Offload, RsaJob, TestVector,
+};
+use std::cell::RefCell;
 use std::mem::take;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long the driver may take to start.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DRIVER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The driver is not loaded until this is first asked.
 static DEVICES: LazyLock<Result<Vec<driver::Device>, String>> =
-    LazyLock::new(|| driver::Device::all(PATIENCE).map_err(|why| why.to_string()));
+    LazyLock::new(|| driver::Device::all(DRIVER_TIMEOUT).map_err(|why| why.to_string()));
 
-/// One GPU, shared by all workers.
+/// The GPUs that were started, in service or not. All workers share them.
 #[derive(Clone, Debug)]
-pub(crate) struct Gpu(Arc<Service>);
+pub(crate) struct Gpus(Vec<Arc<GpuService>>);
 
 /// The GPUs of this machine, with why it cannot sign for each that fails a self-test.
-pub fn devices() -> Vec<Device> {
+pub fn devices() -> Vec<DeviceInfo> {
     let key = LazyLock::new(|| PrivateKey::generate(Algorithm::Rsa2048).map(Arc::new));
     let test = |device| {
-        let probe = key.as_ref().ok().and_then(|key| probe(key).ok());
-        probe
+        let vector = key.as_ref().ok().and_then(|key| test_vector(key).ok());
+        vector
             .ok_or(Error::NoRandomness)?
-            .self_test(&mut Engine::open(device)?)
+            .self_test(&mut GpuEngine::open(device)?)
     };
-    let describe = |device: &'static driver::Device| Device {
+    let describe = |device: &'static driver::Device| DeviceInfo {
         name: device.to_string(),
         why_unusable: test(device).err().map(|why| why.to_string()),
         algorithms: ProviderId::Gpu.algorithms().into(),
@@ -49,89 +55,165 @@ pub(crate) fn why_unusable() -> Option<&'static str> {
     DEVICES.as_ref().err().map(String::as_str)
 }
 
-/// Starts every GPU, and has it tested and timed with `samples`, which are keys of different sizes.
-/// Also says what went wrong with each that is not in service yet.
-pub(crate) fn start(samples: &[&Arc<PrivateKey>]) -> Result<(Vec<Gpu>, Vec<String>), Fault> {
-    let probes: Vec<_> = samples
-        .iter()
-        .copied()
-        .map(probe)
-        .collect::<Result<_, _>>()?;
-    let start =
-        |device: &'static driver::Device| (device, Service::start(device.clone(), probes.clone()));
-    // All are started before any is waited for.
-    let starting: Vec<_> = DEVICES.iter().flatten().map(start).collect();
-    let (mut gpus, mut failures) = (Vec::new(), Vec::new());
-    for (device, started) in starting {
-        let outcome = started.and_then(|(service, outcome)| {
-            gpus.push(Gpu(Arc::new(service)));
-            outcome()
+/// Times by the clock what one worker can get.
+pub(crate) fn benchmark(key: &Arc<PrivateKey>) -> Option<Benchmark> {
+    let gpu = Gpus::start(&[key], true).ok()?.nearest(key)?.0.clone();
+    let count = gpu.peak_batch(key.lanes.as_ref()?.size())?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().build().ok()?;
+    let run = move |batch: &[Operation]| {
+        let (start, mut outputs) = (
+            Instant::now(),
+            Vec::<OperationOutput>::with_capacity(batch.len()),
+        );
+        let submissions = batch.chunks(MAX_SUBMISSION);
+        for (submission, signing) in
+            Vec::from_iter(submissions.map(|each| (each, sign(&gpu, each))))
+        {
+            outputs.extend(runtime.block_on(signing)?.0.release(submission)?);
+        }
+        Ok((start.elapsed(), outputs))
+    };
+    Benchmark::with(&Workload::Key(key.clone()), count, Box::new(run)).ok()
+}
+
+impl Gpus {
+    /// Starts every GPU, and has it tested and timed with `keys`, which differ in size. If one
+    /// `is_needed` and none is in service, says what went wrong with each.
+    pub(crate) fn start(keys: &[&Arc<PrivateKey>], is_needed: bool) -> Result<Self, String> {
+        let vectors: Result<Vec<_>, _> = keys.iter().copied().map(test_vector).collect();
+        let vectors = vectors.map_err(|fault| format!("it failed its self-test: {fault}"))?;
+        let start = |device: &'static driver::Device| {
+            (device, GpuService::start(device.clone(), vectors.clone()))
+        };
+        let (mut gpus, mut failures) = (Self(Vec::new()), Vec::new());
+        // All are started before any is waited for.
+        for (device, started) in Vec::from_iter(DEVICES.iter().flatten().map(start)) {
+            let outcome = started.and_then(|(service, outcome)| {
+                gpus.0.push(Arc::new(service));
+                outcome()
+            });
+            failures.extend(outcome.err().map(|why| format!("{device}: {why}")));
+        }
+        if is_needed && gpus.nearest(keys[0]).is_none() {
+            return Err(failures.join("; "));
+        }
+        for failure in failures {
+            tracing::error!("{failure}; it is out of service until it passes a self-test");
+        }
+        Ok(gpus)
+    }
+
+    pub(crate) fn provider(&self, policies: OffloadPolicies) -> Box<dyn Provider> {
+        Box::new(GpuProvider {
+            gpus: self.clone(),
+            policies,
+            offload: RefCell::default(),
+        })
+    }
+
+    /// The GPU in service that this thread should use for `key`, and what it can expect there.
+    fn nearest(&self, key: &PrivateKey) -> Option<(&Arc<GpuService>, Estimate)> {
+        let size = key.lanes.as_ref()?.size();
+        let offers = self.0.iter().filter_map(|gpu| {
+            let estimate = gpu.estimate(size)?;
+            Some(((gpu, estimate), gpu.device().numa_node, estimate.wait))
         });
-        failures.extend(outcome.err().map(|why| format!("{device}: {why}")));
-    }
-    Ok((gpus, failures))
-}
-
-/// The GPU in service that this thread should use for `key`, and what it can expect there.
-pub(crate) fn nearest<'a>(gpus: &'a [Gpu], key: &PrivateKey) -> Option<(&'a Gpu, Estimate)> {
-    let size = key.lanes.as_ref()?.size();
-    let offers = gpus.iter().filter_map(|gpu| {
-        let estimate = gpu.0.estimate(size)?;
-        Some(((gpu, estimate), gpu.0.device().numa_node, estimate.wait))
-    });
-    driver::nearest(driver::current_node(), offers)
-}
-
-impl Gpu {
-    /// Hands over up to `LARGEST_PARCEL` requests of one algorithm, at once.
-    pub(crate) fn sign(
-        &self,
-        parcel: &[operation::Operation],
-    ) -> impl Future<Output = Result<(Unchecked, Share), Fault>> + use<> {
-        let operations = parcel.iter().map(|each| operation(each.request()?));
-        let operations: Result<_, _> = operations.collect();
-        let signing = operations.map(|operations| self.0.sign(operations));
-        async move {
-            let (mut signed, share) = signing?.await.map_err(|_| Fault::Failed)?;
-            let blocks = signed
-                .iter_mut()
-                .map(|operation| take(&mut *operation.block));
-            Ok((Unchecked(Vec::from_iter(blocks).into()), share))
-        }
-    }
-
-    /// Passes on what became of a parcel. The GPU's thread knows of the other faults already.
-    pub(crate) fn report(&self, fault: Fault) {
-        if fault == Fault::WrongResult {
-            self.0.take_out_of_service(Error::WrongResult);
-        }
-    }
-
-    pub(crate) fn peak_batch(&self, key: &PrivateKey) -> Option<usize> {
-        self.0.peak_batch(key.lanes.as_ref()?.size())
+        driver::nearest(driver::current_node(), offers)
     }
 }
 
-fn operation(request: &Request) -> Result<Operation, Fault> {
+/// A worker's jobs wait only for its turn, since gathering is the job of the GPU's thread. They are
+/// given back if anything goes wrong.
+struct GpuProvider {
+    gpus: Gpus,
+    policies: OffloadPolicies,
+    offload: RefCell<Offload>,
+}
+
+impl Provider for GpuProvider {
+    fn id(&self) -> ProviderId {
+        ProviderId::Gpu
+    }
+
+    fn offer(&self, job: &Job, backlog: &dyn Fn() -> usize) -> Option<Batching> {
+        let key = job.operation.key()?;
+        let is_sooner = match self.policies.of(key)? {
+            OffloadPolicy::Always => true,
+            OffloadPolicy::WhenSooner(cost) => {
+                let (_, estimate) = self.gpus.nearest(key)?;
+                (self.offload.borrow_mut()).prefers_gpu(job.since, cost, backlog(), estimate)
+            }
+        };
+        is_sooner.then_some(Batching {
+            most: MAX_SUBMISSION,
+            ..Batching::AT_ONCE
+        })
+    }
+
+    fn run(&self, batch: Batch) -> BatchOutcome {
+        let key = batch.operations()[0].key();
+        let Some((gpu, _)) = key.and_then(|key| self.gpus.nearest(key)) else {
+            return BatchOutcome::GivenBack(batch);
+        };
+        let (gpu, signing) = (gpu.clone(), sign(gpu, batch.operations()));
+        BatchOutcome::Pending(Box::pin(async move {
+            let checked = signing
+                .await
+                .and_then(|(unchecked, info)| Ok((unchecked.release(batch.operations())?, info)));
+            match checked {
+                Ok((signatures, info)) => {
+                    batch.deliver_as_part(signatures, info.started, info.batch_size);
+                    Ok(())
+                }
+                Err(fault) => {
+                    batch.count_fault();
+                    // The GPU's thread knows of the other faults already.
+                    if fault == Fault::WrongResult {
+                        gpu.take_out_of_service(Error::WrongResult);
+                    }
+                    Err(batch)
+                }
+            }
+        }))
+    }
+}
+
+/// Hands over up to `MAX_SUBMISSION` requests of one algorithm, at once.
+fn sign(
+    gpu: &Arc<GpuService>,
+    submission: &[Operation],
+) -> impl Future<Output = Result<(UnverifiedSignatures, BatchInfo), Fault>> + use<> {
+    let jobs: Result<_, _> = submission
+        .iter()
+        .map(|each| rsa_job(each.request()?))
+        .collect();
+    let signing = jobs.map(|jobs| gpu.sign(jobs));
+    async move {
+        let (mut signed, info) = signing?.await.map_err(|_| Fault::Failed)?;
+        let blocks = signed.iter_mut().map(|job| take(&mut *job.block));
+        Ok((UnverifiedSignatures(Vec::from_iter(blocks).into()), info))
+    }
+}
+
+fn rsa_job(request: &SignRequest) -> Result<RsaJob, Fault> {
     let (lanes, words) = (&request.key.lanes, &request.key.words);
     let lanes = lanes.as_ref().ok_or(Fault::Failed)?;
-    Ok(Operation {
-        key: words
-            .get_or_init(|| Arc::new(driver::Key::new(lanes)))
-            .clone(),
+    Ok(RsaJob {
+        key: words.get_or_init(|| Arc::new(GpuKey::new(lanes))).clone(),
         block: padding::encode(request.scheme, &request.message, lanes.size().bytes())?.into(),
     })
 }
 
 /// PKCS#1 v1.5 has no salt, so the library's signature is the only right one.
-fn probe(key: &Arc<PrivateKey>) -> Result<Probe, Fault> {
-    let request = Request {
+fn test_vector(key: &Arc<PrivateKey>) -> Result<TestVector, Fault> {
+    let request = SignRequest {
         key: key.clone(),
-        scheme: Scheme::RsaPkcs1(Hash::Sha256),
+        scheme: SigningScheme::RsaPkcs1(HashAlgorithm::Sha256),
         message: b"manyshake self-test".into(),
     };
-    Ok(Probe {
-        operation: operation(&request)?,
+    Ok(TestVector {
+        operation: rsa_job(&request)?,
         signature: scalar::sign(&request)?,
     })
 }

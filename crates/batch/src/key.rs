@@ -1,7 +1,6 @@
 //! A private key, in the form that each provider needs.
 
-use crate::pkcs11::TokenKey;
-use crate::{Algorithm, Hash, Scheme};
+use crate::{Algorithm, HashAlgorithm, SigningScheme};
 use aws_lc_rs::encoding::{AsBigEndian, AsDer, EcPrivateKeyBin};
 use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{
@@ -11,29 +10,41 @@ use aws_lc_rs::signature::{
 };
 use manyshake_kernels::{curves, rsa};
 use pkcs8::der::Decode;
+use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use zeroize::Zeroizing;
 
 /// A private key. Its secrets are wiped when it is dropped, and `Debug` shows none of them.
 pub struct PrivateKey {
     algorithm: Algorithm,
-    pub(crate) secret: Secret,
+    pub(crate) secret: KeyMaterial,
     /// The same key for the RSA kernel, if that serves its shape.
     pub(crate) lanes: Option<rsa::Key>,
     /// That again for GPUs, made when one first signs with it.
-    pub(crate) words: OnceLock<Arc<manyshake_gpu::Key>>,
+    #[cfg(feature = "gpu")]
+    pub(crate) words: OnceLock<std::sync::Arc<manyshake_gpu::GpuKey>>,
     /// The same key for the ECDSA kernel, if it is on P-256.
     pub(crate) curve: Option<Box<curves::SigningKey>>,
     /// The public key for each of `algorithm.schemes()`, parsed at its first use.
     verifiers: Box<[OnceLock<Option<ParsedPublicKey>>]>,
 }
 
-pub(crate) enum Secret {
+pub(crate) enum KeyMaterial {
     Rsa(RsaKeyPair),
     Ecdsa(EcdsaKeyPair),
     Ed25519(Ed25519KeyPair),
-    Token(TokenKey),
+    Token(Pkcs11Key),
+}
+
+/// A key that only a token can sign with.
+pub(crate) struct Pkcs11Key {
+    pub(crate) name: String,
+    pub(crate) public: Vec<u8>,
+    /// Never empty.
+    pub(crate) schemes: Vec<SigningScheme>,
+    /// The provider's way to reach it.
+    pub(crate) handle: Box<dyn Any + Send + Sync>,
 }
 
 /// The bytes are not a key that can sign here.
@@ -49,22 +60,22 @@ impl PrivateKey {
             let algorithm = rsa_algorithm(modulus.big_endian_without_leading_zero());
             // PSS padding for the kernel assumes that the modulus fills its bytes.
             let lanes = lanes_key(der).filter(|_| algorithm != Algorithm::RsaOther);
-            (algorithm, Secret::Rsa(key), lanes)
+            (algorithm, KeyMaterial::Rsa(key), lanes)
         } else if let Ok(key) = EcdsaKeyPair::from_pkcs8(&P256, der) {
-            (Algorithm::EcdsaP256, Secret::Ecdsa(key), None)
+            (Algorithm::EcdsaP256, KeyMaterial::Ecdsa(key), None)
         } else if let Ok(key) = EcdsaKeyPair::from_pkcs8(&P384, der) {
-            (Algorithm::EcdsaP384, Secret::Ecdsa(key), None)
+            (Algorithm::EcdsaP384, KeyMaterial::Ecdsa(key), None)
         } else {
             let key = Ed25519KeyPair::from_pkcs8(der).map_err(|_| BadKey)?;
-            (Algorithm::Ed25519, Secret::Ed25519(key), None)
+            (Algorithm::Ed25519, KeyMaterial::Ed25519(key), None)
         };
         Ok(Self::new(algorithm, secret, lanes))
     }
 
-    pub(crate) fn new(algorithm: Algorithm, secret: Secret, lanes: Option<rsa::Key>) -> Self {
+    pub(crate) fn new(algorithm: Algorithm, secret: KeyMaterial, lanes: Option<rsa::Key>) -> Self {
         let verifiers = algorithm.schemes().iter().map(|_| OnceLock::new());
         let curve = match &secret {
-            Secret::Ecdsa(key) if algorithm == Algorithm::EcdsaP256 => curve_key(key),
+            KeyMaterial::Ecdsa(key) if algorithm == Algorithm::EcdsaP256 => curve_key(key),
             _ => None,
         };
         Self {
@@ -72,6 +83,7 @@ impl PrivateKey {
             curve,
             secret,
             lanes,
+            #[cfg(feature = "gpu")]
             words: OnceLock::new(),
             verifiers: verifiers.collect(),
         }
@@ -115,26 +127,26 @@ impl PrivateKey {
     }
 
     /// The schemes that it can sign with, the preferred one first. A token may lack some.
-    pub fn schemes(&self) -> &[Scheme] {
+    pub fn schemes(&self) -> &[SigningScheme] {
         self.in_token()
             .map_or(self.algorithm.schemes(), |key| &key.schemes)
     }
 
-    pub(crate) fn in_token(&self) -> Option<&TokenKey> {
+    pub(crate) fn in_token(&self) -> Option<&Pkcs11Key> {
         match &self.secret {
-            Secret::Token(key) => Some(key),
+            KeyMaterial::Token(key) => Some(key),
             _ => None,
         }
     }
 
     /// Checks a signature with the public key. It shares no table and no arithmetic with our
     /// kernels, so it cannot share their faults.
-    pub(crate) fn verifies(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> bool {
+    pub(crate) fn verifies(&self, scheme: SigningScheme, message: &[u8], signature: &[u8]) -> bool {
         let public_key = match &self.secret {
-            Secret::Rsa(key) => key.public_key().as_ref(),
-            Secret::Ecdsa(key) => key.public_key().as_ref(),
-            Secret::Ed25519(key) => key.public_key().as_ref(),
-            Secret::Token(key) => &key.public,
+            KeyMaterial::Rsa(key) => key.public_key().as_ref(),
+            KeyMaterial::Ecdsa(key) => key.public_key().as_ref(),
+            KeyMaterial::Ed25519(key) => key.public_key().as_ref(),
+            KeyMaterial::Token(key) => &key.public,
         };
         let parse = || ParsedPublicKey::new(verification(scheme), public_key).ok();
         let mut verifiers = self.algorithm.schemes().iter().zip(&self.verifiers);
@@ -180,16 +192,16 @@ fn lanes_key(der: &[u8]) -> Option<rsa::Key> {
     })
 }
 
-pub(crate) fn verification(scheme: Scheme) -> &'static dyn VerificationAlgorithm {
+pub(crate) fn verification(scheme: SigningScheme) -> &'static dyn VerificationAlgorithm {
     match scheme {
-        Scheme::RsaPss(Hash::Sha256) => &library::RSA_PSS_2048_8192_SHA256,
-        Scheme::RsaPss(Hash::Sha384) => &library::RSA_PSS_2048_8192_SHA384,
-        Scheme::RsaPss(Hash::Sha512) => &library::RSA_PSS_2048_8192_SHA512,
-        Scheme::RsaPkcs1(Hash::Sha256) => &library::RSA_PKCS1_2048_8192_SHA256,
-        Scheme::RsaPkcs1(Hash::Sha384) => &library::RSA_PKCS1_2048_8192_SHA384,
-        Scheme::RsaPkcs1(Hash::Sha512) => &library::RSA_PKCS1_2048_8192_SHA512,
-        Scheme::EcdsaP256 => &library::ECDSA_P256_SHA256_ASN1,
-        Scheme::EcdsaP384 => &library::ECDSA_P384_SHA384_ASN1,
-        Scheme::Ed25519 => &library::ED25519,
+        SigningScheme::RsaPss(HashAlgorithm::Sha256) => &library::RSA_PSS_2048_8192_SHA256,
+        SigningScheme::RsaPss(HashAlgorithm::Sha384) => &library::RSA_PSS_2048_8192_SHA384,
+        SigningScheme::RsaPss(HashAlgorithm::Sha512) => &library::RSA_PSS_2048_8192_SHA512,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha256) => &library::RSA_PKCS1_2048_8192_SHA256,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha384) => &library::RSA_PKCS1_2048_8192_SHA384,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha512) => &library::RSA_PKCS1_2048_8192_SHA512,
+        SigningScheme::EcdsaP256 => &library::ECDSA_P256_SHA256_ASN1,
+        SigningScheme::EcdsaP384 => &library::ECDSA_P384_SHA384_ASN1,
+        SigningScheme::Ed25519 => &library::ED25519,
     }
 }

@@ -5,34 +5,50 @@
 //! to which [`sign`] and the functions of [`exchange`] hand their operations.
 
 #![forbid(unsafe_code)]
+#![cfg_attr(not(all(feature = "gpu", feature = "pkcs11")), allow(dead_code))]
 
 mod algorithm;
 mod batch;
+mod benchmark;
 mod counters;
 pub mod exchange;
 #[cfg(feature = "fault-injection")]
-mod faults;
+mod fault_injection;
+#[cfg_attr(not(feature = "gpu"), path = "gpu/absent.rs")]
 pub mod gpu;
 mod key;
+mod offload;
 mod operation;
 mod padding;
+#[cfg_attr(not(feature = "pkcs11"), path = "pkcs11/absent.rs")]
 pub mod pkcs11;
 mod plan;
 mod provider;
+mod provider_id;
 mod queue;
-mod route;
+mod registry;
 mod scalar;
 mod scheduler;
+mod settings;
 mod simd;
-mod speed;
-mod switches;
+mod workload;
 
-pub use algorithm::{Algorithm, Hash, Scheme};
+pub use algorithm::{Algorithm, HashAlgorithm, SigningScheme};
+pub use benchmark::Benchmark;
 pub use counters::Counters;
 pub use key::{BadKey, PrivateKey};
-pub use operation::{Fault, Request};
+pub use operation::{Fault, SignRequest};
 pub use plan::{Plan, PlanError};
-pub use provider::{Device, ProviderId};
+pub use provider::DeviceInfo;
+pub use provider_id::ProviderId;
 pub use queue::{Queue, sign};
-pub use speed::{Sample, Stopwatch};
-pub use switches::Switches;
+pub use settings::ProviderSettings;
+pub use workload::Workload;
+
+pub use Benchmark as Stopwatch; // ALIAS
+pub use DeviceInfo as Device;
+pub use HashAlgorithm as Hash; // ALIAS
+pub use ProviderSettings as Switches; // ALIAS
+pub use SignRequest as Request; // ALIAS
+pub use SigningScheme as Scheme; // ALIAS
+pub use Workload as Sample; // ALIAS

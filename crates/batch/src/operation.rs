@@ -1,6 +1,6 @@
 //! The work that a handshake asks for, and what comes of it.
 
-use crate::{Algorithm, PrivateKey, Scheme};
+use crate::{Algorithm, PrivateKey, SigningScheme};
 use aws_lc_rs::agreement;
 use manyshake_kernels::mlkem;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use zeroize::Zeroizing;
 /// One signature to make.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
-pub struct Request {
+pub struct SignRequest {
     pub key: Arc<PrivateKey>,
-    pub scheme: Scheme,
+    pub scheme: SigningScheme,
     pub message: Vec<u8>,
 }
 
@@ -27,7 +27,7 @@ pub enum Fault {
 }
 
 pub(crate) enum Operation {
-    Sign(Request),
+    Sign(SignRequest),
     /// The secret shared with `peer`. Unless TLS 1.2 has made `own` already, a key is made for it.
     X25519 {
         own: Option<agreement::PrivateKey>,
@@ -46,7 +46,7 @@ impl Operation {
         }
     }
 
-    pub(crate) fn request(&self) -> Result<&Request, Fault> {
+    pub(crate) fn request(&self) -> Result<&SignRequest, Fault> {
         match self {
             Self::Sign(request) => Ok(request),
             _ => Err(Fault::Failed),
@@ -59,7 +59,7 @@ impl Operation {
 }
 
 /// The result of one operation, fit to leave the process.
-pub(crate) enum Output {
+pub(crate) enum OperationOutput {
     Signature(Vec<u8>),
     Exchange {
         /// For the peer: our X25519 key, or ML-KEM's ciphertext.
@@ -71,7 +71,7 @@ pub(crate) enum Output {
     BadShare,
 }
 
-impl Output {
+impl OperationOutput {
     pub(crate) fn exchange(share: &[u8], secret: &[u8]) -> Self {
         let mut boxed = Box::<Zeroizing<[u8; 32]>>::default();
         boxed.copy_from_slice(secret);
@@ -84,11 +84,11 @@ impl Output {
 
 /// An RSA signature for each operation, in order. One that is wrong modulo a single prime reveals
 /// the key, so [`Self::release`] is the only way to them.
-pub(crate) struct Unchecked(pub(crate) Zeroizing<Vec<Vec<u8>>>);
+pub(crate) struct UnverifiedSignatures(pub(crate) Zeroizing<Vec<Vec<u8>>>);
 
-impl Unchecked {
+impl UnverifiedSignatures {
     /// The signatures, if all of them verify.
-    pub(crate) fn release(mut self, batch: &[Operation]) -> Result<Vec<Output>, Fault> {
+    pub(crate) fn release(mut self, batch: &[Operation]) -> Result<Vec<OperationOutput>, Fault> {
         let is_right = |(operation, signature): (&Operation, &Vec<u8>)| {
             (operation.request())
                 .is_ok_and(|asked| asked.key.verifies(asked.scheme, &asked.message, signature))
@@ -96,6 +96,6 @@ impl Unchecked {
         if self.0.len() != batch.len() || !batch.iter().zip(&*self.0).all(is_right) {
             return Err(Fault::WrongResult);
         }
-        Ok(self.0.drain(..).map(Output::Signature).collect())
+        Ok(self.0.drain(..).map(OperationOutput::Signature).collect())
     }
 }

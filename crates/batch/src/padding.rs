@@ -1,7 +1,7 @@
 //! The encodings around a signature: the number that RSA raises to the private exponent (RFC 8017,
 //! section 9), and ECDSA's result.
 
-use crate::{Fault, Hash, Scheme};
+use crate::{Fault, HashAlgorithm, SigningScheme};
 use aws_lc_rs::digest::{Context, Digest, MAX_OUTPUT_LEN, digest};
 use der::Encode;
 use der::asn1::UintRef;
@@ -13,16 +13,16 @@ pub(crate) fn ecdsa_der(raw: &[u8]) -> der::Result<Vec<u8>> {
 }
 
 /// Encodes `message` for a modulus of exactly `8 * len` bits, with `len` at least 256.
-pub(crate) fn encode(scheme: Scheme, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
+pub(crate) fn encode(scheme: SigningScheme, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
     match scheme {
-        Scheme::RsaPss(hash) => pss(hash, message, len),
-        Scheme::RsaPkcs1(hash) => Ok(pkcs1(hash, message, len)),
+        SigningScheme::RsaPss(hash) => pss(hash, message, len),
+        SigningScheme::RsaPkcs1(hash) => Ok(pkcs1(hash, message, len)),
         _ => Err(Fault::Failed),
     }
 }
 
 /// Section 9.1.1, with a salt as long as the digest, as TLS requires (RFC 8446, section 4.2.3).
-fn pss(hash: Hash, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
+fn pss(hash: HashAlgorithm, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
     const TRAILER: u8 = 0xbc;
     let digest_len = hash.algorithm().output_len();
     let salt = &mut [0; MAX_OUTPUT_LEN][..digest_len];
@@ -52,20 +52,20 @@ fn pss(hash: Hash, message: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
 }
 
 /// Section 9.2.
-fn pkcs1(hash: Hash, message: &[u8], len: usize) -> Vec<u8> {
+fn pkcs1(hash: HashAlgorithm, message: &[u8], len: usize) -> Vec<u8> {
     let digest_info = digest_info(hash, message);
     let filler = vec![0xff; len - 3 - digest_info.len()];
     [&[0, 1][..], &filler, &[0], &digest_info].concat()
 }
 
 /// The digest of `message`, with the name of its hash function (section 9.2, step 2).
-pub(crate) fn digest_info(hash: Hash, message: &[u8]) -> Vec<u8> {
+pub(crate) fn digest_info(hash: HashAlgorithm, message: &[u8]) -> Vec<u8> {
     /// The OID 2.16.840.1.101.3.4.2, which each SHA-2 function extends by one number.
     const SHA2_OID: [u8; 8] = [0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x02];
     let (oid_end, digest_len) = match hash {
-        Hash::Sha256 => (1, 32),
-        Hash::Sha384 => (2, 48),
-        Hash::Sha512 => (3, 64),
+        HashAlgorithm::Sha256 => (1, 32),
+        HashAlgorithm::Sha384 => (2, 48),
+        HashAlgorithm::Sha512 => (3, 64),
     };
     // DER for SEQUENCE { SEQUENCE { OID, NULL }, OCTET STRING }.
     [
@@ -77,7 +77,7 @@ pub(crate) fn digest_info(hash: Hash, message: &[u8]) -> Vec<u8> {
     .concat()
 }
 
-fn hash_of(hash: Hash, parts: &[&[u8]]) -> Digest {
+fn hash_of(hash: HashAlgorithm, parts: &[&[u8]]) -> Digest {
     let mut context = Context::new(hash.algorithm());
     parts.iter().for_each(|part| context.update(part));
     context.finish()

@@ -1,30 +1,21 @@
 //! Which provider does what. It is decided by measuring, and shared by all workers.
 
-mod gpus;
-
-pub(crate) use gpus::Use;
-
-use crate::gpu::GpuProvider;
-use crate::pkcs11::TokenKey;
+use crate::gpu::Gpus;
+use crate::offload::{OffloadPolicies, OffloadPolicy};
 use crate::provider::Provider;
-use crate::route::Route;
-use crate::scalar::Scalar;
-use crate::simd::{Path, Simd};
-use crate::speed::Sample;
-use crate::{Algorithm, Fault, PrivateKey, ProviderId, Switches};
-use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use crate::scalar::ScalarProvider;
+use crate::simd::{DispatchTable, KernelPath, SimdPlan, dispatch_table};
+use crate::{Algorithm, Fault, PrivateKey, ProviderId, ProviderSettings, Workload, pkcs11};
+use std::sync::Arc;
 
-/// For each algorithm, which batches `simd` does in place of `scalar`, and on which path.
+/// For each algorithm, which batches `simd` or a GPU does in place of `scalar`.
 #[derive(Debug, Default)]
 pub struct Plan {
     only: Option<ProviderId>,
-    switches: Switches,
-    /// Those for signatures are set once there is a key to measure with.
-    routes: [OnceLock<Option<Route>>; Algorithm::ALL.len()],
-    simd_has_failed: AtomicBool,
-    pub(crate) gpus: gpus::Gpus,
+    settings: ProviderSettings,
+    pub(crate) simd: Arc<SimdPlan>,
+    gpus: Option<Gpus>,
+    offload: OffloadPolicies,
 }
 
 /// Why the providers that are allowed cannot do all the signing.
@@ -51,21 +42,26 @@ pub enum PlanError {
 }
 
 impl Plan {
-    /// Tests and times the providers that `switches` allow on one key of each algorithm, and picks
+    /// Tests and times the providers that `settings` allow on one key of each algorithm, and picks
     /// the fastest. If `only` names one, that signs everything.
     pub fn new(
         only: Option<ProviderId>,
-        switches: &Switches,
+        settings: &ProviderSettings,
         keys: &[Arc<PrivateKey>],
     ) -> Result<Self, PlanError> {
         let mut plan = Self {
             only,
-            switches: switches.naming(only),
+            settings: settings.naming(only),
             ..Self::default()
         };
+        for id in ProviderId::ALL {
+            if let Some(why) = id.why_absent().filter(|_| plan.settings.turns_on(id)) {
+                return Err(PlanError::Unusable(id, why));
+            }
+        }
         plan.plan_cpu(keys)?;
         plan.plan_exchanges();
-        plan.gpus = plan.start_gpus(keys)?;
+        plan.start_gpus(keys)?;
         Ok(plan)
     }
 
@@ -74,7 +70,7 @@ impl Plan {
     pub fn admit(&self, keys: &[Arc<PrivateKey>]) -> Result<(), PlanError> {
         self.plan_cpu(keys)?;
         let lacks_gpu = |key: &Arc<PrivateKey>| {
-            key.in_token().is_none() && !self.has_cpu(key) && self.gpus.use_for(key).is_none()
+            key.in_token().is_none() && !self.has_cpu(key) && self.offload.of(key).is_none()
         };
         let late = keys.iter().position(lacks_gpu);
         late.map_or(Ok(()), |position| Err(PlanError::NeedsRestart(position)))
@@ -94,12 +90,12 @@ impl Plan {
         }
         let provider = ProviderId::Simd;
         for &algorithm in provider.algorithms() {
-            let route = &self.routes[algorithm as usize];
+            let table = &self.simd.tables[algorithm as usize];
             let fits =
                 |key: &&Arc<PrivateKey>| key.algorithm() == algorithm && self.allows(provider, key);
-            if let (None, Some(key)) = (route.get(), keys.iter().find(fits)) {
+            if let (None, Some(key)) = (table.get(), keys.iter().find(fits)) {
                 let is_alone = !self.allows(ProviderId::Scalar, key);
-                let _ = route.set(self.try_simd(key, is_alone)?);
+                let _ = table.set(self.try_simd(key, is_alone)?);
             }
         }
         Ok(())
@@ -107,24 +103,56 @@ impl Plan {
 
     /// A key exchange never lacks a provider: whatever else is off or fails, `scalar` does it.
     fn plan_exchanges(&self) {
-        for (algorithm, sample) in [
-            (Algorithm::X25519, Sample::X25519),
-            (Algorithm::MlKem768, Sample::MlKem768),
+        for (algorithm, workload) in [
+            (Algorithm::X25519, Workload::X25519),
+            (Algorithm::MlKem768, Workload::MlKem768),
         ] {
             // A device that is named as the only provider is that only for signatures.
-            let allows = |id, rival| self.only != Some(rival) && self.switches.allow(id, algorithm);
+            let allows = |id, rival| self.only != Some(rival) && self.settings.allow(id, algorithm);
             if allows(ProviderId::Simd, ProviderId::Scalar) {
                 let is_alone = !allows(ProviderId::Scalar, ProviderId::Simd);
-                let route = self.measure(&sample, is_alone);
-                let route = route.inspect_err(|fault| self.take_simd_out_of_service(fault));
-                let _ = self.routes[algorithm as usize].set(route.unwrap_or(None));
+                let table = self.measure(&workload, is_alone);
+                let table = table.inspect_err(|fault| self.simd.take_out_of_service(fault));
+                let _ = self.simd.tables[algorithm as usize].set(table.unwrap_or(None));
             }
         }
     }
 
+    /// Starts the GPUs if one of `keys` may use them. The CPU's work must be planned already.
+    fn start_gpus(&mut self, keys: &[Arc<PrivateKey>]) -> Result<(), PlanError> {
+        let id = ProviderId::Gpu;
+        let first_key = |&algorithm: &Algorithm| {
+            (keys.iter()).find(|key| key.algorithm() == algorithm && self.allows(id, key))
+        };
+        let keys = Vec::from_iter(id.algorithms().iter().filter_map(first_key));
+        let is_needed = !keys.iter().all(|key| self.has_cpu(key));
+        if keys.is_empty() {
+            return Ok(());
+        }
+        if let Err(error) = check_usable(id) {
+            if is_needed {
+                return Err(error);
+            }
+            tracing::warn!("{error}; the CPU signs in its place");
+            return Ok(());
+        }
+        self.gpus = Some(Gpus::start(&keys, is_needed).map_err(PlanError::NoGpu)?);
+        for key in keys {
+            let fastest = self.simd.table(key.algorithm()).map(|table| table.fastest);
+            let policy = match self.has_cpu(key) {
+                true => dispatch_table::cost(fastest, &Workload::Key(key.clone()))
+                    .map(OffloadPolicy::WhenSooner),
+                false => Ok(OffloadPolicy::Always),
+            };
+            let policy = policy.map_err(|fault| PlanError::SelfTest(id, fault))?;
+            self.offload.0[key.algorithm() as usize] = Some(policy);
+        }
+        Ok(())
+    }
+
     fn allows(&self, id: ProviderId, key: &PrivateKey) -> bool {
         self.only.is_none_or(|only| only == id)
-            && self.switches.allow(id, key.algorithm())
+            && self.settings.allow(id, key.algorithm())
             && id.serves(key)
     }
 
@@ -132,47 +160,59 @@ impl Plan {
         self.allows(ProviderId::Scalar, key) || self.allows(ProviderId::Simd, key)
     }
 
-    /// The route for keys like `key`, if `simd` `is_alone` or beats `scalar`.
-    fn try_simd(&self, key: &Arc<PrivateKey>, is_alone: bool) -> Result<Option<Route>, PlanError> {
+    /// The table for keys like `key`, if `simd` `is_alone` or beats `scalar`.
+    fn try_simd(
+        &self,
+        key: &Arc<PrivateKey>,
+        is_alone: bool,
+    ) -> Result<Option<DispatchTable>, PlanError> {
         if is_alone {
             check_usable(ProviderId::Simd)?;
         }
-        match self.measure(&Sample::Key(key.clone()), is_alone) {
-            Ok(route) => Ok(route),
+        match self.measure(&Workload::Key(key.clone()), is_alone) {
+            Ok(table) => Ok(table),
             Err(fault) if is_alone => Err(PlanError::SelfTest(ProviderId::Simd, fault)),
             Err(fault) => {
-                self.take_simd_out_of_service(fault);
+                self.simd.take_out_of_service(fault);
                 Ok(None)
             }
         }
     }
 
-    fn measure(&self, sample: &Sample, simd_is_alone: bool) -> Result<Option<Route>, Fault> {
-        let mut paths = Path::detect(sample.algorithm());
-        paths.retain(|path| !(self.switches.avoids_avx512 && path.is_avx512()));
-        Route::measure(sample, &paths, !simd_is_alone)
+    fn measure(
+        &self,
+        workload: &Workload,
+        simd_is_alone: bool,
+    ) -> Result<Option<DispatchTable>, Fault> {
+        let mut paths = KernelPath::detect(workload.algorithm());
+        paths.retain(|path| !(self.settings.avoids_avx512 && path.is_avx512()));
+        DispatchTable::measure(workload, &paths, !simd_is_alone)
     }
 
     /// Who signs with `key`, for a person to read.
     pub fn describe(&self, key: &PrivateKey) -> String {
         if let Some(key) = key.in_token() {
-            return format!("{} ({})", ProviderId::Pkcs11.name(), key.name());
+            return format!("{} ({})", ProviderId::Pkcs11.name(), key.name);
         }
         let on_cpu = match ProviderId::Simd.serves(key) {
             true => self.describe_cpu(key.algorithm()),
             false => ProviderId::Scalar.name().into(),
         };
-        match self.gpus.use_for(key) {
+        match self.offload.of(key) {
             None => on_cpu,
-            Some(Use::Alone) => ProviderId::Gpu.name().into(),
-            Some(Use::WhenSooner(_)) => format!("{on_cpu}, and gpu under load"),
+            Some(OffloadPolicy::Always) => ProviderId::Gpu.name().into(),
+            Some(OffloadPolicy::WhenSooner(_)) => format!("{on_cpu}, and gpu under load"),
         }
     }
 
     /// Who does `algorithm` on the CPU, for a person to read.
     pub fn describe_cpu(&self, algorithm: Algorithm) -> String {
         let [scalar, simd] = [ProviderId::Scalar, ProviderId::Simd].map(ProviderId::name);
-        match self.route(algorithm).map(Route::most_for_scalar) {
+        match self
+            .simd
+            .table(algorithm)
+            .map(DispatchTable::most_for_scalar)
+        {
             None => scalar.into(),
             Some(0) => simd.into(),
             Some(1) => format!("{simd} ({scalar} for a lone client)"),
@@ -180,37 +220,21 @@ impl Plan {
         }
     }
 
-    /// `None` means that `scalar` does every batch.
-    pub(crate) fn route(&self, algorithm: Algorithm) -> Option<&Route> {
-        let route = self.routes[algorithm as usize].get()?.as_ref();
-        route.filter(|_| self.is_simd_in_service())
-    }
-
     /// A worker's handles on the providers, in the order in which they are offered a job.
-    pub(crate) fn providers(self: &Arc<Self>) -> Vec<Box<dyn Provider>> {
-        vec![
-            TokenKey::provider(),
-            Box::new(GpuProvider::new(self.clone())),
-            Box::new(Simd::new(self.clone())),
-            Box::new(Scalar),
-        ]
-    }
-
-    pub(crate) fn is_simd_in_service(&self) -> bool {
-        !self.simd_has_failed.load(Relaxed)
-    }
-
-    /// Keeps every worker from using it again.
-    pub(crate) fn take_simd_out_of_service(&self, fault: impl Display) {
-        if !self.simd_has_failed.swap(true, Relaxed) {
-            tracing::error!("provider simd is out of service: {fault}; scalar works in its place");
-        }
+    pub(crate) fn providers(&self) -> Vec<Box<dyn Provider>> {
+        let gpu = self.gpus.as_ref().map(|gpus| gpus.provider(self.offload));
+        let devices = pkcs11::provider().into_iter().chain(gpu);
+        devices
+            .chain([self.simd.provider(), Box::new(ScalarProvider)])
+            .collect()
     }
 
     #[cfg(test)]
-    pub(crate) fn with_route(algorithm: Algorithm, route: Route) -> Self {
+    pub(crate) fn with_table(algorithm: Algorithm, table: DispatchTable) -> Self {
         let plan = Self::default();
-        plan.routes[algorithm as usize].set(Some(route)).unwrap();
+        plan.simd.tables[algorithm as usize]
+            .set(Some(table))
+            .unwrap();
         plan
     }
 }
@@ -229,7 +253,7 @@ mod tests {
         let keys = [Arc::new(
             PrivateKey::generate(Algorithm::EcdsaP384).unwrap(),
         )];
-        let plan = |only| Plan::new(only, &Switches::default(), &keys);
+        let plan = |only| Plan::new(only, &ProviderSettings::default(), &keys);
         assert!(plan(Some(ProviderId::Simd)).is_err());
         assert!(plan(Some(ProviderId::Pkcs11)).is_err());
         assert_eq!(plan(None).unwrap().describe(&keys[0]), "scalar");

@@ -2,8 +2,7 @@
 
 use crate::batch::{Batch, Job};
 use crate::scheduler::Batching;
-use crate::{Algorithm, PrivateKey, gpu};
-use manyshake_kernels::rsa::Path;
+use crate::{Algorithm, ProviderId};
 use std::pin::Pin;
 
 /// One worker's handle on a way to do operations, on its own core or on a device.
@@ -14,14 +13,14 @@ pub(crate) trait Provider {
     fn offer(&self, job: &Job, backlog: &dyn Fn() -> usize) -> Option<Batching>;
 
     /// Delivers only results that have passed its checks. It must not block on a device.
-    fn run(&self, batch: Batch) -> Outcome;
+    fn run(&self, batch: Batch) -> BatchOutcome;
 
     /// Wipes what it has kept of the keys that it last signed with.
     fn forget_keys(&self) {}
 }
 
 /// What a provider has done with a batch.
-pub(crate) enum Outcome {
+pub(crate) enum BatchOutcome {
     /// It is delivered, or will be by a thread that nobody can stand in for.
     Taken,
     /// It is for the next provider: this one has failed, or is slower for so few.
@@ -33,109 +32,8 @@ pub(crate) enum Outcome {
 /// A piece of hardware that a provider signs on.
 #[derive(Debug)]
 #[allow(missing_docs)]
-pub struct Device {
+pub struct DeviceInfo {
     pub name: String,
     pub why_unusable: Option<String>,
     pub algorithms: Vec<Algorithm>,
-}
-
-/// The name of a provider, and what is known of it without opening it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProviderId {
-    /// aws-lc-rs, one operation at a time.
-    Scalar,
-    /// Our kernels on vector lanes.
-    Simd,
-    /// Our RSA kernel on NVIDIA GPUs. Each has a thread of its own, which all workers share.
-    Gpu,
-    /// The tokens that hold keys. Each has a queue of its own, which all workers share.
-    Pkcs11,
-}
-
-impl ProviderId {
-    /// Every provider, in the order of its discriminant.
-    pub const ALL: [Self; 4] = [Self::Scalar, Self::Simd, Self::Gpu, Self::Pkcs11];
-
-    /// The name in commands and metrics.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Scalar => "scalar",
-            Self::Simd => "simd",
-            Self::Gpu => "gpu",
-            Self::Pkcs11 => "pkcs11",
-        }
-    }
-
-    /// What does the work, in a few words.
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::Scalar => "aws-lc-rs, one operation at a time",
-            Self::Simd if Path::detect().len() > 1 => {
-                "AVX-512 IFMA or AVX2 lanes, whichever is quicker, for a batch at a time"
-            }
-            Self::Simd => "AVX2 lanes, for a batch at a time",
-            Self::Gpu => "NVIDIA GPUs; never yet run on one, so off unless turned on",
-            Self::Pkcs11 => "the token that holds the key, for a key given as a pkcs11: URI",
-        }
-    }
-
-    /// The algorithms that it has.
-    pub fn algorithms(self) -> &'static [Algorithm] {
-        match self {
-            Self::Scalar => &Algorithm::ALL,
-            Self::Simd => &[
-                Algorithm::Rsa2048,
-                Algorithm::Rsa3072,
-                Algorithm::Rsa4096,
-                Algorithm::EcdsaP256,
-                Algorithm::X25519,
-                Algorithm::MlKem768,
-            ],
-            Self::Gpu => &[Algorithm::Rsa2048, Algorithm::Rsa3072, Algorithm::Rsa4096],
-            Self::Pkcs11 => &[
-                Algorithm::Rsa2048,
-                Algorithm::Rsa3072,
-                Algorithm::Rsa4096,
-                Algorithm::RsaOther,
-                Algorithm::EcdsaP256,
-                Algorithm::EcdsaP384,
-            ],
-        }
-    }
-
-    /// Why it cannot run on this machine, if it cannot.
-    pub fn why_unusable(self) -> Option<&'static str> {
-        match self {
-            Self::Pkcs11 => cfg!(target_feature = "crt-static")
-                .then_some("this build is linked statically, and so cannot load a module"),
-            Self::Gpu => gpu::why_unusable(),
-            Self::Simd => Path::detect()
-                .is_empty()
-                .then_some("this CPU lacks AVX2 or FMA"),
-            Self::Scalar => None,
-        }
-    }
-
-    pub(crate) fn serves(self, key: &PrivateKey) -> bool {
-        match self {
-            Self::Scalar => key.in_token().is_none(),
-            Self::Simd => key.lanes.is_some() || key.curve.is_some(),
-            Self::Gpu => key.lanes.is_some(),
-            Self::Pkcs11 => key.in_token().is_some(),
-        }
-    }
-
-    /// Why it does not serve `key`.
-    pub(crate) fn limit(self, key: &PrivateKey) -> &'static str {
-        match self {
-            Self::Simd if key.in_token().is_none() => {
-                "it signs only with ECDSA P-256 keys, and RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
-            }
-            Self::Gpu if key.in_token().is_none() => {
-                "it signs only with RSA keys of 2048, 3072 or 4096 bits that have two equally long primes"
-            }
-            Self::Pkcs11 => "it signs only with keys in a token, given as pkcs11: URIs",
-            _ => "that key is in a token, where only pkcs11 can sign with it",
-        }
-    }
 }

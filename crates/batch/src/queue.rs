@@ -2,10 +2,10 @@
 //! batches to the providers.
 
 use crate::batch::{Batch, Job};
-use crate::operation::{Operation, Output};
-use crate::provider::{Outcome, Provider};
-use crate::scheduler::{Batching, Scheduler, turn_length};
-use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, Request, scalar};
+use crate::operation::{Operation, OperationOutput};
+use crate::provider::{BatchOutcome, Provider};
+use crate::scheduler::{BatchScheduler, Batching, turn_length};
+use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, SignRequest, scalar};
 use manyshake_os::fiber;
 use manyshake_os::process::thread_cpu_time;
 use std::cell::{Cell, RefCell};
@@ -17,7 +17,7 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio::task::{spawn_local, yield_now};
 
 /// A queue with this much work in it is full, however few jobs that is.
-const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
+const MAX_BACKLOG: Duration = Duration::from_secs(1);
 
 thread_local! {
     static QUEUE: RefCell<Weak<Queue>> = const { RefCell::new(Weak::new()) };
@@ -25,30 +25,30 @@ thread_local! {
 
 /// Signs `request`. On a fiber, it may suspend that until the signature is there. If this thread
 /// has a queue and the key [`Queue::needs_a_fiber`], it fails anywhere else.
-pub fn sign(request: Request) -> Result<Vec<u8>, Fault> {
+pub fn sign(request: SignRequest) -> Result<Vec<u8>, Fault> {
     match submit(Operation::Sign(request)).wait() {
-        Some(Output::Signature(signature)) => Ok(signature),
+        Some(OperationOutput::Signature(signature)) => Ok(signature),
         _ => Err(Fault::Failed),
     }
 }
 
 /// Starts `operation`. A thread without a queue has `scalar` do it at once.
-pub(crate) fn submit(operation: Operation) -> Answer {
+pub(crate) fn submit(operation: Operation) -> PendingOutput {
     match QUEUE.with_borrow(Weak::upgrade) {
-        Some(queue) => Answer::Awaited(queue.submit(operation)),
-        None => Answer::Ready(scalar::compute(&operation).ok()),
+        Some(queue) => PendingOutput::Awaited(queue.submit(operation)),
+        None => PendingOutput::Ready(scalar::compute(&operation).ok()),
     }
 }
 
 /// Dropping it withdraws the job.
-pub(crate) enum Answer {
-    Ready(Option<Output>),
-    Awaited(oneshot::Receiver<Output>),
+pub(crate) enum PendingOutput {
+    Ready(Option<OperationOutput>),
+    Awaited(oneshot::Receiver<OperationOutput>),
 }
 
-impl Answer {
+impl PendingOutput {
     /// Suspends the fiber, unless the output is there.
-    pub(crate) fn wait(self) -> Option<Output> {
+    pub(crate) fn wait(self) -> Option<OperationOutput> {
         match self {
             Self::Ready(output) => output,
             Self::Awaited(mut answer) => match answer.try_recv() {
@@ -64,8 +64,8 @@ pub struct Queue {
     /// A job goes to the first that offers to take it. What one gives back goes on to the others.
     providers: Vec<Box<dyn Provider>>,
     counters: Arc<Counters>,
-    scheduler: RefCell<Scheduler<Class, Job>>,
-    has_company: Box<dyn Fn() -> bool>,
+    scheduler: RefCell<BatchScheduler<JobClass, Job>>,
+    has_other_handshakes: Box<dyn Fn() -> bool>,
     arrival: Notify,
     limit: Cell<usize>,
     /// The CPU time that a long job has lately taken.
@@ -74,29 +74,29 @@ pub struct Queue {
 }
 
 /// Jobs can share a batch if they agree in algorithm, and in their provider's position.
-type Class = (usize, Algorithm);
+type JobClass = (usize, Algorithm);
 
 impl Queue {
     /// Makes the queue that this thread's handshakes use. It does nothing until it is run.
-    /// `has_company` tells whether other handshakes are in flight: if not, a short job is done at once.
+    /// Unless the worker `has_other_handshakes` in flight, a short job is done at once.
     pub fn install(
-        plan: &Arc<Plan>,
+        plan: &Plan,
         counters: Arc<Counters>,
-        has_company: impl Fn() -> bool + 'static,
+        has_other_handshakes: impl Fn() -> bool + 'static,
     ) -> Rc<Self> {
-        Self::with_providers(plan.providers(), counters, Box::new(has_company))
+        Self::with_providers(plan.providers(), counters, Box::new(has_other_handshakes))
     }
 
     fn with_providers(
         providers: Vec<Box<dyn Provider>>,
         counters: Arc<Counters>,
-        has_company: Box<dyn Fn() -> bool>,
+        has_other_handshakes: Box<dyn Fn() -> bool>,
     ) -> Rc<Self> {
         let queue = Rc::new(Self {
             providers,
             counters,
-            scheduler: RefCell::new(Scheduler::new()),
-            has_company,
+            scheduler: RefCell::new(BatchScheduler::new()),
+            has_other_handshakes,
             arrival: Notify::new(),
             limit: Cell::new(usize::MAX),
             job_time: Cell::default(),
@@ -113,7 +113,7 @@ impl Queue {
 
     /// Whether a short job that came on a fiber now would wait for others to share its batch.
     pub fn is_batching(&self) -> bool {
-        (self.has_company)() && fiber::has_room()
+        (self.has_other_handshakes)() && fiber::has_room()
     }
 
     /// Sets how many long jobs may wait for the CPU.
@@ -125,7 +125,7 @@ impl Queue {
     pub fn is_full(&self) -> bool {
         let jobs = self.scheduler.borrow().long_jobs();
         let backlog = (self.job_time.get()).saturating_mul(jobs.try_into().unwrap_or(u32::MAX));
-        jobs >= self.limit.get() || backlog >= LONGEST_BACKLOG
+        jobs >= self.limit.get() || backlog >= MAX_BACKLOG
     }
 
     /// Whether one has been since this was last asked.
@@ -165,9 +165,9 @@ impl Queue {
         }
     }
 
-    fn submit(self: &Rc<Self>, operation: Operation) -> oneshot::Receiver<Output> {
+    fn submit(self: &Rc<Self>, operation: Operation) -> oneshot::Receiver<OperationOutput> {
         #[cfg(feature = "fault-injection")]
-        crate::faults::panic_if_asked("handshake", &operation);
+        crate::fault_injection::panic_if_asked("handshake", &operation);
         let (job, answer) = Job::new(operation, Instant::now());
         let may_wait = fiber::is_running() && self.is_batching();
         match self.offer(&job, 0) {
@@ -212,7 +212,7 @@ impl Queue {
             return false;
         };
         #[cfg(feature = "fault-injection")]
-        crate::faults::panic_if_asked("queue", &jobs[0].operation);
+        crate::fault_injection::panic_if_asked("queue", &jobs[0].operation);
         // The clock is a system call, and matters only once jobs pile up.
         let began = (self.scheduler.borrow().long_jobs() > 0).then(thread_cpu_time);
         let count = jobs.len() as u32;
@@ -227,9 +227,9 @@ impl Queue {
     fn dispatch(self: &Rc<Self>, position: usize, jobs: impl IntoIterator<Item = Job>) {
         let provider = &self.providers[position];
         match provider.run(Batch::new(provider.id(), self.counters.clone(), jobs)) {
-            Outcome::Taken => {}
-            Outcome::GivenBack(batch) => self.pass_on(position, batch),
-            Outcome::Pending(work) => {
+            BatchOutcome::Taken => {}
+            BatchOutcome::GivenBack(batch) => self.pass_on(position, batch),
+            BatchOutcome::Pending(work) => {
                 let queue = self.clone();
                 spawn_local(async move {
                     if let Err(batch) = work.await {

@@ -2,20 +2,20 @@
 //! in line, and takes whatever the others leave or give back.
 
 use crate::batch::{Batch, Job};
-use crate::key::Secret;
-use crate::operation::{Operation, Output};
-use crate::provider::{Outcome, Provider};
+use crate::key::KeyMaterial;
+use crate::operation::{Operation, OperationOutput};
+use crate::provider::{BatchOutcome, Provider};
 use crate::scheduler::Batching;
-use crate::{Fault, Hash, PrivateKey, ProviderId, Request, Scheme};
+use crate::{Fault, HashAlgorithm, PrivateKey, ProviderId, SignRequest, SigningScheme};
 use aws_lc_rs::agreement::{self, UnparsedPublicKey, X25519};
 use aws_lc_rs::kem::{EncapsulationKey, ML_KEM_768};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as library, RsaEncoding};
 use std::time::Instant;
 
-pub(crate) struct Scalar;
+pub(crate) struct ScalarProvider;
 
-impl Provider for Scalar {
+impl Provider for ScalarProvider {
     fn id(&self) -> ProviderId {
         ProviderId::Scalar
     }
@@ -28,20 +28,24 @@ impl Provider for Scalar {
         (!job.operation.key().is_some_and(PrivateKey::is_in_token)).then_some(batching)
     }
 
-    fn run(&self, batch: Batch) -> Outcome {
+    fn run(&self, batch: Batch) -> BatchOutcome {
         let started = Instant::now();
-        match batch.operations().iter().map(compute).collect() {
+        match compute_all(batch.operations()) {
             Ok(outputs) => batch.deliver(outputs, started),
             Err(_) => batch.count_fault(),
         }
-        Outcome::Taken
+        BatchOutcome::Taken
     }
 }
 
+pub(crate) fn compute_all(batch: &[Operation]) -> Result<Vec<OperationOutput>, Fault> {
+    batch.iter().map(compute).collect()
+}
+
 /// The library checks its own RSA results.
-pub(crate) fn compute(operation: &Operation) -> Result<Output, Fault> {
+pub(crate) fn compute(operation: &Operation) -> Result<OperationOutput, Fault> {
     match operation {
-        Operation::Sign(request) => sign(request).map(Output::Signature),
+        Operation::Sign(request) => sign(request).map(OperationOutput::Signature),
         Operation::X25519 {
             own: Some(own),
             peer,
@@ -54,25 +58,25 @@ pub(crate) fn compute(operation: &Operation) -> Result<Output, Fault> {
             let key = EncapsulationKey::new(&ML_KEM_768, &**key).ok();
             Ok(match key.and_then(|key| key.encapsulate().ok()) {
                 Some((ciphertext, secret)) => {
-                    Output::exchange(ciphertext.as_ref(), secret.as_ref())
+                    OperationOutput::exchange(ciphertext.as_ref(), secret.as_ref())
                 }
-                None => Output::BadShare,
+                None => OperationOutput::BadShare,
             })
         }
     }
 }
 
 /// The library refuses a point of low order, whose secret would be all zeros.
-fn agree(own: &agreement::PrivateKey, peer: &[u8; 32]) -> Result<Output, Fault> {
+fn agree(own: &agreement::PrivateKey, peer: &[u8; 32]) -> Result<OperationOutput, Fault> {
     let public = own.compute_public_key().map_err(|_| Fault::Failed)?;
     let output = agreement::agree(own, UnparsedPublicKey::new(&X25519, peer), (), |secret| {
-        Ok(Output::exchange(public.as_ref(), secret))
+        Ok(OperationOutput::exchange(public.as_ref(), secret))
     });
-    Ok(output.unwrap_or(Output::BadShare))
+    Ok(output.unwrap_or(OperationOutput::BadShare))
 }
 
-pub(crate) fn sign(request: &Request) -> Result<Vec<u8>, Fault> {
-    let Request {
+pub(crate) fn sign(request: &SignRequest) -> Result<Vec<u8>, Fault> {
+    let SignRequest {
         key,
         scheme,
         message,
@@ -82,26 +86,26 @@ pub(crate) fn sign(request: &Request) -> Result<Vec<u8>, Fault> {
     }
     let random = SystemRandom::new();
     let signature = match &key.secret {
-        Secret::Rsa(key) => {
+        KeyMaterial::Rsa(key) => {
             let mut signature = vec![0; key.public_modulus_len()];
             let result = key.sign(encoding(*scheme)?, &random, message, &mut signature);
             result.map(|()| signature)
         }
-        Secret::Ecdsa(key) => key.sign(&random, message).map(|s| s.as_ref().to_vec()),
-        Secret::Ed25519(key) => key.try_sign(message).map(|s| s.as_ref().to_vec()),
-        Secret::Token(_) => return Err(Fault::Failed),
+        KeyMaterial::Ecdsa(key) => key.sign(&random, message).map(|s| s.as_ref().to_vec()),
+        KeyMaterial::Ed25519(key) => key.try_sign(message).map(|s| s.as_ref().to_vec()),
+        KeyMaterial::Token(_) => return Err(Fault::Failed),
     };
     signature.map_err(|_| Fault::Failed)
 }
 
-fn encoding(scheme: Scheme) -> Result<&'static dyn RsaEncoding, Fault> {
+fn encoding(scheme: SigningScheme) -> Result<&'static dyn RsaEncoding, Fault> {
     Ok(match scheme {
-        Scheme::RsaPss(Hash::Sha256) => &library::RSA_PSS_SHA256,
-        Scheme::RsaPss(Hash::Sha384) => &library::RSA_PSS_SHA384,
-        Scheme::RsaPss(Hash::Sha512) => &library::RSA_PSS_SHA512,
-        Scheme::RsaPkcs1(Hash::Sha256) => &library::RSA_PKCS1_SHA256,
-        Scheme::RsaPkcs1(Hash::Sha384) => &library::RSA_PKCS1_SHA384,
-        Scheme::RsaPkcs1(Hash::Sha512) => &library::RSA_PKCS1_SHA512,
+        SigningScheme::RsaPss(HashAlgorithm::Sha256) => &library::RSA_PSS_SHA256,
+        SigningScheme::RsaPss(HashAlgorithm::Sha384) => &library::RSA_PSS_SHA384,
+        SigningScheme::RsaPss(HashAlgorithm::Sha512) => &library::RSA_PSS_SHA512,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha256) => &library::RSA_PKCS1_SHA256,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha384) => &library::RSA_PKCS1_SHA384,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha512) => &library::RSA_PKCS1_SHA512,
         _ => return Err(Fault::Failed),
     })
 }

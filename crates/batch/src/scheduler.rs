@@ -2,14 +2,14 @@
 //!
 //! A short job waits only for the tasks that were ready before it, since a partner would save it
 //! less than the wait. A batch of long jobs goes when its lanes are full, when the worker has
-//! nothing else to do, or when its oldest job has waited [`PATIENCE`]. So batches grow with load
+//! nothing else to do, or when its oldest job has waited [`MAX_DELAY`]. So batches grow with load
 //! and cost nothing without it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// How long a busy worker lets a long job wait for others to share its batch.
-const PATIENCE: Duration = Duration::from_millis(1);
+const MAX_DELAY: Duration = Duration::from_millis(1);
 /// The shortest and the longest time that a worker signs before it goes back to its sockets.
 const TURN: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(4)];
 
@@ -39,27 +39,27 @@ impl Batching {
     };
 }
 
-/// Waiting jobs, in one line for each class of jobs that can share a batch.
-pub(crate) struct Scheduler<Class, Job> {
-    lines: Vec<Line<Class, Job>>,
+/// Waiting jobs, in one queue for each class of jobs that can share a batch.
+pub(crate) struct BatchScheduler<Class, Job> {
+    queues: Vec<ClassQueue<Class, Job>>,
 }
 
-struct Line<Class, Job> {
+struct ClassQueue<Class, Job> {
     class: Class,
     batching: Batching,
     jobs: VecDeque<(Instant, Job)>,
 }
 
-impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
+impl<Class: Copy + PartialEq, Job> BatchScheduler<Class, Job> {
     pub(crate) fn new() -> Self {
-        Self { lines: Vec::new() }
+        Self { queues: Vec::new() }
     }
 
     pub(crate) fn push(&mut self, class: Class, batching: Batching, job: Job, since: Instant) {
-        let mut lines = self.lines.iter_mut();
-        match lines.find(|line| line.class == class && line.batching == batching) {
-            Some(line) => line.jobs.push_back((since, job)),
-            None => self.lines.push(Line {
+        let mut queues = self.queues.iter_mut();
+        match queues.find(|queue| queue.class == class && queue.batching == batching) {
+            Some(queue) => queue.jobs.push_back((since, job)),
+            None => self.queues.push(ClassQueue {
                 class,
                 batching,
                 jobs: [(since, job)].into(),
@@ -68,8 +68,8 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
     }
 
     pub(crate) fn long_jobs(&self) -> usize {
-        let long = self.lines.iter().filter(|line| line.batching.is_long);
-        long.map(|line| line.jobs.len()).sum()
+        let long = self.queues.iter().filter(|queue| queue.batching.is_long);
+        long.map(|queue| queue.jobs.len()).sum()
     }
 
     /// Takes a batch of short jobs, if there are any. Those that are no longer `wanted` are dropped
@@ -78,10 +78,13 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
         &mut self,
         wanted: impl Fn(&Job) -> bool,
     ) -> Option<(Class, Vec<Job>)> {
-        let mut short = self.lines.iter_mut().filter(|line| !line.batching.is_long);
-        short.find_map(|line| match line.gather(&wanted) {
+        let mut short = self
+            .queues
+            .iter_mut()
+            .filter(|queue| !queue.batching.is_long);
+        short.find_map(|queue| match queue.gather(&wanted) {
             0 => None,
-            size => Some(line.take(size)),
+            size => Some(queue.take(size)),
         })
     }
 
@@ -92,19 +95,23 @@ impl<Class: Copy + PartialEq, Job> Scheduler<Class, Job> {
         worker_is_idle: bool,
         wanted: impl Fn(&Job) -> bool,
     ) -> Option<(Class, Vec<Job>)> {
-        let long = self.lines.iter_mut().filter(|line| line.batching.is_long);
-        let due = long.filter_map(|line| {
-            let size = line.gather(&wanted);
-            let (since, _) = *line.jobs.front().as_ref()?;
-            let is_due = size >= line.batching.lanes || worker_is_idle || now - *since >= PATIENCE;
-            is_due.then_some((*since, size, line))
+        let long = self
+            .queues
+            .iter_mut()
+            .filter(|queue| queue.batching.is_long);
+        let due = long.filter_map(|queue| {
+            let size = queue.gather(&wanted);
+            let (since, _) = *queue.jobs.front().as_ref()?;
+            let is_due =
+                size >= queue.batching.lanes || worker_is_idle || now - *since >= MAX_DELAY;
+            is_due.then_some((*since, size, queue))
         });
-        let (_, size, line) = due.min_by_key(|(since, ..)| *since)?;
-        Some(line.take(size))
+        let (_, size, queue) = due.min_by_key(|(since, ..)| *since)?;
+        Some(queue.take(size))
     }
 }
 
-impl<Class: Copy, Job> Line<Class, Job> {
+impl<Class: Copy, Job> ClassQueue<Class, Job> {
     /// Drops unwanted jobs from the front until a batch of wanted ones leads. Returns its size.
     fn gather(&mut self, wanted: impl Fn(&Job) -> bool) -> usize {
         let Batching { lanes, most, .. } = self.batching;
@@ -139,8 +146,8 @@ mod tests {
 
     /// Jobs are numbered in order of arrival, a microsecond apart. Lanes hold two. A capital letter
     /// is a short job, of which a batch holds four.
-    fn waiting(classes: &str) -> (Scheduler<char, u64>, Instant) {
-        let (mut scheduler, start) = (Scheduler::new(), Instant::now());
+    fn waiting(classes: &str) -> (BatchScheduler<char, u64>, Instant) {
+        let (mut scheduler, start) = (BatchScheduler::new(), Instant::now());
         for (class, job) in classes.chars().zip(0..) {
             let is_long = class.is_lowercase();
             let batching = Batching {
@@ -168,14 +175,14 @@ mod tests {
         let (mut scheduler, start) = waiting("abb");
         let mut next = |now| scheduler.next_long(now, BUSY, |_| true);
         assert_eq!(next(start), Some(('b', vec![1, 2])));
-        assert_eq!(next(start + PATIENCE / 2), None);
-        assert_eq!(next(start + PATIENCE), Some(('a', vec![0])));
+        assert_eq!(next(start + MAX_DELAY / 2), None);
+        assert_eq!(next(start + MAX_DELAY), Some(('a', vec![0])));
     }
 
     #[test]
     fn the_oldest_job_goes_first_whatever_its_class() {
         let (mut scheduler, start) = waiting("abbbaba");
-        let next = || scheduler.next_long(start + 2 * PATIENCE, BUSY, |_| true);
+        let next = || scheduler.next_long(start + 2 * MAX_DELAY, BUSY, |_| true);
         let batches: Vec<_> = from_fn(next).map(|(_, jobs)| jobs).collect();
         assert_eq!(batches, [vec![0, 4], vec![1, 2], vec![3, 5], vec![6]]);
     }

@@ -10,24 +10,24 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::RSA_PKCS1_SHA256;
 use fastrand::Rng;
 use keys::{F4, LARGE_E, Parts, SIZES};
-use manyshake_gpu::{Device, Engine, Error, Key, Operation, Probe, STREAMS, Variant};
+use manyshake_gpu::{Device, Error, GpuEngine, GpuKey, RsaJob, STREAMS, TestVector, Variant};
 use manyshake_kernels::rsa::Size;
 use manyshake_os::process::thread_cpu_time;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_micros(100);
 /// Odd, so that neighbours in a warp keep changing.
-const PROBES: usize = 61;
+const VECTORS: usize = 61;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let seconds = std::env::args()
         .nth(1)
         .map_or(Ok(0.5), |text| text.parse())?;
     let row_time = Duration::try_from_secs_f64(seconds)?;
-    let device = &Device::all(PATIENCE).map_err(|why| why.to_string())?[0];
-    let mut engine = Engine::open(device)?;
+    let device = &Device::all(TIMEOUT).map_err(|why| why.to_string())?[0];
+    let mut engine = GpuEngine::open(device)?;
     let capacity = engine.capacity();
     println!("{device}");
     println!("bits  variant      batch  ms alone  a second on {STREAMS} streams  host µs for each");
@@ -35,20 +35,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let primes = keys::primes(size, 3, &mut Rng::with_seed(1));
         let with_exponents = |exponents: &[u64]| {
             let keys = exponents.iter().flat_map(|&e| keys::pairs(&primes, e));
-            probes(size, &keys.collect::<Vec<_>>())
+            vectors(size, &keys.collect::<Vec<_>>())
         };
         let (usual, mixed) = (with_exponents(&[F4]), with_exponents(&[3, F4, LARGE_E]));
         for variant in Variant::ALL {
             for count in [1, 3, 7, capacity - 1] {
-                check(
-                    &engine.run(variant, batch(&mixed, count), PATIENCE)?,
-                    &mixed,
-                )?;
+                check(&engine.run(variant, batch(&mixed, count), TIMEOUT)?, &mixed)?;
             }
             let next = |&count: &usize| (count < capacity).then(|| capacity.min(2 * count));
             for count in std::iter::successors(Some(1), next) {
                 let row = Row {
-                    probes: &usual,
+                    vectors: &usual,
                     variant,
                     count,
                     time: row_time / 2,
@@ -66,7 +63,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 struct Row<'a> {
-    probes: &'a [Probe],
+    vectors: &'a [TestVector],
     variant: Variant,
     count: usize,
     time: Duration,
@@ -74,27 +71,27 @@ struct Row<'a> {
 
 impl Row<'_> {
     /// The median time of a batch on an idle GPU.
-    fn latency(&self, engine: &mut Engine) -> Result<Duration, Error> {
+    fn latency(&self, engine: &mut GpuEngine) -> Result<Duration, Error> {
         let (end, mut times) = (Instant::now() + self.time, Vec::new());
         while times.is_empty() || Instant::now() < end {
-            let (batch, start) = (batch(self.probes, self.count), Instant::now());
-            let signed = engine.run(self.variant, batch, PATIENCE)?;
+            let (batch, start) = (batch(self.vectors, self.count), Instant::now());
+            let signed = engine.run(self.variant, batch, TIMEOUT)?;
             times.push(start.elapsed());
-            check(&signed, self.probes)?;
+            check(&signed, self.vectors)?;
         }
         times.sort_unstable();
         Ok(times[times.len() / 2])
     }
 
     /// Signatures a second with every stream busy, and this thread's CPU time for each.
-    fn throughput(&self, engine: &mut Engine) -> Result<(f64, Duration), Error> {
+    fn throughput(&self, engine: &mut GpuEngine) -> Result<(f64, Duration), Error> {
         let (start, cpu_start) = (Instant::now(), thread_cpu_time());
         for stream in 0..STREAMS {
-            engine.launch(stream, self.variant, batch(self.probes, self.count))?;
+            engine.launch(stream, self.variant, batch(self.vectors, self.count))?;
         }
         let (mut launched, mut finished) = (STREAMS, 0);
         while finished < launched {
-            if start.elapsed() > self.time + PATIENCE {
+            if start.elapsed() > self.time + TIMEOUT {
                 return Err(Error::Hang);
             }
             std::thread::sleep(POLL);
@@ -102,10 +99,10 @@ impl Row<'_> {
                 let Some(signed) = engine.collect(stream)? else {
                     continue;
                 };
-                check(&signed, self.probes)?;
+                check(&signed, self.vectors)?;
                 finished += 1;
                 if start.elapsed() < self.time {
-                    engine.launch(stream, self.variant, batch(self.probes, self.count))?;
+                    engine.launch(stream, self.variant, batch(self.vectors, self.count))?;
                     launched += 1;
                 }
             }
@@ -116,10 +113,10 @@ impl Row<'_> {
     }
 }
 
-fn probes(size: Size, keys: &[Parts]) -> Vec<Probe> {
-    let prepare = |parts: &Parts| (Arc::new(Key::new(&parts.key())), parts.library_key());
+fn vectors(size: Size, keys: &[Parts]) -> Vec<TestVector> {
+    let prepare = |parts: &Parts| (Arc::new(GpuKey::new(&parts.key())), parts.library_key());
     let (keys, mut rng): (Vec<_>, _) = (keys.iter().map(prepare).collect(), Rng::with_seed(2));
-    let probe = |number: usize| {
+    let vector = |number: usize| {
         let ((key, library), message) = (&keys[rng.usize(..keys.len())], number.to_le_bytes());
         let mut signature = vec![0; size.bytes()];
         let signed = library.sign(
@@ -129,25 +126,25 @@ fn probes(size: Size, keys: &[Parts]) -> Vec<Probe> {
             &mut signature,
         );
         signed.expect("the library signs with a valid key");
-        let operation = Operation {
+        let operation = RsaJob {
             key: key.clone(),
             block: keys::encode(&message, size).into(),
         };
-        Probe {
+        TestVector {
             operation,
             signature,
         }
     };
-    (0..PROBES).map(probe).collect()
+    (0..VECTORS).map(vector).collect()
 }
 
-fn batch(probes: &[Probe], count: usize) -> Vec<Operation> {
-    let probes = probes.iter().cycle().take(count);
-    probes.map(|probe| probe.operation.clone()).collect()
+fn batch(vectors: &[TestVector], count: usize) -> Vec<RsaJob> {
+    let vectors = vectors.iter().cycle().take(count);
+    vectors.map(|vector| vector.operation.clone()).collect()
 }
 
-fn check(signed: &[Operation], probes: &[Probe]) -> Result<(), Error> {
-    let mut pairs = signed.iter().zip(probes.iter().cycle());
-    let is_right = pairs.all(|(operation, probe)| *operation.block == probe.signature);
+fn check(signed: &[RsaJob], vectors: &[TestVector]) -> Result<(), Error> {
+    let mut pairs = signed.iter().zip(vectors.iter().cycle());
+    let is_right = pairs.all(|(operation, vector)| *operation.block == vector.signature);
     is_right.then_some(()).ok_or(Error::WrongResult)
 }

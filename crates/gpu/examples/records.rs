@@ -9,7 +9,7 @@ use manyshake_kernels::gcm::{Key, Path};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const RECORD_LEN: usize = 16 << 10;
 const BATCHES: [usize; 4] = [1, 8, 64, 512];
 
@@ -20,7 +20,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .first()
         .ok_or("this CPU has no AES-GCM kernel")?;
     let key = Key::new(path, &[1; 16]).ok_or("a key has 16 bytes")?;
-    let device = &Device::all(PATIENCE).map_err(|why| why.to_string())?[0];
+    let device = &Device::all(TIMEOUT).map_err(|why| why.to_string())?[0];
     println!("{device}, and AES-128-GCM on one core by {}", path.name());
     println!("records  µs to the GPU and back  µs to seal on the CPU   ratio");
     for count in BATCHES {
@@ -46,7 +46,7 @@ fn medians(device: &Device, key: &Key, count: usize, time: Duration) -> Result<(
 
         trip.input()?.copy_from_slice(&records);
         let start = Instant::now();
-        let returned = trip.run(PATIENCE)?;
+        let returned = trip.run(TIMEOUT)?;
         trips.push(start.elapsed());
         if returned != records {
             return Err(Error::WrongResult);

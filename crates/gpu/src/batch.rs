@@ -7,7 +7,7 @@
 //! | Random | A block of fresh blinding values for each job | to it |
 //! | Keys | Each key of the batch, once | to it |
 
-use crate::{Error, Key, Variant};
+use crate::{Error, GpuKey, Variant};
 use manyshake_kernels::rsa::Size;
 use std::collections::HashMap;
 use std::fmt;
@@ -18,9 +18,9 @@ const WORD: usize = size_of::<u32>();
 
 /// A request to raise `block` to the private exponent of `key`.
 #[derive(Clone)]
-pub struct Operation {
+pub struct RsaJob {
     /// The key to sign with.
-    pub key: Arc<Key>,
+    pub key: Arc<GpuKey>,
     /// The encoded message at first and the unchecked signature afterwards: big-endian, as long
     /// as the modulus and less than it.
     pub block: Zeroizing<Vec<u8>>,
@@ -28,7 +28,7 @@ pub struct Operation {
 
 /// The shape of one batch. Its parts are named by their offsets, and signatures come first.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(crate) struct BatchLayout {
     pub(crate) size: Size,
     pub(crate) count: usize,
     pub(crate) blocks: usize,
@@ -39,15 +39,15 @@ pub(crate) struct Layout {
     pub(crate) end: usize,
 }
 
-impl Layout {
+impl BatchLayout {
     /// The most that a batch of up to `capacity` jobs takes, if that fills whole warps.
     pub(crate) const fn largest(capacity: usize) -> usize {
-        capacity * (3 * Size::Rsa4096.bytes() + WORD + Key::bytes(Size::Rsa4096))
+        capacity * (3 * Size::Rsa4096.bytes() + WORD + GpuKey::bytes(Size::Rsa4096))
     }
 
     /// Lays `operations` out in `buffer`, which has room for as many. An error writes no secret.
     pub(crate) fn write(
-        operations: &[Operation],
+        operations: &[RsaJob],
         variant: Variant,
         buffer: &mut [u8],
     ) -> Result<Self, Error> {
@@ -57,7 +57,7 @@ impl Layout {
 
         let mut key_numbers = HashMap::new();
         let job_len = WORD + layout.size.bytes();
-        for (Operation { key, block }, i) in operations.iter().zip(0..) {
+        for (RsaJob { key, block }, i) in operations.iter().zip(0..) {
             let next_number = key_numbers.len() as u32;
             let number = key_numbers.entry(Arc::as_ptr(key)).or_insert_with(|| {
                 layout.add_key(key, buffer);
@@ -71,14 +71,14 @@ impl Layout {
     }
 
     /// Replaces each operation's block by its signature.
-    pub(crate) fn read(&self, buffer: &[u8], operations: &mut [Operation]) {
+    pub(crate) fn read(&self, buffer: &[u8], operations: &mut [RsaJob]) {
         let signatures = buffer.chunks_exact(self.size.bytes());
         for (operation, signature) in operations.iter_mut().zip(signatures) {
             operation.block.copy_from_slice(signature);
         }
     }
 
-    fn without_keys(operations: &[Operation], variant: Variant) -> Result<Self, Error> {
+    fn without_keys(operations: &[RsaJob], variant: Variant) -> Result<Self, Error> {
         let first = operations.first().ok_or(Error::Misuse("it is empty"))?;
         let (size, count) = (first.key.size(), operations.len());
         if !operations.iter().all(|operation| operation.is_of(size)) {
@@ -100,25 +100,25 @@ impl Layout {
         })
     }
 
-    fn add_key(&mut self, key: &Key, buffer: &mut [u8]) {
-        let (room, _) = buffer[self.end..][..Key::bytes(self.size)].as_chunks_mut();
+    fn add_key(&mut self, key: &GpuKey, buffer: &mut [u8]) {
+        let (room, _) = buffer[self.end..][..GpuKey::bytes(self.size)].as_chunks_mut();
         for (bytes, word) in room.iter_mut().zip(key.words.iter()) {
             *bytes = word.to_le_bytes();
         }
-        self.end += Key::bytes(self.size);
+        self.end += GpuKey::bytes(self.size);
         self.public_exponent_bits = self.public_exponent_bits.max(key.public_exponent_bits);
     }
 }
 
-impl Operation {
+impl RsaJob {
     pub(crate) fn is_of(&self, size: Size) -> bool {
         self.key.size() == size && self.block.len() == size.bytes()
     }
 }
 
-impl fmt::Debug for Operation {
+impl fmt::Debug for RsaJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut operation = f.debug_struct("Operation");
+        let mut operation = f.debug_struct("RsaJob");
         operation.field("key", &self.key).finish_non_exhaustive()
     }
 }

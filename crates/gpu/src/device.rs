@@ -23,13 +23,13 @@ pub struct Device {
 
 impl Device {
     /// Loads the driver and lists its devices, of which there is then at least one. A broken GPU
-    /// can hold the driver up for ever, so that runs on a thread that is left after `patience`.
-    pub fn all(patience: Duration) -> Result<Vec<Self>, Error> {
+    /// can hold the driver up for ever, so that runs on a thread that is left after `timeout`.
+    pub fn all(timeout: Duration) -> Result<Vec<Self>, Error> {
         let (reply, answer) = mpsc::channel();
         let thread = std::thread::Builder::new().name("gpu".into());
         let started = thread.spawn(move || drop(reply.send(Self::list())));
         started.map_err(|_| Error::Thread)?;
-        answer.recv_timeout(patience)?
+        answer.recv_timeout(timeout)?
     }
 
     fn list() -> Result<Vec<Self>, Error> {

@@ -18,31 +18,31 @@ const PTX: &str = concat!(include_str!("../cuda/rsa.ptx"), "\0");
 const CLOSING_POLL: Duration = Duration::from_millis(10);
 
 /// A device's primary context, with our kernels loaded.
-pub(crate) struct Context {
+pub(crate) struct CudaContext {
     device: sys::CUdevice,
     handle: sys::CUcontext,
     module: sys::CUmodule,
 }
 
-/// A kernel of the [`Context`] that it keeps alive.
-pub(crate) struct Kernel {
+/// A kernel of the [`CudaContext`] that it keeps alive.
+pub(crate) struct CudaFunction {
     handle: sys::CUfunction,
-    _context: Rc<Context>,
+    _context: Rc<CudaContext>,
 }
 
 /// A stream, with a buffer on the device and a pinned one of the same length on the host.
-pub(crate) struct Stream {
+pub(crate) struct CudaStream {
     handle: sys::CUstream,
     on_device: sys::CUdeviceptr,
     pinned: *mut c_void,
     len: usize,
     /// Whether the device may still be using the pinned buffer.
     is_busy: bool,
-    context: Rc<Context>,
+    context: Rc<CudaContext>,
 }
 
 /// The arguments of `KERNEL` in `cuda/rsa.cu`, with offsets in a stream's buffer for pointers.
-pub(crate) struct Arguments {
+pub(crate) struct KernelArguments {
     pub(crate) offsets: [usize; 4],
     pub(crate) numbers: [u32; 2],
 }
@@ -51,7 +51,7 @@ pub(crate) fn check(what: &'static str, status: CUresult) -> Result<(), Error> {
     status.result().map_err(|_| Error::Driver(what, status))
 }
 
-impl Context {
+impl CudaContext {
     pub(crate) fn open(device: &Device) -> Result<Rc<Self>, Error> {
         let mut handle = null_mut();
         // SAFETY: a `Device` proves that the driver is loaded, and the pointer is to a live handle.
@@ -71,13 +71,13 @@ impl Context {
         Ok(Rc::new(context))
     }
 
-    pub(crate) fn kernel(self: &Rc<Self>, name: &CStr) -> Result<Kernel, Error> {
+    pub(crate) fn kernel(self: &Rc<Self>, name: &CStr) -> Result<CudaFunction, Error> {
         self.enter()?;
         let mut handle = null_mut();
         // SAFETY: the module is loaded, and the name is a C string.
         let status = unsafe { sys::cuModuleGetFunction(&mut handle, self.module, name.as_ptr()) };
         check("find a kernel", status)?;
-        Ok(Kernel {
+        Ok(CudaFunction {
             handle,
             _context: self.clone(),
         })
@@ -91,7 +91,7 @@ impl Context {
     }
 }
 
-impl Drop for Context {
+impl Drop for CudaContext {
     fn drop(&mut self) {
         // SAFETY: no kernel or stream is left, and each handle is given back once.
         unsafe {
@@ -104,8 +104,8 @@ impl Drop for Context {
     }
 }
 
-impl Stream {
-    pub(crate) fn new(context: &Rc<Context>, len: usize) -> Result<Self, Error> {
+impl CudaStream {
+    pub(crate) fn new(context: &Rc<CudaContext>, len: usize) -> Result<Self, Error> {
         context.enter()?;
         let (mut handle, mut on_device, mut pinned) = (null_mut(), 0, null_mut());
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
@@ -149,9 +149,9 @@ impl Stream {
     /// With these arguments and this input, the kernel must stay below `input.end`.
     pub(crate) unsafe fn queue(
         &mut self,
-        kernel: &Kernel,
+        kernel: &CudaFunction,
         blocks: usize,
-        arguments: &Arguments,
+        arguments: &KernelArguments,
         input: Range<usize>,
     ) -> Result<(), Error> {
         assert!(input.start < input.end && input.end <= self.len);
@@ -253,7 +253,7 @@ impl Stream {
 }
 
 /// A stream with work under way must first be abandoned, and have finished or failed.
-impl Drop for Stream {
+impl Drop for CudaStream {
     fn drop(&mut self) {
         // Nothing can be done about an error here. A context that has failed refuses all of this,
         // and its memory is freed, unwiped, when it is released.

@@ -1,9 +1,9 @@
 //! Runs batches on one GPU, several at a time so that copies overlap kernels.
 
-use crate::batch::Layout;
-use crate::driver::{Arguments, Context, Kernel, Stream};
+use crate::batch::BatchLayout;
+use crate::driver::{CudaContext, CudaFunction, CudaStream, KernelArguments};
 use crate::variant::SIZES;
-use crate::{Device, Error, Operation, Variant};
+use crate::{Device, Error, RsaJob, Variant};
 use std::time::{Duration, Instant};
 use zeroize::optimization_barrier;
 
@@ -11,29 +11,30 @@ use zeroize::optimization_barrier;
 pub const STREAMS: usize = 4;
 /// A full batch of RSA-2048 gives each of a multiprocessor's four schedulers two warps.
 pub(crate) const JOBS_FOR_A_MULTIPROCESSOR: usize = 32;
-/// How often [`Engine::run`] asks whether its batch has finished.
+/// How often [`GpuEngine::run`] asks whether its batch has finished.
 const POLL: Duration = Duration::from_micros(50);
 
 /// An open GPU. Keys and blinding values travel with each batch, and are wiped from the device and
 /// from pinned memory before its signatures are returned. Registers cannot be wiped.
 ///
 /// After a driver error or a hang it must be dropped, which waits for a hang to end.
-pub struct Engine {
+pub struct GpuEngine {
     /// By size, then by variant.
-    kernels: Vec<Kernel>,
-    streams: Vec<Stream>,
-    batches: [Option<(Layout, Vec<Operation>)>; STREAMS],
+    kernels: Vec<CudaFunction>,
+    streams: Vec<CudaStream>,
+    batches: [Option<(BatchLayout, Vec<RsaJob>)>; STREAMS],
     capacity: usize,
 }
 
-impl Engine {
+impl GpuEngine {
     /// Has the driver compile the kernels, and allocates the buffers.
     pub fn open(device: &Device) -> Result<Self, Error> {
-        let context = Context::open(device)?;
+        let context = CudaContext::open(device)?;
         let capacity = device.multiprocessors * JOBS_FOR_A_MULTIPROCESSOR;
         let names = SIZES.map(|size| Variant::ALL.map(|variant| variant.kernel_name(size)));
         let kernels = names.as_flattened().iter().map(|name| context.kernel(name));
-        let streams = (0..STREAMS).map(|_| Stream::new(&context, Layout::largest(capacity)));
+        let streams =
+            (0..STREAMS).map(|_| CudaStream::new(&context, BatchLayout::largest(capacity)));
         Ok(Self {
             kernels: kernels.collect::<Result<_, _>>()?,
             streams: streams.collect::<Result<_, _>>()?,
@@ -53,14 +54,14 @@ impl Engine {
         &mut self,
         stream: usize,
         variant: Variant,
-        operations: Vec<Operation>,
+        operations: Vec<RsaJob>,
     ) -> Result<(), Error> {
         if operations.len() > self.capacity {
             return Err(Error::Misuse("it is too large"));
         }
-        let layout = Layout::write(&operations, variant, self.streams[stream].buffer()?)?;
+        let layout = BatchLayout::write(&operations, variant, self.streams[stream].buffer()?)?;
         let kernel = &self.kernels[layout.size as usize * Variant::ALL.len() + variant as usize];
-        let arguments = Arguments {
+        let arguments = KernelArguments {
             offsets: [layout.keys, layout.jobs, layout.random, 0],
             numbers: [layout.count as u32, layout.public_exponent_bits],
         };
@@ -72,7 +73,7 @@ impl Engine {
     }
 
     /// The batch on `stream`, signed but unchecked, if it has one that has finished.
-    pub fn collect(&mut self, stream: usize) -> Result<Option<Vec<Operation>>, Error> {
+    pub fn collect(&mut self, stream: usize) -> Result<Option<Vec<RsaJob>>, Error> {
         let (batch, stream) = (&mut self.batches[stream], &mut self.streams[stream]);
         let has_finished = batch.is_some() && stream.is_finished()?;
         let Some((layout, mut operations)) = batch.take_if(|_| has_finished) else {
@@ -85,15 +86,15 @@ impl Engine {
         Ok(Some(operations))
     }
 
-    /// Launches a batch on the first stream, and waits for it for as long as `patience`.
+    /// Launches a batch on the first stream, and waits for it for as long as `timeout`.
     pub fn run(
         &mut self,
         variant: Variant,
-        operations: Vec<Operation>,
-        patience: Duration,
-    ) -> Result<Vec<Operation>, Error> {
+        operations: Vec<RsaJob>,
+        timeout: Duration,
+    ) -> Result<Vec<RsaJob>, Error> {
         self.launch(0, variant, operations)?;
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         loop {
             let is_late = Instant::now() >= deadline;
             match self.collect(0)? {
@@ -105,10 +106,10 @@ impl Engine {
     }
 }
 
-impl Drop for Engine {
+impl Drop for GpuEngine {
     fn drop(&mut self) {
         self.batches = Default::default();
-        self.streams.iter_mut().for_each(Stream::abandon);
-        self.streams.iter_mut().for_each(Stream::wait);
+        self.streams.iter_mut().for_each(CudaStream::abandon);
+        self.streams.iter_mut().for_each(CudaStream::wait);
     }
 }

@@ -5,14 +5,14 @@ use std::fmt;
 use zeroize::Zeroizing;
 
 /// A private key, wiped on drop. A GPU's memory holds a copy only during a batch that uses it.
-pub struct Key {
+pub struct GpuKey {
     size: Size,
     pub(crate) public_exponent_bits: u32,
     /// `Key` in `cuda/rsa.cu`.
     pub(crate) words: Zeroizing<Vec<u32>>,
 }
 
-impl Key {
+impl GpuKey {
     /// Converts a key, in time that depends only on its size.
     pub fn new(key: &rsa::Key) -> Self {
         let words = key.to_words();
@@ -35,9 +35,9 @@ impl Key {
     }
 }
 
-impl fmt::Debug for Key {
+impl fmt::Debug for GpuKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut key = f.debug_struct("Key");
+        let mut key = f.debug_struct("GpuKey");
         key.field("size", &self.size).finish_non_exhaustive()
     }
 }

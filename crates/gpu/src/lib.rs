@@ -8,17 +8,16 @@
 //! | Layer | Job |
 //! |---|---|
 //! | [`Offload`] | On a worker: chooses between the CPU and a GPU |
-//! | [`Service`] | One GPU's thread: gathers jobs from all workers, and recovers from faults |
-//! | [`Engine`] | Runs batches on the streams of one [`Device`] |
+//! | [`GpuService`] | One GPU's thread: gathers jobs from all workers, and recovers from faults |
+//! | [`GpuEngine`] | Runs batches on the streams of one [`Device`] |
 //!
 //! `docs/gpu.md` describes the method and its limits.
 
 #![allow(unsafe_code)]
 
 mod batch;
-mod curve;
+mod cost_curve;
 mod device;
-mod dispatch;
 mod driver;
 mod engine;
 mod error;
@@ -26,20 +25,21 @@ mod key;
 mod numa;
 mod offload;
 mod round_trip;
+mod scheduler;
+mod self_test;
 mod service;
 #[cfg(test)]
 mod simulation;
-mod survey;
 mod variant;
 
-pub use batch::Operation;
+pub use batch::RsaJob;
 pub use device::Device;
-pub use engine::{Engine, STREAMS};
+pub use engine::{GpuEngine, STREAMS};
 pub use error::Error;
-pub use key::Key;
+pub use key::GpuKey;
 pub use numa::{current_node, nearest};
 pub use offload::{Estimate, Offload};
 pub use round_trip::RoundTrip;
-pub use service::{LARGEST_PARCEL, Service, Share};
-pub use survey::Probe;
+pub use self_test::TestVector;
+pub use service::{BatchInfo, GpuService, MAX_SUBMISSION};
 pub use variant::Variant;

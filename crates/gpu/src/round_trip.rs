@@ -1,19 +1,19 @@
 //! Carries bytes to a GPU and back: the least that any cipher there would have to pay.
 
-use crate::driver::{Context, Stream};
+use crate::driver::{CudaContext, CudaStream};
 use crate::{Device, Error};
 use std::time::{Duration, Instant};
 
 /// A stream that only copies. It is for measurements, and spins while it waits.
 pub struct RoundTrip {
-    stream: Stream,
+    stream: CudaStream,
     len: usize,
 }
 
 impl RoundTrip {
     /// Allocates the buffers for trips of `len` bytes.
     pub fn open(device: &Device, len: usize) -> Result<Self, Error> {
-        let stream = Stream::new(&Context::open(device)?, 2 * len)?;
+        let stream = CudaStream::new(&CudaContext::open(device)?, 2 * len)?;
         Ok(Self { stream, len })
     }
 
@@ -23,11 +23,11 @@ impl RoundTrip {
     }
 
     /// Makes one trip, and returns what came back.
-    pub fn run(&mut self, patience: Duration) -> Result<&[u8], Error> {
+    pub fn run(&mut self, timeout: Duration) -> Result<&[u8], Error> {
         let start = Instant::now();
         self.stream.queue_echo(self.len)?;
         while !self.stream.is_finished()? {
-            if start.elapsed() > patience {
+            if start.elapsed() > timeout {
                 return Err(Error::Hang);
             }
         }

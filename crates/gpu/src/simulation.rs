@@ -1,8 +1,8 @@
-//! Workers, an [`Offload`] for each, and one GPU's [`Dispatcher`], in simulated time. The GPU is a
+//! Workers, an [`Offload`] for each, and one GPU's [`GpuScheduler`], in simulated time. The GPU is a
 //! made-up model, so no figure here is a GPU figure.
 
-use crate::curve::Curve;
-use crate::dispatch::{Curves, Dispatcher, estimate};
+use crate::cost_curve::CostCurve;
+use crate::scheduler::{CostCurves, GpuScheduler, estimate};
 use crate::{Offload, STREAMS, Variant};
 use manyshake_kernels::rsa::Size;
 use std::collections::VecDeque;
@@ -19,17 +19,17 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// A GPU that needs `latency` for any batch, and `cost` for each job once it is full.
 #[derive(Clone, Copy)]
-struct Model {
+struct GpuModel {
     latency: Duration,
     cost: Duration,
 }
 
-const FAST: Model = Model {
+const FAST: GpuModel = GpuModel {
     latency: Duration::from_millis(2),
     cost: Duration::from_micros(1),
 };
 /// About as fast as the workers together.
-const WEAK: Model = Model {
+const WEAK: GpuModel = GpuModel {
     latency: Duration::from_millis(4),
     cost: Duration::from_micros(20),
 };
@@ -38,12 +38,12 @@ const WEAK: Model = Model {
 type Record = (Duration, Duration, bool);
 
 #[derive(Default)]
-struct Outcome {
+struct Simulated {
     jobs: Vec<Record>,
     batches: Vec<usize>,
 }
 
-impl Model {
+impl GpuModel {
     /// The least time and the work of a batch. The latency variant is quicker but costs more.
     fn batch(self, variant: Variant, jobs: usize) -> (Duration, Duration) {
         match variant {
@@ -52,22 +52,22 @@ impl Model {
         }
     }
 
-    fn curve(self) -> Curve {
+    fn curve(self) -> CostCurve {
         let time = |variant, jobs| {
             let (least, work) = self.batch(variant, jobs);
             Ok::<_, Infallible>(least.max(work))
         };
-        Curve::measure(CAPACITY, time).unwrap()
+        CostCurve::measure(CAPACITY, time).unwrap()
     }
 
     /// Runs until all of `arrivals`, each a time and a worker, have been signed.
-    fn simulate(self, mut arrivals: VecDeque<(Duration, usize)>) -> Outcome {
+    fn simulate(self, mut arrivals: VecDeque<(Duration, usize)>) -> Simulated {
         let (start, total, curve) = (Instant::now(), arrivals.len(), self.curve());
-        let curves: Curves = [Some(curve.clone()), None, None];
-        let mut dispatcher = Dispatcher::new(&curves, start);
+        let curves: CostCurves = [Some(curve.clone()), None, None];
+        let mut scheduler = GpuScheduler::new(&curves, start);
         let mut workers: [(Offload, Duration); WORKERS] = Default::default();
         let mut streams: [Option<(Duration, Vec<Duration>)>; STREAMS] = Default::default();
-        let (mut outcome, mut on_gpu) = (Outcome::default(), 0);
+        let (mut outcome, mut on_gpu) = (Simulated::default(), 0);
         let (mut time, mut gpu_free, mut look) = (Duration::ZERO, Duration::ZERO, None);
         while outcome.jobs.len() < total {
             let now = start + time;
@@ -76,7 +76,7 @@ impl Model {
                 let queued = free.saturating_sub(time).div_duration_f64(CPU_COST) as usize;
                 if offload.prefers_gpu(now, CPU_COST, queued, estimate(&curve, curve.work(on_gpu)))
                 {
-                    dispatcher.push(Size::Rsa2048, 1, time, now);
+                    scheduler.push(Size::Rsa2048, 1, time, now);
                     on_gpu += 1;
                 } else {
                     *free = time.max(*free) + CPU_COST;
@@ -86,22 +86,22 @@ impl Model {
             if look.is_none_or(|look| now >= look) {
                 for (number, stream) in streams.iter_mut().enumerate() {
                     if let Some((_, jobs)) = stream.take_if(|(end, _)| *end <= time) {
-                        dispatcher.finish(number);
+                        scheduler.finish(number);
                         on_gpu -= jobs.len();
                         outcome
                             .jobs
                             .extend(jobs.iter().map(|&came| (came, time - came, true)));
                     }
                 }
-                assert!(!dispatcher.has_hung(now));
-                while let Some(launch) = dispatcher.next_launch(now) {
-                    let (least, work) = self.batch(launch.variant, launch.parcels.len());
+                assert!(!scheduler.has_hung(now));
+                while let Some(launch) = scheduler.next_launch(now) {
+                    let (least, work) = self.batch(launch.variant, launch.submissions.len());
                     gpu_free = gpu_free.max(time) + work;
-                    outcome.batches.push(launch.parcels.len());
-                    let flight = (gpu_free.max(time + least), launch.parcels);
-                    assert!(streams[launch.stream].replace(flight).is_none());
+                    outcome.batches.push(launch.submissions.len());
+                    let batch = (gpu_free.max(time + least), launch.submissions);
+                    assert!(streams[launch.stream].replace(batch).is_none());
                 }
-                look = dispatcher.next_look(now);
+                look = scheduler.next_poll(now);
             }
             time += TICK;
         }
@@ -109,7 +109,7 @@ impl Model {
     }
 }
 
-impl Outcome {
+impl Simulated {
     fn gpu_share(&self, since: Duration) -> f64 {
         let recent = || self.jobs.iter().filter(|(came, ..)| *came >= since);
         recent().filter(|(.., on_gpu)| *on_gpu).count() as f64 / recent().count() as f64
@@ -154,7 +154,7 @@ fn one_disturbed_step_does_not_spoil_the_curve() {
             let delay = if variant == Variant::Latency { 90 } else { 50 };
             Ok::<_, Infallible>(least.max(work) + MILLISECOND * delay * is_disturbed.into())
         };
-        let curve = Curve::measure(CAPACITY, time).unwrap();
+        let curve = CostCurve::measure(CAPACITY, time).unwrap();
         assert_eq!(
             (curve.peak_batch(), curve.latency()),
             (CAPACITY, FAST.latency)
@@ -171,7 +171,7 @@ fn a_slow_gpu_does_not_hold_the_start_up_with_large_batches() {
         largest = jobs;
         Ok::<_, Infallible>(10 * MILLISECOND * jobs as u32)
     };
-    Curve::measure(CAPACITY, time).unwrap();
+    CostCurve::measure(CAPACITY, time).unwrap();
     assert_eq!(largest, 64);
 }
 
@@ -184,8 +184,8 @@ fn light_load_stays_on_the_cpu() {
 
 #[test]
 fn a_burst_goes_to_the_gpu_from_its_break_even_on() {
-    let burst = |model: Model, jobs| model.simulate(vec![(Duration::ZERO, 0); jobs].into());
-    let kept = |outcome: &Outcome| outcome.jobs.iter().filter(|(.., on_gpu)| !on_gpu).count();
+    let burst = |model: GpuModel, jobs| model.simulate(vec![(Duration::ZERO, 0); jobs].into());
+    let kept = |outcome: &Simulated| outcome.jobs.iter().filter(|(.., on_gpu)| !on_gpu).count();
     assert!(burst(FAST, 3).batches.is_empty());
     let outcome = burst(FAST, 1000);
     assert!((3..=7).contains(&kept(&outcome)), "{}", kept(&outcome));
@@ -238,17 +238,17 @@ fn overload_keeps_both_at_full_speed() {
 #[test]
 fn sizes_never_share_a_batch_and_the_oldest_goes_first() {
     let (curves, start) = ([(); 3].map(|()| Some(FAST.curve())), Instant::now());
-    let mut dispatcher = Dispatcher::new(&curves, start);
-    for (size, parcel) in [Size::Rsa4096, Size::Rsa2048, Size::Rsa4096]
+    let mut scheduler = GpuScheduler::new(&curves, start);
+    for (size, submission) in [Size::Rsa4096, Size::Rsa2048, Size::Rsa4096]
         .into_iter()
         .zip(0..)
     {
-        dispatcher.push(size, 1, parcel, start + TICK * parcel);
+        scheduler.push(size, 1, submission, start + TICK * submission);
     }
     let mut next = |after| {
-        dispatcher
+        scheduler
             .next_launch(start + after)
-            .map(|launch| launch.parcels)
+            .map(|launch| launch.submissions)
     };
     assert_eq!(next(MILLISECOND), Some(vec![0, 2]));
     assert_eq!(next(MILLISECOND + TICK), None);
@@ -258,12 +258,12 @@ fn sizes_never_share_a_batch_and_the_oldest_goes_first() {
 #[test]
 fn a_batch_that_never_finishes_has_hung_within_a_second() {
     let (curves, start) = ([Some(FAST.curve()), None, None], Instant::now());
-    let mut dispatcher = Dispatcher::new(&curves, start);
-    dispatcher.push(Size::Rsa2048, 1, (), start);
-    let stream = dispatcher.next_launch(start).unwrap().stream;
-    assert!(!dispatcher.has_hung(start + 100 * MILLISECOND));
-    assert!(dispatcher.has_hung(start + 1000 * MILLISECOND));
-    dispatcher.finish(stream);
-    assert!(!dispatcher.has_hung(start + 1000 * MILLISECOND));
-    assert_eq!(dispatcher.next_look(start), None);
+    let mut scheduler = GpuScheduler::new(&curves, start);
+    scheduler.push(Size::Rsa2048, 1, (), start);
+    let stream = scheduler.next_launch(start).unwrap().stream;
+    assert!(!scheduler.has_hung(start + 100 * MILLISECOND));
+    assert!(scheduler.has_hung(start + 1000 * MILLISECOND));
+    scheduler.finish(stream);
+    assert!(!scheduler.has_hung(start + 1000 * MILLISECOND));
+    assert_eq!(scheduler.next_poll(start), None);
 }

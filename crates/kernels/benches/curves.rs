@@ -12,7 +12,7 @@ use aws_lc_rs::kem::{DecapsulationKey, EncapsulationKey, ML_KEM_768};
 use aws_lc_rs::rand::{SystemRandom, fill};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use manyshake_kernels::curves::{self, Engine, SigningKey};
-use manyshake_kernels::mlkem::{self, InvalidKey, KEY_LEN, Request};
+use manyshake_kernels::mlkem::{self, EncapsulationInput, InvalidKey, KEY_LEN};
 use manyshake_kernels::rounds::{median, median_ratio};
 use manyshake_os::process::thread_cpu_time;
 use std::hint::black_box;
@@ -111,7 +111,7 @@ fn race_mlkem(path: mlkem::Path) {
         |size| {
             fill(random[..size].as_flattened_mut()).unwrap();
             let requests = random[..size].iter().zip(&mut ours);
-            let requests = requests.map(|(randomness, key)| Request { key, randomness });
+            let requests = requests.map(|(randomness, key)| EncapsulationInput { key, randomness });
             path.encapsulate_batch(&Vec::from_iter(requests), &mut results[..size]);
         },
     );

@@ -16,7 +16,7 @@ use aws_lc_rs::agreement::{self, ECDH_P256, PrivateKey, X25519};
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, UnparsedPublicKey};
 use manyshake_kernels::curves::{self, Engine, SigningKey};
-use manyshake_kernels::mlkem::{self, InvalidKey, KEY_LEN, Request};
+use manyshake_kernels::mlkem::{self, EncapsulationInput, InvalidKey, KEY_LEN};
 use std::hint::black_box;
 
 /// A lone call, and several vectors or groups of which the last is part full.
@@ -96,7 +96,7 @@ fn x25519(engine: &Engine, size: usize, marked: bool) -> Vec<Vec<u8>> {
 fn encapsulate(path: mlkem::Path, size: usize, marked: bool) -> Vec<Vec<u8>> {
     let (key, randomness) = (&[9; KEY_LEN], &secret(1, marked));
     let mut results: Vec<_> = (0..size).map(|_| Err(InvalidKey)).collect();
-    let requests = vec![Request { key, randomness }; size];
+    let requests = vec![EncapsulationInput { key, randomness }; size];
     expect_errors(0, || path.encapsulate_batch(&requests, &mut results));
     let result = results.remove(size - 1).unwrap();
     let library = ml_kem::EncapsulationKey::<ml_kem::MlKem768>::new(key.into()).unwrap();

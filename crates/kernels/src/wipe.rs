@@ -14,13 +14,13 @@ pub fn after<const STACK: usize, T>(work: impl FnOnce() -> T) -> T {
         work()
     }
     // With a guard, the result goes straight to its place, and is not copied after the wiping.
-    let _guard = Guard::<STACK>;
+    let _guard = WipeGuard::<STACK>;
     in_own_frame(work)
 }
 
-struct Guard<const STACK: usize>;
+struct WipeGuard<const STACK: usize>;
 
-impl<const STACK: usize> Drop for Guard<STACK> {
+impl<const STACK: usize> Drop for WipeGuard<STACK> {
     #[inline(always)]
     fn drop(&mut self) {
         #[cfg(all(test, target_arch = "x86_64"))]

@@ -3,18 +3,18 @@
 //! A token need not hold a key's public half. So the key signs a test message, and its public half
 //! is taken from the certificate that verifies this.
 
-use super::connection::Connection;
+use super::login::TokenLogin;
 use super::mechanism::UNSUPPORTED;
 use super::module::{self, Module};
-use super::pool::Pool;
+use super::thread_pool::{KeyHandle, TokenThreadPool};
 use super::token::Token;
 use super::uri::Object;
-use super::{Error, Uri, patiently};
+use super::{Error, Uri, with_timeout};
 use crate::batch::{Batch, Job};
-use crate::key::{Secret, rsa_algorithm, verification};
-use crate::provider::{Outcome, Provider};
+use crate::key::{KeyMaterial, Pkcs11Key, rsa_algorithm, verification};
+use crate::provider::{BatchOutcome, Provider};
 use crate::scheduler::Batching;
-use crate::{Algorithm, BadKey, PrivateKey, ProviderId, Request, Scheme};
+use crate::{Algorithm, BadKey, PrivateKey, ProviderId, SignRequest, SigningScheme};
 use aws_lc_rs::signature::UnparsedPublicKey;
 use cryptoki::object::{Attribute, AttributeType, KeyType};
 use der::Decode;
@@ -27,19 +27,18 @@ const TEST_MESSAGE: &[u8] = b"manyshake tests a key in a token";
 /// A key that has signed, but whose public half is not known yet.
 pub struct FoundKey {
     name: String,
-    pool: Arc<Pool>,
-    object: Object,
+    handle: KeyHandle,
     test_signatures: TestSignatures,
 }
 
 /// One for each scheme that works. A wrong one could reveal the key.
-type TestSignatures = Vec<(Scheme, Zeroizing<Vec<u8>>)>;
+type TestSignatures = Vec<(SigningScheme, Zeroizing<Vec<u8>>)>;
 
 impl FoundKey {
     /// Loads the module, logs in, and finds the key. The error starts with the key's name.
     pub fn open(uri: Uri) -> Result<Self, Error> {
         let name = uri.to_string();
-        patiently(|| Self::find(uri)).map_err(|error| Error::new(format!("{name}: {error}")))
+        with_timeout(|| Self::find(uri)).map_err(|error| Error::new(format!("{name}: {error}")))
     }
 
     /// Its URI, without the PIN.
@@ -56,41 +55,42 @@ impl FoundKey {
     pub fn with_public_half(&self, public: &[u8]) -> Result<PrivateKey, BadKey> {
         let proven: Vec<_> = self.proven(public).collect();
         let algorithm = match proven.first().ok_or(BadKey)? {
-            Scheme::EcdsaP256 => Algorithm::EcdsaP256,
-            Scheme::EcdsaP384 => Algorithm::EcdsaP384,
+            SigningScheme::EcdsaP256 => Algorithm::EcdsaP256,
+            SigningScheme::EcdsaP384 => Algorithm::EcdsaP384,
             _ => {
                 let key = pkcs1::RsaPublicKeyRef::from_der(public).map_err(|_| BadKey)?;
                 rsa_algorithm(key.modulus.as_bytes())
             }
         };
-        let key = TokenKey {
+        let key = Pkcs11Key {
             name: self.name.clone(),
-            pool: self.pool.clone(),
-            object: self.object.clone(),
             public: public.to_vec(),
             schemes: proven,
+            handle: Box::new(self.handle.clone()),
         };
-        Ok(PrivateKey::new(algorithm, Secret::Token(key), None))
+        Ok(PrivateKey::new(algorithm, KeyMaterial::Token(key), None))
     }
 
     fn find(uri: Uri) -> Result<Self, Error> {
         let name = uri.to_string();
         let module = Module::load(&uri.module)?;
         let found = module::choose(&module.lease(), &uri.token)?;
-        let pool = Pool::of(&module, &found)?;
+        let pool = TokenThreadPool::of(&module, &found)?;
         let token = pool.token()?;
         if let Some(pin) = uri.pin {
             token.add_pin(pin)?;
         }
         Ok(Self {
             name,
-            pool,
             test_signatures: token.with(|connection| test(connection, &uri.object))?,
-            object: uri.object,
+            handle: KeyHandle {
+                pool,
+                object: uri.object,
+            },
         })
     }
 
-    fn proven(&self, public: &[u8]) -> impl Iterator<Item = Scheme> {
+    fn proven(&self, public: &[u8]) -> impl Iterator<Item = SigningScheme> {
         self.test_signatures
             .iter()
             .filter_map(move |(scheme, signature)| {
@@ -104,30 +104,31 @@ impl FoundKey {
 /// again. After a change of user, this shows that tokens work and can be regained when lost.
 pub fn start_over(keys: impl IntoIterator<Item = Arc<PrivateKey>>) -> Result<(), Error> {
     for module in Module::all() {
-        patiently(move || {
-            for token in module.tokens_in_use() {
+        with_timeout(move || {
+            for token in Token::all_of(&module) {
                 token.disconnect();
             }
             module.restart_if_unused()
         })?;
     }
     for key in keys {
-        let Some(in_token) = key.in_token() else {
+        let Some((in_token, handle)) = KeyHandle::of(&key) else {
             continue;
         };
-        let token = in_token.pool.token()?;
-        let request = Request {
+        let (token, handle) = (handle.pool.token()?, handle.clone());
+        let request = SignRequest {
             key: key.clone(),
             scheme: in_token.schemes[0],
             message: TEST_MESSAGE.into(),
         };
-        let sign = move || match request.key.in_token() {
-            Some(key) => key.sign(&token, &request).map(drop),
-            None => Ok(()),
-        };
-        patiently(sign).map_err(|error| Error::new(format!("{}: {error}", in_token.name)))?;
+        with_timeout(move || handle.sign(&token, &request))
+            .map_err(|error| Error::new(format!("{}: {error}", in_token.name)))?;
     }
     Ok(())
+}
+
+pub(crate) fn provider() -> Option<Box<dyn Provider>> {
+    Some(Box::new(TokenProvider))
 }
 
 /// Takes the jobs for keys in tokens, and puts each in its token's pool.
@@ -142,59 +143,23 @@ impl Provider for TokenProvider {
         job.operation.key()?.in_token().map(|_| Batching::AT_ONCE)
     }
 
-    fn run(&self, batch: Batch) -> Outcome {
+    fn run(&self, batch: Batch) -> BatchOutcome {
         let key = batch.operations()[0]
             .request()
             .map(|asked| asked.key.clone());
-        let Some(key) = key.as_ref().ok().and_then(|key| key.in_token()) else {
-            return Outcome::GivenBack(batch);
+        let Some((key, handle)) = key.as_deref().ok().and_then(KeyHandle::of) else {
+            return BatchOutcome::GivenBack(batch);
         };
-        key.pool.submit(&key.name, batch);
-        Outcome::Taken
+        handle.pool.submit(&key.name, batch);
+        BatchOutcome::Taken
     }
 }
 
-pub(crate) struct TokenKey {
-    name: String,
-    pool: Arc<Pool>,
-    object: Object,
-    pub(crate) public: Vec<u8>,
-    /// Never empty.
-    pub(crate) schemes: Vec<Scheme>,
-}
-
-impl TokenKey {
-    /// The one for all such keys.
-    pub(crate) fn provider() -> Box<dyn Provider> {
-        Box::new(TokenProvider)
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Blocks until the token has signed, and returns the signature only if it verifies.
-    pub(super) fn sign(&self, token: &Token, request: &Request) -> Result<Vec<u8>, Error> {
-        let (scheme, message) = (request.scheme, &request.message);
-        token.with(|connection| {
-            let signature = Zeroizing::new(connection.sign(&self.object, scheme, message)?);
-            if request.key.verifies(scheme, message, &signature) {
-                return Ok(signature.to_vec());
-            }
-            // The handle may have come to mean another key.
-            connection.forget(&self.object);
-            Err(Error::new(
-                "the token made a wrong signature, which was withheld",
-            ))
-        })
-    }
-}
-
-fn test(connection: &Connection, key: &Object) -> Result<TestSignatures, Error> {
+fn test(connection: &TokenLogin, key: &Object) -> Result<TestSignatures, Error> {
     const RSA_LENGTHS: std::ops::RangeInclusive<usize> = 256..=1024;
     let (mut signatures, mut refusal) = (Vec::new(), None);
     for &scheme in schemes_to_test(connection, key)? {
-        let is_rsa = Scheme::RSA.contains(&scheme);
+        let is_rsa = SigningScheme::RSA.contains(&scheme);
         match connection
             .sign(key, scheme, TEST_MESSAGE)
             .map(Zeroizing::new)
@@ -213,7 +178,10 @@ fn test(connection: &Connection, key: &Object) -> Result<TestSignatures, Error> 
     }
 }
 
-fn schemes_to_test(connection: &Connection, key: &Object) -> Result<&'static [Scheme], Error> {
+fn schemes_to_test(
+    connection: &TokenLogin,
+    key: &Object,
+) -> Result<&'static [SigningScheme], Error> {
     /// The DER of the curves' object identifiers (RFC 5480, section 2.1.1.1).
     const P256: &[u8] = &[6, 8, 0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7];
     const P384: &[u8] = &[6, 5, 0x2b, 0x81, 4, 0, 0x22];
@@ -229,11 +197,11 @@ fn schemes_to_test(connection: &Connection, key: &Object) -> Result<&'static [Sc
             "the key wants its PIN for each signature (CKA_ALWAYS_AUTHENTICATE); use one that does not",
         ))
     } else if has(Attribute::KeyType(KeyType::RSA)) {
-        Ok(&Scheme::RSA)
+        Ok(&SigningScheme::RSA)
     } else if has(Attribute::EcParams(P256.into())) {
-        Ok(&[Scheme::EcdsaP256])
+        Ok(&[SigningScheme::EcdsaP256])
     } else if has(Attribute::EcParams(P384.into())) {
-        Ok(&[Scheme::EcdsaP384])
+        Ok(&[SigningScheme::EcdsaP384])
     } else {
         Err(Error::new(UNSUPPORTED))
     }

@@ -1,16 +1,15 @@
 //! A vendor's shared library, and the tokens that it offers.
 
-use super::token::Token;
 use super::uri::{TOKEN_ATTRIBUTES, spell};
-use super::{Error, lock, mechanism, patiently};
-use crate::Device;
+use super::{Error, lock, mechanism, with_timeout};
+use crate::DeviceInfo;
 use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
 use cryptoki::error::{Error as Failure, RvError};
 use cryptoki::slot::{Slot, TokenInfo};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 /// A module's state belongs to the process, so each is loaded once and stays.
 static MODULES: Mutex<Vec<(PathBuf, Arc<Module>)>> = Mutex::new(Vec::new());
@@ -22,24 +21,24 @@ pub fn has_loaded_a_module() -> bool {
 }
 
 /// The tokens that the module at `path` offers. It logs in to none.
-pub fn devices(path: &Path) -> Result<Vec<Device>, Error> {
+pub fn devices(path: &Path) -> Result<Vec<DeviceInfo>, Error> {
     let path = path.to_owned();
-    patiently(move || {
+    with_timeout(move || {
         let module = Module::load(&path)?;
         let context = module.lease();
-        let device = |Present { slot, info }| {
+        let device = |TokenSlot { slot, info }| {
             let mechanisms = context.get_mechanism_list(slot).unwrap_or_default();
             let algorithms = mechanism::algorithms(&mechanisms);
             let why_unusable = why_no_login(&info).or(algorithms
                 .is_empty()
                 .then_some("it has no usable mechanism"));
-            Device {
-                name: Identity::of(&info).to_string(),
+            DeviceInfo {
+                name: TokenId::of(&info).to_string(),
                 why_unusable: why_unusable.map(Into::into),
                 algorithms,
             }
         };
-        Ok(Slots::read(&context)?
+        Ok(SlotList::read(&context)?
             .tokens
             .into_iter()
             .map(device)
@@ -50,7 +49,6 @@ pub fn devices(path: &Path) -> Result<Vec<Device>, Error> {
 pub(super) struct Module {
     /// Whoever has sessions open or is making a call holds a clone.
     context: Mutex<Arc<Pkcs11>>,
-    pub(super) tokens: Mutex<Vec<Weak<Token>>>,
 }
 
 impl Module {
@@ -73,7 +71,6 @@ impl Module {
         initialize(&context).map_err(|error| failure(&error))?;
         let module = Arc::new(Self {
             context: Mutex::new(Arc::new(context)),
-            tokens: Mutex::default(),
         });
         modules.push((real_path, module.clone()));
         Ok(module)
@@ -87,12 +84,6 @@ impl Module {
     /// The way to call the module. It is not restarted while this is held.
     pub(super) fn lease(&self) -> Arc<Pkcs11> {
         lock(&self.context).clone()
-    }
-
-    pub(super) fn tokens_in_use(&self) -> Vec<Arc<Token>> {
-        let mut tokens = lock(&self.tokens);
-        tokens.retain(|token| token.strong_count() > 0);
-        tokens.iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Many modules notice a token's return only when they are initialised. That ends the
@@ -116,23 +107,23 @@ fn initialize(context: &Pkcs11) -> Result<(), Error> {
 }
 
 /// A token in its slot.
-pub(super) struct Present {
+pub(super) struct TokenSlot {
     pub(super) slot: Slot,
     pub(super) info: TokenInfo,
 }
 
 /// What a token is known by when it comes back, perhaps in another slot.
 #[derive(PartialEq)]
-pub(super) struct Identity([String; 4]);
+pub(super) struct TokenId([String; 4]);
 
-impl Identity {
+impl TokenId {
     pub(super) fn of(info: &TokenInfo) -> Self {
         let (label, serial) = (info.label(), info.serial_number());
         Self([label, serial, info.manufacturer_id(), info.model()].map(text))
     }
 }
 
-impl fmt::Display for Identity {
+impl fmt::Display for TokenId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [label, serial, ..] = self.0.each_ref().map(String::as_bytes);
         f.write_str(&spell([("token", label), ("serial", serial)]))
@@ -141,17 +132,17 @@ impl fmt::Display for Identity {
 
 /// What a module offers. One slot that is out of order does not hide the others.
 #[derive(Default)]
-pub(super) struct Slots {
-    pub(super) tokens: Vec<Present>,
+pub(super) struct SlotList {
+    pub(super) tokens: Vec<TokenSlot>,
     faults: Vec<(Slot, Error)>,
 }
 
-impl Slots {
+impl SlotList {
     pub(super) fn read(context: &Pkcs11) -> Result<Self, Error> {
         let mut slots = Self::default();
         for slot in context.get_slots_with_token()? {
             match context.get_token_info(slot) {
-                Ok(info) if info.token_initialized() => slots.tokens.push(Present { slot, info }),
+                Ok(info) if info.token_initialized() => slots.tokens.push(TokenSlot { slot, info }),
                 Ok(_) => {}
                 Err(error) => slots.faults.push((slot, error.into())),
             }
@@ -170,9 +161,9 @@ impl Slots {
 }
 
 /// The token that has all of `attributes`. There must be just one, or it might get another's PIN.
-pub(super) fn choose(context: &Pkcs11, attributes: &[(&str, Vec<u8>)]) -> Result<Present, Error> {
+pub(super) fn choose(context: &Pkcs11, attributes: &[(&str, Vec<u8>)]) -> Result<TokenSlot, Error> {
     let (mut matching, mut others) = (Vec::new(), Vec::new());
-    let mut slots = Slots::read(context)?;
+    let mut slots = SlotList::read(context)?;
     for token in slots.tokens.drain(..) {
         let own = match describe(context, &token) {
             Ok(values) => TOKEN_ATTRIBUTES.into_iter().zip(values),
@@ -187,8 +178,8 @@ pub(super) fn choose(context: &Pkcs11, attributes: &[(&str, Vec<u8>)]) -> Result
             false => others.push(token),
         }
     }
-    let list = |tokens: &[Present]| {
-        let names = tokens.iter().map(|t| Identity::of(&t.info).to_string());
+    let list = |tokens: &[TokenSlot]| {
+        let names = tokens.iter().map(|t| TokenId::of(&t.info).to_string());
         names.collect::<Vec<_>>().join(", ")
     };
     let message = match (matching.len(), others.len()) {
@@ -202,8 +193,11 @@ pub(super) fn choose(context: &Pkcs11, attributes: &[(&str, Vec<u8>)]) -> Result
 }
 
 /// The values of [`TOKEN_ATTRIBUTES`].
-fn describe(context: &Pkcs11, token: &Present) -> Result<[String; TOKEN_ATTRIBUTES.len()], Error> {
-    let Identity([label, serial, manufacturer, model]) = Identity::of(&token.info);
+fn describe(
+    context: &Pkcs11,
+    token: &TokenSlot,
+) -> Result<[String; TOKEN_ATTRIBUTES.len()], Error> {
+    let TokenId([label, serial, manufacturer, model]) = TokenId::of(&token.info);
     let (slot, library) = (
         context.get_slot_info(token.slot)?,
         context.get_library_info()?,

@@ -6,15 +6,15 @@ use manyshake_os::reader::{self, Kind};
 use std::io::{self, ErrorKind, Read};
 use zeroize::Zeroizing;
 
-type Bytes = Zeroizing<Vec<u8>>;
+type PinBytes = Zeroizing<Vec<u8>>;
 
 /// Shared by all keys of a token, since a login is too.
 pub(super) struct Pin {
     source: PinSource,
-    current: Bytes,
+    current: PinBytes,
     /// The last to have logged in.
-    accepted: Option<Bytes>,
-    refused: Vec<Bytes>,
+    accepted: Option<PinBytes>,
+    refused: Vec<PinBytes>,
 }
 
 impl Pin {
@@ -82,7 +82,7 @@ impl Pin {
     }
 }
 
-fn read(source: &PinSource) -> Result<Bytes, Error> {
+fn read(source: &PinSource) -> Result<PinBytes, Error> {
     match source {
         PinSource::Value(pin) => Ok(pin.clone()),
         PinSource::File(path) => reader::open(path).and_then(read_line).map_err(|error| {
@@ -98,7 +98,7 @@ fn read(source: &PinSource) -> Result<Bytes, Error> {
 }
 
 /// Anything but a single line is the wrong file, and not worth one of the token's tries.
-fn read_line(mut file: impl Read) -> io::Result<Bytes> {
+fn read_line(mut file: impl Read) -> io::Result<PinBytes> {
     const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
     const TOO_LONG: usize = 1024;
     let mut bytes = Zeroizing::new(vec![0; TOO_LONG]);

@@ -1,9 +1,9 @@
 //! A token in use: logs in, and does so again when the connection is lost.
 
-use super::connection::{Connection, open_session};
-use super::module::{Identity, Module, Present, Slots, why_no_login};
+use super::login::{TokenLogin, open_session};
+use super::module::{Module, SlotList, TokenId, TokenSlot, why_no_login};
 use super::pin::Pin;
-use super::refusals::Refusals;
+use super::pin_failures::PinFailures;
 use super::uri::PinSource;
 use super::{Error, lock};
 use cryptoki::context::Pkcs11;
@@ -11,46 +11,57 @@ use cryptoki::error::RvError;
 use cryptoki::session::{Session, UserType};
 use cryptoki::slot::Slot;
 use cryptoki::types::RawAuthPin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 /// How long a token that cannot be reached is left alone. Its jobs fail at once meanwhile.
 const PAUSE: Duration = Duration::from_secs(1);
 
+static TOKENS: Mutex<Vec<Weak<Token>>> = Mutex::new(Vec::new());
+
 pub(super) struct Token {
     module: Arc<Module>,
-    pub(super) identity: Identity,
+    pub(super) identity: TokenId,
     first_slot: Slot,
     /// Held throughout a login, so that threads cannot each try the same wrong PIN.
-    state: Mutex<State>,
+    state: Mutex<LoginState>,
     /// Held by the one thread that asks whether the connection is dead, and may hang in that.
     probing: Mutex<()>,
 }
 
 #[derive(Default)]
-struct State {
-    connection: Option<Arc<Connection>>,
+struct LoginState {
+    connection: Option<Arc<TokenLogin>>,
     pin: Option<Pin>,
     unreachable: Option<(Instant, Error)>,
 }
 
 impl Token {
-    pub(super) fn new(module: Arc<Module>, found: &Present) -> Arc<Self> {
+    pub(super) fn new(module: Arc<Module>, found: &TokenSlot) -> Arc<Self> {
         let token = Arc::new(Self {
             module,
-            identity: Identity::of(&found.info),
+            identity: TokenId::of(&found.info),
             first_slot: found.slot,
             state: Mutex::default(),
             probing: Mutex::default(),
         });
-        lock(&token.module.tokens).push(Arc::downgrade(&token));
+        lock(&TOKENS).push(Arc::downgrade(&token));
         token
     }
 
-    pub(super) fn is(&self, module: &Arc<Module>, found: &Present) -> bool {
+    /// The tokens of `module` that are in use.
+    pub(super) fn all_of(module: &Arc<Module>) -> Vec<Arc<Self>> {
+        lock(&TOKENS).retain(|token| token.strong_count() > 0);
+        // The lock is not held while any is dropped, since that may call a module that hangs.
+        let mut tokens = Vec::from_iter(lock(&TOKENS).iter().filter_map(Weak::upgrade));
+        tokens.retain(|token| Arc::ptr_eq(&token.module, module));
+        tokens
+    }
+
+    pub(super) fn is(&self, module: &Arc<Module>, found: &TokenSlot) -> bool {
         Arc::ptr_eq(&self.module, module)
             && self.first_slot == found.slot
-            && self.identity == Identity::of(&found.info)
+            && self.identity == TokenId::of(&found.info)
     }
 
     pub(super) fn add_pin(&self, source: PinSource) -> Result<(), Error> {
@@ -70,7 +81,7 @@ impl Token {
     /// at last on a new one after restarting the module.
     pub(super) fn with<T>(
         &self,
-        work: impl Fn(&Connection) -> Result<T, Error>,
+        work: impl Fn(&TokenLogin) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let attempt = |is_last| {
             let connection = self.connection(is_last)?;
@@ -113,10 +124,10 @@ impl Token {
         }
     }
 
-    fn connection(&self, is_last_attempt: bool) -> Result<Arc<Connection>, Error> {
+    fn connection(&self, is_last_attempt: bool) -> Result<Arc<TokenLogin>, Error> {
         if is_last_attempt && lock(&self.state).known().is_none() {
             // Dead sessions would prevent the restart. This may hang, so our state is not locked.
-            for token in self.module.tokens_in_use() {
+            for token in Self::all_of(&self.module) {
                 token.disconnect_if_dead();
             }
         }
@@ -139,7 +150,7 @@ impl Token {
         }
     }
 
-    fn connect(&self, pin: Option<&mut Pin>) -> Result<Connection, Error> {
+    fn connect(&self, pin: Option<&mut Pin>) -> Result<TokenLogin, Error> {
         let context = self.module.lease();
         let token = self.find(&context)?;
         let session = open_session(&context, token.slot)?;
@@ -153,14 +164,14 @@ impl Token {
             }
             None => {}
         }
-        Ok(Connection::new(context, token.slot, session, is_logged_in))
+        Ok(TokenLogin::new(context, token.slot, session, is_logged_in))
     }
 
     /// Only the token that was there at the start gets the PIN, whatever else the URI matches.
-    fn find(&self, context: &Pkcs11) -> Result<Present, Error> {
-        let mut slots = Slots::read(context)?;
+    fn find(&self, context: &Pkcs11) -> Result<TokenSlot, Error> {
+        let mut slots = SlotList::read(context)?;
         let tokens = &mut slots.tokens;
-        tokens.retain(|token| Identity::of(&token.info) == self.identity);
+        tokens.retain(|token| TokenId::of(&token.info) == self.identity);
         if tokens.len() > 1 {
             tokens.retain(|token| token.slot == self.first_slot);
         }
@@ -171,9 +182,9 @@ impl Token {
     }
 }
 
-impl State {
+impl LoginState {
     /// The connection, or why there is none, unless it is time to connect.
-    fn known(&self) -> Option<Result<Arc<Connection>, Error>> {
+    fn known(&self) -> Option<Result<Arc<TokenLogin>, Error>> {
         match (&self.connection, &self.unreachable) {
             (Some(connection), _) => Some(Ok(connection.clone())),
             (_, Some((since, error))) if since.elapsed() < PAUSE => Some(Err(error.clone())),
@@ -181,17 +192,17 @@ impl State {
         }
     }
 
-    /// Returns whether `connection` was still the current one.
-    fn discard(&mut self, connection: &Arc<Connection>) -> bool {
+    /// Returns whether `login` was still the current one.
+    fn discard(&mut self, connection: &Arc<TokenLogin>) -> bool {
         connection.close();
-        let is_it = |current: &mut Arc<Connection>| Arc::ptr_eq(current, connection);
+        let is_it = |current: &mut Arc<TokenLogin>| Arc::ptr_eq(current, connection);
         self.connection.take_if(is_it).is_some()
     }
 }
 
 fn log_in(
     context: &Pkcs11,
-    token: &Present,
+    token: &TokenSlot,
     session: &Session,
     pin: &mut Pin,
 ) -> Result<(), Error> {
@@ -200,7 +211,7 @@ fn log_in(
     if let Some(why) = why_no_login(&token.info) {
         return Err(Error::new(why));
     }
-    let refusals = Refusals::new(&Identity::of(&token.info), pin.source());
+    let refusals = PinFailures::new(&TokenId::of(&token.info), pin.source());
     if !pin.has_logged_in() {
         refusals.check()?;
     }

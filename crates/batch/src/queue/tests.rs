@@ -1,10 +1,10 @@
 use super::*;
-use crate::operation::Unchecked;
-use crate::route::Route;
-use crate::scalar::Scalar;
-use crate::simd::Path;
-use crate::speed::Sample;
-use crate::{Hash, ProviderId, Scheme};
+use crate::operation::UnverifiedSignatures;
+use crate::scalar::ScalarProvider;
+use crate::simd::DispatchTable;
+use crate::simd::KernelPath;
+use crate::workload::Workload;
+use crate::{HashAlgorithm, ProviderId, SigningScheme};
 use manyshake_kernels::{curves, rsa};
 use std::sync::LazyLock;
 use tokio::task::JoinHandle;
@@ -14,9 +14,9 @@ static KEY: LazyLock<Arc<PrivateKey>> =
     LazyLock::new(|| Arc::new(PrivateKey::generate(RSA).unwrap()));
 
 /// Stands where a GPU does, and spoils the last signature of each batch.
-struct Faulty;
+struct FaultyProvider;
 
-impl Provider for Faulty {
+impl Provider for FaultyProvider {
     fn id(&self) -> ProviderId {
         ProviderId::Gpu
     }
@@ -28,12 +28,12 @@ impl Provider for Faulty {
         })
     }
 
-    fn run(&self, batch: Batch) -> Outcome {
-        Outcome::Pending(Box::pin(async move {
+    fn run(&self, batch: Batch) -> BatchOutcome {
+        BatchOutcome::Pending(Box::pin(async move {
             let sign = |each: &Operation| scalar::sign(each.request().unwrap()).unwrap();
             let mut signatures = Vec::from_iter(batch.operations().iter().map(sign));
             signatures.last_mut().unwrap()[7] ^= 1;
-            let released = Unchecked(signatures.into()).release(batch.operations());
+            let released = UnverifiedSignatures(signatures.into()).release(batch.operations());
             assert_eq!(released.err(), Some(Fault::WrongResult));
             Err(batch)
         }))
@@ -43,23 +43,27 @@ impl Provider for Faulty {
 /// `simd` runs on the models, whose lanes hold four RSA signatures or eight secrets on any CPU.
 fn plan(algorithm: Algorithm, smallest_batch: usize) -> Arc<Plan> {
     let path = match algorithm {
-        RSA => Path::Rsa(rsa::Path::model()),
-        _ => Path::X25519(curves::Path::model()),
+        RSA => KernelPath::Rsa(rsa::Path::model()),
+        _ => KernelPath::X25519(curves::Path::model()),
     };
-    Plan::with_route(algorithm, Route::to(path, smallest_batch)).into()
+    Plan::with_table(algorithm, DispatchTable::to(path, smallest_batch)).into()
 }
 
-fn start(providers: Vec<Box<dyn Provider>>, has_company: bool) -> Arc<Counters> {
+fn start(providers: Vec<Box<dyn Provider>>, has_other_handshakes: bool) -> Arc<Counters> {
     let counters = Arc::new(Counters::default());
-    let queue = Queue::with_providers(providers, counters.clone(), Box::new(move || has_company));
+    let queue = Queue::with_providers(
+        providers,
+        counters.clone(),
+        Box::new(move || has_other_handshakes),
+    );
     spawn_local(queue.run(|| false));
     counters
 }
 
 /// Starts a handshake that checks the signature that it gets.
 fn handshake(number: u8) -> JoinHandle<()> {
-    let scheme = Scheme::RsaPss(Hash::Sha256);
-    let request = Request {
+    let scheme = SigningScheme::RsaPss(HashAlgorithm::Sha256);
+    let request = SignRequest {
         key: KEY.clone(),
         scheme,
         message: vec![number],
@@ -71,7 +75,7 @@ fn handshake(number: u8) -> JoinHandle<()> {
 }
 
 fn exchange() {
-    let (operation, peer) = Sample::X25519.operation(0).unwrap();
+    let (operation, peer) = Workload::X25519.operation(0).unwrap();
     assert!(peer.accepts(&submit(operation).wait().unwrap()));
 }
 
@@ -115,7 +119,7 @@ async fn exchanges_share_batches_from_the_size_at_which_those_win() {
 }
 
 #[tokio::test(flavor = "local")]
-async fn without_company_an_exchange_waits_for_nobody() {
+async fn without_other_handshakes_an_exchange_waits_for_nobody() {
     let counters = start(plan(Algorithm::X25519, 2).providers(), false);
     exchanges(4).await;
     assert_eq!(done(&counters, Algorithm::X25519), [4, 0]);
@@ -123,7 +127,10 @@ async fn without_company_an_exchange_waits_for_nobody() {
 
 #[tokio::test(flavor = "local")]
 async fn a_wrong_signature_is_withheld_and_made_again_by_the_next_provider() {
-    let counters = start(vec![Box::new(Faulty), Box::new(Scalar)], true);
+    let counters = start(
+        vec![Box::new(FaultyProvider), Box::new(ScalarProvider)],
+        true,
+    );
     for handshake in [0, 1, 2, 3, 4].map(handshake) {
         handshake.await.unwrap();
     }
@@ -145,7 +152,7 @@ async fn a_provider_that_failed_on_another_worker_is_left_out_here_too() {
     let plan = plan(RSA, 1);
     let counters = start(plan.providers(), true);
     let waiting = handshake(0);
-    spawn_local(async move { plan.take_simd_out_of_service(Fault::Failed) });
+    spawn_local(async move { plan.simd.take_out_of_service(Fault::Failed) });
     waiting.await.unwrap();
     handshake(1).await.unwrap();
     assert_eq!(done(&counters, RSA), [2, 0]);

@@ -1,8 +1,8 @@
 //! Turns operations into calls of the kernels, and their results into outputs.
 
-use super::Path;
-use crate::operation::{Operation, Output, Unchecked};
-use crate::{Fault, Scheme, padding};
+use super::KernelPath;
+use crate::operation::{Operation, OperationOutput, UnverifiedSignatures};
+use crate::{Fault, SigningScheme, padding};
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::encoding::{AsBigEndian, Curve25519SeedBin};
 use aws_lc_rs::{constant_time, rand};
@@ -12,26 +12,26 @@ use zeroize::Zeroizing;
 
 /// One thread's engines, for each path that it has used.
 #[derive(Default)]
-pub(crate) struct Kernels {
+pub(crate) struct KernelEngines {
     /// They keep copies of the keys that they last signed with.
     rsa: Vec<rsa::Engine>,
     curves: Vec<&'static curves::Engine>,
     #[cfg(feature = "fault-injection")]
-    faults: crate::faults::Injector,
+    faults: crate::fault_injection::FaultInjector,
 }
 
-impl Kernels {
+impl KernelEngines {
     /// An output for each operation, if all of them pass their checks.
     pub(crate) fn compute(
         &mut self,
-        path: Path,
+        path: KernelPath,
         batch: &[Operation],
-    ) -> Result<Vec<Output>, Fault> {
+    ) -> Result<Vec<OperationOutput>, Fault> {
         match path {
-            Path::Rsa(path) => self.sign_rsa(path, batch)?.release(batch),
-            Path::Ecdsa(path) => self.sign_ecdsa(path, batch),
-            Path::X25519(path) => self.agree(path, batch),
-            Path::MlKem(path) => self.encapsulate(path, batch),
+            KernelPath::Rsa(path) => self.sign_rsa(path, batch)?.release(batch),
+            KernelPath::Ecdsa(path) => self.sign_ecdsa(path, batch),
+            KernelPath::X25519(path) => self.agree(path, batch),
+            KernelPath::MlKem(path) => self.encapsulate(path, batch),
         }
     }
 
@@ -39,8 +39,12 @@ impl Kernels {
         self.rsa.clear();
     }
 
-    fn sign_rsa(&mut self, path: rsa::Path, batch: &[Operation]) -> Result<Unchecked, Fault> {
-        let (mut keys, mut blocks) = (Vec::new(), Unchecked(Zeroizing::default()));
+    fn sign_rsa(
+        &mut self,
+        path: rsa::Path,
+        batch: &[Operation],
+    ) -> Result<UnverifiedSignatures, Fault> {
+        let (mut keys, mut blocks) = (Vec::new(), UnverifiedSignatures(Zeroizing::default()));
         for operation in batch {
             let request = operation.request()?;
             let key = request.key.lanes.as_ref().ok_or(Fault::Failed)?;
@@ -65,12 +69,12 @@ impl Kernels {
         &mut self,
         path: curves::Path,
         batch: &[Operation],
-    ) -> Result<Vec<Output>, Fault> {
+    ) -> Result<Vec<OperationOutput>, Fault> {
         let mut requests = Vec::with_capacity(batch.len());
         for operation in batch {
             let request = operation.request()?;
             let key = request.key.curve.as_deref();
-            let key = key.filter(|_| request.scheme == Scheme::EcdsaP256);
+            let key = key.filter(|_| request.scheme == SigningScheme::EcdsaP256);
             let hash = digest(&SHA256, &request.message).as_ref().try_into().ok();
             requests.push(key.zip(hash).ok_or(Fault::Failed)?);
         }
@@ -80,12 +84,16 @@ impl Kernels {
         self.faults.corrupt_curves(batch);
         (engine.sign(&requests, &random(1)?[0], &mut signatures))
             .map_err(|_| Fault::WrongResult)?;
-        let encode = |raw: &[u8; 64]| padding::ecdsa_der(raw).map(Output::Signature);
+        let encode = |raw: &[u8; 64]| padding::ecdsa_der(raw).map(OperationOutput::Signature);
         let outputs: Result<_, _> = signatures.iter().map(encode).collect();
         outputs.map_err(|_| Fault::Failed)
     }
 
-    fn agree(&mut self, path: curves::Path, batch: &[Operation]) -> Result<Vec<Output>, Fault> {
+    fn agree(
+        &mut self,
+        path: curves::Path,
+        batch: &[Operation],
+    ) -> Result<Vec<OperationOutput>, Fault> {
         let (mut secrets, mut peers) = (random(batch.len())?, Vec::with_capacity(batch.len()));
         for (operation, secret) in batch.iter().zip(secrets.iter_mut()) {
             let Operation::X25519 { own, peer } = operation else {
@@ -108,8 +116,8 @@ impl Kernels {
         let output = |(public, shared): (&[u8; 32], &[u8; 32])| {
             // The peer's point is of low order (RFC 8446, section 7.4.2).
             match constant_time::verify_slices_are_equal(shared, &[0; 32]) {
-                Ok(()) => Output::BadShare,
-                Err(_) => Output::exchange(public, shared),
+                Ok(()) => OperationOutput::BadShare,
+                Err(_) => OperationOutput::exchange(public, shared),
             }
         };
         Ok(publics.iter().zip(shared.iter()).map(output).collect())
@@ -121,15 +129,15 @@ impl Kernels {
         &mut self,
         path: mlkem::Path,
         batch: &[Operation],
-    ) -> Result<Vec<Output>, Fault> {
+    ) -> Result<Vec<OperationOutput>, Fault> {
         let (seeds, mut requests) = (random(batch.len())?, Vec::with_capacity(batch.len()));
         for (operation, randomness) in batch.iter().zip(seeds.iter()) {
             let Operation::Encapsulate(key) = operation else {
                 return Err(Fault::Failed);
             };
-            requests.push(mlkem::Request { key, randomness });
+            requests.push(mlkem::EncapsulationInput { key, randomness });
         }
-        let pass = |requests: &[mlkem::Request<'_>]| {
+        let pass = |requests: &[mlkem::EncapsulationInput<'_>]| {
             let mut results = Vec::from_iter(requests.iter().map(|_| Err(mlkem::InvalidKey)));
             path.encapsulate_batch(requests, &mut results);
             results
@@ -141,9 +149,9 @@ impl Kernels {
         let first = self.faults.corrupt_encapsulations(batch, first);
         let output = |pair: (&Result<mlkem::Encapsulated, _>, &Result<_, _>)| match pair {
             (Ok(one), Ok(other)) if identical(one, other) => {
-                Ok(Output::exchange(&one.ciphertext, &one.secret))
+                Ok(OperationOutput::exchange(&one.ciphertext, &one.secret))
             }
-            (Err(mlkem::InvalidKey), Err(mlkem::InvalidKey)) => Ok(Output::BadShare),
+            (Err(mlkem::InvalidKey), Err(mlkem::InvalidKey)) => Ok(OperationOutput::BadShare),
             _ => Err(Fault::WrongResult),
         };
         first.iter().zip(second.iter().rev()).map(output).collect()

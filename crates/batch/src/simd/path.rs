@@ -4,18 +4,18 @@ use crate::Algorithm;
 use manyshake_kernels::{curves, mlkem, rsa};
 
 /// No path has more.
-pub(crate) const MOST_LANES: usize = 8;
+pub(crate) const MAX_LANES: usize = 8;
 
 /// A kernel, and the set of instructions that it runs on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Path {
+pub(crate) enum KernelPath {
     Rsa(rsa::Path),
     Ecdsa(curves::Path),
     X25519(curves::Path),
     MlKem(mlkem::Path),
 }
 
-impl Path {
+impl KernelPath {
     /// Those that this CPU has for `algorithm`, the widest first.
     pub(crate) fn detect(algorithm: Algorithm) -> Vec<Self> {
         match algorithm {

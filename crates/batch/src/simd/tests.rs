@@ -1,32 +1,32 @@
 //! Each path, and the models, against the library.
 
 use super::*;
-use crate::operation::{Operation, Output};
-use crate::speed::{Peer, Sample};
-use crate::{Algorithm, PrivateKey, Request, Scheme, scalar};
+use crate::operation::{Operation, OperationOutput};
+use crate::workload::{ReferencePeer, Workload};
+use crate::{Algorithm, PrivateKey, SignRequest, SigningScheme, scalar};
 use aws_lc_rs::agreement;
 use manyshake_kernels::{curves, mlkem, rsa};
 
-fn paths(algorithm: Algorithm) -> Vec<Path> {
+fn paths(algorithm: Algorithm) -> Vec<KernelPath> {
     let model = match algorithm {
-        Algorithm::EcdsaP256 => Path::Ecdsa(curves::Path::model()),
-        Algorithm::X25519 => Path::X25519(curves::Path::model()),
-        Algorithm::MlKem768 => Path::MlKem(mlkem::Path::model()),
-        _ => Path::Rsa(rsa::Path::model()),
+        Algorithm::EcdsaP256 => KernelPath::Ecdsa(curves::Path::model()),
+        Algorithm::X25519 => KernelPath::X25519(curves::Path::model()),
+        Algorithm::MlKem768 => KernelPath::MlKem(mlkem::Path::model()),
+        _ => KernelPath::Rsa(rsa::Path::model()),
     };
-    [Path::detect(algorithm), vec![model]].concat()
+    [KernelPath::detect(algorithm), vec![model]].concat()
 }
 
-fn batch_of(algorithm: Algorithm, size: usize) -> (Vec<Operation>, Vec<Peer>) {
-    let sample = Sample::generate(algorithm).unwrap();
+fn batch_of(algorithm: Algorithm, size: usize) -> (Vec<Operation>, Vec<ReferencePeer>) {
+    let workload = Workload::generate(algorithm).unwrap();
     (0..size)
-        .map(|number| sample.operation(number).unwrap())
+        .map(|number| workload.operation(number).unwrap())
         .unzip()
 }
 
 #[test]
 fn signatures_with_mixed_keys_match_the_library_at_every_batch_size() {
-    let (mut kernels, mut rng) = (Kernels::default(), fastrand::Rng::with_seed(1));
+    let (mut kernels, mut rng) = (KernelEngines::default(), fastrand::Rng::with_seed(1));
     for &algorithm in ProviderId::Simd
         .algorithms()
         .iter()
@@ -36,7 +36,7 @@ fn signatures_with_mixed_keys_match_the_library_at_every_batch_size() {
         let (paths, mut schemes) = (paths(algorithm), algorithm.schemes().iter().cycle());
         for size in 1..=9 {
             let request = |&scheme| {
-                Operation::Sign(Request {
+                Operation::Sign(SignRequest {
                     key: keys[rng.usize(..2)].clone(),
                     scheme,
                     message: (0..rng.usize(..200)).map(|_| rng.u8(..)).collect(),
@@ -47,12 +47,12 @@ fn signatures_with_mixed_keys_match_the_library_at_every_batch_size() {
             let outputs = kernels.compute(paths[size % paths.len()], &batch).unwrap();
             assert_eq!(outputs.len(), size);
             for pair in batch.iter().zip(&outputs) {
-                let (Operation::Sign(request), Output::Signature(signature)) = pair else {
+                let (Operation::Sign(request), OperationOutput::Signature(signature)) = pair else {
                     panic!("that is no signature");
                 };
                 let verifies = |message| request.key.verifies(request.scheme, message, signature);
                 assert!(verifies(&request.message) && !verifies(b"another message"));
-                let is_deterministic = matches!(request.scheme, Scheme::RsaPkcs1(_));
+                let is_deterministic = matches!(request.scheme, SigningScheme::RsaPkcs1(_));
                 assert_eq!(
                     *signature == scalar::sign(request).unwrap(),
                     is_deterministic
@@ -75,9 +75,12 @@ fn each_peer_gets_its_own_secret_and_a_bad_share_fails_alone() {
                 Operation::Encapsulate(key) => key[..2].fill(0xff),
                 Operation::Sign(_) => unreachable!(),
             }
-            assert!(matches!(scalar::compute(&batch[1]), Ok(Output::BadShare)));
-            let outputs = Kernels::default().compute(path, &batch).unwrap();
-            assert!(matches!(outputs[1], Output::BadShare));
+            assert!(matches!(
+                scalar::compute(&batch[1]),
+                Ok(OperationOutput::BadShare)
+            ));
+            let outputs = KernelEngines::default().compute(path, &batch).unwrap();
+            assert!(matches!(outputs[1], OperationOutput::BadShare));
             let accepted = peers
                 .iter()
                 .zip(&outputs)
@@ -100,7 +103,7 @@ fn a_key_that_tls_12_has_announced_is_the_one_that_is_used() {
         if let Operation::X25519 { own, .. } = &mut batch[1] {
             *own = Some(key);
         }
-        let outputs = Kernels::default().compute(path, &batch).unwrap();
+        let outputs = KernelEngines::default().compute(path, &batch).unwrap();
         assert!(
             peers
                 .iter()
@@ -108,7 +111,7 @@ fn a_key_that_tls_12_has_announced_is_the_one_that_is_used() {
                 .all(|(peer, output)| peer.accepts(output))
         );
         assert!(
-            matches!(&outputs[1], Output::Exchange { share, .. } if share == announced.as_ref())
+            matches!(&outputs[1], OperationOutput::Exchange { share, .. } if share == announced.as_ref())
         );
     }
 }
@@ -121,7 +124,7 @@ fn a_fault_in_a_curve_kernel_is_a_wrong_result() {
             .into_iter()
             .flat_map(|path| [1, 9].map(|size| (path, size)))
         {
-            let (mut kernels, (batch, _)) = (Kernels::default(), batch_of(algorithm, size));
+            let (mut kernels, (batch, _)) = (KernelEngines::default(), batch_of(algorithm, size));
             curves::injection::corrupt_next_pass();
             assert_eq!(
                 kernels.compute(path, &batch).err(),

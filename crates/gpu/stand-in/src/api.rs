@@ -3,11 +3,11 @@
 
 #![allow(non_snake_case)]
 
-use crate::context::{Context, Stream, wait_out};
-use crate::control::{Fault, device_count, fault};
+use crate::context::{FakeContext, FakeStream, wait_out};
+use crate::control::{DeviceFault, device_count, fault};
 use crate::memory::Mapping;
-use crate::ptx::Program;
-use crate::warp::{Grid, LANES};
+use crate::ptx::{LANES, Program};
+use crate::warp::Grid;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
 type Status = u32;
-type Function = (Arc<Program>, String);
+type FunctionHandle = (Arc<Program>, String);
 
 const SUCCESS: Status = 0;
 const INVALID_VALUE: Status = 1;
@@ -30,10 +30,10 @@ const LAUNCH_FAILED: Status = 719;
 
 static IS_INITIALIZED: AtomicBool = AtomicBool::new(false);
 /// Each device's primary context, and how often it is retained.
-static CONTEXTS: Mutex<BTreeMap<i32, (Arc<Context>, usize)>> = Mutex::new(BTreeMap::new());
+static CONTEXTS: Mutex<BTreeMap<i32, (Arc<FakeContext>, usize)>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
-    static CURRENT: RefCell<Weak<Context>> = const { RefCell::new(Weak::new()) };
+    static CURRENT: RefCell<Weak<FakeContext>> = const { RefCell::new(Weak::new()) };
 }
 
 /// Exports functions whose bodies may use `?` on a `Result<_, Status>`.
@@ -66,8 +66,8 @@ export! {
 
     fn cuDeviceGet(device: *mut i32, ordinal: i32) {
         require((ordinal as usize) < device_count(), INVALID_VALUE)?;
-        wait_out(ordinal as usize, Fault::StuckCall);
-        require(fault(ordinal as usize) != Some(Fault::Lost), INVALID_VALUE)?;
+        wait_out(ordinal as usize, DeviceFault::StuckCall);
+        require(fault(ordinal as usize) != Some(DeviceFault::Lost), INVALID_VALUE)?;
         *device = ordinal;
     }
 
@@ -85,11 +85,11 @@ export! {
         *value = 1;
     }
 
-    fn cuDevicePrimaryCtxRetain(handle: *mut *const Context, device: i32) {
+    fn cuDevicePrimaryCtxRetain(handle: *mut *const FakeContext, device: i32) {
         let mut contexts = CONTEXTS.lock().unwrap();
         let (context, count) = match contexts.remove(&device) {
             Some(retained) => retained,
-            None => (Arc::new(Context::new(device as usize).ok_or(OUT_OF_MEMORY)?), 0),
+            None => (Arc::new(FakeContext::new(device as usize).ok_or(OUT_OF_MEMORY)?), 0),
         };
         *handle = Arc::as_ptr(&context);
         contexts.insert(device, (context, count + 1));
@@ -101,7 +101,7 @@ export! {
         contexts.extend((count > 1).then_some((device, (context, count - 1))));
     }
 
-    fn cuCtxSetCurrent(handle: *const Context) {
+    fn cuCtxSetCurrent(handle: *const FakeContext) {
         let contexts = CONTEXTS.lock().unwrap();
         let mut live = contexts.values().map(|(context, _)| Arc::downgrade(context));
         CURRENT.set(live.find(|context| context.as_ptr() == handle).ok_or(INVALID_CONTEXT)?);
@@ -118,7 +118,7 @@ export! {
         drop(Box::from_raw(module));
     }
 
-    fn cuModuleGetFunction(out: *mut *mut Function, module: &Arc<Program>, name: *const c_char) {
+    fn cuModuleGetFunction(out: *mut *mut FunctionHandle, module: &Arc<Program>, name: *const c_char) {
         let name = CStr::from_ptr(name).to_string_lossy().into_owned();
         require(module.functions.contains_key(&name), NOT_FOUND)?;
         *out = Box::into_raw(Box::new((module.clone(), name)));
@@ -146,31 +146,31 @@ export! {
         current()?.pinned.lock().unwrap().free(address).ok_or(INVALID_VALUE)?;
     }
 
-    fn cuStreamCreate(stream: *mut *mut Stream, _flags: u32) {
-        *stream = Box::into_raw(Box::new(Stream::new(current()?)));
+    fn cuStreamCreate(stream: *mut *mut FakeStream, _flags: u32) {
+        *stream = Box::into_raw(Box::new(FakeStream::new(current()?)));
     }
 
-    fn cuStreamDestroy_v2(stream: *mut Stream) {
+    fn cuStreamDestroy_v2(stream: *mut FakeStream) {
         drop(Box::from_raw(stream));
     }
 
-    fn cuStreamQuery(stream: &Stream) {
+    fn cuStreamQuery(stream: &FakeStream) {
         let is_idle = stream.is_idle();
         current()?;
         require(is_idle, NOT_READY)?;
     }
 
-    fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, len: usize, stream: &Stream) {
+    fn cuMemcpyHtoDAsync_v2(to: u64, from: u64, len: usize, stream: &FakeStream) {
         current()?;
         stream.push(move |context| transfer(context, to, from, len, |to, from| to.copy_from(from, len)));
     }
 
-    fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, len: usize, stream: &Stream) {
+    fn cuMemcpyDtoHAsync_v2(to: u64, from: u64, len: usize, stream: &FakeStream) {
         current()?;
         stream.push(move |context| transfer(context, from, to, len, |from, to| to.copy_from(from, len)));
     }
 
-    fn cuMemsetD8Async(address: u64, value: u8, len: usize, stream: &Stream) {
+    fn cuMemsetD8Async(address: u64, value: u8, len: usize, stream: &FakeStream) {
         current()?;
         stream.push(move |context| {
             let memory = context.on_device.lock().unwrap();
@@ -180,15 +180,15 @@ export! {
     }
 
     fn cuLaunchKernel(
-        function: &Function,
+        function: &FunctionHandle,
         grid_x: u32, grid_y: u32, grid_z: u32,
         block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32,
-        stream: &Stream,
+        stream: &FakeStream,
         parameters: *const *const u32,
         extra: *const c_void,
     ) {
-        wait_out(current()?.device, Fault::StuckCall);
+        wait_out(current()?.device, DeviceFault::StuckCall);
         let shape = [grid_y, grid_z, block_x, block_y, block_z, shared_bytes];
         require(grid_x > 0 && shape == [1, 1, LANES as u32, 1, 1, 0], INVALID_VALUE)?;
         require(extra.is_null(), INVALID_VALUE)?;
@@ -203,7 +203,7 @@ export! {
     }
 }
 
-fn current() -> Result<Arc<Context>, Status> {
+fn current() -> Result<Arc<FakeContext>, Status> {
     let context = CURRENT.with_borrow(Weak::upgrade).ok_or(INVALID_CONTEXT)?;
     require(!context.has_failed(), LAUNCH_FAILED)?;
     Ok(context)
@@ -215,7 +215,7 @@ fn require(condition: bool, failure: Status) -> Result<(), Status> {
 
 /// Calls `copy` with the two ends of a transfer, the device's first.
 fn transfer(
-    context: &Context,
+    context: &FakeContext,
     on_device: u64,
     pinned: u64,
     len: usize,

@@ -1,8 +1,8 @@
 //! A device's context, and its streams. Each stream is a thread, so work really is asynchronous:
 //! a copy reads its source when its turn comes, not when it is asked for.
 
-use crate::control::{self, Fault, Launch, StandIn};
-use crate::memory::Space;
+use crate::control::{self, DeviceFault, LaunchRecord, StandIn};
+use crate::memory::AddressSpace;
 use crate::ptx::Program;
 use crate::warp::Grid;
 use std::fs::File;
@@ -13,32 +13,32 @@ use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(2);
 
-pub struct Context {
+pub struct FakeContext {
     pub device: usize,
-    pub on_device: Mutex<Space>,
-    pub pinned: Mutex<Space>,
+    pub on_device: Mutex<AddressSpace>,
+    pub pinned: Mutex<AddressSpace>,
     /// Once set, it stays set, as after a real kernel's error.
     has_failed: AtomicBool,
     unfinished: AtomicUsize,
     _descriptors: Vec<File>,
 }
 
-pub struct Stream {
-    context: Arc<Context>,
+pub struct FakeStream {
+    context: Arc<FakeContext>,
     queue: mpsc::Sender<Work>,
     unfinished: Arc<AtomicUsize>,
 }
 
-type Work = Box<dyn FnOnce(&Context) -> Result<(), String> + Send>;
+type Work = Box<dyn FnOnce(&FakeContext) -> Result<(), String> + Send>;
 
 /// Returns once the device does not have this fault.
-pub fn wait_out(device: usize, fault: Fault) {
+pub fn wait_out(device: usize, fault: DeviceFault) {
     while control::fault(device) == Some(fault) {
         sleep(PAUSE);
     }
 }
 
-impl Context {
+impl FakeContext {
     pub fn new(device: usize) -> Option<Self> {
         let descriptors = (0..StandIn::DESCRIPTORS).map(|_| File::open("/dev/null").ok());
         Some(Self {
@@ -62,24 +62,24 @@ impl Context {
     }
 
     pub fn run(&self, program: &Program, grid: &Grid) -> Result<(), String> {
-        wait_out(self.device, Fault::Hang);
+        wait_out(self.device, DeviceFault::Hang);
         let fault = control::fault(self.device);
-        if fault == Some(Fault::DriverError) {
+        if fault == Some(DeviceFault::DriverError) {
             return Err("an injected error".into());
         }
         let memory = self.on_device.lock().unwrap().clone();
-        let launch = Launch {
+        let launch = LaunchRecord {
             kernel: grid.kernel.clone(),
             blocks: grid.blocks,
-            trace: grid.run(program, &memory, fault == Some(Fault::WrongResult))?,
+            trace: grid.run(program, &memory, fault == Some(DeviceFault::WrongResult))?,
         };
         control::record(self.device, &launch);
         Ok(())
     }
 }
 
-impl Stream {
-    pub fn new(context: Arc<Context>) -> Self {
+impl FakeStream {
+    pub fn new(context: Arc<FakeContext>) -> Self {
         let (queue, works) = mpsc::channel::<Work>();
         let unfinished = Arc::<AtomicUsize>::default();
         let stream = Self {
@@ -102,7 +102,7 @@ impl Stream {
         stream
     }
 
-    pub fn push(&self, work: impl FnOnce(&Context) -> Result<(), String> + Send + 'static) {
+    pub fn push(&self, work: impl FnOnce(&FakeContext) -> Result<(), String> + Send + 'static) {
         self.context.unfinished.fetch_add(1, SeqCst);
         self.unfinished.fetch_add(1, SeqCst);
         self.queue.send(Box::new(work)).unwrap();

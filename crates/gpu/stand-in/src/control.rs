@@ -21,7 +21,7 @@ pub struct StandIn(TempDir);
 
 /// What can be wrong with a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum DeviceFault {
     /// Each kernel stores one wrong bit.
     WrongResult,
     /// A kernel fails, and so does every later call on its context.
@@ -36,7 +36,7 @@ pub enum Fault {
 
 /// A kernel that has run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Launch {
+pub struct LaunchRecord {
     /// Its name in the PTX.
     pub kernel: String,
     /// The size of its grid.
@@ -75,7 +75,7 @@ impl StandIn {
     }
 
     /// Breaks a device, until it is repaired.
-    pub fn inject(&self, device: usize, fault: Fault) {
+    pub fn inject(&self, device: usize, fault: DeviceFault) {
         fs::write(file(self.folder(), "fault", device), format!("{fault:?}")).unwrap();
     }
 
@@ -85,11 +85,11 @@ impl StandIn {
     }
 
     /// The kernels that a device has run, oldest first.
-    pub fn launches(&self, device: usize) -> Vec<Launch> {
+    pub fn launches(&self, device: usize) -> Vec<LaunchRecord> {
         let log = fs::read_to_string(file(self.folder(), "launches", device)).unwrap_or_default();
         let launch = |line: &str| {
             let mut fields = line.strip_suffix('\n')?.split(' ');
-            Some(Launch {
+            Some(LaunchRecord {
                 kernel: fields.next()?.into(),
                 blocks: fields.next()?.parse().ok()?,
                 trace: fields.next()?.parse().ok()?,
@@ -126,14 +126,14 @@ pub(crate) fn device_count() -> usize {
     text.map_or(1, |text| text.trim().parse().unwrap())
 }
 
-pub(crate) fn fault(device: usize) -> Option<Fault> {
-    use Fault::{DriverError, Hang, Lost, StuckCall, WrongResult};
+pub(crate) fn fault(device: usize) -> Option<DeviceFault> {
+    use DeviceFault::{DriverError, Hang, Lost, StuckCall, WrongResult};
     let text = fs::read_to_string(file(&FOLDER, "fault", device)).ok()?;
     let mut faults = [WrongResult, DriverError, Hang, StuckCall, Lost].into_iter();
     faults.find(|fault| format!("{fault:?}") == text.trim())
 }
 
-pub(crate) fn record(device: usize, launch: &Launch) {
+pub(crate) fn record(device: usize, launch: &LaunchRecord) {
     let line = format!("{} {} {}\n", launch.kernel, launch.blocks, launch.trace);
     let path = file(&FOLDER, "launches", device);
     // A server that has become another user may not write here, and must still sign.

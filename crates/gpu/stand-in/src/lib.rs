@@ -16,4 +16,5 @@ mod memory;
 mod ptx;
 mod warp;
 
-pub use control::{Fault, Launch, StandIn};
+pub use control::DeviceFault as Fault; // ALIAS
+pub use control::{DeviceFault, LaunchRecord, StandIn};

@@ -17,7 +17,7 @@ pub struct Mapping {
 
 /// The live allocations of one kind in one context, each with the address that callers use.
 #[derive(Clone, Default)]
-pub struct Space(Vec<(u64, Arc<Mapping>)>);
+pub struct AddressSpace(Vec<(u64, Arc<Mapping>)>);
 
 impl Mapping {
     pub fn new(device: usize, len: usize) -> Option<Self> {
@@ -38,12 +38,12 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping that `new` made, and no `Space` refers to it any more.
+        // SAFETY: this is the mapping that `new` made, and no `AddressSpace` refers to it any more.
         unsafe { libc::munmap(self.start as *mut _, self.len) };
     }
 }
 
-impl Space {
+impl AddressSpace {
     pub fn add_pinned(&mut self, mapping: Mapping) -> u64 {
         self.add(mapping.start as u64, mapping)
     }

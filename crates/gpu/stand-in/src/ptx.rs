@@ -3,14 +3,16 @@
 //! Registers, parameters and constants all become slots of 32 bits. A 64-bit value takes two in a
 //! row. Nothing recurses, so each function's slots can be static.
 
-use crate::warp::Lanes;
 use std::collections::HashMap;
 
-pub type Slot = usize;
+pub const LANES: usize = 32;
+
+pub type WarpValues = [u32; LANES];
+pub type Register = usize;
 
 /// The slots of `%tid.x` and `%ctaid.x`.
-pub const THREAD: Slot = 0;
-pub const BLOCK: Slot = 2;
+pub const THREAD: Register = 0;
+pub const BLOCK: Register = 2;
 
 pub struct Program {
     pub code: Vec<Instruction>,
@@ -22,13 +24,13 @@ pub struct Program {
 #[derive(Clone, Default)]
 pub struct Function {
     pub start: usize,
-    pub parameters: Vec<Vec<Slot>>,
-    result: Vec<Slot>,
+    pub parameters: Vec<Vec<Register>>,
+    result: Vec<Register>,
     pub shared_words: usize,
 }
 
 /// An operation, its destination, and its sources.
-pub struct Instruction(pub Op, pub Slot, pub [Slot; 4]);
+pub struct Instruction(pub Op, pub Register, pub [Register; 4]);
 
 #[derive(Clone, Copy)]
 pub enum Op {
@@ -39,7 +41,7 @@ pub enum Op {
         reads: bool,
         writes: bool,
     },
-    Narrow(fn(&Lanes, &Lanes, &Lanes) -> Lanes),
+    Narrow(fn(&WarpValues, &WarpValues, &WarpValues) -> WarpValues),
     /// The mask has a bit for the destination, then one for each source, that is 64 bits wide.
     Wide(u8, fn([u64; 4]) -> u64),
     Shuffle,
@@ -62,10 +64,10 @@ pub enum Term {
     HighProduct,
 }
 
-struct Parser {
+struct PtxParser {
     program: Program,
     /// The current function's names.
-    names: HashMap<String, Slot>,
+    names: HashMap<String, Register>,
     function: String,
     labels: HashMap<String, usize>,
     branches: Vec<(usize, String)>,
@@ -73,7 +75,7 @@ struct Parser {
 
 impl Program {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut parser = Parser {
+        let mut parser = PtxParser {
             program: Self {
                 code: Vec::new(),
                 functions: HashMap::new(),
@@ -99,7 +101,7 @@ impl Program {
     }
 }
 
-impl Parser {
+impl PtxParser {
     fn statement(&mut self, words: &[&str]) -> Option<()> {
         if let Some(at) = words.iter().position(|w| [".func", ".entry"].contains(w)) {
             return self.header(&words[at + 1..]);
@@ -164,7 +166,10 @@ impl Parser {
         Some(())
     }
 
-    fn parameter<'a, 'b>(&mut self, words: &'a [&'b str]) -> Option<(Vec<Slot>, &'a [&'b str])> {
+    fn parameter<'a, 'b>(
+        &mut self,
+        words: &'a [&'b str],
+    ) -> Option<(Vec<Register>, &'a [&'b str])> {
         Some(match *words {
             [_, ".u32", name, ref rest @ ..] => (vec![self.slot(name)], rest),
             [_, ".u64", name, ref rest @ ..] => (vec![self.slot(name), self.slot(name) + 1], rest),
@@ -175,7 +180,7 @@ impl Parser {
         })
     }
 
-    fn array(&mut self, name: &str, words: usize) -> Vec<Slot> {
+    fn array(&mut self, name: &str, words: usize) -> Vec<Register> {
         let element = |i| self.slot(&format!("{name}+{}", 4 * i));
         (0..words).map(element).collect()
     }
@@ -193,7 +198,7 @@ impl Parser {
         Some(())
     }
 
-    fn copy(&mut self, to: &[Slot], from: &[Slot]) {
+    fn copy(&mut self, to: &[Register], from: &[Register]) {
         let one = |(&to, &from)| Instruction(Op::Move, to, [from; 4]);
         self.program.code.extend(to.iter().zip(from).map(one));
     }
@@ -215,7 +220,7 @@ impl Parser {
         self.program.code.push(instruction);
     }
 
-    fn slot(&mut self, name: &str) -> Slot {
+    fn slot(&mut self, name: &str) -> Register {
         let name = name.strip_suffix("+0").unwrap_or(name);
         let slots = &mut self.program.slots;
         *self.names.entry(name.into()).or_insert_with(|| {

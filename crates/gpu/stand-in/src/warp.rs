@@ -1,28 +1,25 @@
 //! Runs a kernel, one block at a time, with the 32 threads of the block's one warp in step.
 
-use crate::memory::Space;
-use crate::ptx::{BLOCK, Instruction, Op, Program, Slot, THREAD, Term};
+use crate::memory::AddressSpace;
+use crate::ptx::{BLOCK, Instruction, LANES, Op, Program, Register, THREAD, Term, WarpValues};
 use std::array::from_fn;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub const LANES: usize = 32;
 /// What registers and shared memory hold before they are written.
 const GARBAGE: u32 = 0xbad0_bad1;
-
-pub type Lanes = [u32; LANES];
 
 /// One launch.
 pub struct Grid {
     pub kernel: String,
     pub blocks: u32,
-    pub arguments: Vec<(Slot, u32)>,
+    pub arguments: Vec<(Register, u32)>,
 }
 
 struct Warp<'a> {
-    slots: Vec<Lanes>,
-    carry: Lanes,
+    slots: Vec<WarpValues>,
+    carry: WarpValues,
     shared: Vec<u32>,
-    global: &'a Space,
+    global: &'a AddressSpace,
     /// Flipped in the next word that is stored.
     damage: u32,
     trace: &'a mut DefaultHasher,
@@ -30,7 +27,12 @@ struct Warp<'a> {
 
 impl Grid {
     /// Returns a hash of the branches and addresses.
-    pub fn run(&self, program: &Program, global: &Space, is_faulty: bool) -> Result<u64, String> {
+    pub fn run(
+        &self,
+        program: &Program,
+        global: &AddressSpace,
+        is_faulty: bool,
+    ) -> Result<u64, String> {
         let (function, mut trace) = (&program.functions[&self.kernel], DefaultHasher::new());
         for block in 0..self.blocks {
             let initial = |constant: &Option<u32>| [constant.unwrap_or(GARBAGE); LANES];
@@ -130,7 +132,7 @@ impl Warp<'_> {
         }
     }
 
-    fn read(&self, slot: Slot, lane: usize, is_wide: bool) -> u64 {
+    fn read(&self, slot: Register, lane: usize, is_wide: bool) -> u64 {
         let high = if is_wide {
             self.slots[slot + 1][lane]
         } else {
@@ -139,7 +141,13 @@ impl Warp<'_> {
         u64::from(high) << 32 | u64::from(self.slots[slot][lane])
     }
 
-    fn wide(&mut self, widths: u8, function: fn([u64; 4]) -> u64, to: Slot, from: [Slot; 4]) {
+    fn wide(
+        &mut self,
+        widths: u8,
+        function: fn([u64; 4]) -> u64,
+        to: Register,
+        from: [Register; 4],
+    ) {
         for lane in 0..LANES {
             let value = function(from_fn(|i| self.read(from[i], lane, widths >> i & 2 != 0)));
             self.slots[to][lane] = value as u32;
@@ -149,7 +157,12 @@ impl Warp<'_> {
         }
     }
 
-    fn access_global(&mut self, op: Op, value: Slot, from: [Slot; 4]) -> Result<(), &'static str> {
+    fn access_global(
+        &mut self,
+        op: Op,
+        value: Register,
+        from: [Register; 4],
+    ) -> Result<(), &'static str> {
         for lane in 0..LANES {
             let [base, offset] = [0, 1].map(|i| self.read(from[i], lane, true));
             let address = base.wrapping_add(offset);
@@ -173,9 +186,14 @@ impl Warp<'_> {
         Ok(())
     }
 
-    fn access_shared(&mut self, op: Op, value: Slot, from: [Slot; 4]) -> Result<(), &'static str> {
+    fn access_shared(
+        &mut self,
+        op: Op,
+        value: Register,
+        from: [Register; 4],
+    ) -> Result<(), &'static str> {
         let [base, offset] = [0, 1].map(|i| &self.slots[from[i]]);
-        let addresses: Lanes = from_fn(|lane| base[lane].wrapping_add(offset[lane]));
+        let addresses: WarpValues = from_fn(|lane| base[lane].wrapping_add(offset[lane]));
         addresses.hash(self.trace);
         for (address, value) in addresses.into_iter().zip(&mut self.slots[value]) {
             let word = self.shared.get_mut(address as usize / 4);
@@ -192,13 +210,13 @@ impl Warp<'_> {
 }
 
 #[inline(always)]
-fn whole_warp(members: &Lanes) -> Result<(), &'static str> {
+fn whole_warp(members: &WarpValues) -> Result<(), &'static str> {
     let is_whole = members.iter().fold(u32::MAX, |all, mask| all & mask) == u32::MAX;
     is_whole.then_some(()).ok_or("part of a warp synchronised")
 }
 
 #[inline(always)]
-fn product(a: &Lanes, b: &Lanes, shift: u32) -> Lanes {
+fn product(a: &WarpValues, b: &WarpValues, shift: u32) -> WarpValues {
     let mut part = [0; LANES];
     for i in 0..LANES {
         part[i] = ((u64::from(a[i]) * u64::from(b[i])) >> shift) as u32;
@@ -208,7 +226,7 @@ fn product(a: &Lanes, b: &Lanes, shift: u32) -> Lanes {
 
 /// The sums, and their carries.
 #[inline(always)]
-fn add(a: &Lanes, b: &Lanes, carry: &Lanes) -> (Lanes, Lanes) {
+fn add(a: &WarpValues, b: &WarpValues, carry: &WarpValues) -> (WarpValues, WarpValues) {
     let (mut sums, mut carries) = ([0; LANES], [0; LANES]);
     for i in 0..LANES {
         sums[i] = a[i].wrapping_add(b[i]).wrapping_add(carry[i]);
@@ -220,7 +238,7 @@ fn add(a: &Lanes, b: &Lanes, carry: &Lanes) -> (Lanes, Lanes) {
 /// `shfl.sync.idx`. The control word holds a clamp in bits 0 to 4, and in bits 8 to 12 the bits
 /// of a lane's number that name its segment.
 #[inline(always)]
-fn shuffle(values: &Lanes, wanted: &Lanes, control: &Lanes) -> Lanes {
+fn shuffle(values: &WarpValues, wanted: &WarpValues, control: &WarpValues) -> WarpValues {
     let mut sources = [0; LANES];
     for (i, lane) in (0..LANES).zip(0..) {
         let (clamp, segment) = (control[i] & 31, control[i] >> 8 & 31);

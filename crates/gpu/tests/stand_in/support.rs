@@ -5,7 +5,7 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::RSA_PKCS1_SHA256;
 use cuda_stand_in::StandIn;
 use fastrand::Rng;
-use manyshake_gpu::{Device, Key, Operation, Probe};
+use manyshake_gpu::{Device, GpuKey, RsaJob, TestVector};
 use manyshake_kernels::rsa::Size;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub const DEVICES: usize = 32;
 /// Only a broken test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub static DRIVER: LazyLock<StandIn> = LazyLock::new(|| {
     let driver = StandIn::new(env!("CARGO_TARGET_TMPDIR"), DEVICES);
@@ -23,24 +23,24 @@ pub static DRIVER: LazyLock<StandIn> = LazyLock::new(|| {
 
 pub struct TestKey {
     pub parts: Parts,
-    pub key: Arc<Key>,
+    pub key: Arc<GpuKey>,
 }
 
 impl TestKey {
     pub fn new(parts: Parts) -> Self {
-        let key = Arc::new(Key::new(&parts.key()));
+        let key = Arc::new(GpuKey::new(&parts.key()));
         Self { parts, key }
     }
 
-    pub fn operation(&self, block: Vec<u8>) -> Operation {
-        Operation {
+    pub fn operation(&self, block: Vec<u8>) -> RsaJob {
+        RsaJob {
             key: self.key.clone(),
             block: block.into(),
         }
     }
 
     /// An operation, and the signature that aws-lc-rs makes for it.
-    pub fn probe(&self, message: &[u8]) -> Probe {
+    pub fn test_vector(&self, message: &[u8]) -> TestVector {
         let mut signature = vec![0; self.key.size().bytes()];
         let library = self.parts.library_key();
         library
@@ -51,7 +51,7 @@ impl TestKey {
                 &mut signature,
             )
             .unwrap();
-        Probe {
+        TestVector {
             operation: self.operation(keys::encode(message, self.key.size())),
             signature,
         }
@@ -60,7 +60,7 @@ impl TestKey {
 
 pub fn own_device() -> Device {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
-    static ALL: LazyLock<Vec<Device>> = LazyLock::new(|| Device::all(PATIENCE).unwrap());
+    static ALL: LazyLock<Vec<Device>> = LazyLock::new(|| Device::all(TIMEOUT).unwrap());
     LazyLock::force(&DRIVER);
     ALL[NEXT.fetch_add(1, Relaxed)].clone()
 }
@@ -76,7 +76,7 @@ pub fn keys_of(size: Size) -> &'static [TestKey; 4] {
 }
 
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "it never happened");
         std::thread::sleep(Duration::from_millis(5));

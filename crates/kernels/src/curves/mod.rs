@@ -10,6 +10,7 @@ mod engine;
 mod field;
 #[cfg(any(test, feature = "fault-injection"))]
 pub mod injection;
+mod kernels;
 mod lanes;
 mod path;
 mod scalar;

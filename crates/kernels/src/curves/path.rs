@@ -1,7 +1,7 @@
 //! The ways to run the kernels, and which of them this CPU has.
 
-use super::engine::{Kernels, Tables};
 use super::field::ifma;
+use super::kernels::{Kernels, Tables};
 use super::lanes::Lanes;
 use super::lanes::model::Model;
 

@@ -8,18 +8,18 @@ use std::mem::{MaybeUninit, take};
 pub const PASS: usize = 32;
 
 /// Enough for a pass of signatures, which takes the most.
-const LINES: usize = (32 << 10) / size_of::<Line>();
+const LINES: usize = (32 << 10) / size_of::<CacheLine>();
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "lists are cast from it")] [u8; 64]);
+struct CacheLine(#[expect(dead_code, reason = "lists are cast from it")] [u8; 64]);
 
 thread_local! {
-    static SPACE: RefCell<Box<[MaybeUninit<Line>]>> = RefCell::new(Box::new_uninit_slice(LINES));
+    static SPACE: RefCell<Box<[MaybeUninit<CacheLine>]>> = RefCell::new(Box::new_uninit_slice(LINES));
 }
 
 /// The part of the space that no list has taken.
-pub struct Scratch<'a>(&'a mut [MaybeUninit<Line>]);
+pub struct Scratch<'a>(&'a mut [MaybeUninit<CacheLine>]);
 
 impl<'a> Scratch<'a> {
     /// Lends the space to `work`, and then wipes as much as it took.
@@ -37,8 +37,8 @@ impl<'a> Scratch<'a> {
     /// A list of `item(0)` to `item(len - 1)`, made in that order.
     #[inline(always)]
     pub fn list<T: Copy>(&mut self, len: usize, mut item: impl FnMut(usize) -> T) -> &'a mut [T] {
-        const { assert!(align_of::<T>() <= align_of::<Line>()) };
-        let count = (len * size_of::<T>()).div_ceil(size_of::<Line>());
+        const { assert!(align_of::<T>() <= align_of::<CacheLine>()) };
+        let count = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
         let lines;
         (lines, self.0) = take(&mut self.0).split_at_mut(count);
         let start = lines.as_mut_ptr().cast::<T>();

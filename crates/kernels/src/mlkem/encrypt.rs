@@ -15,7 +15,7 @@ use super::field::{self, Factors};
 use super::hashes::Hashed;
 use super::lanes::{Cpu, N, Q, Shorts};
 use super::ntt::{self, Poly};
-use super::{CIPHERTEXT_LEN, KEY_LEN, Request};
+use super::{CIPHERTEXT_LEN, EncapsulationInput, KEY_LEN};
 
 /// R/128.
 const SCALE: i32 = 512;
@@ -48,7 +48,7 @@ pub fn is_valid<C: Cpu>(cpu: C, key: &[u8; KEY_LEN]) -> bool {
 
 pub fn encrypt<C: Cpu>(
     cpu: C,
-    request: Request<'_>,
+    request: EncapsulationInput<'_>,
     hashed: &Hashed,
     ciphertext: &mut [u8; CIPHERTEXT_LEN],
 ) {
@@ -61,7 +61,7 @@ pub fn encrypt<C: Cpu>(
 #[inline(always)]
 fn encrypt_inlined<C: Cpu>(
     cpu: C,
-    request: Request<'_>,
+    request: EncapsulationInput<'_>,
     hashed: &Hashed,
     ciphertext: &mut [u8; CIPHERTEXT_LEN],
 ) {

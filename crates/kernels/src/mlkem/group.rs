@@ -2,7 +2,7 @@
 
 use super::hashes::{self, Hashed};
 use super::lanes::Cpu;
-use super::{CIPHERTEXT_LEN, Encapsulated, InvalidKey, Request, encrypt};
+use super::{CIPHERTEXT_LEN, Encapsulated, EncapsulationInput, InvalidKey, encrypt};
 use crate::wipe;
 use std::cell::RefCell;
 
@@ -18,7 +18,7 @@ thread_local! {
 pub trait Encapsulate: Sync {
     fn encapsulate(
         &self,
-        requests: &[Request<'_>],
+        requests: &[EncapsulationInput<'_>],
         results: &mut [Result<Encapsulated, InvalidKey>],
     );
 }
@@ -29,7 +29,7 @@ pub struct Kernel<C, const STACK: usize>(pub C);
 impl<C: Cpu + Sync, const STACK: usize> Encapsulate for Kernel<C, STACK> {
     fn encapsulate(
         &self,
-        requests: &[Request<'_>],
+        requests: &[EncapsulationInput<'_>],
         results: &mut [Result<Encapsulated, InvalidKey>],
     ) {
         SCRATCH.with_borrow_mut(|scratch| {
@@ -44,7 +44,7 @@ impl<C: Cpu + Sync, const STACK: usize> Encapsulate for Kernel<C, STACK> {
 
 fn encapsulate_group<C: Cpu>(
     cpu: C,
-    requests: &[Request<'_>],
+    requests: &[EncapsulationInput<'_>],
     scratch: &mut [Hashed],
     results: &mut [Result<Encapsulated, InvalidKey>],
 ) {

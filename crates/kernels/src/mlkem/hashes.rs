@@ -15,7 +15,7 @@
 
 use super::keccak::{self, State};
 use super::lanes::{Cpu, N, Sampled};
-use super::{KEY_LEN, Request};
+use super::{EncapsulationInput, KEY_LEN};
 
 /// The noise polynomials: three of y, three of e1, and e2.
 const NOISES: usize = 7;
@@ -73,7 +73,7 @@ enum Task {
 
 /// Fills `hashed` for each of `requests`, of which there are at most `C::SPONGES`.
 #[inline(always)]
-pub fn run<C: Cpu>(cpu: C, requests: &[Request<'_>], hashed: &mut [Hashed]) {
+pub fn run<C: Cpu>(cpu: C, requests: &[EncapsulationInput<'_>], hashed: &mut [Hashed]) {
     let mut states = [State::ZERO; 8];
     let mut tasks = [Task::Idle; 8];
     for (client, request) in requests.iter().enumerate() {

@@ -62,8 +62,8 @@ pub fn permute<C: Cpu>(cpu: C, states: &mut [State; 8]) {
 #[inline(always)]
 fn align_frame() {
     #[repr(align(64))]
-    struct Line(u8);
-    let line = Line(0);
+    struct CacheLine(u8);
+    let line = CacheLine(0);
     zeroize::optimization_barrier(&line.0);
 }
 

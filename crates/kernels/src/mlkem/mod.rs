@@ -36,7 +36,7 @@ pub const CIPHERTEXT_LEN: usize = 1088;
 
 /// One client's encapsulation.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct EncapsulationInput<'a> {
     /// The client's key, not yet checked.
     pub key: &'a [u8; KEY_LEN],
     /// Fresh secret bytes from an approved generator: the standard's m.
@@ -86,34 +86,15 @@ impl Path {
         self.name
     }
 
-    /// Encapsulates to one key. `randomness` must be fresh and secret. Moving the result copies its
-    /// secret, so use it where it lies.
-    ///
-    /// # Errors
-    ///
-    /// If the key fails its check.
-    pub fn encapsulate(
-        self,
-        key: &[u8; KEY_LEN],
-        randomness: &[u8; 32],
-    ) -> Result<Encapsulated, InvalidKey> {
-        // `results` keeps a copy of what is moved out of it.
-        wipe::after::<{ 3 * size_of::<Encapsulated>() }, _>(|| {
-            let mut results = [Err(InvalidKey)];
-            self.encapsulate_batch(&[Request { key, randomness }], &mut results);
-            let [result] = results;
-            result
-        })
-    }
-
-    /// Writes a result for each request. An invalid key does not affect the others.
+    /// Writes a result for each request. An invalid key does not affect the others. Moving a result
+    /// copies its secret, so use it where it lies.
     ///
     /// # Panics
     ///
     /// If the lengths differ.
     pub fn encapsulate_batch(
         self,
-        requests: &[Request<'_>],
+        requests: &[EncapsulationInput<'_>],
         results: &mut [Result<Encapsulated, InvalidKey>],
     ) {
         assert_eq!(requests.len(), results.len());

@@ -5,7 +5,7 @@ use super::hashes::Hashed;
 use super::lanes::{Cpu, N, Q};
 use super::model::Model;
 use super::ntt::{self, Poly};
-use super::{CIPHERTEXT_LEN, KEY_LEN, Request, encrypt, field};
+use super::{CIPHERTEXT_LEN, EncapsulationInput, KEY_LEN, encrypt, field};
 use fastrand::Rng;
 use std::array::from_fn;
 use std::sync::LazyLock;
@@ -120,7 +120,7 @@ fn an_extreme_matrix_key_and_noise_encrypt_exactly() {
             let mut ciphertext = [0; CIPHERTEXT_LEN];
             encrypt::encrypt(
                 cpu,
-                Request {
+                EncapsulationInput {
                     key: &key,
                     randomness,
                 },

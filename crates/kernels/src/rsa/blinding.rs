@@ -12,7 +12,7 @@
 
 use super::arithmetic::Arithmetic;
 use super::digits::{self, Digits, prime_bits};
-use super::pass::Keys;
+use super::operation::Keys;
 use super::{Error, LARGEST_BATCH, Random, Size};
 
 /// The passes that one draw serves.

@@ -15,11 +15,32 @@ mod digits;
 mod engine;
 mod ifma;
 mod key;
+mod operation;
 mod pass;
 mod path;
 mod power;
 mod words;
 
-pub use engine::{Engine, Error, Operation, Random};
+pub use engine::Engine;
 pub use key::{Components, Key, Size};
-pub use path::{LARGEST_BATCH, Path};
+pub use operation::{Error, LARGEST_BATCH, Operation, Random};
+pub use path::Path;
+
+impl Path {
+    /// The code of `avx512ifma` on a portable model of its instructions. It is for tests, being
+    /// many times slower than any library.
+    // Inlined, it would be compiled with the caller, whose tests are not optimised.
+    #[inline(never)]
+    pub fn model() -> Self {
+        ifma::path::<ifma::Model>("model")
+    }
+
+    /// Every path that this CPU has, widest first. Only timing them tells which is fastest.
+    pub fn detect() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let paths = [ifma::avx512::detect(), avx2::detect()];
+        #[cfg(not(target_arch = "x86_64"))]
+        let paths: [Option<Self>; 0] = [];
+        paths.into_iter().flatten().collect()
+    }
+}

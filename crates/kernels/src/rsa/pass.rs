@@ -12,8 +12,9 @@ use super::arithmetic::Arithmetic;
 use super::blinding::Blinding;
 use super::digits::{self, Digits, canonical, prime_bits};
 use super::key::Prime;
+use super::operation::Keys;
 use super::power::{self, Powers};
-use super::{Error, Key, LARGEST_BATCH, Operation, Random};
+use super::{Error, LARGEST_BATCH, Operation, Random};
 use crate::wipe;
 use std::array::from_fn;
 use zeroize::optimization_barrier;
@@ -31,9 +32,6 @@ pub struct Signer<A: Arithmetic<N>, const N: usize> {
     powers: Powers<A::Number>,
     blinding: Blinding<A, N>,
 }
-
-/// The key of each pair of lanes.
-pub type Keys<'a> = [&'a Key; LARGEST_BATCH];
 
 impl<A: Arithmetic<N>, const N: usize> Signer<A, N> {
     /// # Safety

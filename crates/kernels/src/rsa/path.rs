@@ -1,10 +1,7 @@
-//! The ways to run the kernel, and which of them this CPU has.
+//! One way to run the kernel.
 
+use super::Size;
 use super::pass::Sign;
-use super::{Size, ifma};
-
-/// No path signs more blocks at once.
-pub const LARGEST_BATCH: usize = 4;
 
 /// A set of instructions that this CPU has.
 #[derive(Clone, Copy)]
@@ -16,23 +13,6 @@ pub struct Path {
 }
 
 impl Path {
-    /// The code of `avx512ifma` on a portable model of its instructions. It is for tests, being
-    /// many times slower than any library.
-    // Inlined, it would be compiled with the caller, whose tests are not optimised.
-    #[inline(never)]
-    pub fn model() -> Self {
-        ifma::path::<ifma::Model>("model")
-    }
-
-    /// Every path that this CPU has, widest first. Only timing them tells which is fastest.
-    pub fn detect() -> Vec<Self> {
-        #[cfg(target_arch = "x86_64")]
-        let paths = [ifma::avx512::detect(), super::avx2::detect()];
-        #[cfg(not(target_arch = "x86_64"))]
-        let paths: [Option<Self>; 0] = [];
-        paths.into_iter().flatten().collect()
-    }
-
     /// `"avx512ifma"`, `"avx2"` or `"model"`.
     pub fn name(self) -> &'static str {
         self.name

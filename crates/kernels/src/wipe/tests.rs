@@ -5,7 +5,7 @@
 mod probe;
 
 use crate::curves::{self, Engine, SigningKey};
-use crate::mlkem::{self, InvalidKey, KEY_LEN, Request};
+use crate::mlkem::{self, EncapsulationInput, InvalidKey, KEY_LEN};
 use probe::Probe;
 use std::cell::Cell;
 
@@ -38,7 +38,7 @@ fn calls_wipe_the_stack_that_they_use_and_less_than_twice_that() {
     let mut results = [const { Err(InvalidKey) }; 5];
     for path in mlkem::Path::detected().chain([mlkem::Path::model()]) {
         check("encapsulate", path.name(), || {
-            path.encapsulate_batch(&[Request { key, randomness }; 5], &mut results);
+            path.encapsulate_batch(&[EncapsulationInput { key, randomness }; 5], &mut results);
         });
     }
 }

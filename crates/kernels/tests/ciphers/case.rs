@@ -6,12 +6,18 @@ use manyshake_kernels::gcm::BadTag;
 use manyshake_kernels::{chacha, gcm};
 
 pub fn gcm_paths() -> impl Iterator<Item = gcm::Path> {
-    gcm::Path::detect().into_iter().chain(gcm::Path::model())
+    with_model(gcm::Path::detect(), gcm::Path::model())
 }
 
 pub fn chacha_paths() -> impl Iterator<Item = chacha::Path> {
-    let paths = chacha::Path::detect().into_iter();
-    paths.chain(chacha::Path::model())
+    with_model(chacha::Path::detect(), chacha::Path::model())
+}
+
+fn with_model<P>(detected: Vec<P>, model: Option<P>) -> impl Iterator<Item = P> {
+    if model.is_none() {
+        manyshake_testkit::skip("even the model needs AES-NI");
+    }
+    detected.into_iter().chain(model)
 }
 
 /// Every path of AES-GCM with both key sizes.

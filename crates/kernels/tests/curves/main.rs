@@ -53,7 +53,7 @@ fn another_floating_point_mode_changes_no_result_and_is_kept() {
         let verdict = engine.sign(&[(&key, [1; 32])], &[2; 32], &mut signatures);
         (publics, shared, verdict, signatures)
     };
-    for path in Path::detected() {
+    for path in Path::detected().chain([Path::model()]) {
         let expected = results(path);
         // The three other ways to round, and a trap on inexact results.
         for mode in [

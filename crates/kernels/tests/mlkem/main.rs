@@ -3,7 +3,7 @@
 
 use aws_lc_rs::kem::{DecapsulationKey, ML_KEM_768};
 use fastrand::Rng;
-use manyshake_kernels::mlkem::{InvalidKey, KEY_LEN, Path, Request};
+use manyshake_kernels::mlkem::{Encapsulated, EncapsulationInput, InvalidKey, KEY_LEN, Path};
 use ml_kem::{EncapsulationKey, MlKem768};
 
 /// A key and the randomness.
@@ -33,11 +33,11 @@ fn a_bad_key_fails_alone_wherever_it_is_in_a_batch() {
 fn a_coefficient_out_of_range_is_found_at_every_place() {
     let (good, randomness) = case(&mut Rng::with_seed(3));
     for path in paths() {
-        assert!(path.encapsulate(&good, &randomness).is_ok());
+        assert!(encapsulate(path, &good, &randomness).is_ok());
         for (index, value) in (0..768).flat_map(|index| [(index, 3329), (index, 4095)]) {
             let mut key = good;
             set_coefficient(&mut key, index, value);
-            assert_eq!(path.encapsulate(&key, &randomness).err(), Some(InvalidKey));
+            assert_eq!(encapsulate(path, &key, &randomness).err(), Some(InvalidKey));
         }
     }
 }
@@ -50,7 +50,7 @@ fn aws_lc_decapsulates_the_same_secret() {
         let public = private.encapsulation_key().unwrap().key_bytes().unwrap();
         let key = public.as_ref().try_into().unwrap();
         for path in paths() {
-            let result = path.encapsulate(key, &case(rng).1).unwrap();
+            let result = encapsulate(path, key, &case(rng).1).unwrap();
             let secret = private.decapsulate(result.ciphertext[..].into()).unwrap();
             assert_eq!(secret.as_ref(), result.secret, "{path:?} {key:x?}");
         }
@@ -59,6 +59,17 @@ fn aws_lc_decapsulates_the_same_secret() {
 
 fn paths() -> impl Iterator<Item = Path> {
     Path::detected().chain([Path::model()])
+}
+
+fn encapsulate(
+    path: Path,
+    key: &[u8; KEY_LEN],
+    randomness: &[u8; 32],
+) -> Result<Encapsulated, InvalidKey> {
+    let mut results = [Err(InvalidKey)];
+    path.encapsulate_batch(&[EncapsulationInput { key, randomness }], &mut results);
+    let [result] = results;
+    result
 }
 
 /// Returns how many keys were refused.
@@ -71,13 +82,13 @@ fn check(cases: &[Case]) -> usize {
     let expected: Vec<_> = cases.iter().map(by_library).collect();
     let requests = cases
         .iter()
-        .map(|(key, randomness)| Request { key, randomness });
+        .map(|(key, randomness)| EncapsulationInput { key, randomness });
     let requests: Vec<_> = requests.collect();
     for path in paths() {
         // Each starts as a success, which a bad key must not leave in place.
         let mut results: Vec<_> = cases
             .iter()
-            .map(|_| path.encapsulate(&[0; KEY_LEN], &[0; 32]))
+            .map(|_| encapsulate(path, &[0; KEY_LEN], &[0; 32]))
             .collect();
         path.encapsulate_batch(&requests, &mut results);
         for (result, expected) in results.into_iter().zip(&expected) {

@@ -14,7 +14,7 @@ mod probe;
 
 use heap::{FREED_NONZERO, LAST_ALLOCATION, peek};
 use manyshake_kernels::curves::{self, Engine, SigningKey};
-use manyshake_kernels::mlkem::{self, InvalidKey, KEY_LEN, Request};
+use manyshake_kernels::mlkem::{self, EncapsulationInput, InvalidKey, KEY_LEN};
 use probe::Probe;
 use std::hint::black_box;
 
@@ -75,32 +75,13 @@ fn encapsulation_leaves_nothing() {
             path.name(),
             |seed| [seed; 32],
             |randomness| {
-                let requests: [_; 37] = std::array::from_fn(|i| Request {
+                let requests: [_; 37] = std::array::from_fn(|i| EncapsulationInput {
                     key: &keys[i % size],
                     randomness,
                 });
                 path.encapsulate_batch(&requests[..size], &mut results);
             },
         );
-    }
-}
-
-/// Its result passes through the caller's frame, where the ciphertext may stay.
-#[test]
-fn a_lone_encapsulation_leaves_no_copy_of_its_secret() {
-    let (key, randomness, mut probe) = (&[9; KEY_LEN], &[1; 32], Probe::new());
-    for path in mlkem_paths() {
-        let secret = path.encapsulate(key, randomness).unwrap().secret;
-        probe.run(&mut || assert!(black_box(&path.encapsulate(key, randomness)).is_ok()));
-        let bytes: Vec<_> = probe
-            .words()
-            .into_iter()
-            .flat_map(u64::to_le_bytes)
-            .collect();
-        assert_stack_suffices(path.name(), &probe);
-        for part in secret.chunks(8) {
-            assert!(!bytes.windows(8).any(|window| window == part), "{path:?}");
-        }
     }
 }
 
@@ -122,7 +103,10 @@ fn a_key_is_made_and_dropped_without_a_trace() {
 fn debug_output_holds_no_secret() {
     let key = SigningKey::new(&[7; 32]).unwrap();
     assert_eq!(format!("{key:?}"), "SigningKey { .. }");
-    let result = mlkem::Path::model().encapsulate(&[9; KEY_LEN], &[1; 32]);
+    let result = Ok::<_, InvalidKey>(mlkem::Encapsulated {
+        ciphertext: [9; _],
+        secret: [1; _],
+    });
     assert_eq!(format!("{result:?}"), "Ok(Encapsulated { .. })");
 }
 

@@ -12,10 +12,10 @@ use zeroize::Zeroize;
 const STACK_TO_WIPE: usize = 4 << 10;
 
 /// A P-256 private key. It serves every engine, and is wiped on drop.
-pub struct SigningKey(pub(super) Box<Secrets>);
+pub struct SigningKey(pub(super) Box<SecretScalars>);
 
 /// On the heap, so that moving a key leaves no copy.
-pub(super) struct Secrets {
+pub(super) struct SecretScalars {
     /// d R.
     pub d: Words,
     /// -d R: a second copy, so that `sign` notices if either is corrupted.
@@ -37,7 +37,7 @@ impl SigningKey {
             require(in_range, Error::InvalidKey)?;
             let d = ORDER.multiply(&d, &R_SQUARED);
             let hash = hash([b"manyshake ECDSA P-256 nonce key.", scalar, &[0; 32]], 0);
-            Ok(Self(Box::new(Secrets {
+            Ok(Self(Box::new(SecretScalars {
                 d,
                 negated: subtract(&ORDER.words, &d).0,
                 hedge: hash.as_ref().as_chunks().0[0],
@@ -79,7 +79,7 @@ impl fmt::Debug for SigningKey {
     }
 }
 
-impl Drop for Secrets {
+impl Drop for SecretScalars {
     fn drop(&mut self) {
         self.d.zeroize();
         self.negated.zeroize();

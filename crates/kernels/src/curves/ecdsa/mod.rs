@@ -37,13 +37,13 @@ const R_SQUARED: Words = [
 ];
 
 /// A key, and the digest for it to sign.
-pub type Request<'a> = (&'a SigningKey, [u8; 32]);
+pub type SigningInput<'a> = (&'a SigningKey, [u8; 32]);
 
 /// A nonce for each request, counting them from `first`. Even equal requests get different ones,
 /// or a fault in one of the two signatures would reveal the key.
 pub fn nonces<'a>(
     scratch: &mut Scratch<'a>,
-    requests: &[Request<'_>],
+    requests: &[SigningInput<'_>],
     random: &[u8; 32],
     first: usize,
 ) -> &'a [Words] {
@@ -57,7 +57,7 @@ pub fn nonces<'a>(
 pub fn sign<F: FieldP256>(
     scratch: &mut Scratch<'_>,
     base: &FixedBase<F>,
-    requests: &[Request<'_>],
+    requests: &[SigningInput<'_>],
     nonces: &[Words],
     signatures: &mut [[u8; 64]],
 ) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use super::fixed_base::FixedBase;
 use super::{ORDER, SigningKey, invert_all, sign};
 use crate::curves::field::tests::{below, number, words};
 use crate::curves::field::{FieldP256, ifma};
-use crate::curves::lanes::faulty::{Fault, Faulty, PENDING};
+use crate::curves::lanes::faulty::{Faulty, Glitch, PENDING};
 use crate::curves::lanes::model::Model;
 use crate::curves::lanes::{CHOICES, Lanes};
 use crate::curves::scalar::{Words, from_big_endian, to_big_endian};
@@ -147,7 +147,7 @@ fn a_faulty_digit_or_sign_is_caught_in_any_row_and_in_one_lane_or_all() {
         for flip in [1 << (row % 6), SIGN] {
             let one_lane = |lane| std::array::from_fn(|i| if i == lane { flip } else { 0 });
             for flips in [one_lane(row % 8), one_lane((row % 8) ^ 1), [flip; 8]] {
-                let fault = Fault {
+                let fault = Glitch {
                     in_window: true,
                     after: row,
                     flips,
@@ -168,7 +168,7 @@ fn a_faulty_digit_or_sign_is_caught_in_any_row_and_in_one_lane_or_all() {
 fn no_flipped_bit_in_any_instruction_lets_a_wrong_signature_out() {
     const TRIALS: usize = 600;
     let (base, nonces) = (FixedBase::<ifma::p256::Element<Faulty>>::new(), nonces(4));
-    let never = Fault {
+    let never = Glitch {
         in_window: false,
         after: usize::MAX,
         flips: [0; 8],
@@ -186,7 +186,7 @@ fn no_flipped_bit_in_any_instruction_lets_a_wrong_signature_out() {
             instructions - 4000..instructions,
             instructions - 150..instructions,
         ];
-        let mut fault = Fault {
+        let mut fault = Glitch {
             after: rng.usize(places[trial % 4].clone()),
             ..never
         };

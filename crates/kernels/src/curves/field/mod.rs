@@ -5,6 +5,36 @@
 //! `Field25519` and `FieldP256` say how many terms a sum may have. Every implementation argues its
 //! bounds from that alone.
 
+/// The items of `Field` that treat each limb alike, for an `Element<V>` beside its family's `limbs`.
+/// The expressions are limb `i` of a sum and of a difference, given the limbs `x` and `y`.
+macro_rules! limbwise {
+    (|$x:ident, $y:ident, $i:ident| $sum:expr, $difference:expr) => {
+        type Lanes = V;
+
+        #[inline(always)]
+        fn from_limbs(limb: impl Fn(usize) -> V) -> Self {
+            Self(limbs(limb))
+        }
+
+        #[inline(always)]
+        fn limb(&self, index: usize) -> V {
+            self.0[index]
+        }
+
+        limbwise!(add, |$x, $y, $i| $sum);
+        limbwise!(subtract, |$x, $y, $i| $difference);
+    };
+    ($name:ident, |$x:ident, $y:ident, $i:ident| $limb:expr) => {
+        #[inline(always)]
+        fn $name(Sum(Self($x)): Sum<Self>, Sum(Self($y)): Sum<Self>) -> Sum<Self> {
+            Sum(Self::from_limbs(
+                #[inline(always)]
+                |$i| $limb,
+            ))
+        }
+    };
+}
+
 #[cfg(target_arch = "x86_64")]
 pub mod fma;
 pub mod ifma;

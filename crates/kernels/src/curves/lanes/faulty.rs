@@ -6,7 +6,7 @@ use crate::curves::comb::WINDOW;
 use std::cell::Cell;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Fault {
+pub struct Glitch {
     /// Whether to count only the instructions that cut a window of the comb out of a scalar.
     pub in_window: bool,
     /// How many instructions go right first.
@@ -17,7 +17,7 @@ pub struct Fault {
 
 thread_local! {
     /// The fault that is yet to happen.
-    pub static PENDING: Cell<Option<Fault>> = const { Cell::new(None) };
+    pub static PENDING: Cell<Option<Glitch>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub struct Faulty(Model);
 #[inline(never)]
 fn strike(result: Model, is_window: bool) -> Faulty {
     match PENDING.get().filter(|fault| is_window || !fault.in_window) {
-        Some(Fault {
+        Some(Glitch {
             after: 0, flips, ..
         }) => {
             PENDING.set(None);

@@ -7,7 +7,7 @@ use crate::curves::field::Field;
 use crate::curves::field::ifma::p25519::Element;
 use crate::curves::injection::corrupt_next_pass;
 use crate::curves::lanes::MAX_LANES;
-use crate::curves::lanes::faulty::{Fault, Faulty, PENDING};
+use crate::curves::lanes::faulty::{Faulty, Glitch, PENDING};
 use crate::curves::lanes::model::Model;
 use crate::curves::scratch::{PASS, Scratch};
 use crate::curves::{Engine, Error, Path};
@@ -85,7 +85,7 @@ fn flip_bits(work: impl Fn(&mut Scratch<'_>, &mut Values) -> Result<(), Error>) 
         let mut outputs = Values::default();
         Scratch::with(|scratch| work(scratch, &mut outputs)).map(|()| outputs)
     };
-    let never = Fault {
+    let never = Glitch {
         in_window: false,
         after: usize::MAX,
         flips: [0; MAX_LANES],
@@ -96,7 +96,7 @@ fn flip_bits(work: impl Fn(&mut Scratch<'_>, &mut Values) -> Result<(), Error>) 
     let places: [Range<usize>; 3] = [0..end, end - 4000..end, end - 400..end];
     let (rng, mut caught) = (&mut Rng::with_seed(3), 0);
     for place in places.iter().cycle().take(TRIALS) {
-        let mut fault = Fault {
+        let mut fault = Glitch {
             after: rng.usize(place.clone()),
             ..never
         };

@@ -74,17 +74,17 @@ impl<C: Cpu> Counter<C> {
 
     /// The next batches: as many as share a base, from one to `batches`.
     #[inline(always)]
-    pub fn run<'a>(&mut self, batches: usize, scratch: &'a mut Scratch) -> Run<'a> {
+    pub fn run<'a>(&mut self, batches: usize, scratch: &'a mut Scratch) -> CounterBlocks<'a> {
         let low_byte = self.count as usize % BYTE_VALUES;
         let before_carry = (BYTE_VALUES - low_byte) / C::BATCH;
         let run = if before_carry > 0 {
             let high_bytes = self.count - low_byte as u32;
-            Run {
+            CounterBlocks {
                 base: self.nonce ^ self.in_last_word(high_bytes.swap_bytes()),
                 offsets: &LOW_BYTES.0[low_byte..][..batches.min(before_carry) * C::BATCH],
             }
         } else {
-            Run {
+            CounterBlocks {
                 base: self.nonce,
                 offsets: self.whole_counts(scratch),
             }
@@ -115,7 +115,7 @@ impl<C: Cpu> Counter<C> {
 }
 
 /// The counter blocks of some whole batches: `base` XOR each of `offsets`.
-pub struct Run<'a> {
+pub struct CounterBlocks<'a> {
     pub base: Xmm,
     pub offsets: &'a [Block],
 }

@@ -17,7 +17,7 @@ use super::xmm::Xmm;
 use crate::gcm::Block;
 
 /// A text, cut up from its end.
-pub struct Parts<'a> {
+pub struct TextParts<'a> {
     /// The odd block, if any, then the leftover vectors: less than a batch in all.
     pub head: &'a mut [Block],
     pub batches: &'a mut [Block],
@@ -26,19 +26,19 @@ pub struct Parts<'a> {
 }
 
 /// What the edges leave for the tag.
-pub struct Closing {
+pub struct TagParts {
     /// The ciphertext of the last block, padded and reversed.
     pub last: Xmm,
     pub tag_mask: Xmm,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> TextParts<'a> {
     #[inline(always)]
     pub fn of<C: Cpu>(text: &'a mut [u8]) -> Self {
         let (whole, last) = text.split_at_mut(partial::last_block_at(text.len()));
         let whole = whole.as_chunks_mut().0;
         let (head, batches) = whole.split_at_mut(whole.len() % C::BATCH);
-        Parts {
+        TextParts {
             head,
             batches,
             last,
@@ -53,7 +53,7 @@ impl<'a> Parts<'a> {
         keys: &RoundKeys,
         nonce: &[u8; 12],
         input: Input<'_>,
-    ) -> (Counter<C>, Closing) {
+    ) -> (Counter<C>, TagParts) {
         let narrow = cpu.narrow();
         let whole = self.head.len() + self.batches.len();
         let last_count = u32::from(FIRST_COUNT) + whole as u32;
@@ -91,7 +91,7 @@ impl<'a> Parts<'a> {
         };
         (
             counter,
-            Closing {
+            TagParts {
                 last: reverse(narrow, last),
                 tag_mask,
             },

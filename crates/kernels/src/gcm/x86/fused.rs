@@ -7,19 +7,19 @@
 //!    0 or 1          0 to 7        8 vectors each       1 to 16 bytes
 //! ```
 //!
-//! The *edges*, which are all but the batches, come first. Each *batch* then weaves its AES rounds
-//! through a batch of hashing. Opening hashes the batch that it is decrypting. Sealing has no
+//! The *edges*, which are all but the batches, come first. Each *batch* then stitches its AES rounds
+//! with a batch of hashing. Opening hashes the batch that it is decrypting. Sealing has no
 //! ciphertext until the rounds end, so it hashes the batch before: its first batch is encrypted
 //! alone, and its last is hashed alone. The last block and the lengths close the hash.
 
 use super::aes::{RoundKeys, Steps};
 use super::counter::Counter;
-use super::edges::{self, Closing, Parts};
+use super::edges::{self, TagParts, TextParts};
 use super::ghash::{self, GROUP, Powers, Sum};
 use super::input::Input;
+use super::stitch::Stitched;
 use super::tables::Tables;
 use super::vector::{Cpu, WIDTH, opaque};
-use super::weave::Weave;
 use super::xmm::Xmm;
 use crate::gcm::{BLOCK_LEN, Block};
 
@@ -28,7 +28,7 @@ use crate::gcm::{BLOCK_LEN, Block};
 ///
 /// A sample is a header key and the offset of a block that lies within `text`.
 #[inline(always)]
-pub fn seal<C: Weave>(
+pub fn seal<C: Stitched>(
     cpu: C,
     tables: &Tables,
     nonce: &[u8; 12],
@@ -38,8 +38,8 @@ pub fn seal<C: Weave>(
     sample: Option<(&RoundKeys, usize)>,
 ) -> (Block, Block) {
     let Tables { round_keys, powers } = tables;
-    let ends = Ends::new(cpu, powers, aad, text.len());
-    let mut parts = Parts::of::<C>(text);
+    let ends = NonTextBlocks::new(cpu, powers, aad, text.len());
+    let mut parts = TextParts::of::<C>(text);
     let (mut counter, closing) = parts.crypt_edges::<C, true>(cpu, round_keys, nonce, input);
     let input = input.after(parts.head.len());
     if let Some(first) = parts.batches.get_mut(..C::BATCH) {
@@ -47,7 +47,7 @@ pub fn seal<C: Weave>(
     }
     // By now the head's rounds are over, so its hash does not wait for them.
     let mut sum = parts.hash_head(cpu, powers, ends.first);
-    weave_all::<C, WIDTH>(cpu, tables, counter, &mut sum, input, parts.batches);
+    stitch_all::<C, WIDTH>(cpu, tables, counter, &mut sum, input, parts.batches);
     let last_batch = parts.batches.len().checked_sub(C::BATCH);
     let last_batch = last_batch.map(|at| parts.head.len() + at);
     let last_batch = last_batch.map(|at| &text.as_chunks().0[at..][..C::BATCH]);
@@ -90,7 +90,7 @@ fn hash_pair_beside<C: Cpu, const END: usize>(
 
 /// Decrypts `text` whatever the tag, and says whether the tag was right.
 #[inline(always)]
-pub fn open<C: Weave>(
+pub fn open<C: Stitched>(
     cpu: C,
     tables: &Tables,
     nonce: &[u8; 12],
@@ -99,17 +99,17 @@ pub fn open<C: Weave>(
     tag: &Block,
 ) -> bool {
     let Tables { round_keys, powers } = tables;
-    let ends = Ends::new(cpu, powers, aad, text.len());
-    let mut parts = Parts::of::<C>(text);
+    let ends = NonTextBlocks::new(cpu, powers, aad, text.len());
+    let mut parts = TextParts::of::<C>(text);
     let mut sum = parts.hash_head(cpu, powers, ends.first);
     let input = Input::InPlace;
     let (counter, closing) = parts.crypt_edges::<C, false>(cpu, round_keys, nonce, input);
-    weave_all::<C, 0>(cpu, tables, counter, &mut sum, input, parts.batches);
+    stitch_all::<C, 0>(cpu, tables, counter, &mut sum, input, parts.batches);
     (ends.tag(powers, sum, closing) ^ cpu.narrow().splat(tag)).is_zero()
 }
 
 /// The blocks of the hash that are not text.
-struct Ends {
+struct NonTextBlocks {
     /// The condensed AAD, if a text follows it.
     first: Xmm,
     /// The condensed AAD if there is no text, since it is then the last block.
@@ -117,16 +117,16 @@ struct Ends {
     lengths: Xmm,
 }
 
-impl Ends {
+impl NonTextBlocks {
     #[inline(always)]
-    fn new<C: Cpu>(cpu: C, powers: &Powers, aad: &[u8], text_len: usize) -> Ends {
+    fn new<C: Cpu>(cpu: C, powers: &Powers, aad: &[u8], text_len: usize) -> NonTextBlocks {
         let (condensed, zero) = (powers.condense(cpu, aad), cpu.narrow().halves(0, 0));
         let (first, last) = if text_len > 0 {
             (condensed, zero)
         } else {
             (zero, condensed)
         };
-        Ends {
+        NonTextBlocks {
             first,
             last,
             lengths: ghash::lengths(cpu.narrow(), aad.len(), text_len),
@@ -134,7 +134,7 @@ impl Ends {
     }
 
     #[inline(always)]
-    fn tag<C: Cpu>(self, powers: &Powers, sum: Sum<C>, closing: Closing) -> Xmm {
+    fn tag<C: Cpu>(self, powers: &Powers, sum: Sum<C>, closing: TagParts) -> Xmm {
         sum.close(powers, self.last ^ closing.last, self.lengths) ^ closing.tag_mask
     }
 }
@@ -142,7 +142,7 @@ impl Ends {
 /// Runs the main loop over `batches`, but for the first `LAG` vectors, which it only hashes, and
 /// the last `LAG`, which it only encrypts.
 #[inline(always)]
-fn weave_all<C: Weave, const LAG: usize>(
+fn stitch_all<C: Stitched, const LAG: usize>(
     cpu: C,
     tables: &Tables,
     mut counter: Counter<C>,
@@ -157,7 +157,7 @@ fn weave_all<C: Weave, const LAG: usize>(
         let len = run.offsets.len();
         // Groups are counted from the end of the text.
         let opens = (batches.len() / C::BATCH).is_multiple_of(2);
-        cpu.weave_any::<LAG>(tables, run, opens, sum, input, batches);
+        cpu.stitch_any::<LAG>(tables, run, opens, sum, input, batches);
         (input, batches) = (input.after(len), &mut batches[len..]);
     }
 }

@@ -43,7 +43,7 @@ pub const P: u128 = (P_MIDDLE as u128) << 64 | 1;
 pub const REVERSE: Block = [15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0];
 
 /// The memory of [`Powers`], which the `avx512` path lays out in its own way.
-pub type Room = [Block; size_of::<Powers>() / BLOCK_LEN];
+pub type PowersStorage = [Block; size_of::<Powers>() / BLOCK_LEN];
 
 /// The powers of one hash key.
 #[repr(C, align(32))]
@@ -61,13 +61,13 @@ impl Powers {
     };
 
     #[inline(always)]
-    pub fn room(&self) -> &Room {
+    pub fn room(&self) -> &PowersStorage {
         // SAFETY: `Powers` is as many blocks, with no padding.
         unsafe { &*std::ptr::from_ref(self).cast() }
     }
 
     #[inline(always)]
-    pub fn room_mut(&mut self) -> &mut Room {
+    pub fn room_mut(&mut self) -> &mut PowersStorage {
         // SAFETY: as in `room`, and any bytes are valid.
         unsafe { &mut *std::ptr::from_mut(self).cast() }
     }

@@ -32,13 +32,13 @@ pub fn detect() -> Option<Path> {
 /// The CPU must have AVX2 and FMA.
 unsafe fn signer(size: Size) -> Box<dyn Sign> {
     use Size::{Rsa2048, Rsa3072, Rsa4096};
-    type Of<const N: usize> = Signer<Modulus<N>, N>;
+    type Avx2Signer<const N: usize> = Signer<Modulus<N>, N>;
     // SAFETY: the caller vouches for the CPU.
     unsafe {
         match size {
-            Rsa2048 => Of::<{ Rsa2048.digits() }>::new(),
-            Rsa3072 => Of::<{ Rsa3072.digits() }>::new(),
-            Rsa4096 => Of::<{ Rsa4096.digits() }>::new(),
+            Rsa2048 => Avx2Signer::<{ Rsa2048.digits() }>::new(),
+            Rsa3072 => Avx2Signer::<{ Rsa3072.digits() }>::new(),
+            Rsa4096 => Avx2Signer::<{ Rsa4096.digits() }>::new(),
         }
     }
 }

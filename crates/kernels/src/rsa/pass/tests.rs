@@ -1,4 +1,5 @@
 use super::*;
+use crate::rsa::Key;
 use crate::rsa::{Components, ifma};
 use std::collections::HashSet;
 

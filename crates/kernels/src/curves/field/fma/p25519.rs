@@ -68,20 +68,10 @@ impl<V: Fma> Element<V> {
 }
 
 impl<V: Fma> Field for Element<V> {
-    type Lanes = V;
-
     const MODULUS: Modulus = P25519;
     const POSITIONS: &[u32] = &[0, 43, 85, 128, 170, 213];
 
-    #[inline(always)]
-    fn from_limbs(limb: impl Fn(usize) -> V) -> Self {
-        Self(limbs(limb))
-    }
-
-    #[inline(always)]
-    fn limb(&self, index: usize) -> V {
-        self.0[index]
-    }
+    limbwise!(|x, y, i| x[i].float_add(y[i]), x[i].float_sub(y[i]));
 
     #[inline(always)]
     fn from_words(words: &[V; 4]) -> Self {
@@ -150,22 +140,6 @@ impl<V: Fma> Field for Element<V> {
     #[inline(always)]
     fn term(self) -> Sum<Self> {
         self.carry()
-    }
-
-    #[inline(always)]
-    fn add(Sum(x): Sum<Self>, Sum(y): Sum<Self>) -> Sum<Self> {
-        Sum(Self::from_limbs(
-            #[inline(always)]
-            |i| x.0[i].float_add(y.0[i]),
-        ))
-    }
-
-    #[inline(always)]
-    fn subtract(Sum(x): Sum<Self>, Sum(y): Sum<Self>) -> Sum<Self> {
-        Sum(Self::from_limbs(
-            #[inline(always)]
-            |i| x.0[i].float_sub(y.0[i]),
-        ))
     }
 
     #[inline(always)]

@@ -43,20 +43,10 @@ impl<V: Ifma> Element<V> {
 }
 
 impl<V: Ifma> Field for Element<V> {
-    type Lanes = V;
-
     const MODULUS: Modulus = P256;
     const POSITIONS: &[u32] = POSITIONS;
 
-    #[inline(always)]
-    fn from_limbs(limb: impl Fn(usize) -> V) -> Self {
-        Self(limbs(limb))
-    }
-
-    #[inline(always)]
-    fn limb(&self, index: usize) -> V {
-        self.0[index]
-    }
+    limbwise!(|x, y, i| x[i].add(y[i]), x[i].sub(y[i]));
 
     #[inline(always)]
     fn from_words(words: &[V; 4]) -> Self {
@@ -85,22 +75,6 @@ impl<V: Ifma> Field for Element<V> {
     #[inline(always)]
     fn term(self) -> Sum<Self> {
         Sum(Self(digits(self.0)))
-    }
-
-    #[inline(always)]
-    fn add(Sum(x): Sum<Self>, Sum(y): Sum<Self>) -> Sum<Self> {
-        Sum(Self::from_limbs(
-            #[inline(always)]
-            |i| x.0[i].add(y.0[i]),
-        ))
-    }
-
-    #[inline(always)]
-    fn subtract(Sum(x): Sum<Self>, Sum(y): Sum<Self>) -> Sum<Self> {
-        Sum(Self::from_limbs(
-            #[inline(always)]
-            |i| x.0[i].sub(y.0[i]),
-        ))
     }
 
     /// Subtracts the multiple `q` of p whose leading power brings the top limb between 2^48 and

@@ -5,9 +5,9 @@
 //!   8 vectors each       1 to 512 bytes, as 2, 4, 6 or 8 masked vectors
 //! ```
 //!
-//! Each batch weaves its AES rounds through a batch of hashing. Opening hashes the batch that it is
+//! Each batch stitches its AES rounds with a batch of hashing. Opening hashes the batch that it is
 //! decrypting. Sealing has no ciphertext until the rounds end, so it hashes the batch before: its
-//! first batch is encrypted alone, and the tail's rounds are woven through the last batch's hash.
+//! first batch is encrypted alone, and the tail's rounds are stitched with the last batch's hash.
 //!
 //! A batch is 26 carry-less multiplications, and Zen 5 starts one every two cycles. That is the
 //! limit for AES-128. For AES-256 it is the batch's 112 rounds, at two a cycle.
@@ -44,10 +44,10 @@ pub fn crypt<C: Cpu, const ROUNDS: usize, const SEAL: bool>(
     let mut unhashed = None;
     if SEAL && text.len() > BATCH {
         let mut before = text.take(BATCH);
-        let blocks = pass.weave(None);
+        let blocks = pass.stitch(None);
         pass.finish(blocks, &mut before);
         while text.len() > BATCH {
-            let blocks = pass.weave(Some(before.output()));
+            let blocks = pass.stitch(Some(before.output()));
             before = text.take(BATCH);
             pass.finish(blocks, &mut before);
         }
@@ -55,7 +55,7 @@ pub fn crypt<C: Cpu, const ROUNDS: usize, const SEAL: bool>(
     }
     while !SEAL && text.len() > BATCH {
         let mut batch = text.take(BATCH);
-        let blocks = pass.weave(Some(batch.input()));
+        let blocks = pass.stitch(Some(batch.input()));
         pass.finish(blocks, &mut batch);
     }
     let unhashed = unhashed.as_mut().map(|batch| &*batch.output());
@@ -80,7 +80,7 @@ struct Pass<'a, C: Cpu, const ROUNDS: usize> {
 impl<C: Cpu, const ROUNDS: usize> Pass<'_, C, ROUNDS> {
     /// Takes the next counter blocks through all rounds but the last, and hashes `batch` meanwhile.
     #[inline(always)]
-    fn weave<const N: usize>(&mut self, batch: Option<&[u8]>) -> [C::Vector; N] {
+    fn stitch<const N: usize>(&mut self, batch: Option<&[u8]>) -> [C::Vector; N] {
         let (cpu, keys, powers) = (self.cpu, self.keys, self.powers);
         let mut blocks = self.counter.batch::<N>(cpu);
         let Some(batch) = batch else {
@@ -122,7 +122,7 @@ impl<C: Cpu, const ROUNDS: usize> Pass<'_, C, ROUNDS> {
         lengths: (usize, usize),
     ) -> C::Vector {
         let (cpu, len) = (self.cpu, tail.len());
-        let mut output = self.weave::<N>(unhashed);
+        let mut output = self.stitch::<N>(unhashed);
         let key = cpu.splat_block(self.keys.0.last());
         let mut ciphertext = output;
         for i in 0..N {

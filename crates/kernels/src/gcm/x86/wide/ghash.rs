@@ -4,7 +4,7 @@
 //! to H^2, by loading from further along the same table, and the lengths take H. The hash so far is
 //! added to a group's first block.
 
-use super::super::ghash::{P, P_MIDDLE, REVERSE, Room};
+use super::super::ghash::{P, P_MIDDLE, PowersStorage, REVERSE};
 use crate::wide::{Cpu, Vector};
 
 /// The highest power kept. A tail can need the 33rd.
@@ -13,11 +13,11 @@ const HIGHEST: usize = 34;
 /// The powers of one hash key: H^34 down to H, and then the folds of H^32 down to H, with one vector
 /// for each two. A tail's last vectors run into the folds, and multiply them by zero.
 #[derive(Clone, Copy)]
-pub struct Powers<'a>(pub &'a Room);
+pub struct Powers<'a>(pub &'a PowersStorage);
 
 /// Fills `room`, given the encryption of the zero block in every lane.
 #[inline(always)]
-pub fn expand<C: Cpu>(cpu: C, room: &mut Room, hash_key: C::Vector) {
+pub fn expand<C: Cpu>(cpu: C, room: &mut PowersStorage, hash_key: C::Vector) {
     // Multiplying by x as the product with x^129 keeps the key's top bit from being a branch.
     const X_129: u128 = P << 1 ^ P;
     let h = multiply(

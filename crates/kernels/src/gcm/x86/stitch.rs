@@ -1,14 +1,14 @@
-//! The main loop: the AES rounds of one batch, woven through the hash of one batch.
+//! The main loop: the AES rounds of one batch, stitched with the hash of one batch.
 //!
 //! It needs all sixteen vector registers, and an even mix of instructions for the AES and
-//! multiplier ports. From intrinsics LLVM reorders it and spills, so it is assembly: `weave.s`, one
+//! multiplier ports. From intrinsics LLVM reorders it and spills, so it is assembly: `stitch.s`, one
 //! text for both widths of vector. Its branches and addresses depend only on the number of batches.
 
 use std::arch::asm;
 use std::mem::MaybeUninit;
 
 use super::aes::{LONG_ROUNDS, SHORT_ROUNDS};
-use super::counter::Run;
+use super::counter::CounterBlocks;
 use super::ghash::{P_MIDDLE, REVERSE, Sum};
 use super::input::Input;
 use super::tables::Tables;
@@ -18,29 +18,29 @@ use super::ymm::Vaes;
 use crate::gcm::{BLOCK_LEN, Block};
 
 /// A path that has the main loop.
-pub trait Weave: Cpu {
+pub trait Stitched: Cpu {
     /// Makes `text` from `input` and the keystream of `run`, from its vector `LAG` on, and hashes as
     /// many batches from its start. `LAG` is 0 to hash an input that is in place, or [`WIDTH`] to
     /// hash the output.
     ///
     /// `APART` says whether the input lies apart from `text`. Batches open and end groups by turns,
     /// and `opens` says which the first to be hashed does.
-    fn weave<const LAG: usize, const ROUNDS: usize, const APART: bool>(
+    fn stitch<const LAG: usize, const ROUNDS: usize, const APART: bool>(
         self,
         tables: &Tables,
-        run: Run<'_>,
+        run: CounterBlocks<'_>,
         opens: bool,
         sum: &mut Sum<Self>,
         input: Input<'_>,
         text: &mut [Block],
     );
 
-    /// [`Weave::weave`] for this key and this input.
+    /// [`Stitched::stitch`] for this key and this input.
     #[inline(always)]
-    fn weave_any<const LAG: usize>(
+    fn stitch_any<const LAG: usize>(
         self,
         tables: &Tables,
-        run: Run<'_>,
+        run: CounterBlocks<'_>,
         opens: bool,
         sum: &mut Sum<Self>,
         input: Input<'_>,
@@ -48,16 +48,16 @@ pub trait Weave: Cpu {
     ) {
         match (tables.round_keys.is_long(), input.bytes().is_some()) {
             (false, false) => {
-                self.weave::<LAG, SHORT_ROUNDS, false>(tables, run, opens, sum, input, text)
+                self.stitch::<LAG, SHORT_ROUNDS, false>(tables, run, opens, sum, input, text)
             }
             (false, true) => {
-                self.weave::<LAG, SHORT_ROUNDS, true>(tables, run, opens, sum, input, text)
+                self.stitch::<LAG, SHORT_ROUNDS, true>(tables, run, opens, sum, input, text)
             }
             (true, false) => {
-                self.weave::<LAG, LONG_ROUNDS, false>(tables, run, opens, sum, input, text)
+                self.stitch::<LAG, LONG_ROUNDS, false>(tables, run, opens, sum, input, text)
             }
             (true, true) => {
-                self.weave::<LAG, LONG_ROUNDS, true>(tables, run, opens, sum, input, text)
+                self.stitch::<LAG, LONG_ROUNDS, true>(tables, run, opens, sum, input, text)
             }
         }
     }
@@ -69,14 +69,14 @@ struct Lanes([Block; 2]);
 
 static P: Lanes = Lanes([(P_MIDDLE as u128).to_le_bytes(); 2]);
 
-macro_rules! weave {
+macro_rules! stitch {
     ($cpu:ty, $class:ident, $features:literal) => {
-        impl Weave for $cpu {
+        impl Stitched for $cpu {
             #[inline(always)]
-            fn weave<const LAG: usize, const ROUNDS: usize, const APART: bool>(
+            fn stitch<const LAG: usize, const ROUNDS: usize, const APART: bool>(
                 self,
                 tables: &Tables,
-                run: Run<'_>,
+                run: CounterBlocks<'_>,
                 opens: bool,
                 sum: &mut Sum<Self>,
                 input: Input<'_>,
@@ -87,13 +87,13 @@ macro_rules! weave {
                 fn assembly<const LAG: usize, const ROUNDS: usize, const APART: bool>(
                     cpu: $cpu,
                     tables: &Tables,
-                    run: Run<'_>,
+                    run: CounterBlocks<'_>,
                     opens: bool,
                     sum: &mut Sum<$cpu>,
                     input: Input<'_>,
                     text: &mut [Block],
                 ) {
-                    const { assert!(WIDTH == 8, "weave.s is written for this") };
+                    const { assert!(WIDTH == 8, "stitch.s is written for this") };
                     assert!(LAG > 0 || !APART, "the loop applies no patch, and hashes `text`");
                     let batches = run.offsets.len() / <$cpu>::BATCH;
                     let lag = LAG * <$cpu>::LANES;
@@ -114,7 +114,7 @@ macro_rules! weave {
                     // is read, and `later` is only prefetched, which cannot fault.
                     unsafe {
                         asm!(
-                            include_str!("weave.s"),
+                            include_str!("stitch.s"),
                             s0 = out($class) _,
                             s1 = out($class) _,
                             s2 = out($class) _,
@@ -158,5 +158,5 @@ macro_rules! weave {
     };
 }
 
-weave!(Vaes, ymm_reg, "avx2,vaes,vpclmulqdq");
-weave!(Aesni, xmm_reg, "avx,aes,pclmulqdq");
+stitch!(Vaes, ymm_reg, "avx2,vaes,vpclmulqdq");
+stitch!(Aesni, xmm_reg, "avx,aes,pclmulqdq");

@@ -12,17 +12,17 @@ const TOO_SLOW: Duration = Duration::from_millis(50);
 
 /// Measurements from one job up to the peak batch, beyond which the rate hardly grows.
 #[derive(Clone, Debug)]
-pub(crate) struct Curve(Vec<Point>);
+pub(crate) struct CostCurve(Vec<Measurement>);
 
 #[derive(Clone, Copy, Debug)]
-struct Point {
+struct Measurement {
     jobs: usize,
     /// The quicker one.
     variant: Variant,
     time: Duration,
 }
 
-impl Curve {
+impl CostCurve {
     /// Has ever larger batches timed, up to `capacity`. No one timing that was disturbed can end
     /// that early, or rule a variant out.
     pub(crate) fn measure<E>(
@@ -31,10 +31,10 @@ impl Curve {
     ) -> Result<Self, E> {
         let smaller = |&jobs: &usize| (jobs > 1).then(|| (jobs / STEP).max(1));
         let ladder: Vec<_> = std::iter::successors(Some(capacity), smaller).collect();
-        let mut points: Vec<Point> = Vec::new();
+        let mut points: Vec<Measurement> = Vec::new();
         for &jobs in ladder.iter().rev() {
             let mut point = |variant| {
-                time(variant, jobs).map(|time| Point {
+                time(variant, jobs).map(|time| Measurement {
                     jobs,
                     variant,
                     time,
@@ -42,7 +42,8 @@ impl Curve {
             };
             let mut best = point(Variant::Throughput)?;
             // Once it has lost twice running, the latency variant only falls further behind.
-            let has_lost = |two: &[Point; 2]| two.iter().all(|p| p.variant == Variant::Throughput);
+            let has_lost =
+                |two: &[Measurement; 2]| two.iter().all(|p| p.variant == Variant::Throughput);
             if !points.last_chunk().is_some_and(has_lost) {
                 best = std::cmp::min_by_key(best, point(Variant::Latency)?, |point| point.time);
             }
@@ -54,8 +55,12 @@ impl Curve {
                 break;
             }
         }
-        let lowest = points.iter().map(Point::cost).min().unwrap_or_default();
-        let is_far = |point: &&Point| point.cost() > lowest.mul_f64(WORTHWHILE);
+        let lowest = points
+            .iter()
+            .map(Measurement::cost)
+            .min()
+            .unwrap_or_default();
+        let is_far = |point: &&Measurement| point.cost() > lowest.mul_f64(WORTHWHILE);
         points.truncate(points.iter().take_while(is_far).count() + 1);
         Ok(Self(points))
     }
@@ -84,12 +89,12 @@ impl Curve {
         covering.map_or(Variant::Throughput, |point| point.variant)
     }
 
-    fn peak(&self) -> Point {
+    fn peak(&self) -> Measurement {
         self.0[self.0.len() - 1]
     }
 }
 
-impl Point {
+impl Measurement {
     fn cost(&self) -> Duration {
         self.time / self.jobs as u32
     }

@@ -4,49 +4,48 @@
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
-use crate::simd::{MOST_LANES, Path};
-use crate::speed::Sample;
-use crate::{Fault, Stopwatch};
+use super::{KernelEngines, KernelPath, MAX_LANES};
+use crate::{Benchmark, Fault, Workload, scalar};
 use std::array::from_fn;
 use std::time::Duration;
 
 /// Turns that each contestant gets at start-up. The first also pays for one-time set-up.
-pub(crate) const TRIALS: usize = 5;
+const TRIALS: usize = 5;
 /// A path must beat `scalar` by this factor.
 const MARGIN: f64 = 1.05;
 
 /// A path of `simd`, or `None` for `scalar`.
-pub(crate) type Way = Option<Path>;
+pub(crate) type Implementation = Option<KernelPath>;
 
 /// How one algorithm is done, where `simd` is of use to it.
 #[derive(Debug)]
-pub(crate) struct Route {
+pub(crate) struct DispatchTable {
     /// The path that does the most operations a second.
-    pub(crate) fastest: Path,
+    pub(crate) fastest: KernelPath,
     /// For batches of 1, 2, and so on.
-    ways: [Way; MOST_LANES],
+    ways: [Implementation; MAX_LANES],
 }
 
-impl Route {
-    /// Tests and times `paths` on `sample`. Gives `None` if `scalar` may compete and no path beats
+impl DispatchTable {
+    /// Tests and times `paths` on `workload`. Gives `None` if `scalar` may compete and no path beats
     /// it, and an error if no path passes.
     pub(crate) fn measure(
-        sample: &Sample,
-        paths: &[Path],
+        workload: &Workload,
+        paths: &[KernelPath],
         scalar_competes: bool,
     ) -> Result<Option<Self>, Fault> {
         let scalar = (scalar_competes && !paths.is_empty()).then_some(None);
         let ways = Vec::from_iter(scalar.into_iter().chain(paths.iter().copied().map(Some)));
-        let stopwatches = ways.iter().map(|&way| Stopwatch::on(way, sample));
-        let mut stopwatches = stopwatches.collect::<Result<Vec<_>, _>>()?;
-        let times = race(&ways, |index| stopwatches[index].time_and_test())?;
-        let (algorithm, times_text) = (sample.algorithm().name(), times.iter().map(describe));
+        let benchmarks = ways.iter().map(|&way| benchmark(way, workload, lanes(way)));
+        let mut benchmarks = benchmarks.collect::<Result<Vec<_>, _>>()?;
+        let times = race(&ways, |index| benchmarks[index].time_and_test())?;
+        let (algorithm, times_text) = (workload.algorithm().name(), times.iter().map(describe));
         tracing::debug!("{algorithm}: {}", Vec::from_iter(times_text).join(", "));
         Ok(Self::choose(&times))
     }
 
     /// The quickest way to do `count` operations.
-    pub(crate) fn way(&self, count: usize) -> Way {
+    pub(crate) fn way(&self, count: usize) -> Implementation {
         self.ways[count.clamp(1, self.fastest.lanes()) - 1]
     }
 
@@ -59,9 +58,9 @@ impl Route {
     }
 
     /// From the time that each way takes for a full batch. A batch costs the same however full.
-    fn choose(times: &[(Way, Duration)]) -> Option<Self> {
+    fn choose(times: &[(Implementation, Duration)]) -> Option<Self> {
         let quickest = |count: usize| {
-            let cost = |&&(way, time): &&(Way, Duration)| {
+            let cost = |&&(way, time): &&(Implementation, Duration)| {
                 let margin = way.map_or(1.0, |_| MARGIN);
                 time.mul_f64(margin * count.div_ceil(lanes(way)) as f64)
             };
@@ -76,7 +75,7 @@ impl Route {
 
     /// Batches from `smallest` to full go to `path`.
     #[cfg(test)]
-    pub(crate) fn to(path: Path, smallest: usize) -> Self {
+    pub(crate) fn to(path: KernelPath, smallest: usize) -> Self {
         Self {
             fastest: path,
             ways: from_fn(|index| (index + 1 >= smallest).then_some(path)),
@@ -84,17 +83,36 @@ impl Route {
     }
 }
 
+pub(crate) fn benchmark(
+    way: Implementation,
+    workload: &Workload,
+    count: usize,
+) -> Result<Benchmark, Fault> {
+    let mut kernels = KernelEngines::default();
+    Benchmark::on_cpu(workload, count, move |batch| match way {
+        Some(path) => kernels.compute(path, batch),
+        None => scalar::compute_all(batch),
+    })
+}
+
+/// The time of one operation in a full batch.
+pub(crate) fn cost(way: Implementation, workload: &Workload) -> Result<Duration, Fault> {
+    let mut benchmark = benchmark(way, workload, lanes(way))?;
+    let better = |best: Duration, _| Ok(best.min(benchmark.time_batch()?));
+    Ok((0..TRIALS).try_fold(Duration::MAX, better)? / lanes(way) as u32)
+}
+
 /// The operations in a full batch.
-pub(crate) fn lanes(way: Way) -> usize {
-    way.map_or(1, Path::lanes)
+fn lanes(way: Implementation) -> usize {
+    way.map_or(1, KernelPath::lanes)
 }
 
 /// The best time of each way that never fails. `turn` does and checks a full batch on the way at
 /// an index, so this is also the self-test.
 fn race(
-    ways: &[Way],
+    ways: &[Implementation],
     mut turn: impl FnMut(usize) -> Result<Duration, Fault>,
-) -> Result<Vec<(Way, Duration)>, Fault> {
+) -> Result<Vec<(Implementation, Duration)>, Fault> {
     let mut results = vec![Ok(Duration::MAX); ways.len()];
     for _ in 0..TRIALS {
         for (index, result) in results.iter_mut().enumerate() {
@@ -117,7 +135,7 @@ fn race(
     Ok(times)
 }
 
-fn describe(&(way, time): &(Way, Duration)) -> String {
-    let name = way.map_or("scalar", Path::name);
+fn describe(&(way, time): &(Implementation, Duration)) -> String {
+    let name = way.map_or("scalar", KernelPath::name);
     format!("{name} does {} in {time:.0?}", lanes(way))
 }

@@ -5,32 +5,32 @@ use super::*;
 const WRONG: Result<u64, Fault> = Err(Fault::WrongResult);
 
 /// `scalar`, the path for four signatures and the path for two.
-fn ways() -> [Way; 3] {
-    let avx2 = Path::detect(crate::Algorithm::Rsa2048)
+fn ways() -> [Implementation; 3] {
+    let avx2 = KernelPath::detect(crate::Algorithm::Rsa2048)
         .into_iter()
         .find(|path| path.name() == "avx2");
     [
         None,
-        Some(Path::Rsa(manyshake_kernels::rsa::Path::model())),
+        Some(KernelPath::Rsa(manyshake_kernels::rsa::Path::model())),
         Some(avx2.expect("these tests need AVX2 and FMA")),
     ]
 }
 
 /// Who signs each size of batch up to a full one, given microseconds for each way and each trial.
-fn route(
-    ways: &[Way],
+fn table(
+    ways: &[Implementation],
     micros: impl Fn(usize, usize) -> Result<u64, Fault>,
 ) -> Result<String, Fault> {
     let mut trials = vec![0..; ways.len()];
     let turn =
         |index: usize| micros(index, trials[index].next().unwrap()).map(Duration::from_micros);
-    let Some(route) = Route::choose(&race(ways, turn)?) else {
+    let Some(table) = DispatchTable::choose(&race(ways, turn)?) else {
         return Ok("scalar".into());
     };
-    let name = |count| route.way(count).map_or("scalar", Path::name);
-    let names: Vec<_> = (1..=route.fastest.lanes()).map(name).collect();
+    let name = |count| table.way(count).map_or("scalar", KernelPath::name);
+    let names: Vec<_> = (1..=table.fastest.lanes()).map(name).collect();
     let by_scalar = names.iter().filter(|&&name| name == "scalar").count();
-    assert_eq!(route.most_for_scalar(), by_scalar);
+    assert_eq!(table.most_for_scalar(), by_scalar);
     Ok(names.join(" ").replace("model", "ifma"))
 }
 
@@ -49,21 +49,21 @@ fn each_size_of_batch_goes_the_quickest_way() {
         ([2000, 9000, 1990], "scalar avx2"),
         ([250, 980, 520], "scalar"),
     ] {
-        assert_eq!(route(&ways(), |i, _| Ok(micros[i])).unwrap(), expected);
+        assert_eq!(table(&ways(), |i, _| Ok(micros[i])).unwrap(), expected);
     }
 }
 
 #[test]
 fn without_scalar_the_paths_share_every_size() {
-    let route = route(&ways()[1..], |i, _| Ok([620, 520][i]));
-    assert_eq!(route.unwrap(), "avx2 avx2 ifma ifma");
+    let table = table(&ways()[1..], |i, _| Ok([620, 520][i]));
+    assert_eq!(table.unwrap(), "avx2 avx2 ifma ifma");
 }
 
 #[test]
 fn one_slow_trial_does_not_count() {
     let micros =
         |i: usize, trial| Ok([330u64, 450, 520][i] * if (i, trial) == (1, 0) { 9 } else { 1 });
-    assert_eq!(route(&ways(), micros).unwrap(), "scalar ifma ifma ifma");
+    assert_eq!(table(&ways(), micros).unwrap(), "scalar ifma ifma ifma");
 }
 
 #[test]
@@ -74,13 +74,13 @@ fn a_path_that_fails_any_trial_is_never_used() {
                 true => WRONG,
                 false => Ok([330, 620, 520][i]),
             };
-            assert_eq!(route(&ways(), micros).unwrap(), expected);
+            assert_eq!(table(&ways(), micros).unwrap(), expected);
         }
     }
 }
 
 #[test]
 fn the_provider_fails_if_all_its_paths_do() {
-    let route = route(&ways(), |i, _| [Ok(330), WRONG, WRONG][i]);
-    assert_eq!(route, Err(Fault::WrongResult));
+    let table = table(&ways(), |i, _| [Ok(330), WRONG, WRONG][i]);
+    assert_eq!(table, Err(Fault::WrongResult));
 }

@@ -1,4 +1,4 @@
-// The main loop: each turn encrypts one batch of eight vectors and hashes one. See `weave.rs`.
+// The main loop: each turn encrypts one batch of eight vectors and hashes one. See `stitch.rs`.
 //
 // Vectors:   s0 to s7 (AES state); low, folds, high (the sum); reverse (a shuffle);
 //            a, b (text to hash); power; t (a round key or a product).

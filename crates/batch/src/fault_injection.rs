@@ -6,12 +6,12 @@ use std::env::{var, var_os};
 
 /// Has `simd` go wrong once it has done `MANYSHAKE_FAULT_AFTER` operations of the algorithm that
 /// `MANYSHAKE_FAULT_IN` names, or else of RSA-2048.
-pub(crate) struct Injector {
+pub(crate) struct FaultInjector {
     algorithm: String,
     left: Option<usize>,
 }
 
-impl Default for Injector {
+impl Default for FaultInjector {
     fn default() -> Self {
         Self {
             algorithm: var("MANYSHAKE_FAULT_IN").unwrap_or("rsa2048".into()),
@@ -22,7 +22,7 @@ impl Default for Injector {
     }
 }
 
-impl Injector {
+impl FaultInjector {
     /// Whether `batch` is to go wrong. It counts the batch, so ask once for each.
     pub(crate) fn strikes(&mut self, batch: &[Operation]) -> bool {
         let is_target = |first: &Operation| first.algorithm().name() == self.algorithm;

@@ -2,7 +2,7 @@
 
 use super::uri::{Object, spell};
 use super::{Error, lock, mechanism};
-use crate::Scheme;
+use crate::SigningScheme;
 use cryptoki::context::Pkcs11;
 use cryptoki::error::RvError;
 use cryptoki::object::{Attribute, AttributeType, ObjectClass, ObjectHandle};
@@ -15,7 +15,7 @@ use std::time::Duration;
 /// How long a job waits for one of our sessions when the token will open no more.
 const SESSION_WAIT: Duration = Duration::from_secs(10);
 
-pub(super) struct Connection {
+pub(super) struct TokenLogin {
     /// `None` once the connection is closed.
     idle: Mutex<Option<Vec<Session>>>,
     session_returned: Condvar,
@@ -26,7 +26,7 @@ pub(super) struct Connection {
     context: Arc<Pkcs11>,
 }
 
-impl Connection {
+impl TokenLogin {
     pub(super) fn new(
         context: Arc<Pkcs11>,
         slot: Slot,
@@ -47,7 +47,7 @@ impl Connection {
     pub(super) fn sign(
         &self,
         key: &Object,
-        scheme: Scheme,
+        scheme: SigningScheme,
         message: &[u8],
     ) -> Result<Vec<u8>, Error> {
         let (mechanism, input) = mechanism::prepare(scheme, message)?;

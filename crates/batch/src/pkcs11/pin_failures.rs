@@ -5,7 +5,7 @@
 //! PIN came from, by its inode number and its ctime.
 
 use super::Error;
-use super::module::Identity;
+use super::module::TokenId;
 use super::uri::PinSource;
 use aws_lc_rs::digest::{SHA256, digest};
 use manyshake_os::process;
@@ -42,14 +42,14 @@ pub fn has_unrecorded_refusal() -> bool {
 }
 
 /// One token's refusals in a row, as a file for each. Many tokens lock at the third.
-pub(super) struct Refusals {
+pub(super) struct PinFailures {
     records: [PathBuf; 2],
     /// What a record of this PIN holds.
     version: String,
 }
 
-impl Refusals {
-    pub(super) fn new(token: &Identity, source: &PinSource) -> Self {
+impl PinFailures {
+    pub(super) fn new(token: &TokenId, source: &PinSource) -> Self {
         let name = digest(&SHA256, token.to_string().as_bytes());
         let name = String::from_iter(name.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")));
         let file = match source {

@@ -1,58 +1,90 @@
 //! A token's queue and threads. A worker only ever adds to the queue, so no token can stall it.
 
-use super::module::{Module, Present};
+use super::module::{Module, TokenSlot};
 use super::token::Token;
+use super::uri::Object;
 use super::{Error, lock, spawn};
 use crate::batch::Batch;
-use crate::operation::Output;
+use crate::key::Pkcs11Key;
+use crate::operation::OperationOutput;
+use crate::{PrivateKey, SignRequest};
 use cryptoki::slot::Limit;
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
+use zeroize::Zeroizing;
 
 /// Threads for a token, and so the most sessions that it is asked for.
 const THREADS: u64 = 8;
 /// Far fewer than the handshakes that can be suspended, so that other sites still get to.
-const MOST_WAITING: usize = 1024;
+const MAX_WAITING: usize = 1024;
 /// No job joins a queue that would take longer than this. Its client would be gone, or about to
 /// go, by its turn, and a busy token would then finish no handshake at all.
-const LONGEST_WAIT: Duration = Duration::from_secs(3);
+const MAX_WAIT: Duration = Duration::from_secs(3);
 /// A job that has waited this long is worth a line in the log.
 const OVERDUE: Duration = Duration::from_secs(5);
 /// The least time between two lines about one token.
 const QUIET: Duration = Duration::from_secs(1);
 
-static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+static POOLS: Mutex<Vec<Weak<TokenThreadPool>>> = Mutex::new(Vec::new());
 
 /// Shared by all keys of a token. When it is dropped the threads end, and the last of them closes
 /// the sessions and wipes the PIN.
-pub(super) struct Pool {
-    line: Arc<Line>,
+pub(super) struct TokenThreadPool {
+    queue: Arc<TokenQueue>,
     token: Weak<Token>,
     threads: usize,
 }
 
 #[derive(Default)]
-struct Line {
-    waiting: Mutex<Waiting>,
+struct TokenQueue {
+    waiting: Mutex<WaitingJobs>,
     arrival: Condvar,
     last_report: Mutex<Option<Instant>>,
 }
 
 #[derive(Default)]
-struct Waiting {
-    jobs: VecDeque<Job>,
+struct WaitingJobs {
+    /// A token signs one message at a time, so each holds one.
+    jobs: VecDeque<Batch>,
     /// A moving average of how long a job keeps a thread.
     job_time: Duration,
     is_closed: bool,
 }
 
-/// A token signs one message at a time, so this holds one.
-type Job = Batch;
+/// Where a key is.
+#[derive(Clone)]
+pub(super) struct KeyHandle {
+    pub(super) pool: Arc<TokenThreadPool>,
+    pub(super) object: Object,
+}
 
-impl Pool {
-    pub(super) fn of(module: &Arc<Module>, found: &Present) -> Result<Arc<Self>, Error> {
+impl KeyHandle {
+    pub(super) fn of(key: &PrivateKey) -> Option<(&Pkcs11Key, &Self)> {
+        let key = key.in_token()?;
+        Some((key, key.handle.downcast_ref()?))
+    }
+
+    /// Blocks until the token has signed, and returns the signature only if it verifies.
+    pub(super) fn sign(&self, token: &Token, request: &SignRequest) -> Result<Vec<u8>, Error> {
+        let (scheme, message) = (request.scheme, &request.message);
+        token.with(|connection| {
+            let signature = Zeroizing::new(connection.sign(&self.object, scheme, message)?);
+            if request.key.verifies(scheme, message, &signature) {
+                return Ok(signature.to_vec());
+            }
+            // The handle may have come to mean another key.
+            connection.forget(&self.object);
+            Err(Error::new(
+                "the token made a wrong signature, which was withheld",
+            ))
+        })
+    }
+}
+
+impl TokenThreadPool {
+    pub(super) fn of(module: &Arc<Module>, found: &TokenSlot) -> Result<Arc<Self>, Error> {
         let mut pools = lock(&POOLS);
         pools.retain(|pool| pool.strong_count() > 0);
         let is_it = |pool: &Arc<Self>| pool.token().is_ok_and(|token| token.is(module, found));
@@ -65,13 +97,13 @@ impl Pool {
             _ => THREADS,
         } as usize;
         let pool = Arc::new(Self {
-            line: Arc::default(),
+            queue: Arc::default(),
             token: Arc::downgrade(&token),
             threads,
         });
         for _ in 0..threads {
-            let (line, token) = (pool.line.clone(), token.clone());
-            spawn(move || line.serve(&token))?;
+            let (queue, token) = (pool.queue.clone(), token.clone());
+            spawn(move || queue.serve(&token))?;
         }
         pools.push(Arc::downgrade(&pool));
         Ok(pool)
@@ -84,34 +116,34 @@ impl Pool {
     }
 
     /// Queues a job for the key called `name`.
-    pub(super) fn submit(&self, name: &str, job: Job) {
-        let mut waiting = lock(&self.line.waiting);
+    pub(super) fn submit(&self, name: &str, job: Batch) {
+        let mut waiting = lock(&self.queue.waiting);
         let oldest = waiting.jobs.front();
         let is_behind = oldest.is_some_and(|oldest| oldest.since() + OVERDUE < job.since());
         let refused = waiting.push(job, self.threads);
         drop(waiting);
-        self.line.arrival.notify_one();
+        self.queue.arrival.notify_one();
         if let Some(job) = refused {
-            self.line
+            self.queue
                 .fail(job, name, "too many handshakes wait for the token");
         } else if is_behind {
-            self.line.report(name, "the token is hung or overloaded");
+            self.queue.report(name, "the token is hung or overloaded");
         }
     }
 }
 
-impl Drop for Pool {
+impl Drop for TokenThreadPool {
     fn drop(&mut self) {
-        lock(&self.line.waiting).is_closed = true;
-        self.line.arrival.notify_all();
+        lock(&self.queue.waiting).is_closed = true;
+        self.queue.arrival.notify_all();
     }
 }
 
-impl Waiting {
+impl WaitingJobs {
     /// Gives the job back if there is no room.
-    fn push(&mut self, job: Job, threads: usize) -> Option<Job> {
+    fn push(&mut self, job: Batch, threads: usize) -> Option<Batch> {
         if self.is_full(threads) {
-            self.jobs.retain(Job::is_wanted);
+            self.jobs.retain(Batch::is_wanted);
         }
         if self.is_full(threads) {
             return Some(job);
@@ -123,43 +155,43 @@ impl Waiting {
     /// Each thread may always have one job waiting, so that even the slowest token is kept busy.
     fn is_full(&self, threads: usize) -> bool {
         let rounds = (self.jobs.len() / threads) as u32;
-        self.jobs.len() == MOST_WAITING || self.job_time * rounds > LONGEST_WAIT
+        self.jobs.len() == MAX_WAITING || self.job_time * rounds > MAX_WAIT
     }
 
     /// One call that hung must not count for long after it.
     fn note_job_time(&mut self, time: Duration) {
-        self.job_time = (self.job_time * 7 + time.min(LONGEST_WAIT)) / 8;
+        self.job_time = (self.job_time * 7 + time.min(MAX_WAIT)) / 8;
     }
 }
 
-impl Line {
+impl TokenQueue {
     fn serve(&self, token: &Token) {
         while let Some(job) = self.next() {
             let Ok(request) = job.operations()[0].request() else {
                 continue;
             };
             let key = request.key.clone();
-            let Some(in_token) = key.in_token().filter(|_| job.is_wanted()) else {
+            let Some((in_token, handle)) = KeyHandle::of(&key).filter(|_| job.is_wanted()) else {
                 continue;
             };
             let start = Instant::now();
-            let result = in_token.sign(token, request);
+            let result = handle.sign(token, request);
             lock(&self.waiting).note_job_time(start.elapsed());
             match result {
-                Ok(signature) => job.deliver(vec![Output::Signature(signature)], start),
-                Err(error) => self.fail(job, in_token.name(), error),
+                Ok(signature) => job.deliver(vec![OperationOutput::Signature(signature)], start),
+                Err(error) => self.fail(job, &in_token.name, error),
             }
         }
     }
 
-    fn next(&self) -> Option<Job> {
-        let is_idle = |waiting: &mut Waiting| waiting.jobs.is_empty() && !waiting.is_closed;
+    fn next(&self) -> Option<Batch> {
+        let is_idle = |waiting: &mut WaitingJobs| waiting.jobs.is_empty() && !waiting.is_closed;
         let waiting = self.arrival.wait_while(lock(&self.waiting), is_idle);
         let mut waiting = waiting.unwrap_or_else(PoisonError::into_inner);
         waiting.jobs.pop_front()
     }
 
-    fn fail(&self, job: Job, name: &str, why: impl Display) {
+    fn fail(&self, job: Batch, name: &str, why: impl Display) {
         job.count_fault();
         self.report(name, format_args!("cannot sign: {why}"));
     }
@@ -178,19 +210,19 @@ impl Line {
 mod tests {
     use super::*;
     use crate::operation::Operation;
-    use crate::{Algorithm, Counters, PrivateKey, ProviderId, Request, Scheme, batch};
+    use crate::{Algorithm, Counters, ProviderId, SigningScheme, batch};
     use tokio::sync::oneshot::error::TryRecvError::{Closed, Empty};
 
     #[test]
     fn a_full_queue_refuses_jobs_until_a_client_leaves() {
-        let pool = Pool {
-            line: Arc::default(),
+        let pool = TokenThreadPool {
+            queue: Arc::default(),
             token: Weak::new(),
             threads: 1,
         };
-        let request = Request {
+        let request = SignRequest {
             key: Arc::new(PrivateKey::generate(Algorithm::EcdsaP256).unwrap()),
-            scheme: Scheme::EcdsaP256,
+            scheme: SigningScheme::EcdsaP256,
             message: Vec::new(),
         };
         let counters = Arc::new(Counters::default());
@@ -202,7 +234,7 @@ mod tests {
             );
             answer
         };
-        let mut answers: Vec<_> = (0..MOST_WAITING).map(|_| submit()).collect();
+        let mut answers: Vec<_> = (0..MAX_WAITING).map(|_| submit()).collect();
         assert!(
             answers
                 .iter_mut()
