@@ -6,10 +6,6 @@
 
 #[path = "../../crates/http/src/priority.rs"]
 pub mod priority;
-#[path = "../../crates/manyshake/src/web/files/range.rs"]
-pub mod range;
-#[path = "../../crates/manyshake/src/web/files/target.rs"]
-pub mod target;
 
 #[path = "../../crates/http/tests/http/app.rs"]
 pub mod app;

@@ -6,12 +6,11 @@
 mod settings;
 
 use crate::priority::Priority;
-use crate::range::Extent;
-use crate::target::Target;
 use crate::tools::{byte, within_memory};
 use manyshake_http::path;
 use manyshake_net::proxy_protocol;
 use manyshake_upstream::{Leg, is_challenge};
+use manyshake_web::{ByteRange, FilePath};
 use percent_encoding::percent_decode;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -164,14 +163,14 @@ fn request_path(bytes: &[u8]) {
         }
     }
     // The file that is served is the one whose path the rules were applied to.
-    if let Some(target) = Target::new(text, b"/admin") {
+    if let Some(target) = FilePath::new(text, b"/admin") {
         let served = Path::new("/admin").join(target.path);
         assert_eq!(
             served,
             Path::new(OsStr::from_bytes(&path::normalize(bytes)))
         );
     }
-    if let Some(target) = Target::new(text, b"") {
+    if let Some(target) = FilePath::new(text, b"") {
         assert!(
             target
                 .path
@@ -220,10 +219,10 @@ fn normalize(path: &[u8], merges_slashes: bool) -> Vec<u8> {
 fn range(mut value: &[u8]) {
     // Small sizes, and the largest.
     let size = byte(&mut value) as i8 as u64;
-    if let Extent::Part(part) = Extent::of(value, size) {
+    if let ByteRange::Part(part) = ByteRange::of(value, size) {
         assert!(part.start < part.end && part.end <= size);
         let plain = format!("bytes={}-{}", part.start, part.end - 1);
-        assert_eq!(Extent::of(plain.as_bytes(), size), Extent::Part(part));
+        assert_eq!(ByteRange::of(plain.as_bytes(), size), ByteRange::Part(part));
     }
 }
 

@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-mod access;
 mod acme;
 mod allocator;
 mod cli;
@@ -13,18 +12,13 @@ mod inventory;
 mod listeners;
 mod load;
 mod log;
-mod quic;
 mod redact;
 mod snapshot;
 mod supervisor;
-mod web;
 mod worker;
 
 use manyshake_config as config; // ALIAS
 use manyshake_credentials as keys;
-use manyshake_metrics as metrics; // ALIAS // ALIAS
-#[rustfmt::skip] // ALIAS
-mod server { pub use crate::load::*; pub use crate::snapshot::{Snapshot as Server, *}; pub use manyshake_credentials::FileCache as Kept; } // ALIAS
 
 use clap::Parser;
 use cli::{Cli, Command};

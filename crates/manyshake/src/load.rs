@@ -3,29 +3,28 @@
 mod access_log;
 mod acme;
 mod loading;
-mod service;
 mod sites;
 mod tls;
 pub mod upstream;
+mod web;
 
 pub use acme::{confirm_store, follow, hand_store_to};
 pub use loading::{LoadReason, Loading};
-pub use service::Service;
+pub use web::Service;
 
-use crate::quic::Offer;
 use crate::snapshot::Snapshot;
-use crate::web;
 use acme::Managed;
 use anyhow::{Context, Result, anyhow};
 use ipnet::IpNet;
 use manyshake_config::Config;
 use manyshake_config::values::{List, Network};
 use manyshake_credentials::ech_keys::EchKeys;
-use manyshake_credentials::{KeyRing, SiteIdentities, WatchedFiles, plan_signing};
+use manyshake_credentials::{FileCache, KeyRing, SiteIdentities, WatchedFiles, plan_signing};
 use manyshake_http::Limits;
 use manyshake_os::process::Account;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Options, Sites};
+use manyshake_web::{HttpSettings, HttpSites, PasswordFile, RequestTimeouts};
 use sites::SiteLoader;
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,7 +44,7 @@ pub struct Loaded {
     pub faults: Vec<String>,
     pub files: Arc<WatchedFiles>,
     pub keys: KeyRing,
-    pub passwords: web::guard::PasswordFiles,
+    pub passwords: FileCache<PasswordFile>,
     pub acme: Option<Managed>,
     pub ech_keys: EchKeys,
     tls_files: tls::TlsFiles,
@@ -74,9 +73,22 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         ..Options::new(ciphers)
     };
     let log = access_log::load(&mut loading, &all.summaries)?;
+    let generation = previous.map_or(0, |previous| previous.generation.wrapping_add(1));
+    let http3 = all.sites.iter().map(|site| site.http3).collect();
+    let sites = Arc::new(Sites::new(
+        all.sites,
+        options,
+        previous.map(|it| &*it.sites),
+    ));
+    let http = HttpSites {
+        generation,
+        tls: sites.clone(),
+        routers: all.services.iter().map(Service::router).collect(),
+        http3,
+        settings: http_settings(config),
+    };
     let server = Snapshot {
-        generation: previous.map_or(0, |previous| previous.generation.wrapping_add(1)),
-        http3: Offer::new(config, &all.sites),
+        generation,
         answers_challenges: acme.is_some(),
         plan: plan_signing(
             &all.summaries,
@@ -84,12 +96,8 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
             &config.providers.0,
             previous.map(|previous| &previous.plan),
         )?,
-        sites: Sites::new(
-            all.sites,
-            options,
-            previous.map(|previous| &*previous.sites),
-        )
-        .into(),
+        http: http.into(),
+        sites,
         is_observed: log.is_some() || config.admin.is_some(),
         log,
         services: all.services,
@@ -98,8 +106,6 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         capacity: config.limits.capacity(config.workers.0),
         limits: http_limits(config),
         resolve_interval: (config.resolve_interval).map_or(RESOLVE_INTERVAL, |time| time.0),
-        accept_proxy_from: networks(&config.accept_proxy_from),
-        trusted_proxies: networks(&config.trusted_proxies),
     };
     (loading.warnings).extend(ech_keys.warnings(&server.sites, &all.summaries));
     if let Some(acme) = &acme {
@@ -146,6 +152,19 @@ fn http_limits(config: &Config) -> Limits {
         head_bytes: config.max_header_bytes.0,
         head_time: config.timeouts.request_head.0,
         idle_time: config.timeouts.idle.0,
+    }
+}
+
+fn http_settings(config: &Config) -> HttpSettings {
+    HttpSettings {
+        timeouts: RequestTimeouts {
+            request_body: config.timeouts.request_body.0,
+            first_byte: config.timeouts.first_byte.0,
+            idle: config.timeouts.idle.0,
+        },
+        trusted_proxies: networks(&config.trusted_proxies),
+        accept_proxy_from: networks(&config.accept_proxy_from),
+        http3_port: config.http3_port,
     }
 }
 

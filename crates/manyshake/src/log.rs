@@ -1,10 +1,10 @@
 //! The log on standard error, and the opening of the access log.
 
-use crate::web::routes::Secrets;
 use anyhow::{Context, Result};
 use manyshake_accesslog::{Sink, Tally};
 use manyshake_net::AccessLog;
 use manyshake_os::process::stderr_has_room;
+use manyshake_web::SecretFiles;
 use std::io::{IsTerminal, Stderr};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -13,8 +13,6 @@ use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::prelude::*;
-
-pub use manyshake_metrics::log_limits::FILE_FAILURES; // ALIAS
 
 /// How long an access log that takes nothing can hold up the exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -82,7 +80,7 @@ pub fn open_access_log(log: &AccessLog, owner: Option<u32>) -> Result<()> {
         log.destination.clone(),
         owner,
         ACCESS_LINES.clone(),
-        Secrets::add_open,
+        SecretFiles::add_open,
     )
     .with_context(|| format!("cannot open the access log {}", log.destination))?;
     log.sink.get_or_init(|| sink);

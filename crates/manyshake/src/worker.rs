@@ -1,15 +1,13 @@
 //! What a worker's connections share: the contexts of the lower crates, and the snapshot in force.
 
-pub use manyshake_net::{Phase, ReloadWatch}; // ALIAS
-
 use crate::snapshot::Snapshot;
-use crate::web::routes::Held;
 use manyshake_batch::Queue;
 use manyshake_metrics::Metrics;
 use manyshake_net::{ConnectionLimits, Context, Settings};
 use manyshake_tls::Sites;
 use manyshake_tls::quic::HasSites;
 use manyshake_upstream::Pools;
+use manyshake_web::HttpServer;
 use std::cell::{Ref, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
@@ -21,7 +19,7 @@ pub struct Worker {
     sites: RefCell<Arc<CountedSites>>,
     pub queue: Rc<Queue>,
     pub pools: Rc<Pools>,
-    pub routes: Held,
+    pub http: HttpServer,
 }
 
 impl Worker {
@@ -33,10 +31,11 @@ impl Worker {
     ) -> Self {
         let context = Rc::new(Context::with_limits(metrics, settings(&snapshot), limits));
         let counters = context.metrics.signing.clone();
+        let pools = Rc::<Pools>::default();
         Self {
             queue: Queue::install(&snapshot.plan, counters, context.concurrency_probe()),
-            pools: Rc::default(),
-            routes: Held::default(),
+            http: HttpServer::new(context.clone(), pools.clone(), snapshot.http.clone()),
+            pools,
             sites: CountedSites::new(&snapshot, &context).into(),
             snapshot: snapshot.into(),
             context,
@@ -47,11 +46,6 @@ impl Worker {
     pub fn snapshot(&self) -> Ref<'_, Arc<Snapshot>> {
         self.snapshot.borrow()
     }
-
-    #[rustfmt::skip] // ALIAS
-    pub fn server(&self) -> Ref<'_, Arc<Snapshot>> { self.snapshot() } // ALIAS
-    #[rustfmt::skip] // ALIAS
-    pub fn pen(&self) -> Option<Rc<manyshake_net::LogWriter>> { self.log_writer() } // ALIAS
 
     /// What a hello is opened with, on TCP and QUIC.
     pub fn sites(&self) -> Ref<'_, Arc<CountedSites>> {
@@ -64,8 +58,8 @@ impl Worker {
         self.queue.set_limit(snapshot.capacity.signatures);
         (self.context).reload(settings(&snapshot), snapshot.log.as_ref());
         self.sites.replace(CountedSites::new(&snapshot, self));
+        self.http.reload(snapshot.http.clone());
         self.snapshot.replace(snapshot);
-        self.routes.clear();
     }
 }
 

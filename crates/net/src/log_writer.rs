@@ -34,10 +34,8 @@ impl AccessLog {
 
 /// A request keeps the writer that it began with, so a reload never mixes two formats in a new file.
 pub struct LogWriter {
-    #[doc(hidden)] // ALIAS
-    pub log: Arc<AccessLog>,
-    #[doc(hidden)] // ALIAS
-    pub shows_phases: bool,
+    log: Arc<AccessLog>,
+    shows_phases: bool,
     lines: RefCell<Lines>,
     /// Cleared, and boxed so that they take little room in a request's future.
     #[allow(clippy::vec_box)]

@@ -1,3 +1,44 @@
-//! The router, and the phases, handlers and filters of a request.
+//! What happens to a request, whichever version of HTTP brought it.
+//!
+//! ```text
+//! site ─► router ─► access ─► handler ─► filters ─► log
+//!                                │
+//!                proxy | files | redirect | reply
+//! ```
+//!
+//! An [`HttpConnection`] finds the site and its [`Route`], which holds only the steps that it uses.
 
 #![forbid(unsafe_code)]
+
+mod access;
+mod blocking;
+mod connection;
+mod context;
+mod filters;
+mod handlers;
+mod headers;
+mod https_redirect;
+mod log;
+mod route;
+mod router;
+mod scope;
+mod server;
+
+pub use access::{
+    AccessRules, AddressSet, BasicAuth, HashKind, PasswordFile, PasswordHash, RateLimiter,
+};
+pub use connection::{HttpConnection, SiteRef};
+pub use context::{HttpSettings, RequestTimeouts};
+pub use handlers::RouteHandler;
+pub use handlers::files::{ByteRange, FilePath, FileServer, SecretFiles};
+pub use handlers::redirect::Redirect;
+pub use handlers::reply::FixedReply;
+pub use headers::{HeaderEdits, HeaderPolicy};
+pub use https_redirect::HttpsRedirect;
+pub use route::Route;
+pub use router::HttpRouter;
+pub use scope::RouteScope;
+pub use server::{HttpServer, HttpSites};
+
+/// The protocols that an HTTP site offers, the preferred one first.
+pub const ALPN: [&str; 4] = ["h3", "h2", "http/1.1", "http/1.0"];

@@ -3,13 +3,9 @@
 #[allow(dead_code)]
 #[path = "../../../crates/config/src/environment.rs"]
 mod environment;
-#[path = "../../../crates/manyshake/src/web/guard/hash.rs"]
-mod hash;
-#[path = "../../../crates/manyshake/src/web/guard/md5_crypt.rs"]
-mod md5_crypt;
 
 use environment::{Environment, Literals};
-use hash::{Hash, Kind};
+use manyshake_web::{HashKind, PasswordHash};
 use toml::de::{DeTable, DeValue};
 
 /// Any text can be expanded or is refused, and `$${` or a default gives any text as it is.
@@ -27,12 +23,12 @@ pub fn variables(text: &[u8]) {
 
 /// A hash that is taken can be checked, and lets no stranger in.
 pub fn password_hash(text: &[u8]) {
-    let Some(hash) = str::from_utf8(text).ok().and_then(Hash::parse) else {
+    let Some(hash) = str::from_utf8(text).ok().and_then(PasswordHash::parse) else {
         return;
     };
     if !matches!(
         hash.kind,
-        Kind::Bcrypt(5..) | Kind::Sha256Crypt(1001..) | Kind::Sha512Crypt(1001..)
+        HashKind::Bcrypt(5..) | HashKind::Sha256Crypt(1001..) | HashKind::Sha512Crypt(1001..)
     ) {
         assert!(!hash.verify(text));
     }

@@ -24,7 +24,7 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     launcher.assign(&inherited, &mut flags, &mut config)?;
     let loaded = super::load(&config)?;
     let listeners = Listeners::inherited(inherited, &launcher.activated)
-        .updated(&config, !loaded.server.http3.is_empty())?;
+        .updated(&config, loaded.server.serves_http3())?;
     let access = loaded.server.log.as_ref();
     let owner = loaded.account.as_ref().filter(|_| process::is_root());
     let opened =

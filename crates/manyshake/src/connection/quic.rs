@@ -1,7 +1,5 @@
 //! The life of one QUIC connection: the handshake, and then HTTP/3.
 
-use crate::snapshot::Seat;
-use crate::web::Visit;
 use crate::worker::Worker;
 use manyshake_http::h3::{self, Code};
 use manyshake_net::handshake::{self, HandshakeFailure};
@@ -9,6 +7,7 @@ use manyshake_net::{ConnectionGuard, HandshakePermit, Phase};
 use manyshake_quic::{ConnectError, Connecting, Connection, ConnectionDriver};
 use manyshake_tls::Transport;
 use manyshake_tls::quic::Agreed;
+use manyshake_web::{HttpConnection, SiteRef};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
@@ -31,16 +30,16 @@ pub struct Accepted {
 pub async fn serve(worker: ConnectionGuard<Worker>, start: Box<Accepted>) {
     worker.follow_phase().await;
     // Each part is boxed, so that an open connection has no room in it for the handshake.
-    let Some((driver, visit, pending)) = Box::pin(open(&worker, start)).await else {
+    let Some((driver, http, pending)) = Box::pin(open(&worker, start)).await else {
         return;
     };
     let mut transport = H3Transport {
         driver,
-        visit: &visit,
+        http: &http,
         pending: Some(pending),
     };
     let limits = worker.snapshot().limits;
-    Box::pin(h3::serve(&mut transport, &visit, &limits)).await;
+    Box::pin(h3::serve(&mut transport, &http, &limits)).await;
     transport.count_handshake();
     transport.driver.linger();
 }
@@ -48,7 +47,11 @@ pub async fn serve(worker: ConnectionGuard<Worker>, start: Box<Accepted>) {
 async fn open(
     worker: &Worker,
     start: Box<Accepted>,
-) -> Option<(Box<ConnectionDriver>, Visit<'_>, Box<PendingHandshake>)> {
+) -> Option<(
+    Box<ConnectionDriver>,
+    HttpConnection<'_>,
+    Box<PendingHandshake>,
+)> {
     let accepted = worker.now_if_observed();
     let Accepted {
         peer,
@@ -73,13 +76,13 @@ async fn open(
     let tls = Some((&hello, negotiated));
     let mut info = super::info(worker, Transport::Quic, accepted, peer, || local, tls);
     info.alt_svc_port = local.and_then(|local| local.port().try_into().ok());
-    let visit = Visit::new(worker, Seat { generation, site }, info)?;
+    let http = HttpConnection::new(&worker.http, SiteRef { generation, site }, info);
     let pending = Box::new(PendingHandshake {
         accepted,
         deadline,
         _unvalidated: unvalidated,
     });
-    Some((driver, visit, pending))
+    Some((driver, http, pending))
 }
 
 /// Ends when requests can be read, which with early data is before the client's Finished.
@@ -106,7 +109,7 @@ async fn shake_hands(
 /// The connection, as HTTP/3 sees it.
 struct H3Transport<'a> {
     driver: Box<ConnectionDriver>,
-    visit: &'a Visit<'a>,
+    http: &'a HttpConnection<'a>,
     pending: Option<Box<PendingHandshake>>,
 }
 
@@ -120,13 +123,18 @@ struct PendingHandshake {
 impl H3Transport<'_> {
     /// Once it has come to an end, good or bad.
     fn count_handshake(&mut self) {
-        let (connection, worker) = (self.driver.connection(), self.visit.worker);
+        let (connection, worker) = (self.driver.connection(), self.http.context());
         let is_over = connection.is_established() || connection.is_closed();
         let Some(pending) = self.pending.take_if(|_| is_over) else {
             return;
         };
-        if connection.is_established() {
-            (worker.metrics).count_handshake(Transport::Quic, &self.visit.tls, pending.accepted);
+        if let Some(tls) = self
+            .http
+            .info
+            .negotiated()
+            .filter(|_| connection.is_established())
+        {
+            (worker.metrics).count_handshake(Transport::Quic, tls, pending.accepted);
         } else if pending.deadline.is_elapsed() {
             HandshakeFailure::TimedOut.count(worker);
         } else {
@@ -141,7 +149,7 @@ impl h3::Link for H3Transport<'_> {
     }
 
     fn receive(&mut self, cx: &mut Context<'_>) {
-        self.visit.worker.note_work();
+        self.http.context().note_work();
         self.driver.receive(cx);
         self.count_handshake();
         if let Some(pending) = &mut self.pending
@@ -149,8 +157,8 @@ impl h3::Link for H3Transport<'_> {
         {
             self.driver.connection().close(Code::NoError.into());
         }
-        if self.driver.is_retired() && self.visit.worker.phase() == Phase::Serving {
-            self.visit.unseat();
+        if self.driver.is_retired() && self.http.context().phase() == Phase::Serving {
+            self.http.stop_accepting();
         }
     }
 

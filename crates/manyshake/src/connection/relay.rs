@@ -3,7 +3,6 @@
 use super::Serving;
 use crate::load::Service;
 use crate::snapshot::Snapshot;
-use crate::web::guard::Watching;
 use crate::worker::Worker;
 use manyshake_config::values::ProxyVersion;
 use manyshake_metrics::Event;
@@ -76,7 +75,7 @@ fn is_refused(snapshot: &Snapshot, info: &ConnectionInfo) -> bool {
     };
     let is_denied = matches!(
         &snapshot.services[site],
-        Service::Relay { guard: Some(guard), .. } if !Watching::alone(guard).allows(Some(info.source))
+        Service::Relay { access: Some(access), .. } if !access.allows(info.source)
     );
     is_denied || (info.negotiated()).is_some_and(|tls| !snapshot.sites.admits(site, tls))
 }

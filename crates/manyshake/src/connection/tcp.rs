@@ -4,11 +4,8 @@ use super::{Serving, relay};
 use crate::acme;
 use crate::listeners::Role;
 use crate::load::Service;
-use crate::snapshot::Seat;
-use crate::web::Visit;
-use crate::web::redirect::{Plain, Redirect};
 use crate::worker::Worker;
-use manyshake_http::{Limits, h1};
+use manyshake_http::{Ending, Limits, h1, h2};
 use manyshake_net::handshake::{self, HandshakeFailure, Selected};
 use manyshake_net::proxy_protocol::Addresses;
 use manyshake_net::{
@@ -16,7 +13,9 @@ use manyshake_net::{
 };
 use manyshake_os::stream::Stream;
 use manyshake_tls::quic::HasSites;
+use manyshake_tls::record::Alert;
 use manyshake_tls::{ClientHello, HelloError, Transport};
+use manyshake_web::{HttpConnection, HttpsRedirect, SiteRef};
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
@@ -100,13 +99,16 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
     let Service::Relay {
         upstream,
         send_proxy,
-        guard,
+        access,
     } = service
     else {
         // Its datagrams would most likely come from the balancer too, and be refused.
         info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
-        let is_h2 = info.is_h2();
-        return Some(serve_http(Visit::new(worker, site, info)?, client, is_h2));
+        return Some(serve_http(
+            HttpConnection::new(&worker.http, site, info),
+            client,
+            worker.snapshot().limits,
+        ));
     };
     let mut header = Vec::new();
     if let Some(version) = send_proxy {
@@ -120,7 +122,7 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
             &info,
         )?;
     }
-    let admitted = guard.map_or(Ok(()), |guard| guard.admit_connection(source.ip()));
+    let admitted = access.map_or(Ok(()), |access| access.admit_connection(source.ip()));
     let header = admitted.map(|()| header);
     Box::pin(relay::open(
         worker,
@@ -137,7 +139,7 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
 fn select(
     worker: &Worker,
     hello: &mut ClientHello,
-) -> Result<Selected<(Seat, Service)>, HandshakeFailure> {
+) -> Result<Selected<(SiteRef, Service)>, HandshakeFailure> {
     let snapshot = worker.snapshot();
     if snapshot.answers_challenges && hello.is_challenge() {
         let handshake = Box::new(acme::answer(hello, snapshot.sites.ciphers())?);
@@ -158,18 +160,29 @@ fn select(
     let service = snapshot.services[site].clone();
     Ok(Selected {
         is_http: matches!(service, Service::Web(_)),
-        site: Some((Seat::new(&snapshot, site), service)),
+        site: Some((
+            SiteRef {
+                generation: snapshot.generation,
+                site,
+            },
+            service,
+        )),
         handshake: Box::new(handshake.with_ech(ech)),
     })
 }
 
-fn serve_http(visit: Visit<'_>, client: TlsSocket, is_h2: bool) -> Serving<'_> {
-    if is_h2 {
+fn serve_http(http: HttpConnection<'_>, client: TlsSocket, limits: Limits) -> Serving<'_> {
+    if http.info.is_h2() {
         client.socket.stream.limit_unsent(H2_UNSENT_BYTES);
     }
-    let mut stream = TlsStream::new(visit.worker, client);
+    let mut stream = TlsStream::new(http.context(), client);
     Box::pin(async move {
-        let alert = visit.serve(&mut stream, is_h2).await;
+        let ending = match http.info.is_h2() {
+            // Boxed, so that an HTTP/1 connection has no room in it for this.
+            true => Box::pin(h2::serve(&mut stream, &http, &limits)).await,
+            false => h1::serve(&mut stream, &http, &limits).await,
+        };
+        let alert = (ending == Ending::Broken).then_some(Alert::InternalError);
         Box::pin(stream.close(alert)).await;
     })
 }
@@ -235,11 +248,11 @@ async fn serve_plain(worker: &Worker, incoming: Incoming, https_port: u16) {
         || local(&stream, forwarded),
         None,
     );
-    let handler = Plain {
-        worker,
-        to: Redirect(https_port),
-        source: info.source,
-        caller: info.log,
+    let handler = HttpsRedirect {
+        server: &worker.http,
+        info,
+        port: https_port,
+        challenge: |host, target| acme::KEEPER.answers().text(host, target),
     };
     // A redirected client has no reason to stay.
     let limits = worker.snapshot().limits;

@@ -1,10 +1,9 @@
 //! What the loaders of a configuration's parts share.
 
 use super::Loaded;
-use crate::web::guard::PasswordFiles;
-use crate::web::routes::Secrets;
 use manyshake_config::Config;
-use manyshake_credentials::Loader;
+use manyshake_credentials::{FileCache, Loader};
+use manyshake_web::{PasswordFile, SecretFiles};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -23,8 +22,8 @@ pub struct Loading<'a> {
     pub config: &'a Config,
     /// What is in force, from which state carries over.
     pub previous: Option<&'a Loaded>,
-    pub passwords: PasswordFiles,
-    pub secrets: Arc<Secrets>,
+    pub passwords: FileCache<PasswordFile>,
+    pub secrets: Arc<SecretFiles>,
     pub loader: Loader,
 }
 
@@ -37,8 +36,8 @@ impl<'a> Loading<'a> {
         Self {
             config,
             previous,
-            passwords: PasswordFiles::default(),
-            secrets: Secrets::new(config).into(),
+            passwords: FileCache::default(),
+            secrets: super::web::secret_files(config).into(),
             loader: Loader {
                 is_refresh: matches!(reason, LoadReason::Refresh(_)),
                 ..Loader::default()

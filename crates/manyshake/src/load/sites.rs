@@ -4,11 +4,10 @@ mod names;
 
 use super::acme::Managed;
 use super::{Loading, Service, tls, upstream};
-use crate::quic::Offer;
-use crate::web;
 use anyhow::Result;
 use manyshake_config as config;
 use manyshake_credentials::{KeyRing, SiteIdentities, new_key_algorithm};
+use manyshake_http::h3;
 use manyshake_tls::{Pattern, Site};
 use manyshake_upstream::Upstreams;
 use toml::Spanned;
@@ -66,9 +65,11 @@ impl SiteLoader {
         };
         if matches!(service, Service::Web(_)) {
             if site.alpn.is_empty() {
-                site.alpn = web::ALPN.map(Vec::from).into();
+                site.alpn = manyshake_web::ALPN.map(Vec::from).into();
             }
-            Offer::take_from_alpn(config, &mut site);
+            // What stays in `alpn` is for TCP.
+            site.http3 = config.http3.unwrap_or(true) && site.alpn.iter().any(|it| it == h3::ALPN);
+            site.alpn.retain(|name| name != h3::ALPN);
         }
         (self.tls_files.apply(settings, &mut site, loading)).map_err(located)?;
         self.sites.push(site);

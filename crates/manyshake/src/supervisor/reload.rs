@@ -59,7 +59,7 @@ impl Supervisor {
         let (config, loaded) = spawn_blocking(move || load(&previous)).await??;
         let listeners = self
             .listeners
-            .updated(&config, !loaded.server.http3.is_empty())?;
+            .updated(&config, loaded.server.serves_http3())?;
         Ok(Candidate {
             config,
             loaded,

@@ -174,8 +174,8 @@ impl<'a> Names<'a> {
 
     fn is_guarded(&self, site: usize) -> bool {
         let has_rules = match &self.all.services[site] {
-            Service::Relay { guard, .. } => guard.is_some(),
-            Service::Web(routes) => routes.is_guarded,
+            Service::Relay { access, .. } => access.is_some(),
+            Service::Web(router) => router.has_access_rules(),
         };
         has_rules || self.config.sites[site].get_ref().client_ca.is_some()
     }

@@ -1,0 +1,80 @@
+//! The access phase: the rules that can refuse a request, by address, rate, password and size.
+//!
+//! A route's rules apply to every request in its scope, whichever route serves it. They give way
+//! one by one, and only to the same rule of a route inside that scope.
+
+mod addresses;
+mod basic_auth;
+mod denial;
+mod hash_pool;
+mod htpasswd;
+mod matched;
+mod md5_crypt;
+mod password_hash;
+mod rate_limit;
+mod rules;
+
+pub use addresses::AddressSet;
+pub use basic_auth::BasicAuth;
+pub use htpasswd::PasswordFile;
+pub(crate) use matched::MatchedRules;
+pub use password_hash::{HashKind, PasswordHash};
+pub use rate_limit::RateLimiter;
+pub use rules::AccessRules;
+
+use crate::context::WebContext;
+use crate::filters::{BodyLimit, FilteredClient};
+use crate::headers::client_address;
+use bytes::Bytes;
+use denial::Denial;
+use manyshake_http::{Client, Request, Response};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+pub const AMBIGUOUS_PATH: Bytes =
+    Bytes::from_static(b"This path can be read as one of another route.\n");
+
+/// Puts a request from `peer` before those of `rules` that match it, the cheapest first. `None` if
+/// it is refused, which it has been told if it is still there.
+pub async fn admit<'a>(
+    rules: &[Arc<AccessRules>],
+    context: &'a WebContext,
+    peer: IpAddr,
+    request: &mut Request,
+    client: &mut FilteredClient<'a>,
+) -> Option<()> {
+    let Some(matched) = MatchedRules::find(rules, request) else {
+        client
+            .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
+            .await;
+        return None;
+    };
+    if matched.is_empty() {
+        return Some(());
+    }
+    // Until its handshake is complete, a 0-RTT request may have a forged address.
+    if let Some(handshake) = request.early.take_if(|_| matched.goes_by_address()) {
+        handshake.completes().await.then_some(())?;
+    }
+    let address = client_address(
+        peer,
+        &request.fields,
+        &context.settings.borrow().trusted_proxies,
+    );
+    let metrics = &*context.net.metrics;
+    let verdict = async {
+        matched.admit_address(address, peer)?;
+        if let Some(user) = (matched.admit_user(request, address.unwrap_or(peer), client)).await? {
+            client.note_user(user.name.as_bytes());
+        }
+        let limit = matched.admit_body(request)?;
+        client.body_limit = limit.map(|remaining| BodyLimit { metrics, remaining });
+        Ok::<_, Denial>(())
+    };
+    let Err(denial) = verdict.await else {
+        return Some(());
+    };
+    metrics.count(denial.event());
+    client.reply(denial.response()).await;
+    None
+}

@@ -1,0 +1,109 @@
+//! A client's connection to an HTTP site, and the start of each of its requests.
+
+mod site;
+
+pub use site::SiteRef;
+
+use crate::access::AMBIGUOUS_PATH;
+use crate::filters::{FilteredClient, SiteFilters};
+use crate::headers::Downstream;
+use crate::log::LoggedClient;
+use crate::server::HttpServer;
+use manyshake_http::{Client, Handler, InvalidRequest, Request, Response};
+use manyshake_net::{ConnectionInfo, Context, Phase};
+use std::cell::Cell;
+use std::pin::pin;
+
+/// Answers the requests of one connection.
+pub struct HttpConnection<'a> {
+    server: &'a HttpServer,
+    /// Who the client is, and what its handshake agreed on.
+    pub info: ConnectionInfo,
+    /// `None` once a reload has left the connection without a site.
+    site: Cell<Option<SiteRef>>,
+    /// It is to close, since its client's certificate nears its end.
+    is_expiring: Cell<bool>,
+    downstream: Downstream,
+}
+
+impl<'a> HttpConnection<'a> {
+    /// `site` is the one that the handshake chose.
+    pub fn new(server: &'a HttpServer, site: SiteRef, info: ConnectionInfo) -> Self {
+        let chain = info.negotiated().and_then(|tls| tls.client.as_deref());
+        let is_trusted = server.context.settings.borrow().trusts(info.source);
+        Self {
+            server,
+            site: Cell::new(Some(site)),
+            is_expiring: Cell::new(false),
+            downstream: Downstream::new(info.source, chain, is_trusted),
+            info,
+        }
+    }
+
+    /// That of its worker.
+    pub fn context(&self) -> &'a Context {
+        &self.server.context.net
+    }
+
+    /// Has the connection take no more requests.
+    pub fn stop_accepting(&self) {
+        self.site.set(None);
+    }
+
+    fn site_filters(&self, site: usize) -> SiteFilters {
+        let sites = self.server.sites();
+        let own_port = self.info.alt_svc_port.filter(|_| sites.http3[site]);
+        SiteFilters {
+            http3_port: own_port.map(|own| sites.settings.http3_port.unwrap_or(own)),
+            asks_for_certificate: sites.tls.is_guarded(site),
+        }
+    }
+}
+
+impl Handler for HttpConnection<'_> {
+    fn is_closing(&self) -> bool {
+        self.server.context.net.phase() != Phase::Serving
+            || self.site.get().is_none()
+            || self.is_expiring.get()
+    }
+
+    async fn refuse(&self, refused: InvalidRequest, client: &mut dyn Client) {
+        LoggedClient::refuse(&self.server.context, &self.info, refused, client).await;
+    }
+
+    async fn handle(&self, mut request: Request, client: &mut dyn Client) {
+        let context = &self.server.context;
+        let choice = self.choose_site(&request);
+        let mut logged = None;
+        let client: &mut dyn Client = if context.net.settings().is_observed {
+            let logged = logged.insert(LoggedClient::new(context, &self.info, &request, client));
+            if let Some(choice) = choice.as_ref().filter(|choice| choice.other_host.is_some()) {
+                logged.note_site(choice.site);
+            }
+            logged
+        } else {
+            client
+        };
+        let Some(permit) = context.net.begin_request() else {
+            return client.reply(Response::plain(503, None)).await;
+        };
+        let Some(choice) = &choice else {
+            return client.reply(Response::plain(421, None)).await;
+        };
+        let Some(route) = choice.router.choose(&request) else {
+            return client
+                .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
+                .await;
+        };
+        let outcome = {
+            let site = self.site_filters(choice.site);
+            let mut client = FilteredClient::new(client, site, &route.headers, &request, permit);
+            let peer = (self.info.source, &self.downstream);
+            let phases = pin!(route.serve(context, peer, &mut request, &mut client));
+            self.while_admitted(choice, route, phases).await
+        };
+        if let (Some(status), Some(logged)) = (outcome.unwrap_or(Some(403)), &mut logged) {
+            logged.note_cut(status);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Which site answers a request on a connection, and for how long its client stays let in.
+
+use super::HttpConnection;
+use crate::route::Route;
+use crate::server::{HttpSites, LocalRouter};
+use manyshake_http::Request;
+use manyshake_net::ReloadWatch;
+use manyshake_tls::{OpenConnection, Transport};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::SystemTime;
+
+/// The site that a connection is for.
+#[derive(Clone, Copy)]
+pub struct SiteRef {
+    /// That of the configuration.
+    pub generation: u32,
+    /// Its position there.
+    pub site: usize,
+}
+
+/// The site that answers a request.
+pub(super) struct SiteChoice {
+    pub site: usize,
+    pub router: LocalRouter,
+    /// The name that chose it, if it is not the connection's own site.
+    pub other_host: Option<Box<str>>,
+}
+
+impl HttpConnection<'_> {
+    /// `None` if `request` must come on another connection.
+    pub(super) fn choose_site(&self, request: &Request) -> Option<SiteChoice> {
+        let sites = self.server.sites();
+        if self.site.get()?.generation != sites.generation || self.has_expired() {
+            self.site.set(self.site_after_reload(&sites));
+        }
+        let own = self.site.get()?.site;
+        let site = match sites.routers.len() {
+            1 => own,
+            _ => self.site_for(request.host_name(), own, &sites)?,
+        };
+        Some(SiteChoice {
+            site,
+            router: self.server.router(site)?,
+            other_host: (site != own).then(|| request.host_name().into()),
+        })
+    }
+
+    /// Whether the client's certificate has. Well before that the connection is closed in order, so
+    /// that a client with a renewed one loses no request.
+    fn has_expired(&self) -> bool {
+        self.downstream.certificate.as_ref().is_some_and(|it| {
+            let now = SystemTime::now();
+            self.is_expiring.set(now > it.close_after);
+            now > it.not_after
+        })
+    }
+
+    fn site_for(&self, host: &str, own: usize, sites: &HttpSites) -> Option<usize> {
+        let Some(site) = sites.tls.find(host) else {
+            // Such a name is the first site's. A backend that both share may think so too.
+            let has_rules = (sites.routers[0].as_ref()).is_some_and(|it| it.has_access_rules());
+            return (own == 0 || !(has_rules || sites.tls.is_guarded(0))).then_some(own);
+        };
+        if site == own {
+            return Some(site);
+        }
+        let tls = self.info.tls.as_ref()?;
+        let connection = OpenConnection {
+            site: own,
+            server_name: tls.server_name.as_deref(),
+            schemes: tls.schemes,
+            negotiated: &tls.negotiated,
+        };
+        // The other site's TLS settings may be stricter (RFC 9110, section 7.4).
+        (sites.tls.allows_reuse(site, host, &connection)).then_some(site)
+    }
+
+    /// Runs `phases`, unless a reload refuses the client before their end.
+    pub(super) fn while_admitted<T>(
+        &self,
+        choice: &SiteChoice,
+        route: &Route,
+        mut phases: Pin<&mut impl Future<Output = T>>,
+    ) -> impl Future<Output = Option<T>> {
+        let generation = self.server.sites().generation;
+        let mut reloads = ReloadWatch::new(&self.server.context.net, generation);
+        poll_fn(move |cx| {
+            if reloads.has_reloaded() && self.is_refused(choice, route, &self.server.sites()) {
+                return Poll::Ready(None);
+            }
+            let result = phases.as_mut().poll(cx);
+            if result.is_pending() {
+                reloads.register(cx);
+            }
+            result.map(Some)
+        })
+    }
+
+    /// By the site that answers its name now. If none does, what is under way runs to its end.
+    fn is_refused(&self, choice: &SiteChoice, route: &Route, sites: &HttpSites) -> bool {
+        let name = choice.other_host.as_deref().or(self.info.server_name());
+        let Some(site) = sites.tls.answering(name) else {
+            return false;
+        };
+        let source = self.info.source;
+        // Behind a proxy the client was in the request's headers, which are gone.
+        let router = (sites.routers[site].as_ref()).filter(|_| !sites.settings.trusts(source));
+        router.is_some_and(|router| router.shuts_out(source, route, &choice.router))
+            || !self.may_use(site, sites)
+    }
+
+    /// Whether `site` would make a connection like this one now.
+    fn may_use(&self, site: usize, sites: &HttpSites) -> bool {
+        let mut balancers = sites.settings.accept_proxy_from.iter();
+        let is_quic = matches!(self.info.transport, Transport::Quic);
+        !(is_quic && balancers.any(|network| network.contains(&self.info.source)))
+            && (self.info.negotiated()).is_some_and(|tls| sites.tls.admits(site, tls))
+    }
+
+    /// The site that a new handshake would get, if this connection may use it.
+    fn site_after_reload(&self, sites: &HttpSites) -> Option<SiteRef> {
+        let (site, generation) = (
+            sites.tls.answering(self.info.server_name())?,
+            sites.generation,
+        );
+        (self.downstream.is_trusted).set(sites.settings.trusts(self.info.source));
+        (sites.routers[site].is_some() && self.may_use(site, sites))
+            .then_some(SiteRef { generation, site })
+    }
+}

@@ -1,0 +1,166 @@
+//! What a route does to the messages between a client and whichever handler answers it. Each
+//! filter has a file of its own, and a line in [`each_filter`].
+
+mod alt_svc;
+mod body_limit;
+mod server_timing;
+
+pub use body_limit::BodyLimit;
+
+use crate::headers::{HeaderPolicy, client_cert};
+use alt_svc::AltSvc;
+use bytes::Bytes;
+use manyshake_http::{Channel, Client, ClientStatus, Error, Piece, Request, Response};
+use server_timing::ServerTiming;
+use std::num::NonZeroU16;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+/// A step that never waits. One that must wait wraps the [`Client`] instead.
+trait Filter {
+    /// Interim heads too.
+    fn response_head(&mut self, _: &mut Response) {}
+
+    fn response_body(&mut self, _: &mut Piece) {}
+
+    fn request_body(&mut self, _: &mut Piece) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// Makes a call on each filter that is on, in order. One that is off costs a branch.
+macro_rules! each_filter {
+    ($client:ident, $filter:ident => $call:expr) => {{
+        if let Some($filter) = &mut $client.body_limit {
+            $call
+        }
+        {
+            let $filter = &mut AltSvc($client.site.http3_port);
+            $call
+        }
+        {
+            let $filter = &mut $client.headers;
+            $call
+        }
+        if let Some($filter) = &mut $client.server_timing {
+            $call
+        }
+    }};
+}
+
+/// What a request's filters depend on besides its route.
+#[derive(Clone, Copy)]
+pub struct SiteFilters {
+    /// To be advertised.
+    pub http3_port: Option<NonZeroU16>,
+    /// Whether the site does, so that a response may depend on it.
+    pub asks_for_certificate: bool,
+}
+
+/// A client, seen through its route's filters.
+pub struct FilteredClient<'a> {
+    client: &'a mut dyn Client,
+    pub site: SiteFilters,
+    pub body_limit: Option<BodyLimit<'a>>,
+    pub headers: &'a HeaderPolicy,
+    pub server_timing: Option<ServerTiming>,
+    /// Counts the request as under way.
+    permit: Option<Rc<()>>,
+    allows_hints: bool,
+}
+
+impl<'a> FilteredClient<'a> {
+    pub fn new(
+        client: &'a mut dyn Client,
+        site: SiteFilters,
+        headers: &'a HeaderPolicy,
+        request: &Request,
+        permit: Rc<()>,
+    ) -> Self {
+        Self {
+            client,
+            site,
+            body_limit: None,
+            headers,
+            server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
+            permit: Some(permit),
+            allows_hints: headers.allows_hints(request),
+        }
+    }
+
+    /// Sends a whole response.
+    pub fn reply(&mut self, whole: (Response, Bytes)) -> impl Future<Output = ()> {
+        <dyn Client>::reply(self, whole)
+    }
+}
+
+impl Client for FilteredClient<'_> {
+    fn respond(&mut self, mut response: Response) {
+        if response.status == 103 && !self.allows_hints {
+            return;
+        }
+        // A tunnel has a connection to itself, and may rightly stay for days.
+        self.permit.take_if(|_| response.status == 101);
+        if self.site.asks_for_certificate && !response.is_interim() {
+            client_cert::hide_from_vary(&mut response.fields);
+        }
+        each_filter!(self, filter => filter.response_head(&mut response));
+        self.client.respond(response);
+    }
+
+    fn presence(&mut self, cx: &mut Context<'_>) -> ClientStatus {
+        self.client.presence(cx)
+    }
+
+    fn note_user(&mut self, name: &[u8]) {
+        self.client.note_user(name);
+    }
+}
+
+impl Channel for FilteredClient<'_> {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        appetite: usize,
+    ) -> Poll<Result<Piece, Error>> {
+        let mut piece = ready!(self.client.poll_receive(cx, appetite))?;
+        each_filter!(self, filter => filter.request_body(&mut piece)?);
+        Poll::Ready(Ok(piece))
+    }
+
+    fn send(&mut self, mut piece: Piece) {
+        each_filter!(self, filter => filter.response_body(&mut piece));
+        self.client.send(piece);
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.client.poll_flush(cx)
+    }
+
+    fn appetite(&self) -> usize {
+        self.client.appetite()
+    }
+}
+
+/// Interim responses and trailers lose what a head would, and gain nothing.
+impl Filter for &HeaderPolicy {
+    fn response_head(&mut self, response: &mut Response) {
+        match response.is_interim() {
+            true => self.response.apply_removals(&mut response.fields),
+            false => self.response.apply(&mut response.fields),
+        }
+    }
+
+    fn response_body(&mut self, piece: &mut Piece) {
+        if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
+            self.response.apply_removals(trailers);
+        }
+    }
+
+    fn request_body(&mut self, piece: &mut Piece) -> Result<(), Error> {
+        if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
+            self.filter_request_trailers(trailers);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! What answers a route's requests. Each handler has a file of its own.
+
+pub mod files;
+mod proxy;
+pub mod redirect;
+pub mod reply;
+
+use crate::context::WebContext;
+use crate::filters::FilteredClient;
+use crate::headers::Downstream;
+use files::FileServer;
+use manyshake_http::{Request, Response};
+use manyshake_upstream::Upstream;
+use redirect::Redirect;
+use reply::FixedReply;
+use std::fmt;
+use std::sync::Arc;
+
+/// One of the handlers, with its settings.
+#[derive(Clone)]
+pub enum RouteHandler {
+    /// `to`.
+    Proxy(Arc<Upstream>),
+    /// `root`.
+    Files(Arc<FileServer>),
+    /// `redirect`.
+    Redirect(Arc<Redirect>),
+    /// `reply`.
+    Reply(Arc<FixedReply>),
+    /// The page of a site that has nothing to serve.
+    Welcome,
+    /// For what none of a site's routes takes.
+    NotFound,
+}
+
+impl RouteHandler {
+    /// Returns the status that says why, if the response was cut short and its client had not left.
+    pub(crate) async fn serve(
+        &self,
+        context: &WebContext,
+        downstream: &Downstream,
+        request: &mut Request,
+        client: &mut FilteredClient<'_>,
+    ) -> Option<u16> {
+        let whole = match self {
+            Self::Proxy(to) => return proxy::serve(to, context, downstream, request, client).await,
+            // Boxed, so that a proxied request has no room in it for this.
+            Self::Files(files) => return Box::pin(files.serve(context, request, client)).await,
+            Self::Redirect(redirect) => redirect.response(request),
+            Self::Reply(reply) => reply.response(),
+            Self::Welcome => reply::welcome(),
+            Self::NotFound => Response::plain(404, None),
+        };
+        client.reply(whole).await;
+        None
+    }
+
+    /// The names of the files that a folder may stand for. A backend's are not known.
+    pub fn index(&self) -> &[String] {
+        match self {
+            Self::Files(files) => &files.index,
+            _ => &[],
+        }
+    }
+}
+
+impl fmt::Display for RouteHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Proxy(upstream) => upstream.fmt(f),
+            Self::Files(files) => files.fmt(f),
+            Self::Redirect(redirect) => redirect.fmt(f),
+            Self::Reply(reply) => reply.fmt(f),
+            Self::Welcome => f.write_str("the built-in page"),
+            Self::NotFound => f.write_str("404 Not Found"),
+        }
+    }
+}

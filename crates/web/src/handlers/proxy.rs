@@ -1,0 +1,134 @@
+//! Passes a request to a backend and its response to the client, both at once.
+
+mod early_data;
+mod exchange;
+mod retry_buffer;
+
+use crate::context::WebContext;
+use crate::filters::FilteredClient;
+use crate::headers::{self, Downstream};
+use exchange::{Abort, ProxyExchange};
+use manyshake_http::{Request, Response};
+use manyshake_upstream::{Requirements, Upstream};
+use retry_buffer::RetryBuffer;
+use std::future::poll_fn;
+use std::time::Instant;
+
+/// Of a request that backends did not process. All but the first are on a new connection, where it
+/// is the first stream and so below any GOAWAY that is not meant for it.
+const MOST_RESENDS: u8 = 3;
+
+/// Returns the status that says why, if the response was cut short and its client had not left.
+pub async fn serve(
+    upstream: &Upstream,
+    context: &WebContext,
+    downstream: &Downstream,
+    request: &mut Request,
+    client: &mut FilteredClient<'_>,
+) -> Option<u16> {
+    headers::prepare_request(
+        request,
+        client.headers,
+        downstream,
+        client.site.asks_for_certificate,
+    );
+    let mut retry = RetryBuffer::default();
+    if RetryBuffer::may_lack_body(request)
+        && let Err(error) = retry.find_length(request, client).await
+    {
+        client.reply(Response::plain(error.status()?, None)).await;
+        return None;
+    }
+    // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
+    let is_repeatable = request.method.is_idempotent() && !request.has_body();
+    let mut requirements = Requirements::new(
+        request,
+        &downstream.private_connections,
+        downstream.is_proxy(),
+    );
+    let mut resends = 0;
+    early_data::mark(request);
+    let status = loop {
+        let mut lease = match upstream
+            .lease(&context.pools, request, &mut requirements)
+            .await
+        {
+            Ok(lease) => lease,
+            Err(status) => break status,
+        };
+        if let Some(timing) = &mut client.server_timing {
+            timing.connected = Some(Instant::now());
+        }
+        retry.keeps_first_only = !lease.is_http2();
+        let mut exchange = ProxyExchange::new(request, &mut retry);
+        let mut timer = context.net.timers.take();
+        let result = poll_fn(|cx| {
+            let timeouts = || context.settings.borrow().timeouts;
+            let result = exchange.poll(cx, client, lease.origin(), timer.as_mut(), timeouts);
+            if !lease.may_be_refused() {
+                exchange.retry.forget();
+            }
+            result
+        })
+        .await;
+        context.net.timers.put(timer);
+        if let (Err(Abort::Backend(error)), None) = (&result, exchange.status) {
+            let falls_back = lease.backend.falls_back(error);
+            if falls_back || lease.is_unprocessed(error) {
+                // Or a backend that refuses everything would be left with a connection for each try.
+                if !requirements.may_reuse {
+                    lease.retire();
+                }
+                if resends < MOST_RESENDS && exchange.retry.rewind() {
+                    (requirements.may_reuse, resends) = (resends == 0, resends + 1);
+                    requirements.http1 |= falls_back;
+                    continue;
+                }
+            }
+        }
+        let status = match result {
+            Ok(()) => {
+                lease.backend.report_success();
+                lease.release(&context.pools, requirements, exchange.is_challenged);
+                return None;
+            }
+            Err(Abort::Backend(error)) if exchange.heads == 0 && lease.is_stale(&error) => {
+                if is_repeatable {
+                    requirements.may_reuse = false;
+                    retry = RetryBuffer::empty_body();
+                    continue;
+                }
+                // A backend may close an idle connection at any time, and be none the worse.
+                lease.backend.log_failure(&error);
+                Some(502)
+            }
+            Err(Abort::TooEarly) => {
+                drop(lease);
+                retry = RetryBuffer::empty_body();
+                match Box::pin(early_data::await_handshake(request)).await {
+                    true => continue,
+                    false => return None,
+                }
+            }
+            Err(Abort::Backend(error)) => {
+                lease.report(&error);
+                Some(502)
+            }
+            Err(Abort::BackendTimeout) => {
+                // Its peer may have vanished, which TCP takes many minutes to notice.
+                lease.retire();
+                lease.backend.report_failure("timed out");
+                Some(504)
+            }
+            Err(Abort::Idle) => return Some(408),
+            Err(Abort::Client(status)) => status,
+        };
+        // Once a response has begun, to return without its end is all that can be done.
+        match status {
+            Some(status) if exchange.status.is_none() => break status,
+            _ => return status.filter(|_| exchange.download.is_some()),
+        }
+    };
+    client.reply(Response::plain(status, None)).await;
+    None
+}

@@ -1,0 +1,47 @@
+//! Answers with a fixed text.
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use manyshake_http::Response;
+use std::fmt;
+
+const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n\
+    To put it in front of your own server:\n\n    \
+    manyshake serve --listen '[::]:443' --cert site.pem --key site.key --to http://127.0.0.1:8080\n";
+
+/// A route's `reply`.
+pub struct FixedReply(Response, Bytes);
+
+impl FixedReply {
+    /// With no `body`, it names the status.
+    pub fn new(status: u16, body: Option<String>) -> Result<Self> {
+        let body = body.map(Bytes::from);
+        let (response, body) = match status {
+            ..200 | 600.. => bail!("give `reply` a status from 200 to 599"),
+            204 | 205 | 304 if body.is_some() => bail!("a reply with status {status} has no body"),
+            204 | 205 | 304 => (
+                Response {
+                    length: (status == 205).then_some(0),
+                    ..Response::new(status)
+                },
+                Bytes::new(),
+            ),
+            _ => Response::plain(status, body),
+        };
+        Ok(Self(response, body))
+    }
+
+    pub(super) fn response(&self) -> (Response, Bytes) {
+        (self.0.clone(), self.1.clone())
+    }
+}
+
+impl fmt::Display for FixedReply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a fixed reply with status {}", self.0.status)
+    }
+}
+
+pub fn welcome() -> (Response, Bytes) {
+    Response::plain(200, Some(WELCOME.into()))
+}

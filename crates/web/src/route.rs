@@ -1,0 +1,68 @@
+//! A route, and the phases through which it takes a request.
+
+use crate::access::{self, AccessRules};
+use crate::context::WebContext;
+use crate::filters::FilteredClient;
+use crate::handlers::RouteHandler;
+use crate::headers::{Downstream, HeaderPolicy};
+use crate::scope::RouteScope;
+use manyshake_http::{Channel, Client, Request};
+use std::future::poll_fn;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+/// What a site or a `[[site.route]]` is compiled to.
+pub struct Route {
+    pub(crate) scope: RouteScope,
+    /// What answers its requests.
+    pub handler: RouteHandler,
+    pub(crate) headers: HeaderPolicy,
+    /// Its own at first. The router makes that all which may apply to one of its requests.
+    pub(crate) access: Vec<Arc<AccessRules>>,
+}
+
+impl Route {
+    /// `access` are the rules that it sets itself.
+    pub fn new(
+        scope: RouteScope,
+        handler: RouteHandler,
+        headers: HeaderPolicy,
+        access: Option<AccessRules>,
+    ) -> Self {
+        let access = access.map(Arc::new).into_iter().collect();
+        Self {
+            scope,
+            handler,
+            headers,
+            access,
+        }
+    }
+
+    /// Returns the status that says why, if the response was cut short and its client had not left.
+    /// A phase that few routes have is boxed, so that the others' requests have no room for it.
+    pub(crate) async fn serve<'a>(
+        &self,
+        context: &'a WebContext,
+        (source, downstream): (IpAddr, &Downstream),
+        request: &mut Request,
+        client: &mut FilteredClient<'a>,
+    ) -> Option<u16> {
+        if !self.access.is_empty() {
+            Box::pin(access::admit(
+                &self.access,
+                context,
+                source,
+                request,
+                client,
+            ))
+            .await?;
+        }
+        if let Some(hints) = self.headers.early_hints(request) {
+            client.respond(hints);
+            poll_fn(|cx| client.poll_flush(cx)).await.ok()?;
+        }
+        self.handler
+            .serve(context, downstream, request, client)
+            .await
+    }
+}

@@ -1,0 +1,76 @@
+//! Finds paths that would get round a rule if a server read them otherwise than we do.
+
+use super::{ACCESS_RULES, HttpRouter};
+use crate::access::{AccessRules, MatchedRules};
+use crate::handlers::RouteHandler;
+use crate::route::Route;
+use manyshake_http::{Request, path};
+use std::ptr;
+use std::sync::Arc;
+
+/// `chosen` is the route of the normalised path, and `find` gives that of any other.
+pub fn is_possible<'a>(
+    router: &'a HttpRouter,
+    chosen: &Route,
+    request: &Request,
+    find: impl Fn(&[u8]) -> &'a Route,
+) -> bool {
+    let is_hiding = |other: &Route| hides_from(other, chosen);
+    if router.access.is_empty() && !router.iter().any(is_hiding) {
+        return false;
+    }
+    let path = request.path().as_bytes();
+    let (normal, Some(mut readings)) = (path::normalize(path), path::readings(path)) else {
+        return true;
+    };
+    let is_hidden = |reading: &Vec<u8>| {
+        let other = find(reading);
+        // What takes all the rest is not there to hide `//api` or `/%61pi`.
+        let is_respelled = other.scope.stem().is_empty() && names(reading) == names(&normal);
+        is_hiding(other) && !is_respelled
+    };
+    if readings.iter().any(is_hidden) {
+        return true;
+    }
+    if let (RouteHandler::Proxy(_), Some(rest)) = (&chosen.handler, path::after_host(path)) {
+        // Whatever takes `rest` for a path has made a slash of its first byte.
+        let Some(more) = path::readings(&[b"/", &rest[1..]].concat()) else {
+            return true;
+        };
+        let mut others = more.iter().map(|reading| find(reading));
+        // What takes all the rest would make `//api/version` fail, for `/version`.
+        if others.any(|other| is_hiding(other) && !other.scope.stem().is_empty()) {
+            return true;
+        }
+        readings.extend(more);
+    }
+    let applied = MatchedRules::of_readings(&router.access, request, &[normal]).rules();
+    let possible = MatchedRules::of_readings(&router.access, request, &readings).rules();
+    let is_applied = |(rule, set): (&str, &AccessRules)| match ACCESS_RULES.contains(&rule) {
+        true => (applied.iter()).any(|&(name, own)| name == rule && ptr::eq(own, set)),
+        // The route applies the limits of every reading, as far as it has them.
+        false => chosen.access.iter().any(|own| ptr::eq(&**own, set)),
+    };
+    !possible.into_iter().all(is_applied)
+}
+
+/// Whether `other` keeps its paths, or a client's own headers for them, from the backend of
+/// `chosen`.
+fn hides_from(other: &Route, chosen: &Route) -> bool {
+    use RouteHandler::{NotFound, Proxy, Redirect, Reply};
+    match (&other.handler, &chosen.handler) {
+        (Reply(_) | Redirect(_) | NotFound, Proxy(_)) => true,
+        (Proxy(a), Proxy(b)) => {
+            other.headers.has_own_request_edits && Arc::ptr_eq(a, b) && !ptr::eq(other, chosen)
+        }
+        _ => false,
+    }
+}
+
+/// The segments that name something, each decoded by itself.
+fn names(path: &[u8]) -> Vec<Vec<u8>> {
+    let names = path.split(|&byte| byte == b'/').map(path::decode);
+    names
+        .filter(|name| !matches!(name[..], [] | [b'.']))
+        .collect()
+}
