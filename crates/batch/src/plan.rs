@@ -258,4 +258,21 @@ mod tests {
         assert!(plan(Some(ProviderId::Pkcs11)).is_err());
         assert_eq!(plan(None).unwrap().describe(&keys[0]), "scalar");
     }
+
+    #[test]
+    fn asking_for_a_provider_is_an_error_just_if_the_build_lacks_it() {
+        for (id, is_built) in [
+            (ProviderId::Gpu, cfg!(feature = "gpu")),
+            (ProviderId::Pkcs11, cfg!(feature = "pkcs11")),
+        ] {
+            let mut turned_on = ProviderSettings::default();
+            turned_on.set(id, Algorithm::Rsa4096, true);
+            let feature = format!("without the cargo feature `{}`", id.name());
+            for (only, settings) in [(None, turned_on), (Some(id), ProviderSettings::default())] {
+                let error = Plan::new(only, &settings, &[]).err();
+                let names_feature = error.map(|error| error.to_string().contains(&feature));
+                assert_eq!(names_feature, (!is_built).then_some(true));
+            }
+        }
+    }
 }
