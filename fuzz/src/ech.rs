@@ -6,8 +6,8 @@
 use crate::cipher::Ciphers;
 use crate::testing::{NAME, site};
 use crate::tools::within_memory;
-use crate::{ClientHello, HelloError, Options, Sites};
-use manyshake_tls::ech::Key;
+use crate::{ClientHello, HelloError, Sites, TlsOptions};
+use manyshake_tls::ech::EchKey;
 use rustls::crypto::aws_lc_rs::hpke::DH_KEM_X25519_HKDF_SHA256_AES_128;
 use rustls::crypto::hpke::{Hpke, HpkePublicKey, HpkeSealer};
 use std::sync::LazyLock;
@@ -21,18 +21,18 @@ const SUITES_AND_COMPRESSION: &[u8] = &[0, 2, 0x13, 1, 1, 0];
 const MAX_PART_LEN: usize = 30_000;
 
 static KEY: LazyLock<(Zeroizing<Vec<u8>>, Vec<u8>)> =
-    LazyLock::new(|| Key::generate("public.test").unwrap());
+    LazyLock::new(|| EchKey::generate("public.test").unwrap());
 static SITES: LazyLock<Sites> = LazyLock::new(|| {
-    let mut options = Options::new(Ciphers::LIBRARY);
-    options.ech_keys = vec![Key::new(&KEY.0, &KEY.1).unwrap().into()];
+    let mut options = TlsOptions::new(Ciphers::LIBRARY);
+    options.ech_keys = vec![EchKey::new(&KEY.0, &KEY.1).unwrap().into()];
     Sites::new(vec![site(NAME)], options, None)
 });
 
 /// An inner hello is what a plain decoder makes of it, and no handshake completes.
 pub fn check(mut input: &[u8]) {
     let [list, outer, encoded, second_outer, second_encoded] = [(); 5].map(|()| part(&mut input));
-    if let Ok(key) = Key::new(&KEY.0, list) {
-        assert!(Key::new(&KEY.0, &key.config_list()).is_ok());
+    if let Ok(key) = EchKey::new(&KEY.0, list) {
+        assert!(EchKey::new(&KEY.0, &key.config_list()).is_ok());
     }
 
     let (sites, (enc, mut sealer)) = (&*SITES, setup_sealer());

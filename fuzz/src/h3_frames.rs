@@ -7,7 +7,7 @@ use crate::h1_requests::assert_passed_on_unchanged;
 use crate::support::{Message, list, run};
 use crate::tools::{byte, pieces, within_memory};
 use bytes::Bytes;
-use manyshake_http::h3::frame::{Frame, Reader};
+use manyshake_http::h3::frame::{Frame, FrameReader};
 use manyshake_http::h3::{head, qpack};
 use manyshake_http::{Length, Request};
 use quinn_proto::VarInt;
@@ -66,7 +66,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 type Found = (Vec<Frame>, bool);
 
 fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Found {
-    let (mut reader, mut frames) = (Reader::new(LIMIT), Vec::new());
+    let (mut reader, mut frames) = (FrameReader::new(LIMIT), Vec::new());
     for piece in pieces {
         let mut piece = Bytes::copy_from_slice(piece);
         while let Some(frame) = reader.read(&mut piece) {

@@ -8,7 +8,7 @@ use crate::record::Alert;
 use crate::testing::{NAME, client, client_config, client_config_with, connect, sent_by, sites};
 use crate::testing::{comparable_name, read_by_rustls};
 use crate::tools::{byte, pieces, within_memory};
-use crate::{ClientHello, Gatherer, HelloError, Sites};
+use crate::{ClientHello, ClientHelloReader, HelloError, Sites};
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider};
 use std::sync::LazyLock;
 
@@ -66,7 +66,7 @@ type Gathered = Result<Option<(ClientHello, usize)>, HelloError>;
 
 /// The hello, and how many bytes it took.
 fn gather<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Gathered {
-    let (mut gatherer, mut given) = (Gatherer::default(), 0);
+    let (mut gatherer, mut given) = (ClientHelloReader::default(), 0);
     for mut piece in pieces {
         given += piece.len();
         if let Some(hello) = gatherer.push(&mut piece)? {

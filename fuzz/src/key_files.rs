@@ -4,7 +4,7 @@
 
 use crate::pki::{Folder, Party, Site, certs, pem, pkcs8, utf16};
 use crate::tools::within_memory;
-use manyshake_keyfiles::Identity;
+use manyshake_keyfiles::ServerIdentity;
 use rcgen::KeyPair;
 
 thread_local! {
@@ -33,7 +33,7 @@ pub fn check(input: &[u8]) {
                 let chain: Vec<_> = identity.chain.iter().collect();
                 let text = certs(&chain) + &pem("PRIVATE KEY", pkcs8(identity));
                 let again = load(text.as_bytes()).unwrap().identities;
-                let is_same = |other: &Identity| {
+                let is_same = |other: &ServerIdentity| {
                     other.chain == identity.chain && pkcs8(other) == pkcs8(identity)
                 };
                 assert!(again.iter().any(is_same));
@@ -61,7 +61,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     ]
 }
 
-fn assert_key_is_in_leaf(identity: &Identity) {
+fn assert_key_is_in_leaf(identity: &ServerIdentity) {
     let key = KeyPair::try_from(pkcs8(identity)).unwrap();
     // Both forms of a point have these bytes.
     let public = &key.public_key_raw()[1..32];

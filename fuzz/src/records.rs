@@ -10,7 +10,7 @@ mod peer;
 use crate::cipher::Ciphers;
 use crate::record::{MIN_SEAL_BUFFER, Opened, ReceiveError};
 use crate::tools::{byte, pieces, within_memory};
-use crate::{Session, Sites};
+use crate::{RecordLayer, Sites};
 use peer::Peer;
 use rustls::SupportedCipherSuite as Suite;
 use rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES;
@@ -91,7 +91,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 struct Pair {
     peer: Peer,
-    session: Box<Session>,
+    session: Box<RecordLayer>,
     is_tls13: bool,
     /// What the client has sent of a TLS 1.3 handshake message.
     message: Vec<u8>,

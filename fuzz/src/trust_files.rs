@@ -7,7 +7,9 @@ use crate::pki::{Folder, Party, certs, now, pem};
 use crate::tools::{byte, within_memory};
 use aws_lc_rs::digest::{SHA256, digest};
 use base64ct::{Base64, Encoding};
-use manyshake_keyfiles::{Authorities, Error, Holder, OcspResponse, RevocationLists, Trust};
+use manyshake_keyfiles::{
+    Authorities, ClientIdentity, ClientTrust, Error, OcspResponse, RevocationLists,
+};
 use rcgen::{DistinguishedName, DnType, Issuer, KeyPair, SigningKey, date_time_ymd};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -69,7 +71,7 @@ fn ocsp(file: &[u8]) {
 fn revocation_list(file: &[u8]) {
     let trust = AUTHORITIES.with(|authorities| {
         let lists = RevocationLists::read(&put(file))?;
-        Trust::new(&[authorities], &[&lists], now())
+        ClientTrust::new(&[authorities], &[&lists], now())
     });
     let Some(trust) = harmless(trust) else { return };
     trust.warnings.iter().for_each(|text| assert_harmless(text));
@@ -86,7 +88,7 @@ fn revocation_list(file: &[u8]) {
 
 /// Whatever a certificate holds, what a backend is told of it is fit for a header.
 fn holder(certificate: &[u8]) {
-    let Some(holder) = Holder::of(certificate) else {
+    let Some(holder) = ClientIdentity::of(certificate) else {
         return;
     };
     for name in [holder.subject, holder.issuer] {
@@ -111,7 +113,7 @@ fn common_name(text: &[u8]) {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, &*text);
     let certificate = params.self_signed(&ROOT.key).unwrap();
-    let subject = Holder::of(certificate.der()).unwrap().subject;
+    let subject = ClientIdentity::of(certificate.der()).unwrap().subject;
     let (mut rest, mut read) = (subject.strip_prefix("CN=").unwrap().as_bytes(), Vec::new());
     assert!(!rest.starts_with(b"#"));
     while !rest.is_empty() {

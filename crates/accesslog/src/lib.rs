@@ -21,5 +21,3 @@ pub use format::{Format, FormatError};
 pub use lines::Lines;
 pub use output::Destination;
 pub use sink::{Sink, SinkStats};
-
-pub use SinkStats as Tally; // ALIAS

@@ -28,11 +28,6 @@ pub use error::StoreError;
 pub use manager::CertificateManager;
 pub use store::AcmeStore;
 
-pub use AcmeSettings as Settings; // ALIAS
-pub use AcmeStore as Store;
-pub use CertificateManager as Keeper; // ALIAS
-pub use IssuedCertificate as Issued; // ALIAS // ALIAS
-
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use zeroize::Zeroizing;

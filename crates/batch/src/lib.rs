@@ -44,11 +44,3 @@ pub use provider_id::ProviderId;
 pub use queue::{Queue, sign};
 pub use settings::ProviderSettings;
 pub use workload::Workload;
-
-pub use Benchmark as Stopwatch; // ALIAS
-pub use DeviceInfo as Device;
-pub use HashAlgorithm as Hash; // ALIAS
-pub use ProviderSettings as Switches; // ALIAS
-pub use SignRequest as Request; // ALIAS
-pub use SigningScheme as Scheme; // ALIAS
-pub use Workload as Sample; // ALIAS

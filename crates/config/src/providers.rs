@@ -1,12 +1,12 @@
 //! The `[providers]` table, which turns a provider or some of its algorithms on or off.
 
 use crate::forms::one_of;
-use manyshake_batch::{ProviderId, Switches};
+use manyshake_batch::{ProviderId, ProviderSettings};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use std::fmt;
 
 #[derive(Default)]
-pub struct Providers(pub Switches);
+pub struct Providers(pub ProviderSettings);
 
 impl<'de> Deserialize<'de> for Providers {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -35,7 +35,7 @@ impl<'de> Visitor<'de> for Providers {
 }
 
 /// Reads one provider's value: a switch for all its algorithms, or a table of one for each.
-struct Entry<'a>(ProviderId, &'a mut Switches);
+struct Entry<'a>(ProviderId, &'a mut ProviderSettings);
 
 impl<'de> DeserializeSeed<'de> for Entry<'_> {
     type Value = ();

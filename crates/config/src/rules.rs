@@ -1,7 +1,6 @@
 //! The values of the rules that a site or a route can have.
 
 pub use crate::forms::{Short, Switch};
-pub use crate::values::Size; // ALIAS
 
 use crate::values::{Network, Time};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};

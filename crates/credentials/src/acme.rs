@@ -4,7 +4,7 @@ use crate::identity::Identity;
 use crate::loader::Loader;
 use crate::watched::Stamp;
 use anyhow::{Context, Result, anyhow};
-use manyshake_acme::{Issued, Store, StoreError};
+use manyshake_acme::{AcmeStore, IssuedCertificate, StoreError};
 use manyshake_batch::{Algorithm, PrivateKey};
 use manyshake_tls::{Certificate, Pattern};
 use std::path::Path;
@@ -22,7 +22,7 @@ impl AcmeCertificate {
     /// While the file is missing or damaged, the `earlier` certificate goes on serving.
     pub fn load(
         name: &str,
-        store: &Store,
+        store: &AcmeStore,
         stand_in: Algorithm,
         earlier: Option<&Arc<Self>>,
         loader: &mut Loader,
@@ -53,7 +53,7 @@ impl AcmeCertificate {
     }
 }
 
-fn identity(issued: Issued, names: Vec<Pattern>, path: &Path) -> Result<Identity> {
+fn identity(issued: IssuedCertificate, names: Vec<Pattern>, path: &Path) -> Result<Identity> {
     let key = PrivateKey::from_pkcs8(&issued.key).with_context(|| path.display().to_string())?;
     let not_after = issued.not_after();
     let certificate = Certificate {

@@ -3,8 +3,8 @@
 use crate::file_cache::FileCache;
 use crate::loader::Loader;
 use anyhow::{Context, Result};
-use manyshake_keyfiles::{Authorities, RevocationLists, Trust};
-use manyshake_tls::{Clients, ListedClient};
+use manyshake_keyfiles::{Authorities, ClientTrust, RevocationLists};
+use manyshake_tls::{ClientVerifier, PinnedClient};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub struct ClientVerifiers {
 
 #[derive(Clone)]
 struct Verifier {
-    clients: Arc<Clients>,
+    clients: Arc<ClientVerifier>,
     expiries: Vec<(PathBuf, SystemTime)>,
 }
 
@@ -44,7 +44,7 @@ impl ClientVerifiers {
         settings: ClientAuth,
         earlier: Option<&Self>,
         loader: &mut Loader,
-    ) -> Result<Arc<Clients>> {
+    ) -> Result<Arc<ClientVerifier>> {
         if let Some(made) = self.made.get(&settings) {
             return Ok(made.clients.clone());
         }
@@ -87,14 +87,14 @@ impl ClientVerifiers {
         }
         let authorities: Vec<_> = authorities.iter().map(Arc::as_ref).collect();
         let lists: Vec<_> = lists.iter().map(Arc::as_ref).collect();
-        let trust = Trust::new(&authorities, &lists, now)?;
+        let trust = ClientTrust::new(&authorities, &lists, now)?;
         loader.warnings.extend(trust.warnings);
-        let listed = trust.listed.into_iter().map(|client| ListedClient {
+        let listed = trust.listed.into_iter().map(|client| PinnedClient {
             der: client.der,
             issuer: client.issuer,
             valid: client.valid,
         });
-        let clients = Clients::new(
+        let clients = ClientVerifier::new(
             &trust.authorities,
             listed.collect(),
             &trust.lists,

@@ -5,7 +5,7 @@ use crate::identity::SiteIdentities;
 use crate::loader::Loader;
 use anyhow::{Context, Result, anyhow, bail};
 use base64ct::{Base64, Encoding};
-use manyshake_tls::ech::Key;
+use manyshake_tls::ech::EchKey;
 use manyshake_tls::{Pattern, Sites};
 use rustls::pki_types::pem::{PemObject, SectionKind};
 use std::collections::BTreeSet;
@@ -17,8 +17,8 @@ const HINT: &str = "`manyshake ech-key` makes such a file";
 
 /// The configured keys, in their order.
 pub struct EchKeys {
-    listed: Vec<(PathBuf, Arc<Key>)>,
-    files: FileCache<Key>,
+    listed: Vec<(PathBuf, Arc<EchKey>)>,
+    files: FileCache<EchKey>,
 }
 
 impl EchKeys {
@@ -34,7 +34,7 @@ impl EchKeys {
     }
 
     /// For the TLS layer.
-    pub fn keys(&self) -> Vec<Arc<Key>> {
+    pub fn keys(&self) -> Vec<Arc<EchKey>> {
         self.listed.iter().map(|(_, key)| key.clone()).collect()
     }
 
@@ -90,12 +90,12 @@ pub fn to_pem(pkcs8: &[u8], list: &[u8]) -> Zeroizing<Vec<u8>> {
     text
 }
 
-fn read(path: &Path) -> Result<Key> {
+fn read(path: &Path) -> Result<EchKey> {
     let text = manyshake_keyfiles::read_text(path)?;
     parse(&text).with_context(|| path.display().to_string())
 }
 
-fn parse(text: &str) -> Result<Key> {
+fn parse(text: &str) -> Result<EchKey> {
     let (mut keys, mut lists) = (Vec::new(), Vec::new());
     for block in <(SectionKind, Vec<u8>)>::pem_slice_iter(text.as_bytes()) {
         // The library's error may quote the file.
@@ -108,7 +108,7 @@ fn parse(text: &str) -> Result<Key> {
         }
     }
     match (&keys[..], &lists[..]) {
-        ([key], [list]) => Ok(Key::new(key, list)?),
+        ([key], [list]) => Ok(EchKey::new(key, list)?),
         (_, []) => bail!("it has no ECHCONFIG block; {HINT}"),
         ([], _) => bail!("it has no PRIVATE KEY block, or an encrypted one; {HINT}"),
         _ => bail!("it holds several keys; give each a file of its own"),

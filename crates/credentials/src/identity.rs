@@ -3,7 +3,7 @@
 use crate::key_source::KeySource;
 use anyhow::{Context, Result, anyhow, bail};
 use manyshake_batch::pkcs11::{FoundKey, Uri};
-use manyshake_batch::{Algorithm, PrivateKey, Scheme};
+use manyshake_batch::{Algorithm, PrivateKey, SigningScheme};
 use manyshake_keyfiles::{Secret, Sources, TokenKey};
 use manyshake_tls::{Certificate, Pattern};
 use std::collections::{HashMap, HashSet};
@@ -178,7 +178,7 @@ fn token_key(key: &FoundKey) -> TokenKey<'_> {
 }
 
 fn identity(
-    identity: manyshake_keyfiles::Identity,
+    identity: manyshake_keyfiles::ServerIdentity,
     known: &HashMap<&[u8], &Arc<PrivateKey>>,
     in_tokens: &[FoundKey],
     warnings: &mut Vec<String>,
@@ -192,7 +192,7 @@ fn identity(
     };
     let key_name = identity.key_file.display();
     let key = key.with_context(|| key_name.to_string())?;
-    if matches!(key.schemes().first(), Some(Scheme::RsaPkcs1(_))) {
+    if matches!(key.schemes().first(), Some(SigningScheme::RsaPkcs1(_))) {
         warnings.push(format!(
             "{key_name}: the token cannot sign with RSA-PSS, so clients that offer TLS 1.3 \
              cannot use this key; add an ECDSA key to the site"

@@ -2,11 +2,11 @@
 
 use crate::identity::{Identity, SiteIdentities};
 use anyhow::{Result, anyhow};
-use manyshake_batch::{Algorithm, Plan, PlanError, ProviderId, Switches, pkcs11};
+use manyshake_batch::{Algorithm, Plan, PlanError, ProviderId, ProviderSettings, pkcs11};
 use std::sync::Arc;
 
 /// For a key that we make: one that the allowed providers can sign with.
-pub fn new_key_algorithm(only: Option<ProviderId>, switches: &Switches) -> Algorithm {
+pub fn new_key_algorithm(only: Option<ProviderId>, switches: &ProviderSettings) -> Algorithm {
     let provider = only.unwrap_or(ProviderId::Scalar);
     if switches.allow(provider, Algorithm::EcdsaP256) {
         Algorithm::EcdsaP256
@@ -19,7 +19,7 @@ pub fn new_key_algorithm(only: Option<ProviderId>, switches: &Switches) -> Algor
 pub fn plan_signing(
     sites: &[SiteIdentities],
     only: Option<ProviderId>,
-    switches: &Switches,
+    switches: &ProviderSettings,
     earlier: Option<&Arc<Plan>>,
 ) -> Result<Arc<Plan>> {
     let identities: Vec<_> = all_identities(sites).collect();

@@ -130,7 +130,7 @@ pub trait Channel {
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
 
     /// The size of piece that it is best sent.
-    fn appetite(&self) -> usize;
+    fn read_size_hint(&self) -> usize;
 }
 
 /// Whether a client still waits for its response.

@@ -11,8 +11,7 @@ mod responses;
 mod server;
 mod table;
 
-pub use QuicTransport as Link;
-pub use server::serve; // ALIAS
+pub use server::serve;
 
 use manyshake_quic_proto::{Connection, StreamLimits};
 use std::task::Context;

@@ -25,8 +25,6 @@ mod read_size;
 mod target;
 mod task;
 
-pub use ClientStatus as Presence; // ALIAS
-pub use InvalidRequest as Refused;
 pub use channel::{
     Channel, Client, ClientStatus, Ending, Error, Handler, Limits, Origin, Piece, Transport,
 };
@@ -34,4 +32,4 @@ pub use fields::Fields;
 pub use http::Method;
 pub use message::{InvalidRequest, Length, PendingHandshake, Request, Response, Version};
 pub use priority::Priority;
-pub use pump::{Pump, PumpError}; // ALIAS
+pub use pump::{Pump, PumpError};

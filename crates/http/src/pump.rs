@@ -48,7 +48,7 @@ impl Pump {
             if moved >= BYTES_PER_TURN {
                 return yield_turn(cx);
             }
-            let Poll::Ready(piece) = from.poll_receive(cx, to.appetite()) else {
+            let Poll::Ready(piece) = from.poll_receive(cx, to.read_size_hint()) else {
                 ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
                 self.is_starved = true;
                 return Poll::Pending;
@@ -80,7 +80,7 @@ mod tests {
             Poll::Ready(Ok(()))
         }
 
-        fn appetite(&self) -> usize {
+        fn read_size_hint(&self) -> usize {
             1
         }
     }

@@ -46,10 +46,6 @@ pub use identity::ClientIdentity;
 pub use ocsp::{OcspResponse, OcspStatus};
 pub use random_file::read_random;
 
-pub use ClientIdentity as Holder; // ALIAS
-pub use ClientTrust as Trust; // ALIAS
-pub use ServerIdentity as Identity; // ALIAS
-
 /// Reads every source and pairs the certificates with their keys.
 ///
 /// `now` decides which of two certificates for one name is served, and which earn a warning.

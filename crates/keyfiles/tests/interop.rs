@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use manyshake_keyfiles::{Error, Identity, LoadedIdentities, Secret, Sources, load};
+use manyshake_keyfiles::{Error, LoadedIdentities, Secret, ServerIdentity, Sources, load};
 use rcgen::{KeyPair, PublicKeyData};
 use tempfile::TempDir;
 
@@ -231,7 +231,7 @@ impl Lab {
     }
 }
 
-fn pkcs8(identity: &Identity) -> &[u8] {
+fn pkcs8(identity: &ServerIdentity) -> &[u8] {
     match &identity.key {
         Secret::Pkcs8(der) => der,
         Secret::InToken { .. } => panic!("the key is in a token"),

@@ -1,13 +1,13 @@
 //! The process's ACME client, and its answers to challenges in a handshake.
 
-use manyshake_acme::Keeper;
+use manyshake_acme::CertificateManager;
 use manyshake_metrics::Page;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{ClientHello, Handshake, HandshakeError};
 use std::sync::LazyLock;
 
 /// One for the process, so that no reload disturbs an order.
-pub static KEEPER: LazyLock<Keeper> = LazyLock::new(Keeper::default);
+pub static KEEPER: LazyLock<CertificateManager> = LazyLock::new(CertificateManager::default);
 
 /// The handshake for a `hello` that is a challenge.
 pub fn answer(hello: &ClientHello, ciphers: Ciphers) -> Result<Handshake, HandshakeError> {

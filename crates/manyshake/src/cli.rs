@@ -2,7 +2,7 @@
 
 use crate::commands::{EchKeyFlags, ProvidersFlags, ReaderFlags, StatusFlags, Timed};
 use clap::{Args, Parser, Subcommand};
-pub use manyshake_config::ServeFlags; // ALIAS
+use manyshake_config::ServeFlags;
 use std::time::Duration;
 
 #[derive(Parser)]

@@ -17,7 +17,6 @@ mod snapshot;
 mod supervisor;
 mod worker;
 
-use manyshake_config as config; // ALIAS
 use manyshake_credentials as keys;
 
 use clap::Parser;

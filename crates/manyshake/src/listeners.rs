@@ -8,7 +8,7 @@ pub use binder::stands_for;
 use anyhow::{Context, Result};
 use binder::Binder;
 use manyshake_config::Config;
-use manyshake_os::listen::{Bound, Protocol};
+use manyshake_os::listen::{BoundSocket, Protocol};
 use std::net::SocketAddr;
 
 /// What a socket is for.
@@ -27,7 +27,7 @@ pub enum Role {
 #[derive(Clone, PartialEq)]
 pub struct ListenerSocket {
     pub role: Role,
-    pub bound: Bound,
+    pub bound: BoundSocket,
 }
 
 /// All the listeners of one configuration, in the order of its settings.
@@ -41,7 +41,7 @@ struct Listener {
     asked: SocketAddr,
     role: Role,
     /// Never empty.
-    sockets: Vec<Bound>,
+    sockets: Vec<BoundSocket>,
     /// systemd has bound it, in its own way.
     is_activated: bool,
 }
@@ -49,7 +49,7 @@ struct Listener {
 impl Listeners {
     /// Sockets that this process was started with, for [`Self::updated`] to draw on. Those
     /// on the `activated` addresses are from systemd.
-    pub fn inherited(sockets: Vec<Bound>, activated: &[SocketAddr]) -> Self {
+    pub fn inherited(sockets: Vec<BoundSocket>, activated: &[SocketAddr]) -> Self {
         let mut listeners = Vec::<Listener>::new();
         for socket in sockets {
             let is_its = |listener: &&mut Listener| {
@@ -112,7 +112,7 @@ impl Listeners {
         listeners.flat_map(share).collect()
     }
 
-    pub fn admin(&self) -> Option<&Bound> {
+    pub fn admin(&self) -> Option<&BoundSocket> {
         let listener = self
             .0
             .iter()
@@ -120,7 +120,7 @@ impl Listeners {
         listener.sockets.first()
     }
 
-    pub fn sockets(&self) -> impl Iterator<Item = &Bound> {
+    pub fn sockets(&self) -> impl Iterator<Item = &BoundSocket> {
         self.0.iter().flat_map(|listener| &listener.sockets)
     }
 

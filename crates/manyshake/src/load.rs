@@ -23,7 +23,7 @@ use manyshake_credentials::{FileCache, KeyRing, SiteIdentities, WatchedFiles, pl
 use manyshake_http::Limits;
 use manyshake_os::process::Account;
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::{Options, Sites};
+use manyshake_tls::{Sites, TlsOptions};
 use manyshake_web::{HttpSettings, HttpSites, PasswordFile, RequestTimeouts};
 use sites::SiteLoader;
 use std::sync::Arc;
@@ -64,13 +64,13 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         &mut loading,
     )?;
     let ciphers = ciphers(&loading)?;
-    let options = Options {
+    let options = TlsOptions {
         ech_keys: ech_keys.keys(),
         tickets: config.tickets.unwrap_or(true),
         ticket_key: all.tls_files.ticket_key(&mut loading)?,
         refuse_unknown_names: config.refuse_unknown_names,
         early_data: config.early_data,
-        ..Options::new(ciphers)
+        ..TlsOptions::new(ciphers)
     };
     let log = access_log::load(&mut loading, &all.summaries)?;
     let generation = previous.map_or(0, |previous| previous.generation.wrapping_add(1));

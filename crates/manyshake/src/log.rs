@@ -1,7 +1,7 @@
 //! The log on standard error, and the opening of the access log.
 
 use anyhow::{Context, Result};
-use manyshake_accesslog::{Sink, Tally};
+use manyshake_accesslog::{Sink, SinkStats};
 use manyshake_net::AccessLog;
 use manyshake_os::process::stderr_has_room;
 use manyshake_web::SecretFiles;
@@ -17,7 +17,7 @@ use tracing_subscriber::prelude::*;
 /// How long an access log that takes nothing can hold up the exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub static ACCESS_LINES: LazyLock<Arc<Tally>> = LazyLock::new(Arc::default);
+pub static ACCESS_LINES: LazyLock<Arc<SinkStats>> = LazyLock::new(Arc::default);
 static IS_SERVING: AtomicBool = AtomicBool::new(false);
 /// The most detailed level that is logged.
 static LEVEL: RwLock<Level> = RwLock::new(Level::INFO);

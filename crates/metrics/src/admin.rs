@@ -4,7 +4,7 @@ mod routes;
 
 use crate::{Metrics, ProcessState};
 use manyshake_http::{Limits, h1};
-use manyshake_os::listen::{Bound, Listener};
+use manyshake_os::listen::{BoundSocket, Listener};
 use routes::Admin;
 use std::collections::VecDeque;
 use std::io;
@@ -26,7 +26,7 @@ pub struct AdminPort {
     /// What it shows of the process.
     pub state: Rc<ProcessState>,
     workers: Arc<[Arc<Metrics>]>,
-    listening: Option<(Bound, JoinHandle<()>)>,
+    listening: Option<(BoundSocket, JoinHandle<()>)>,
 }
 
 impl AdminPort {
@@ -40,7 +40,7 @@ impl AdminPort {
     }
 
     /// Accepts on `socket` from now on, and on no other.
-    pub async fn listen(&mut self, socket: Option<&Bound>) -> io::Result<()> {
+    pub async fn listen(&mut self, socket: Option<&BoundSocket>) -> io::Result<()> {
         if let Some((_, task)) = self.listening.take_if(|(old, _)| Some(&*old) != socket) {
             task.abort();
             let _ = task.await;

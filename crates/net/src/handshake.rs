@@ -9,7 +9,9 @@ use crate::proxy_protocol::{self, Addresses};
 use manyshake_batch::Queue;
 use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
-use manyshake_tls::{ClientHello, Established, Gatherer, Handshake, HandshakeError, Version};
+use manyshake_tls::{
+    ClientHello, ClientHelloReader, Established, Handshake, HandshakeError, Version,
+};
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::pin::{Pin, pin};
@@ -70,7 +72,7 @@ pub async fn accept<S>(
         false => None,
     };
 
-    let mut gatherer = Gatherer::default();
+    let mut gatherer = ClientHelloReader::default();
     let mut gather = |mut bytes: &[u8]| -> Result<_, HandshakeFailure> {
         if proxy_protocol::starts(bytes) && gatherer.is_empty() {
             return Err(HandshakeFailure::UnlistedProxy);

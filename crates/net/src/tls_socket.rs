@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::socket::BufferedSocket;
 use manyshake_metrics::Event;
 use manyshake_os::stream::Stream;
-use manyshake_tls::Session;
+use manyshake_tls::RecordLayer;
 use manyshake_tls::record::{Alert, MIN_SEAL_BUFFER, Opened, ReceiveError};
 use std::io::{IoSlice, IoSliceMut};
 use std::task::{self, Poll, ready};
@@ -17,7 +17,7 @@ const DATALESS_IN_A_TURN: usize = 64;
 pub struct TlsSocket {
     /// The socket under it.
     pub socket: BufferedSocket,
-    pub(crate) session: Box<Session>,
+    pub(crate) session: Box<RecordLayer>,
     /// ReadState and not yet opened: the start of a record, or more if `is_behind`.
     unopened: Vec<u8>,
     is_behind: bool,
@@ -37,7 +37,7 @@ pub(crate) enum ReadState {
 
 impl TlsSocket {
     /// `unread` came from the client behind its handshake.
-    pub fn new(stream: Stream, session: Box<Session>, unread: Vec<u8>) -> Self {
+    pub fn new(stream: Stream, session: Box<RecordLayer>, unread: Vec<u8>) -> Self {
         Self {
             socket: BufferedSocket::new(stream, Vec::new()),
             session,

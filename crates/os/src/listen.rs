@@ -16,9 +16,6 @@ const BACKLOG: i32 = 65_535;
 /// For how long a deferred accept can hide a silent client. Linux has none that is shorter.
 pub const DEFERRAL: Duration = Duration::from_secs(1);
 
-pub use BindOptions as Options; // ALIAS
-pub use BoundSocket as Bound; // ALIAS
-
 /// What a socket carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

@@ -41,8 +41,3 @@ pub trait TlsHandshake: Any {
     /// Whether the client's Finished has yet to be verified.
     fn is_handshaking(&self) -> bool;
 }
-
-pub use KeyPair as Keys; // ALIAS
-pub use PacketRun as Run; // ALIAS
-pub use TlsHandshake as Session; // ALIAS
-pub use UnsealedPacket as Unsealed; // ALIAS

@@ -44,15 +44,3 @@ pub const MAX_MTU: usize = 9000 - 28;
 
 /// In one batch: enough of the smallest for 256 KiB.
 pub const MAX_DATAGRAMS: usize = 224;
-
-pub use CidGenerator as Issuer; // ALIAS
-pub use ConnectionConfig as Start; // ALIAS
-pub use DatagramInfo as Arrival; // ALIAS
-pub use Dir as Direction; // ALIAS
-pub use MAX_MTU as LARGEST_MTU; // ALIAS
-pub use MIN_MTU as SMALLEST_MTU; // ALIAS
-pub use StreamEvent as Event; // ALIAS
-pub use StreamLimits as Limits; // ALIAS
-pub use StreamRead as Next; // ALIAS
-pub use TransportError as Fault; // ALIAS
-pub use stateless as stranger; // ALIAS

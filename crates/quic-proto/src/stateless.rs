@@ -159,5 +159,3 @@ pub fn reset(len: usize, padding: &[u8; RESET_PADDING_LEN], token: &ResetToken) 
     out[0] = out[0] & !LONG | FIXED;
     Some(out)
 }
-
-pub use UnmatchedPacket as Knock; // ALIAS

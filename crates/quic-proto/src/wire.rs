@@ -76,5 +76,3 @@ impl<'a> WireReader<'a> {
         self.bytes(len)
     }
 }
-
-pub use put_varint as put_number; // ALIAS

@@ -5,7 +5,7 @@ use crate::driver::ConnectionDriver;
 use crate::recv_queue::Datagram;
 use manyshake_os::fiber;
 use manyshake_quic_proto::{CloseReason, Connection, ConnectionConfig};
-use manyshake_tls::quic::{Agreed, HasSites, session};
+use manyshake_tls::quic::{HandshakeData, HasSites, session};
 use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
@@ -59,9 +59,11 @@ impl Connecting {
 }
 
 impl ConnectionDriver {
-    /// Takes the handshake as far as the datagrams at hand allow. There is an [`Agreed`] once
+    /// Takes the handshake as far as the datagrams at hand allow. There is an [`HandshakeData`] once
     /// requests can be read: when it is complete, or before that if early data is accepted.
-    pub async fn advance(mut self: Box<Self>) -> Result<(Box<Self>, Option<Agreed>), ConnectError> {
+    pub async fn advance(
+        mut self: Box<Self>,
+    ) -> Result<(Box<Self>, Option<HandshakeData>), ConnectError> {
         let step = move || {
             self.feed();
             self
@@ -69,7 +71,7 @@ impl ConnectionDriver {
         let mut driver = fiber::run(step).await?;
         let failure = match driver.connection().close_reason() {
             None => {
-                let agreed = Agreed::take_from(driver.connection().session());
+                let agreed = HandshakeData::take_from(driver.connection().session());
                 return Ok((driver, agreed));
             }
             Some(CloseReason::Error(error)) => ConnectError::Refused(error.to_string()),

@@ -27,13 +27,3 @@ pub use driver::ConnectionDriver;
 pub use endpoint::{Endpoint, WorkerEndpoint};
 pub use listener::UdpListener;
 pub use manyshake_quic_proto::Connection;
-
-pub use AcceptConfig as Settings; // ALIAS
-pub use ConnectError as Failure; // ALIAS
-pub use Connecting as Handshake; // ALIAS
-pub use ConnectionDriver as Link; // ALIAS
-pub use Dispatcher as Router; // ALIAS
-pub use Endpoint as Hub; // ALIAS
-pub use Incoming as Attempt; // ALIAS
-pub use UdpListener as Listener; // ALIAS
-pub use WorkerEndpoint as Place; // ALIAS

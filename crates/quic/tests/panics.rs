@@ -4,7 +4,7 @@ use manyshake_os::udp::Socket;
 use manyshake_quic::{AcceptConfig, Dispatcher, Endpoint, Incoming};
 use manyshake_quic_proto::StreamLimits;
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::{Options, Sites};
+use manyshake_tls::{Sites, TlsOptions};
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn settings() -> AcceptConfig {
-    let sites = Sites::new(Vec::new(), Options::new(Ciphers::LIBRARY), None);
+    let sites = Sites::new(Vec::new(), TlsOptions::new(Ciphers::LIBRARY), None);
     AcceptConfig {
         sites: Arc::new(sites),
         idle_time: TIMEOUT,

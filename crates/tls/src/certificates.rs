@@ -4,7 +4,7 @@
 
 use crate::names::{NameIndex, Pattern};
 use crate::{Suite, Version};
-use manyshake_batch::{Algorithm, Hash, PrivateKey, Request, Scheme};
+use manyshake_batch::{Algorithm, HashAlgorithm, PrivateKey, SignRequest, SigningScheme};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
@@ -40,24 +40,24 @@ pub struct Staple {
 pub struct SignatureSchemes(u16);
 
 impl SignatureSchemes {
-    const ALL: [Scheme; 9] = [
-        Scheme::EcdsaP256,
-        Scheme::EcdsaP384,
-        Scheme::Ed25519,
-        Scheme::RsaPss(Hash::Sha256),
-        Scheme::RsaPss(Hash::Sha384),
-        Scheme::RsaPss(Hash::Sha512),
-        Scheme::RsaPkcs1(Hash::Sha256),
-        Scheme::RsaPkcs1(Hash::Sha384),
-        Scheme::RsaPkcs1(Hash::Sha512),
+    const ALL: [SigningScheme; 9] = [
+        SigningScheme::EcdsaP256,
+        SigningScheme::EcdsaP384,
+        SigningScheme::Ed25519,
+        SigningScheme::RsaPss(HashAlgorithm::Sha256),
+        SigningScheme::RsaPss(HashAlgorithm::Sha384),
+        SigningScheme::RsaPss(HashAlgorithm::Sha512),
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha256),
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha384),
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha512),
     ];
 
     /// Those that `hello` offers, and can use in its version.
     pub fn of(hello: &crate::ClientHello) -> Self {
         let has_curve = |scheme| match scheme {
             _ if hello.version() == ProtocolVersion::TLSv1_3 => true,
-            Scheme::EcdsaP256 => hello.supports(NamedGroup::secp256r1),
-            Scheme::EcdsaP384 => hello.supports(NamedGroup::secp384r1),
+            SigningScheme::EcdsaP256 => hello.supports(NamedGroup::secp256r1),
+            SigningScheme::EcdsaP384 => hello.supports(NamedGroup::secp384r1),
             _ => true,
         };
         let is_taken = |scheme| hello.takes_signature(wire_scheme(scheme)) && has_curve(scheme);
@@ -232,7 +232,8 @@ impl ResolvesServerCert for Tls12Resolver {
 }
 
 fn takes_signature(hello: &ClientHello<'_>, key: &PrivateKey) -> bool {
-    let is_offered = |scheme: &Scheme| hello.signature_schemes().contains(&wire_scheme(*scheme));
+    let is_offered =
+        |scheme: &SigningScheme| hello.signature_schemes().contains(&wire_scheme(*scheme));
     key.schemes().iter().any(is_offered)
 }
 
@@ -266,11 +267,11 @@ impl SigningKey for ProviderKey {
 }
 
 #[derive(Debug)]
-struct ProviderSigner(Arc<PrivateKey>, Scheme);
+struct ProviderSigner(Arc<PrivateKey>, SigningScheme);
 
 impl Signer for ProviderSigner {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
-        let request = Request {
+        let request = SignRequest {
             key: self.0.clone(),
             scheme: self.1,
             message: message.to_vec(),
@@ -285,16 +286,16 @@ impl Signer for ProviderSigner {
     }
 }
 
-fn wire_scheme(scheme: Scheme) -> SignatureScheme {
+fn wire_scheme(scheme: SigningScheme) -> SignatureScheme {
     match scheme {
-        Scheme::RsaPss(Hash::Sha256) => SignatureScheme::RSA_PSS_SHA256,
-        Scheme::RsaPss(Hash::Sha384) => SignatureScheme::RSA_PSS_SHA384,
-        Scheme::RsaPss(Hash::Sha512) => SignatureScheme::RSA_PSS_SHA512,
-        Scheme::RsaPkcs1(Hash::Sha256) => SignatureScheme::RSA_PKCS1_SHA256,
-        Scheme::RsaPkcs1(Hash::Sha384) => SignatureScheme::RSA_PKCS1_SHA384,
-        Scheme::RsaPkcs1(Hash::Sha512) => SignatureScheme::RSA_PKCS1_SHA512,
-        Scheme::EcdsaP256 => SignatureScheme::ECDSA_NISTP256_SHA256,
-        Scheme::EcdsaP384 => SignatureScheme::ECDSA_NISTP384_SHA384,
-        Scheme::Ed25519 => SignatureScheme::ED25519,
+        SigningScheme::RsaPss(HashAlgorithm::Sha256) => SignatureScheme::RSA_PSS_SHA256,
+        SigningScheme::RsaPss(HashAlgorithm::Sha384) => SignatureScheme::RSA_PSS_SHA384,
+        SigningScheme::RsaPss(HashAlgorithm::Sha512) => SignatureScheme::RSA_PSS_SHA512,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha256) => SignatureScheme::RSA_PKCS1_SHA256,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha384) => SignatureScheme::RSA_PKCS1_SHA384,
+        SigningScheme::RsaPkcs1(HashAlgorithm::Sha512) => SignatureScheme::RSA_PKCS1_SHA512,
+        SigningScheme::EcdsaP256 => SignatureScheme::ECDSA_NISTP256_SHA256,
+        SigningScheme::EcdsaP384 => SignatureScheme::ECDSA_NISTP384_SHA384,
+        SigningScheme::Ed25519 => SignatureScheme::ED25519,
     }
 }

@@ -11,8 +11,6 @@ mod hello;
 mod key;
 mod tickets;
 
-pub use EchKey as Key; // ALIAS
-pub use EchKeyError as KeyError; // ALIAS
 pub(crate) use edits::{ENCRYPTED_EXTENSIONS, MessageEdits};
 pub(crate) use key::MAX_CONFIGS_LEN;
 pub use key::{EchKey, EchKeyError};

@@ -37,13 +37,5 @@ pub use record::RecordLayer;
 pub use sites::{OpenConnection, SiteChoice, Sites, TlsOptions, TlsSite};
 pub use tickets::TicketKey;
 
-pub use ClientHelloReader as Gatherer; // ALIAS
-pub use ClientVerifier as Clients; // ALIAS
-pub use OpenConnection as Reuse; // ALIAS
-pub use PinnedClient as ListedClient; // ALIAS
-pub use RecordLayer as Session; // ALIAS
-pub use TlsOptions as Options; // ALIAS
-pub use TlsSite as Site; // ALIAS
-
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -4,13 +4,11 @@ mod header_protection;
 mod keys;
 mod session;
 
-pub use HandshakeData as Agreed; // ALIAS
-
 use crate::cipher::{Cipher, CipherKey, Ciphers, NONCE_LEN};
 use crate::ech::Ech;
 use crate::{ClientHello, HelloError, Negotiated, Sites};
 use keys::KeyFactory;
-use manyshake_quic_proto::crypto::{self, Keys, Tag};
+use manyshake_quic_proto::crypto::{self, KeyPair, Tag};
 use rustls::quic::{Suite, Version};
 use rustls::{CipherSuite, Side};
 use session::QuicSession;
@@ -50,7 +48,7 @@ pub struct HandshakeData {
 
 impl HandshakeData {
     /// Gives it once: when the handshake is complete, or when early data has been accepted.
-    pub fn take_from(session: &mut dyn crypto::Session) -> Option<Self> {
+    pub fn take_from(session: &mut dyn crypto::TlsHandshake) -> Option<Self> {
         let session: &mut QuicSession = (session as &mut dyn Any).downcast_mut()?;
         session.data.take().map(|data| *data)
     }
@@ -58,7 +56,7 @@ impl HandshakeData {
 
 /// Starts a handshake that sends our transport `parameters`. `sites` is held only until the site is
 /// chosen, since a reload must free the old keys.
-pub fn session(sites: Arc<dyn HasSites>, parameters: Vec<u8>) -> Box<dyn crypto::Session> {
+pub fn session(sites: Arc<dyn HasSites>, parameters: Vec<u8>) -> Box<dyn crypto::TlsHandshake> {
     Box::new(QuicSession::new(sites, parameters))
 }
 
@@ -72,7 +70,7 @@ pub fn retry_tag(pseudo_packet: &[u8]) -> Tag {
 }
 
 /// For a client whose first packet went to `id` (section 5.2).
-pub fn initial_keys(ciphers: Ciphers, id: &[u8]) -> Keys {
+pub fn initial_keys(ciphers: Ciphers, id: &[u8]) -> KeyPair {
     static SUITE: LazyLock<Suite> = LazyLock::new(|| {
         let mut suites = crate::suites::all(Ciphers::LIBRARY).into_iter();
         let suite = suites.find(|suite| suite.suite() == CipherSuite::TLS13_AES_128_GCM_SHA256);

@@ -121,9 +121,9 @@ impl Channel for FilteredClient<'_> {
     fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        read_size_hint: usize,
     ) -> Poll<Result<Piece, Error>> {
-        let mut piece = ready!(self.client.poll_receive(cx, appetite))?;
+        let mut piece = ready!(self.client.poll_receive(cx, read_size_hint))?;
         each_filter!(self, filter => filter.request_body(&mut piece)?);
         Poll::Ready(Ok(piece))
     }
@@ -137,8 +137,8 @@ impl Channel for FilteredClient<'_> {
         self.client.poll_flush(cx)
     }
 
-    fn appetite(&self) -> usize {
-        self.client.appetite()
+    fn read_size_hint(&self) -> usize {
+        self.client.read_size_hint()
     }
 }
 

@@ -256,9 +256,9 @@ impl Channel for LoggedClient<'_> {
     fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        read_size_hint: usize,
     ) -> Poll<Result<Piece, Error>> {
-        let piece = ready!(self.client.poll_receive(cx, appetite))?;
+        let piece = ready!(self.client.poll_receive(cx, read_size_hint))?;
         let len = piece.data.len() as u64;
         self.metrics.add(Event::ByteReceived, len);
         if let Some(line) = &mut self.line {
@@ -292,7 +292,7 @@ impl Channel for LoggedClient<'_> {
         Poll::Ready(Ok(()))
     }
 
-    fn appetite(&self) -> usize {
-        self.client.appetite()
+    fn read_size_hint(&self) -> usize {
+        self.client.read_size_hint()
     }
 }

@@ -16,5 +16,4 @@ mod memory;
 mod ptx;
 mod warp;
 
-pub use control::DeviceFault as Fault; // ALIAS
 pub use control::{DeviceFault, LaunchRecord, StandIn};

@@ -129,7 +129,7 @@ impl Channel for Connection {
         flush
     }
 
-    fn appetite(&self) -> usize {
+    fn read_size_hint(&self) -> usize {
         READ_LEN
     }
 }

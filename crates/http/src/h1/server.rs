@@ -227,7 +227,7 @@ impl Channel for H1Client<'_, '_> {
         self.write_timeout.apply(cx, flush, 0)
     }
 
-    fn appetite(&self) -> usize {
+    fn read_size_hint(&self) -> usize {
         READ_LEN
     }
 }

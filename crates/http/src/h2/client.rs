@@ -136,8 +136,8 @@ impl Channel for H2Client<'_> {
         self.write_timeout.apply(cx, flush, progress)
     }
 
-    fn appetite(&self) -> usize {
-        self.session.borrow().appetite()
+    fn read_size_hint(&self) -> usize {
+        self.session.borrow().read_size_hint()
     }
 }
 

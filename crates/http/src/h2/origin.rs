@@ -141,7 +141,7 @@ impl Channel for Stream {
         Poll::Ready(Ok(()))
     }
 
-    fn appetite(&self) -> usize {
+    fn read_size_hint(&self) -> usize {
         64 << 10
     }
 }

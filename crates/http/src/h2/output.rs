@@ -88,7 +88,7 @@ impl SendStream {
 }
 
 impl H2Session {
-    pub(super) fn appetite(&self) -> usize {
+    pub(super) fn read_size_hint(&self) -> usize {
         let balance = self.streams.front().map_or(0, |stream| stream.out.balance);
         // A larger piece would no longer be in the cache when it is sealed, and gains nothing.
         let burst = (self.output.window_of(balance)).min(read_size::LARGE);

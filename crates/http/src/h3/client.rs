@@ -257,9 +257,11 @@ impl Channel for H3Client<'_> {
         self.write_timeout.apply(cx, flush, streams.progress())
     }
 
-    fn appetite(&self) -> usize {
+    fn read_size_hint(&self) -> usize {
         let state = &mut *self.state.borrow_mut();
-        state.responses.appetite(self.id, state.link.connection())
+        state
+            .responses
+            .read_size_hint(self.id, state.link.connection())
     }
 }
 

@@ -166,5 +166,3 @@ pub(super) fn put(kind: u64, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>))
         out.splice(start..start + 2, length);
     }
 }
-
-pub use FrameReader as Reader; // ALIAS

@@ -72,7 +72,7 @@ impl ResponseTable {
     }
 
     /// The size of piece that response `id` is best given.
-    pub(super) fn appetite(&self, id: StreamId, connection: &mut Connection) -> usize {
+    pub(super) fn read_size_hint(&self, id: StreamId, connection: &mut Connection) -> usize {
         read_size::hint(self.responses(connection), || connection.burst(id))
     }
 
@@ -80,7 +80,7 @@ impl ResponseTable {
     /// packets leaving in large batches.
     pub(super) fn low_water(&self, id: StreamId, connection: &mut Connection) -> u64 {
         match self.responses(connection) {
-            ..=read_size::FEW => (self.appetite(id, connection) as u64 / 2).max(64 << 10),
+            ..=read_size::FEW => (self.read_size_hint(id, connection) as u64 / 2).max(64 << 10),
             _ => TAIL_LEN,
         }
     }

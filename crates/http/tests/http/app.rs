@@ -43,7 +43,7 @@ impl App {
                 }
                 client.respond(response);
                 while sent < len {
-                    let end = (sent + client.appetite()).min(len);
+                    let end = (sent + client.read_size_hint()).min(len);
                     self.longest_piece.update(|longest| longest.max(end - sent));
                     let data = Bytes::from_owner(Counted(pattern(sent, end), self.token.clone()));
                     sent = end;

@@ -8,7 +8,7 @@ use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use base64ct::{Base64, Encoding};
 use der::Encode;
 use der::asn1::{AnyRef, OctetStringRef};
-use manyshake_keyfiles::{Error, Identity, LoadedIdentities, Secret, Sources, load};
+use manyshake_keyfiles::{Error, LoadedIdentities, Secret, ServerIdentity, Sources, load};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use tempfile::TempDir;
 
@@ -129,7 +129,7 @@ impl Site {
     }
 }
 
-pub fn pkcs8(identity: &Identity) -> &[u8] {
+pub fn pkcs8(identity: &ServerIdentity) -> &[u8] {
     match &identity.key {
         Secret::Pkcs8(der) => der,
         Secret::InToken { .. } => panic!("the key is in a token"),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use manyshake_credentials::ech_keys;
-use manyshake_tls::ech::{Key, KeyError};
+use manyshake_tls::ech::{EchKey, EchKeyError};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -21,7 +21,7 @@ pub struct EchKeyFlags {
 
 pub fn ech_key(EchKeyFlags { public_name, out }: &EchKeyFlags) -> Result<()> {
     manyshake_os::process::hide_memory().context("cannot turn core dumps off")?;
-    let (pkcs8, list) = Key::generate(public_name)?;
+    let (pkcs8, list) = EchKey::generate(public_name)?;
     let name = out.display();
     match create(out, &ech_keys::to_pem(&pkcs8, &list)) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -40,9 +40,9 @@ pub fn ech_key(EchKeyFlags { public_name, out }: &EchKeyFlags) -> Result<()> {
     )?)
 }
 
-fn public_name(text: &str) -> Result<String, KeyError> {
+fn public_name(text: &str) -> Result<String, EchKeyError> {
     let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
-    Key::check_public_name(&name).map(|()| name)
+    EchKey::check_public_name(&name).map(|()| name)
 }
 
 /// The key is on the disk before anyone can publish it. A file that is not whole is removed.

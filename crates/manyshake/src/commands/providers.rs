@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use manyshake_batch::{Algorithm, Device, ProviderId, gpu, pkcs11};
+use manyshake_batch::{Algorithm, DeviceInfo, ProviderId, gpu, pkcs11};
 use manyshake_tls::cipher::{Cipher, Ciphers};
 use serde::Serialize;
 use std::io::Write;
@@ -119,8 +119,8 @@ impl Entry {
     }
 }
 
-impl From<Device> for Entry {
-    fn from(device: Device) -> Self {
+impl From<DeviceInfo> for Entry {
+    fn from(device: DeviceInfo) -> Self {
         Self::new(device.name, device.why_unusable, &device.algorithms)
     }
 }

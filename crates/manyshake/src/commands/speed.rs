@@ -1,10 +1,10 @@
 //! `manyshake speed`.
 
 use crate::cli::SpeedFlags;
-use crate::config::one_of;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use manyshake_batch::{Algorithm, ProviderId, Sample, Stopwatch};
+use manyshake_batch::{Algorithm, Benchmark, ProviderId, Workload};
+use manyshake_config::one_of;
 use manyshake_kernels::rounds::{median, median_ratio};
 use manyshake_tls::cipher::{Cipher, Ciphers};
 use serde::Serialize;
@@ -120,10 +120,10 @@ pub fn speed(flags: &SpeedFlags) -> Result<()> {
 
 /// `scalar` comes first.
 fn providers(algorithm: Algorithm) -> Result<Vec<Contestant>> {
-    let sample = Sample::generate(algorithm)?;
+    let sample = Workload::generate(algorithm)?;
     let mut contestants = Vec::<Contestant>::new();
     for id in ProviderId::ALL {
-        if let Some(mut stopwatch) = Stopwatch::new(id, &sample) {
+        if let Some(mut stopwatch) = Benchmark::new(id, &sample) {
             let provider = move || format!("provider {}", id.name());
             // The first batch also does set-up that a server does once, such as building tables.
             stopwatch.time_and_test().with_context(provider)?;

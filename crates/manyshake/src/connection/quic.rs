@@ -6,7 +6,7 @@ use manyshake_net::handshake::{self, HandshakeFailure};
 use manyshake_net::{ConnectionGuard, HandshakePermit, Phase};
 use manyshake_quic::{ConnectError, Connecting, Connection, ConnectionDriver};
 use manyshake_tls::Transport;
-use manyshake_tls::quic::Agreed;
+use manyshake_tls::quic::HandshakeData;
 use manyshake_web::{HttpConnection, SiteRef};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
@@ -67,7 +67,7 @@ async fn open(
     let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Quic, peer);
     let (
         driver,
-        Agreed {
+        HandshakeData {
             site,
             hello,
             negotiated,
@@ -90,7 +90,7 @@ async fn shake_hands(
     worker: &Worker,
     handshake: Box<Connecting>,
     permit: &HandshakePermit,
-) -> Result<(Box<ConnectionDriver>, Agreed), HandshakeFailure> {
+) -> Result<(Box<ConnectionDriver>, HandshakeData), HandshakeFailure> {
     let explain = |failure| HandshakeFailure::Quic(failure).unless_refused_by(&worker.queue);
     worker.note_flight();
     permit.sign(worker.coalescer.gather_hellos()).await;
@@ -143,7 +143,7 @@ impl H3Transport<'_> {
     }
 }
 
-impl h3::Link for H3Transport<'_> {
+impl h3::QuicTransport for H3Transport<'_> {
     fn connection(&mut self) -> &mut Connection {
         self.driver.connection()
     }

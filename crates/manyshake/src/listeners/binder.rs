@@ -3,7 +3,7 @@
 use super::{Listener, Role};
 use anyhow::{Result, anyhow};
 use manyshake_config::Config;
-use manyshake_os::listen::{self, Bound, Options, Protocol};
+use manyshake_os::listen::{self, BindOptions, BoundSocket, Protocol};
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -104,8 +104,13 @@ impl<'a> Binder<'a> {
         address.port() != 0 && self.config.all_listeners().any(is_twin)
     }
 
-    fn bind(&self, address: SocketAddr, role: Role, protocol: Protocol) -> io::Result<Vec<Bound>> {
-        let options = Options {
+    fn bind(
+        &self,
+        address: SocketAddr,
+        role: Role,
+        protocol: Protocol,
+    ) -> io::Result<Vec<BoundSocket>> {
+        let options = BindOptions {
             protocol,
             only_v6: self.has_ipv4_twin(address),
             nonlocal: self.config.listen_nonlocal,

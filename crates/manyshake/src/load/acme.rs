@@ -6,7 +6,7 @@ use super::{Loaded, Loading};
 use crate::acme::KEEPER;
 use anyhow::{Result, anyhow, bail};
 use aws_lc_rs::digest::{Context, SHA256};
-use manyshake_acme::{Challenge, ExternalAccount, Settings, Store};
+use manyshake_acme::{AcmeSettings, AcmeStore, Challenge, ExternalAccount};
 use manyshake_config::Config;
 use manyshake_config::acme::Acme;
 use manyshake_credentials::{AcmeCertificate, Identity, new_key_algorithm};
@@ -22,7 +22,7 @@ const USUAL_STORE: &str = "/var/lib/manyshake/acme";
 
 /// What one load made of the `[acme]` table.
 pub struct Managed {
-    pub settings: Arc<Settings>,
+    pub settings: Arc<AcmeSettings>,
     /// `None` if nobody asked for this load.
     fingerprint: Option<u64>,
     trust: Trust,
@@ -58,7 +58,7 @@ impl Managed {
         }
         let ca = table.directory_ca.as_ref().map(|ca| config.folder.join(ca));
         let trust = Trust::load(ca, earlier.map(|earlier| &earlier.trust), loading)?;
-        let store = Store::open(&store_path(table, config)?, &directory.0).map_err(Into::into);
+        let store = AcmeStore::open(&store_path(table, config)?, &directory.0).map_err(Into::into);
         let store = loading.or_last_good(store, earlier.map(|earlier| &earlier.settings.store))?;
         let algorithm = new_key_algorithm(config.provider.0, &config.providers.0);
         let mut held = HashMap::new();
@@ -69,7 +69,7 @@ impl Managed {
                 AcmeCertificate::load(name, &store, algorithm, earlier, loading)?,
             );
         }
-        let settings = Arc::new(Settings {
+        let settings = Arc::new(AcmeSettings {
             store,
             tls: trust.roots.client_config()?.into(),
             contact: table.contact.0.iter().map(|url| url.0.clone()).collect(),
@@ -157,7 +157,7 @@ fn names(config: &Config) -> Result<Vec<String>> {
 }
 
 /// Of the settings that can make an order fail. It is stored, so every build must give the same.
-fn fingerprint(settings: &Settings, table: &Acme, config: &Config) -> u64 {
+fn fingerprint(settings: &AcmeSettings, table: &Acme, config: &Config) -> u64 {
     let mut digest = Context::new(&SHA256);
     let challenges = settings.challenges.iter().map(|kind| kind.name().into());
     let texts = (config.all_listeners().map(|address| address.to_string()))

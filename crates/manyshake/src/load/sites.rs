@@ -8,7 +8,7 @@ use anyhow::Result;
 use manyshake_config as config;
 use manyshake_credentials::{KeyRing, SiteIdentities, new_key_algorithm};
 use manyshake_http::h3;
-use manyshake_tls::{Pattern, Site};
+use manyshake_tls::{Pattern, TlsSite};
 use manyshake_upstream::Upstreams;
 use toml::Spanned;
 
@@ -16,7 +16,7 @@ type Entry = Spanned<config::Site>;
 
 /// Three lists with a member for each site, and what the sites share.
 pub struct SiteLoader {
-    pub sites: Vec<Site>,
+    pub sites: Vec<TlsSite>,
     pub services: Vec<Service>,
     pub summaries: Vec<SiteIdentities>,
     pub upstreams: Upstreams,
@@ -56,12 +56,12 @@ impl SiteLoader {
         let settings = entry.get_ref();
         let located = |error| config.source.error(&entry.span(), error);
         let identities = || self.summaries[position].identities.iter();
-        let mut site = Site {
+        let mut site = TlsSite {
             names,
             certificates: identities().map(|own| own.certificate.clone()).collect(),
             validity: identities().map(|own| own.valid.clone()).collect(),
             alpn: (settings.alpn.0.iter().map(|name| name.0.clone().into())).collect(),
-            ..Site::default()
+            ..TlsSite::default()
         };
         if matches!(service, Service::Web(_)) {
             if site.alpn.is_empty() {

@@ -7,7 +7,7 @@ use super::{Loaded, Loading};
 use anyhow::{Result, bail};
 use manyshake_config::{self as config, tls::ClientCert};
 use manyshake_credentials::{ClientAuth, ClientVerifiers, FileCache, OcspResponses};
-use manyshake_tls::{Site, TicketKey};
+use manyshake_tls::{TicketKey, TlsSite};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -27,7 +27,7 @@ impl TlsFiles {
     pub fn apply(
         &mut self,
         settings: &config::Site,
-        site: &mut Site,
+        site: &mut TlsSite,
         loading: &mut Loading<'_>,
     ) -> Result<()> {
         let earlier = loading.previous.map(|previous| &previous.tls_files);
@@ -90,7 +90,7 @@ fn client_auth(site: &config::Site, folder: &Path) -> Result<Option<ClientAuth>>
     }
 }
 
-fn describe(site: &Site) -> Vec<String> {
+fn describe(site: &TlsSite) -> Vec<String> {
     let policy = policy::describe(&site.policy).map(|policy| format!("tls    {policy}"));
     let clients = site.policy.clients.iter().map(|clients| {
         let need = if clients.is_required() {

@@ -2,8 +2,9 @@
 
 use super::{Loading, upstream};
 use anyhow::{Result, bail};
-use manyshake_config::rules::{Clients, Short, Size, Switch};
+use manyshake_config::rules::{Clients, Short, Switch};
 use manyshake_config::site::{HeaderRules, Options};
+use manyshake_config::values::Size;
 use manyshake_config::values::{List, ProxyVersion};
 use manyshake_config::{Config, Site};
 use manyshake_http::path;

@@ -13,7 +13,7 @@ use manyshake_config::Config;
 use manyshake_config::ServeFlags;
 use manyshake_config::values::Address;
 use manyshake_os::inherit::Grandchild;
-use manyshake_os::listen::{Bound, Protocol};
+use manyshake_os::listen::{BoundSocket, Protocol};
 use manyshake_os::reader::Reader;
 use manyshake_os::{inherit, process};
 use manyshake_quic::Endpoint;
@@ -50,7 +50,7 @@ pub struct Launcher {
 
 impl Launcher {
     /// Also returns the sockets that it passed.
-    pub fn find() -> Result<(Self, Vec<Bound>)> {
+    pub fn find() -> Result<(Self, Vec<BoundSocket>)> {
         let upgrade = std::env::var(UPGRADE).ok();
         let mut descriptors = match &upgrade {
             Some(list) => take_all(list.split(',').map(|number| number.parse().unwrap_or(-1))),
@@ -61,7 +61,7 @@ impl Launcher {
             let socket = take_all([number.parse().unwrap_or(-1)].into_iter())?.remove(0);
             Reader::Running(socket.into()).install();
         }
-        let sockets = descriptors.into_iter().map(Bound::adopt);
+        let sockets = descriptors.into_iter().map(BoundSocket::adopt);
         let sockets = sockets.collect::<Result<Vec<_>, _>>();
         let sockets = sockets.context("cannot use an inherited socket")?;
         let told = std::env::var(ACTIVATED).unwrap_or_default();
@@ -80,7 +80,7 @@ impl Launcher {
     /// Sees that each TCP socket from systemd has a role. If no `listen` is set, they make it up.
     pub fn assign(
         &mut self,
-        sockets: &[Bound],
+        sockets: &[BoundSocket],
         flags: &mut ServeFlags,
         config: &mut Config,
     ) -> Result<()> {
@@ -90,7 +90,7 @@ impl Launcher {
         let named = config.all_listeners();
         let named = named.skip(usize::from(config.has_default_listen));
         let named: Vec<_> = named.chain(config.admin.map(|admin| admin.0)).collect();
-        for Bound { address, .. } in sockets.iter().filter(|s| s.protocol == Protocol::Tcp) {
+        for BoundSocket { address, .. } in sockets.iter().filter(|s| s.protocol == Protocol::Tcp) {
             let mut known = named.iter().chain(flags.listen.iter().map(|own| &own.0));
             if known.any(|asked| stands_for(*address, *asked)) {
                 continue;

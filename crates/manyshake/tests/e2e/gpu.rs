@@ -2,7 +2,7 @@
 
 use crate::signing::crowd;
 use crate::support::*;
-use cuda_stand_in::{Fault, StandIn};
+use cuda_stand_in::{DeviceFault, StandIn};
 use rustls::SignatureScheme::*;
 use rustls::version::{TLS12, TLS13};
 use serde_json::Value;
@@ -80,7 +80,7 @@ fn it_signs_alone_with_every_size_and_padding_and_keeps_no_key() {
     );
 }
 
-fn no_handshake_fails(fault: Fault, logged: &str) {
+fn no_handshake_fails(fault: DeviceFault, logged: &str) {
     let (driver, backend) = (driver(1), Backend::echo());
     let setup = rsa(&driver, &backend).config("timeouts.handshake = '10m'");
     let server = setup.args(ALONE).args(["--workers", "2"]).start();
@@ -105,22 +105,22 @@ fn no_handshake_fails(fault: Fault, logged: &str) {
 
 #[test]
 fn no_handshake_fails_after_a_wrong_result() {
-    no_handshake_fails(Fault::WrongResult, "wrong signature");
+    no_handshake_fails(DeviceFault::WrongResult, "wrong signature");
 }
 
 #[test]
 fn no_handshake_fails_after_a_driver_error() {
-    no_handshake_fails(Fault::DriverError, "CUDA_ERROR_LAUNCH_FAILED");
+    no_handshake_fails(DeviceFault::DriverError, "CUDA_ERROR_LAUNCH_FAILED");
 }
 
 #[test]
 fn no_handshake_fails_after_a_hang() {
-    no_handshake_fails(Fault::Hang, "did not answer in time");
+    no_handshake_fails(DeviceFault::Hang, "did not answer in time");
 }
 
 #[test]
 fn no_handshake_fails_when_a_call_to_the_driver_never_returns() {
-    no_handshake_fails(Fault::StuckCall, "did not answer in time");
+    no_handshake_fails(DeviceFault::StuckCall, "did not answer in time");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_hung_gpu_does_not_keep_the_server_from_stopping() {
     let (driver, backend) = (driver(1), Backend::echo());
     let setup = rsa(&driver, &backend).config("timeouts.handshake = '10m'");
     let server = setup.args(ALONE).start();
-    driver.inject(0, Fault::Hang);
+    driver.inject(0, DeviceFault::Hang);
     serve_crowd(&server, 1);
     server.signal("TERM");
     server.wait().succeeds();
@@ -137,7 +137,7 @@ fn a_hung_gpu_does_not_keep_the_server_from_stopping() {
 #[test]
 fn a_second_gpu_signs_while_the_first_is_out_of_service() {
     let (driver, backend) = (driver(2), Backend::echo());
-    driver.inject(0, Fault::WrongResult);
+    driver.inject(0, DeviceFault::WrongResult);
     let server = rsa(&driver, &backend).args(ALONE).start();
     assert_contains(
         &server.log(),
@@ -171,7 +171,7 @@ fn once_turned_on_it_takes_a_crowd_but_not_a_lone_client() {
 #[test]
 fn named_it_fails_to_start_without_a_working_gpu_but_turned_on_it_only_warns() {
     let (absent, broken, backend) = (driver(0), driver(1), Backend::echo());
-    broken.inject(0, Fault::WrongResult);
+    broken.inject(0, DeviceFault::WrongResult);
     for (driver, why) in [(&absent, "finds no GPU"), (&broken, "wrong signature")] {
         let named = rsa(driver, &backend).args(ALONE).run("serve");
         named.fails(1, &["cannot use provider gpu", why]);
@@ -197,7 +197,7 @@ fn providers_lists_the_devices_or_why_there_is_none() {
     assert_eq!(none["reason"], "NVIDIA's driver finds no GPU");
 
     let two = driver(2);
-    two.inject(1, Fault::WrongResult);
+    two.inject(1, DeviceFault::WrongResult);
     let devices = &row(&two)["devices"];
     assert_eq!(devices[0]["name"], "GPU 0: Stand-in (not a GPU)");
     assert_eq!(
@@ -250,7 +250,7 @@ fn it_signs_and_recovers_after_the_drop_to_another_user() {
         assert!(!server.proc_line(&status, "Uid:").contains(&"0".into()));
     }
     wait_until_a_gpu_signs(&server, 1);
-    driver.inject(0, Fault::DriverError);
+    driver.inject(0, DeviceFault::DriverError);
     serve_crowd(&server, 1);
     driver.repair(0);
     assert_eq!(server.metric(FAULTS), 1);

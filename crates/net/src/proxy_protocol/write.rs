@@ -1,7 +1,7 @@
 //! Writes a header.
 
 use super::Addresses;
-use manyshake_keyfiles::Holder;
+use manyshake_keyfiles::ClientIdentity;
 use manyshake_tls::Negotiated;
 use ppp::{v1, v2};
 use std::net::{IpAddr, SocketAddr};
@@ -56,7 +56,7 @@ fn v2_fields(server_name: Option<&str>, negotiated: &Negotiated) -> Vec<u8> {
     fn bounded(name: &str) -> Option<&[u8]> {
         (name.len() <= MAX_NAME_LEN).then_some(name.as_bytes())
     }
-    let holder = (negotiated.client.as_ref()).and_then(|chain| Holder::of(chain.leaf()));
+    let holder = (negotiated.client.as_ref()).and_then(|chain| ClientIdentity::of(chain.leaf()));
     let holder = holder.as_ref();
     let mut ssl = ssl_start(negotiated).to_vec();
     ssl.extend(field(SSL_VERSION, negotiated.version.name().as_bytes()));

@@ -5,7 +5,7 @@ use crate::cipher::{Cipher, CipherKey, Ciphers, NONCE_LEN};
 use crate::rustls_internals::key_extractor;
 use manyshake_kernels::gcm::Source;
 use manyshake_os::cache;
-use manyshake_quic_proto::crypto::{self, Mask, Run, Tag, Unsealed};
+use manyshake_quic_proto::crypto::{self, Mask, PacketRun, Tag, UnsealedPacket};
 use rustls::quic::{self, DirectionalKeys, PacketKeySet};
 use std::rc::Rc;
 use zeroize::Zeroizing;
@@ -21,7 +21,7 @@ pub(super) struct HeaderKeys {
 }
 
 impl KeyFactory {
-    pub(super) fn both(self, keys: quic::Keys) -> (crypto::Keys, HeaderKeys) {
+    pub(super) fn both(self, keys: quic::Keys) -> (crypto::KeyPair, HeaderKeys) {
         let masks = HeaderKeys {
             own: self.mask(&*keys.local.header),
             peer: self.mask(&*keys.remote.header),
@@ -33,8 +33,8 @@ impl KeyFactory {
         (self.next(packet, &masks), masks)
     }
 
-    pub(super) fn next(self, keys: PacketKeySet, masks: &HeaderKeys) -> crypto::Keys {
-        crypto::Keys {
+    pub(super) fn next(self, keys: PacketKeySet, masks: &HeaderKeys) -> crypto::KeyPair {
+        crypto::KeyPair {
             own: self.packet(&*keys.local, masks.own.clone()),
             peer: self.packet(&*keys.remote, masks.peer.clone()),
         }
@@ -91,12 +91,12 @@ impl crypto::PacketKey for PacketKey {
         sealed.expect(ENOUGH)
     }
 
-    fn seal_run(&self, run: Run<'_>) {
+    fn seal_run(&self, run: PacketRun<'_>) {
         if let CipherKey::Library(_) = self.key {
             return run.copy_and_seal(self);
         }
         run.seal_each(|packet| {
-            let Unsealed {
+            let UnsealedPacket {
                 header,
                 text,
                 source: bytes,

@@ -8,8 +8,8 @@ use crate::ech::Ech;
 use crate::hello::{CLIENT_HELLO, MAX_BODY_LEN, MESSAGE_HEADER_LEN};
 use crate::record::Alert;
 use crate::{ClientHello, HandshakeError, HelloError, Negotiated, Transport};
-use manyshake_quic_proto::Fault;
-use manyshake_quic_proto::crypto::{self, Keys, PacketKey};
+use manyshake_quic_proto::TransportError;
+use manyshake_quic_proto::crypto::{self, KeyPair, PacketKey};
 use rustls::AlertDescription;
 use rustls::quic::{KeyChange, Secrets, ServerConnection, Space, Version};
 use std::sync::Arc;
@@ -74,7 +74,7 @@ impl QuicSession {
 
 impl ReadingHello {
     /// The hello goes in here.
-    fn start(&mut self, mut hello: ClientHello) -> Result<Handshaking, Fault> {
+    fn start(&mut self, mut hello: ClientHello) -> Result<Handshaking, TransportError> {
         let ech = self.sites.open_ech(&mut hello).map_err(malformed)?;
         let is_ech = ech.as_ref().is_some_and(Ech::is_accepted);
         let choice = self.sites.sites().choose(&hello, Transport::Quic);
@@ -96,7 +96,7 @@ impl ReadingHello {
 
 impl Handshaking {
     /// All of the client's handshake bytes go in here. It may suspend the fiber.
-    fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
         let Some(ech) = self.ech.as_mut().filter(|ech| ech.awaits_second_hello()) else {
             return self.show(bytes);
         };
@@ -107,7 +107,7 @@ impl Handshaking {
         self.show(inner.map_err(refusal_of)?.message())
     }
 
-    fn show(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+    fn show(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
         let mut step = || self.tls.read_hs_in_space(bytes, self.space);
         let (result, is_ech) = match &mut self.ech {
             Some(ech) => (ech.during(step), ech.is_accepted()),
@@ -145,8 +145,8 @@ impl Handshaking {
     }
 }
 
-impl crypto::Session for QuicSession {
-    fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+impl crypto::TlsHandshake for QuicSession {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
         match &mut self.state {
             State::ReadingHello(reading) => match read_hello(&mut reading.message, bytes)? {
                 Some(hello) => self.state = State::Handshaking(Box::new(reading.start(hello)?)),
@@ -167,7 +167,7 @@ impl crypto::Session for QuicSession {
         Ok(())
     }
 
-    fn write(&mut self, output: &mut Vec<u8>) -> Option<Keys> {
+    fn write(&mut self, output: &mut Vec<u8>) -> Option<KeyPair> {
         let State::Handshaking(handshaking) = &mut self.state else {
             return None;
         };
@@ -207,7 +207,7 @@ impl crypto::Session for QuicSession {
         Some(self.factory()?.one(self.tls()?.zero_rtt_keys()?))
     }
 
-    fn next_keys(&mut self) -> Option<Keys> {
+    fn next_keys(&mut self) -> Option<KeyPair> {
         let (factory, secrets, masks) = self.next.as_mut()?;
         Some(factory.next(secrets.next_packet_keys(), masks))
     }
@@ -222,7 +222,7 @@ impl crypto::Session for QuicSession {
 }
 
 /// Adds `bytes` to `message`, and takes the hello out of it once that is whole.
-fn read_hello(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, Fault> {
+fn read_hello(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>, TransportError> {
     message.extend_from_slice(bytes);
     let Some(&[kind, a, b, c]) = message.first_chunk() else {
         return Ok(None);
@@ -243,7 +243,7 @@ fn read_hello(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>
     hello.map(Some).map_err(malformed)
 }
 
-fn malformed(error: HelloError) -> Fault {
+fn malformed(error: HelloError) -> TransportError {
     match error {
         HelloError::Malformed(alert) => refusal(alert as u8, error),
         _ => refusal(AlertDescription::DecodeError, error),
@@ -251,18 +251,18 @@ fn malformed(error: HelloError) -> Fault {
 }
 
 /// An observer can read the first packets, so they say no more of a hidden site than the alert.
-fn without_reason(mut error: Fault, is_ech: bool) -> Fault {
+fn without_reason(mut error: TransportError, is_ech: bool) -> TransportError {
     if is_ech {
         error.reason = "".into();
     }
     error
 }
 
-fn refusal_of(error: HandshakeError) -> Fault {
+fn refusal_of(error: HandshakeError) -> TransportError {
     refusal(error.alert().unwrap_or(Alert::InternalError) as u8, error)
 }
 
 /// The peer is told `why`.
-fn refusal(alert: impl Into<u8>, why: impl ToString) -> Fault {
-    Fault::alert(alert.into(), why.to_string())
+fn refusal(alert: impl Into<u8>, why: impl ToString) -> TransportError {
+    TransportError::alert(alert.into(), why.to_string())
 }

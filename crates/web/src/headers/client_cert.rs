@@ -2,7 +2,7 @@
 
 use super::spelling::{reads_as, starts_as};
 use manyshake_http::Fields;
-use manyshake_keyfiles::Holder;
+use manyshake_keyfiles::ClientIdentity;
 use manyshake_tls::ClientChain;
 use std::time::SystemTime;
 
@@ -17,7 +17,7 @@ pub struct ClientCertHeaders {
 
 impl ClientCertHeaders {
     pub fn new(chain: &ClientChain) -> Option<Box<Self>> {
-        let holder = Holder::of(chain.leaf())?;
+        let holder = ClientIdentity::of(chain.leaf())?;
         let (now, not_after) = (SystemTime::now(), holder.not_after);
         let fields = [
             // RFC 9440, section 2.2.

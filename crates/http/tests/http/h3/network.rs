@@ -2,12 +2,12 @@
 
 use crate::support::LIMITS;
 use manyshake_http::{Handler, h3};
-use manyshake_quic_proto::stranger::Knock;
+use manyshake_quic_proto::stateless::UnmatchedPacket;
 use manyshake_quic_proto::{
-    Arrival, Connection, Issuer, LARGEST_MTU, ResetToken, SMALLEST_MTU, Start,
+    CidGenerator, Connection, ConnectionConfig, DatagramInfo, MAX_MTU, MIN_MTU, ResetToken,
 };
 use manyshake_tls::cipher::Ciphers;
-use manyshake_tls::quic::{Agreed, initial_keys, session};
+use manyshake_tls::quic::{HandshakeData, initial_keys, session};
 use manyshake_tls::{Sites, testing::quic_pair};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::udp::{RecvMeta, Transmit};
@@ -145,7 +145,7 @@ struct Link {
 
 struct Counting;
 
-impl Issuer for Counting {
+impl CidGenerator for Counting {
     fn id(&self, sequence: u32) -> ([u8; 16], ResetToken) {
         ([sequence as u8; 16], [!sequence as u8; 16])
     }
@@ -162,17 +162,17 @@ impl Link {
         output: Lane,
     ) -> Self {
         let first = input.recv().await.unwrap();
-        let Some(Knock::Initial { ids, .. }) = Knock::read(&first) else {
+        let Some(UnmatchedPacket::Initial { ids, .. }) = UnmatchedPacket::read(&first) else {
             panic!("no Initial packet");
         };
-        let start = Start {
+        let start = ConnectionConfig {
             peer: ADDRESS,
             ids,
             keys: initial_keys(Ciphers::LIBRARY, &ids.destination),
             issuer: Box::new(Counting),
             limits: h3::STREAM_LIMITS,
             idle_time: 2 * LIMITS.idle_time,
-            largest_datagram: SMALLEST_MTU,
+            largest_datagram: MIN_MTU,
         };
         let connection = Connection::new(start, Instant::now().into(), |own| session(sites, own));
         let timer = Box::pin(sleep(Duration::ZERO));
@@ -187,7 +187,7 @@ impl Link {
     }
 
     fn take(&mut self, mut datagram: Vec<u8>) {
-        let arrival = Arrival {
+        let arrival = DatagramInfo {
             time: Instant::now().into(),
             peer: ADDRESS,
             ecn: 0,
@@ -196,16 +196,16 @@ impl Link {
     }
 
     fn poll_agreement(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        h3::Link::receive(self, cx);
-        if Agreed::take_from(self.connection.session()).is_some() {
+        h3::QuicTransport::receive(self, cx);
+        if HandshakeData::take_from(self.connection.session()).is_some() {
             return Poll::Ready(());
         }
-        h3::Link::transmit(self, cx);
+        h3::QuicTransport::transmit(self, cx);
         Poll::Pending
     }
 }
 
-impl h3::Link for Link {
+impl h3::QuicTransport for Link {
     fn connection(&mut self) -> &mut Connection {
         &mut self.connection
     }
@@ -218,7 +218,7 @@ impl h3::Link for Link {
     }
 
     fn transmit(&mut self, cx: &mut Context<'_>) {
-        let (now, mut buffer) = (Instant::now().into_std(), [0; LARGEST_MTU]);
+        let (now, mut buffer) = (Instant::now().into_std(), [0; MAX_MTU]);
         while let Some(transmit) = self.connection.poll_transmit(now, &mut buffer, 1) {
             self.output.send(&buffer[..transmit.len]);
             if self.connection.streams().has_events() {

@@ -3,12 +3,12 @@
 use crate::load::Loading;
 use anyhow::{Result, anyhow, bail};
 use manyshake_config as config;
-use manyshake_tls::{Policy, Site, Suite, Version};
+use manyshake_tls::{Policy, Suite, TlsSite, Version};
 
 /// It protects the first packets of every QUIC connection (RFC 9001, section 5.2).
 const QUIC_SUITE: &str = "TLS_AES_128_GCM_SHA256";
 
-pub fn new(settings: &config::Site, site: &Site, loading: &mut Loading<'_>) -> Result<Policy> {
+pub fn new(settings: &config::Site, site: &TlsSite, loading: &mut Loading<'_>) -> Result<Policy> {
     let lowest = settings.tls_min_version.map(|version| version.0);
     let (suites, groups) = (settings.tls_suites.as_ref(), settings.tls_groups.as_ref());
     if suites.is_some_and(|list| list.0.is_empty()) || groups.is_some_and(|list| list.0.is_empty())
@@ -46,7 +46,7 @@ pub fn new(settings: &config::Site, site: &Site, loading: &mut Loading<'_>) -> R
 }
 
 /// For a site whose settings say that TLS 1.2 is wanted.
-fn check_tls12(policy: &Policy, site: &Site, loading: &mut Loading<'_>) -> Result<()> {
+fn check_tls12(policy: &Policy, site: &TlsSite, loading: &mut Loading<'_>) -> Result<()> {
     let suites = || (policy.suites().iter()).filter(|suite| suite.version() == Version::Tls12);
     let has_key = |suite: &Suite| {
         let mut keys = site.certificates.iter().map(|each| each.key.algorithm());

@@ -1,7 +1,9 @@
 //! The algorithms that an authority may sign its lists and responses with.
 
 use super::*;
-use manyshake_keyfiles::{Authorities, OcspResponse, RevocationLists, Trust, read_certificates};
+use manyshake_keyfiles::{
+    Authorities, ClientTrust, OcspResponse, RevocationLists, read_certificates,
+};
 use std::fs;
 use std::time::SystemTime;
 
@@ -65,7 +67,7 @@ fn sign_both(folder: &Path, hash: &str, options: &[&str]) {
 fn load_list(folder: &Path) -> Result<Vec<String>, String> {
     let authorities = Authorities::read(&folder.join("root.pem")).unwrap();
     let lists = RevocationLists::read(&folder.join("list")).unwrap();
-    let trust = Trust::new(&[&authorities], &[&lists], SystemTime::now());
+    let trust = ClientTrust::new(&[&authorities], &[&lists], SystemTime::now());
     Ok(trust.map_err(|error| error.to_string())?.warnings)
 }
 

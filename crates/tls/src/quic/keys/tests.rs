@@ -9,7 +9,7 @@ fn derive(suites: &[SupportedCipherSuite], suite: CipherSuite, side: Side) -> qu
     suite.keys(b"connection", side, quic::Version::V1)
 }
 
-fn each_pair(mut test: impl FnMut(crypto::Keys, quic::Keys, quic::Keys)) {
+fn each_pair(mut test: impl FnMut(crypto::KeyPair, quic::Keys, quic::Keys)) {
     let suites = DEFAULT_CIPHER_SUITES
         .iter()
         .map(SupportedCipherSuite::suite);

@@ -46,36 +46,36 @@ impl FileBody {
     }
 
     pub async fn next(self, client: &mut dyn Client, disk: DiskPool<'_>) -> io::Result<Step> {
-        let appetite = client.appetite();
+        let read_size_hint = client.read_size_hint();
         if let Self::Stored(stored) = &self
-            && let Ok(data) = stored.read(appetite, Reach::Cache)
+            && let Ok(data) = stored.read(read_size_hint, Reach::Cache)
         {
             return Ok(self.after(data));
         }
-        disk.run(client, move || self.next_from_disk(appetite))
+        disk.run(client, move || self.next_from_disk(read_size_hint))
             .await
     }
 
-    fn next_from_disk(self, appetite: usize) -> io::Result<Step> {
+    fn next_from_disk(self, read_size_hint: usize) -> io::Result<Step> {
         let mut decoder = match self {
             Self::Stored(ref stored) => {
-                let data = stored.read(appetite, Reach::Disk)?;
+                let data = stored.read(read_size_hint, Reach::Disk)?;
                 return Ok(self.after(data));
             }
             Self::Gzip(file) => Box::new(MultiGzDecoder::new(file)),
             Self::Unpacking(decoder) => decoder,
         };
         // The decoder reports its end only once the length and checksum have been found right.
-        let mut data = Vec::with_capacity(appetite);
+        let mut data = Vec::with_capacity(read_size_hint);
         let count = decoder
             .by_ref()
-            .take(appetite as u64)
+            .take(read_size_hint as u64)
             .read_to_end(&mut data);
         let count =
             count.map_err(|error| io::Error::other(format!("cannot unpack its .gz: {error}")))?;
         Ok((
             data,
-            (count == appetite).then_some(Self::Unpacking(decoder)),
+            (count == read_size_hint).then_some(Self::Unpacking(decoder)),
         ))
     }
 
@@ -94,9 +94,9 @@ impl FileBody {
 }
 
 impl StoredBody {
-    fn read(&self, appetite: usize, reach: Reach) -> io::Result<Vec<u8>> {
+    fn read(&self, read_size_hint: usize, reach: Reach) -> io::Result<Vec<u8>> {
         let left = self.bytes.end - self.bytes.start;
-        let len = left.min(appetite as u64) as usize;
+        let len = left.min(read_size_hint as u64) as usize;
         if len == 0 {
             return Ok(Vec::new());
         }

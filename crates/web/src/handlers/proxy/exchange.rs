@@ -148,7 +148,8 @@ impl<'a> ProxyExchange<'a> {
             if self.heads > 0 {
                 ready!(client.poll_flush(cx)).map_err(|_| Abort::Client(None))?;
             }
-            let Poll::Ready(response) = self.poll_response(cx, origin, client.appetite()) else {
+            let Poll::Ready(response) = self.poll_response(cx, origin, client.read_size_hint())
+            else {
                 ready!(client.poll_flush(cx)).map_err(|_| Abort::Client(None))?;
                 return Poll::Pending;
             };
@@ -192,10 +193,10 @@ impl<'a> ProxyExchange<'a> {
         &mut self,
         cx: &mut Context<'_>,
         origin: &mut dyn Origin,
-        appetite: usize,
+        read_size_hint: usize,
     ) -> Poll<Result<Response, Error>> {
         if self.held.is_none() {
-            let response = ready!(origin.poll_response(cx, appetite))?;
+            let response = ready!(origin.poll_response(cx, read_size_hint))?;
             self.is_challenged = is_challenge(&response);
             if !self.is_challenged || self.owes_continue {
                 return Poll::Ready(Ok(response));

@@ -122,14 +122,14 @@ impl Channel for RecordedBody<'_> {
     fn poll_receive(
         &mut self,
         cx: &mut Context<'_>,
-        appetite: usize,
+        read_size_hint: usize,
     ) -> Poll<Result<Piece, Error>> {
         let retry = &mut *self.retry;
         if std::mem::take(&mut retry.is_due) {
             let (data, end) = (retry.first.clone(), retry.end.clone());
             return Poll::Ready(Ok(Piece { data, end }));
         }
-        let piece = ready!(self.client.poll_receive(cx, appetite))?;
+        let piece = ready!(self.client.poll_receive(cx, read_size_hint))?;
         retry.keep(&piece);
         Poll::Ready(Ok(piece))
     }
@@ -142,7 +142,7 @@ impl Channel for RecordedBody<'_> {
         self.client.poll_flush(cx)
     }
 
-    fn appetite(&self) -> usize {
-        self.client.appetite()
+    fn read_size_hint(&self) -> usize {
+        self.client.read_size_hint()
     }
 }

@@ -45,7 +45,7 @@ impl Channel for MockPeer {
         Poll::Ready(Ok(()))
     }
 
-    fn appetite(&self) -> usize {
+    fn read_size_hint(&self) -> usize {
         1024
     }
 }
