@@ -3,11 +3,11 @@
 //! Input: parts, each behind a length of two bytes. They are an ECHConfigList, and then for the
 //! first and the second hello the extensions of the outer one and the encoded inner one.
 
-use crate::cipher::Ciphers;
-use crate::testing::{NAME, site};
 use crate::tools::within_memory;
-use crate::{ClientHello, HelloError, Sites, TlsOptions};
+use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::ech::EchKey;
+use manyshake_tls::testing::{NAME, site};
+use manyshake_tls::{ClientHello, HelloError, Sites, TlsOptions};
 use rustls::crypto::aws_lc_rs::hpke::DH_KEM_X25519_HKDF_SHA256_AES_128;
 use rustls::crypto::hpke::{Hpke, HpkePublicKey, HpkeSealer};
 use std::sync::LazyLock;

@@ -3,12 +3,14 @@
 //! Input: a byte that chooses the pieces, and the bytes from the client. If that byte's top bit
 //! is set they are the body of a hello, and get headers with the right lengths.
 
-use crate::cipher::Ciphers;
-use crate::record::Alert;
-use crate::testing::{NAME, client, client_config, client_config_with, connect, sent_by, sites};
-use crate::testing::{comparable_name, read_by_rustls};
 use crate::tools::{byte, pieces, within_memory};
-use crate::{ClientHello, ClientHelloReader, HelloError, Sites};
+use manyshake_tls::cipher::Ciphers;
+use manyshake_tls::record::Alert;
+use manyshake_tls::testing::{
+    NAME, client, client_config, client_config_with, connect, sent_by, sites,
+};
+use manyshake_tls::testing::{comparable_name, read_by_rustls};
+use manyshake_tls::{ClientHello, ClientHelloReader, HelloError, Sites};
 use rustls::crypto::aws_lc_rs::{ALL_CIPHER_SUITES, default_provider};
 use std::sync::LazyLock;
 

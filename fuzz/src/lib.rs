@@ -2,7 +2,7 @@
 //!
 //! Each module has `check`, which panics if an input breaks a property, and `seeds`.
 
-mod borrowed;
+mod helpers;
 mod tools;
 
 pub mod ech;
@@ -18,7 +18,7 @@ pub mod records;
 pub mod short_inputs;
 pub mod trust_files;
 
-use borrowed::*;
+use helpers::*;
 use std::{env, fs, path::Path};
 
 /// Makes a program of a module. Built without cargo-fuzz, it checks the files that it is given.

@@ -3,18 +3,13 @@
 //! Input: a byte for the suite, a byte for the AES-GCM path, and steps. A step is a byte of
 //! flags, a content type, a length, and that much content.
 
-#[allow(dead_code)]
-#[path = "../../crates/tls/src/record/tests/peer.rs"]
-mod peer;
-
-use crate::cipher::Ciphers;
-use crate::record::{MIN_SEAL_BUFFER, Opened, ReceiveError};
 use crate::tools::{byte, pieces, within_memory};
-use crate::{RecordLayer, Sites};
-use peer::Peer;
+use manyshake_tls::cipher::Ciphers;
+use manyshake_tls::record::{MIN_SEAL_BUFFER, Opened, ReceiveError};
+use manyshake_tls::testing::Peer;
+use manyshake_tls::{RecordLayer, Sites};
 use rustls::SupportedCipherSuite as Suite;
 use rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES;
-use rustls::kernel::KernelConnection;
 use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Instant;
@@ -33,7 +28,7 @@ const DAMAGED: u8 = 0x20;
 
 static SITES: LazyLock<Vec<Sites>> = LazyLock::new(|| {
     let paths = Ciphers::available().into_iter();
-    paths.map(crate::testing::sites).collect()
+    paths.map(manyshake_tls::testing::sites).collect()
 });
 
 /// Only whole, undamaged data comes out, nothing follows an error, and we seal as rustls does.

@@ -5,8 +5,8 @@
 
 mod settings;
 
-use crate::priority::Priority;
 use crate::tools::{byte, within_memory};
+use manyshake_http::Priority;
 use manyshake_http::path;
 use manyshake_net::proxy_protocol;
 use manyshake_upstream::{Leg, is_challenge};

@@ -8,7 +8,7 @@
 
 pub mod acme;
 pub mod backend;
-mod environment;
+pub mod environment;
 mod explain;
 mod flags;
 mod forms;

@@ -3,6 +3,10 @@
 
 #![allow(missing_docs)]
 
+mod peer;
+
+pub use peer::Peer;
+
 use crate::cipher::Ciphers;
 use crate::record::HEADER_LEN;
 use crate::{

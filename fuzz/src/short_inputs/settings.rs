@@ -1,10 +1,6 @@
 //! What the operator writes: variables in the configuration, and password hashes.
 
-#[allow(dead_code)]
-#[path = "../../../crates/config/src/environment.rs"]
-mod environment;
-
-use environment::{Environment, Literals};
+use manyshake_config::environment::{Environment, Literals};
 use manyshake_web::{HashKind, PasswordHash};
 use toml::de::{DeTable, DeValue};
 

@@ -3,13 +3,11 @@
 mod agreement;
 mod control;
 mod damage;
-mod peer;
 mod sizes;
 
 use super::*;
 use crate::Sites;
-use crate::testing::sites;
-use peer::Peer;
+use crate::testing::{Peer, sites};
 use rustls::SupportedCipherSuite as Suite;
 use rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES;
 use std::time::Instant;

@@ -1,23 +1,27 @@
 //! A client that sends any record it is told to, and predicts ours, with rustls's own encrypters.
 
-use super::*;
-use crate::RecordLayer;
+use crate::record::{APPLICATION_DATA, HANDSHAKE};
 use crate::testing::{NAME, accept, client_config, records};
+use crate::{RecordLayer, Sites};
 use rustls::ConnectionTrafficSecrets as Secrets;
 use rustls::ProtocolVersion;
+use rustls::SupportedCipherSuite as Suite;
 use rustls::client::{ClientConnectionData, UnbufferedClientConnection};
 use rustls::crypto::cipher::{MessageEncrypter, OutboundPlainMessage};
+use rustls::kernel::KernelConnection;
 use rustls::unbuffered::ConnectionState;
 use std::sync::Arc;
 
-pub(super) struct Peer {
+const KEY_UPDATE: u8 = 24;
+
+pub struct Peer {
     schedule: KernelConnection<ClientConnectionData>,
     own: Encrypter,
     servers: Encrypter,
 }
 
 impl Peer {
-    pub(super) fn connect(sites: &Sites, suite: Suite) -> (Self, Box<RecordLayer>) {
+    pub fn connect(sites: &Sites, suite: Suite) -> (Self, Box<RecordLayer>) {
         let (peer, session, unread) = Self::connect_and_send(sites, suite, |_| vec![]);
         assert_eq!(unread, b"");
         (peer, session)
@@ -25,7 +29,7 @@ impl Peer {
 
     /// What `behind` returns arrives together with the client's Finished, where that ends the
     /// handshake. Also returns what the server's handshake left unread.
-    pub(super) fn connect_and_send(
+    pub fn connect_and_send(
         sites: &Sites,
         suite: Suite,
         behind: impl FnOnce(&mut Self) -> Vec<u8>,
@@ -52,33 +56,33 @@ impl Peer {
         (peer, established.session, established.unread)
     }
 
-    pub(super) fn record(&mut self, kind: u8, content: &[u8]) -> Vec<u8> {
+    pub fn record(&mut self, kind: u8, content: &[u8]) -> Vec<u8> {
         self.own.encrypt(kind, content)
     }
 
-    pub(super) fn data(&mut self, content: &[u8]) -> Vec<u8> {
+    pub fn data(&mut self, content: &[u8]) -> Vec<u8> {
         self.record(APPLICATION_DATA, content)
     }
 
     /// A TLS 1.3 record with at least one byte of padding, which rustls takes for the type.
-    pub(super) fn padded(&mut self, kind: u8, content: &[u8], padding: usize) -> Vec<u8> {
+    pub fn padded(&mut self, kind: u8, content: &[u8], padding: usize) -> Vec<u8> {
         self.record(0, &[content, &[kind], &vec![0; padding - 1]].concat())
     }
 
     /// The server's next record, if it holds `content`.
-    pub(super) fn expect(&mut self, kind: u8, content: &[u8]) -> Vec<u8> {
+    pub fn expect(&mut self, kind: u8, content: &[u8]) -> Vec<u8> {
         self.servers.encrypt(kind, content)
     }
 
     /// The server's KeyUpdate. Later records are expected under its next key.
-    pub(super) fn expect_key_update(&mut self) -> Vec<u8> {
-        let record = self.expect(HANDSHAKE, &key_update(0));
+    pub fn expect_key_update(&mut self) -> Vec<u8> {
+        let record = self.expect(HANDSHAKE, &[KEY_UPDATE, 0, 0, 1, 0]);
         let secrets = self.schedule.update_rx_secret().unwrap();
         self.servers = Encrypter::new(self.schedule.negotiated_cipher_suite(), secrets);
         record
     }
 
-    pub(super) fn use_next_key(&mut self) {
+    pub fn use_next_key(&mut self) {
         let secrets = self.schedule.update_tx_secret().unwrap();
         self.own = Encrypter::new(self.schedule.negotiated_cipher_suite(), secrets);
     }
