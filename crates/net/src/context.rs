@@ -22,8 +22,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// The buffer that all of a worker's connections read into: eight full records and their framing.
-pub const BUFFER_LEN: usize = 8 * ((16 << 10) + 32);
+/// The buffer that all of a worker's connections read into: 16 full records and their framing.
+/// Each send may have to wake the receiver, so half of this costs a download a quarter more CPU
+/// time. Twice as much no longer stays in the cache.
+pub const BUFFER_LEN: usize = 16 * ((16 << 10) + 32);
 
 /// Where a worker is in its life.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -61,7 +61,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             is_refused,
             client,
             backend: BufferedSocket::new(backend, header),
-            batch_len: BUFFER_LEN,
+            batch_len: BUFFER_LEN / 4,
             is_broken: false,
             is_cut_off: false,
             has_client_spoken_last: false,

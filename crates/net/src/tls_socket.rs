@@ -80,6 +80,7 @@ impl TlsSocket {
                 .poll_read(cx, &mut [IoSliceMut::new(room)])
         );
         if let Ok(count @ 1..) = read {
+            context.coalescer.note_received(count);
             held.copy_from_slice(&self.unopened);
             return Poll::Ready(self.open::<SLICES>(
                 context,

@@ -185,6 +185,25 @@ impl CipherKey {
         }
     }
 
+    /// Like [`Self::seal`] after a copy of `start` to the start of `text`, and faster.
+    pub(crate) fn seal_copy(
+        &self,
+        nonce: &[u8; NONCE_LEN],
+        aad: &[u8],
+        start: &[u8],
+        text: &mut [u8],
+    ) -> Option<[u8; TAG_LEN]> {
+        match self {
+            _ if start.is_empty() => self.seal(nonce, aad, text),
+            Self::Gcm(key) => Some(key.seal_copy(nonce, aad, start, text)),
+            Self::ChaCha(key) => Some(key.seal_copy(nonce, aad, start, text)),
+            Self::Library(_) => {
+                text[..start.len()].copy_from_slice(start);
+                self.seal(nonce, aad, text)
+            }
+        }
+    }
+
     /// Decrypts `text` in place if `tag` is right, and wipes it if not.
     #[must_use]
     pub(crate) fn open(

@@ -6,6 +6,7 @@
 
 mod key_cache;
 mod keys;
+mod plaintext;
 mod receive;
 mod send;
 mod sizes;
@@ -21,7 +22,8 @@ use rustls::kernel::KernelConnection;
 use rustls::server::ServerConnectionData;
 
 pub(crate) const HEADER_LEN: usize = 5;
-pub(crate) const MAX_PLAINTEXT: usize = 1 << 14;
+/// The most content in one record.
+pub const MAX_PLAINTEXT: usize = 1 << 14;
 /// The longest record that a peer may send, in either version.
 pub const MAX_RECORD_LEN: usize = HEADER_LEN + MAX_PLAINTEXT + 2048;
 

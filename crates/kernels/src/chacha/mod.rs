@@ -76,6 +76,26 @@ impl Key {
         arch::seal(self.path, &self.secret.0, nonce, aad, None, text)
     }
 
+    /// Like [`Self::seal`] after a copy of `start` to the start of `text`. There is no copy if all
+    /// the rest lies in the last block of 16 bytes, as the content type of a TLS record does.
+    ///
+    /// # Panics
+    ///
+    /// If `start` is longer than `text`.
+    #[inline]
+    #[must_use]
+    pub fn seal_copy(
+        &self,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        start: &[u8],
+        text: &mut [u8],
+    ) -> [u8; 16] {
+        enforce_limit(text.len() as u64);
+        let source = Source::of_start(start, text);
+        arch::seal(self.path, &self.secret.0, nonce, aad, source, text)
+    }
+
     /// Like [`Self::seal`] after a copy from `source` into `text`, and faster.
     ///
     /// # Panics

@@ -30,6 +30,10 @@ impl Key {
         match *self {}
     }
 
+    pub fn seal_from(&self, _: &[u8; 12], _: &[u8], _: Source<'_>, _: &mut [u8]) -> Block {
+        match *self {}
+    }
+
     pub fn seal_and_sample(
         &self,
         _: &[u8; 12],

@@ -62,6 +62,28 @@ impl Key {
         self.0.seal(nonce, aad, text)
     }
 
+    /// Like [`Self::seal`] after a copy of `start` to the start of `text`. There is no copy if all
+    /// the rest lies in the last block of 16 bytes, as the content type of a TLS record does.
+    ///
+    /// # Panics
+    ///
+    /// If `start` is longer than `text`.
+    #[inline]
+    #[must_use]
+    pub fn seal_copy(
+        &self,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        start: &[u8],
+        text: &mut [u8],
+    ) -> [u8; 16] {
+        enforce_limit(text.len() as u64);
+        match Source::of_start(start, text) {
+            Some(source) => self.0.seal_from(nonce, aad, source, text),
+            None => self.0.seal(nonce, aad, text),
+        }
+    }
+
     /// Seals a QUIC packet, and returns its tag and its header-protection mask (RFC 9001 5.4).
     ///
     /// The sample is the 16 bytes at `sample_at` in the ciphertext followed by the tag, so

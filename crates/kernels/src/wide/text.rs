@@ -7,9 +7,11 @@ use std::ptr;
 use super::{Cpu, Vector};
 use crate::aead::Source;
 
-/// An input and an output of one length, which are the same bytes or do not overlap.
+/// An input and an output, which are the same bytes or do not overlap.
 pub struct Text<'a> {
     input: *const u8,
+    /// At most `len`. Beyond it, the output holds the input.
+    input_len: usize,
     output: *mut u8,
     len: usize,
     /// So many bytes at the start of the output stand in for those of the input.
@@ -26,6 +28,7 @@ impl<'a> Text<'a> {
         let (len, output) = (text.len(), text.as_mut_ptr());
         Text {
             input: output,
+            input_len: len,
             output,
             len,
             kept: 0,
@@ -36,11 +39,13 @@ impl<'a> Text<'a> {
 
     /// For sealing only.
     #[inline]
-    pub fn apart(Source { bytes, kept, later }: Source<'a>, text: &'a mut [u8]) -> Self {
-        assert!(bytes.len() == text.len(), "a source as long as the text");
+    pub fn apart(source: Source<'a>, text: &'a mut [u8]) -> Self {
+        source.check_len(text);
+        let Source { bytes, kept, later } = source;
         assert!(kept <= text.len().min(Source::MOST_KEPT));
         Text {
             input: bytes.as_ptr(),
+            input_len: bytes.len(),
             kept,
             later,
             ..Self::in_place(text)
@@ -56,7 +61,7 @@ impl<'a> Text<'a> {
     #[inline(always)]
     pub fn input(&self) -> &[u8] {
         // SAFETY: the bytes are borrowed for `'a`, and writing them needs `&mut self`.
-        unsafe { &*ptr::slice_from_raw_parts(self.input, self.len) }
+        unsafe { &*ptr::slice_from_raw_parts(self.input, self.input_len) }
     }
 
     #[inline(always)]
@@ -98,13 +103,22 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// Splits off the first `len` bytes, which must be all, or at least a vector.
+    /// Splits off the first `len` bytes, which must be all, or at least a vector. Only what has been
+    /// split off is sure to have all its input in one place.
     #[inline(always)]
     pub fn take(&mut self, len: usize) -> Text<'a> {
         assert!(len <= self.len);
-        let front = Text { len, ..*self };
+        if len > self.input_len {
+            self.move_in_place();
+        }
+        let front = Text {
+            len,
+            input_len: len,
+            ..*self
+        };
         *self = Text {
             input: self.input.wrapping_add(len),
+            input_len: self.input_len - len,
             output: self.output.wrapping_add(len),
             len: self.len - len,
             kept: 0,
@@ -112,5 +126,19 @@ impl<'a> Text<'a> {
             borrow: PhantomData,
         };
         front
+    }
+
+    /// Copies an input that is shorter than the output, and so lies apart, to the start of that.
+    #[inline(always)]
+    fn move_in_place(&mut self) {
+        if let Some(len @ 1..) = self.input_len.checked_sub(self.kept) {
+            let (from, to) = (
+                self.input.wrapping_add(self.kept),
+                self.output.wrapping_add(self.kept),
+            );
+            // SAFETY: both ranges end at `input_len`, within their borrows, which do not overlap.
+            unsafe { ptr::copy_nonoverlapping(from, to, len) };
+        }
+        (self.input, self.input_len, self.kept) = (self.output, self.len, 0);
     }
 }

@@ -222,6 +222,37 @@ fn sealing_from_a_source_matches_and_stays_within_both_buffers() {
 }
 
 #[test]
+fn sealing_a_copy_matches_and_stays_within_both_buffers() {
+    let (mut texts, mut sources) = (Guarded::new(), Guarded::new());
+    for mut case in cases() {
+        let any_rest = SHAPES
+            .into_iter()
+            .flat_map(|len| (0..=20).map(move |rest| (len, rest)));
+        let any_len = (0..=3300).chain(8900..=8960).map(|len| (len, len % 3));
+        for (len, rest) in any_rest
+            .chain(any_len)
+            .chain([(700, 700), (16_378, 10), (16_385, 1)])
+        {
+            let start_len = len.saturating_sub(rest);
+            let [at, start_at] =
+                [len, start_len].map(|len| [0, Guarded::LEN - len][case.rng.usize(..2)]);
+            let text = &mut texts.bytes()[at..][..len];
+            let start = &mut sources.bytes()[start_at..][..start_len];
+            case.rng.fill(text);
+            case.rng.fill(start);
+            let (nonce, aad) = (case.nonce(), case.bytes(len % 26));
+            let record = case.expected(nonce, &aad, &[start, &text[start_len..]].concat());
+            let tag = match &case.key {
+                case::Key::Gcm(key) => key.seal_copy(&nonce, &aad, start, text),
+                case::Key::ChaCha(key) => key.seal_copy(&nonce, &aad, start, text),
+            };
+            let is_same = [&text[..], &tag].concat() == record;
+            assert!(is_same, "{}: {start_len} of {len} bytes", case.name);
+        }
+    }
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 #[should_panic(expected = "as long as")]
 fn a_source_of_another_length_is_refused() {

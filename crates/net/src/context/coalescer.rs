@@ -1,12 +1,13 @@
-//! Lets events gather under a burst of requests or handshakes, as a network card does with its
-//! interrupts.
+//! Lets events gather under a burst of requests, handshakes or uploaded bytes, as a network card
+//! does with its interrupts.
 //!
 //! A worker that keeps up is woken for each event, which costs it and the sender about a fifth of
 //! a request, and leaves the lanes of the handshakes' batches empty. So when it runs out of work
 //! under a burst, it naps and then takes all that has come. It never naps with work at hand, so its
 //! capacity is unchanged; and a few clients, which would each wait out every nap, are no burst
-//! however fast they are.
+//! however fast they are. An upload waits for no nap, since its socket takes the bytes meanwhile.
 
+use manyshake_tls::record::MAX_PLAINTEXT;
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
@@ -27,7 +28,14 @@ const FLIGHTS: BurstRule = BurstRule {
     span_time: Duration::from_millis(4),
     nap: Duration::from_micros(450),
 };
-/// In a burst, this many must have been under way at once at some time.
+/// About 250 MB a second, in full records. Woken for each record or two, a worker would spend a third
+/// of its time on that.
+const UPLOADS: BurstRule = BurstRule {
+    span_len: 128,
+    span_time: Duration::from_millis(8),
+    nap: Duration::from_micros(100),
+};
+/// In a burst of requests or handshakes, this many must have been under way at once at some time.
 const LEAST_AT_ONCE: usize = 32;
 /// A burst counts for this long after it was last seen.
 const MEMORY: Duration = Duration::from_millis(16);
@@ -47,6 +55,7 @@ struct BurstRule {
 pub struct Coalescer {
     requests: BurstDetector,
     flights: BurstDetector,
+    uploads: BurstDetector,
     hellos: Barrier,
     has_worked: Cell<bool>,
     task: Cell<Option<Waker>>,
@@ -61,6 +70,13 @@ impl Coalescer {
     /// A client's flight has come, with `at_once` handshakes under way.
     pub fn note_flight(&self, at_once: usize) {
         self.flights.note(&FLIGHTS, at_once, Instant::now);
+    }
+
+    /// One read from a client has brought `len` bytes.
+    pub fn note_received(&self, len: usize) {
+        for _ in 0..len / MAX_PLAINTEXT {
+            self.uploads.note(&UPLOADS, LEAST_AT_ONCE, Instant::now);
+        }
     }
 
     /// Whether there was a burst of handshakes when that was last looked at.
@@ -88,7 +104,8 @@ impl Coalescer {
     /// The worker has found something to do.
     pub fn note_work(&self) {
         self.has_worked.set(true);
-        if (self.requests.seen_at.get().is_some() || self.has_handshake_burst())
+        let detectors = [&self.requests, &self.flights, &self.uploads];
+        if detectors.iter().any(|it| it.seen_at.get().is_some())
             && let Some(task) = self.task.take()
         {
             task.wake();
@@ -119,7 +136,9 @@ impl Coalescer {
     fn nap(&self, now: Instant) -> Option<Duration> {
         let for_requests = self.requests.nap(&REQUESTS, now);
         let for_handshakes = self.flights.nap(&FLIGHTS, now);
-        for_requests.max(for_handshakes)
+        for_requests
+            .max(for_handshakes)
+            .max(self.uploads.nap(&UPLOADS, now))
     }
 
     /// Has the runtime look at its sockets without waiting, and run the tasks that are ready.

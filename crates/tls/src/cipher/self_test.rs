@@ -34,7 +34,12 @@ impl Ciphers {
         let (Some(tag), Some(expected_tag)) = tags else {
             return false;
         };
+        // As a record is sealed: only its last byte is in place.
+        let start = &plain[..plain.len().saturating_sub(1)];
+        let mut copy = [&vec![0; start.len()], &plain[start.len()..]].concat();
         (&text, tag) == (&expected, expected_tag)
+            && ours.seal_copy(&nonce, aad, start, &mut copy) == Some(tag)
+            && copy == expected
             && self.seals_apart(cipher, &nonce, aad, plain, &[&expected[..], &tag].concat())
             && ours.open(&nonce, aad, &mut text, &tag)
             && text == plain

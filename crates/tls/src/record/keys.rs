@@ -52,8 +52,8 @@ impl SealingKey {
     }
 
     /// Turns `record`, which is content with room for its [`Overhead`] around it, into a record.
-    /// Fails once the key is worn out.
-    pub(super) fn seal(&mut self, kind: u8, record: &mut [u8]) -> Option<()> {
+    /// `start` stands for the first bytes of the content. Fails once the key is worn out.
+    pub(super) fn seal(&mut self, kind: u8, start: &[u8], record: &mut [u8]) -> Option<()> {
         // The framing is longer than a block, so this counts the block for the tag too.
         self.blocks_left = self
             .blocks_left
@@ -76,7 +76,9 @@ impl SealingKey {
                 &header[..]
             }
         };
-        *tag = direction.key.with(|key| key.seal(&nonce, aad, text))??;
+        *tag = direction
+            .key
+            .with(|key| key.seal_copy(&nonce, aad, start, text))??;
         Some(())
     }
 }

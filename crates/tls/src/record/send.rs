@@ -1,13 +1,14 @@
 //! Seals our records: many at a time, around data that is read straight into place.
 
 use super::keys::{Overhead, SealingKey};
+use super::plaintext::Plaintext;
 use super::sizes::RecordSizer;
 use super::{
     ALERT, APPLICATION_DATA, Alert, CLOSE_NOTIFY, FATAL, HANDSHAKE, KEY_UPDATE, RecordLayer,
     WARNING,
 };
 use crate::Version;
-use std::io::{IoSlice, IoSliceMut, Write};
+use std::io::{IoSlice, IoSliceMut};
 use std::time::Instant;
 
 /// The least room that sealing needs: a reply, and then an alert or some data.
@@ -56,7 +57,7 @@ impl RecordLayer {
                 break;
             }
             let record = &mut buffer[end..][..overhead.total() + len];
-            key.seal(APPLICATION_DATA, record).ok_or(Ended)?;
+            key.seal(APPLICATION_DATA, &[], record).ok_or(Ended)?;
             (end, left) = (end + record.len(), left - len);
             self.sizes.add(len, now);
         }
@@ -73,22 +74,17 @@ impl RecordLayer {
         let mut end = self.seal_reply(buffer).ok_or(Ended)?;
         let key = self.sealing.as_mut().ok_or(Ended)?;
         let overhead = key.overhead();
-        let total: usize = data.iter().map(|slice| slice.len()).sum();
-        let (mut slices, mut slice, mut taken) = (data.iter(), &[][..], 0);
+        let (mut data, mut taken) = (Plaintext::new(data), 0);
         for room in content_lengths(self.sizes.at(now), overhead, buffer.len() - end) {
-            let len = room.min(total - taken);
+            let start = data.take_uncopied(room);
+            let record = &mut buffer[end..][..overhead.total() + room];
+            let rest = &mut record[overhead.before..][..room][start.len()..];
+            let len = start.len() + data.copy_into(rest);
             if len == 0 {
                 break;
             }
-            let record = &mut buffer[end..][..overhead.total() + len];
-            let mut content = &mut record[overhead.before..][..len];
-            while !content.is_empty() {
-                if slice.is_empty() {
-                    slice = slices.next().ok_or(Ended)?;
-                }
-                slice = &slice[content.write(slice).map_err(|_| Ended)?..];
-            }
-            key.seal(APPLICATION_DATA, record).ok_or(Ended)?;
+            let record = &mut record[..overhead.total() + len];
+            key.seal(APPLICATION_DATA, start, record).ok_or(Ended)?;
             (end, taken) = (end + record.len(), taken + len);
             self.sizes.add(len, now);
         }
@@ -146,7 +142,7 @@ impl RecordLayer {
         let overhead = key.overhead();
         let record = buffer.get_mut(..overhead.total() + content.len())?;
         record[overhead.before..][..content.len()].copy_from_slice(content);
-        key.seal(kind, record).map(|()| record.len())
+        key.seal(kind, &[], record).map(|()| record.len())
     }
 }
 

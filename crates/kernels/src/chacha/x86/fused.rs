@@ -66,6 +66,7 @@ pub fn crypt<C: Cpu, const SEAL: bool>(
     }
 
     let len = text.len();
+    let text = text.take(len);
     let steps = if SEAL { chunk.output() } else { text.input() }
         .as_chunks()
         .0;

@@ -14,6 +14,7 @@ use super::input::Input;
 use super::partial;
 use super::vector::{Cpu, Vector, WIDTH};
 use super::xmm::Xmm;
+use crate::aead::last_block_at;
 use crate::gcm::Block;
 
 /// A text, cut up from its end.
@@ -35,7 +36,7 @@ pub struct TagParts {
 impl<'a> TextParts<'a> {
     #[inline(always)]
     pub fn of<C: Cpu>(text: &'a mut [u8]) -> Self {
-        let (whole, last) = text.split_at_mut(partial::last_block_at(text.len()));
+        let (whole, last) = text.split_at_mut(last_block_at(text.len()));
         let whole = whole.as_chunks_mut().0;
         let (head, batches) = whole.split_at_mut(whole.len() % C::BATCH);
         TextParts {
@@ -81,7 +82,8 @@ impl<'a> TextParts<'a> {
         if !odd.is_empty() {
             (input.load(narrow, odd, 0) ^ odd_stream).store(odd, 0);
         }
-        let input = partial::load(narrow, input.after(whole).bytes().unwrap_or(self.last));
+        let apart = input.after(whole).bytes().filter(|last| !last.is_empty());
+        let input = partial::load(narrow, apart.unwrap_or(self.last));
         let output = input ^ last_stream;
         partial::store(output, self.last);
         let last = if SEAL {

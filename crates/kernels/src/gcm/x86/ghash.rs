@@ -21,6 +21,7 @@
 use super::partial;
 use super::vector::{Cpu, Vector, WIDTH};
 use super::xmm::{Aesni, Xmm};
+use crate::aead::last_block_at;
 use crate::gcm::{BLOCK_LEN, Block};
 use crate::wipe;
 
@@ -103,7 +104,7 @@ impl Powers {
     #[inline(always)]
     pub fn condense<C: Cpu>(&self, cpu: C, aad: &[u8]) -> Xmm {
         let cpu = cpu.narrow();
-        let (whole, last) = aad.split_at(partial::last_block_at(aad.len()));
+        let (whole, last) = aad.split_at(last_block_at(aad.len()));
         let mut hash = cpu.halves(0, 0);
         for block in whole.as_chunks().0 {
             let h = cpu.load(&self.descending, GROUP * C::LANES + CLOSING - 1);

@@ -21,8 +21,9 @@ pub enum Input<'a> {
 impl<'a> Input<'a> {
     /// The bytes that `text` keeps must lie within its first block, and that must not be its last.
     #[inline(always)]
-    pub fn apart(cpu: Aesni, Source { bytes, kept, later }: Source<'a>, text: &[u8]) -> Self {
-        assert!(bytes.len() == text.len(), "a source as long as the text");
+    pub fn apart(cpu: Aesni, source: Source<'a>, text: &[u8]) -> Self {
+        source.check_len(text);
+        let Source { bytes, kept, later } = source;
         assert!(text.len() > BLOCK_LEN && kept <= BLOCK_LEN);
         let difference = partial::load(cpu, bytes) ^ partial::load(cpu, text);
         Self::Apart {

@@ -107,6 +107,22 @@ impl Key {
         dispatch!(self.path, seal(&self.tables, nonce, aad, text, None)).0
     }
 
+    /// `source` must suit [`Input::apart`].
+    #[inline]
+    pub fn seal_from(
+        &self,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        source: Source<'_>,
+        text: &mut [u8],
+    ) -> Block {
+        dispatch!(
+            self.path,
+            seal_apart(&self.tables, nonce, aad, source, text, None)
+        )
+        .0
+    }
+
     /// Also encrypts, under `header_key`, the block at `sample_at`, which lies within `text`.
     ///
     /// A source must suit [`Input::apart`].
@@ -124,7 +140,7 @@ impl Key {
         match source {
             Some(from) => dispatch!(
                 self.path,
-                seal_apart(tables, nonce, aad, from, text, sample)
+                seal_apart(tables, nonce, aad, from, text, Some(sample))
             ),
             None => dispatch!(self.path, seal(tables, nonce, aad, text, Some(sample))),
         }
@@ -201,10 +217,10 @@ macro_rules! entry_points {
                 aad: &[u8],
                 source: Source<'_>,
                 text: &mut [u8],
-                sample: (&RoundKeys, usize),
+                sample: Option<(&RoundKeys, usize)>,
             ) -> (Block, Block) {
                 let input = Input::apart(cpu.narrow(), source, text);
-                fused::seal(cpu, tables, nonce, aad, input, text, Some(sample))
+                fused::seal(cpu, tables, nonce, aad, input, text, sample)
             }
 
             #[target_feature(enable = $features)]
@@ -248,10 +264,7 @@ mod avx512 {
         sample: Option<(&RoundKeys, usize)>,
     ) -> (Block, Block) {
         let tag = wide::seal(path, tables, nonce, aad, Text::in_place(text));
-        (
-            tag,
-            sample.map_or([0; 16], |sample| mask(cpu, text, sample)),
-        )
+        (tag, mask(cpu, text, sample))
     }
 
     #[inline]
@@ -262,7 +275,7 @@ mod avx512 {
         aad: &[u8],
         source: Source<'_>,
         text: &mut [u8],
-        sample: (&RoundKeys, usize),
+        sample: Option<(&RoundKeys, usize)>,
     ) -> (Block, Block) {
         let tag = wide::seal(path, tables, nonce, aad, Text::apart(source, text));
         (tag, mask(cpu, text, sample))
@@ -282,7 +295,10 @@ mod avx512 {
 
     /// The sample does not wait for the tag, so the CPU runs its rounds beside the end of the hash.
     #[inline]
-    fn mask(cpu: Aesni, text: &[u8], (keys, at): (&RoundKeys, usize)) -> Block {
+    fn mask(cpu: Aesni, text: &[u8], sample: Option<(&RoundKeys, usize)>) -> Block {
+        let Some((keys, at)) = sample else {
+            return [0; 16];
+        };
         let block = text[at..].first_chunk().expect("a sample within the text");
         // SAFETY: `cpu` proves AES-NI and AVX.
         unsafe { encrypt_block(cpu, keys, block) }

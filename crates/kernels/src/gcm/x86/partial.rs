@@ -10,12 +10,6 @@ use crate::gcm::{BLOCK_LEN, Block};
 /// Sixteen set bytes, then sixteen clear ones. A window into it is a mask for any length.
 static MASKS: [Block; 2] = [[0xff; BLOCK_LEN], [0; BLOCK_LEN]];
 
-/// Where the last block of `len` bytes starts. It has 1 to 16 bytes, or none if `len` is zero.
-#[inline(always)]
-pub fn last_block_at(len: usize) -> usize {
-    len.saturating_sub(1) / BLOCK_LEN * BLOCK_LEN
-}
-
 /// Reads up to 16 bytes, padded with zeros.
 #[inline(always)]
 pub fn load(cpu: Aesni, bytes: &[u8]) -> Xmm {

@@ -21,7 +21,8 @@ fn copy_some(
     rng: &mut Rng,
 ) -> Vec<u8> {
     let (first, rest) = data.split_at(any_len(rng, data.len()));
-    let slices = [&[], first, &[], rest].map(IoSlice::new);
+    let (framing, rest) = rest.split_at(rng.usize(..=rest.len().min(20)));
+    let slices = [&[], first, &[], framing, rest].map(IoSlice::new);
     let mut buffer = vec![0xee; room];
     let (sealed, taken) = session.seal_copy(&mut buffer, now, &slices).unwrap();
     *data = &data[taken..];

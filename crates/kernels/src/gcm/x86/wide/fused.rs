@@ -59,6 +59,7 @@ pub fn crypt<C: Cpu, const ROUNDS: usize, const SEAL: bool>(
         pass.finish(blocks, &mut batch);
     }
     let unhashed = unhashed.as_mut().map(|batch| &*batch.output());
+    let text = text.take(text.len());
     tag_mask
         ^ match text.len() {
             0..=128 => pass.tail::<2, SEAL>(unhashed, text, lengths),
