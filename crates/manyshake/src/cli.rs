@@ -1,9 +1,8 @@
 //! The command line.
 
-use crate::commands::{EchKeyFlags, ProvidersFlags, ReaderFlags, StatusFlags, Timed};
-use clap::{Args, Parser, Subcommand};
+use crate::commands::{EchKeyFlags, ProvidersFlags, ReaderFlags, SpeedFlags, StatusFlags};
+use clap::{Parser, Subcommand};
 use manyshake_config::ServeFlags;
-use std::time::Duration;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -35,27 +34,4 @@ pub enum Command {
         /// The shell to write it for
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-pub struct SpeedFlags {
-    /// What to time, such as rsa2048 or aes128gcm [default: everything]
-    #[arg(value_name = "ALGORITHM")]
-    pub algorithms: Vec<Timed>,
-    /// The time for one row
-    #[arg(long, value_name = "S", default_value = "0.5", value_parser = seconds)]
-    pub seconds: Duration,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| *seconds > 0.0 && *seconds <= 3600.0);
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("give a number above 0 and up to 3600")
 }

@@ -15,7 +15,7 @@ pub use manual::{completions, man};
 pub use providers::{ProvidersFlags, providers};
 pub use reader::{ReaderFlags, reader};
 pub use serve::serve;
-pub use speed::{Timed, speed};
+pub use speed::{SpeedFlags, speed};
 pub use status::{StatusFlags, status};
 
 use crate::load::{LoadReason, Loaded};

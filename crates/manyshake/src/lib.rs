@@ -17,9 +17,7 @@ mod snapshot;
 mod supervisor;
 mod worker;
 
-use manyshake_credentials as keys;
-
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use cli::{Cli, Command};
 use manyshake_batch::{gpu, pkcs11};
 use std::io::ErrorKind;
@@ -46,8 +44,8 @@ fn run() -> ExitCode {
         Command::Status(flags) => commands::status(&flags),
         Command::Speed(flags) => commands::speed(&flags),
         Command::Reader(flags) => commands::reader(flags),
-        Command::Man => commands::man(),
-        Command::Completions { shell } => commands::completions(shell),
+        Command::Man => commands::man(Cli::command()),
+        Command::Completions { shell } => commands::completions(Cli::command(), shell),
     };
     let Err(error) = result else {
         return ExitCode::SUCCESS;

@@ -1,8 +1,7 @@
 //! `manyshake man` and `manyshake completions`, both made from the definition of the flags.
 
-use crate::cli::Cli;
 use anyhow::Result;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use std::io::{Write, stdout};
@@ -31,16 +30,16 @@ What the packaged service gives to \fB\-\-config\fR.
 The manual. Every setting is in \fIconfiguration.md\fR.
 ";
 
-pub fn completions(shell: Shell) -> Result<()> {
+pub fn completions(mut cli: Command, shell: Shell) -> Result<()> {
     // The library would panic on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "manyshake", &mut script);
+    clap_complete::generate(shell, &mut cli, "manyshake", &mut script);
     Ok(stdout().write_all(&script)?)
 }
 
 /// One page, with a section for each command.
-pub fn man() -> Result<()> {
-    let cli = Cli::command().disable_help_subcommand(true);
+pub fn man(cli: Command) -> Result<()> {
+    let cli = cli.disable_help_subcommand(true);
     let source = concat!("manyshake ", env!("CARGO_PKG_VERSION"));
     let top = Man::new(cli.clone()).title("MANYSHAKE").source(source);
     let mut page = Vec::new();

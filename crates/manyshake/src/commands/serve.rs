@@ -73,7 +73,7 @@ fn drop_privileges(flags: &ServeFlags, loaded: &Loaded) -> Result<()> {
         let file = file.display();
         tracing::warn!("the user {user} cannot read {file}, so it cannot be renewed: {why}");
     }
-    crate::keys::confirm_tokens(&loaded.summaries, user)
+    manyshake_credentials::confirm_tokens(&loaded.summaries, user)
 }
 
 /// How to try the first site at `address`.

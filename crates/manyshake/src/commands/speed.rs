@@ -1,7 +1,7 @@
 //! `manyshake speed`.
 
-use crate::cli::SpeedFlags;
 use anyhow::{Context, Result};
+use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use manyshake_batch::{Algorithm, Benchmark, ProviderId, Workload};
 use manyshake_config::one_of;
@@ -15,6 +15,29 @@ use std::time::Duration;
 const RECORD_LENGTHS: [usize; 5] = [64, 256, 1200, 1440, 16384];
 /// Providers take turns of about this long, so that all see the same noise.
 const TURN: Duration = Duration::from_millis(20);
+
+#[derive(Args)]
+pub struct SpeedFlags {
+    /// What to time, such as rsa2048 or aes128gcm [default: everything]
+    #[arg(value_name = "ALGORITHM")]
+    pub algorithms: Vec<Timed>,
+    /// The time for one row
+    #[arg(long, value_name = "S", default_value = "0.5", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| *seconds > 0.0 && *seconds <= 3600.0);
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("give a number above 0 and up to 3600")
+}
 
 /// Something that `speed` can time.
 #[derive(Clone, Copy)]
