@@ -19,6 +19,9 @@ use tokio::task::{spawn_local, yield_now};
 /// A queue with this much work in it is full, however few jobs that is.
 const MAX_BACKLOG: Duration = Duration::from_secs(1);
 
+/// With this much, a job gains from going first.
+const CROWDED_BACKLOG: Duration = Duration::from_millis(20);
+
 thread_local! {
     static QUEUE: RefCell<Weak<Queue>> = const { RefCell::new(Weak::new()) };
 }
@@ -71,6 +74,7 @@ pub struct Queue {
     /// The CPU time that a long job has lately taken.
     job_time: Cell<Duration>,
     has_refused: Cell<bool>,
+    is_urgent: Cell<bool>,
 }
 
 /// Jobs can share a batch if they agree in algorithm, and in their provider's position.
@@ -101,6 +105,7 @@ impl Queue {
             limit: Cell::new(usize::MAX),
             job_time: Cell::default(),
             has_refused: Cell::new(false),
+            is_urgent: Cell::new(false),
         });
         QUEUE.set(Rc::downgrade(&queue));
         queue
@@ -123,9 +128,26 @@ impl Queue {
 
     /// Whether a long job for the CPU would be refused.
     pub fn is_full(&self) -> bool {
+        let jobs = match self.is_urgent.get() {
+            true => self.scheduler.borrow().urgent_jobs(),
+            false => self.scheduler.borrow().long_jobs(),
+        };
+        jobs >= self.limit.get() || self.time_for(jobs) >= MAX_BACKLOG
+    }
+
+    /// Runs `work`. If the queue is crowded and `is_urgent` says so, the long jobs that it brings go
+    /// ahead of the others, and have a limit of their own.
+    pub fn prioritizing<T>(&self, is_urgent: impl FnOnce() -> bool, work: impl FnOnce() -> T) -> T {
         let jobs = self.scheduler.borrow().long_jobs();
-        let backlog = (self.job_time.get()).saturating_mul(jobs.try_into().unwrap_or(u32::MAX));
-        jobs >= self.limit.get() || backlog >= MAX_BACKLOG
+        let is_crowded = jobs >= self.limit.get() || self.time_for(jobs) >= CROWDED_BACKLOG;
+        self.is_urgent.set(is_crowded && is_urgent());
+        let result = work();
+        self.is_urgent.set(false);
+        result
+    }
+
+    fn time_for(&self, jobs: usize) -> Duration {
+        (self.job_time.get()).saturating_mul(jobs.try_into().unwrap_or(u32::MAX))
     }
 
     /// Whether one has been since this was last asked.
@@ -191,7 +213,10 @@ impl Queue {
         };
         if batching.is_long || (may_wait && batching != Batching::AT_ONCE) {
             let (class, since) = ((position, job.operation.algorithm()), job.since);
-            (self.scheduler.borrow_mut()).push(class, batching, job, since);
+            match batching.is_long && self.is_urgent.get() {
+                true => (self.scheduler.borrow_mut()).push_urgent(class, batching, job, since),
+                false => (self.scheduler.borrow_mut()).push(class, batching, job, since),
+            }
             self.arrival.notify_one();
         } else {
             self.dispatch(position, [job]);

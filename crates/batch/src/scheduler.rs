@@ -48,6 +48,8 @@ struct ClassQueue<Class, Job> {
     class: Class,
     batching: Batching,
     jobs: VecDeque<(Instant, Job)>,
+    /// How many at the front have gone ahead of the others.
+    urgent: usize,
 }
 
 impl<Class: Copy + PartialEq, Job> BatchScheduler<Class, Job> {
@@ -63,8 +65,31 @@ impl<Class: Copy + PartialEq, Job> BatchScheduler<Class, Job> {
                 class,
                 batching,
                 jobs: [(since, job)].into(),
+                urgent: 0,
             }),
         }
+    }
+
+    /// Likewise, but ahead of all that came by [`Self::push`].
+    pub(crate) fn push_urgent(
+        &mut self,
+        class: Class,
+        batching: Batching,
+        job: Job,
+        since: Instant,
+    ) {
+        let mut queues = self.queues.iter_mut();
+        match queues.find(|queue| queue.class == class && queue.batching == batching) {
+            Some(queue) => {
+                queue.jobs.insert(queue.urgent, (since, job));
+                queue.urgent += 1;
+            }
+            None => self.push(class, batching, job, since),
+        }
+    }
+
+    pub(crate) fn urgent_jobs(&self) -> usize {
+        self.queues.iter().map(|queue| queue.urgent).sum()
     }
 
     pub(crate) fn long_jobs(&self) -> usize {
@@ -121,6 +146,7 @@ impl<Class: Copy, Job> ClassQueue<Class, Job> {
                 size += 1;
             } else {
                 self.jobs.remove(size);
+                self.urgent -= usize::from(size < self.urgent);
             }
         }
         if size > lanes {
@@ -131,6 +157,7 @@ impl<Class: Copy, Job> ClassQueue<Class, Job> {
     }
 
     fn take(&mut self, size: usize) -> (Class, Vec<Job>) {
+        self.urgent = self.urgent.saturating_sub(size);
         let jobs = self.jobs.drain(..size).map(|(_, job)| job);
         (self.class, jobs.collect())
     }
@@ -185,6 +212,23 @@ mod tests {
         let next = || scheduler.next_long(start + 2 * MAX_DELAY, BUSY, |_| true);
         let batches: Vec<_> = from_fn(next).map(|(_, jobs)| jobs).collect();
         assert_eq!(batches, [vec![0, 4], vec![1, 2], vec![3, 5], vec![6]]);
+    }
+
+    #[test]
+    fn urgent_jobs_go_first_in_their_own_order() {
+        let (mut scheduler, now) = waiting("aaa");
+        let batching = scheduler.queues[0].batching;
+        (7..=10).for_each(|job| scheduler.push_urgent('a', batching, job, now));
+        let next = |scheduler: &mut BatchScheduler<_, _>| {
+            scheduler.next_long(now, IDLE, |&job| job != 8).unwrap().1
+        };
+        assert_eq!(
+            (next(&mut scheduler), scheduler.urgent_jobs()),
+            (vec![7, 9], 1)
+        );
+        scheduler.push_urgent('a', batching, 11, now);
+        assert_eq!([(); 2].map(|()| next(&mut scheduler)), [[10, 11], [0, 1]]);
+        assert_eq!(scheduler.urgent_jobs(), 0);
     }
 
     #[test]

@@ -89,14 +89,23 @@ pub struct Config {
 pub struct Timeouts {
     pub handshake: Time,
     pub connect: Time,
+    pub first_request: Time,
     pub request_head: Time,
     pub request_body: Time,
     pub first_byte: Time,
+    send: Time,
     pub idle: Time,
     pub backend_idle: Time,
     pub keepalive: Time,
     pub drain_delay: Delay,
     pub shutdown: Time,
+}
+
+impl Timeouts {
+    /// For a client that takes nothing of what waits for it.
+    pub fn send(&self) -> Duration {
+        self.send.0.min(self.idle.0)
+    }
 }
 
 impl Default for Timeouts {
@@ -105,9 +114,11 @@ impl Default for Timeouts {
         Self {
             handshake: seconds(10),
             connect: seconds(5),
+            first_request: seconds(60),
             request_head: seconds(10),
             request_body: seconds(60),
             first_byte: seconds(60),
+            send: seconds(60),
             idle: seconds(600),
             backend_idle: seconds(30),
             keepalive: seconds(60),

@@ -1,9 +1,13 @@
 //! The `[limits]` table, and defaults for it that fit the machine.
 
 use crate::forms::parse;
+use crate::values::Size;
 use manyshake_os::{fiber, memory, process};
 use serde::Deserialize;
 
+/// The other half is for the program, the configuration, stacks and the allocator's own waste.
+const MEMORY_PART: u64 = 2;
+const LEAST_MEMORY: u64 = 16 << 20;
 /// Allowed for the average connection. An idle one takes far less, and a stalled one can take more.
 const CONNECTION_BYTES: u64 = 64 << 10;
 /// A response that its client does not read holds up to 160 KiB.
@@ -19,6 +23,7 @@ const FEWEST_HANDSHAKES: usize = 64;
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    memory: Option<Memory>,
     connections: Option<Limit>,
     requests: Option<Limit>,
     handshakes: Option<Limit>,
@@ -35,9 +40,24 @@ parse!(Limit, |text| match text.parse() {
     ),
 });
 
+#[derive(Clone, Copy)]
+struct Memory(u64);
+
+parse!(Memory, |text| match text.parse() {
+    Ok(Size(bytes @ LEAST_MEMORY..)) => Ok(Self(bytes)),
+    _ => Err(
+        r#"give a size of "16MiB" or more, or leave it out for half of the machine's memory"#
+            .into()
+    ),
+});
+
 /// The limits in force.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capacity {
+    /// Among whom the limits are shared.
+    pub workers: usize,
+    /// In bytes, for the whole process.
+    pub memory: usize,
     /// For the whole process.
     pub connections: usize,
     /// For each worker.
@@ -58,19 +78,24 @@ impl Limits {
         let count = |number: u64| usize::try_from(number).unwrap_or(usize::MAX).max(1);
         let set_or = |set: Option<Limit>, default| set.map_or(default, |limit| limit.0);
         let connections = set_or(self.connections, count(memory / CONNECTION_BYTES));
+        let budget = self.memory.map_or(memory / MEMORY_PART, |set| set.0);
+        // Each may need a descriptor, for its backend or its file.
         let requests = set_or(
             self.requests,
-            count(memory / REQUEST_BYTES).max(FEWEST_REQUESTS * workers),
+            count((memory / REQUEST_BYTES).min(descriptors / 2)).max(FEWEST_REQUESTS * workers),
         );
         // Handshakes must reach their own limit before they can take all the connections.
         let room = connections.min(count(descriptors / 2)) / 2;
-        let fitting = count(memory / HANDSHAKE_BYTES).max(FEWEST_HANDSHAKES * workers);
+        let fitting = count(memory.min(budget.saturating_mul(MEMORY_PART)) / HANDSHAKE_BYTES)
+            .max(FEWEST_HANDSHAKES * workers);
         let handshakes = set_or(self.handshakes, fitting.min(room).max(1));
         let signatures = set_or(
             self.signatures,
             handshakes.div_ceil(2).min(fiber::MOST_FIBERS / 2),
         );
         Capacity {
+            workers,
+            memory: count(budget),
             connections,
             requests: requests.div_ceil(workers),
             handshakes: handshakes.div_ceil(workers),

@@ -75,6 +75,8 @@ async fn serve(
     let own = worker.clone();
     let mut signer = spawn_local(async move { own.queue.clone().run(|| own.take_busy()).await });
     let own = worker.clone();
+    let mut shedder = spawn_local(async move { own.shed().await });
+    let own = worker.clone();
     spawn_local(async move { own.coalescer.run().await });
     let is_running = || match worker.phase() {
         Phase::Serving => true,
@@ -95,19 +97,20 @@ async fn serve(
             () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
             error = tcp.failure() => return Err(error),
             _ = &mut signer => return Err(io::Error::other("it stopped signing")),
+            _ = &mut shedder => return Err(io::Error::other("it stopped shedding load")),
             _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
         }
     }
     Ok(())
 }
 
-/// Closes pooled connections that are of no more use, and frees kept blocks. Its timer also spares a
+/// Closes connections that are of no more use, and frees kept blocks. Its timer also spares a
 /// system call for each request: tokio wakes itself up whenever a new timer is the earliest.
 async fn sweep(worker: Rc<Worker>) {
     loop {
         sleep(Duration::from_secs(1)).await;
         let limit = worker.snapshot().timeouts.backend_idle.0;
         worker.pools.sweep(Instant::now(), limit);
-        crate::allocator::ALLOCATOR.give_back();
+        worker.sweep();
     }
 }

@@ -3,10 +3,11 @@
 use crate::load::Loaded;
 use crate::{acme, log};
 use manyshake_metrics::{BackendState, CertificateInfo, Certificates, Inventory, Page};
+use manyshake_net::ConnectionLimits;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub struct LoadedInventory(pub Arc<Loaded>);
+pub struct LoadedInventory(pub Arc<Loaded>, pub Arc<ConnectionLimits>);
 
 impl Inventory for LoadedInventory {
     fn backends(&self) -> Vec<BackendState> {
@@ -42,6 +43,13 @@ impl Inventory for LoadedInventory {
 
     fn report(&self, page: &mut Page<'_>) {
         acme::report(page);
+        page.family(
+            "memory_bytes",
+            "What counts against `limits.memory`, socket buffers included.",
+        );
+        page.sample(&[], self.1.memory_used());
+        page.family("memory_limit_bytes", "`limits.memory`.");
+        page.sample(&[], self.0.server.capacity.memory);
         page.family(
             "access_log_dropped_lines_total",
             "Lines that the access log had no room for, or could not write.",

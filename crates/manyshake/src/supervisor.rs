@@ -54,6 +54,7 @@ impl Supervisor {
             pool,
         };
         self.put_in_force(&mut running).await?;
+        running.pool.limits.exempt_heap();
         on_ready();
         crate::log::stop_waiting();
         self.launcher.report_ready(&running.pool.quic);
@@ -197,10 +198,10 @@ impl Supervisor {
 
     async fn put_in_force(&self, running: &mut Running) -> Result<()> {
         self.update(Phase::Serving, running).await;
-        running
-            .admin
-            .state
-            .show(Box::new(LoadedInventory(self.loaded.clone())));
+        running.admin.state.show(Box::new(LoadedInventory(
+            self.loaded.clone(),
+            running.pool.limits.clone(),
+        )));
         running.admin.listen(self.listeners.admin()).await?;
         let server = &self.loaded.server;
         running.health_checks = manyshake_upstream::monitor(

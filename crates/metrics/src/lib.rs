@@ -37,6 +37,11 @@ events! {
         NotTls reason = "not_tls",
         BadProxyHeader reason = "proxy_protocol";
     "refused_connections_total", "Connections turned away at `limits.connections`.": TooManyConnections;
+    "shed_connections_total", "Connections that were closed to make room, or for sending no request.":
+        ShedIdle reason = "idle",
+        ShedForShare reason = "fair_share",
+        ShedForMemory reason = "memory",
+        ShedUnused reason = "no_request";
     "acme_challenges_total", "ACME challenges answered.":
         TlsChallenge challenge = "tls-alpn-01",
         HttpChallenge challenge = "http-01";
@@ -45,6 +50,7 @@ events! {
         EchRejected outcome = "rejected";
     "quic_retries_total", "QUIC clients asked to prove their address, with many handshakes in flight.": QuicRetry;
     "refused_requests_total", "Requests turned away at `limits.requests`.": TooManyRequests;
+    "shed_requests_total", "Requests that were ended to make room at `limits.requests`.": ShedRequest;
     "cut_off_streams_total", "Clients that stopped without close_notify.": CutOff;
     "bad_records_total", "Connections ended by a bad record.": BadRecord;
     "received_bytes_total", "Bytes of bodies and of TCP streams from clients.": ByteReceived;

@@ -68,7 +68,7 @@ impl View<'_> {
         let rows = self.0.iter().filter_map(|(name, readings)| {
             let name = name.strip_prefix("manyshake_")?;
             let sum = readings.iter().map(value).sum::<f64>() as u64;
-            let shown = match name.ends_with("_bytes_total") {
+            let shown = match name.contains("_bytes") {
                 true => BinaryBytes(sum).to_string(),
                 false => HumanCount(sum).to_string(),
             };

@@ -3,18 +3,28 @@
 mod coalescer;
 mod connections;
 mod handshakes;
+mod housekeeping;
+mod limits;
 mod reloads;
+mod requests;
+mod table;
 mod timers;
 
 pub use coalescer::Coalescer;
-pub use connections::{ConnectionGuard, ConnectionLimits};
+pub use connections::{Admission, ConnectionGuard};
 pub use handshakes::HandshakePermit;
+pub use limits::{ConnectionLimits, Heap};
 pub use reloads::ReloadWatch;
+pub use requests::RequestPermit;
+pub use table::Stage;
 pub use timers::Timers;
 
 use crate::log_writer::{AccessLog, LogWriter};
+use connections::Connections;
 use handshakes::Handshakes;
+use manyshake_budget::Owner;
 use manyshake_metrics::{Event, Metrics, log_limits};
+use requests::Requests;
 use slab::Slab;
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
@@ -26,6 +36,9 @@ use std::time::{Duration, Instant};
 /// Each send may have to wake the receiver, so half of this costs a download a quarter more CPU
 /// time. Twice as much no longer stays in the cache.
 pub const BUFFER_LEN: usize = 16 * ((16 << 10) + 32);
+
+/// The sockets of all workers may hold this part of the memory unnoticed.
+const UNAUDITED_PART: usize = 16;
 
 /// Where a worker is in its life.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -52,6 +65,16 @@ pub struct Settings {
     pub idle_time: Duration,
     /// `timeouts.handshake`.
     pub handshake_time: Duration,
+    /// `timeouts.first_request`.
+    pub first_request_time: Duration,
+    /// `timeouts.send`.
+    pub send_time: Duration,
+    /// Whether a connection may have to give way to one for another site.
+    pub has_several_sites: bool,
+    /// How many share the limits of the whole process.
+    pub workers: usize,
+    /// In bytes, for the whole process.
+    pub max_memory: usize,
     /// For the whole process.
     pub max_connections: usize,
     /// For each worker.
@@ -68,6 +91,11 @@ impl Default for Settings {
             is_observed: false,
             idle_time: Duration::from_secs(u32::MAX.into()),
             handshake_time: Duration::from_secs(u32::MAX.into()),
+            first_request_time: Duration::from_secs(u32::MAX.into()),
+            send_time: Duration::from_secs(u32::MAX.into()),
+            has_several_sites: false,
+            workers: 1,
+            max_memory: usize::MAX,
             max_connections: usize::MAX,
             max_handshakes: usize::MAX,
             max_requests: usize::MAX,
@@ -86,11 +114,15 @@ pub struct Context {
     settings: Cell<Settings>,
     phase: Cell<Phase>,
     limits: Arc<ConnectionLimits>,
-    /// The task of each open connection.
-    connections: RefCell<Slab<Waker>>,
+    connections: Connections,
+    /// What this worker has added to the sum of that name.
+    socket_bytes: Cell<usize>,
+    /// It asks what its sockets hold whenever that can have grown by this much.
+    audit_bytes: Cell<usize>,
+    /// It runs on without memory until the next sweep, since waiting did not help.
+    is_overdrawn: Cell<bool>,
     handshakes: Rc<Handshakes>,
-    /// Each request under way holds a clone.
-    requests: Rc<()>,
+    requests: RefCell<Requests>,
     log_writer: RefCell<Option<Rc<LogWriter>>>,
     /// The waker of each [`ReloadWatch`].
     reload_watches: RefCell<Slab<Waker>>,
@@ -104,12 +136,15 @@ impl Context {
         Self::with_limits(metrics, settings, Arc::default())
     }
 
-    /// For one of the workers that share `limits`.
+    /// For one of the workers that share `limits`, on its own thread.
     pub fn with_limits(
         metrics: Arc<Metrics>,
         settings: Settings,
         limits: Arc<ConnectionLimits>,
     ) -> Self {
+        let connections = Connections::default();
+        table::lock(&limits.tables).push(connections.table.clone());
+        limits.budget.install();
         Self {
             metrics,
             timers: Timers::default(),
@@ -117,9 +152,12 @@ impl Context {
             settings: Cell::new(settings),
             phase: Cell::default(),
             limits,
-            connections: RefCell::default(),
+            connections,
+            socket_bytes: Cell::new(0),
+            audit_bytes: Cell::new(usize::MAX),
+            is_overdrawn: Cell::new(false),
             handshakes: Rc::default(),
-            requests: Rc::default(),
+            requests: RefCell::default(),
             log_writer: RefCell::default(),
             reload_watches: RefCell::default(),
             buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
@@ -127,13 +165,17 @@ impl Context {
         }
     }
 
-    /// Puts a configuration in force, and wakes each [`ReloadWatch`].
+    /// Puts a configuration in force, and wakes each [`ReloadWatch`] and each request.
     pub fn reload(&self, settings: Settings, log: Option<&Arc<AccessLog>>) {
         // The old one's lines go first.
         self.log_writer.replace(None).inspect(|old| old.flush());
         self.log_writer.replace(log.map(LogWriter::start));
         self.settings.set(settings);
+        self.limits.budget.set_limit(settings.max_memory);
+        self.audit_bytes
+            .set(settings.max_memory / UNAUDITED_PART / settings.workers);
         wake_all(&self.reload_watches);
+        self.requests.borrow().wake_all();
     }
 
     /// Those in force.
@@ -150,7 +192,7 @@ impl Context {
     /// If that is a change, it wakes every connection.
     pub fn set_phase(&self, phase: Phase) {
         if self.phase.replace(phase) != phase {
-            wake_all(&self.connections);
+            wake_all(&self.connections.tasks);
         }
     }
 
@@ -185,8 +227,9 @@ impl Context {
     }
 
     /// `None` if `limits.handshakes` allows no more.
-    pub fn begin_handshake(&self) -> Option<HandshakePermit> {
-        self.handshakes.begin(self.settings().max_handshakes)
+    pub fn begin_handshake(&self, client: Owner) -> Option<HandshakePermit> {
+        self.handshakes
+            .begin(self.settings().max_handshakes, client)
     }
 
     /// For the signing queue: tells whether more than one handshake is in flight.
@@ -206,16 +249,13 @@ impl Context {
         2 * self.handshakes.in_flight() >= self.settings().max_handshakes
     }
 
-    /// Counts a request as under way for as long as the result is held. `None`, which is counted
-    /// too, if `limits.requests` allows no more.
-    pub fn begin_request(&self) -> Option<Rc<()>> {
-        let at_once = Rc::strong_count(&self.requests);
-        if at_once > self.settings().max_requests {
-            self.report_overload(Event::TooManyRequests, "requests");
-            return None;
+    fn report_shed(&self, event: Event, count: usize, name: &str) {
+        self.metrics.add(event, count as u64);
+        if log_limits::OVERLOADS.allows() {
+            tracing::warn!(
+                "overloaded: the idle, and whoever holds most, give way at `limits.{name}`"
+            );
         }
-        self.coalescer.note_request(at_once);
-        Some(self.requests.clone())
     }
 
     /// Counts a client that was turned away at the limit called `name`.

@@ -7,6 +7,7 @@ pub use failure::HandshakeFailure;
 use crate::context::{Context, HandshakePermit};
 use crate::proxy_protocol::{self, Addresses};
 use manyshake_batch::Queue;
+use manyshake_budget::Owner;
 use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
 use manyshake_tls::{
@@ -64,7 +65,7 @@ pub async fn accept<S>(
     permit: &HandshakePermit,
     client: &Stream,
     is_proxy: bool,
-    select: impl Fn(&mut ClientHello) -> Result<Selected<S>, HandshakeFailure>,
+    select: impl Fn(&mut ClientHello, Option<Addresses>) -> Result<Selected<S>, HandshakeFailure>,
 ) -> Result<Accepted<S>, HandshakeFailure> {
     let mut early = Vec::new();
     let forwarded = match is_proxy {
@@ -72,15 +73,17 @@ pub async fn accept<S>(
         false => None,
     };
 
-    let mut gatherer = ClientHelloReader::default();
+    forwarded.inspect(|addresses| permit.set_owner(Owner::client(addresses.source.ip())));
+
+    let mut reader = ClientHelloReader::default();
     let mut gather = |mut bytes: &[u8]| -> Result<_, HandshakeFailure> {
-        if proxy_protocol::starts(bytes) && gatherer.is_empty() {
+        if proxy_protocol::starts(bytes) && reader.is_empty() {
             return Err(HandshakeFailure::UnlistedProxy);
         }
-        let Some(mut hello) = gatherer.push(&mut bytes)? else {
+        let Some(mut hello) = reader.push(&mut bytes)? else {
             return Ok(None);
         };
-        let mut selected = select(&mut hello)?;
+        let mut selected = permit.with_fair_share(queue, || select(&mut hello, forwarded))?;
         selected.handshake.receive(bytes);
         Ok(Some((selected, hello)))
     };
@@ -99,12 +102,14 @@ pub async fn accept<S>(
         }
     };
 
-    permit.sign(context.coalescer.gather_hellos()).await;
+    permit.wait(context.coalescer.gather_hellos()).await;
     let mut is_prompt = false;
     loop {
         context.note_flight();
         let result;
-        (handshake, result) = permit.sign(advance(queue, client, handshake)).await?;
+        (handshake, result) = permit
+            .sign(queue, advance(queue, client, handshake))
+            .await?;
         let output = handshake.take_output();
         if !output.is_empty() {
             permit.note_progress();

@@ -15,10 +15,11 @@ mod tls_stream;
 
 pub use connection_info::{ConnectionInfo, LogFields, TlsInfo};
 pub use context::{
-    BUFFER_LEN, Coalescer, ConnectionGuard, ConnectionLimits, Context, HandshakePermit, Phase,
-    ReloadWatch, Settings, Timers,
+    Admission, BUFFER_LEN, Coalescer, ConnectionGuard, ConnectionLimits, Context, HandshakePermit,
+    Heap, Phase, ReloadWatch, RequestPermit, Settings, Stage, Timers,
 };
 pub use log_writer::{AccessLog, LogWriter};
+pub use manyshake_budget::Owner;
 pub use relay::{Relay, RelayLogEntry};
 pub use socket::{BufferedSocket, CloseMode};
 pub use tls_socket::TlsSocket;

@@ -8,9 +8,10 @@ mod log_entry;
 
 pub use log_entry::RelayLogEntry;
 
-use crate::context::{BUFFER_LEN, Context, ReloadWatch};
+use crate::context::{BUFFER_LEN, Context, ReloadWatch, Stage};
 use crate::socket::{BufferedSocket, CloseMode, Turn};
 use crate::tls_socket::{ReadState, TlsSocket};
+use manyshake_budget::read_size;
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::{Alert, MAX_RECORD_LEN};
 use std::future::poll_fn;
@@ -72,6 +73,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
     /// Until both have closed.
     pub async fn run(mut self: Box<Self>, context: &Context) {
         let idle_limit = context.settings().idle_time;
+        context.set_stage(Stage::SilentRelay);
         let mut timer = pin!(sleep(idle_limit));
         let mut undelivered = 0;
         loop {
@@ -81,6 +83,12 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
                 if self.is_cut_off && !was_cut_off {
                     let grace = CUT_OFF_GRACE.min(idle_limit);
                     timer.as_mut().reset((self.last_moved + grace).into());
+                }
+                if self.client.socket.has_backlog() {
+                    let due = self.last_moved + context.settings().send_time;
+                    if due < timer.deadline().into_std() {
+                        timer.as_mut().reset(due.into());
+                    }
                 }
                 match turn {
                     // A peer can keep us busy without moving any data.
@@ -95,7 +103,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             match turn.await {
                 Turn::More => yield_now().await,
                 Turn::Over => break,
-                Turn::TimeIsUp => match self.next_check(&mut undelivered, idle_limit) {
+                Turn::TimeIsUp => match self.next_check(&mut undelivered, idle_limit, context) {
                     Some(time) => timer.as_mut().reset(time.into()),
                     None if undelivered == 0 => {
                         self.abort(Alert::InternalError);
@@ -109,14 +117,22 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
     }
 
     /// `None` if nothing has moved for too long. `undelivered` is kept from one check to the next.
-    fn next_check(&mut self, undelivered: &mut usize, idle_limit: Duration) -> Option<Instant> {
+    fn next_check(
+        &mut self,
+        undelivered: &mut usize,
+        idle_limit: Duration,
+        context: &Context,
+    ) -> Option<Instant> {
         let (now, before) = (Instant::now(), *undelivered);
         *undelivered = self.client.socket.undelivered() + self.backend.undelivered();
         // A peer that slowly takes what the kernel holds for it is not idle.
         if *undelivered != before && (*undelivered != 0 || self.is_cut_off) {
             self.last_moved = now;
         }
-        let idle_at = self.last_moved + idle_limit;
+        let idle_at = match self.client.socket.has_backlog() {
+            true => self.last_moved + context.settings().send_time.min(idle_limit),
+            false => self.last_moved + idle_limit,
+        };
         if idle_at <= now {
             self.log_entry.status = 408;
             return None;
@@ -150,6 +166,11 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
         if self.reloads.has_reloaded() && (self.is_refused)() {
             self.log_entry.status = 403;
             self.abort(Alert::AccessDenied);
+            return Poll::Ready(Turn::Over);
+        }
+        if context.is_shed() && self.log_entry.is_empty() {
+            self.log_entry.status = 408;
+            self.abort(Alert::InternalError);
             return Poll::Ready(Turn::Over);
         }
         let has_more = [
@@ -194,7 +215,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             match ready!(self.client.poll_receive::<SLICES>(
                 cx,
                 context,
-                &mut context.buffer(),
+                &mut context.buffer()[..piece_len(BUFFER_LEN)],
                 deliver
             )) {
                 ReadState::Open => {}
@@ -239,7 +260,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             if has_read {
                 break;
             }
-            self.download(cx, &mut context.buffer()[..self.batch_len]);
+            self.download(cx, &mut context.buffer()[..piece_len(self.batch_len)]);
         }
         Poll::Ready(())
     }
@@ -291,4 +312,9 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
         self.is_broken = true;
         self.client.end_output(Some(alert));
     }
+}
+
+/// Less than `wanted` while memory is short, but still more than a record.
+fn piece_len(wanted: usize) -> usize {
+    read_size(wanted).max(2 * MAX_RECORD_LEN).min(wanted)
 }

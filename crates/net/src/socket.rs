@@ -2,6 +2,7 @@
 //! losing any of that.
 
 use crate::context::Context;
+use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::Stream;
 use std::future::poll_fn;
 use std::io::{IoSlice, IoSliceMut};
@@ -16,8 +17,12 @@ use tokio::time::sleep;
 /// `LONGEST_LINGER` at most.
 const LINGER: Duration = Duration::from_secs(1);
 const LONGEST_LINGER: Duration = Duration::from_secs(30);
-/// No event says that the peer has acknowledged everything, so it is checked this often.
+/// No event says that the peer has acknowledged everything, so it is checked this often, and less
+/// often while it takes nothing.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(4);
+/// What TCP may hold unsent on a connection that has sent much while memory was short.
+const UNSENT_BYTES: usize = 32 << 10;
 
 /// If it is dropped without [`Self::close`], the peer gets a reset.
 pub struct BufferedSocket {
@@ -31,6 +36,7 @@ pub struct BufferedSocket {
     is_sending: bool,
     output: Output,
     is_orderly: bool,
+    is_limited: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +79,7 @@ impl BufferedSocket {
             is_sending: true,
             output: Output::Open,
             is_orderly: false,
+            is_limited: false,
         }
     }
 
@@ -155,6 +162,11 @@ impl BufferedSocket {
             let held = std::mem::take(&mut self.backlog);
             return self.send(&[&[IoSlice::new(&held)], slices].concat());
         }
+        let len = slices.iter().map(|slice| slice.len()).sum::<usize>();
+        if len >= UNSENT_BYTES / 4 && !self.is_limited && pressure() != Pressure::Normal {
+            self.stream.limit_unsent(UNSENT_BYTES as u32);
+            self.is_limited = true;
+        }
         let Ok(mut taken) = (if self.backlog.is_empty() {
             write(&self.stream)
         } else {
@@ -163,7 +175,7 @@ impl BufferedSocket {
             self.fail();
             return false;
         };
-        let left = slices.iter().map(|slice| slice.len()).sum::<usize>() - taken;
+        let left = len - taken;
         if left == 0 {
             return self.backlog.is_empty();
         }
@@ -223,7 +235,7 @@ impl BufferedSocket {
     pub async fn close(mut self, context: &Context, mode: CloseMode) {
         if mode != CloseMode::Reset {
             // The usual case, in which the close itself sends the FIN.
-            if self.backlog.is_empty() && !self.is_sending {
+            if self.is_finished() {
                 self.is_orderly = true;
                 return;
             }
@@ -239,8 +251,7 @@ impl BufferedSocket {
                 if has_more {
                     last_heard = Instant::now();
                 }
-                let is_done =
-                    self.backlog.is_empty() && !self.is_sending && mode != CloseMode::Reset;
+                let is_done = mode != CloseMode::Reset && self.is_finished();
                 if self.has_failed() || is_done {
                     Poll::Ready(Turn::Over)
                 } else if check.as_mut().poll(cx).is_ready() {
@@ -263,14 +274,20 @@ impl BufferedSocket {
                         break;
                     } else if undelivered != before || undelivered == 0 {
                         last_moved = now;
-                    } else if now - last_moved >= context.settings().idle_time {
+                    } else if now - last_moved >= context.settings().send_time {
                         return;
                     }
-                    check.as_mut().reset((now + CHECK_INTERVAL).into());
+                    let interval =
+                        ((now - last_moved) / 4).clamp(CHECK_INTERVAL, LONGEST_CHECK_INTERVAL);
+                    check.as_mut().reset((now + interval).into());
                 }
             }
         }
         self.is_orderly = mode != CloseMode::Reset;
+    }
+
+    fn is_finished(&self) -> bool {
+        self.backlog.is_empty() && !self.is_sending && !self.stream.is_too_full_to_close()
     }
 
     fn fail(&mut self) {

@@ -17,3 +17,13 @@ pub fn local_time<'a>(format: &CStr, unix_seconds: u64, out: &'a mut [u8]) -> &'
     let len = unsafe { libc::strftime(out.as_mut_ptr().cast(), out.len(), format.as_ptr(), time) };
     &out[..len]
 }
+
+/// Milliseconds, to within a scheduler's tick, for a fifth of what the exact time costs. They wrap
+/// around after 49 days.
+#[inline]
+pub fn coarse_millis() -> u32 {
+    let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC_COARSE);
+    now.map_or(0, |now| {
+        (now.tv_sec() * 1000 + now.tv_nsec() / 1_000_000) as u32
+    })
+}

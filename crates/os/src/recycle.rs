@@ -2,12 +2,15 @@
 //!
 //! mimalloc goes through a whole page before it uses a freed block again, so on a worker with many
 //! connections nearly every small allocation misses the cache. The block freed last is still warm.
+//!
+//! It also counts what is held. A block that is handed out again costs no count.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 /// Every block that is kept has this alignment, and a multiple of it as its size.
 const STEP: usize = 16;
@@ -28,6 +31,9 @@ pub const BUFFER_SIZES: [usize; 3] = [128 << 10, 256 << 10, 512 << 10];
 const MOST_BUFFERS: usize = 4;
 const CLASS_COUNT: usize = SIZES.len() + BUFFER_SIZES.len();
 
+/// An adopted thread adds to the shared count in pieces of this size.
+const UNCOUNTED: usize = 128 << 10;
+
 /// For each number of steps, the position of the least of [`SIZES`] that has as many.
 const CLASSES: [u8; LARGEST / STEP + 1] = {
     let (mut classes, mut steps, mut class) = ([0; _], 0, 0);
@@ -43,6 +49,7 @@ thread_local! {
     static KEPT: Kept = const {
         Kept {
             owner: Cell::new(ptr::null()),
+            uncounted: Cell::new(0),
             stacks: [const { Stack::new() }; CLASS_COUNT],
         }
     };
@@ -54,6 +61,7 @@ pub struct Recycling<A> {
     /// Gives each an address of its own, by which a thread knows whose blocks it keeps.
     identity: u8,
     source: A,
+    held: AtomicIsize,
 }
 
 impl<A> Recycling<A> {
@@ -62,6 +70,7 @@ impl<A> Recycling<A> {
         Self {
             identity: 0,
             source,
+            held: AtomicIsize::new(0),
         }
     }
 
@@ -76,6 +85,39 @@ impl<A> Recycling<A> {
                 kept.owner.set(&self.identity);
             }
         });
+    }
+
+    /// The bytes that all threads have from `A`, kept blocks too, to within 128 KiB for each adopted
+    /// thread.
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.held.load(Relaxed).max(0) as usize
+    }
+
+    fn count(&self, change: isize) {
+        KEPT.with(|kept| {
+            let is_ours = ptr::eq(kept.owner.get(), &self.identity);
+            let change = change + if is_ours { kept.uncounted.take() } else { 0 };
+            if is_ours && change.unsigned_abs() < UNCOUNTED {
+                kept.uncounted.set(change);
+            } else {
+                self.held.fetch_add(change, Relaxed);
+            }
+        });
+    }
+
+    /// Counts a block that is to be taken from `A`, and returns its layout there.
+    fn taking(&self, class: Option<Class>, layout: Layout) -> Layout {
+        let layout = class.map_or(layout, Class::layout);
+        self.count(layout.size() as isize);
+        layout
+    }
+
+    /// Likewise for one that is to go back.
+    fn returning(&self, class: Option<Class>, layout: Layout) -> Layout {
+        let layout = class.map_or(layout, Class::layout);
+        self.count(-(layout.size() as isize));
+        layout
     }
 
     fn with_stack<T>(&self, class: Class, work: impl FnOnce(&Stack) -> Option<T>) -> Option<T> {
@@ -93,7 +135,10 @@ impl<A: GlobalAlloc> Recycling<A> {
         for class in (0..CLASS_COUNT).map(Class) {
             while let Some(block) = self.with_stack(class, Stack::pop) {
                 // SAFETY: the block came from `source` with this layout, and nothing else has it.
-                unsafe { self.source.dealloc(block, class.layout()) }
+                unsafe {
+                    self.source
+                        .dealloc(block, self.returning(None, class.layout()))
+                }
             }
         }
     }
@@ -107,7 +152,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
         let class = Class::of(layout);
         let kept = class.and_then(|class| self.with_stack(class, Stack::pop));
         // SAFETY: no class is empty, and the caller's layout is not.
-        kept.unwrap_or_else(|| unsafe { self.source.alloc(class.map_or(layout, Class::layout)) })
+        kept.unwrap_or_else(|| unsafe { self.source.alloc(self.taking(class, layout)) })
     }
 
     #[inline(never)]
@@ -116,14 +161,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
         let keep = |class| self.with_stack(class, |stack| stack.push(block));
         if class.and_then(keep).is_none() {
             // SAFETY: the block came from `source` with this layout.
-            unsafe { (self.source).dealloc(block, class.map_or(layout, Class::layout)) }
+            unsafe { (self.source).dealloc(block, self.returning(class, layout)) }
         }
     }
 
     /// Only `source` knows which pages are zero already, and need not be touched.
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: no class is empty, and the caller's layout is not.
-        unsafe { (self.source).alloc_zeroed(Class::of(layout).map_or(layout, Class::layout)) }
+        unsafe { (self.source).alloc_zeroed(self.taking(Class::of(layout), layout)) }
     }
 
     #[inline(never)]
@@ -131,8 +176,11 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
         // SAFETY: the caller vouches that `size` makes a layout with this alignment.
         let new = unsafe { Layout::from_size_align_unchecked(size, old.align()) };
         match (Class::of(old), Class::of(new)) {
-            // SAFETY: the block came from `source` with this layout, and will go back with `new`.
-            (None, None) => unsafe { self.source.realloc(block, old, size) },
+            (None, None) => {
+                self.count(size as isize - old.size() as isize);
+                // SAFETY: the block came from `source` with this layout, and will go back with `new`.
+                unsafe { self.source.realloc(block, old, size) }
+            }
             (before, after) if before == after => block,
             // SAFETY: both blocks hold the bytes copied, and they are distinct since both are live.
             _ => unsafe {
@@ -182,6 +230,7 @@ impl Class {
 
 struct Kept {
     owner: Cell<*const u8>,
+    uncounted: Cell<isize>,
     stacks: [Stack; CLASS_COUNT],
 }
 

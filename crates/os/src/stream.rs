@@ -1,5 +1,6 @@
 //! A connected TCP or Unix socket, driven with as few system calls as possible.
 
+pub mod buffers;
 mod tokio_io;
 
 use crate::listen::canonical;
@@ -18,6 +19,7 @@ use tokio::io::unix::AsyncFd;
 
 /// A non-blocking stream socket on the current runtime.
 pub struct Stream {
+    entry: buffers::Entry,
     socket: AsyncFd<Socket>,
     /// The kernel reports a reset once, to whichever call comes first. If that was a write,
     /// the reads must still not mistake the end of the data for an orderly one.
@@ -31,6 +33,7 @@ pub struct Stream {
 impl Stream {
     pub(crate) fn new(socket: Socket) -> io::Result<Self> {
         Ok(Self {
+            entry: buffers::Entry::new(socket.as_raw_fd()),
             socket: register(socket, Interest::READABLE | Interest::WRITABLE)?,
             was_reset: Cell::new(false),
             is_full: Cell::new(false),
@@ -106,6 +109,17 @@ impl Stream {
         room: usize,
         mut read: impl FnMut(&Socket) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
+        let mut read = |socket| {
+            // Only one that fills its room can have left something behind.
+            let left = |count| {
+                if count < room {
+                    0
+                } else {
+                    buffers::RECEIVE_BUFFER
+                }
+            };
+            read(socket).inspect(|&count| self.entry.mark(left(count), 0))
+        };
         // Whatever this leaves unread is reported by the event that registering has queued.
         if self.is_new.take() && self.socket.poll_read_ready(cx).is_pending() {
             return match read(self.socket.get_ref()) {
@@ -165,6 +179,7 @@ impl Stream {
         self.is_full.set(result == Err(rustix::io::Errno::AGAIN));
         let result = result.map_err(io::Error::from);
         match &result {
+            Ok(count) => self.entry.mark(*count, *count),
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(0),
             // A broken pipe is a reset that came after the peer's FIN: what it sent is whole.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => self.was_reset.set(true),
@@ -242,6 +257,13 @@ impl Stream {
         // SAFETY: the descriptor is open, and TIOCOUTQ writes one int through the pointer.
         unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) };
         usize::try_from(count).unwrap_or(0)
+    }
+
+    /// Whether over 64 KiB are unacknowledged, which after a close would be out of [`buffers`]'s
+    /// sight. It makes no system call unless so much has been written.
+    pub fn is_too_full_to_close(&self) -> bool {
+        const MOST: usize = 64 << 10;
+        self.entry.sent() > MOST && self.unacknowledged() > MOST
     }
 
     /// The address that the peer connected to.

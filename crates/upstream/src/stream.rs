@@ -1,6 +1,7 @@
 //! A socket to an HTTP backend. If it carries a tunnel that is cut, the backend is reset: a FIN
 //! would make that tunnel look whole. Under TLS, the lack of `close_notify` shows the same.
 
+use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::Stream;
 use std::cell::Cell;
 use std::io::{self, IoSlice};
@@ -10,6 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::runtime::Handle;
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 /// A reset drops what the backend has yet to acknowledge, so it waits for that, within this.
@@ -20,6 +22,7 @@ pub(crate) struct BackendStream {
     /// There until it is dropped.
     stream: Option<Stream>,
     is_in_tunnel: Rc<Cell<bool>>,
+    is_shut_down: bool,
 }
 
 impl BackendStream {
@@ -29,6 +32,7 @@ impl BackendStream {
         Self {
             stream,
             is_in_tunnel,
+            is_shut_down: false,
         }
     }
 
@@ -44,12 +48,18 @@ impl BackendStream {
 
 impl Drop for BackendStream {
     fn drop(&mut self) {
-        let Some(stream) = self.stream.take_if(|_| self.is_in_tunnel.get()) else {
+        let Some(stream) = self.stream.take() else {
             return;
         };
-        stream.reset_on_drop();
-        if let (1.., Ok(runtime)) = (stream.unacknowledged(), Handle::try_current()) {
-            runtime.spawn(timeout(LONGEST_WAIT, deliver(stream)));
+        if self.is_in_tunnel.get() {
+            stream.reset_on_drop();
+            let may_wait = pressure() == Pressure::Normal && Handle::try_current().is_ok();
+            if may_wait && stream.unacknowledged() > 0 {
+                spawn_local(timeout(LONGEST_WAIT, deliver(stream)));
+            }
+        } else if !self.is_shut_down && stream.is_too_full_to_close() {
+            // The rest of a request that has been given up.
+            stream.reset_on_drop();
         }
     }
 }
@@ -96,8 +106,9 @@ impl AsyncWrite for BackendStream {
         self.stream().poll_flush(cx)
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.is_in_tunnel.set(false);
+        self.is_shut_down = true;
         self.stream().poll_shutdown(cx)
     }
 }

@@ -6,11 +6,11 @@ pub use site::SiteRef;
 
 use crate::access::AMBIGUOUS_PATH;
 use crate::filters::{FilteredClient, SiteFilters};
-use crate::headers::Downstream;
+use crate::headers::{Downstream, client_address};
 use crate::log::LoggedClient;
 use crate::server::HttpServer;
 use manyshake_http::{Client, Handler, InvalidRequest, Request, Response};
-use manyshake_net::{ConnectionInfo, Context, Phase};
+use manyshake_net::{ConnectionInfo, Context, Owner};
 use std::cell::Cell;
 use std::pin::pin;
 
@@ -50,6 +50,16 @@ impl<'a> HttpConnection<'a> {
         self.site.set(None);
     }
 
+    /// Whose share `request` counts against.
+    fn client(&self, request: &Request) -> Owner {
+        let source = self.info.source;
+        if !self.downstream.is_trusted.get() {
+            return Owner::client(source);
+        }
+        let proxies = &self.server.context.settings.borrow().trusted_proxies;
+        Owner::client(client_address(source, &request.fields, proxies).unwrap_or(source))
+    }
+
     fn site_filters(&self, site: usize) -> SiteFilters {
         let sites = self.server.sites();
         let own_port = self.info.alt_svc_port.filter(|_| sites.http3[site]);
@@ -62,9 +72,7 @@ impl<'a> HttpConnection<'a> {
 
 impl Handler for HttpConnection<'_> {
     fn is_closing(&self) -> bool {
-        self.server.context.net.phase() != Phase::Serving
-            || self.site.get().is_none()
-            || self.is_expiring.get()
+        self.server.context.net.is_closing() || self.site.get().is_none() || self.is_expiring.get()
     }
 
     async fn refuse(&self, refused: InvalidRequest, client: &mut dyn Client) {
@@ -84,9 +92,6 @@ impl Handler for HttpConnection<'_> {
         } else {
             client
         };
-        let Some(permit) = context.net.begin_request() else {
-            return client.reply(Response::plain(503, None)).await;
-        };
         let Some(choice) = &choice else {
             return client.reply(Response::plain(421, None)).await;
         };
@@ -95,14 +100,29 @@ impl Handler for HttpConnection<'_> {
                 .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
                 .await;
         };
+        let owner = self.client(&request).at_site(choice.site);
+        let Some(permit) = context
+            .net
+            .begin_request(owner.at_backend(route.backend_id()))
+        else {
+            return client.reply(Response::plain(503, None)).await;
+        };
         let outcome = {
             let site = self.site_filters(choice.site);
-            let mut client = FilteredClient::new(client, site, &route.headers, &request, permit);
+            let mut client = FilteredClient::new(client, site, &route.headers, &request, &permit);
             let peer = (self.info.source, &self.downstream);
-            let phases = pin!(route.serve(context, peer, &mut request, &mut client));
-            self.while_admitted(choice, route, phases).await
+            let outcome = {
+                let phases = pin!(route.serve(context, peer, &mut request, &mut client));
+                self.while_admitted(choice, route, &permit, phases).await
+            };
+            match outcome {
+                Err(503) if !client.has_responded => {
+                    return client.reply(Response::plain(503, None)).await;
+                }
+                outcome => outcome.unwrap_or_else(Some),
+            }
         };
-        if let (Some(status), Some(logged)) = (outcome.unwrap_or(Some(403)), &mut logged) {
+        if let (Some(status), Some(logged)) = (outcome, &mut logged) {
             logged.note_cut(status);
         }
     }

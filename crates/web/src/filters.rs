@@ -11,9 +11,9 @@ use crate::headers::{HeaderPolicy, client_cert};
 use alt_svc::AltSvc;
 use bytes::Bytes;
 use manyshake_http::{Channel, Client, ClientStatus, Error, Piece, Request, Response};
+use manyshake_net::RequestPermit;
 use server_timing::ServerTiming;
 use std::num::NonZeroU16;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 /// A step that never waits. One that must wait wraps the [`Client`] instead.
@@ -64,8 +64,9 @@ pub struct FilteredClient<'a> {
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
     pub server_timing: Option<ServerTiming>,
-    /// Counts the request as under way.
-    permit: Option<Rc<()>>,
+    /// Whether the final head has been queued.
+    pub has_responded: bool,
+    permit: &'a RequestPermit<'a>,
     allows_hints: bool,
 }
 
@@ -75,7 +76,7 @@ impl<'a> FilteredClient<'a> {
         site: SiteFilters,
         headers: &'a HeaderPolicy,
         request: &Request,
-        permit: Rc<()>,
+        permit: &'a RequestPermit<'a>,
     ) -> Self {
         Self {
             client,
@@ -83,7 +84,8 @@ impl<'a> FilteredClient<'a> {
             body_limit: None,
             headers,
             server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
-            permit: Some(permit),
+            has_responded: false,
+            permit,
             allows_hints: headers.allows_hints(request),
         }
     }
@@ -100,7 +102,10 @@ impl Client for FilteredClient<'_> {
             return;
         }
         // A tunnel has a connection to itself, and may rightly stay for days.
-        self.permit.take_if(|_| response.status == 101);
+        if response.status == 101 {
+            self.permit.release();
+        }
+        self.has_responded |= !response.is_interim();
         if self.site.asks_for_certificate && !response.is_interim() {
             client_cert::hide_from_vary(&mut response.fields);
         }

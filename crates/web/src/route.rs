@@ -38,6 +38,14 @@ impl Route {
         }
     }
 
+    /// Tells its backends from all others. A route without any stands for itself.
+    pub(crate) fn backend_id(&self) -> usize {
+        match &self.handler {
+            RouteHandler::Proxy(upstream) => Arc::as_ptr(upstream).addr(),
+            _ => std::ptr::from_ref(self).addr(),
+        }
+    }
+
     /// Returns the status that says why, if the response was cut short and its client had not left.
     /// A phase that few routes have is boxed, so that the others' requests have no room for it.
     pub(crate) async fn serve<'a>(

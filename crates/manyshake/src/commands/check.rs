@@ -40,6 +40,7 @@ fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Resul
         "limits   {} connections; for each worker, {} requests, {} handshakes and {} signatures",
         capacity.connections, capacity.requests, capacity.handshakes, capacity.signatures
     )?;
+    writeln!(out, "memory   {} MiB", capacity.memory >> 20)?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
     writeln!(out, "chacha20 {}", loaded.ciphers.chacha_name())?;
     for algorithm in Algorithm::ALL.into_iter().filter(|each| !each.signs()) {

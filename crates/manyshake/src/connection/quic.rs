@@ -3,7 +3,7 @@
 use crate::worker::Worker;
 use manyshake_http::h3::{self, Code};
 use manyshake_net::handshake::{self, HandshakeFailure};
-use manyshake_net::{ConnectionGuard, HandshakePermit, Phase};
+use manyshake_net::{Admission, ConnectionGuard, HandshakePermit, Owner, Phase, Stage};
 use manyshake_quic::{ConnectError, Connecting, Connection, ConnectionDriver};
 use manyshake_tls::Transport;
 use manyshake_tls::quic::HandshakeData;
@@ -23,14 +23,16 @@ pub struct Accepted {
     /// The configuration that it is made under.
     pub generation: u32,
     pub permit: HandshakePermit,
+    pub admission: Admission,
     /// Counts it while its address may be forged.
     pub unvalidated: Option<Rc<()>>,
 }
 
 pub async fn serve(worker: ConnectionGuard<Worker>, start: Box<Accepted>) {
-    worker.follow_phase().await;
+    worker.register_task().await;
     // Each part is boxed, so that an open connection has no room in it for the handshake.
-    let Some((driver, http, pending)) = Box::pin(open(&worker, start)).await else {
+    let Some(Some((driver, http, pending))) = worker.run(Box::pin(open(&worker, start))).await
+    else {
         return;
     };
     let mut transport = H3Transport {
@@ -39,7 +41,13 @@ pub async fn serve(worker: ConnectionGuard<Worker>, start: Box<Accepted>) {
         pending: Some(pending),
     };
     let limits = worker.snapshot().limits;
-    Box::pin(h3::serve(&mut transport, &http, &limits)).await;
+    let serving = worker.run(Box::pin(h3::serve(&mut transport, &http, &limits)));
+    if serving.await.is_none() {
+        transport
+            .driver
+            .connection()
+            .close(Code::ExcessiveLoad.into());
+    }
     transport.count_handshake();
     transport.driver.linger();
 }
@@ -59,6 +67,7 @@ async fn open(
         handshake,
         generation,
         permit,
+        admission,
         unvalidated,
     } = *start;
     let mut deadline = Box::pin(sleep(worker.settings().handshake_time));
@@ -66,13 +75,20 @@ async fn open(
     let result = handshake::within_limits(&permit, &mut deadline, steps).await;
     let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Quic, peer);
     let (
-        driver,
+        mut driver,
         HandshakeData {
             site,
             hello,
             negotiated,
         },
     ) = result.inspect_err(report).ok()?;
+    if !worker.confirm_connection(admission, Owner::client(peer.ip()).at_site(site)) {
+        report(&HandshakeFailure::TooManyConnections);
+        driver.connection().close(Code::ExcessiveLoad.into());
+        driver.linger();
+        return None;
+    }
+    worker.set_stage(Stage::Unused);
     let tls = Some((&hello, negotiated));
     let mut info = super::info(worker, Transport::Quic, accepted, peer, || local, tls);
     info.alt_svc_port = local.and_then(|local| local.port().try_into().ok());
@@ -93,11 +109,17 @@ async fn shake_hands(
 ) -> Result<(Box<ConnectionDriver>, HandshakeData), HandshakeFailure> {
     let explain = |failure| HandshakeFailure::Quic(failure).unless_refused_by(&worker.queue);
     worker.note_flight();
-    permit.sign(worker.coalescer.gather_hellos()).await;
-    let mut driver = permit.sign(handshake.start()).await.map_err(explain)?;
+    permit.wait(worker.coalescer.gather_hellos()).await;
+    let mut driver = permit
+        .sign(&worker.queue, handshake.start())
+        .await
+        .map_err(explain)?;
     loop {
         let agreed;
-        (driver, agreed) = permit.sign(driver.advance()).await.map_err(explain)?;
+        (driver, agreed) = permit
+            .sign(&worker.queue, driver.advance())
+            .await
+            .map_err(explain)?;
         if let Some(agreed) = agreed {
             return Ok((driver, agreed));
         }
@@ -164,5 +186,7 @@ impl h3::QuicTransport for H3Transport<'_> {
 
     fn transmit(&mut self, cx: &mut Context<'_>) {
         self.driver.transmit(cx);
+        let streams = self.driver.connection().streams().bidi_count();
+        self.http.context().note_streams(streams);
     }
 }

@@ -9,7 +9,8 @@ use manyshake_http::{Ending, Limits, h1, h2};
 use manyshake_net::handshake::{self, HandshakeFailure, Selected};
 use manyshake_net::proxy_protocol::Addresses;
 use manyshake_net::{
-    BufferedSocket, CloseMode, ConnectionGuard, RelayLogEntry, TlsSocket, TlsStream,
+    Admission, BufferedSocket, CloseMode, ConnectionGuard, Owner, RelayLogEntry, Stage, TlsSocket,
+    TlsStream,
 };
 use manyshake_os::stream::Stream;
 use manyshake_tls::quic::HasSites;
@@ -29,10 +30,15 @@ use tokio::time::{sleep, timeout};
 /// What TCP may hold unsent on an HTTP/2 connection, where an urgent response waits behind it.
 const H2_UNSENT_BYTES: u32 = 64 << 10;
 
+/// For a client of a listener without TLS, at `limits.connections`.
+pub const UNAVAILABLE: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+
 /// A connection that has just been accepted.
 pub struct Incoming {
     pub stream: Stream,
     pub peer: SocketAddr,
+    pub admission: Admission,
     /// Those of its listener.
     pub role: Role,
     pub port: u16,
@@ -47,14 +53,17 @@ pub fn spawn(
     descriptors: OwnedSemaphorePermit,
 ) {
     spawn_local(async move {
-        worker.follow_phase().await;
+        worker.register_task().await;
         if let Role::Redirect { https_port } = incoming.role {
-            return Box::pin(redirect(&worker, incoming, https_port)).await;
+            worker
+                .run(Box::pin(redirect(&worker, incoming, https_port)))
+                .await;
+            return;
         }
-        let serving = Box::pin(open(&worker, incoming)).await;
-        if let Some(serving) = serving {
+        let serving = worker.run(Box::pin(open(&worker, incoming))).await;
+        if let Some(Some(serving)) = serving {
             worker.coalescer.step_back().await;
-            serving.await;
+            worker.run(serving).await;
         }
         drop(descriptors);
     });
@@ -66,9 +75,17 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
         worker.now_if_observed(),
         worker.snapshot().is_proxy(peer.ip()),
     );
-    let result = match worker.begin_handshake() {
+    let result = match worker.begin_handshake(Owner::client(peer.ip())) {
         Some(permit) => {
-            let select = |hello: &mut _| select(worker, hello);
+            let select = |hello: &mut _, forwarded: Option<Addresses>| {
+                let source = forwarded.map_or(peer, |addresses| addresses.source);
+                select(
+                    worker,
+                    hello,
+                    incoming.admission,
+                    Owner::client(source.ip()),
+                )
+            };
             let steps =
                 handshake::accept(worker, &worker.queue, &permit, &stream, is_proxy, select);
             handshake::within_limits(&permit, sleep(incoming.handshake_time), pin!(steps)).await
@@ -139,6 +156,8 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
 fn select(
     worker: &Worker,
     hello: &mut ClientHello,
+    admission: Admission,
+    client: Owner,
 ) -> Result<Selected<(SiteRef, Service)>, HandshakeFailure> {
     let snapshot = worker.snapshot();
     if snapshot.answers_challenges && hello.is_challenge() {
@@ -157,6 +176,9 @@ fn select(
         return Err(HandshakeFailure::SigningQueueFull);
     }
     let (site, handshake) = snapshot.sites.accept(hello)?;
+    if !worker.confirm_connection(admission, client.at_site(site)) {
+        return Err(HandshakeFailure::TooManyConnections);
+    }
     let service = snapshot.services[site].clone();
     Ok(Selected {
         is_http: matches!(service, Service::Web(_)),
@@ -175,6 +197,7 @@ fn serve_http(http: HttpConnection<'_>, client: TlsSocket, limits: Limits) -> Se
     if http.info.is_h2() {
         client.socket.stream.limit_unsent(H2_UNSENT_BYTES);
     }
+    http.context().set_stage(Stage::Unused);
     let mut stream = TlsStream::new(http.context(), client);
     Box::pin(async move {
         let ending = match http.info.is_h2() {
@@ -205,7 +228,10 @@ async fn refuse(worker: &Worker, stream: Stream, peer: SocketAddr, failure: Hand
         return;
     }
     // While it lingers it is a stalled handshake still, and can be made to give way.
-    match (!is_overload).then(|| worker.begin_handshake()).flatten() {
+    match (!is_overload)
+        .then(|| worker.begin_handshake(Owner::client(peer.ip())))
+        .flatten()
+    {
         Some(permit) => {
             let close =
                 pin!(BufferedSocket::new(stream, reply).close(worker, CloseMode::Lingering));
@@ -218,7 +244,7 @@ async fn refuse(worker: &Worker, stream: Stream, peer: SocketAddr, failure: Hand
 /// Serves a connection to a listener without TLS. It counts as a handshake, so that silent clients
 /// on this port cannot take all connections either.
 async fn redirect(worker: &Worker, incoming: Incoming, https_port: u16) {
-    let Some(permit) = worker.begin_handshake() else {
+    let Some(permit) = worker.begin_handshake(Owner::client(incoming.peer.ip())) else {
         return HandshakeFailure::TooManyHandshakes.count(worker);
     };
     let serving = pin!(serve_plain(worker, incoming, https_port));
@@ -240,6 +266,10 @@ async fn serve_plain(worker: &Worker, incoming: Incoming, https_port: u16) {
         forwarded = addresses;
     }
     let source = forwarded.map_or(peer, |addresses| addresses.source);
+    if !worker.confirm_connection(incoming.admission, Owner::client(source.ip())) {
+        HandshakeFailure::TooManyConnections.count(worker);
+        return drop(stream.try_write(&[IoSlice::new(UNAVAILABLE)]));
+    }
     let info = super::info(
         worker,
         Transport::Tcp,

@@ -3,8 +3,8 @@
 use crate::connection::tcp;
 use crate::listeners::{ListenerSocket, Role};
 use crate::worker::Worker;
-use manyshake_metrics::log_limits;
-use manyshake_net::{ConnectionGuard, Phase};
+use manyshake_metrics::{Event, log_limits};
+use manyshake_net::{Admission, ConnectionGuard, Owner, Phase};
 use manyshake_os::listen::{DEFERRAL, Listener, is_exhaustion};
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::Alert;
@@ -20,11 +20,18 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinHandle, spawn_local, yield_now};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 /// Connections accepted before the others get a turn.
 const ACCEPTS_IN_A_TURN: usize = 32;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// Out of descriptors, new connections wait. But nobody can see who waits behind them, so after this
+/// much of that, those for whom no room can be made are refused.
+const DESCRIPTOR_WAIT: Duration = Duration::from_secs(1);
+/// A wait that ends with a descriptor counts as this part of its length.
+const SERVED_WAIT_PART: u32 = 8;
+/// A shortage of descriptors is forgotten after this long without one.
+const SHORTAGE_MEMORY: Duration = Duration::from_secs(10);
 
 pub struct TcpAcceptors {
     acceptor: Rc<Acceptor>,
@@ -37,6 +44,8 @@ struct Acceptor {
     descriptors: Arc<Semaphore>,
     /// When a listener was last found to defer its accepts.
     deferred_at: Cell<Option<Instant>>,
+    /// When descriptors last ran out, and how long connections have waited for them.
+    shortage: Cell<Option<(Instant, Duration)>>,
 }
 
 impl TcpAcceptors {
@@ -47,6 +56,7 @@ impl TcpAcceptors {
                 worker,
                 descriptors,
                 deferred_at,
+                shortage: Cell::new(None),
             }),
             tasks: Vec::new(),
         }
@@ -115,19 +125,46 @@ impl Acceptor {
                     defers = !defers;
                     listener.defer_accepts(defers);
                 }
-                if !self.worker.admits_connection() {
+                let address = accepted.1.ip();
+                let client = Owner::client(address);
+                let is_known = !self.worker.snapshot().is_proxy(address);
+                if let Some(admission) = self.worker.admit_connection(is_known.then_some(client))
+                    && let Some(permit) = self.descriptors(client).await
+                {
+                    self.start(&socket, accepted, admission, permit);
+                } else {
                     refuse(&accepted.0, role);
-                    continue;
                 }
-                // Waiting here leaves every connection that is under way a descriptor for its backend.
-                if self.descriptors.available_permits() == 0 {
-                    report_pause("too many open files");
-                }
-                let permit = self.descriptors.clone().acquire_owned().await;
-                let permit = permit.map_err(io::Error::other)?;
-                self.start(&socket, accepted, permit);
             }
             yield_now().await;
+        }
+    }
+
+    /// Waiting here leaves every connection that is under way a descriptor for its backend.
+    async fn descriptors(&self, client: Owner) -> Option<OwnedSemaphorePermit> {
+        loop {
+            if let Ok(permit) = self.descriptors.clone().try_acquire_owned() {
+                return Some(permit);
+            }
+            report_pause("too many open files");
+            let began = Instant::now();
+            let shortage = self
+                .shortage
+                .get()
+                .filter(|&(at, _)| began - at < SHORTAGE_MEMORY);
+            let waited = shortage.map_or(Duration::ZERO, |(_, waited)| waited);
+            if !self.worker.free_descriptors(client) && waited >= DESCRIPTOR_WAIT {
+                self.shortage.set(Some((began, waited)));
+                self.worker.metrics.count(Event::TooManyConnections);
+                return None;
+            }
+            let permit = timeout(ACCEPT_PAUSE, self.descriptors.clone().acquire_owned()).await;
+            let part = if permit.is_ok() { SERVED_WAIT_PART } else { 1 };
+            self.shortage
+                .set(Some((began, waited + began.elapsed() / part)));
+            if let Ok(permit) = permit {
+                return permit.ok();
+            }
         }
     }
 
@@ -153,7 +190,7 @@ impl Acceptor {
         while let Ok(permit) = self.descriptors.clone().try_acquire_owned()
             && let Ok(accepted) = listener.try_accept()
         {
-            self.start(socket, accepted, permit);
+            self.start(socket, accepted, Admission::Granted, permit);
         }
         Ok(())
     }
@@ -162,12 +199,14 @@ impl Acceptor {
         &self,
         socket: &ListenerSocket,
         (stream, peer): (Stream, SocketAddr),
+        admission: Admission,
         permit: OwnedSemaphorePermit,
     ) {
-        let worker = ConnectionGuard::new(&self.worker);
+        let worker = ConnectionGuard::new(&self.worker, Owner::client(peer.ip()));
         let incoming = tcp::Incoming {
             stream,
             peer,
+            admission,
             role: socket.role,
             port: socket.bound.address.port(),
             handshake_time: self.handshake_time(),
@@ -178,10 +217,8 @@ impl Acceptor {
 
 /// Says why before the connection is closed, without waiting for the client.
 fn refuse(client: &Stream, role: Role) {
-    const UNAVAILABLE: &[u8] =
-        b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
     let _ = match role {
-        Role::Redirect { .. } => client.try_write(&[IoSlice::new(UNAVAILABLE)]),
+        Role::Redirect { .. } => client.try_write(&[IoSlice::new(tcp::UNAVAILABLE)]),
         _ => client.try_write(&[IoSlice::new(&Alert::InternalError.to_plain_record())]),
     };
 }

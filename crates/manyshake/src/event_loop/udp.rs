@@ -6,11 +6,12 @@ use crate::worker::Worker;
 use manyshake_http::h3;
 use manyshake_metrics::Event;
 use manyshake_net::handshake::HandshakeFailure;
-use manyshake_net::{ConnectionGuard, Phase};
+use manyshake_net::{ConnectionGuard, Owner, Phase};
 use manyshake_os::udp::Socket;
 use manyshake_quic::{AcceptConfig, Dispatcher, Incoming, UdpListener, WorkerEndpoint};
 use manyshake_tls::Transport;
 use std::io;
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::task::spawn_local;
@@ -75,17 +76,23 @@ impl Acceptor {
             HandshakeFailure::ProxiedQuic.report(worker, Transport::Quic, peer);
             return incoming.refuse();
         }
-        // Forged addresses must not crowd out other handshakes, on TCP either.
-        let is_busy =
-            Rc::strong_count(&self.unvalidated) > MOST_UNVALIDATED || worker.has_many_handshakes();
+        // Forged addresses must not crowd out other clients, on TCP either.
+        let is_busy = Rc::strong_count(&self.unvalidated) > MOST_UNVALIDATED
+            || worker.has_many_handshakes()
+            || worker.is_full();
         if is_busy && !incoming.is_validated() {
             worker.metrics.count(Event::QuicRetry);
             return incoming.retry();
         }
-        if !worker.admits_connection() {
+        // Those that may be forged count as one client, and not against whoever has the address.
+        let client = Owner::client(match incoming.is_validated() {
+            true => peer.ip(),
+            false => Ipv4Addr::UNSPECIFIED.into(),
+        });
+        let Some(admission) = worker.admit_connection(Some(client)) else {
             return incoming.refuse();
-        }
-        let Some(permit) = worker.begin_handshake() else {
+        };
+        let Some(permit) = worker.begin_handshake(client) else {
             HandshakeFailure::TooManyHandshakes.count(worker);
             return incoming.refuse();
         };
@@ -100,7 +107,8 @@ impl Acceptor {
             }),
             generation: worker.settings().generation,
             permit,
+            admission,
         });
-        spawn_local(quic::serve(ConnectionGuard::new(worker), accepted));
+        spawn_local(quic::serve(ConnectionGuard::new(worker, client), accepted));
     }
 }

@@ -19,6 +19,7 @@ pub struct WorkerPool {
     /// One for each worker.
     pub metrics: Arc<[Arc<Metrics>]>,
     pub quic: Arc<Endpoint>,
+    pub limits: Arc<ConnectionLimits>,
 }
 
 /// How each worker has ended.
@@ -28,7 +29,7 @@ impl WorkerPool {
     /// The workers have no sockets until their first update.
     pub fn start(config: &Config, snapshot: &Arc<Snapshot>) -> Result<(Self, WorkerExits)> {
         let descriptors = Arc::new(Semaphore::new(connections_by_descriptors(config)?));
-        let limits = Arc::<ConnectionLimits>::default();
+        let limits = Arc::new(ConnectionLimits::new(crate::allocator::HEAP));
         let metrics: Arc<[Arc<Metrics>]> = (0..config.workers.0).map(|_| Arc::default()).collect();
         let (report, ends) = mpsc::unbounded_channel();
         let mut senders = Vec::new();
@@ -52,6 +53,7 @@ impl WorkerPool {
                 updates,
                 quic,
                 metrics,
+                limits,
             },
             WorkerExits(ends),
         ))

@@ -1,5 +1,8 @@
 //! What happens at each limit, and what a fault of our own takes with it.
 
+mod memory;
+mod shares;
+
 use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 use std::fs::File;

@@ -17,6 +17,7 @@ use std::sync::Arc;
 pub struct Tls {
     pub config: ClientConfig,
     pub(super) name: String,
+    pub(crate) source: Option<SocketAddr>,
 }
 
 impl Tls {
@@ -56,12 +57,25 @@ impl Tls {
         Self {
             config: builder.with_root_certificates(roots).with_no_client_auth(),
             name: "localhost".into(),
+            source: None,
         }
     }
 
     pub fn name(mut self, name: &str) -> Self {
         self.name = name.into();
         self
+    }
+
+    /// Has it come from 127.0.0.`host`.
+    pub fn source(mut self, host: u8) -> Self {
+        self.source = Some(([127, 0, 0, host], 0).into());
+        self
+    }
+
+    /// Like [`dial`], from its source.
+    #[track_caller]
+    pub fn dial(&self, address: SocketAddr) -> TcpStream {
+        dial_from(self.source, address)
     }
 
     pub fn alpn(mut self, protocols: &[&str]) -> Self {
@@ -72,7 +86,7 @@ impl Tls {
     /// Connects, and completes the handshake.
     #[track_caller]
     pub fn connect(&self, server: &Server) -> Client {
-        self.over(dial(server.address)).handshake().unwrap()
+        self.over(self.dial(server.address)).handshake().unwrap()
     }
 
     /// A client that has sent nothing yet.
@@ -230,7 +244,16 @@ pub fn read_record(mut socket: impl Read) -> Vec<u8> {
 /// A TCP connection that never blocks for ever.
 #[track_caller]
 pub fn dial(address: SocketAddr) -> TcpStream {
-    let socket = TcpStream::connect_timeout(&address, PATIENCE).unwrap();
+    dial_from(None, address)
+}
+
+#[track_caller]
+fn dial_from(source: Option<SocketAddr>, address: SocketAddr) -> TcpStream {
+    let domain = socket2::Domain::for_address(address);
+    let socket = socket2::Socket::new(domain, socket2::Type::STREAM, None).unwrap();
+    source.inspect(|&source| socket.bind(&source.into()).unwrap());
+    socket.connect_timeout(&address.into(), PATIENCE).unwrap();
+    let socket = TcpStream::from(socket);
     socket.set_nodelay(true).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket.set_write_timeout(Some(PATIENCE)).unwrap();

@@ -9,7 +9,7 @@ mod message;
 pub use backend::{HttpBackend, Protocol};
 pub use message::{Fields, Message};
 
-use super::{End, Server, Tls, dial};
+use super::{End, Server, Tls};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
 
@@ -36,7 +36,7 @@ impl Version {
     #[track_caller]
     pub fn connect_as(self, tls: &Tls, address: SocketAddr) -> Connection {
         match self {
-            Self::Http1 | Self::Http2 => self.over(tls, dial(address)),
+            Self::Http1 | Self::Http2 => self.over(tls, tls.dial(address)),
             Self::Http3 => Connection(Link::Http3(h3::connect(tls, address))),
         }
     }

@@ -51,7 +51,8 @@ impl PendingQuic {
         let _entered = RUNTIME.enter();
         let mut own = EndpointConfig::default();
         own.max_udp_payload_size(9000).unwrap();
-        let socket = loopback_socket(address);
+        let bind = |source| UdpSocket::bind(source).unwrap();
+        let socket = tls.source.map_or_else(|| loopback_socket(address), bind);
         let endpoint = Endpoint::new(own, None, socket, Arc::new(quinn::TokioRuntime)).unwrap();
         let connecting = endpoint.connect_with(config, address, &tls.name).unwrap();
         Self(endpoint, connecting, tls.name.clone())

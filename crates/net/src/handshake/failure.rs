@@ -20,6 +20,8 @@ pub enum HandshakeFailure {
     Evicted,
     #[error("there are too many handshakes")]
     TooManyHandshakes,
+    #[error("there are too many connections")]
+    TooManyConnections,
     #[error("the signing queue is full")]
     SigningQueueFull,
     #[error(transparent)]
@@ -79,6 +81,7 @@ impl HandshakeFailure {
             (Self::Evicted | Self::TooManyHandshakes, event) => {
                 context.report_overload(event, "handshakes")
             }
+            (Self::TooManyConnections, event) => context.report_overload(event, "connections"),
             (Self::SigningQueueFull, event) => context.report_overload(event, "signatures"),
             (_, event) => context.metrics.count(event),
         }
@@ -88,7 +91,10 @@ impl HandshakeFailure {
     pub fn is_overload(&self) -> bool {
         matches!(
             self,
-            Self::Evicted | Self::TooManyHandshakes | Self::SigningQueueFull
+            Self::Evicted
+                | Self::TooManyHandshakes
+                | Self::TooManyConnections
+                | Self::SigningQueueFull
         )
     }
 
@@ -96,6 +102,7 @@ impl HandshakeFailure {
         match self {
             Self::Evicted => Event::HandshakeEvicted,
             Self::TooManyHandshakes => Event::TooManyHandshakes,
+            Self::TooManyConnections => Event::TooManyConnections,
             Self::SigningQueueFull => Event::SigningQueueFull,
             Self::Quic(ConnectError::Junk) => Event::NotTls,
             Self::Quic(ConnectError::Refused(_)) => Event::HandshakeRefused,
@@ -117,7 +124,7 @@ impl HandshakeFailure {
         match self {
             Self::Hello(HelloError::PlainHttp) => USE_HTTPS.into(),
             Self::Hello(HelloError::Malformed(alert)) => alert.to_plain_record().into(),
-            Self::TooManyHandshakes | Self::SigningQueueFull => {
+            Self::TooManyHandshakes | Self::TooManyConnections | Self::SigningQueueFull => {
                 Alert::InternalError.to_plain_record().into()
             }
             Self::Tls { alert, .. } => alert,

@@ -1,7 +1,7 @@
 //! A connection that carries no request of ours, and so has one line for all its life.
 
 use crate::connection_info::LogFields;
-use crate::context::Context;
+use crate::context::{Context, Stage};
 use manyshake_accesslog::Slot;
 use manyshake_metrics::Event;
 use std::cell::Cell;
@@ -31,12 +31,25 @@ impl<'a> RelayLogEntry<'a> {
         }
     }
 
+    /// Whether no byte has moved.
+    pub(super) fn is_empty(&self) -> bool {
+        (self.received.get(), self.sent.get()) == (0, 0)
+    }
+
+    fn note_data(&self) {
+        if self.is_empty() {
+            self.context.set_stage(Stage::Relay);
+        }
+    }
+
     pub(super) fn count_received(&self, bytes: usize) {
+        self.note_data();
         self.received.update(|sum| sum + bytes as u64);
         self.context.metrics.add(Event::ByteReceived, bytes as u64);
     }
 
     pub(super) fn count_sent(&self, bytes: usize) {
+        self.note_data();
         self.sent.update(|sum| sum + bytes as u64);
         self.context.metrics.add(Event::ByteSent, bytes as u64);
     }

@@ -31,6 +31,17 @@ fn churn(allocator: &Recycling<Ledger>) -> usize {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut live: Vec<(*mut u8, Layout, u8)> = Vec::new();
     for step in 0..20_000 {
+        if step % 500 == 0 {
+            let out: usize = allocator
+                .source
+                .0
+                .lock()
+                .unwrap()
+                .values()
+                .map(Layout::size)
+                .sum();
+            assert!(allocator.held().abs_diff(out) < UNCOUNTED);
+        }
         let most = (2 * LARGEST) >> rng.usize(..10);
         let (mut size, is_growing) = (rng.usize(1..=most), step < 10_000);
         if rng.u8(..50) == 0 {

@@ -4,7 +4,7 @@ use super::HttpConnection;
 use crate::route::Route;
 use crate::server::{HttpSites, LocalRouter};
 use manyshake_http::Request;
-use manyshake_net::ReloadWatch;
+use manyshake_net::RequestPermit;
 use manyshake_tls::{OpenConnection, Transport};
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -77,24 +77,29 @@ impl HttpConnection<'_> {
         (sites.tls.allows_reuse(site, host, &connection)).then_some(site)
     }
 
-    /// Runs `phases`, unless a reload refuses the client before their end.
+    /// Runs `phases` to their end. The error is 403 if a reload refuses the client first, and 503 if
+    /// `permit` goes to another.
     pub(super) fn while_admitted<T>(
         &self,
         choice: &SiteChoice,
         route: &Route,
+        permit: &RequestPermit<'_>,
         mut phases: Pin<&mut impl Future<Output = T>>,
-    ) -> impl Future<Output = Option<T>> {
-        let generation = self.server.sites().generation;
-        let mut reloads = ReloadWatch::new(&self.server.context.net, generation);
+    ) -> impl Future<Output = Result<T, u16>> {
+        let generation = || self.server.context.net.settings().generation;
+        let mut judged = generation();
         poll_fn(move |cx| {
-            if reloads.has_reloaded() && self.is_refused(choice, route, &self.server.sites()) {
-                return Poll::Ready(None);
+            let has_reloaded = std::mem::replace(&mut judged, generation()) != judged;
+            if has_reloaded && self.is_refused(choice, route, &self.server.sites()) {
+                return Poll::Ready(Err(403));
+            } else if permit.is_evicted() {
+                return Poll::Ready(Err(503));
             }
             let result = phases.as_mut().poll(cx);
             if result.is_pending() {
-                reloads.register(cx);
+                permit.register(cx);
             }
-            result.map(Some)
+            result.map(Ok)
         })
     }
 

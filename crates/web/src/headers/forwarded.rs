@@ -11,16 +11,17 @@ pub fn client_address(peer: IpAddr, fields: &Fields, trusted: &[IpNet]) -> Optio
     if !is_trusted(peer) {
         return Some(peer);
     }
-    let hops = fields.joined("x-forwarded-for", ",").unwrap_or_default();
-    let hops = hops.rsplit(|&byte| byte == b',').map(<[u8]>::trim_ascii);
-    let mut client = peer;
-    for hop in hops.filter(|hop| !hop.is_empty()) {
-        client = parse(hop)?.to_canonical();
-        if !is_trusted(client) {
-            break;
+    let hops = (fields.values("x-forwarded-for")).flat_map(|list| list.split(|&byte| byte == b','));
+    let hops = hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty());
+    let hops = hops.map(|hop| Some(parse(hop)?.to_canonical()));
+    let nearest = hops.reduce(|before, hop| {
+        if hop.is_some_and(is_trusted) {
+            before
+        } else {
+            hop
         }
-    }
-    Some(client)
+    });
+    nearest.unwrap_or(Some(peer))
 }
 
 /// Some balancers add the port.

@@ -54,7 +54,8 @@ fn start(tls: &Tls, address: SocketAddr) -> Result<quinn::Connecting, Failure> {
     } else {
         "[::1]:0"
     };
-    Ok(quinn::Endpoint::client(own.parse()?)?.connect_with(config, address, &tls.name)?)
+    let own = tls.source.unwrap_or(own.parse()?);
+    Ok(quinn::Endpoint::client(own)?.connect_with(config, address, &tls.name)?)
 }
 
 impl Link {

@@ -1,0 +1,153 @@
+//! A worker's requests under way. At their limit, the client, site or backend that has most gives way.
+
+use super::Context;
+use super::table::Stage;
+use manyshake_budget::{Owner, Shares};
+use manyshake_metrics::Event;
+use manyshake_os::stream::buffers;
+use slab::Slab;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{self, Waker};
+
+/// The one to give way is the best of this many, so that choosing costs the same at any limit.
+const CANDIDATES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Requests {
+    all: Slab<Request>,
+    /// Of those that are [`State::Counted`].
+    shares: Shares,
+    begun: u64,
+    /// Where the last search for candidates ended.
+    cursor: usize,
+}
+
+struct Request {
+    owner: Owner,
+    state: State,
+    number: u64,
+    task: Option<Waker>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Counted,
+    Released,
+    Evicted,
+}
+
+impl Requests {
+    pub(super) fn wake_all(&self) {
+        let tasks = self
+            .all
+            .iter()
+            .filter_map(|(_, request)| request.task.as_ref());
+        tasks.for_each(Waker::wake_by_ref);
+    }
+
+    /// `None` unless one has given way to `newcomer`.
+    #[cold]
+    fn make_room(&mut self, newcomer: Owner) -> Option<()> {
+        let holder = self.shares.yielding_to(newcomer)?;
+        let (len, start) = (self.all.capacity(), self.cursor);
+        let keys = (start..len).chain(0..start.min(len));
+        let candidates = keys.filter_map(|key| Some((key, self.all.get(key)?)));
+        let (key, victim) = candidates
+            .filter(|(_, it)| it.state == State::Counted && holder.includes(it.owner))
+            .take(CANDIDATES)
+            .inspect(|&(key, _)| self.cursor = key + 1)
+            .max_by_key(|(_, it)| (self.shares.weight(it.owner), self.begun - it.number))?;
+        // A client with many requests gains nothing by spreading them over backends.
+        if self.shares.weight(victim.owner) <= self.shares.weight(newcomer) + 1 {
+            return None;
+        }
+        victim.task.iter().for_each(Waker::wake_by_ref);
+        self.uncount(key, State::Evicted);
+        Some(())
+    }
+
+    #[inline]
+    fn uncount(&mut self, key: usize, state: State) {
+        let request = &mut self.all[key];
+        if request.state == State::Counted {
+            request.state = state;
+            self.shares.remove(request.owner);
+        }
+    }
+}
+
+impl Context {
+    /// Counts a request of the current connection as under way. `None`, which is counted too, if
+    /// `limits.requests` allows no more.
+    #[inline]
+    pub fn begin_request(&self, owner: Owner) -> Option<RequestPermit<'_>> {
+        let requests = &mut *self.requests.borrow_mut();
+        if requests.shares.total() >= self.settings().max_requests {
+            if requests.make_room(owner).is_none() {
+                self.report_overload(Event::TooManyRequests, "requests");
+                return None;
+            }
+            self.report_shed(Event::ShedRequest, 1, "requests");
+        }
+        requests.shares.add(owner);
+        requests.begun += 1;
+        self.coalescer.note_request(requests.shares.total());
+        if let Some(slot) = self.connections.current() {
+            // Behind a proxy, a connection counts as its latest client's.
+            slot.set(owner, Stage::Http);
+            slot.requests
+                .store(slot.requests.load(Relaxed) + 1, Relaxed);
+        }
+        let request = Request {
+            owner,
+            state: State::Counted,
+            number: requests.begun,
+            task: None,
+        };
+        Some(RequestPermit {
+            context: self,
+            key: requests.all.insert(request) as u32,
+            connection: buffers::owner(),
+        })
+    }
+}
+
+/// A request's place within `limits.requests`.
+pub struct RequestPermit<'a> {
+    context: &'a Context,
+    key: u32,
+    connection: Option<u32>,
+}
+
+impl RequestPermit<'_> {
+    /// Has the task woken by each reload, and by an eviction. Its waker must never change.
+    #[inline]
+    pub fn register(&self, cx: &task::Context<'_>) {
+        let request = &mut self.context.requests.borrow_mut().all[self.key as usize];
+        request.task.get_or_insert_with(|| cx.waker().clone());
+    }
+
+    /// Whether it has been given to another, so that the request must end.
+    #[inline]
+    pub fn is_evicted(&self) -> bool {
+        self.context.requests.borrow().all[self.key as usize].state == State::Evicted
+    }
+
+    /// From now on the request counts only as part of its connection.
+    pub fn release(&self) {
+        (self.context.requests.borrow_mut()).uncount(self.key as usize, State::Released);
+    }
+}
+
+impl Drop for RequestPermit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let requests = &mut *self.context.requests.borrow_mut();
+        requests.uncount(self.key as usize, State::Released);
+        requests.all.remove(self.key as usize);
+        if let Some(key) = self.connection {
+            let count = &self.context.connections.slot(key).requests;
+            count.store(count.load(Relaxed) - 1, Relaxed);
+        }
+    }
+}
