@@ -6,33 +6,44 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .processes import Process
-from .scenarios import CIPHER, Scenario
+from .scenarios import Scenario
 from .testbed import Target
 
 Figures = dict[str, float]
+SUITES = {"aes": "TLS_AES_128_GCM_SHA256", "chacha": "TLS_CHACHA20_POLY1305_SHA256"}
 
 
 def h2load(s: Scenario, at: Target) -> tuple[list[str], list[str]]:
     """The command for one turn, and what it must print. h2load resumes sessions when it
     reconnects, so the handshake scenarios give each of its clients exactly one request."""
-    return (["h2load", f"-n{s.requests}", f"-c{s.connections}", f"-m{s.streams}", "-N20",
-             f"--npn-list={s.alpn}", f"--tls13-ciphers={CIPHER}", f"--groups={s.group}",
-             f"--connect-to={at.host}:{at.port}", f"https://localhost:{at.port}/{s.size}"],
-            ["Protocol: TLSv1.3", f"Cipher: {CIPHER}", f"Temp Key: {s.group} ",
-             f"Application protocol: {s.alpn}", f" {s.requests} succeeded, 0 failed",
-             f"status codes: {s.requests} 2xx", f"({s.requests * s.size}) data"])
+    argv = ["h2load", f"-n{s.requests}", f"-c{s.connections}", f"-m{s.streams}", "-N20",
+            f"--connect-to={at.host}:{at.port}",
+            *[f"--data={at.work}/files/{s.upload}"] * (s.upload > 0)]
+    counts = [f" {s.requests} succeeded, 0 failed", f"status codes: {s.requests} 2xx",
+              f"({s.requests * s.size}) data"]
+    if not at.has_tls:
+        return [*argv, "--h1", f"http://localhost:{at.port}/{s.size}"], counts
+    return ([*argv, f"--npn-list={s.alpn}", f"--tls13-ciphers={SUITES[s.cipher]}",
+             f"--groups={s.group}", f"https://localhost:{at.port}/{s.size}"],
+            ["Protocol: TLSv1.3", f"Cipher: {SUITES[s.cipher]}", f"Temp Key: {s.group} ",
+             f"Application protocol: {s.alpn}", *counts])
 
 
-def load(s: Scenario, at: Target, mode: str) -> list[str]:
+def load(s: Scenario, at: Target, mode: str, *flags: str) -> list[str]:
+    optional = {"--tickets": s.tickets != "off", f"--body={at.work}/files/{s.upload}": s.upload,
+                f"--echo={s.echo}": s.echo, f"--ech={at.work}/ech.pem": s.feature == "ech",
+                f"--cert={at.work}/ecdsa.pem": s.feature == "client-cert"}
     return ["load", mode, f"{at.host}:{at.port}", f"https://localhost:{at.port}/{s.size}",
-            f"--ca={at.work / s.key}.crt", f"--expect={at.work / str(s.size)}", f"--alpn={s.alpn}",
+            f"--ca={at.work / s.key}.crt", f"--expect={at.work}/files/{s.size}", f"--alpn={s.alpn}",
             f"--group={s.group}", f"--connections={s.connections}", f"--streams={s.streams}",
-            f"--requests={s.requests}", f"--datagram={at.datagram}"]
+            f"--requests={s.requests}", f"--datagram={at.datagram}",
+            f"--cipher={'tls12' if s.feature == 'tls12' else s.cipher}",
+            *(flag for flag, is_wanted in optional.items() if is_wanted), *flags]
 
 
 def handshakes(s: Scenario, at: Target, seconds: float, *flags: str) -> list[str]:
     return ["handshakes", f"{at.host}:{at.port}", "--json", f"--seconds={seconds}",
-            f"--group={s.group}", f"--get=/{s.size}", f"--expect={at.work / str(s.size)}", *flags,
+            f"--group={s.group}", f"--get=/{s.size}", f"--expect={at.work}/files/{s.size}", *flags,
             *["--tickets"] * (s.tickets == "issued")]
 
 

@@ -34,11 +34,12 @@ class Process:
     def __init__(self, log: Path) -> None:
         self.name, self.path, self.pid = log.stem, log, 0
 
-    def spawn(self, argv: Sequence[str | Path], cores: Cores | None = None) -> Self:
+    def spawn(self, argv: Sequence[str | Path], cores: Cores | None = None,
+              stdin: int = subprocess.PIPE) -> Self:
         pin = [] if cores is None else ["taskset", "-c", str(cores)]
         with self.path.open("ab") as out:
-            self.child = subprocess.Popen([*pin, *argv], process_group=0, stdin=subprocess.PIPE,
-                                          stdout=out, stderr=out)
+            self.child = subprocess.Popen([*pin, *argv], process_group=0, stdin=stdin, stdout=out,
+                                          stderr=out)
         self.pid = self.child.pid
         return self
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .processes import Failure
-from .scenarios import Scenario
+from .scenarios import Feature, Scenario
 
 Program = tuple[str, str]  # a command line and a configuration file, with {placeholders}
+Features = Mapping[Feature, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -16,19 +17,26 @@ class Proxy:
     binary: str
     arguments: str
     config: str = ""
-    # Replacements in the arguments and the configuration, for the scenarios with tickets.
-    tickets: Mapping[str, str] = field(default_factory=dict)
+    # For each feature that it has, the replacements in the arguments and the configuration.
+    features: Features = field(default_factory=dict)
     quic: str = ""  # takes the place of {quic} in the configuration, for HTTP/3
     variables: str = ""  # of the environment
     is_peer: bool = False
 
+    def takes_part(self, s: Scenario) -> bool:
+        return s.feature is None or s.feature in self.features
+
     def program(self, s: Scenario) -> Program:
         arguments, variables = self.arguments, self.variables
         config = self.config.replace("{quic}", self.quic * (s.alpn == "h3"))
+        changes = dict(self.features[s.feature]) if s.feature else {}
         if s.tickets != "off" or s.alpn == "h3":  # H2O serves QUIC only with tickets on
             variables += " OPENSSL_CONF=/dev/null"  # in place of the file that stops tickets
-            for off, on in self.tickets.items():
-                arguments, config = arguments.replace(off, on), config.replace(off, on)
+            changes |= self.features["tickets"]
+        for old, new in changes.items():
+            if old not in arguments + config and self.config:
+                raise Failure(f"the configuration of {self.binary} has no {old!r}")
+            arguments, config = arguments.replace(old, new), config.replace(old, new)
         return f"env {variables} {shlex.quote(self.binary)} {arguments}", config
 
 
@@ -40,8 +48,9 @@ http {
   fastcgi_temp_path {dir}/spool; uwsgi_temp_path {dir}/spool; scgi_temp_path {dir}/spool;
 """
 BACKEND = ("nginx -e stderr -c {config}", NGINX + """
-  open_file_cache max=8; root {dir};
-  server { listen {backend} backlog=4096; location = /1048576 { sendfile on; } }
+  open_file_cache max=8; root {dir}/files;
+  server { listen {backend} backlog=4096;
+    location = /1048576 { sendfile on; } location = /300000 { sendfile on; } }
 }""")
 NGINX_PROXY = NGINX + """
   upstream app { server {backend}; keepalive 512; keepalive_requests 1000000000; }
@@ -102,14 +111,92 @@ hosts:
 """
 H2O_QUIC = 'listen: {<<: *tcp, type: quic, quic: {rcvbuf: 4194304, sndbuf: 4194304}}'
 
-PEERS = {
-    "nginx": Proxy("nginx", "-e stderr -c {config}", NGINX_PROXY, quic=NGINX_QUIC, is_peer=True,
-                   tickets={"ssl_session_tickets off": "ssl_session_tickets on"}),
-    "haproxy": Proxy("haproxy", "-db -f {config}", HAPROXY, quic=HAPROXY_QUIC, is_peer=True,
-                     tickets={" no-tls-tickets": ""}),
-    "h2o": Proxy("h2o", "-c {config}", H2O, quic=H2O_QUIC, is_peer=True,
-                 tickets={'mode: "off"': "mode: ticket"}),
+MANYSHAKE = """
+[[site]]
+cert = "{cert}"
+key = "{key}"
+to = "http://{backend}"
+"""
+
+NGINX_FEATURES: Features = {
+    "tickets": {"ssl_session_tickets off": "ssl_session_tickets on"},
+    "files": {"proxy_pass http://app;":
+              "root {dir}/files; open_file_cache max=1000; output_buffers 2 128k;"},
+    "https": {"proxy_pass http:": "proxy_ssl_verify on; proxy_ssl_trusted_certificate {ca};"
+              " proxy_ssl_name localhost; proxy_buffer_size 64k; proxy_pass https:"},
+    "h2c": {"proxy_http_version 1.1": "proxy_http_version 2"},
+    "grpc": {"proxy_pass http:": "client_max_body_size 0; grpc_buffer_size 64k; grpc_pass grpc:"},
+    "websocket": {'Connection ""': "Connection upgrade; proxy_set_header Upgrade $http_upgrade;"
+                  " proxy_buffer_size 64k"},
+    "upload": {"http2 on;": "http2 on; client_max_body_size 0; proxy_request_buffering off;"
+               " client_body_buffer_size 256k; http2_body_preread_size 1m;"},
+    "tls12": {"TLSv1.3": "TLSv1.2"},
+    "client-cert": {"http2 on;": "http2 on; ssl_verify_client on; ssl_client_certificate {ca};"},
+    "log": {"access_log off": "access_log {dir}/{role}.access combined buffer=64k"},
 }
+HAPROXY_H2C = {"app {backend}": "app {backend} proto h2"}
+HAPROXY_FEATURES: Features = {
+    "tickets": {" no-tls-tickets": ""},
+    "https": {"app {backend}": "app {backend} ssl ca-file {ca} verifyhost localhost no-sni-auto"},
+    "h2c": HAPROXY_H2C, "grpc": HAPROXY_H2C, "websocket": {}, "websocket-h2": {}, "upload": {},
+    "tcp": {"mode http": "mode tcp", "http-reuse always": ""},
+    "tls12": {"TLSv1.3": "TLSv1.2"},
+    "client-cert": {"crt {pem}": "crt {pem} verify required ca-file {ca}"},
+    "log": {"listen app": "listen app\n  log stdout format raw local0\n  option httplog"},
+}
+H2O_H2C = {"hosts:": 'proxy.http2.ratio: 100\nproxy.http2.force-cleartext: "ON"\nhosts:'}
+H2O_FEATURES: Features = {
+    "tickets": {'mode: "off"': "mode: ticket"},
+    "files": {'proxy.reverse.url: "http://{backend}/"': "file.dir: {dir}/files"},
+    "https": {"http://{backend}": "https://localhost:{backend_port}",
+              "hosts:": "proxy.ssl.cafile: {ca}\nhosts:"},
+    "h2c": H2O_H2C, "grpc": H2O_H2C, "upload": {}, "tls12": {},
+    "websocket": {"hosts:": 'proxy.tunnel: "ON"\nhosts:'},
+    "client-cert": {"    ocsp": "    client-ca-file: {ca}\n    ocsp"},
+    "ech": {"    ocsp": "    ech: [{key-file: {dir}/ech.pem, config-id: 1, public-name: localhost,"
+            " cipher-suite: [HKDF-SHA256/AES-128-GCM]}]\n    ocsp"},
+    "log": {"hosts:": "access-log: {dir}/{role}.access\nhosts:"},
+}
+MANYSHAKE_FEATURES: Features = {
+    "tickets": {" --no-tickets": ""},
+    "files": {'to = "http://{backend}"': 'root = "{dir}/files"'},
+    "https": {'to = "http:': 'backend_ca = "{ca}"\nbackend_name = "localhost"\nto = "https:'},
+    "h2c": {'"http:': '"h2c:'}, "grpc": {'"http:': '"h2c:'}, "tcp": {'"http:': '"tcp:'},
+    "websocket": {}, "websocket-h2": {}, "upload": {}, "tls12": {},
+    "client-cert": {"[[site]]": '[[site]]\nclient_ca = "{ca}"'},
+    "ech": {"serve ": "serve --ech-key {dir}/ech.pem "},
+    "log": {"serve ": "serve --access-log {dir}/{role}.access "},
+}
+
+PEERS = {
+    "nginx": Proxy("nginx", "-e stderr -c {config}", NGINX_PROXY, NGINX_FEATURES, NGINX_QUIC,
+                   is_peer=True),
+    "haproxy": Proxy("haproxy", "-db -f {config}", HAPROXY, HAPROXY_FEATURES, HAPROXY_QUIC,
+                     is_peer=True),
+    "h2o": Proxy("h2o", "-c {config}", H2O, H2O_FEATURES, H2O_QUIC, is_peer=True),
+}
+FLOOR = "floor"
+
+
+def backend(s: Scenario) -> Program:
+    """nginx, unless the row needs what only bench/origin does."""
+    if s.feature == "https":
+        return BACKEND[0], BACKEND[1].replace(
+            "backlog=4096;", "ssl backlog=4096; ssl_certificate {ca}; ssl_certificate_key {ca_key};"
+            " ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;")
+    if s.echo or s.feature in ("h2c", "upload"):
+        return origin({"h2c": "h2c", "grpc": "h2c", "tcp": "tcp"}.get(s.feature or "", "http"))
+    return BACKEND
+
+
+def origin(protocol: str) -> Program:
+    return f"origin {protocol} {{backend}} {{dir}}/files", ""
+
+
+def floor(s: Scenario) -> Proxy:
+    """It naps where manyshake does."""
+    flags = " --streams" * (s.streams > 1) + " --nap" * (s.connections >= 32 or s.upload > 0)
+    return Proxy(FLOOR, "{listen} {backend}" + flags, features={"upload": {}})
 
 
 def peers_in(folder: Path) -> dict[str, Proxy]:
@@ -123,11 +210,10 @@ def peers_in(folder: Path) -> dict[str, Proxy]:
 
 def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str = "",
               workers: int = 1) -> Proxy:
-    arguments = (f"serve --workers {workers}"
-                 " --no-tickets --listen {listen} --cert {cert} --key {key}"
-                 f" --to {scheme}://{{backend}} {flags}" + " --config {config}" * bool(config))
-    return other_proxy(str(binary), arguments, config)
+    arguments = f"serve --workers {workers} --no-tickets --listen {{listen}} --config {{config}} "
+    return Proxy(str(binary), arguments + flags,
+                 config + MANYSHAKE.replace('"http:', f'"{scheme}:'), MANYSHAKE_FEATURES)
 
 
-def other_proxy(binary: str, arguments: str, config: str = "") -> Proxy:
-    return Proxy(binary, arguments, config, tickets={" --no-tickets": ""})
+def other_proxy(binary: str, arguments: str) -> Proxy:
+    return Proxy(binary, arguments, features={"tickets": {" --no-tickets": ""}})

@@ -9,12 +9,12 @@ from statistics import median
 
 from .clients import Figures
 from .processes import FAILURES, Failure
-from .proxies import Proxy
+from .proxies import Proxy, backend
 from .scenarios import Scenario
 from .testbed import Target, Testbed
 from .turns.arrivals import measure_arrivals, measure_capacity, offers
 from .turns.latency import measure_crowd, measure_latency, measure_lone
-from .turns.load import measure_idle, measure_load
+from .turns.load import check_bytes, measure_idle, measure_load
 
 FEWEST, MOST = 3, 15  # rounds, where time decides
 Samples = dict[str, dict[str, list[float]]]  # by contestant and figure, one for each round
@@ -31,6 +31,7 @@ class Plan:
 
 
 def measure(proxies: Mapping[str, Proxy], s: Scenario, plan: Plan) -> Samples:
+    proxies = {name: proxy for name, proxy in proxies.items() if proxy.takes_part(s)}
     with Testbed(*plan.cores) as bed:
         turn, _ = contest(bed, proxies, s, plan)
         if s.method == "idle":  # a second round would reuse the memory of the first
@@ -41,8 +42,12 @@ def measure(proxies: Mapping[str, Proxy], s: Scenario, plan: Plan) -> Samples:
 def contest(bed: Testbed, proxies: Mapping[str, Proxy], s: Scenario,
             plan: Plan) -> tuple[Turn, dict[str, Target]]:
     """Start one backend and every proxy. Returns them, after what gives one its turn."""
-    bed.start_backend()
+    bed.add_files(s.size)
+    if s.feature == "ech":
+        bed.add_ech_key()
+    bed.start_backend(backend(s))
     targets = {name: bed.start(proxy, s) for name, proxy in proxies.items()}
+    play(lambda name, _: check_bytes(s, targets[name]), proxies, f"{plan.label}: check", {})
     turns: Counter[str] = Counter()  # the seed, so that within a round all meet the same arrivals
     if plan.rate:
         rates: dict[str, Figures] = {

@@ -1,15 +1,19 @@
 """What is measured."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from .processes import KIB, MIB
 
-CIPHER, GROUP, POST_QUANTUM = "TLS_AES_128_GCM_SHA256", "X25519", "X25519MLKEM768"
-HANDSHAKES, REQUESTS, DOWNLOADS = "handshakes/CPU-s", "requests/CPU-s", "MiB/CPU-s"
+GROUP, POST_QUANTUM = "X25519", "X25519MLKEM768"
+HANDSHAKES, REQUESTS, BYTES = "handshakes/CPU-s", "requests/CPU-s", "MiB/CPU-s"
 MEMORY, TIME = "bytes/connection", "ms"
 CLIENTS = (1, 4, 16, 64)  # at once, in the scenarios of latency
 Method = Literal["load", "idle", "latency", "lone", "crowd", "arrivals"]
+Feature = Literal["tickets", "files", "https", "h2c", "tcp", "websocket", "websocket-h2", "grpc",
+                  "upload", "tls12", "client-cert", "ech", "log"]
+VERSIONS = {"h1": ("http/1.1", "HTTP/1.1"), "h2": ("h2", "HTTP/2"), "h3": ("h3", "HTTP/3")}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,21 @@ class Scenario:
     # proxy's own.
     share: float = 0
     of_own_capacity: bool = False
+    feature: Feature | None = None  # only the proxies that have it take part
+    cipher: Literal["aes", "chacha"] = "aes"
+    upload: int = 0  # the size of each request's body
+    has_floor: bool = False
+
+    @property
+    def echo(self) -> str:
+        """The kind of message that takes the place of a request, if any does."""
+        kind = (self.feature or "").removesuffix("-h2")
+        return kind if kind in ("tcp", "websocket", "grpc") else ""
+
+    @property
+    def work(self) -> float:
+        """Of one turn, in its unit."""
+        return self.requests * (max(self.size, self.upload) / MIB if self.unit == BYTES else 1)
 
     def lower_is_better(self, figure: str) -> bool:
         return self.unit == MEMORY or figure.endswith(("p50", "p99"))
@@ -45,6 +64,53 @@ def arrivals(percent: int, own: bool) -> Scenario:
                    share=percent / 100, of_own_capacity=own, seconds=20)
 
 
+def wide() -> Iterator[tuple[str, Scenario]]:
+    """Each feature through each protocol, at sizes that no other row has."""
+    features: list[tuple[Feature, str, str]] = [
+        ("https", "To an `https://` backend", "h1 h2 h3"),
+        ("h2c", "To an `h2c://` backend", "h1 h2 h3"),
+        ("grpc", "gRPC messages", "h2 h3"),
+        ("websocket", "WebSocket messages", "h1"),
+        ("websocket-h2", "WebSocket messages", "h2"),
+        ("tcp", "Writes to a TCP backend", "h1"),
+        ("tls12", "TLS 1.2", "h1 h2"),
+        ("client-cert", "With a client certificate", "h1 h2 h3"),
+        ("log", "With the access log", "h1 h2 h3"),
+    ]
+    for feature, title, versions in features:
+        for version in versions.split():
+            (alpn, written), streams = VERSIONS[version], 1 if version == "h1" else 8
+            name = feature if feature in ("tcp", "websocket-h2") else f"{feature}-{version}"
+            text = title if feature == "tcp" else f"{title}, {written}"
+            small = Scenario(f"{text}, 100 B", REQUESTS, 48 if streams == 1 else 16, 4000, size=100,
+                             alpn=alpn, streams=streams, feature=feature)
+            yield name, small
+            if feature not in ("client-cert", "log"):
+                size = 50_000 if small.echo else 300_000
+                yield f"{name}-large", replace(small, title=f"{text}, {size // 1000} kB", unit=BYTES,
+                                               connections=6, streams=min(streams, 2), size=size,
+                                               requests=60_000_000 // size // (1 + bool(small.echo)))
+    handshakes = Scenario("TLS 1.2 handshakes", HANDSHAKES, 128, 128, size=100, feature="tls12")
+    yield "tls12-handshakes", handshakes
+    kinds: dict[Feature, str] = {"client-cert": "a client certificate", "ech": "ECH"}
+    for feature, title in kinds.items():
+        s = replace(handshakes, title=f"Handshakes with {title}", feature=feature)
+        yield f"{feature}-handshakes", s
+        yield f"{feature}-quic", replace(s, title=f"QUIC handshakes with {title}", alpn="h3")
+
+
+H1 = Scenario("HTTP/1.1 requests", REQUESTS, 64, 6000, seconds=16, has_floor=True)
+H2 = replace(H1, title="HTTP/2 requests", connections=32, requests=10000, alpn="h2", streams=10)
+H3 = replace(H2, title="HTTP/3 requests", alpn="h3", seconds=18, has_floor=False)
+BULK = Scenario("HTTP/1.1 downloads", BYTES, 8, 200, size=MIB, seconds=16, has_floor=True)
+UPLOAD = replace(BULK, title="HTTP/1.1 uploads", size=KIB, upload=MIB, feature="upload", seconds=12)
+
+
+def files(s: Scenario, title: str) -> Scenario:
+    return replace(s, title=title, feature="files", has_floor=False, seconds=10)
+
+
+WIDE = dict(wide())
 SCENARIOS = {
     "pq": PQ,
     "pq-quic": replace(PQ, title="QUIC handshakes with tickets", alpn="h3", seconds=24),
@@ -52,11 +118,20 @@ SCENARIOS = {
     "resumed": Scenario("Resumed handshakes", HANDSHAKES, 256, 256, tickets="used", seconds=12),
     "ecdsa": Scenario("ECDSA handshakes", HANDSHAKES, 256, 256, seconds=14),
     "rsa": Scenario("RSA-2048 handshakes", HANDSHAKES, 256, 256, key="rsa", seconds=14),
-    "h1": Scenario("HTTP/1.1 requests", REQUESTS, 64, 6000, seconds=16),
-    "h2": Scenario("HTTP/2 requests", REQUESTS, 32, 10000, alpn="h2", streams=10, seconds=16),
-    "h3": Scenario("HTTP/3 requests", REQUESTS, 32, 10000, alpn="h3", streams=10, seconds=18),
-    "bulk": Scenario("HTTP/1.1 downloads", DOWNLOADS, 8, 200, size=MIB, seconds=16),
-    "h3-bulk": Scenario("HTTP/3 downloads", DOWNLOADS, 8, 200, size=MIB, alpn="h3", seconds=18),
+    "h1": H1,
+    "h2": H2,
+    "h3": H3,
+    "lone": replace(H1, title="One request at a time", connections=1, requests=2000, seconds=12),
+    "bulk": BULK,
+    "h3-bulk": replace(BULK, title="HTTP/3 downloads", alpn="h3", seconds=18, has_floor=False),
+    "chacha": replace(BULK, title="Downloads with ChaCha20-Poly1305", cipher="chacha", seconds=12,
+                      has_floor=False),
+    "upload-h1": UPLOAD,
+    "upload-h2": replace(UPLOAD, title="HTTP/2 uploads", alpn="h2"),
+    "files-h1": files(H1, "Files of 1 KiB, HTTP/1.1"),
+    "files-h2": files(replace(H2, requests=20000), "Files of 1 KiB, HTTP/2"),
+    "files-h3": files(H3, "Files of 1 KiB, HTTP/3"),
+    "files-bulk": files(BULK, "Files of 1 MiB"),
     "arrivals-30": arrivals(30, own=False),
     "arrivals-80": arrivals(80, own=False),
     "arrivals-own-30": arrivals(30, own=True),
@@ -71,4 +146,15 @@ SCENARIOS = {
     "latency-rsa": Scenario("RSA-2048", TIME, max(CLIENTS), 0, key="rsa", method="latency",
                             seconds=22),
     "latency-ecdsa": Scenario("ECDSA", TIME, max(CLIENTS), 0, method="latency", seconds=22),
+    **WIDE,
 }
+GROUPS = {
+    "data": [name for name, s in SCENARIOS.items()
+             if s.unit in (REQUESTS, BYTES) and name not in WIDE],
+    "wide": list(WIDE),
+}
+
+
+def expand(words: list[str]) -> list[str]:
+    """Puts its rows in the place of each group."""
+    return [name for word in words for name in GROUPS.get(word, [word])]

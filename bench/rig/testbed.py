@@ -5,12 +5,13 @@ import re
 import shlex
 import socket
 import tempfile
+from base64 import b64decode, encodebytes
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from .processes import KIB, MIB, Cores, Process, output
-from .proxies import BACKEND, Program, Proxy
+from .proxies import BACKEND, FLOOR, Program, Proxy
 from .scenarios import Scenario
 
 HOST = "127.0.0.1"
@@ -29,6 +30,7 @@ class Target:
     load_core: Cores
     prefix: str = ""  # a command that runs another where the clients are
     datagram: int = 1472  # the largest that QUIC clients take; this is what browsers do
+    has_tls: bool = True
 
 
 class Testbed(ExitStack):
@@ -43,9 +45,29 @@ class Testbed(ExitStack):
         work.chmod(0o755)
         (work / "openssl.cnf").write_text(NO_TICKETS)
         os.environ["OPENSSL_CONF"] = str(work / "openssl.cnf")
-        for size in (KIB, MIB):
-            (work / str(size)).write_bytes(os.urandom(size))
+        (work / "files").mkdir()
+        self.add_files(KIB, MIB)
+        self.certificate("ecdsa")
         self.backend = f"{HOST}:{free_port()}"
+
+    def add_files(self, *sizes: int) -> None:
+        """Each is named after its size."""
+        for size in sizes:
+            (self.work / f"files/{size}").write_bytes(os.urandom(size))
+
+    def add_ech_key(self) -> None:
+        """With the ECHConfigList (RFC 9849) that H2O derives from it, as that takes no other."""
+        def vector(data: bytes, width: int = 2) -> bytes:
+            return len(data).to_bytes(width) + data
+
+        path = self.work / "ech.pem"
+        output("openssl", "genpkey", "-algorithm", "x25519", "-out", path)
+        public = b64decode(output("openssl", "pkey", "-pubout", "-in", path).splitlines()[1])[-32:]
+        config = (b"\1\0\x20" + vector(public) + vector(b"\0\1\0\1") + b"\x40"
+                  + vector(b"localhost", 1) + vector(b""))
+        text = encodebytes(vector(b"\xfe\x0d" + vector(config))).decode()
+        with path.open("a") as file:
+            file.write(f"-----BEGIN ECHCONFIG-----\n{text}-----END ECHCONFIG-----\n")
 
     def start_backend(self, program: Program = BACKEND) -> None:
         self.serve("backend", program, self.backend, self.load_core, {})
@@ -57,14 +79,15 @@ class Testbed(ExitStack):
                   "cert": f"{stem}.crt", "key": f"{stem}.key", "pem": f"{stem}.pem"}
         process = self.serve(f"{Path(proxy.binary).name}{self.started}", proxy.program(s),
                              values["listen"], self.proxy_core, values)
-        return Target(process, host, port, self.work, self.load_core)
+        return Target(process, host, port, self.work, self.load_core, has_tls=proxy.binary != FLOOR)
 
     def serve(self, role: str, program: Program, address: str, cores: Cores,
               values: dict[str, str]) -> Process:
         """Fill in a program's placeholders, start it, and wait until it listens."""
         config = self.work / f"{role}.conf"
         values = values | {"dir": str(self.work), "backend": self.backend, "role": role,
-                           "config": str(config)}
+                           "config": str(config), "backend_port": self.backend.split(":")[1],
+                           "ca": f"{self.work}/ecdsa.crt", "ca_key": f"{self.work}/ecdsa.key"}
 
         def fill(text: str) -> str:
             return re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), text)

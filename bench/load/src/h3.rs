@@ -3,10 +3,10 @@
 mod grease;
 mod tickets;
 
-use crate::client::{Client, Site};
+use crate::client::Client;
 use crate::flags::Flags;
 use anyhow::Result;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use grease::WithoutGrease;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Endpoint, EndpointConfig, TokioRuntime, TransportConfig};
@@ -19,11 +19,13 @@ use tickets::Tickets;
 const H3_NO_ERROR: u32 = 0x100;
 const TICKET_TIMEOUT: Duration = Duration::from_secs(5);
 
+pub type Stream = h3::client::RequestStream<h3_quinn::BidiStream<Bytes>, Bytes>;
+
 #[derive(Clone)]
 pub struct Connection {
     endpoint: Endpoint,
     quic: quinn::Connection,
-    sender: h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>,
+    pub sender: h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>,
     tickets: Arc<Tickets>,
 }
 
@@ -50,11 +52,18 @@ pub async fn connect(client: &Client, endpoint: &Endpoint) -> Result<Connection>
     tls.resumption = rustls::client::Resumption::store(tickets.clone());
     let crypto = WithoutGrease(Arc::new(QuicClientConfig::try_from(tls)?));
     let mut transport = TransportConfig::default();
-    // Chromium's windows. Requests are small, so they need no probes for a larger MTU.
+    let (stream_window, window) = site.flags.windows();
+    if site.body.is_none() {
+        // Small requests need no probes for a larger MTU.
+        transport.mtu_discovery_config(None);
+    }
+    if site.flags.bbr {
+        transport.congestion_controller_factory(Arc::new(quinn::congestion::BbrConfig::default()));
+    }
     transport
-        .stream_receive_window((6u32 << 20).into())
-        .receive_window((15u32 << 20).into())
-        .mtu_discovery_config(None);
+        .stream_receive_window(stream_window.into())
+        .receive_window(window.into())
+        .initial_rtt(Duration::from_millis(site.flags.initial_rtt));
     let mut config = ClientConfig::new(Arc::new(crypto));
     config.transport_config(transport.into());
     let quic = (endpoint.connect_with(config, site.flags.address, &site.name)?).await?;
@@ -72,16 +81,6 @@ pub async fn connect(client: &Client, endpoint: &Endpoint) -> Result<Connection>
 }
 
 impl Connection {
-    pub async fn request(&mut self, site: &Site) -> Result<()> {
-        let mut stream = self.sender.send_request(site.request()?).await?;
-        stream.finish().await?;
-        let mut expected = site.response(stream.recv_response().await?.status().as_u16())?;
-        while let Some(mut data) = stream.recv_data().await? {
-            expected.take(&data.copy_to_bytes(data.remaining()))?;
-        }
-        expected.end()
-    }
-
     pub async fn gets_ticket(&self) -> bool {
         let ticket = self.tickets.received.notified();
         tokio::time::timeout(TICKET_TIMEOUT, ticket).await.is_ok()

@@ -1,6 +1,6 @@
 //! Each check passes against a server that does the work, and fails against one that does not.
 
-use crate::{Flags, Full, Resumed, Site, visit_at_once};
+use crate::{Client, Flags, Full, Resumed, Site, visit_at_once};
 use clap::Parser;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, kx_group};
@@ -48,7 +48,7 @@ async fn a_server_that_skips_work_or_answers_wrongly_fails() {
 
 async fn visit_twice(server: Server) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
-    let clients = Site::new(server.start(folder.path()).await?)?.clients()?;
+    let clients = Client::all(Site::new(server.start(folder.path()).await?)?)?;
     visit_at_once(&clients, Full).await?;
     visit_at_once(&clients, Resumed).await.map(drop)
 }
@@ -74,7 +74,7 @@ impl Server {
         std::fs::write(folder.join("body"), "body")?;
         let line = format!(
             "load full {address} https://site.test/ --ca {0}/ca --expect {0}/body \
-             --group x25519mlkem768 --connections 3",
+             --group x25519mlkem768 --connections 3 --tickets",
             folder.display()
         );
         Ok(Flags::parse_from(line.split(' ')))

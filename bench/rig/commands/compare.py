@@ -16,6 +16,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from argparse import Namespace
 from dataclasses import replace
@@ -24,10 +25,10 @@ from pathlib import Path
 from statistics import fmean, median
 
 from ..options import Add, count
-from ..processes import Failure
-from ..proxies import PEERS, Proxy, manyshake, other_proxy, peers_in
+from ..processes import FAILURES, Failure
+from ..proxies import FLOOR, PEERS, Proxy, floor, manyshake, other_proxy, peers_in
 from ..rounds import Plan, Samples, contest, lead, measure, play, ratios
-from ..scenarios import SCENARIOS, Scenario
+from ..scenarios import GROUPS, SCENARIOS, Scenario, expand
 from ..testbed import Testbed
 from ..turns.arrivals import generator_limit
 
@@ -40,7 +41,8 @@ ASIDE = {"system": "system {:.0%}", "wanted": "", "offered": "offered {:,.0f}/s"
 
 def arguments(add: Add) -> None:
     add("words", nargs="*", metavar="ROW | NAME[=BINARY]",
-        help=f"any of the rows {', '.join(SCENARIOS)} (default: {', '.join(USUAL)}); a peer"
+        help=f"any of the rows {', '.join(SCENARIOS)}, or a group: {', '.join(GROUPS)}"
+        f" (default: {', '.join(USUAL)}); a peer"
         f" ({', '.join(PEERS)}); or under any other name a manyshake, as"
         " '[VARIABLE=VALUE...] BINARY [FLAG...]'")
     add("--peers", type=Path, metavar="FOLDER", help="adds every peer, from this folder")
@@ -49,6 +51,7 @@ def arguments(add: Add) -> None:
     add("--command", metavar="TEMPLATE", help="another proxy, in the foreground with one worker;"
         " {listen} and {backend} become HOST:PORT, {cert} and {key} become PEM files, and"
         " --no-tickets is left out where a scenario needs tickets")
+    add("--floor", action="store_true", help="adds bench/floor to the rows that have one")
     add("--rounds", type=count, help="default: from 3 to 15, as many as fit in the row's time")
     add("--rate", type=count, help="random arrivals a second, in place of a share of the capacity")
     add("--during", metavar="COMMAND", help="keep the first proxy under load for as long as this"
@@ -58,22 +61,31 @@ def arguments(add: Add) -> None:
 
 
 def main(args: Namespace) -> None:
-    proxies, results = contestants(args), {}
-    for name in [word for word in args.words if word in SCENARIOS] or USUAL:
+    words, results, failed = expand(args.words), {}, []
+    named = contestants(words, args)
+    for name in [word for word in words if word in SCENARIOS] or USUAL:
         s, plan = SCENARIOS[name], Plan(name, args.cores, args.rounds, args.rate)
-        results[name] = (hold(proxies, s, plan, args) if args.during else measure(proxies, s, plan))
+        proxies = named | ({FLOOR: floor(s)} if args.floor and s.has_floor else {})
+        try:
+            results[name] = hold(proxies, s, plan, args) if args.during else measure(proxies, s, plan)
+        except FAILURES as error:
+            print(f"{name} failed: {error}", file=sys.stderr)
+            failed.append(name)
+            continue
         summarize(name, results[name], [key for key in proxies if proxies[key].is_peer])
     if args.json:
         args.json.write_text(json.dumps(results))
+    if failed:
+        raise Failure(", ".join(failed))
 
 
-def contestants(args: Namespace) -> dict[str, Proxy]:
+def contestants(words: list[str], args: Namespace) -> dict[str, Proxy]:
     proxies = {}
     if args.command:
         binary, *arguments = shlex.split(args.command)
         proxies["command"] = other_proxy(binary, shlex.join(arguments))
     configured = set()
-    for text in (word for word in args.words if word not in SCENARIOS):
+    for text in (word for word in words if word not in SCENARIOS):
         name, _, command = text.partition("=")
         if name in PEERS:
             proxies[text] = replace(PEERS[name], binary=command or name)
@@ -129,9 +141,9 @@ def summarize(name: str, samples: Samples, peers: list[str]) -> None:
             values = own[figure]
             form = ",.3f" if unit == "ms" else ",.0f"
             notes = []
-            if proxy not in peers:
+            if proxy not in (*peers, FLOOR):
                 notes += [margin(samples, proxy, others, figure, s.lower_is_better(figure))
-                          for others in (peers, list({first} - {proxy}))]
+                          for others in (peers, list({first} - {proxy}), [FLOOR])]
             if figure == ranked[0]:
                 notes += [text.format(fmean(own[key]) if key == "system" else median(own[key]))
                           for key, text in ASIDE.items() if text and key in own]

@@ -7,26 +7,20 @@ delay, handshakes included. Nothing is lost, and the bandwidth is not limited.
 Every load is a first visit by a new browser. Its time runs from the start of its first connection
 to the load event. For HTTP/3 the browser is told beforehand that the site speaks it.
 
-Needs user namespaces (or root), iproute2, chromium, nginx and openssl.
+Needs user namespaces (or root), iproute2, chromium, nginx, openssl and bench/path.
 """
 
 import base64
-import fcntl
 import hashlib
 import json
 import os
 import random
 import re
-import select
 import struct
 import subprocess
 import tempfile
-import threading
-import time
 import zlib
 from argparse import Namespace
-from collections import deque
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -34,13 +28,13 @@ from statistics import median
 from ..clients import Figures
 from ..isolation import isolated
 from ..options import Add, binary_and_rounds, count
-from ..processes import Failure, Process, shell
+from ..path import FAR, add_path
+from ..processes import Failure, Process
 from ..proxies import NGINX, other_proxy
 from ..rounds import Samples, play, ratio
 from ..scenarios import PQ
 from ..testbed import Testbed
 
-NEAR, FAR = "198.18.0.1", "198.18.0.2"
 SIDE = 24  # of an image, in pixels, which makes about 1.8 KB
 
 BACKEND = ("nginx -e stderr -c {config}", NGINX.replace("user daemon", "user root") + """
@@ -88,8 +82,7 @@ def main(args: Namespace) -> None:
 def measure(args: Namespace) -> Samples:
     cores, samples = ",".join(map(str, os.sched_getaffinity(0))), Samples()
     with Testbed(cores, cores) as bed:
-        delay = args.round_trip / 2000
-        threading.Thread(target=reflect, args=(make_mirror(), delay), daemon=True).start()
+        add_path(bed, f"--round-trip={args.round_trip}")
         write_page(bed.work / "page", args.images)
         bed.backend = "127.0.0.1:80"
         bed.start_backend(BACKEND)
@@ -97,31 +90,6 @@ def measure(args: Namespace) -> Samples:
         for _ in range(args.rounds):
             play(lambda name, _: load(name, bed.work, args.images), CONTESTANTS, "page", samples)
     return samples
-
-
-def make_mirror() -> int:
-    """Return a TUN device that gets all packets for FAR."""
-    tunsetiff, tun_without_header = 0x400454CA, 0x1001
-    device = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
-    fcntl.ioctl(device, tunsetiff, struct.pack("16sH22x", b"mirror", tun_without_header))
-    shell(f"ip address add {NEAR}/24 dev mirror", "ip link set mirror txqueuelen 10000 up")
-    return device
-
-
-def reflect(device: int, delay: float) -> None:
-    """Send each IPv4 packet back later, with its addresses swapped. That keeps its checksums
-    right, and makes this namespace's own servers appear at FAR."""
-    waiting: deque[tuple[float, bytes]] = deque()
-    while True:
-        patience = max(waiting[0][0] - time.monotonic(), 0) if waiting else None
-        select.select([device], [], [], patience)
-        with suppress(BlockingIOError):
-            while packet := os.read(device, 2048):
-                if packet[0] >> 4 == 4:
-                    swapped = packet[:12] + packet[16:20] + packet[12:16] + packet[20:]
-                    waiting.append((time.monotonic() + delay, swapped))
-        while waiting and waiting[0][0] <= time.monotonic():
-            os.write(device, waiting.popleft()[1])
 
 
 def image(seed: int) -> bytes:

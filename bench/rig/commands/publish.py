@@ -1,6 +1,6 @@
 """Measure manyshake beside its peers, and write the results, the tables and the chart.
 
-The peers are ready binaries. It installs and builds the rest, and then takes under ten minutes. Each
+The peers are ready binaries. It installs and builds the rest, and then takes about fifteen minutes. Each
 row is saved when it ends. Naming rows measures only those, and keeps the others.
 """
 
@@ -17,20 +17,22 @@ from pathlib import Path
 from ..isolation import isolated
 from ..options import Add, count, one_of, program
 from ..processes import FAILURES, RELEASE, ROOT, build, output
-from ..proxies import Proxy, manyshake, peers_in
+from ..proxies import FLOOR, Proxy, floor, manyshake, peers_in
 from ..report import chart, setup, tables
 from ..report.results import OURS, OURS_ON_TCP, ROWS, SIGNATURES, VETH, Results, Row
 from ..rounds import Plan, Samples, measure
-from ..scenarios import SCENARIOS
+from ..scenarios import GROUPS, SCENARIOS, expand
 from . import veth
 
 DOCS = ROOT / "docs"
 ALSO_ON_TCP = ("rsa", "ecdsa", "bulk")
+CLIENTS = ["load", "handshakes", "origin", "floor"]
 PACKAGES = ["iproute2", "nghttp2-client", "nginx", "openssl", "util-linux"]
 
 
 def arguments(add: Add) -> None:
-    add("rows", nargs="*", type=one_of(ROWS), metavar="ROW", help="any of " + ", ".join(ROWS))
+    add("rows", nargs="*", type=one_of([*ROWS, *GROUPS]), metavar="ROW",
+        help=f"any of {', '.join(ROWS)}, or a group: {', '.join(GROUPS)}")
     add("--peers", type=Path, default=ROOT / "target/peers", metavar="FOLDER",
         help="holds the binaries nginx, haproxy and h2o (default: target/peers)")
     add("--binary", type=program, metavar="FILE", help="measure this manyshake, and build none")
@@ -43,7 +45,7 @@ def arguments(add: Add) -> None:
 def main(args: Namespace) -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     results = Results(args.out / "benchmarks.json")
-    left = [] if args.redraw else list(dict.fromkeys(args.rows or usual_rows()))
+    left = [] if args.redraw else list(dict.fromkeys(expand(args.rows) or usual_rows()))
     try:
         if left:
             measure_rows(left, results, args)
@@ -52,7 +54,7 @@ def main(args: Namespace) -> None:
     if results.rows:
         publish(results, args.out)
     if left:
-        flags = [word for word in sys.argv[1:] if word not in ROWS]
+        flags = [word for word in sys.argv[1:] if word not in args.rows]
         sys.exit(f"Not measured. To try again: bench/run {shlex.join(flags + left)}")
 
 
@@ -67,7 +69,7 @@ def measure_rows(left: list[str], results: Results, args: Namespace) -> None:
     """Measure each row, and take those that succeed out of `left`."""
     peers = peers_in(args.peers) if any(name in SCENARIOS for name in left) else {}
     subprocess.run([ROOT / ".ci/install", *PACKAGES], check=True, stdout=sys.stderr)
-    build(*["manyshake"] * (not args.binary), *["load", "handshakes"] * (not args.clients))
+    build(*["manyshake"] * (not args.binary), *CLIENTS * (not args.clients))
     binary = args.binary or RELEASE / "manyshake"
     machine, version = setup.machine(), setup.own_version(binary)
     versions = setup.peer_versions(peers)
@@ -95,6 +97,8 @@ def measure_row(name: str, binary: Path, peers: dict[str, Proxy], plan: Plan) ->
     ours = {OURS: manyshake(binary)}
     if name in ALSO_ON_TCP:
         ours[OURS_ON_TCP] = manyshake(binary, "tcp")
+    if SCENARIOS[name].has_floor:
+        ours[FLOOR] = floor(SCENARIOS[name])
     return measure(ours | peers, SCENARIOS[name], plan)
 
 

@@ -101,7 +101,7 @@ def loaded(bed: Testbed, args: Namespace) -> None:
     bed.backend = f"{HOST}:{listener.getsockname()[1]}"
     proxy = start(bed, args)
     downloads = multiprocessing.get_context("fork").Process(
-        target=download, args=(listener, proxy.port, bed.work / str(MIB)))
+        target=download, args=(listener, proxy.port, bed.work / f"files/{MIB}"))
     downloads.start()
     bed.callback(downloads.kill)
     time.sleep(1)

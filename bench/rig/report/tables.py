@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from ..processes import Failure
-from ..proxies import PEERS
+from ..proxies import FLOOR, PEERS
 from ..rounds import ratio
-from ..scenarios import CLIENTS, DOWNLOADS, SCENARIOS, Method
+from ..scenarios import BYTES, CLIENTS, SCENARIOS, WIDE, Method
 from ..turns.arrivals import generator_limit
 from .results import OURS, OURS_ON_TCP, SIGNATURES, VETH, Lead, Results, Row, loses
 from .setup import PROGRAMS
@@ -27,7 +27,8 @@ def fill(page: str, tables: dict[str, str]) -> str:
 
 def make(results: Results) -> dict[str, str]:
     return {part.__name__: part(results)
-            for part in (setup, work, arrivals, memory, waits, latency, veth, signatures)}
+            for part in (setup, work, floor, wide, arrivals, memory, waits, latency, veth,
+                         signatures)}
 
 
 def setup(results: Results) -> str:
@@ -39,15 +40,34 @@ def setup(results: Results) -> str:
 
 
 def work(results: Results) -> str:
+    return rates(results, [name for name in measured(results, "load") if name not in WIDE])
+
+
+def wide(results: Results) -> str:
+    return rates(results, [name for name in measured(results, "load") if name in WIDE])
+
+
+def rates(results: Results, names: list[str]) -> str:
     lines = []
-    for name in measured(results, "load"):
+    for name in names:
         row, s = results.rows[name], SCENARIOS[name]
-        title = s.title + ", MiB" * (s.unit == DOWNLOADS)
+        title = s.title + ", MiB" * (s.unit == BYTES)
         for ours, text in ((OURS, title), (OURS_ON_TCP, "The same, to a TCP backend")):
             if ours in row.samples:
                 lines.append([label(results, name), text, s.group, *figures(row, ours=ours),
                               cell(results.lead(name, ours=ours)), str(row.rounds)])
     return table(["Row", "For each CPU-second", "Group", *CONTESTANTS, LEAD, "Rounds"], lines)
+
+
+def floor(results: Results) -> str:
+    lines = []
+    for name in measured(results, "load"):
+        if FLOOR in (row := results.rows[name]).samples:
+            peers = (ratio(row.samples, FLOOR, peer) for peer in PEERS if peer in row.samples)
+            lines.append([label(results, name), f"{row.figure(FLOOR):,.0f}", f"{min(peers):.2f}",
+                          f"{ratio(row.samples, OURS, FLOOR):.2f}"])
+    return table(["Row", "The floor, for each CPU-second", "The floor over the best peer",
+                  "manyshake over the floor"], lines)
 
 
 def arrivals(results: Results) -> str:
@@ -98,7 +118,7 @@ def veth(results: Results) -> str:
     for name, (scenario, mtu) in VETH.items():
         if row := results.rows.get(name):
             cost = ratio(row.samples, "h2", "h3")
-            what = "MiB" if SCENARIOS[scenario].unit == DOWNLOADS else "Requests"
+            what = "MiB" if SCENARIOS[scenario].unit == BYTES else "Requests"
             lines.append([label(results, name), what, SCENARIOS[scenario].group, str(mtu),
                           f"{row.figure('h3'):,.0f}", f"{row.figure('h2'):,.0f}", f"{cost:.2f}",
                           str(row.rounds)])
@@ -120,7 +140,7 @@ def measured(results: Results, *methods: Method) -> list[str]:
 
 
 def figures(row: Row, ours: str = OURS) -> list[str]:
-    return [f"{row.figure(contestant):,.0f}" for contestant in (ours, *PEERS)]
+    return [f"{row.figure(name):,.0f}" if name in row.samples else "" for name in (ours, *PEERS)]
 
 
 def times(results: Results, name: str, prefix: str = "") -> list[str]:

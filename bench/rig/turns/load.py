@@ -18,8 +18,8 @@ def measure_load(s: Scenario, at: Target) -> Figures:
     def usage() -> tuple[float, float]:
         return at.process.cpu_seconds(), at.process.system_seconds()
 
-    if s.tickets == "off":
-        argv, expectations = (h2load(s, at) if s.alpn != "h3" else
+    if s.unit != HANDSHAKES or suits_h2load(s):
+        argv, expectations = (h2load(s, at) if suits_h2load(s) else
                               (load(s, at, "requests"), [f"{s.requests} succeeded"]))
         before = usage()
         run(argv, at, *expectations)
@@ -29,7 +29,20 @@ def measure_load(s: Scenario, at: Target) -> Figures:
             before = usage()
     time.sleep(DRAINING if (s.alpn, s.unit) == ("h3", HANDSHAKES) else CLOSING)
     cpu, system = (end - start for start, end in zip(before, usage()))
-    return {"value": s.requests / cpu, "system": system / cpu}
+    return {"value": s.work / cpu, "system": system / cpu}
+
+
+def suits_h2load(s: Scenario) -> bool:
+    """From an h2c backend H2O makes a status line without a reason, which h2load cannot read."""
+    return (s.alpn != "h3" and s.tickets == "off" and not s.echo
+            and s.feature not in ("h2c", "tls12", "client-cert", "ech"))
+
+
+def check_bytes(s: Scenario, at: Target) -> Figures:
+    """h2load only counts them. This yields no figure."""
+    if s.method == "load" and suits_h2load(s) and at.has_tls:
+        run(load(replace(s, connections=2, requests=24), at, "requests"), at, "24 succeeded")
+    return {}
 
 
 def measure_idle(s: Scenario, at: Target) -> Figures:
