@@ -16,7 +16,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-const PARSERS: [fn(&[u8]); 7] = [
+const PARSERS: [fn(&[u8]); 8] = [
     proxy_header,
     priority,
     request_path,
@@ -24,6 +24,7 @@ const PARSERS: [fn(&[u8]); 7] = [
     settings::variables,
     settings::password_hash,
     login,
+    cookie,
 ];
 
 /// See each parser's function.
@@ -53,6 +54,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "\x04${LIST[@]:-a, b}",
         "\x06Negotiate TlRMTVNTUAADAAAA",
         "\x06Basic realm=a, ntlm",
+        "\x07xid=1; id; id=2= ;id=3",
     ];
     let hashes = [
         ("$2y$04$", 53),
@@ -72,6 +74,18 @@ pub fn seeds() -> Vec<Vec<u8>> {
         .chain(binary)
         .chain(hashes.map(Into::into))
         .collect()
+}
+
+/// A cookie is found wherever a plain split of the line finds it.
+fn cookie(line: &[u8]) {
+    let mut request = manyshake_http::Request::new(http::Method::GET, "/".into(), "a".into());
+    request.fields.push("Cookie", line);
+    let line = request.fields.get("cookie").unwrap_or_default();
+    let mut pairs = line.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
+    let wanted = pairs
+        .find(|pair| pair.starts_with(b"id="))
+        .map(|pair| &pair[3..]);
+    assert_eq!(manyshake_upstream::cookie(&request, "id"), wanted);
 }
 
 /// Whatever is a challenge is a login too, and so is whatever starts with such a scheme.

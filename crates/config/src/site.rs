@@ -1,10 +1,10 @@
 //! The `[[site]]` and `[[site.route]]` tables.
 
-use crate::backend::{Backend, Balance, HealthCheck};
+use crate::backend::{Backend, Balance, HealthCheck, StickyCookie};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
-    FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size,
+    Delay, FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size,
 };
 use manyshake_credentials::{KeyFiles, KeySource};
 use serde::Deserialize;
@@ -38,10 +38,15 @@ macro_rules! tables {
 tables! {
     {
         to: List<Backend>,
-        balance: Option<Balance>,
+        balance: Option<Short<Balance>>,
+        sticky_cookie: Option<StickyCookie>,
+        slow_start: Option<Delay>,
         health_check: Option<HealthCheck>,
         backend_ca: Option<PathBuf>,
         backend_name: Option<Name>,
+        backend_cert: Option<PathBuf>,
+        backend_key: Option<PathBuf>,
+        backend_http2: Option<bool>,
         root: Option<PathBuf>,
         index: Option<List<String>>,
         request_headers: HeaderRules,
@@ -122,7 +127,12 @@ impl Options {
             .root
             .iter_mut()
             .filter(|root| !root.as_os_str().is_empty());
-        for path in sockets.chain(&mut self.backend_ca).chain(root) {
+        let tls = [
+            &mut self.backend_ca,
+            &mut self.backend_cert,
+            &mut self.backend_key,
+        ];
+        for path in sockets.chain(tls.into_iter().flatten()).chain(root) {
             *path = folder.join(&*path);
         }
         if let Some(Switch(Some(BasicAuth { file, .. }))) = &mut self.basic_auth {
@@ -131,14 +141,27 @@ impl Options {
         self
     }
 
+    /// The name of an option that is set and means nothing without a `to`, if there is one.
+    pub fn first_for_backends(&self) -> Option<&'static str> {
+        let set = [
+            ("balance", self.balance.is_some()),
+            ("sticky_cookie", self.sticky_cookie.is_some()),
+            ("slow_start", self.slow_start.is_some()),
+            ("health_check", self.health_check.is_some()),
+            ("backend_ca", self.backend_ca.is_some()),
+            ("backend_name", self.backend_name.is_some()),
+            ("backend_cert", self.backend_cert.is_some()),
+            ("backend_key", self.backend_key.is_some()),
+            ("backend_http2", self.backend_http2.is_some()),
+        ];
+        set.into_iter()
+            .find_map(|(name, is_set)| is_set.then_some(name))
+    }
+
     /// The name of an option that is set and means nothing without HTTP, if there is one.
     pub fn first_for_http(&self) -> Option<&'static str> {
-        let health_path = self
-            .health_check
-            .as_ref()
-            .and_then(|check| check.path.as_ref());
         let set = [
-            ("health_check.path", health_path.is_some()),
+            ("sticky_cookie", self.sticky_cookie.is_some()),
             ("request_headers", !self.request_headers.is_empty()),
             ("response_headers", !self.response_headers.is_empty()),
             ("forwarding_headers", self.forwarding_headers.is_some()),

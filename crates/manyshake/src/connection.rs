@@ -21,7 +21,7 @@ fn info(
     transport: Transport,
     accepted: Option<Instant>,
     source: SocketAddr,
-    local: impl FnOnce() -> Option<SocketAddr>,
+    local: impl Fn() -> Option<SocketAddr>,
     tls: Option<(&ClientHello, Negotiated)>,
 ) -> ConnectionInfo {
     let log = worker.log_writer().map(|writer| {
@@ -32,10 +32,12 @@ fn info(
         });
         LogFields::new(accepted, source, local(), site, tls)
     });
+    let is_told = worker.snapshot().upstreams.sends_proxy_header;
     ConnectionInfo {
         transport,
         source: source.ip(),
         source_port: source.port(),
+        destination: is_told.then(local).flatten().map(Box::new),
         tls: tls.map(|(hello, negotiated)| TlsInfo::new(hello, negotiated)),
         alt_svc_port: None,
         log,

@@ -11,9 +11,7 @@ pub struct LoadedInventory(pub Arc<Loaded>, pub Arc<ConnectionLimits>);
 
 impl Inventory for LoadedInventory {
     fn backends(&self) -> Vec<BackendState> {
-        let states = self.0.server.upstreams.states();
-        let states = states.map(|(url, is_up, failures)| (url.to_string(), is_up, failures));
-        states.collect()
+        self.0.server.upstreams.states()
     }
 
     fn certificates(&self) -> Certificates {

@@ -16,8 +16,19 @@ pub trait Inventory {
     fn report(&self, page: &mut Page<'_>);
 }
 
-/// A backend's URL, whether it is up, and its failures.
-pub type BackendState = (String, bool, u64);
+/// One account of a backend.
+pub struct BackendState {
+    /// As in `to`.
+    pub url: String,
+    /// How many its name has.
+    pub addresses: usize,
+    /// How many of them are up.
+    pub addresses_up: usize,
+    /// Of connects and requests.
+    pub failures: u64,
+    /// The requests that wait for its `max_requests`.
+    pub queued: usize,
+}
 
 /// The certificates and revocation lists in force.
 #[derive(Default)]
@@ -54,24 +65,37 @@ impl Certificates {
 impl Page<'_> {
     pub(super) fn backends(&mut self, states: Vec<BackendState>) {
         // Several routes may each keep their own account of one backend.
-        let mut backends = BTreeMap::<String, (bool, u64)>::new();
-        for (target, is_up, failures) in states {
-            let merged = backends.entry(target).or_insert((true, 0));
-            *merged = (merged.0 && is_up, merged.1 + failures);
+        let mut backends = BTreeMap::<String, [u64; 4]>::new();
+        for state in states {
+            let [up, down, failures, queued] = backends.entry(state.url).or_insert([1, 0, 0, 0]);
+            *up &= u64::from(state.addresses_up > 0);
+            *down = (*down).max((state.addresses - state.addresses_up) as u64);
+            *failures += state.failures;
+            *queued += state.queued as u64;
         }
-        self.family(
-            "backend_up",
-            "0 while a backend is set aside or fails its checks.",
-        );
-        for (name, (is_up, _)) in &backends {
-            self.sample(&[("backend", name)], u64::from(*is_up));
-        }
-        self.family(
-            "backend_failures_total",
-            "Failed connects to a backend, and requests that one failed.",
-        );
-        for (name, (_, failures)) in &backends {
-            self.sample(&[("backend", name)], *failures);
+        let families = [
+            (
+                "backend_up",
+                "0 while a backend is set aside or fails its checks.",
+            ),
+            (
+                "backend_addresses_down",
+                "Addresses of a backend that are set aside or fail their checks.",
+            ),
+            (
+                "backend_failures_total",
+                "Failed connects to a backend, and requests that one failed.",
+            ),
+            (
+                "backend_queued_requests",
+                "Requests and TCP connections that wait for a backend's max_requests.",
+            ),
+        ];
+        for (column, (family, help)) in families.into_iter().enumerate() {
+            self.family(family, help);
+            for (name, values) in &backends {
+                self.sample(&[("backend", name)], values[column]);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The one description of a client's connection, on TCP or QUIC, with TLS or without.
 
+use crate::proxy_protocol::{self, Addresses, Version};
 use base64ct::{Base64, Encoding};
 use manyshake_accesslog::{Connection, Tls};
 use manyshake_tls::{ClientHello, Negotiated, SignatureSchemes, Transport};
@@ -15,6 +16,8 @@ pub struct ConnectionInfo {
     pub source: IpAddr,
     /// Its port there.
     pub source_port: u16,
+    /// What it connected to, if an HTTP backend wanted to be told that when it did.
+    pub destination: Option<Box<SocketAddr>>,
     /// `None` on a listener without TLS.
     pub tls: Option<TlsInfo>,
     /// The port that it came to, if it may be told of HTTP/3 there.
@@ -32,6 +35,20 @@ impl ConnectionInfo {
     /// What its handshake agreed on.
     pub fn negotiated(&self) -> Option<&Negotiated> {
         Some(&self.tls.as_ref()?.negotiated)
+    }
+
+    /// The PROXY header that names it. A destination that is not known is given as `0.0.0.0:0`.
+    pub fn proxy_header(
+        &self,
+        version: Version,
+        destination: Option<SocketAddr>,
+    ) -> Option<Vec<u8>> {
+        let addresses = Addresses {
+            source: (self.source, self.source_port).into(),
+            destination: destination.unwrap_or(([0; 4], 0).into()),
+        };
+        let (name, tls) = (self.server_name(), self.negotiated()?);
+        Some(proxy_protocol::header(version, addresses, name, tls))
     }
 
     /// Whether that was HTTP/2.

@@ -5,7 +5,7 @@
 mod tests;
 mod write;
 
-pub use write::{Version, header};
+pub use write::{Version, header, local_header};
 
 use ppp::{PartialResult, v1, v2};
 use std::net::{IpAddr, SocketAddr};

@@ -1,206 +1,83 @@
-//! One backend, as all workers share it: its addresses and its health.
+//! One entry of `to`, and the addresses that its name has.
 
-use crate::connection::BackendConnection;
-use crate::health::Health;
-use crate::settings::{BackendSettings, ConnectOptions};
-use crate::stream::BackendStream;
-use crate::tls;
-use crate::url::{BackendAddr, BackendUrl, Scheme};
-use manyshake_http::{Error, Request, Transport, h1, h2};
-use manyshake_metrics::log_limits::BACKEND_FAILURES;
-use manyshake_os::listen::is_exhaustion;
-use manyshake_os::stream::Stream;
+use crate::connector::Connector;
+use crate::endpoint::{BackendEndpoint, BackendService};
+use crate::url::BackendAddr;
 use socket2::SockAddr;
-use std::cell::Cell;
-use std::fmt::{self, Display};
-use std::io::{self, ErrorKind};
-use std::net::ToSocketAddrs;
-use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
-use tokio::time::timeout;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use tokio::sync::watch;
 
-/// One entry of `to`.
-pub struct Backend {
-    /// No other has it, in any configuration.
-    pub(crate) number: usize,
-    pub(crate) url: BackendUrl,
-    pub(crate) weight: u16,
-    addresses: Mutex<Arc<[SockAddr]>>,
-    /// Raised when an address is withdrawn, which retires the connections made before.
-    pub(crate) generation: AtomicUsize,
-    pub(crate) health: Health,
-    pub(crate) failures: AtomicU64,
-    pub(crate) tls: Option<tls::Connector>,
-    /// It has refused a request on HTTP/2.
-    requires_http1: AtomicBool,
+pub(crate) struct Backend {
+    pub(crate) service: Arc<BackendService>,
+    /// For its health checks, if they speak another protocol or go to another port.
+    pub(crate) check_connector: Option<Connector>,
+    /// Empty only while its name has never resolved.
+    pub(crate) endpoints: watch::Sender<Vec<Arc<BackendEndpoint>>>,
 }
 
 impl Backend {
-    pub(crate) fn new(settings: &BackendSettings, tls: Option<tls::Connector>) -> io::Result<Self> {
-        static MADE: AtomicUsize = AtomicUsize::new(0);
-        let (url, health) = (&settings.url, Health::default());
+    pub(crate) fn new(
+        service: BackendService,
+        check_connector: Option<Connector>,
+        is_added: bool,
+    ) -> io::Result<Self> {
+        let service = Arc::new(service);
+        let url = &service.url;
         let addresses = match resolve(&url.addr) {
             // It may be a container that has yet to start, and no other backend depends on it.
-            Err(error) if matches!(url.addr, BackendAddr::Network(_)) => {
+            Err(error) if url.has_name() => {
                 tracing::warn!("cannot resolve the backend {url}, so it is down: {error}");
-                health.is_unresolved.store(true, Relaxed);
-                Arc::default()
+                Vec::new()
             }
             result => result?,
         };
+        let endpoint = |address| Arc::new(BackendEndpoint::new(&service, address, is_added));
         Ok(Self {
-            number: MADE.fetch_add(1, Relaxed),
-            url: url.clone(),
-            weight: settings.weight,
-            addresses: Mutex::new(addresses),
-            generation: AtomicUsize::new(0),
-            health,
-            failures: AtomicU64::new(0),
-            tls,
-            requires_http1: AtomicBool::new(false),
+            endpoints: watch::Sender::new(addresses.into_iter().map(endpoint).collect()),
+            service,
+            check_connector,
         })
     }
 
-    /// Tries each of its addresses, starting at the one whose `turn` it is.
-    pub(crate) async fn connect(
-        &self,
-        options: &ConnectOptions,
-        turn: usize,
-        writes_at_once: bool,
-    ) -> io::Result<Stream> {
-        let addresses = self.addresses();
-        let (later, first) = addresses.split_at(turn % addresses.len().max(1));
-        let mut failure = None;
-        for address in first.iter().chain(later) {
-            let connect = Stream::connect(address, options.keepalive, writes_at_once);
-            match timeout(options.timeout, connect).await {
-                Ok(Ok(stream)) => return Ok(stream),
-                Ok(Err(error)) => failure = Some(error),
-                Err(_) => failure = Some(ErrorKind::TimedOut.into()),
-            }
-        }
-        Err(failure.unwrap_or_else(|| io::Error::other("its name does not resolve")))
+    pub(crate) fn is_resolved(&self) -> bool {
+        !self.endpoints.borrow().is_empty()
     }
 
-    /// A new connection.
-    pub(crate) async fn open(
-        &self,
-        options: &ConnectOptions,
-        turn: usize,
-        offers_h2: bool,
-    ) -> io::Result<BackendConnection> {
-        let stream = self.connect(options, turn, true).await?;
-        let is_in_tunnel = Rc::<Cell<bool>>::default();
-        let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
-            Some(tls) => {
-                let handshake = tls.connect(stream, offers_h2);
-                let (stream, is_h2) = timeout(options.timeout, handshake).await??;
-                (Box::new(stream), is_h2, "https")
-            }
-            None => {
-                let stream = BackendStream::new(stream, is_in_tunnel.clone());
-                (Box::new(stream), self.url.scheme == Scheme::H2c, "http")
-            }
+    /// An address that it had before keeps its health and its connections.
+    pub(crate) fn set_addresses(&self, addresses: Vec<SockAddr>) {
+        let (old, url) = (self.endpoints.borrow().clone(), &self.service.url);
+        if old.iter().map(|endpoint| &endpoint.address).eq(&addresses) {
+            return;
+        }
+        let endpoint = |address: &SockAddr| match old.iter().find(|it| it.address == *address) {
+            Some(kept) => kept.clone(),
+            None => Arc::new(BackendEndpoint::new(&self.service, address.clone(), true)),
         };
-        let head_limit = options.head_bytes;
-        if is_h2 {
-            let connection = h2::Connection::new(io, scheme, head_limit).await;
-            return Ok(BackendConnection::H2(Rc::new(
-                connection.map_err(io::Error::other)?,
-            )));
-        }
-        let connection = h1::Connection::new(io, head_limit).with_tunnel_flag(is_in_tunnel);
-        Ok(BackendConnection::H1(Box::new(connection)))
-    }
-
-    /// Only HTTP/1.1 can switch protocols, and only HTTP/2 can carry gRPC.
-    pub(crate) fn may_use_h2(&self, request: &Request, needs_http1: bool) -> bool {
-        let is_grpc = || {
-            let kind = request.fields.get("content-type");
-            let rest = kind.and_then(|kind| kind.strip_prefix(b"application/grpc"));
-            rest.is_some_and(|rest| !rest.starts_with(b"-web"))
-        };
-        match self.url.scheme {
-            Scheme::Https if needs_http1 || request.upgrade.is_some() => false,
-            Scheme::Https => !self.requires_http1.load(Relaxed) || is_grpc(),
-            scheme => scheme == Scheme::H2c,
-        }
-    }
-
-    /// Whether `error` asks for HTTP/1.1, and the backend can be spoken to so. It then is from now on.
-    pub fn falls_back(&self, error: &Error) -> bool {
-        let falls_back = self.url.scheme == Scheme::Https && error.requires_http1();
-        if falls_back && !self.requires_http1.swap(true, Relaxed) {
-            tracing::info!("the backend {} asks for HTTP/1.1", self.url);
-        }
-        falls_back
-    }
-
-    fn addresses(&self) -> Arc<[SockAddr]> {
-        self.addresses
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
-    }
-
-    pub(crate) fn set_addresses(&self, new: Arc<[SockAddr]>) {
-        let mut addresses = self
-            .addresses
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        if !addresses.iter().all(|old| new.contains(old)) {
-            self.generation.fetch_add(1, Relaxed);
-            tracing::info!("the backend {} has new addresses", self.url);
-        }
-        *addresses = new;
-        if self.health.is_unresolved.swap(false, Relaxed) {
-            self.health.succeed();
-            tracing::info!("the name of the backend {} resolves", self.url);
-        }
-    }
-
-    pub(crate) fn report_unreachable(&self, error: &io::Error) {
-        if !is_exhaustion(error) {
-            self.health.set_aside(Instant::now());
-        }
-        self.report(format_args!(
-            "cannot connect to the backend {}: {error}",
-            self.url
-        ));
-    }
-
-    /// It was reached, and did not give a whole, valid answer.
-    pub fn report_failure(&self, cause: impl Display) {
-        self.health.fail(Instant::now());
-        self.log_failure(cause);
-    }
-
-    /// Likewise, where that says nothing of its health.
-    pub fn log_failure(&self, cause: impl Display) {
-        self.report(format_args!("the backend {} failed: {cause}", self.url));
-    }
-
-    /// It gave a whole, valid answer.
-    pub fn report_success(&self) {
-        self.health.succeed();
-    }
-
-    fn report(&self, message: fmt::Arguments<'_>) {
-        self.failures.fetch_add(1, Relaxed);
-        if BACKEND_FAILURES.allows() {
-            tracing::warn!("{message}");
+        (self.endpoints).send_replace(addresses.iter().map(endpoint).collect());
+        let gone = old.iter().filter(|it| !addresses.contains(&it.address));
+        gone.for_each(|endpoint| endpoint.withdraw());
+        match old.is_empty() {
+            true => tracing::info!("the name of the backend {url} resolves"),
+            false => tracing::info!("the backend {url} has new addresses"),
         }
     }
 }
 
-/// Blocks while it asks the resolver.
-pub(crate) fn resolve(addr: &BackendAddr) -> io::Result<Arc<[SockAddr]>> {
-    match addr {
-        BackendAddr::Network(authority) => {
-            Ok(authority.to_socket_addrs()?.map(Into::into).collect())
-        }
-        BackendAddr::Unix(path) => Ok([SockAddr::unix(path)?].into()),
+impl Drop for Backend {
+    fn drop(&mut self) {
+        (self.endpoints.borrow().iter()).for_each(|endpoint| endpoint.withdraw());
     }
+}
+
+/// Each address once, in an order that does not change. Blocks while it asks the resolver.
+pub(crate) fn resolve(addr: &BackendAddr) -> io::Result<Vec<SockAddr>> {
+    let mut addresses: Vec<SocketAddr> = match addr {
+        BackendAddr::Network(authority) => authority.to_socket_addrs()?.collect(),
+        BackendAddr::Unix(path) => return Ok(vec![SockAddr::unix(path)?]),
+    };
+    addresses.sort_unstable();
+    addresses.dedup();
+    Ok(addresses.into_iter().map(Into::into).collect())
 }

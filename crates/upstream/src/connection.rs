@@ -1,18 +1,33 @@
 //! An HTTP connection to a backend, in either version.
 
 use manyshake_http::{Error, Origin, Request, h1, h2};
+use std::cell::Cell;
 use std::rc::Rc;
 
 /// A connection that can take a request.
 pub(crate) enum BackendConnection {
-    H1(Box<h1::Connection>),
+    H1(Box<Http1Connection>),
     H2(Rc<h2::Connection>),
+}
+
+pub(crate) struct Http1Connection {
+    pub(crate) http: h1::Connection,
+    /// Shared with its [`crate::stream::BackendStream`].
+    pub(crate) resets: Rc<Cell<bool>>,
+}
+
+impl Http1Connection {
+    /// Unless it gets another request, it ends with a reset, as HAProxy's do. Whoever sends the
+    /// first FIN cannot use its port for a minute.
+    pub(crate) fn skip_time_wait(&self) {
+        self.resets.set(true);
+    }
 }
 
 impl BackendConnection {
     pub(crate) fn is_reusable(&mut self) -> bool {
         match self {
-            Self::H1(connection) => connection.is_reusable(),
+            Self::H1(connection) => connection.http.is_reusable(),
             Self::H2(connection) => connection.is_open(),
         }
     }
@@ -20,7 +35,8 @@ impl BackendConnection {
     pub(crate) fn start(self, request: &Request) -> Result<ActiveRequest, Error> {
         match self {
             Self::H1(mut connection) => {
-                connection.start(request);
+                connection.resets.set(false);
+                connection.http.start(request);
                 Ok(ActiveRequest::H1(connection))
             }
             Self::H2(connection) => {
@@ -33,7 +49,7 @@ impl BackendConnection {
 
 /// A request under way, with its connection.
 pub(crate) enum ActiveRequest {
-    H1(Box<h1::Connection>),
+    H1(Box<Http1Connection>),
     H2(Box<h2::Stream>, Rc<h2::Connection>),
 }
 
@@ -47,7 +63,7 @@ impl ActiveRequest {
 
     pub(crate) fn origin(&mut self) -> &mut dyn Origin {
         match self {
-            Self::H1(connection) => &mut **connection,
+            Self::H1(connection) => &mut connection.http,
             Self::H2(stream, _) => &mut **stream,
         }
     }

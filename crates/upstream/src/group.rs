@@ -1,92 +1,70 @@
-//! A group of backends, and the choice among them.
+//! A group of backends, as all workers share it.
 
 use crate::backend::Backend;
-use crate::balance;
-use crate::pool::{InFlight, Pool, Pools};
-use crate::settings::{Balance, ConnectOptions, HealthCheck};
+use crate::settings::{Balance, ConnectOptions, HashKey, UpstreamSettings};
 use crate::url::Scheme;
-use manyshake_os::stream::Stream;
+use manyshake_net::proxy_protocol;
 use std::fmt::{self, Display};
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 /// The backends of one `to`.
 pub struct Upstream {
+    /// Workers know the group by the address of these.
+    pub(crate) settings: Arc<UpstreamSettings>,
+    /// In the order of the settings.
     pub(crate) backends: Vec<Arc<Backend>>,
-    pub(crate) balance: Balance,
-    pub(crate) health_check: Option<HealthCheck>,
     pub(crate) connect: ConnectOptions,
 }
 
 impl Upstream {
     /// Whether it takes requests, rather than bytes.
     pub fn is_http(&self) -> bool {
-        self.backends
-            .iter()
-            .all(|backend| backend.url.scheme != Scheme::Tcp)
+        (self.settings.backends.iter()).all(|backend| backend.url.scheme != Scheme::Tcp)
     }
 
-    /// Connects to the backend whose turn it is, or else to the next that answers.
-    pub async fn connect(&self, pools: &Pools, writes_at_once: bool) -> Option<(Stream, InFlight)> {
-        for (backend, pool) in self.candidates(pools) {
-            let (in_flight, turn) = (pool.occupy(), pool.next_turn());
-            match backend.connect(&self.connect, turn, writes_at_once).await {
-                Ok(stream) => {
-                    backend.report_success();
-                    return Some((stream, in_flight));
-                }
-                Err(error) => backend.report_unreachable(&error),
-            }
-        }
-        None
+    /// The version of the PROXY header that its connections must start with.
+    pub fn send_proxy(&self) -> Option<proxy_protocol::Version> {
+        self.settings.send_proxy
     }
 
-    /// Each backend once, with this worker's pool for it. The next is chosen only when asked for.
-    pub(crate) fn candidates(
-        &self,
-        pools: &Pools,
-    ) -> impl Iterator<Item = (&Arc<Backend>, Rc<Pool>)> {
-        let (mut tried, mut latest) = (Vec::new(), None);
-        std::iter::from_fn(move || {
-            if let Some(number) = latest {
-                tried.push(number);
-            }
-            let backend = self.choose(pools, &tried)?;
-            latest = Some(backend.number);
-            Some((backend, pools.of(backend)))
-        })
+    /// Whether a request may have to wait for `max_requests`.
+    pub fn has_queue(&self) -> bool {
+        (self.settings.backends.iter()).any(|backend| backend.limit.is_some())
     }
 
-    /// Those that are down come last, and are tried all the same: to refuse would help nobody.
-    fn choose(&self, pools: &Pools, tried: &[usize]) -> Option<&Arc<Backend>> {
-        let untried = self
-            .backends
-            .iter()
-            .filter(|backend| !tried.contains(&backend.number));
-        if self.backends.len() == 1 {
-            return untried.clone().next();
-        }
-        let now = Instant::now();
-        let pick = |wants_up| {
-            let candidates = untried
-                .clone()
-                .filter(|backend| backend.health.is_up(now) == wants_up);
-            let candidates =
-                candidates.map(|backend| (backend, backend.weight, pools.of(backend).load.clone()));
-            balance::choose(self.balance, candidates)
-        };
-        pick(true).or_else(|| pick(false))
+    /// Whether it matters to the choice or to the queue who the client is.
+    pub fn uses_client_address(&self) -> bool {
+        self.has_queue() || matches!(self.settings.balance, Balance::Hash(HashKey::ClientAddress))
+    }
+
+    /// Whether an address that fails its checks must not be used at all.
+    pub fn requires_checks(&self) -> bool {
+        (self.settings.health_check.as_ref()).is_some_and(|check| check.is_required)
     }
 }
 
 impl Display for Upstream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let targets: Vec<_> = self
-            .backends
-            .iter()
-            .map(|backend| backend.url.to_string())
-            .collect();
-        f.write_str(&targets.join(", "))
+        for (position, backend) in self.settings.backends.iter().enumerate() {
+            write!(
+                f,
+                "{}{}",
+                if position == 0 { "" } else { ", " },
+                backend.url
+            )?;
+            let notes = [
+                backend.is_backup.then(|| "backup".to_owned()),
+                (backend.weight == 0).then(|| "draining".to_owned()),
+                (backend.limit).map(|limit| format!("at most {} at once", limit.max_requests)),
+            ];
+            (notes.iter().flatten()).try_for_each(|note| write!(f, " ({note})"))?;
+        }
+        if let Some(cookie) = &self.settings.sticky_cookie {
+            write!(f, ", sticky by the cookie {}", cookie.name)?;
+        }
+        if let Some(version) = self.settings.send_proxy {
+            write!(f, ", with PROXY protocol {}", version as u8)?;
+        }
+        Ok(())
     }
 }

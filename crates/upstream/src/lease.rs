@@ -1,159 +1,124 @@
-//! Gets a request onto an HTTP connection to a backend, pooled or new.
+//! A request under way at a backend, and what its outcome says of that backend.
 
-use crate::backend::Backend;
+use crate::affinity::cookie;
+use crate::balancer::Criteria;
 use crate::connection::{ActiveRequest, BackendConnection};
+use crate::endpoint::warn;
 use crate::group::Upstream;
-use crate::pool::{InFlight, Pool, Pools};
 use crate::private::{Login, PrivateConnections};
-use crate::settings::ConnectOptions;
-use crate::url::Scheme;
-use manyshake_http::{Error, Origin, Request};
-use std::io::{self, ErrorKind};
-use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use tokio::time::timeout;
+use crate::select::Selection;
+use crate::worker_pools::Pools;
+use manyshake_http::{Channel, Error, Origin, Piece, Request, Response};
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
-/// What a request asks of its connection.
+/// Who sent a request.
+pub struct Requester<'a> {
+    /// Behind any trusted proxy.
+    pub address: IpAddr,
+    /// Its connection may carry the requests of many users.
+    pub is_proxy: bool,
+    /// It came by HTTPS.
+    pub is_secure: bool,
+    /// Those of its connection.
+    pub private: &'a PrivateConnections,
+}
+
+/// What a request asks of its connection, over all its tries.
 pub struct Requirements<'a> {
     /// Otherwise it gets a new one.
     pub may_reuse: bool,
     /// A backend has refused it on HTTP/2.
     pub http1: bool,
-    logins: &'a PrivateConnections,
-    is_proxy: bool,
-    login: Option<Box<Login>>,
+    /// In place of the server's.
+    pub connect_timeout: Option<Duration>,
+    /// What a new connection starts with. Such a one is its client's alone.
+    pub proxy_header: Vec<u8>,
+    pub(crate) requester: Requester<'a>,
+    pub(crate) login: Option<Box<Login>>,
+    pub(crate) criteria: Criteria,
+    /// It may go elsewhere while a backend could still be working on it. Only once, since it may be
+    /// the very request that keeps a backend busy.
+    pub(crate) may_overlap: bool,
+    /// It may go elsewhere, once, if its connection breaks.
+    may_repeat: bool,
 }
 
 impl<'a> Requirements<'a> {
-    /// `logins` are those of the client, which `is_proxy` if it may carry many users.
-    pub fn new(request: &Request, logins: &'a PrivateConnections, is_proxy: bool) -> Self {
+    /// For `request` to `upstream`.
+    pub fn new(upstream: &Upstream, request: &Request, requester: Requester<'a>) -> Self {
         Self {
             may_reuse: true,
             http1: false,
-            logins,
-            is_proxy,
+            connect_timeout: None,
+            proxy_header: Vec::new(),
             login: Login::of(request).map(Box::new),
+            criteria: upstream.criteria(requester.address, Some(request)),
+            requester,
+            // RFC 9110, sections 9.2.1 and 9.2.2.
+            may_overlap: request.method.is_safe() && !request.has_body(),
+            may_repeat: request.method.is_idempotent() && !request.has_body(),
         }
     }
 
-    /// Whether it may go on an HTTP/2 connection that other clients use too.
-    fn may_share(&self) -> bool {
-        self.login.is_none()
+    /// Whether it may go on a connection that other clients use too.
+    pub(crate) fn may_share(&self) -> bool {
+        self.login.is_none() && self.proxy_header.is_empty()
     }
 }
 
 /// A backend that is working on one request.
-pub struct Lease<'a> {
-    /// The one that was chosen.
-    pub backend: &'a Arc<Backend>,
-    pool: Rc<Pool>,
+pub struct Lease {
     active: ActiveRequest,
-    generation: usize,
-    is_reused: bool,
-    /// The connection has carried a login, and so is its client's alone.
-    is_private: bool,
-    _in_flight: InFlight,
+    selection: Selection,
+    history: ConnectionHistory,
+    may_overlap: bool,
+    /// It was given up, since its address has stopped answering.
+    is_abandoned: bool,
+    set_cookie: Option<String>,
 }
 
-impl Upstream {
-    /// Gives the head of `request` to the backend at which its client has signed in, or else to the
-    /// one whose turn it is, or the next that can be reached. The error is the status for the client.
-    pub async fn lease<'a>(
-        &'a self,
-        pools: &Pools,
-        request: &mut Request,
-        wanted: &mut Requirements<'_>,
-    ) -> Result<Lease<'a>, u16> {
-        if let Some(login) = &mut wanted.login {
-            Box::pin((wanted.logins).await_turn(&pools.private, login, request.version)).await;
-        }
-        let wanted = &*wanted;
-        let fit = |backend: &Backend, connection: &BackendConnection| {
-            let is_h2 = matches!(connection, BackendConnection::H2(_));
-            wanted.may_reuse && (!is_h2 || backend.may_use_h2(request, wanted.http1))
-        };
-        let own = (wanted.logins).take(
-            &self.backends,
-            wanted.login.as_deref(),
-            wanted.is_proxy,
-            fit,
-        );
-        let (first, mut own) = own
-            .map(|(it, connection)| ((it, pools.of(it)), connection))
-            .unzip();
-        let mut status = 502;
-        for (backend, pool) in first.into_iter().chain(self.candidates(pools)) {
-            let (in_flight, generation) = (pool.occupy(), backend.generation.load(Relaxed));
-            pool.catch_up(generation);
-            let is_private = own.is_some() || !wanted.may_share();
-            let pooled = (own.take()).or_else(|| backend.pooled(&pool, request, wanted));
-            let is_reused = pooled.is_some();
-            let connection = match pooled {
-                Some(connection) => Ok(connection),
-                // Boxed, since connecting is rare and its state is large.
-                None => {
-                    Box::pin(backend.add_connection(
-                        &self.connect,
-                        &pool,
-                        request,
-                        wanted,
-                        generation,
-                    ))
-                    .await
-                }
-            };
-            let Ok(connection) = connection.inspect_err(|error| {
-                let is_slow = error.kind() == ErrorKind::TimedOut;
-                status = if is_slow { 504 } else { 502 };
-                backend.report_unreachable(error);
-            }) else {
-                continue;
-            };
-            if request.host.is_empty() {
-                request.host = backend.url.authority().into();
-            }
-            match connection.start(request) {
-                Ok(active) => {
-                    return Ok(Lease {
-                        backend,
-                        pool,
-                        active,
-                        generation,
-                        is_reused,
-                        is_private,
-                        _in_flight: in_flight,
-                    });
-                }
-                // It is valid HTTP/1.1 that HTTP/2 cannot express.
-                Err(Error::Malformed(_)) => return Err(400),
-                Err(Error::TooLarge) => return Err(431),
-                Err(error) => backend.report_failure(error),
-            }
-        }
-        Err(status)
-    }
+/// Where a request's connection came from.
+#[derive(Clone, Copy)]
+pub(crate) struct ConnectionHistory {
+    pub(crate) is_reused: bool,
+    /// It has carried a login, and so is its client's alone.
+    pub(crate) has_login: bool,
 }
 
-impl Lease<'_> {
-    /// The backend's side of the request.
-    pub fn origin(&mut self) -> &mut dyn Origin {
-        self.active.origin()
+impl Lease {
+    pub(crate) fn new(
+        (active, history): (ActiveRequest, ConnectionHistory),
+        selection: Selection,
+        upstream: &Upstream,
+        request: &Request,
+        wanted: &Requirements<'_>,
+    ) -> Self {
+        let sticky =
+            (upstream.settings.sticky_cookie.as_ref()).zip(selection.peer().cookie.as_ref());
+        let news = sticky.filter(|(it, value)| cookie(request, &it.name) != Some(value.as_bytes()));
+        Self {
+            set_cookie: news.map(|(it, value)| it.header(value, wanted.requester.is_secure)),
+            active,
+            selection,
+            history,
+            may_overlap: wanted.may_overlap,
+            is_abandoned: false,
+        }
     }
 
     /// Whether `error`, met before any response, may only mean that the backend closed a pooled
     /// connection just as we used it.
     pub fn is_stale(&self, error: &Error) -> bool {
-        let is_silent =
-            !matches!(&self.active, ActiveRequest::H1(connection) if connection.has_heard());
-        let is_answer =
-            matches!(error, Error::Malformed(_) | Error::TooLarge) || is_rejection(error);
-        self.is_reused && is_silent && !is_answer
+        let has_heard = matches!(&self.active, ActiveRequest::H1(it) if it.http.has_heard());
+        self.history.is_reused && !has_heard && !is_answer(error) && !self.is_abandoned
     }
 
     /// Whether `error` proves that the backend has not processed the request.
     pub fn is_unprocessed(&self, error: &Error) -> bool {
-        error.is_refusal() || self.is_unsent()
+        !self.is_abandoned && (error.is_refusal() || self.is_unsent())
     }
 
     /// Whether the request may yet turn out [unprocessed](Self::is_unprocessed).
@@ -167,49 +132,160 @@ impl Lease<'_> {
     }
 
     fn is_unsent(&self) -> bool {
+        let is_plain = || self.selection.endpoint().service.connector.tls.is_none();
         match &self.active {
             // Under TLS, a write that fails may have sent a part.
-            ActiveRequest::H1(connection) => self.backend.tls.is_none() && connection.is_unsent(),
+            ActiveRequest::H1(connection) => connection.http.is_unsent() && is_plain(),
             ActiveRequest::H2(stream, connection) => connection.is_unsent(stream),
         }
     }
 
+    /// Whether `error` asks for HTTP/1.1, and the backend can be spoken to so. It then is from now on.
+    pub fn falls_back(&self, error: &Error) -> bool {
+        let service = &self.selection.endpoint().service;
+        service.connector.falls_back(error, &service.url)
+    }
+
+    /// Whether a request that has had no response is to be sent to another address, after `error`
+    /// or else a timeout. `wanted` then leads there.
+    pub fn fails_over(&self, error: Option<&Error>, wanted: &mut Requirements<'_>) -> bool {
+        let allowance = match error.filter(|_| !self.is_abandoned) {
+            Some(error) if is_answer(error) => return false,
+            Some(_) => &mut wanted.may_repeat,
+            None => &mut wanted.may_overlap,
+        };
+        let has_alternative = || self.selection.healthy_alternatives().next().is_some();
+        let fails_over = std::mem::take(allowance) && (self.is_abandoned || has_alternative());
+        if fails_over {
+            (wanted.criteria.avoided).push(self.selection.endpoint().number);
+        }
+        fails_over
+    }
+
     /// Logs `error`, and holds it against the backend unless it concerns just this request.
     pub fn report(&self, error: &Error) {
-        if is_rejection(error) {
-            self.backend.log_failure(error);
-        } else {
-            self.backend.report_failure(error);
+        match is_rejection(error) || self.is_abandoned {
+            true => self.log_failure(error),
+            false => self.selection.endpoint().report_failure(error),
         }
+    }
+
+    /// No response, or no more of it, has come in time.
+    pub fn report_timeout(&self) {
+        // Its peer may have vanished, which TCP takes many minutes to notice.
+        self.retire();
+        self.selection.endpoint().report_failure("timed out");
+    }
+
+    /// Logs a failure that says nothing of the backend's health.
+    pub fn log_failure(&self, cause: impl Display) {
+        self.selection.endpoint().log_failure(cause);
     }
 
     /// Gives the connection no further request. Those under way on it go on.
     pub fn retire(&self) {
         if let ActiveRequest::H2(_, connection) = &self.active {
-            self.pool.remove_shared(connection);
+            self.selection.in_flight.pool.remove_shared(connection);
         }
     }
 
-    /// Keeps the connection for another request, if it is fit for one. If it `is_challenged`, that
-    /// is the next leg of a login.
+    /// After a whole, valid answer, keeps the connection for another request if it is fit for one.
+    /// If it `is_challenged`, that is the next leg of a login.
     pub fn release(self, pools: &Pools, wanted: Requirements<'_>, is_challenged: bool) {
-        match self.active.finish() {
-            mut connection
-                if self.is_private
-                    || (is_challenged && matches!(connection, BackendConnection::H1(_))) =>
-            {
-                let challenged = wanted.login.filter(|_| is_challenged).map(|login| *login);
-                if (challenged.is_some() || !wanted.is_proxy) && connection.is_reusable() {
-                    let origin = (self.backend, self.generation);
-                    wanted
-                        .logins
-                        .put(&pools.private, origin, connection, challenged);
-                }
+        let pool = &self.selection.in_flight.pool;
+        pool.endpoint.health.succeed(Instant::now);
+        let mut connection = self.active.finish();
+        let is_h1 = matches!(connection, BackendConnection::H1(_));
+        let has_login = self.history.has_login || (is_challenged && is_h1);
+        if !has_login && wanted.proxy_header.is_empty() {
+            if let BackendConnection::H1(connection) = connection {
+                pool.put_idle(connection);
             }
-            BackendConnection::H1(connection) => self.pool.put_idle(connection, self.generation),
-            BackendConnection::H2(_) => {}
+            return;
+        }
+        if let (BackendConnection::H1(connection), false) = (&connection, has_login) {
+            connection.skip_time_wait();
+        }
+        let challenged = wanted.login.filter(|_| is_challenged).map(|login| *login);
+        let Requester {
+            is_proxy, private, ..
+        } = wanted.requester;
+        if (challenged.is_some() || !(has_login && is_proxy)) && connection.is_reusable() {
+            private.put(
+                &pools.private,
+                &pool.endpoint,
+                connection,
+                has_login,
+                challenged,
+            );
         }
     }
+
+    fn note_final(&mut self, response: &mut Response) {
+        if let Some(cookie) = self.set_cookie.take() {
+            response.fields.push("Set-Cookie", cookie);
+        }
+        let endpoint = self.selection.endpoint();
+        let others = || self.selection.healthy_alternatives();
+        if endpoint.health.respond(response.status)
+            && others().any(|other| !other.health().has_gateway_errors())
+            && endpoint.health.set_aside(Instant::now())
+        {
+            let (name, status) = (&endpoint.name, response.status);
+            warn(format_args!(
+                "the backend {name} is set aside: it keeps answering {status}"
+            ));
+        }
+    }
+}
+
+impl Origin for Lease {
+    fn poll_response(
+        &mut self,
+        cx: &mut Context<'_>,
+        size: usize,
+    ) -> Poll<Result<Response, Error>> {
+        match self.active.origin().poll_response(cx, size) {
+            Poll::Pending if self.may_overlap => self.selection.poll_stalled(cx).map(|error| {
+                self.is_abandoned = true;
+                Err(error.into())
+            }),
+            Poll::Ready(Ok(mut response)) => {
+                self.selection.hear();
+                if !response.is_interim() {
+                    self.note_final(&mut response);
+                }
+                Poll::Ready(Ok(response))
+            }
+            other => other,
+        }
+    }
+}
+
+impl Channel for Lease {
+    fn poll_receive(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<Result<Piece, Error>> {
+        self.active.origin().poll_receive(cx, size)
+    }
+
+    fn send(&mut self, piece: Piece) {
+        self.active.origin().send(piece);
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.active.origin().poll_flush(cx)
+    }
+
+    fn read_size_hint(&self) -> usize {
+        match &self.active {
+            ActiveRequest::H1(connection) => connection.http.read_size_hint(),
+            ActiveRequest::H2(stream, _) => stream.read_size_hint(),
+        }
+    }
+}
+
+/// Whether the backend has reacted to the request, however badly.
+fn is_answer(error: &Error) -> bool {
+    matches!(error, Error::Malformed(_) | Error::TooLarge) || is_rejection(error)
 }
 
 /// Whether an HTTP/2 backend has looked at a request and reset its stream. Like an error status,
@@ -217,54 +293,4 @@ impl Lease<'_> {
 fn is_rejection(error: &Error) -> bool {
     matches!(error, Error::H2(error) if error.is_reset() && error.is_remote())
         && !error.is_refusal()
-}
-
-impl Backend {
-    fn pooled(
-        &self,
-        pool: &Pool,
-        request: &Request,
-        wanted: &Requirements<'_>,
-    ) -> Option<BackendConnection> {
-        if !wanted.may_reuse {
-            return None;
-        }
-        if self.may_use_h2(request, wanted.http1) {
-            let shared = wanted.may_share().then(|| pool.find_shared()).flatten();
-            // An idle connection may be left from a request that needed HTTP/1.1, and gRPC fails on it.
-            if shared.is_some() || pool.prefers_h2.get() {
-                return shared.map(BackendConnection::H2);
-            }
-        }
-        pool.take_idle().map(BackendConnection::H1)
-    }
-
-    async fn add_connection(
-        &self,
-        options: &ConnectOptions,
-        pool: &Pool,
-        request: &Request,
-        wanted: &Requirements<'_>,
-        generation: usize,
-    ) -> io::Result<BackendConnection> {
-        let mut _turn = None;
-        if self.url.scheme == Scheme::H2c && wanted.may_reuse && wanted.may_share() {
-            _turn = Some(timeout(options.timeout, pool.connecting.lock()).await?);
-            if let Some(connection) = pool.find_shared() {
-                return Ok(BackendConnection::H2(connection));
-            }
-        }
-        let offers_h2 = self.may_use_h2(request, wanted.http1);
-        let connection = self.open(options, pool.next_turn(), offers_h2).await?;
-        if offers_h2 {
-            pool.prefers_h2
-                .set(matches!(connection, BackendConnection::H2(_)));
-        }
-        if let BackendConnection::H2(connection) = &connection
-            && wanted.may_share()
-        {
-            pool.put_shared(connection.clone(), generation);
-        }
-        Ok(connection)
-    }
 }

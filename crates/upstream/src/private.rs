@@ -2,20 +2,20 @@
 //!
 //! NTLM and Negotiate sign in a connection, not a request (RFC 4559, section 6). So one that has
 //! carried such a login never goes back to the worker's pool. It is kept here between requests,
-//! carries one at a time on HTTP/2 too, and closes with its client's connection.
+//! carries one at a time on HTTP/2 too, and closes with its client's connection. So does one that
+//! has begun with a PROXY header, which names that client.
 
 mod credentials;
 
 pub use credentials::{Leg, is_challenge, is_credentials};
 
-use crate::backend::Backend;
 use crate::connection::BackendConnection;
+use crate::endpoint::BackendEndpoint;
 use manyshake_http::{Request, Version};
 use std::cell::{OnceCell, RefCell};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -27,7 +27,7 @@ const MOST_EXTRA: usize = 512;
 /// A challenge that has had no answer for this long gives way to a login that waits.
 const ANSWER_TIME: Duration = Duration::from_secs(2);
 
-/// Those of one client's connection. It allocates nothing until a login is seen.
+/// Those of one client's connection. It allocates nothing until there is one.
 #[derive(Default)]
 pub struct PrivateConnections(OnceCell<Rc<PrivatePool>>);
 
@@ -39,10 +39,11 @@ struct PrivatePool {
 }
 
 struct IdleConnection {
-    backend: std::sync::Weak<Backend>,
+    endpoint: Arc<BackendEndpoint>,
     generation: usize,
     connection: BackendConnection,
     since: Instant,
+    has_login: bool,
     /// The login whose next leg it waits for.
     challenged: Option<Login>,
     _extra: Option<Rc<()>>,
@@ -136,42 +137,53 @@ impl PrivateConnections {
         }
     }
 
-    /// The connection that a request should have, among those to `backends` that `fit`. If the
-    /// client `is_proxy`, its requests may be any user's, so only a challenge's answer gets one.
-    pub(crate) fn take<'a>(
+    /// The signed-in connection that a request should have, and the number of its address. Of
+    /// those that could serve, `fit` tells whether the address is in use. If the client
+    /// `is_proxy`, its requests may be any user's, so only a challenge's answer gets one.
+    pub(crate) fn take_signed_in(
         &self,
-        backends: &'a [Arc<Backend>],
         login: Option<&Login>,
         is_proxy: bool,
-        fit: impl Fn(&Backend, &BackendConnection) -> bool,
-    ) -> Option<(&'a Arc<Backend>, BackendConnection)> {
+        fit: impl Fn(&BackendEndpoint, &BackendConnection) -> Option<bool>,
+    ) -> Option<(usize, BackendConnection)> {
         let idle = &mut *self.0.get()?.idle.borrow_mut();
         idle.retain_mut(IdleConnection::is_usable);
-        let now = Instant::now();
         let rank = |(position, idle): (usize, &IdleConnection)| {
-            let is_its = |it: &&Arc<Backend>| Arc::as_ptr(it) == idle.backend.as_ptr();
-            let backend = backends.iter().find(is_its)?;
+            let is_in_use = fit(&idle.endpoint, &idle.connection).filter(|_| idle.has_login)?;
             let rank = match (login, &idle.challenged) {
-                _ if !fit(backend, &idle.connection) => return None,
                 (Some(login), _) if login.leg != Leg::Opening && idle.awaits(login.key) => 2,
                 _ if is_proxy => return None,
                 (Some(login), Some(_)) if login.leg == Leg::Answer => 1,
-                (_, None) if backends.len() == 1 || backend.health.is_up(now) => 0,
+                (_, None) if is_in_use => 0,
                 _ => return None,
             };
-            Some(((rank, position), backend))
+            Some((rank, position))
         };
-        let ranked = idle.iter().enumerate().filter_map(rank);
-        let ((_, position), backend) = ranked.max_by_key(|(order, _)| *order)?;
-        Some((backend, idle.remove(position).connection))
+        let (_, position) = idle.iter().enumerate().filter_map(rank).max()?;
+        let taken = idle.remove(position);
+        Some((taken.endpoint.number, taken.connection))
     }
 
-    /// Keeps `connection`, which was made in that `generation` of its backend's addresses.
+    /// One to `endpoint` that has carried no login. `fit` is told whether it is HTTP/2.
+    pub(crate) fn take_anonymous(
+        &self,
+        endpoint: &BackendEndpoint,
+        fit: impl Fn(bool) -> bool,
+    ) -> Option<BackendConnection> {
+        let idle = &mut *self.0.get()?.idle.borrow_mut();
+        let position = idle.iter_mut().rposition(|it| {
+            let is_h2 = matches!(it.connection, BackendConnection::H2(_));
+            it.endpoint.number == endpoint.number && !it.has_login && fit(is_h2) && it.is_usable()
+        })?;
+        Some(idle.remove(position).connection)
+    }
+
     pub(crate) fn put(
         &self,
         pools: &PrivatePools,
-        (backend, generation): (&Arc<Backend>, usize),
+        endpoint: &Arc<BackendEndpoint>,
         connection: BackendConnection,
+        has_login: bool,
         challenged: Option<Login>,
     ) {
         let private = self.private(pools);
@@ -185,8 +197,9 @@ impl PrivateConnections {
             }
         }
         idle.push(IdleConnection {
-            backend: Arc::downgrade(backend),
-            generation,
+            endpoint: endpoint.clone(),
+            generation: endpoint.health.generation(),
+            has_login,
             connection,
             since: Instant::now(),
             challenged,
@@ -202,12 +215,12 @@ impl IdleConnection {
     }
 
     fn is_usable(&mut self) -> bool {
-        let is_current = |it: Arc<Backend>| it.generation.load(Relaxed) == self.generation;
-        self.backend.upgrade().is_some_and(is_current) && self.connection.is_reusable()
+        let is_current = self.endpoint.health.generation() == self.generation;
+        is_current && !self.endpoint.is_withdrawn() && self.connection.is_reusable()
     }
 }
 
-/// A worker's clients that have had a login.
+/// A worker's clients that have had such a connection.
 #[derive(Default)]
 pub(crate) struct PrivatePools {
     clients: RefCell<Vec<Weak<PrivatePool>>>,

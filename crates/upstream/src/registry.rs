@@ -1,11 +1,17 @@
-//! Makes a server's groups of backends, and carries their backends over a reload.
+//! Makes a server's groups of backends, and carries the backends over a reload.
 
 use crate::backend::Backend;
+use crate::connector::Connector;
+use crate::endpoint::BackendService;
 use crate::group::Upstream;
-use crate::settings::{BackendSettings, ConnectOptions, HealthCheck, UpstreamSettings};
-use crate::tls;
+use crate::health::HealthStatus;
+use crate::limiter::Limiter;
+use crate::settings::{BackendSettings, ConcurrencyLimit, ConnectOptions, UpstreamSettings};
+use crate::tls::BackendTlsFiles;
 use crate::url::{BackendUrl, Scheme};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use manyshake_credentials::Loader;
+use manyshake_metrics::BackendState;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,20 +21,30 @@ use std::time::Instant;
 pub struct Upstreams {
     connect: ConnectOptions,
     groups: HashMap<UpstreamSettings, Arc<Upstream>>,
-    trust: tls::RootsCache,
+    /// Whether any HTTP backend wants a PROXY header.
+    pub sends_proxy_header: bool,
+    current: Reusable,
+    /// While a reload is under way, what is in force.
+    earlier: Option<Reusable>,
+}
+
+/// What a reload takes over.
+#[derive(Clone, Default)]
+struct Reusable {
+    files: BackendTlsFiles,
     backends: HashMap<BackendKey, Arc<Backend>>,
-    /// While a reload is under way, the backends in force.
-    earlier: HashMap<BackendKey, Arc<Backend>>,
+    /// One cap holds for all the sites and routes that give it for the same URL.
+    limiters: HashMap<(BackendUrl, ConcurrencyLimit), Arc<Limiter>>,
 }
 
 /// A backend outlives a reload, with its connections and its health, if these stay the same.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct BackendKey {
-    settings: BackendSettings,
-    health_check: Option<HealthCheck>,
-    name: Option<String>,
-    /// Of the authorities that may vouch for it.
-    trust: Option<u64>,
+    url: BackendUrl,
+    limit: Option<ConcurrencyLimit>,
+    /// Those of its group, without what bears only on balancing.
+    settings: UpstreamSettings,
+    tls_digest: Option<u64>,
     /// Tells apart those that are otherwise alike, in different groups.
     repeat: usize,
 }
@@ -36,57 +52,43 @@ struct BackendKey {
 impl Upstreams {
     /// No groups yet. They will take over those of the `previous` backends that they need.
     pub fn new(connect: ConnectOptions, previous: Option<&Self>) -> Self {
-        let earlier = previous.map(|previous| previous.backends.clone());
         Self {
-            earlier: earlier.unwrap_or_default(),
             connect,
             groups: HashMap::new(),
-            trust: tls::RootsCache::default(),
-            backends: HashMap::new(),
+            sends_proxy_header: false,
+            current: Reusable::default(),
+            earlier: previous.map(|previous| previous.current.clone()),
         }
-    }
-
-    /// Has the authorities of `previous` vouch for backends, so that their files are not read.
-    pub fn keep_trust(&mut self, previous: &Self) {
-        self.trust = previous.trust.clone();
     }
 
     /// Lets go of the backends that no group has taken over.
     pub fn finish(self) -> Self {
         Self {
-            earlier: HashMap::new(),
+            earlier: None,
             ..self
         }
     }
 
     /// The group that `settings` describe.
-    pub fn get(&mut self, settings: UpstreamSettings) -> Result<Arc<Upstream>> {
+    pub fn get(
+        &mut self,
+        settings: UpstreamSettings,
+        loader: &mut Loader,
+    ) -> Result<Arc<Upstream>> {
         if let Some(upstream) = self.groups.get(&settings) {
             return Ok(upstream.clone());
         }
-        let count = |scheme| {
-            settings
-                .backends
-                .iter()
-                .filter(|backend| backend.url.scheme == scheme)
-                .count()
-        };
-        if ![0, settings.backends.len()].contains(&count(Scheme::Tcp)) {
-            bail!("`to` mixes TCP and HTTP backends");
-        }
-        if count(Scheme::Https) == 0 && (settings.ca.is_some() || settings.server_name.is_some()) {
-            bail!("`backend_ca` and `backend_name` need an https:// backend beside them");
-        }
-        let backends = settings
-            .backends
-            .iter()
-            .map(|backend| self.backend(backend, &settings));
+        settings.validate()?;
+        let backends = settings.backends.iter().map(|own| {
+            let backend = self.backend(own, &settings, loader);
+            backend.with_context(|| format!("cannot use the backend {}", own.url))
+        });
         let upstream = Arc::new(Upstream {
             backends: backends.collect::<Result<_>>()?,
-            balance: settings.balance,
+            settings: Arc::new(settings.clone()),
             connect: self.connect,
-            health_check: settings.health_check.clone(),
         });
+        self.sends_proxy_header |= upstream.is_http() && settings.send_proxy.is_some();
         self.groups.insert(settings, upstream.clone());
         Ok(upstream)
     }
@@ -95,42 +97,81 @@ impl Upstreams {
         self.groups.values()
     }
 
-    /// Each backend of each group, whether it is up, and how often it has failed.
-    pub fn states(&self) -> impl Iterator<Item = (&BackendUrl, bool, u64)> {
-        let now = Instant::now();
-        self.backends.values().map(move |backend| {
-            let failures = backend.failures.load(Relaxed);
-            (&backend.url, backend.health.is_up(now), failures)
-        })
+    /// One for each backend of each group.
+    pub fn states(&self) -> Vec<BackendState> {
+        let (now, mut limiters) = (Instant::now(), self.current.limiters.clone());
+        let state = |(key, backend): (&BackendKey, &Arc<Backend>)| {
+            let endpoints = backend.endpoints.borrow();
+            let limiter = (key.limit).and_then(|limit| limiters.remove(&(key.url.clone(), limit)));
+            let up = (endpoints.iter()).filter(|it| it.health.status(now) == HealthStatus::Up);
+            BackendState {
+                url: key.url.to_string(),
+                addresses: endpoints.len(),
+                addresses_up: up.count(),
+                failures: backend.service.failures.load(Relaxed),
+                queued: limiter.map_or(0, |limiter| limiter.queued()),
+            }
+        };
+        self.current.backends.iter().map(state).collect()
     }
 
     fn backend(
         &mut self,
         own: &BackendSettings,
         settings: &UpstreamSettings,
+        loader: &mut Loader,
     ) -> Result<Arc<Backend>> {
-        let url = &own.url;
-        let unusable = || format!("cannot use the backend {url}");
-        let connector = || self.trust.connector(url, settings);
-        let tls = (url.scheme == Scheme::Https)
-            .then(connector)
-            .transpose()
-            .with_context(unusable)?;
+        let (url, nothing) = (&own.url, Reusable::default());
+        let (current, earlier) = (&mut self.current, self.earlier.as_ref().unwrap_or(&nothing));
+        let check = settings.health_check.as_ref();
+        let check_scheme = check.map_or(url.scheme, |check| check.scheme(url.scheme));
+        let has_tls = [url.scheme, check_scheme].contains(&Scheme::Https);
+        let client = || (current.files).client(url, &settings.tls, &earlier.files, loader);
+        let tls = has_tls.then(client).transpose()?;
+        let limiter = own.limit.map(|limit| {
+            let key = (url.clone(), limit);
+            let kept = earlier.limiters.get(&key).cloned();
+            let new = || kept.unwrap_or_else(|| Limiter::new(limit));
+            current.limiters.entry(key).or_insert_with(new).clone()
+        });
         let mut key = BackendKey {
-            settings: own.clone(),
-            health_check: settings.health_check.clone(),
-            name: settings.server_name.clone(),
-            trust: tls.as_ref().map(|tls| tls.trust),
+            url: url.clone(),
+            limit: own.limit,
+            settings: UpstreamSettings {
+                health_check: check.cloned(),
+                tls: settings.tls.clone(),
+                send_proxy: settings.send_proxy,
+                ..UpstreamSettings::default()
+            },
+            tls_digest: tls.as_ref().map(|tls| tls.digest),
             repeat: 0,
         };
-        while self.backends.contains_key(&key) {
+        while current.backends.contains_key(&key) {
             key.repeat += 1;
         }
-        let backend = match self.earlier.remove(&key) {
-            Some(backend) => backend,
-            None => Arc::new(Backend::new(own, tls).with_context(unusable)?),
+        let connector = |scheme, send_proxy| Connector {
+            scheme,
+            tls: tls.clone().filter(|_| scheme == Scheme::Https),
+            send_proxy,
+            requires_http1: false.into(),
         };
-        self.backends.insert(key, backend.clone());
+        let backend = match earlier.backends.get(&key) {
+            Some(backend) => backend.clone(),
+            None => {
+                let service = BackendService {
+                    url: url.clone(),
+                    connector: connector(url.scheme, settings.send_proxy),
+                    limiter,
+                    failures: 0.into(),
+                };
+                // Another port is taken to be another program, which wants no PROXY header.
+                let is_same_port = check.is_none_or(|check| check.port.is_none());
+                let check_connector = (!is_same_port || check_scheme != url.scheme)
+                    .then(|| connector(check_scheme, settings.send_proxy.filter(|_| is_same_port)));
+                Backend::new(service, check_connector, self.earlier.is_some())?.into()
+            }
+        };
+        current.backends.insert(key, backend.clone());
         Ok(backend)
     }
 }

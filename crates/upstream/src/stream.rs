@@ -1,5 +1,5 @@
-//! A socket to an HTTP backend. If it carries a tunnel that is cut, the backend is reset: a FIN
-//! would make that tunnel look whole. Under TLS, the lack of `close_notify` shows the same.
+//! A socket to an HTTP backend, which can be made to end with a reset. A FIN would make a tunnel
+//! that is cut look whole, and would keep the port of any connection in TIME_WAIT.
 
 use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::Stream;
@@ -21,17 +21,17 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) struct BackendStream {
     /// There until it is dropped.
     stream: Option<Stream>,
-    is_in_tunnel: Rc<Cell<bool>>,
+    resets: Rc<Cell<bool>>,
     is_shut_down: bool,
 }
 
 impl BackendStream {
-    /// Whoever opens a tunnel on it sets `is_in_tunnel`. A shutdown is that tunnel's orderly end.
-    pub(crate) fn new(stream: Stream, is_in_tunnel: Rc<Cell<bool>>) -> Self {
+    /// Its drop is a reset while `resets` is set, unless it has been shut down, as a whole tunnel is.
+    pub(crate) fn new(stream: Stream, resets: Rc<Cell<bool>>) -> Self {
         let stream = Some(stream);
         Self {
             stream,
-            is_in_tunnel,
+            resets,
             is_shut_down: false,
         }
     }
@@ -51,7 +51,7 @@ impl Drop for BackendStream {
         let Some(stream) = self.stream.take() else {
             return;
         };
-        if self.is_in_tunnel.get() {
+        if self.resets.get() && !self.is_shut_down {
             stream.reset_on_drop();
             let may_wait = pressure() == Pressure::Normal && Handle::try_current().is_ok();
             if may_wait && stream.unacknowledged() > 0 {
@@ -107,7 +107,6 @@ impl AsyncWrite for BackendStream {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.is_in_tunnel.set(false);
         self.is_shut_down = true;
         self.stream().poll_shutdown(cx)
     }

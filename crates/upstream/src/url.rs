@@ -61,6 +61,11 @@ impl BackendUrl {
         host.trim_matches(['[', ']'])
     }
 
+    /// Whether its host has to be looked up.
+    pub(crate) fn has_name(&self) -> bool {
+        matches!(&self.addr, BackendAddr::Network(it) if it.parse::<SocketAddr>().is_err())
+    }
+
     /// The path of its socket, if it has one.
     pub fn unix_path_mut(&mut self) -> Option<&mut PathBuf> {
         match &mut self.addr {

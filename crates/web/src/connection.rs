@@ -110,7 +110,7 @@ impl Handler for HttpConnection<'_> {
         let outcome = {
             let site = self.site_filters(choice.site);
             let mut client = FilteredClient::new(client, site, &route.headers, &request, &permit);
-            let peer = (self.info.source, &self.downstream);
+            let peer = (&self.info, &self.downstream);
             let outcome = {
                 let phases = pin!(route.serve(context, peer, &mut request, &mut client));
                 self.while_admitted(choice, route, &permit, phases).await

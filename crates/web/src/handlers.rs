@@ -10,6 +10,7 @@ use crate::filters::FilteredClient;
 use crate::headers::Downstream;
 use files::FileServer;
 use manyshake_http::{Request, Response};
+use manyshake_net::ConnectionInfo;
 use manyshake_upstream::Upstream;
 use redirect::Redirect;
 use reply::FixedReply;
@@ -38,12 +39,12 @@ impl RouteHandler {
     pub(crate) async fn serve(
         &self,
         context: &WebContext,
-        downstream: &Downstream,
+        peer: (&ConnectionInfo, &Downstream),
         request: &mut Request,
         client: &mut FilteredClient<'_>,
     ) -> Option<u16> {
         let whole = match self {
-            Self::Proxy(to) => return proxy::serve(to, context, downstream, request, client).await,
+            Self::Proxy(to) => return proxy::serve(to, context, peer, request, client).await,
             // Boxed, so that a proxied request has no room in it for this.
             Self::Files(files) => return Box::pin(files.serve(context, request, client)).await,
             Self::Redirect(redirect) => redirect.response(request),

@@ -7,8 +7,8 @@ use crate::handlers::RouteHandler;
 use crate::headers::{Downstream, HeaderPolicy};
 use crate::scope::RouteScope;
 use manyshake_http::{Channel, Client, Request};
+use manyshake_net::ConnectionInfo;
 use std::future::poll_fn;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 /// What a site or a `[[site.route]]` is compiled to.
@@ -51,7 +51,7 @@ impl Route {
     pub(crate) async fn serve<'a>(
         &self,
         context: &'a WebContext,
-        (source, downstream): (IpAddr, &Downstream),
+        peer: (&ConnectionInfo, &Downstream),
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<u16> {
@@ -59,7 +59,7 @@ impl Route {
             Box::pin(access::admit(
                 &self.access,
                 context,
-                source,
+                peer.0.source,
                 request,
                 client,
             ))
@@ -69,8 +69,6 @@ impl Route {
             client.respond(hints);
             poll_fn(|cx| client.poll_flush(cx)).await.ok()?;
         }
-        self.handler
-            .serve(context, downstream, request, client)
-            .await
+        self.handler.serve(context, peer, request, client).await
     }
 }

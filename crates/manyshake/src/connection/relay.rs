@@ -4,29 +4,10 @@ use super::Serving;
 use crate::load::Service;
 use crate::snapshot::Snapshot;
 use crate::worker::Worker;
-use manyshake_config::values::ProxyVersion;
 use manyshake_metrics::Event;
-use manyshake_net::proxy_protocol::{self, Addresses, Version};
 use manyshake_net::{CloseMode, ConnectionInfo, Relay, RelayLogEntry, ReloadWatch, TlsSocket};
 use manyshake_tls::record::Alert;
 use manyshake_upstream::Upstream;
-
-pub fn proxy_header(
-    version: ProxyVersion,
-    addresses: Addresses,
-    info: &ConnectionInfo,
-) -> Option<Vec<u8>> {
-    let version = match version {
-        ProxyVersion::V1 => Version::V1,
-        ProxyVersion::V2 => Version::V2,
-    };
-    Some(proxy_protocol::header(
-        version,
-        addresses,
-        info.server_name(),
-        info.negotiated()?,
-    ))
-}
 
 /// `header` is what the backend gets first, or else why the client is refused. `generation` is that
 /// of the snapshot which let it in.
@@ -45,7 +26,8 @@ pub async fn open<'a>(
         return refuse(worker, client, Alert::AccessDenied).await;
     };
     let writes_at_once = !header.is_empty() || client.has_unopened();
-    let Some((backend, in_flight)) = upstream.connect(&worker.pools, writes_at_once).await else {
+    let connect = upstream.connect(&worker.pools, info.source, writes_at_once);
+    let Some((backend, in_flight)) = connect.await else {
         return refuse(worker, client, Alert::InternalError).await;
     };
     log_entry.status = 200;
@@ -56,6 +38,14 @@ pub async fn open<'a>(
     let reloads = ReloadWatch::new(worker, generation);
     let is_refused = move || is_refused(&worker.snapshot(), &info);
     let relay = Relay::new(client, backend, header, log_entry, reloads, is_refused);
+    if upstream.requires_checks() {
+        return Some(Box::pin(async move {
+            tokio::select! {
+                () = relay.run(worker) => {}
+                () = in_flight.taken_out() => {}
+            }
+        }));
+    }
     Some(Box::pin(async move {
         relay.run(worker).await;
         drop(in_flight);

@@ -113,12 +113,7 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
     }
 
     let (site, service) = accepted.site;
-    let Service::Relay {
-        upstream,
-        send_proxy,
-        access,
-    } = service
-    else {
+    let Service::Relay { upstream, access } = service else {
         // Its datagrams would most likely come from the balancer too, and be refused.
         info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
         return Some(serve_http(
@@ -128,16 +123,9 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
         ));
     };
     let mut header = Vec::new();
-    if let Some(version) = send_proxy {
+    if let Some(version) = upstream.send_proxy() {
         let destination = local(&client.socket.stream, forwarded)?;
-        header = relay::proxy_header(
-            version,
-            Addresses {
-                source,
-                destination,
-            },
-            &info,
-        )?;
+        header = info.proxy_header(version, Some(destination))?;
     }
     let admitted = access.map_or(Ok(()), |access| access.admit_connection(source.ip()));
     let header = admitted.map(|()| header);

@@ -4,8 +4,7 @@ use super::{Loading, upstream};
 use anyhow::{Result, bail};
 use manyshake_config::rules::{Clients, Short, Switch};
 use manyshake_config::site::{HeaderRules, Options};
-use manyshake_config::values::Size;
-use manyshake_config::values::{List, ProxyVersion};
+use manyshake_config::values::{List, Size};
 use manyshake_config::{Config, Site};
 use manyshake_http::path;
 use manyshake_os::reader::Grant;
@@ -22,7 +21,6 @@ use toml::Spanned;
 pub enum Service {
     Relay {
         upstream: Arc<Upstream>,
-        send_proxy: Option<ProxyVersion>,
         access: Option<Arc<AccessRules>>,
     },
     Web(Arc<HttpRouter>),
@@ -61,13 +59,8 @@ impl Service {
     /// A line for each route, and where everything else goes.
     pub fn describe(&self) -> (Vec<String>, String) {
         match self {
-            Self::Relay {
-                upstream,
-                send_proxy,
-                access,
-            } => {
+            Self::Relay { upstream, access } => {
                 let mut line = upstream.to_string();
-                line.extend(send_proxy.map(|it| format!(", with PROXY protocol {}", it as u8)));
                 line.extend(access.as_ref().map(|access| access.describe()));
                 (Vec::new(), line)
             }
@@ -108,9 +101,8 @@ impl ServiceLoader<'_, '_> {
             );
         }
         Ok(Service::Relay {
-            upstream: upstream::group(self.upstreams, &options)?,
+            upstream: self.upstream(&options)?,
             access: (self.access(&RouteScope::default(), &options, &[])?).map(Arc::new),
-            send_proxy: self.site.send_proxy,
         })
     }
 
@@ -166,18 +158,11 @@ impl ServiceLoader<'_, '_> {
 
     fn handler(&mut self, scope: &RouteScope, own: &Options) -> Result<Option<RouteHandler>> {
         let has_to = !own.to.0.is_empty();
-        if !has_to
-            && (own.balance.is_some()
-                || own.health_check.is_some()
-                || own.backend_ca.is_some()
-                || own.backend_name.is_some())
-        {
-            bail!(
-                "`balance`, `health_check`, `backend_ca` and `backend_name` belong beside a `to`"
-            );
+        if let Some(name) = own.first_for_backends().filter(|_| !has_to) {
+            bail!("`{name}` belongs beside a `to`");
         }
         Ok(Some(match (has_to, &own.root, &own.redirect, &own.reply) {
-            (true, None, None, None) => match upstream::group(self.upstreams, own)? {
+            (true, None, None, None) => match self.upstream(own)? {
                 upstream if upstream.is_http() => RouteHandler::Proxy(upstream),
                 _ => bail!("a route's backend must speak HTTP: put http:// before it"),
             },
@@ -200,6 +185,11 @@ impl ServiceLoader<'_, '_> {
             (true, Some(_), ..) => bail!("give `to` or `root`, not both"),
             _ => bail!("give only one of `to`, `root`, `redirect` and `reply`"),
         }))
+    }
+
+    fn upstream(&mut self, options: &Options) -> Result<Arc<Upstream>> {
+        let settings = upstream::settings(options, self.site.send_proxy)?;
+        self.upstreams.get(settings, self.loading)
     }
 
     /// `None` if `own` has no such rule. `index` is that of the files in `scope`.
@@ -279,10 +269,11 @@ fn last<'a, T>(layers: &[&'a Options], get: impl Fn(&'a Options) -> Option<T>) -
 
 fn check_for_http(site: &Site) -> Result<()> {
     let alpn = || site.alpn.0.iter().map(|protocol| protocol.0.as_str());
-    if site.send_proxy.is_some() {
-        bail!(
-            "`send_proxy` needs a TCP backend; an HTTP one is told the client in X-Forwarded-For"
-        );
+    if site.send_proxy.is_some()
+        && site.to.0.is_empty()
+        && (site.routes.iter()).all(|route| route.get_ref().to.0.is_empty())
+    {
+        bail!("`send_proxy` is for backends, but neither this site nor its routes have a `to`");
     } else if !alpn().all(|name| ALPN.contains(&name)) {
         bail!("the `alpn` of an HTTP site can hold only h3, h2, http/1.1 and http/1.0");
     } else if alpn().next().is_some() && alpn().all(|name| name == "h3") {

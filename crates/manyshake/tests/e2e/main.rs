@@ -6,6 +6,7 @@ mod access_log;
 mod acme;
 mod backends;
 mod bad_clients;
+mod balancing;
 mod client_certificates;
 mod closing;
 mod commands;

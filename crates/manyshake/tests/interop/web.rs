@@ -1,5 +1,6 @@
 //! The HTTP proxy with curl, nghttp2's tools, WebSocket, gRPC and the system's resolver.
 
+mod balancing;
 mod nginx;
 mod trust;
 
@@ -123,17 +124,26 @@ fn h2load_has_every_request_answered() {
 
 /// Runs `script` as the backend and then as the client, and returns what the client prints.
 fn run_both_ends(scheme: &str, script: &str) -> String {
-    // Debian's Python, which its packages are for.
-    let python = format!(
-        "/usr/bin/python3 -u {}/tests/interop/web/{script}",
-        env!("CARGO_MANIFEST_DIR")
-    );
-    let folder = Setup::new();
-    let mut backend = Program::start(&folder.path(""), &format!("{python} serve"));
+    let (_backend, port) = python_backend(script);
+    let server = Setup::site("", &format!("to = '{scheme}://127.0.0.1:{port}'")).start();
+    run(
+        &server,
+        &format!("{} {}", python(script), server.address.port()),
+    )
+}
+
+/// Debian's Python, which its packages are for.
+fn python(script: &str) -> String {
+    let folder = env!("CARGO_MANIFEST_DIR");
+    format!("/usr/bin/python3 -u {folder}/tests/interop/web/{script}")
+}
+
+/// With its port.
+fn python_backend(script: &str) -> (Program, u16) {
+    let mut backend = Program::start("/".as_ref(), &format!("{} serve", python(script)));
     backend.wait_until("it listens", |backend| backend.stdout().ends_with(b"\n"));
     let port = String::from_utf8(backend.stdout()).unwrap();
-    let server = Setup::site("", &format!("to = '{scheme}://127.0.0.1:{}'", port.trim())).start();
-    run(&server, &format!("{python} {}", server.address.port()))
+    (backend, port.trim().parse().unwrap())
 }
 
 #[test]

@@ -7,7 +7,7 @@ use ppp::{v1, v2};
 use std::net::{IpAddr, SocketAddr};
 
 /// A version of the protocol.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Version {
     /// A line of text.
     V1 = 1,
@@ -39,6 +39,14 @@ pub fn header(
         .write_payload(&v2_fields(server_name, negotiated)[..])
         .and_then(v2::Builder::build)
         .expect("each field is bounded, far below 64 KiB")
+}
+
+/// For a connection of our own, such as a health check's, which has no client.
+pub fn local_header(version: Version) -> &'static [u8] {
+    match version {
+        Version::V1 => b"PROXY UNKNOWN\r\n",
+        Version::V2 => b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0",
+    }
 }
 
 /// Section 2.2.

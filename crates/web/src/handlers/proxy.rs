@@ -7,12 +7,16 @@ mod retry_buffer;
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::headers::{self, Downstream};
-use exchange::{Abort, ProxyExchange};
-use manyshake_http::{Request, Response};
-use manyshake_upstream::{Requirements, Upstream};
+use exchange::{Abort, HALF_CLOSED_TIMEOUT, ProxyExchange};
+use manyshake_http::{Client, ClientStatus, Request, Response};
+use manyshake_net::ConnectionInfo;
+use manyshake_upstream::{Lease, Requester, Requirements, Upstream};
 use retry_buffer::RetryBuffer;
 use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Instant;
+use tokio::time::sleep;
 
 /// Of a request that backends did not process. All but the first are on a new connection, where it
 /// is the first stream and so below any GOAWAY that is not meant for it.
@@ -22,10 +26,15 @@ const MOST_RESENDS: u8 = 3;
 pub async fn serve(
     upstream: &Upstream,
     context: &WebContext,
-    downstream: &Downstream,
+    (info, downstream): (&ConnectionInfo, &Downstream),
     request: &mut Request,
     client: &mut FilteredClient<'_>,
 ) -> Option<u16> {
+    let mut address = info.source;
+    if downstream.is_trusted.get() && upstream.uses_client_address() {
+        let trusted = &context.settings.borrow().trusted_proxies;
+        address = headers::client_address(address, &request.fields, trusted).unwrap_or(address);
+    }
     headers::prepare_request(
         request,
         client.headers,
@@ -41,18 +50,32 @@ pub async fn serve(
     }
     // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
-    let mut requirements = Requirements::new(
-        request,
-        &downstream.private_connections,
-        downstream.is_proxy(),
-    );
+    let requester = Requester {
+        address,
+        is_proxy: downstream.is_proxy(),
+        is_secure: info.tls.is_some(),
+        private: &downstream.private_connections,
+    };
+    let mut requirements = Requirements::new(upstream, request, requester);
+    if let Some(version) = upstream.send_proxy() {
+        requirements.proxy_header =
+            info.proxy_header(version, info.destination.as_deref().copied())?;
+    }
     let mut resends = 0;
     early_data::mark(request);
     let status = loop {
-        let mut lease = match upstream
-            .lease(&context.pools, request, &mut requirements)
-            .await
-        {
+        let lease = match upstream.has_queue() {
+            true => {
+                let lease = upstream.lease(&context.pools, request, &mut requirements);
+                Box::pin(unless_client_leaves(lease, client)).await?
+            }
+            false => {
+                upstream
+                    .lease(&context.pools, request, &mut requirements)
+                    .await
+            }
+        };
+        let mut lease = match lease {
             Ok(lease) => lease,
             Err(status) => break status,
         };
@@ -64,7 +87,7 @@ pub async fn serve(
         let mut timer = context.net.timers.take();
         let result = poll_fn(|cx| {
             let timeouts = || context.settings.borrow().timeouts;
-            let result = exchange.poll(cx, client, lease.origin(), timer.as_mut(), timeouts);
+            let result = exchange.poll(cx, client, &mut lease, timer.as_mut(), timeouts);
             if !lease.may_be_refused() {
                 exchange.retry.forget();
             }
@@ -73,7 +96,7 @@ pub async fn serve(
         .await;
         context.net.timers.put(timer);
         if let (Err(Abort::Backend(error)), None) = (&result, exchange.status) {
-            let falls_back = lease.backend.falls_back(error);
+            let falls_back = lease.falls_back(error);
             if falls_back || lease.is_unprocessed(error) {
                 // Or a backend that refuses everything would be left with a connection for each try.
                 if !requirements.may_reuse {
@@ -88,7 +111,6 @@ pub async fn serve(
         }
         let status = match result {
             Ok(()) => {
-                lease.backend.report_success();
                 lease.release(&context.pools, requirements, exchange.is_challenged);
                 return None;
             }
@@ -99,7 +121,7 @@ pub async fn serve(
                     continue;
                 }
                 // A backend may close an idle connection at any time, and be none the worse.
-                lease.backend.log_failure(&error);
+                lease.log_failure(&error);
                 Some(502)
             }
             Err(Abort::TooEarly) => {
@@ -112,12 +134,18 @@ pub async fn serve(
             }
             Err(Abort::Backend(error)) => {
                 lease.report(&error);
+                if exchange.heads == 0 && lease.fails_over(Some(&error), &mut requirements) {
+                    retry = RetryBuffer::empty_body();
+                    continue;
+                }
                 Some(502)
             }
             Err(Abort::BackendTimeout) => {
-                // Its peer may have vanished, which TCP takes many minutes to notice.
-                lease.retire();
-                lease.backend.report_failure("timed out");
+                lease.report_timeout();
+                if exchange.heads == 0 && lease.fails_over(None, &mut requirements) {
+                    retry = RetryBuffer::empty_body();
+                    continue;
+                }
                 Some(504)
             }
             Err(Abort::Idle) => return Some(408),
@@ -131,4 +159,26 @@ pub async fn serve(
     };
     client.reply(Response::plain(status, None)).await;
     None
+}
+
+/// A client that leaves gives up its place in a backend's queue.
+async fn unless_client_leaves(
+    lease: impl Future<Output = Result<Lease, u16>>,
+    client: &mut dyn Client,
+) -> Option<Result<Lease, u16>> {
+    let (mut lease, mut half_closed) = (pin!(lease), None);
+    poll_fn(|cx| {
+        if let Poll::Ready(lease) = lease.as_mut().poll(cx) {
+            return Poll::Ready(Some(lease));
+        }
+        match client.presence(cx) {
+            ClientStatus::Waiting => Poll::Pending,
+            ClientStatus::HalfClosed => {
+                let timer = half_closed.get_or_insert_with(|| Box::pin(sleep(HALF_CLOSED_TIMEOUT)));
+                timer.as_mut().poll(cx).map(|()| None)
+            }
+            ClientStatus::Gone => Poll::Ready(None),
+        }
+    })
+    .await
 }

@@ -9,7 +9,7 @@ fn an_error_gives_the_line_and_what_to_write() {
         ("to = 'http://127.0.0.1:1/app'", 2, "no path"),
         ("to = 'ftp://127.0.0.1:1'", 2, "h2c://"),
         (
-            "to = [{ url = 'http://127.0.0.1:1', weight = 0 }]",
+            "to = [{ url = 'http://127.0.0.1:1', weight = 1001 }]",
             2,
             "1 to 1000",
         ),
@@ -21,7 +21,7 @@ fn an_error_gives_the_line_and_what_to_write() {
             "missing.pem",
         ),
         (&format!("{TO}\nbackend_name = 'a.test'"), 1, "https://"),
-        (&format!("{TO}\nsend_proxy = 2"), 1, "X-Forwarded-For"),
+        ("reply = 'a'\nsend_proxy = 2", 1, "is for backends"),
         (&format!("{TO}\nalpn = 'imap'"), 1, "http/1.1"),
         ("balance = 'least-connection'", 2, "`least-connections`?"),
         ("health_check = { pth = '/' }", 2, "`path`?"),

@@ -38,7 +38,7 @@ impl StandIns {
             "user" => return Some("nobody".into()),
             "key" if value.starts_with("pkcs11:") => return Some(self.token(value)),
             "key" => self.write(path, key_for(path).key_pem()),
-            "cert" => self.certificate(path),
+            "cert" | "backend_cert" => self.certificate(path),
             "key_password_file" => self.write(path, "password"),
             "acme.store" => {}
             "acme.directory" => return Some("https://127.0.0.1:9/directory".into()),

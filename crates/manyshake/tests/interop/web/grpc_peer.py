@@ -23,13 +23,24 @@ def stream(requests, context):
         yield request
 
 
+def check(request, context):
+    """grpc.health.v1, whose messages each have one field: the service, and its status."""
+    status = {b"": 1, b"good": 1, b"bad": 2}.get(request[2:])
+    if status is None:
+        context.abort(grpc.StatusCode.NOT_FOUND, "unknown service")
+    return bytes([8, status])
+
+
 def serve():
     methods = {
         "Unary": grpc.unary_unary_rpc_method_handler(unary),
         "Stream": grpc.stream_stream_rpc_method_handler(stream),
     }
     handler = grpc.method_handlers_generic_handler("Echo", methods)
-    server = grpc.server(ThreadPoolExecutor(4), [handler])
+    health = grpc.method_handlers_generic_handler(
+        "grpc.health.v1.Health", {"Check": grpc.unary_unary_rpc_method_handler(check)}
+    )
+    server = grpc.server(ThreadPoolExecutor(4), [handler, health])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     print(port)

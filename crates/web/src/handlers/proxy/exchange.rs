@@ -18,7 +18,7 @@ use tokio::time::{Instant, Sleep};
 const CONTINUE_AFTER: Duration = Duration::from_secs(1);
 /// A client that has closed its side has most likely left. It is answered if the backend does
 /// not pause for longer than this.
-const HALF_CLOSED_TIMEOUT: Duration = Duration::from_secs(2);
+pub const HALF_CLOSED_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Interim responses included. HTTP/2 has no flow control for them, so a backend could pile them up.
 const MOST_HEADS: u64 = 100;

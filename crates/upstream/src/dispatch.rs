@@ -1,0 +1,174 @@
+//! Gets a request onto an HTTP connection to a backend, pooled or new.
+
+use crate::affinity::cookie;
+use crate::balancer::Balancer;
+use crate::connection::BackendConnection;
+use crate::endpoint::BackendEndpoint;
+use crate::group::Upstream;
+use crate::health::HealthStatus;
+use crate::lease::{ConnectionHistory, Lease, Requirements};
+use crate::pool::Pool;
+use crate::select::NoBackend;
+use crate::settings::ConnectOptions;
+use crate::url::Scheme;
+use crate::worker_pools::Pools;
+use manyshake_http::{Error, Request};
+use std::io::{self, ErrorKind};
+use std::time::Instant;
+use tokio::time::timeout;
+
+impl Upstream {
+    /// Gives the head of `request` to the backend that its client is bound to, or else to the one
+    /// whose turn it is, or the next that can be reached. The error is the status for the client.
+    pub async fn lease(
+        &self,
+        pools: &Pools,
+        request: &mut Request,
+        wanted: &mut Requirements<'_>,
+    ) -> Result<Lease, u16> {
+        if let Some(login) = &mut wanted.login {
+            let private = wanted.requester.private;
+            Box::pin(private.await_turn(&pools.private, login, request.version)).await;
+        }
+        wanted.criteria.tried.clear();
+        let mut status = 502;
+        loop {
+            let balancer = pools.balancer(self);
+            let (bound, signed_in) = take_signed_in(&balancer, request, wanted).unzip();
+            wanted.criteria.bound =
+                bound.or_else(|| self.named_by_cookie(&balancer, request, wanted));
+            let selection = match self.select(pools, balancer, &wanted.criteria).await {
+                Ok(selection) => selection,
+                Err(NoBackend::Unreachable) => return Err(status),
+                Err(NoBackend::Unavailable) => return Err(503),
+            };
+            let (pool, endpoint) = (&*selection.in_flight.pool, selection.endpoint());
+            let signed_in = signed_in.filter(|_| bound == Some(endpoint.number));
+            let has_login = signed_in.is_some() || wanted.login.is_some();
+            let pooled = signed_in.or_else(|| take_pooled(pool, request, wanted));
+            let history = ConnectionHistory {
+                is_reused: pooled.is_some(),
+                has_login,
+            };
+            let connection = match pooled {
+                Some(connection) => Ok(connection),
+                // Boxed, since connecting is rare and its state is large.
+                None => {
+                    Box::pin(selection.attempt(open(pool, self.connect, request, wanted))).await
+                }
+            };
+            if request.host.is_empty() && connection.is_ok() {
+                request.host = endpoint.service.url.authority().into();
+            }
+            match connection.map(|connection| connection.start(request)) {
+                Ok(Ok(active)) => {
+                    return Ok(Lease::new(
+                        (active, history),
+                        selection,
+                        self,
+                        request,
+                        wanted,
+                    ));
+                }
+                // It is valid HTTP/1.1 that HTTP/2 cannot express.
+                Ok(Err(Error::Malformed(_))) => return Err(400),
+                Ok(Err(Error::TooLarge)) => return Err(431),
+                Ok(Err(error)) => endpoint.report_failure(error),
+                Err(error) if error.kind() == ErrorKind::TimedOut => status = 504,
+                Err(_) => status = 502,
+            }
+            wanted.criteria.tried.push(endpoint.number);
+        }
+    }
+
+    /// The address that the sticky cookie of `request` names, if that is up.
+    fn named_by_cookie(
+        &self,
+        balancer: &Balancer,
+        request: &Request,
+        wanted: &Requirements<'_>,
+    ) -> Option<usize> {
+        let value = cookie(request, &self.settings.sticky_cookie.as_ref()?.name)?;
+        let mut peers = balancer.peers.iter();
+        let peer = peers.find(|it| it.cookie.as_ref().is_some_and(|it| it.as_bytes() == value))?;
+        let is_up = peer.health().status(Instant::now()) == HealthStatus::Up;
+        (is_up && !wanted.criteria.avoided.contains(&peer.number())).then(|| peer.number())
+    }
+}
+
+/// The connection on which the client has signed in, and the number of its address.
+fn take_signed_in(
+    balancer: &Balancer,
+    request: &Request,
+    wanted: &Requirements<'_>,
+) -> Option<(usize, BackendConnection)> {
+    let (requester, peers) = (&wanted.requester, &balancer.peers);
+    let fit = |endpoint: &BackendEndpoint, connection: &BackendConnection| {
+        let is_ours = peers.iter().any(|peer| peer.number() == endpoint.number);
+        let is_up = peers.len() == 1 || endpoint.health.status(Instant::now()) == HealthStatus::Up;
+        (is_ours && fits(endpoint, connection, request, wanted)).then_some(is_up)
+    };
+    (requester.private).take_signed_in(wanted.login.as_deref(), requester.is_proxy, fit)
+}
+
+fn fits(
+    endpoint: &BackendEndpoint,
+    connection: &BackendConnection,
+    request: &Request,
+    wanted: &Requirements<'_>,
+) -> bool {
+    let is_h2 = matches!(connection, BackendConnection::H2(_));
+    wanted.may_reuse && (!is_h2 || endpoint.service.connector.may_use_h2(request, wanted.http1))
+}
+
+fn take_pooled(
+    pool: &Pool,
+    request: &Request,
+    wanted: &Requirements<'_>,
+) -> Option<BackendConnection> {
+    if !wanted.may_reuse {
+        return None;
+    }
+    let may_use_h2 = (pool.endpoint.service.connector).may_use_h2(request, wanted.http1);
+    // An idle connection may be left from a request that needed HTTP/1.1, and gRPC fails on it.
+    let needs_h2 = may_use_h2 && pool.prefers_h2.get();
+    if !wanted.proxy_header.is_empty() {
+        let fit = |is_h2| if is_h2 { may_use_h2 } else { !needs_h2 };
+        return wanted.requester.private.take_anonymous(&pool.endpoint, fit);
+    }
+    pool.catch_up();
+    let shared = (may_use_h2 && wanted.may_share()).then(|| pool.find_shared());
+    match shared.flatten() {
+        None if !needs_h2 => pool.take_idle().map(BackendConnection::H1),
+        shared => shared.map(BackendConnection::H2),
+    }
+}
+
+async fn open(
+    pool: &Pool,
+    mut options: ConnectOptions,
+    request: &Request,
+    wanted: &Requirements<'_>,
+) -> io::Result<BackendConnection> {
+    let (address, connector) = (&pool.endpoint.address, &pool.endpoint.service.connector);
+    options.timeout = wanted.connect_timeout.unwrap_or(options.timeout);
+    let mut _turn = None;
+    if connector.scheme == Scheme::H2c && wanted.may_reuse && wanted.may_share() {
+        _turn = Some(timeout(options.timeout, pool.connecting.lock()).await?);
+        if let Some(connection) = pool.find_shared() {
+            return Ok(BackendConnection::H2(connection));
+        }
+    }
+    let offers_h2 = connector.may_use_h2(request, wanted.http1);
+    let connection = connector.open(address, &options, offers_h2, &wanted.proxy_header);
+    let connection = connection.await?;
+    if offers_h2 {
+        (pool.prefers_h2).set(matches!(connection, BackendConnection::H2(_)));
+    }
+    if let BackendConnection::H2(connection) = &connection
+        && wanted.may_share()
+    {
+        pool.put_shared(connection.clone());
+    }
+    Ok(connection)
+}
