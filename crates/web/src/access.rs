@@ -8,6 +8,7 @@ mod basic_auth;
 mod denial;
 mod hash_pool;
 mod htpasswd;
+mod index;
 mod matched;
 mod md5_crypt;
 mod password_hash;
@@ -17,6 +18,7 @@ mod rules;
 pub use addresses::AddressSet;
 pub use basic_auth::BasicAuth;
 pub use htpasswd::PasswordFile;
+pub(crate) use index::AccessIndex;
 pub(crate) use matched::MatchedRules;
 pub use password_hash::{HashKind, PasswordHash};
 pub use rate_limit::RateLimiter;
@@ -29,29 +31,25 @@ use bytes::Bytes;
 use denial::Denial;
 use manyshake_http::{Client, Request, Response};
 use std::net::IpAddr;
-use std::sync::Arc;
 
 pub const AMBIGUOUS_PATH: Bytes =
     Bytes::from_static(b"This path can be read as one of another route.\n");
 
-/// Puts a request from `peer` before those of `rules` that match it, the cheapest first. `None` if
+/// Puts a request from `peer` before the rules that have `matched` it, the cheapest first. `None` if
 /// it is refused, which it has been told if it is still there.
 pub async fn admit<'a>(
-    rules: &[Arc<AccessRules>],
+    matched: Option<MatchedRules<'_>>,
     context: &'a WebContext,
     peer: IpAddr,
     request: &mut Request,
     client: &mut FilteredClient<'a>,
 ) -> Option<()> {
-    let Some(matched) = MatchedRules::find(rules, request) else {
+    let Some(matched) = matched else {
         client
             .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
             .await;
         return None;
     };
-    if matched.is_empty() {
-        return Some(());
-    }
     // Until its handshake is complete, a 0-RTT request may have a forged address.
     if let Some(handshake) = request.early.take_if(|_| matched.goes_by_address()) {
         handshake.completes().await.then_some(())?;

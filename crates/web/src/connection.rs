@@ -112,7 +112,13 @@ impl Handler for HttpConnection<'_> {
             let mut client = FilteredClient::new(client, site, &route.headers, &request, &permit);
             let peer = (&self.info, &self.downstream);
             let outcome = {
-                let phases = pin!(route.serve(context, peer, &mut request, &mut client));
+                let phases = pin!(route.serve(
+                    context,
+                    &choice.router.access,
+                    peer,
+                    &mut request,
+                    &mut client
+                ));
                 self.while_admitted(choice, route, &permit, phases).await
             };
             match outcome {

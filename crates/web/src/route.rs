@@ -1,6 +1,6 @@
 //! A route, and the phases through which it takes a request.
 
-use crate::access::{self, AccessRules};
+use crate::access::{self, AccessIndex, AccessRules, MatchedRules};
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::handlers::RouteHandler;
@@ -17,8 +17,8 @@ pub struct Route {
     /// What answers its requests.
     pub handler: RouteHandler,
     pub(crate) headers: HeaderPolicy,
-    /// Its own at first. The router makes that all which may apply to one of its requests.
-    pub(crate) access: Vec<Arc<AccessRules>>,
+    /// Its own, until the router takes them.
+    pub(crate) access: Option<Box<AccessRules>>,
 }
 
 impl Route {
@@ -29,7 +29,7 @@ impl Route {
         headers: HeaderPolicy,
         access: Option<AccessRules>,
     ) -> Self {
-        let access = access.map(Arc::new).into_iter().collect();
+        let access = access.map(Box::new);
         Self {
             scope,
             handler,
@@ -51,19 +51,23 @@ impl Route {
     pub(crate) async fn serve<'a>(
         &self,
         context: &'a WebContext,
+        rules: &AccessIndex,
         peer: (&ConnectionInfo, &Downstream),
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<u16> {
-        if !self.access.is_empty() {
-            Box::pin(access::admit(
-                &self.access,
-                context,
-                peer.0.source,
-                request,
-                client,
-            ))
-            .await?;
+        if !rules.sets.is_empty() {
+            let matched = MatchedRules::find(rules, request);
+            if matched.as_ref().is_none_or(|matched| !matched.is_empty()) {
+                Box::pin(access::admit(
+                    matched,
+                    context,
+                    peer.0.source,
+                    request,
+                    client,
+                ))
+                .await?;
+            }
         }
         if let Some(hints) = self.headers.early_hints(request) {
             client.respond(hints);

@@ -1,6 +1,11 @@
 //! The requests that a route's `host` and `path` stand for.
 
+mod trie;
+
+pub(crate) use trie::{PathTrie, ScopeTrie};
+
 use manyshake_tls::Pattern;
+use std::borrow::Cow;
 use std::fmt;
 
 /// The default is a whole site.
@@ -49,9 +54,9 @@ impl fmt::Display for RouteScope {
 /// drops dots and blanks after a name, C stops at a NUL, most ignore a trailing slash, and a
 /// file's precompressed copy holds the same bytes.
 pub struct LenientPrefix {
-    names: Vec<Vec<u8>>,
+    pub names: Vec<Vec<u8>>,
     /// The last name is that of an index file, which its folder stands for too.
-    is_index: bool,
+    pub is_index: bool,
 }
 
 impl LenientPrefix {
@@ -86,16 +91,19 @@ impl LenientPrefix {
             return false;
         }
         given.next().map_or(self.is_index, |name| {
-            let mut suffixes = ["", ".gz", ".br", ".zst"].into_iter();
-            suffixes.any(|end| {
-                name.strip_suffix(end.as_bytes())
-                    .is_some_and(|name| is_same(name, last))
-            })
+            originals(name).any(|name| is_same(name, last))
         })
     }
 }
 
-fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// `name` itself, and the name of the file whose precompressed copy it may be.
+pub fn originals(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let suffixes = ["", ".gz", ".br", ".zst"].into_iter();
+    suffixes.filter_map(|end| name.strip_suffix(end.as_bytes()))
+}
+
+/// Those of `path`, as a [`LenientPrefix`] reads them.
+pub fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     let path = path.split(|&byte| byte == 0).next().unwrap_or_default();
     let names = path.split(|&byte| byte == b'/').map(|name| {
         let last = name.iter().rposition(|&byte| byte > b' ' && byte != b'.');
@@ -105,9 +113,17 @@ fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn is_same(a: &[u8], b: &[u8]) -> bool {
-    // Both ways, since only one of them takes the Kelvin sign to k, and only one the long s to s.
-    let fold = |name| String::from_utf8_lossy(name).to_uppercase().to_lowercase();
     // No character folds to one of less than a third of its length.
     let may_fold = || !(a.is_ascii() && b.is_ascii()) && a.len() <= 3 * b.len();
     a.eq_ignore_ascii_case(b) || (may_fold() && fold(a) == fold(b))
+}
+
+/// What names that may be taken for each other have in common.
+pub fn fold(name: &[u8]) -> Cow<'_, [u8]> {
+    if (name.iter()).all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        return name.into();
+    }
+    // Both ways, since only one of them takes the Kelvin sign to k, and only one the long s to s.
+    let folded = String::from_utf8_lossy(name).to_uppercase().to_lowercase();
+    folded.into_bytes().into()
 }

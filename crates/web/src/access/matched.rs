@@ -1,15 +1,14 @@
 //! The access rules that match one request, and their verdicts on it.
 
-use super::AccessRules;
 use super::addresses::AddressSet;
 use super::denial::Denial;
 use super::htpasswd::User;
+use super::{AccessIndex, AccessRules};
 use crate::scope::RouteScope;
 use manyshake_http::{Client, Length, Request, path};
-use manyshake_tls::Pattern;
+use std::cell::LazyCell;
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Instant;
 
 /// Each set of rules, with whether the request is surely in its scope. One that it only may be in
@@ -18,47 +17,46 @@ pub struct MatchedRules<'a>(Vec<(&'a AccessRules, bool)>);
 
 impl<'a> MatchedRules<'a> {
     /// `None` if its path can be read in too many ways.
-    pub fn find(sets: &'a [Arc<AccessRules>], request: &Request) -> Option<Self> {
-        if let [set] = sets
+    pub fn find(index: &'a AccessIndex, request: &Request) -> Option<Self> {
+        if let [set] = &index.sets[..]
             && set.is_of_site()
         {
             return Some(Self::alone(set));
         }
         let path = request.path().as_bytes();
         Some(match path::is_plain(path) {
-            true => Self::of_readings(sets, request, &[path]),
-            false => Self::of_readings(sets, request, &path::readings(path)?),
+            true => Self::of_readings(index, request, &[path]),
+            false => Self::of_readings(index, request, &path::readings(path)?),
         })
     }
 
     /// Those that match any of `paths`, which are readings of the path of `request`.
     pub fn of_readings(
-        sets: &'a [Arc<AccessRules>],
+        index: &'a AccessIndex,
         request: &Request,
         paths: &[impl AsRef<[u8]>],
     ) -> Self {
-        let has_hosts = sets.iter().any(|set| set.scope.host.is_some());
         let name = request.host_name();
-        let host = has_hosts
-            .then(|| Pattern::new(name.trim_end_matches('.')).ok())
-            .flatten();
+        let host = index.trie.host(name.trim_end_matches('.'));
         // Such a name has no route of its own, and a backend may drop all of its dots.
         let is_plain_host = !name.ends_with("..");
-        let mut found = Vec::new();
-        for set in sets.iter().filter(|it| it.scope.has_host(host.as_ref())) {
-            let paths = || paths.iter().map(AsRef::as_ref);
-            if paths().any(|path| set.scope.has_path(path) || set.lenient.has(path)) {
-                let is_sure = is_plain_host && paths().all(|path| set.scope.has_path(path));
-                found.push((&**set, is_sure));
-            }
-        }
-        Self(found)
+        let is_sure = |set: &AccessRules| {
+            is_plain_host && paths.iter().all(|path| set.scope.has_path(path.as_ref()))
+        };
+        let sets = index.matching(host.as_ref(), paths);
+        Self(sets.map(|set| (set, is_sure(set))).collect())
     }
 
     /// Those that match all of `scope`.
-    pub fn around(sets: &'a [Arc<AccessRules>], scope: &RouteScope) -> Self {
-        let around = sets.iter().filter(|set| set.scope.encloses(scope));
-        Self(around.map(|set| (&**set, true)).collect())
+    pub fn around(index: &'a AccessIndex, scope: &RouteScope) -> Self {
+        let paths = [&scope.prefix];
+        let sets = index.matching(scope.host.as_ref(), &paths);
+        let around = sets.filter(|set| set.scope.encloses(scope));
+        Self(around.map(|set| (set, true)).collect())
+    }
+
+    pub fn sets(&self) -> impl Iterator<Item = &'a AccessRules> {
+        self.0.iter().map(|&(set, _)| set)
     }
 
     pub fn alone(set: &'a AccessRules) -> Self {
@@ -108,7 +106,7 @@ impl<'a> MatchedRules<'a> {
         client: IpAddr,
         narrower: impl Iterator<Item = &'a AccessRules>,
     ) -> bool {
-        let lifters: Vec<_> = narrower.filter(|other| other.allow.is_some()).collect();
+        let lifters = LazyCell::new(|| Vec::from_iter(narrower.filter(|it| it.allow.is_some())));
         let has = |list: &Option<Option<AddressSet>>| Some(list.as_ref()?.as_ref()?.has(client));
         !self.0.iter().any(|&(set, _)| {
             let is_lifted = || {

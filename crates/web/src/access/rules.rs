@@ -10,7 +10,7 @@ use std::net::IpAddr;
 #[allow(missing_docs, reason = "named as in the manual")]
 pub struct AccessRules {
     pub(crate) scope: RouteScope,
-    pub(super) lenient: LenientPrefix,
+    pub(crate) lenient: LenientPrefix,
     pub(super) deny: Option<Option<AddressSet>>,
     pub(super) allow: Option<Option<AddressSet>>,
     pub rate_limit: Option<Option<RateLimiter>>,

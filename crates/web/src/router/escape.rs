@@ -5,6 +5,7 @@ use crate::access::{AccessRules, MatchedRules};
 use crate::handlers::RouteHandler;
 use crate::route::Route;
 use manyshake_http::{Request, path};
+use std::collections::HashMap;
 use std::ptr;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ pub fn is_possible<'a>(
     find: impl Fn(&[u8]) -> &'a Route,
 ) -> bool {
     let is_hiding = |other: &Route| hides_from(other, chosen);
-    if router.access.is_empty() && !router.iter().any(is_hiding) {
+    if !router.has_access_rules() && !router.hiding.may_hide_from(chosen) {
         return false;
     }
     let path = request.path().as_bytes();
@@ -49,9 +50,43 @@ pub fn is_possible<'a>(
     let is_applied = |(rule, set): (&str, &AccessRules)| match ACCESS_RULES.contains(&rule) {
         true => (applied.iter()).any(|&(name, own)| name == rule && ptr::eq(own, set)),
         // The route applies the limits of every reading, as far as it has them.
-        false => chosen.access.iter().any(|own| ptr::eq(&**own, set)),
+        false => set.may_overlap(&chosen.scope),
     };
     !possible.into_iter().all(is_applied)
+}
+
+/// Counts the routes that [hide something](hides_from), so that no request has to look for one.
+#[derive(Default)]
+pub struct HidingRoutes {
+    /// Some route answers by itself.
+    from_all: bool,
+    /// Those with request headers of their own, by the address of their backends.
+    by_upstream: HashMap<usize, usize>,
+}
+
+impl HidingRoutes {
+    pub fn new<'a>(routes: impl Iterator<Item = &'a Route>) -> Self {
+        use RouteHandler::{NotFound, Proxy, Redirect, Reply};
+        let mut all = Self::default();
+        for route in routes {
+            match &route.handler {
+                Reply(_) | Redirect(_) | NotFound => all.from_all = true,
+                Proxy(to) if route.headers.has_own_request_edits => {
+                    *all.by_upstream.entry(Arc::as_ptr(to).addr()).or_default() += 1;
+                }
+                _ => {}
+            }
+        }
+        all
+    }
+
+    fn may_hide_from(&self, chosen: &Route) -> bool {
+        let RouteHandler::Proxy(to) = &chosen.handler else {
+            return false;
+        };
+        let count = self.by_upstream.get(&Arc::as_ptr(to).addr()).unwrap_or(&0);
+        self.from_all || *count > usize::from(chosen.headers.has_own_request_edits)
+    }
 }
 
 /// Whether `other` keeps its paths, or a client's own headers for them, from the backend of

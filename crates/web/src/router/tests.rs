@@ -1,5 +1,5 @@
 use super::*;
-use crate::{AddressSet, HeaderPolicy};
+use crate::{AccessRules, AddressSet, HeaderPolicy};
 use manyshake_http::Method;
 
 const OFFICE: &str = "10.0.0.0/8";
