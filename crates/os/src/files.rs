@@ -1,11 +1,12 @@
 //! Opens and reads the files beneath a folder, either from the kernel's caches alone or by
 //! waiting for the disk.
 
+use crate::recycle::BUFFER_SIZES;
 use rustix::fs::{self, CWD, FsWord, Mode, OFlags, ResolveFlags};
-use rustix::io::{Errno, ReadWriteFlags, preadv2};
+use rustix::io::Errno;
 use std::fs::Metadata;
-use std::io::{self, ErrorKind, IoSliceMut, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -205,21 +206,14 @@ impl File {
 
     /// From one to `len` bytes at `offset`. The end of the file is an error.
     pub fn read_at(&self, offset: u64, len: usize, reach: Reach) -> io::Result<Vec<u8>> {
-        let (file, mut bytes) = (self.file()?, vec![0; len]);
+        let file = self.file()?;
         if reach == Reach::Disk {
+            let mut bytes = vec![0; len];
             file.read_exact_at(&mut bytes, offset)?;
             return Ok(bytes);
         }
-        let buffers = &mut [IoSliceMut::new(&mut bytes)];
-        // Zero is not trusted: Linux 5.9 and 5.10 can return it before the end (readv(2)).
-        match self
-            .is_local
-            .then(|| preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT))
-        {
-            Some(Ok(count @ 1..)) => bytes.truncate(count),
-            _ => return Err(ErrorKind::WouldBlock.into()),
-        }
-        Ok(bytes)
+        let bytes = self.is_local.then(|| read_cached(file, offset, len));
+        bytes.flatten().ok_or(ErrorKind::WouldBlock.into())
     }
 
     /// As it is now.
@@ -258,6 +252,25 @@ impl Drop for File {
             runtime.spawn_blocking(|| drop(file));
         }
     }
+}
+
+/// Into memory that has not been cleared first, so that each byte is written once.
+#[allow(unsafe_code)]
+fn read_cached(file: &std::fs::File, offset: u64, len: usize) -> Option<Vec<u8>> {
+    let recycled = (BUFFER_SIZES.into_iter()).find(|&size| size / 2 < len && len <= size);
+    let mut bytes = Vec::<u8>::with_capacity(recycled.unwrap_or(len));
+    let buffer = libc::iovec {
+        iov_base: bytes.as_mut_ptr().cast(),
+        iov_len: len,
+    };
+    let (fd, offset) = (file.as_raw_fd(), offset.try_into().ok()?);
+    // SAFETY: `buffer` describes `len` bytes of the vector's spare room.
+    let count = unsafe { libc::preadv2(fd, &buffer, 1, offset, libc::RWF_NOWAIT) };
+    // Zero is not trusted: Linux 5.9 and 5.10 can return it before the end (readv(2)).
+    let count = usize::try_from(count).ok().filter(|&count| count > 0)?;
+    // SAFETY: the kernel has written that many bytes, and no more than `len`.
+    unsafe { bytes.set_len(count) };
+    Some(bytes)
 }
 
 fn is_absence(error: Errno) -> bool {

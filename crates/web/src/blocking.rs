@@ -10,15 +10,6 @@ use tokio::task::spawn_blocking;
 
 pub const CLIENT_GONE: ErrorKind = ErrorKind::ConnectionAborted;
 
-/// Runs `work` as [`spawn`] does, and gives up when `client` leaves.
-pub async fn run<T: Send + 'static>(
-    client: &mut dyn Client,
-    threads: &Arc<Semaphore>,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<T> {
-    unless_gone(client, spawn(threads, work)).await?
-}
-
 /// Waits for one of `threads`. Work that has begun cannot be stopped, so it keeps its permit until
 /// it ends, and requests that were given up cannot pile up.
 pub async fn spawn<T: Send + 'static>(

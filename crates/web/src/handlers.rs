@@ -45,8 +45,7 @@ impl RouteHandler {
     ) -> Option<u16> {
         let whole = match self {
             Self::Proxy(to) => return proxy::serve(to, context, peer, request, client).await,
-            // Boxed, so that a proxied request has no room in it for this.
-            Self::Files(files) => return Box::pin(files.serve(context, request, client)).await,
+            Self::Files(files) => return files.serve(context, request, client).await,
             Self::Redirect(redirect) => redirect.response(request),
             Self::Reply(reply) => reply.response(),
             Self::Welcome => reply::welcome(),

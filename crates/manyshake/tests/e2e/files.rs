@@ -1,5 +1,6 @@
 //! Serving files: names, routes, validators, ranges and codings.
 
+mod cache;
 mod confinement;
 mod faults;
 mod freshness;

@@ -8,6 +8,7 @@ mod chromium;
 mod clients;
 mod ech;
 mod examples;
+mod files;
 mod firefox;
 mod htpasswd;
 mod http3;

@@ -1,10 +1,12 @@
 //! Serves the files beneath a folder.
 
 mod body;
+mod cache;
 mod conditions;
 mod contents;
 mod disk;
 mod encoding;
+mod head;
 mod lookup;
 mod media_type;
 mod memo;
@@ -20,24 +22,28 @@ pub use secrets::SecretFiles;
 use crate::context::WebContext;
 use anyhow::{Context, Result, bail};
 use body::FileBody;
-use conditions::Validators;
+use bytes::Bytes;
+use cache::{CacheKey, CacheTime, CachedFile};
 use disk::DiskPool;
-use encoding::AcceptEncoding;
-use lookup::{LookupResult, Representation, SelectedFile};
+use head::plain_with;
+use lookup::LookupResult;
 use manyshake_http::{Client, Method, Piece, Request, Response};
 use manyshake_os::files::{Reach, Root};
 use manyshake_os::listen::is_exhaustion;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tokio::sync::Semaphore;
 use tokio::task::yield_now;
 
 /// A route's folder.
 #[derive(Clone)]
 pub struct FileServer {
+    /// Tells its cached files from those of any other, in this configuration or an earlier one.
+    id: u64,
     root: Arc<Root>,
     /// A permit for each thread that may wait for this folder's disk.
     threads: Arc<Semaphore>,
@@ -52,6 +58,7 @@ impl FileServer {
     pub fn new(root: &Path, prefix: &[u8], secrets: Arc<SecretFiles>) -> Result<Self> {
         let failure = || format!("cannot serve files from the folder {}", root.display());
         Ok(Self {
+            id: new_id(),
             root: Arc::new(Root::new(root.into()).with_context(failure)?),
             threads: Arc::new(Semaphore::new(disk::THREADS)),
             prefix: prefix.into(),
@@ -67,7 +74,7 @@ impl FileServer {
                 "`index` takes names such as \"index.html\", with no slash or leading dot, not {name:?}"
             );
         }
-        self.index = names.into();
+        (self.id, self.index) = (new_id(), names.into());
         Ok(())
     }
 
@@ -83,13 +90,31 @@ impl FileServer {
         request: &Request,
         client: &mut dyn Client,
     ) -> Option<u16> {
-        let disk = DiskPool::new(&self.threads, context.settings.borrow().timeouts.first_byte);
-        let error = match self.answer(request, client, disk).await {
-            Ok(cut) => return cut,
-            Err(error) => error,
+        if !matches!(request.method, Method::GET | Method::HEAD) {
+            client.reply(plain_with(405, "Allow", b"GET, HEAD")).await;
+            return None;
+        }
+        let (key, arrived) = (CacheKey::new(self.id, request), cache::now());
+        if cache::get(&key).is_some() {
+            // So that the worker reads all that has come, and one check serves all of it.
+            yield_now().await;
+        }
+        let whole = match cache::get(&key).filter(|file| file.is_checked_since(arrived)) {
+            Some(file) => file.response(request),
+            None => {
+                let time_limit = context.settings.borrow().timeouts.first_byte;
+                let disk = DiskPool::new(&self.threads, time_limit);
+                // Boxed, so that no other request has room in it for this.
+                match Box::pin(self.answer(request, (&key, arrived), client, disk)).await {
+                    Ok(cut) => return cut,
+                    Err(error) => {
+                        self.report(request, &error);
+                        Response::plain(status_of(&error), None)
+                    }
+                }
+            }
         };
-        self.report(request, &error);
-        client.reply(Response::plain(status_of(&error), None)).await;
+        client.reply(whole).await;
         None
     }
 
@@ -97,39 +122,69 @@ impl FileServer {
     async fn answer(
         &self,
         request: &Request,
+        (key, arrived): (&CacheKey<'_>, CacheTime),
         client: &mut dyn Client,
         disk: DiskPool<'_>,
     ) -> io::Result<Option<u16>> {
-        let whole = if !matches!(request.method, Method::GET | Method::HEAD) {
-            plain_with(405, "Allow", b"GET, HEAD")
-        } else {
-            match self.find(request, client, disk).await? {
-                LookupResult::Nothing => Response::plain(404, None),
-                LookupResult::Folder => plain_with(301, "Location", &path::with_slash(request)),
-                LookupResult::File(selected) => match head(request, &selected) {
-                    Ok((head, extent)) if head.has_body(request.method == Method::HEAD) => {
-                        let body = FileBody::new(selected, extent);
-                        return self.send(request, head, body, client, disk).await;
-                    }
-                    Ok((head, _)) => (head, Default::default()),
-                    Err(refusal) => *refusal,
-                },
-            }
+        let whole = match self.check(key, arrived, client, disk).await? {
+            Ok(file) => file.response(request),
+            Err(LookupResult::Folder) => plain_with(301, "Location", &path::with_slash(request)),
+            Err(LookupResult::File(info, file)) => match info.head(request) {
+                Ok((head, range)) if head.has_body(request.method == Method::HEAD) => {
+                    let body = FileBody::new(&info, file, range);
+                    return self.send(request, head, body, client, disk).await;
+                }
+                Ok((head, _)) => (head, Bytes::new()),
+                Err(refusal) => *refusal,
+            },
+            Err(_) => Response::plain(404, None),
         };
         client.reply(whole).await;
         Ok(None)
     }
 
+    /// A small file as it has been at some time since a request `arrived`, or else what is there.
+    async fn check(
+        &self,
+        key: &CacheKey<'_>,
+        arrived: CacheTime,
+        client: &mut dyn Client,
+        disk: DiskPool<'_>,
+    ) -> io::Result<Result<Rc<CachedFile>, LookupResult>> {
+        // Those who would each wait for the disk share the next check instead.
+        let earlier = cache::get(key);
+        let mut _turn = None;
+        if let Some(earlier) = &earlier {
+            _turn = Some(match earlier.turn.try_lock() {
+                Ok(turn) => turn,
+                Err(_) => disk.wait(client, earlier.turn.lock()).await?,
+            });
+            match cache::get(key) {
+                Some(file) if file.is_checked_since(arrived) => return Ok(Ok(file)),
+                Some(_) => {}
+                None => _turn = None,
+            }
+        }
+        let began = cache::tick();
+        match self.find(key, client, disk).await {
+            Ok(LookupResult::SmallFile(info, body)) => Ok(Ok(cache::put(key, began, info, body))),
+            other => {
+                cache::remove(key);
+                other.map(Err)
+            }
+        }
+    }
+
     async fn find(
         &self,
-        request: &Request,
+        key: &CacheKey<'_>,
         client: &mut dyn Client,
         disk: DiskPool<'_>,
     ) -> io::Result<LookupResult> {
-        let Some(target) = FilePath::new(request.path(), &self.prefix) else {
+        let Some(target) = FilePath::new(key.path, &self.prefix) else {
             return Ok(LookupResult::Nothing);
         };
-        let accepted = AcceptEncoding::new(&request.fields);
+        let accepted = key.accepted;
         match lookup::find(self, &target, &accepted, Reach::Cache) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 let files = self.clone();
@@ -189,80 +244,9 @@ impl fmt::Display for FileServer {
     }
 }
 
-type Whole = (Response, bytes::Bytes);
-
-/// The head for a file and the bytes that go with it, or else a refusal.
-fn head(
-    request: &Request,
-    selected: &SelectedFile,
-) -> Result<(Response, std::ops::Range<u64>), Box<Whole>> {
-    let SelectedFile {
-        file,
-        digest,
-        form,
-        media_type,
-    } = selected;
-    let validators = Validators::new(&file.stat, *digest, form.name(), SystemTime::now());
-    let mut head = Response::new(200);
-    head.fields.push("ETag", &validators.etag);
-    head.fields
-        .push("Last-Modified", validators.last_modified());
-    // Always, since to know that no other client gets another form would take three lookups.
-    head.fields.push("Vary", "Accept-Encoding");
-    match validators.unmet(&request.fields) {
-        Some(304) => {
-            return Ok((
-                Response {
-                    status: 304,
-                    ..head
-                },
-                0..0,
-            ));
-        }
-        Some(status) => return Err(Response::plain(status, None).into()),
-        None => {}
-    }
-
-    head.fields.push("Content-Type", media_type.as_bytes());
-    match form {
-        Representation::Plain => {}
-        Representation::Encoded(coding) => head.fields.push("Content-Encoding", coding.name()),
-        Representation::Decoded => {
-            head.fields.push("Accept-Ranges", "none");
-            return Ok((head, 0..file.stat.size));
-        }
-    }
-    head.fields.push("Accept-Ranges", "bytes");
-    // Only GET has ranges (RFC 9110, section 14.2).
-    let range = request
-        .fields
-        .joined("range", ",")
-        .filter(|_| request.method == Method::GET && validators.allows_range(&request.fields));
-    let size = file.stat.size;
-    let bytes = match range.map_or(ByteRange::All, |range| ByteRange::of(&range, size)) {
-        ByteRange::All => 0..size,
-        ByteRange::Part(part) => {
-            head.status = 206;
-            head.fields.push(
-                "Content-Range",
-                format!("bytes {}-{}/{size}", part.start, part.end - 1),
-            );
-            part
-        }
-        ByteRange::Outside => {
-            return Err(
-                plain_with(416, "Content-Range", format!("bytes */{size}").as_bytes()).into(),
-            );
-        }
-    };
-    head.length = Some(bytes.end - bytes.start);
-    Ok((head, bytes))
-}
-
-fn plain_with(status: u16, name: &str, value: &[u8]) -> Whole {
-    let (mut response, body) = Response::plain(status, None);
-    response.fields.push(name, value);
-    (response, body)
+fn new_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Relaxed)
 }
 
 /// What may pass is never 404, which caches would keep.

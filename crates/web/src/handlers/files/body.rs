@@ -2,7 +2,7 @@
 
 use super::contents;
 use super::disk::DiskPool;
-use super::lookup::{Representation, SelectedFile};
+use super::head::{FileInfo, Representation};
 use flate2::read::MultiGzDecoder;
 use manyshake_http::Client;
 use manyshake_os::files::{File, Reach};
@@ -33,15 +33,15 @@ pub struct StoredBody {
 type Step = (Vec<u8>, Option<FileBody>);
 
 impl FileBody {
-    pub fn new(selected: SelectedFile, bytes: Range<u64>) -> Self {
-        match selected.form {
+    pub fn new(info: &FileInfo, file: File, bytes: Range<u64>) -> Self {
+        match info.form {
             Representation::Plain | Representation::Encoded(_) => Self::Stored(StoredBody {
-                file: selected.file,
+                file,
                 bytes,
-                digest: selected.digest,
+                digest: info.digest,
                 sample: None,
             }),
-            Representation::Decoded => Self::Gzip(selected.file),
+            Representation::Decoded => Self::Gzip(file),
         }
     }
 

@@ -14,7 +14,7 @@ pub struct Validators {
     /// What clients are told of that.
     shown: SystemTime,
     /// The second of `modified` is over, so no other version can get that date (section 8.8.2.2).
-    is_date_strong: bool,
+    pub is_date_strong: bool,
 }
 
 impl Validators {

@@ -39,6 +39,15 @@ pub fn hash(file: &File, mut bytes: Range<u64>, reach: Reach) -> io::Result<u64>
     Ok(hasher.digest())
 }
 
+/// All of a file that a worker may read by itself.
+pub fn read_small(file: &File, reach: Reach) -> io::Result<Vec<u8>> {
+    match file.stat.size as usize {
+        0 => Ok(Vec::new()),
+        len => (Some(file.read_at(0, len, reach)?).filter(|bytes| bytes.len() == len))
+            .ok_or(ErrorKind::WouldBlock.into()),
+    }
+}
+
 pub fn holds_key(file: &File, reach: Reach) -> io::Result<bool> {
     // No larger file is loaded.
     if file.stat.size > MOST_BYTES {

@@ -31,12 +31,17 @@ impl<'a> DiskPool<'a> {
         client: &mut dyn Client,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        match timeout(self.time_limit, blocking::run(client, self.threads, work)).await {
-            Ok(result) => result?,
-            Err(_) => Err(io::Error::new(
-                ErrorKind::TimedOut,
-                "the disk does not answer",
-            )),
-        }
+        self.wait(client, blocking::spawn(self.threads, work))
+            .await??
+    }
+
+    /// Likewise for work that is another request's.
+    pub async fn wait<T>(
+        self,
+        client: &mut dyn Client,
+        done: impl Future<Output = T>,
+    ) -> io::Result<T> {
+        let silent = |_| io::Error::new(ErrorKind::TimedOut, "the disk does not answer");
+        (timeout(self.time_limit, blocking::unless_gone(client, done)).await).map_err(silent)?
     }
 }

@@ -3,7 +3,7 @@
 use manyshake_http::Fields;
 use std::cmp::Reverse;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ContentCoding {
     Brotli,
     Zstd,
@@ -29,6 +29,7 @@ impl ContentCoding {
 }
 
 /// A client's weights, in thousandths.
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub struct AcceptEncoding {
     /// The heaviest first, and among equals the one that usually packs best.
     codings: [(ContentCoding, u16); 3],

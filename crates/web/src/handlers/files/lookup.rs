@@ -1,51 +1,27 @@
 //! Finds the file that answers a request, among index files and precompressed copies.
 
+use super::cache::MAX_FILE_LEN;
 use super::encoding::{AcceptEncoding, ContentCoding};
+use super::head::{FileInfo, Representation};
 use super::memo::{self, FileFact};
 use super::path::FilePath;
 use super::secrets::{Secrecy, SecretFiles};
 use super::{FileServer, contents, media_type, precompressed};
 use manyshake_os::files::{Entry, File, Folder, Reach};
-use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The error when the root itself is gone, as in the middle of a deployment.
 pub const NO_ROOT: ErrorKind = ErrorKind::NotFound;
 
 pub enum LookupResult {
-    File(SelectedFile),
+    /// With all that it holds.
+    SmallFile(FileInfo, Vec<u8>),
+    File(FileInfo, File),
     /// A folder that was asked for without its slash.
     Folder,
     Nothing,
-}
-
-pub struct SelectedFile {
-    pub file: File,
-    /// Of its contents, unless it is large.
-    pub digest: Option<u64>,
-    pub form: Representation,
-    pub media_type: Cow<'static, str>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Representation {
-    Plain,
-    /// A precompressed copy, sent as it is.
-    Encoded(ContentCoding),
-    /// A `.gz`, to be unpacked.
-    Decoded,
-}
-
-impl Representation {
-    /// Tells the entity tags of a file's forms apart (RFC 9110, section 8.8.3.3).
-    pub fn name(self) -> Option<&'static str> {
-        match self {
-            Self::Plain => None,
-            Self::Encoded(coding) => Some(coding.name()),
-            Self::Decoded => Some("gunzip"),
-        }
-    }
 }
 
 pub fn find(
@@ -66,7 +42,9 @@ pub fn find(
         };
     }
     for name in files.index.iter() {
-        if let found @ LookupResult::File(_) = lookup.select(&target.path.join(name), accepted)? {
+        if let found @ (LookupResult::File(..) | LookupResult::SmallFile(..)) =
+            lookup.select(&target.path.join(name), accepted)?
+        {
             return Ok(found);
         }
     }
@@ -81,13 +59,23 @@ struct FileLookup<'a> {
 
 impl FileLookup<'_> {
     fn select(&self, path: &Path, accepted: &AcceptEncoding) -> io::Result<LookupResult> {
-        let found = |file, form| {
-            Ok(LookupResult::File(SelectedFile {
-                digest: contents::digest(&file, self.reach)?,
-                file,
+        let found = |file: File, form| {
+            let (stat, media_type) = (file.stat, media_type::type_of(path));
+            let info = |digest| FileInfo {
+                stat,
+                digest,
                 form,
-                media_type: media_type::type_of(path),
-            }))
+                media_type,
+            };
+            if stat.size > MAX_FILE_LEN || form == Representation::Decoded {
+                return Ok(LookupResult::File(
+                    info(contents::digest(&file, self.reach)?),
+                    file,
+                ));
+            }
+            // Its digest is that of these very bytes, which may have changed under the same times.
+            let body = contents::read_small(&file, self.reach)?;
+            Ok(LookupResult::SmallFile(info(Some(xxh3_64(&body))), body))
         };
         let plain = match self.folder.open(path)? {
             Entry::Folder => return Ok(LookupResult::Folder),

@@ -1,0 +1,166 @@
+//! A worker's hot small files, with their heads.
+//!
+//! Neither times nor notifications tell of every change: a write through a mapping moves no time,
+//! and one on another NFS client sends no event. So an entry answers only those requests that had
+//! been read before its last check began, and a check is a whole lookup and a read, as for a file
+//! that is not cached. The requests that a worker reads in one turn thus share one check, and what
+//! each gets was in the file, beneath the root, at some time after it came.
+
+use super::encoding::AcceptEncoding;
+use super::head::{FileInfo, Whole, is_conditional};
+use bytes::Bytes;
+use manyshake_http::{Request, Response};
+use std::cell::{Cell, RefCell};
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+use std::time::Duration;
+use tokio::sync::Mutex;
+
+/// The size of a small file: that of the least piece that a client is sent at once.
+pub const MAX_FILE_LEN: u64 = 32 << 10;
+/// Each key has one slot, so keys that collide cost only their checks.
+const SLOTS: usize = 2048;
+/// Of all files and paths. The heads are bounded by [`SLOTS`].
+const MAX_BYTES: usize = 2 << 20;
+/// Then the cache is emptied, to make room for what has become hot since.
+const LIFETIME: Duration = Duration::from_secs(1);
+
+thread_local!(static CACHE: RefCell<SmallFileCache> = RefCell::default());
+
+#[derive(Default)]
+struct SmallFileCache {
+    now: CacheTime,
+    /// Empty while no file is cached.
+    slots: Vec<Option<Rc<CachedFile>>>,
+    bytes: usize,
+}
+
+/// Counts the checks that this worker has begun.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub struct CacheTime(u64);
+
+/// All of a request that the choice of its file depends on.
+pub struct CacheKey<'a> {
+    server: u64,
+    pub path: &'a str,
+    pub accepted: AcceptEncoding,
+    slot: usize,
+}
+
+impl<'a> CacheKey<'a> {
+    pub fn new(server: u64, request: &'a Request) -> Self {
+        let (path, accepted) = (request.path(), AcceptEncoding::new(&request.fields));
+        let mut hasher = rustc_hash::FxHasher::default();
+        (server, path, accepted).hash(&mut hasher);
+        let slot = hasher.finish() as usize % SLOTS;
+        Self {
+            server,
+            path,
+            accepted,
+            slot,
+        }
+    }
+}
+
+pub struct CachedFile {
+    key: (u64, Box<str>, AcceptEncoding),
+    info: FileInfo,
+    body: Bytes,
+    head: Option<Response>,
+    checked: Cell<CacheTime>,
+    /// Held throughout a check.
+    pub turn: Rc<Mutex<()>>,
+}
+
+impl CachedFile {
+    pub fn is_checked_since(&self, time: CacheTime) -> bool {
+        self.checked.get() > time
+    }
+
+    pub fn response(&self, request: &Request) -> Whole {
+        match &self.head {
+            Some(head) if !is_conditional(&request.fields) => (head.clone(), self.body.clone()),
+            _ => match self.info.head(request) {
+                Ok((head, part)) => (
+                    head,
+                    self.body.slice(part.start as usize..part.end as usize),
+                ),
+                Err(refusal) => *refusal,
+            },
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.key.1.len() + self.body.len()
+    }
+}
+
+pub fn now() -> CacheTime {
+    CACHE.with_borrow(|cache| cache.now)
+}
+
+/// For a check that is about to begin: a time after that of every request so far.
+pub fn tick() -> CacheTime {
+    CACHE.with_borrow_mut(|cache| {
+        cache.now.0 += 1;
+        cache.now
+    })
+}
+
+/// However old it is.
+pub fn get(key: &CacheKey<'_>) -> Option<Rc<CachedFile>> {
+    CACHE.with_borrow(|cache| {
+        let file = cache.slots.get(key.slot)?.as_ref()?;
+        let (server, path, accepted) = &file.key;
+        ((*server, &**path, *accepted) == (key.server, key.path, key.accepted))
+            .then(|| file.clone())
+    })
+}
+
+/// Notes what a check that `began` then has found.
+pub fn put(key: &CacheKey<'_>, began: CacheTime, info: FileInfo, body: Vec<u8>) -> Rc<CachedFile> {
+    let turn = match get(key) {
+        Some(same) if same.head.is_some() && same.info == info && same.body == body => {
+            same.checked.set(began);
+            return same;
+        }
+        earlier => earlier.map(|earlier| earlier.turn.clone()),
+    };
+    let file = Rc::new(CachedFile {
+        key: (key.server, key.path.into(), key.accepted),
+        head: info.final_head(),
+        info,
+        body: body.into(),
+        checked: began.into(),
+        turn: turn.unwrap_or_default(),
+    });
+    CACHE.with_borrow_mut(|cache| cache.insert(key.slot, &file));
+    file
+}
+
+pub fn remove(key: &CacheKey<'_>) {
+    if get(key).is_some() {
+        CACHE.with_borrow_mut(|cache| cache.vacate(key.slot));
+    }
+}
+
+impl SmallFileCache {
+    fn insert(&mut self, slot: usize, file: &Rc<CachedFile>) {
+        if self.slots.is_empty() {
+            self.slots = vec![None; SLOTS];
+            tokio::task::spawn_local(async {
+                tokio::time::sleep(LIFETIME).await;
+                CACHE.with_borrow_mut(|cache| (cache.slots, cache.bytes) = Default::default());
+            });
+        }
+        self.vacate(slot);
+        if self.bytes + file.len() <= MAX_BYTES {
+            self.bytes += file.len();
+            self.slots[slot] = Some(file.clone());
+        }
+    }
+
+    fn vacate(&mut self, slot: usize) {
+        self.bytes -= self.slots[slot].take().map_or(0, |file| file.len());
+    }
+}
