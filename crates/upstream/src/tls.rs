@@ -75,8 +75,8 @@ impl BackendTlsFiles {
         }
         let stamps: Vec<_> = paths.iter().map(|path| loader.watch(path)).collect();
         let (certs, keys) = paths.split_at(1);
-        // The last is the one with the key.
-        paths.last().inspect(|path| loader.keep_secret(path));
+        // Either may hold a key.
+        paths.iter().for_each(|path| loader.keep_secret(path));
         let entry = match earlier.certificates.get(&paths) {
             Some(entry) if entry.0 == stamps => entry.clone(),
             last_good => {

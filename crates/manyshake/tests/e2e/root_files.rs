@@ -287,3 +287,18 @@ fn the_acme_store_may_be_a_volume_that_root_owns() {
     let format = fs::metadata(server.path("volume/format")).unwrap();
     assert_eq!((format.uid(), format.mode() & 0o777), (65532, 0o600));
 }
+
+#[test]
+fn a_reload_reads_the_certificate_for_backends() {
+    if !machine::is_root() {
+        return machine::skip("it needs root");
+    }
+    let server = certbot(configured("live/a/all.pem"), "true");
+    let backend = "to = 'https://127.0.0.1:1'\nbackend_ca = 'ca.pem'
+        backend_cert = 'archive/b/own.crt'\nbackend_key = 'archive/b/own.key'";
+    server.write("archive/b/own.crt", Key::P384.cert_pem(&["proxy.test"]));
+    server.write("archive/b/own.key", Key::P384.key_pem());
+    server.edit("# more", backend);
+    server.reload();
+    assert_eq!(server.metric("backend_failures_total"), 0);
+}

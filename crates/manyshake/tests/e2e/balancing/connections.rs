@@ -33,6 +33,6 @@ fn the_key_for_backends_is_never_served() {
     let status = |path| Version::Http1.fetch(&server, &Message::get(path)).status;
     assert_eq!(
         ["/app", "/own.crt", "/own.key"].map(status),
-        [200, 200, 404]
+        [200, 404, 404]
     );
 }

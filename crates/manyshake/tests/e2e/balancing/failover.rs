@@ -57,12 +57,12 @@ fn no_get_fails_when_an_http2_backend_goes_silent() {
 #[test]
 fn a_silent_backend_is_back_once_it_answers_its_probe() {
     let (a, b) = (HttpBackend::new(Protocol::Http), HttpBackend::saying("b"));
-    let server = start(&with_backup(a.url(), b.url()));
-    assert_eq!(answers(&server, 1), "b");
+    let server = start(&format!("to = {:?}", [a.url(), b.url()]));
+    assert_eq!(answers(&server, 4), "bbbb");
     let _abandoned = a.accept();
     let _a = a.serve(|mut probe| probe.respond(&Message::response(404)));
     server.wait_for_log("answers again");
-    assert_eq!(answers(&server, 1), "!");
+    assert_eq!(answers(&server, 2), "!b");
 }
 
 #[test]
