@@ -160,7 +160,8 @@ impl Script {
     }
 }
 
-/// A handshake with early data, a download with losses, and a move with new IDs.
+/// A handshake with early data, a download with losses, and a move with new IDs that ends in
+/// a stateless reset.
 pub fn seeds() -> Vec<Vec<u8>> {
     let seed = |start: &[u8], steps: &[(u8, &[u8])]| {
         let steps = steps
@@ -173,7 +174,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
             .collect()
     };
     let request = [&varints(&[0xf, 0, 0, 200])[..], &[b'x'; 200]].concat();
-    let new_id = [&varints(&[0x18, 1, 0, 2])[..], b"nw", &[0; 16]].concat();
+    let new_id = [&varints(&[0x18, 1, 0, 2])[..], b"nw", &[0x55; 16]].concat();
     let hello = [&[2, PARAMETERS.len() as u8], PARAMETERS].concat();
     let controls = varints(&[
         4, 4, 0, 9, 5, 8, 0, 0x10, 9, 0x11, 0, 9, 0x13, 9, 0x19, 0, 3, 0, 0, 0, 0, 1, 0, 1,
@@ -212,6 +213,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
                 (RENUMBER, &[9]),
                 (RAW, &[0x40; 40]),
                 (WAIT, &[200]),
+                (RAW, &[0x55; 40]),
             ],
         ),
     ]

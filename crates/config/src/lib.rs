@@ -59,6 +59,8 @@ pub struct Config {
     pub ech_key: List<PathBuf>,
     pub http3: Option<bool>,
     pub http3_port: Option<NonZeroU16>,
+    pub http3_congestion_control: values::Congestion,
+    pub http3_migration: Option<bool>,
     pub early_data: bool,
     pub accept_proxy_from: List<Network>,
     pub trusted_proxies: List<Network>,

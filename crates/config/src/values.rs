@@ -80,6 +80,25 @@ parse!(AesGcm, |text| {
     .map(Self)
 });
 
+/// `http3_congestion_control`.
+#[derive(Clone, Copy, Default)]
+pub enum Congestion {
+    /// As the host's TCP.
+    #[default]
+    Auto,
+    Cubic,
+    Bbr,
+}
+
+parse!(Congestion, |text| {
+    let choices = [
+        ("auto", Self::Auto),
+        ("cubic", Self::Cubic),
+        ("bbr", Self::Bbr),
+    ];
+    one_of("congestion control", text, choices)
+});
+
 pub struct LogLevel(pub Level);
 
 parse!(LogLevel, |text| {

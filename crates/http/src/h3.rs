@@ -11,6 +11,7 @@ mod responses;
 mod server;
 mod table;
 
+pub use control::send_settings;
 pub use server::serve;
 
 use manyshake_quic_proto::{Connection, StreamLimits};

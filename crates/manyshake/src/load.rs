@@ -3,6 +3,7 @@
 mod access_log;
 mod acme;
 mod loading;
+pub mod quic;
 mod sites;
 mod tls;
 pub mod upstream;
@@ -89,6 +90,8 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
     };
     let server = Snapshot {
         generation,
+        quic_congestion_control: quic::congestion_control(config),
+        allows_quic_migration: config.http3_migration.unwrap_or(true),
         answers_challenges: acme.is_some(),
         plan: plan_signing(
             &all.summaries,

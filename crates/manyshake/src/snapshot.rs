@@ -6,6 +6,7 @@ use manyshake_config::Timeouts;
 use manyshake_config::limits::Capacity;
 use manyshake_http::Limits;
 use manyshake_net::AccessLog;
+use manyshake_quic::CongestionControl;
 use manyshake_tls::Sites;
 use manyshake_upstream::Upstreams;
 use manyshake_web::HttpSites;
@@ -30,6 +31,8 @@ pub struct Snapshot {
     /// Whether the access log or the admin port wants to know of requests and their times.
     pub is_observed: bool,
     pub http: Arc<HttpSites>,
+    pub quic_congestion_control: CongestionControl,
+    pub allows_quic_migration: bool,
     /// Whether ACME is on, so that `acme-tls/1` is ours to answer.
     pub answers_challenges: bool,
 }

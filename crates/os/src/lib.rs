@@ -6,6 +6,7 @@ pub mod fiber;
 pub mod files;
 pub mod inherit;
 pub mod listen;
+pub mod locks;
 pub mod memory;
 pub mod process;
 pub mod reader;

@@ -3,11 +3,13 @@
 //! They are copied to their places in one buffer. So its size follows the flow-control window
 //! that they use up, however they were cut into frames.
 
-use crate::error::{INTERNAL_ERROR, Result, fail};
 use crate::range_set::OffsetSet;
 
-/// A window of full packets has about a hundred, if every second one is lost.
-const MAX_GAPS: usize = 512;
+/// There may be one gap for so many bytes that the buffer spans, within these bounds. Each costs
+/// memory, and time for every later frame.
+const BYTES_PER_GAP: usize = 4 << 10;
+const MIN_GAPS: usize = 512;
+const MAX_GAPS: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct Assembler {
@@ -20,11 +22,16 @@ pub(crate) struct Assembler {
 }
 
 impl Assembler {
-    /// The caller has checked that `data` ends within a window of [`Self::taken`].
-    pub(crate) fn insert(&mut self, offset: u64, data: &[u8]) -> Result<()> {
+    /// The caller has checked that `data` ends within a window of [`Self::taken`]. Returns false if
+    /// it would leave too many gaps, and so is not kept.
+    pub(crate) fn insert(&mut self, offset: u64, data: &[u8]) -> bool {
         let range = offset.max(self.arrived.contiguous)..offset + data.len() as u64;
         if range.is_empty() {
-            return Ok(());
+            return true;
+        }
+        let most_gaps = (self.bytes.len() / BYTES_PER_GAP).clamp(MIN_GAPS, MAX_GAPS);
+        if self.arrived.gaps() >= most_gaps && !self.arrived.touches(&range) {
+            return false;
         }
         let data = &data[(range.start - offset) as usize..];
         let at = (range.start - self.base) as usize;
@@ -35,17 +42,17 @@ impl Assembler {
         self.bytes[at..at + inside.len()].copy_from_slice(inside);
         self.bytes.extend_from_slice(beyond);
         self.arrived.add(range);
-        match self.arrived.gaps() {
-            ..=MAX_GAPS => Ok(()),
-            _ => fail(INTERNAL_ERROR, "too many gaps in a stream"),
-        }
+        true
+    }
+
+    /// The bytes that can be read.
+    pub(crate) fn readable(&self) -> u64 {
+        self.arrived.contiguous - self.taken
     }
 
     /// The next bytes in order: `most` at most, and at least one.
     pub(crate) fn read(&mut self, most: usize) -> Option<Vec<u8>> {
-        let len = most
-            .max(1)
-            .min((self.arrived.contiguous - self.taken) as usize);
+        let len = most.max(1).min(self.readable() as usize);
         if len == 0 {
             return None;
         }
@@ -81,7 +88,7 @@ mod tests {
         while read.len() < stream.len() {
             let start = (read.len() + random.usize(..400)).saturating_sub(100);
             let part = stream.get(start..stream.len().min(start + random.usize(..100)));
-            assembler.insert(start as u64, part.unwrap_or(&[])).unwrap();
+            assert!(assembler.insert(start as u64, part.unwrap_or(&[])));
             read.extend(assembler.read(random.usize(..200)).unwrap_or_default());
             assert!(assembler.bytes.capacity() <= 4 * 400);
         }
@@ -91,7 +98,8 @@ mod tests {
     #[test]
     fn gaps_are_limited() {
         let mut assembler = Assembler::default();
-        let taken = (1..1000).take_while(|place| assembler.insert(2 * place, b"x").is_ok());
-        assert_eq!(taken.count(), MAX_GAPS);
+        let taken = (1..1000).take_while(|place| assembler.insert(2 * place, b"x"));
+        assert_eq!(taken.count(), MIN_GAPS);
+        assert!(assembler.insert(3, b"x") && assembler.insert(2000, b"x"));
     }
 }

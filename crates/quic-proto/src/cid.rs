@@ -1,11 +1,16 @@
 //! Connection IDs (RFC 9000, section 5.1).
 
 use bytes::BufMut;
+use std::net::IpAddr;
 use std::ops::Deref;
 
 /// The length of those that we issue.
 pub const CID_LEN: usize = 16;
 const MAX_LEN: usize = 20;
+/// Of the tokens that we send in NEW_TOKEN frames.
+pub const TOKEN_LEN: usize = 33;
+/// A connection is given no more IDs than this in its life.
+pub const MAX_CIDS: u32 = 1 << 14;
 
 /// What ends a stateless reset (section 10.3).
 pub type ResetToken = [u8; 16];
@@ -54,6 +59,9 @@ impl Deref for ConnectionId {
 pub trait CidGenerator {
     /// The ID with this sequence number, and its token. They are the same at each call.
     fn id(&self, sequence: u32) -> ([u8; CID_LEN], ResetToken);
+
+    /// A new token, by which a later connection can show that it is at `ip` (section 8.1.3).
+    fn address_token(&self, ip: IpAddr) -> [u8; TOKEN_LEN];
 
     /// Fresh random bytes.
     fn random(&self) -> [u8; 8];

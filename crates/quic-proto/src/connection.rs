@@ -18,9 +18,12 @@ use crate::paths::PathSet;
 use crate::recovery::Recovery;
 use crate::stateless::InitialCids;
 use crate::transport_parameters::{self, TransportParameters};
-use crate::{CidGenerator, MAX_MTU, MIN_MTU, StreamId, StreamLimits, Streams, TransportError};
+use crate::{
+    CidGenerator, CongestionControl, MAX_MTU, MIN_MTU, ResetToken, StreamId, StreamLimits, Streams,
+    TransportError,
+};
 use handshake::HandshakeState;
-use space::{PacketSpace, PacketSpaces};
+use space::PacketSpaces;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -31,8 +34,10 @@ const MAX_IDLE_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct ConnectionConfig {
     /// Where the client's first datagram came from.
     pub peer: SocketAddr,
-    /// That datagram's IDs. After a Retry, the address counts as validated.
+    /// That datagram's IDs.
     pub ids: InitialCids,
+    /// Whether its token has shown that the client receives at that address.
+    pub is_validated: bool,
     /// The Initial keys.
     pub keys: KeyPair,
     /// Makes our IDs.
@@ -43,6 +48,10 @@ pub struct ConnectionConfig {
     pub idle_time: Duration,
     /// What fits the interface.
     pub largest_datagram: usize,
+    /// How the rate of sending is found.
+    pub congestion_control: CongestionControl,
+    /// Without it, the client is asked to keep its address. One that moves is followed all the same.
+    pub allows_migration: bool,
 }
 
 /// Why a connection has ended.
@@ -54,6 +63,8 @@ pub enum CloseReason {
     Application(u32),
     /// The client has closed it.
     ByPeer,
+    /// The client has lost it, and sent a stateless reset.
+    Reset,
     /// The client has been silent for too long.
     IdleTimeout,
 }
@@ -87,6 +98,7 @@ pub struct Connection {
     /// The packet number at which one is next left out.
     next_skip: u64,
     needs_handshake_done: bool,
+    needs_token: bool,
     needs_ping: bool,
     needs_close: bool,
     close_reason: Option<CloseReason>,
@@ -105,28 +117,34 @@ impl Connection {
             .idle_time
             .clamp(Duration::from_millis(1), MAX_IDLE_TIME);
         let (local_cid, token) = issuer.id(0);
-        let own_parameters =
-            transport_parameters::encode(&limits, idle_time, &ids, (local_cid.into(), token));
-        let mut spaces = PacketSpaces::default();
-        spaces[Level::Initial].keys = Some(start.keys);
+        let own_parameters = transport_parameters::encode(
+            &limits,
+            idle_time,
+            start.allows_migration,
+            &ids,
+            (local_cid.into(), token),
+        );
+        let max_mtu = start.largest_datagram.clamp(MIN_MTU, MAX_MTU);
+        let seed = u128::from_be_bytes(local_cid) as u64;
         let defaults = TransportParameters::default();
         Self {
             session: start_tls(own_parameters),
             handshake: Some(Box::new(HandshakeState::new(ids.source))),
-            spaces,
+            spaces: PacketSpaces::new(start.keys),
             key_update: KeyUpdate::default(),
             auth_failures: 0,
-            paths: PathSet::new(start.peer, ids.source, ids.original_dcid.is_some()),
+            paths: PathSet::new(start.peer, ids.source, start.is_validated),
             next_skip: send::skip_distance(&*issuer, 0),
             local_cids: LocalCids::new(issuer, local_cid.into()),
-            recovery: Recovery::new(now, start.largest_datagram.clamp(MIN_MTU, MAX_MTU)),
-            streams: Streams::new(&limits),
+            recovery: Recovery::new(now, max_mtu, start.congestion_control, seed),
+            streams: Streams::new(&limits, now),
             delay_exponent: defaults.delay_exponent,
             max_ack_delay: defaults.max_ack_delay,
             idle_time,
             last_active: now,
             has_sent_since_received: false,
             needs_handshake_done: false,
+            needs_token: false,
             needs_ping: false,
             needs_close: false,
             close_reason: None,
@@ -159,6 +177,13 @@ impl Connection {
     /// Whether the client has shown that it receives at the address in use.
     pub fn is_validated(&self) -> bool {
         self.paths.current.credit.is_none()
+    }
+
+    /// The client's address, and what ends a stateless reset from there, once it has a token for the
+    /// ID in use. Such a datagram has none of our IDs, so the caller must route it by these.
+    pub fn peer_reset_token(&self) -> Option<(SocketAddr, ResetToken)> {
+        let path = &self.paths.current;
+        Some((path.address, path.id.reset_token?))
     }
 
     /// The smoothed length of a round trip.
@@ -233,8 +258,10 @@ impl Connection {
         if let Some((_, level)) = self.next_loss_timeout().filter(|(time, _)| *time <= now) {
             self.handle_loss_timeout(level, now);
         }
+        self.streams.release_send_buffer();
         if self.recovery.in_flight == 0 && !self.streams.is_answering() {
-            self.spaces.iter_mut().for_each(PacketSpace::trim);
+            self.spaces[Level::Data].trim();
+            self.key_update.trim();
             self.streams.trim();
         }
     }

@@ -14,6 +14,13 @@ pub struct KeyPair {
     pub peer: Box<dyn PacketKey>,
 }
 
+impl KeyPair {
+    pub(crate) fn trim(&mut self) {
+        self.own.trim();
+        self.peer.trim();
+    }
+}
+
 /// The server's side of one TLS handshake.
 pub trait TlsHandshake: Any {
     /// Takes the client's next handshake bytes.

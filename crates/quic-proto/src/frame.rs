@@ -13,7 +13,7 @@ pub(crate) const ACK_ECN: u64 = 0x03;
 pub(crate) const RESET_STREAM: u64 = 0x04;
 pub(crate) const STOP_SENDING: u64 = 0x05;
 pub(crate) const CRYPTO: u64 = 0x06;
-const NEW_TOKEN: u64 = 0x07;
+pub(crate) const NEW_TOKEN: u64 = 0x07;
 pub(crate) const STREAM: u64 = 0x08;
 pub(crate) const HAS_FIN: u64 = 0x01;
 pub(crate) const HAS_LEN: u64 = 0x02;
@@ -23,10 +23,10 @@ pub(crate) const MAX_DATA: u64 = 0x10;
 pub(crate) const MAX_STREAM_DATA: u64 = 0x11;
 pub(crate) const MAX_STREAMS_BIDI: u64 = 0x12;
 pub(crate) const MAX_STREAMS_UNI: u64 = 0x13;
-const DATA_BLOCKED: u64 = 0x14;
-const STREAM_DATA_BLOCKED: u64 = 0x15;
+pub(crate) const DATA_BLOCKED: u64 = 0x14;
+pub(crate) const STREAM_DATA_BLOCKED: u64 = 0x15;
 const STREAMS_BLOCKED_BIDI: u64 = 0x16;
-const STREAMS_BLOCKED_UNI: u64 = 0x17;
+pub(crate) const STREAMS_BLOCKED_UNI: u64 = 0x17;
 pub(crate) const NEW_CONNECTION_ID: u64 = 0x18;
 pub(crate) const RETIRE_CONNECTION_ID: u64 = 0x19;
 pub(crate) const PATH_CHALLENGE: u64 = 0x1a;
@@ -83,6 +83,7 @@ pub(crate) struct NewCid {
     pub(crate) sequence: u64,
     pub(crate) retire_below: u64,
     pub(crate) id: ConnectionId,
+    pub(crate) reset_token: ResetToken,
 }
 
 #[derive(Debug)]
@@ -214,13 +215,12 @@ fn fits(offset: u64, data: &[u8]) -> bool {
 impl NewCid {
     fn parse(reader: &mut WireReader<'_>) -> Option<Self> {
         let sequence = reader.varint()?;
-        let new = Self {
+        Some(Self {
             sequence,
             retire_below: reader.varint().filter(|&below| below <= sequence)?,
             id: ConnectionId::new(reader.short_vector()?).filter(|id| !id.is_empty())?,
-        };
-        // Its token, since no reset of a client's could be routed to the connection.
-        reader.bytes(size_of::<ResetToken>()).map(|_| new)
+            reset_token: reader.array()?,
+        })
     }
 }
 

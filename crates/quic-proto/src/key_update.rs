@@ -43,6 +43,9 @@ impl KeyUpdate {
         bit: u8,
         number: u64,
     ) -> (KeyAge, &'a dyn PacketKey) {
+        // Each that could be chosen, so that the time taken does not tell which is.
+        self.previous.iter().for_each(|key| key.prepare());
+        self.next.iter().for_each(|keys| keys.peer.prepare());
         let is_earlier = self.first_received.is_none_or(|first| number < first);
         match (&self.previous, &self.next) {
             (Some(previous), _) if bit != self.bit && is_earlier => (KeyAge::Previous, &**previous),
@@ -74,6 +77,10 @@ impl KeyUpdate {
         Ok(())
     }
 
+    pub(crate) fn trim(&mut self) {
+        self.next.iter_mut().for_each(KeyPair::trim);
+    }
+
     pub(crate) fn handle_timeout(&mut self, now: Instant) {
         if self.expiry.take_if(|expiry| *expiry <= now).is_some() {
             self.previous = None;
@@ -89,7 +96,7 @@ impl KeyUpdate {
         numbers: PacketNumbers,
     ) -> Result<()> {
         let sealed = numbers.next_sent - self.first_sent;
-        let most = current.own.most_sealed();
+        let most = current.own.confidentiality_limit();
         if sealed < most / 2 {
             return Ok(());
         }

@@ -28,9 +28,10 @@ mod streams;
 mod transport_parameters;
 pub mod wire;
 
-pub use cid::{CID_LEN, CidGenerator, ConnectionId, ResetToken};
+pub use cid::{CID_LEN, CidGenerator, ConnectionId, MAX_CIDS, ResetToken, TOKEN_LEN};
 pub use connection::{CloseReason, Connection, ConnectionConfig, DatagramInfo, Transmit};
 pub use error::TransportError;
+pub use recovery::CongestionControl;
 pub use scheduler::{Rank, Scheduler};
 pub use send_buffer::Chunk;
 pub use stream_id::{Dir, StreamId};

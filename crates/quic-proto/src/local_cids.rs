@@ -4,7 +4,7 @@ use crate::error::{Result, violation};
 use crate::frame::{NEW_CONNECTION_ID, SMALL_FRAME};
 use crate::recovery::{SentFrame, SentPackets};
 use crate::wire::put_varints;
-use crate::{CID_LEN, CidGenerator, ConnectionId};
+use crate::{CID_LEN, CidGenerator, ConnectionId, MAX_CIDS};
 use bytes::BufMut;
 
 const MAX_ACTIVE: u64 = 4;
@@ -72,6 +72,6 @@ impl LocalCids {
     }
 
     fn is_short(&self) -> bool {
-        self.active.len() < self.wanted && self.issued < u32::MAX
+        self.active.len() < self.wanted && self.issued < MAX_CIDS
     }
 }

@@ -65,7 +65,11 @@ pub(crate) struct PathProbe {
 
 impl PathSet {
     pub(crate) fn new(address: SocketAddr, id: ConnectionId, is_validated: bool) -> Self {
-        let id = RemoteCid { sequence: 0, id };
+        let id = RemoteCid {
+            sequence: 0,
+            id,
+            reset_token: None,
+        };
         let mut current = NetworkPath::new(address, id);
         current.credit.take_if(|_| is_validated);
         Self {

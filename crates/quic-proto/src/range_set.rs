@@ -69,9 +69,12 @@ impl OffsetSet {
 
     /// Whether adding `range` would make no new hole.
     pub(crate) fn touches(&self, range: &Range<u64>) -> bool {
+        let next = self.beyond.partition_point(|it| it.end < range.start);
         range.start <= self.contiguous
-            || self.beyond.has(range.start - 1)
-            || self.beyond.has(range.end)
+            || self
+                .beyond
+                .get(next)
+                .is_some_and(|it| it.start <= range.end)
     }
 
     pub(crate) fn gaps(&self) -> usize {

@@ -1,11 +1,11 @@
 //! The connection IDs that a client gives us, one for each of its addresses (RFC 9000, section 5.1).
 
-use crate::ConnectionId;
 use crate::error::{CONNECTION_ID_LIMIT_ERROR, Result, fail, violation};
 use crate::frame::{NewCid, RETIRE_CONNECTION_ID, SMALL_FRAME};
 use crate::range_set::RangeSet;
 use crate::recovery::{SentFrame, SentPackets};
 use crate::wire::put_varints;
+use crate::{ConnectionId, ResetToken};
 
 /// One for each path that we keep, and a spare.
 pub(crate) const MAX_REMOTE_CIDS: usize = 4;
@@ -16,6 +16,8 @@ const MAX_PENDING: usize = 32;
 pub(crate) struct RemoteCid {
     pub(crate) sequence: u64,
     pub(crate) id: ConnectionId,
+    /// A client's first ID has none (section 10.3).
+    pub(crate) reset_token: Option<ResetToken>,
 }
 
 pub(crate) struct RemoteCids {
@@ -47,7 +49,15 @@ impl RemoteCids {
         }
         if !self.seen.has(sequence) {
             self.seen.insert(sequence..sequence + 1);
-            self.active.push((RemoteCid { sequence, id }, false));
+            let reset_token = Some(new.reset_token);
+            self.active.push((
+                RemoteCid {
+                    sequence,
+                    id,
+                    reset_token,
+                },
+                false,
+            ));
         }
         let floor = self.retire_below.max(new.retire_below);
         self.retire_below = floor;

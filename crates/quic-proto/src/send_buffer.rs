@@ -8,9 +8,12 @@ use std::ops::{Deref, Range};
 /// Small writes are joined until they reach this, so that many make few chunks.
 const JOINED_LEN: usize = 4 << 10;
 
-/// Of the ranges that are lost, and of those that are acknowledged out of order. Beyond this some
-/// bytes are sent again that have arrived.
-const MAX_RANGES: usize = 256;
+/// Of the ranges that are lost, and of those that are acknowledged out of order. There may be one for
+/// so many bytes that are held, within these bounds. Beyond that some bytes are sent again that have
+/// arrived.
+const BYTES_PER_RANGE: u64 = 8 << 10;
+const MIN_RANGES: usize = 256;
+const MAX_RANGES: usize = 4096;
 
 /// Bytes to send.
 pub enum Chunk {
@@ -107,7 +110,7 @@ impl SendBuffer {
     }
 
     pub(crate) fn acknowledge(&mut self, range: Range<u64>) {
-        if self.acknowledged.gaps() >= MAX_RANGES && !self.acknowledged.touches(&range) {
+        if self.acknowledged.gaps() >= self.most_ranges() && !self.acknowledged.touches(&range) {
             return self.lose(range);
         }
         self.acknowledged.add(range);
@@ -122,10 +125,14 @@ impl SendBuffer {
         let start = range.start.max(self.acknowledged.contiguous);
         self.lost.insert(start..range.end);
         if let [_, .., before, last] = &self.lost[..]
-            && self.lost.len() > MAX_RANGES
+            && self.lost.len() > self.most_ranges()
         {
             self.lost.insert(before.start..last.end);
         }
+    }
+
+    fn most_ranges(&self) -> usize {
+        ((self.held() / BYTES_PER_RANGE) as usize).clamp(MIN_RANGES, MAX_RANGES)
     }
 
     /// Frees its room if it holds nothing.

@@ -1,6 +1,7 @@
 //! A connection's streams and their flow control (RFC 9000, sections 2 to 4), as the application
 //! sees them. A call for a stream that has ended does nothing.
 
+mod autotune;
 mod flow_control;
 mod on_frame;
 mod recv_stream;
@@ -12,11 +13,13 @@ use crate::recovery::ControlFrame;
 use crate::scheduler::{Rank, Scheduler};
 use crate::transport_parameters::TransportParameters;
 use crate::{Chunk, Dir, StreamId, StreamLimits};
+use autotune::Autotuner;
 use bytes::Bytes;
 use flow_control::FlowControl;
 use recv_stream::RecvStream;
 use send_stream::SendStream;
 use std::collections::VecDeque;
+use std::time::Instant;
 use table::{find_recv, find_send};
 
 /// What a stream has for its reader.
@@ -24,7 +27,7 @@ use table::{find_recv, find_send};
 pub enum StreamRead<T> {
     /// Its next part.
     Item(T),
-    /// Nothing yet. An [`StreamEvent::Readable`] will follow.
+    /// Nothing yet. A [`StreamEvent::Readable`] will follow.
     Blocked,
     /// All has been read.
     End,
@@ -54,10 +57,13 @@ pub struct Streams {
     accepted: [u64; 2],
     /// How many bytes it may send on them together.
     window: FlowControl,
-    stream_window: u32,
+    tuner: Autotuner,
 
     /// The client's limits. It raises `max_data` and `uni_streams` as it goes.
     peer: PeerLimits,
+    /// Whether it has been told that those two hold us back.
+    is_data_blocked: bool,
+    is_streams_blocked: bool,
     local_uni_streams: u64,
     /// The bytes of all streams that have been sent at least once.
     sent: u64,
@@ -67,6 +73,7 @@ pub struct Streams {
     acknowledged: u64,
     scheduler: Scheduler,
     wants_refill: bool,
+    is_at_rest: bool,
     /// The streams that may have something to send that needs no window: lost bytes, or an end.
     retransmits: VecDeque<StreamId>,
     /// None stands in it twice.
@@ -88,21 +95,24 @@ struct StreamHalves {
 }
 
 impl Streams {
-    pub(crate) fn new(limits: &StreamLimits) -> Self {
+    pub(crate) fn new(limits: &StreamLimits, now: Instant) -> Self {
         Self {
             open: Vec::new(),
             events: VecDeque::new(),
             counts: [limits.bidi_streams, limits.uni_streams].map(FlowControl::new),
             accepted: [0; 2],
             window: FlowControl::new(limits.connection_window),
-            stream_window: limits.stream_window,
+            tuner: Autotuner::new(limits, now),
             peer: PeerLimits::default(),
+            is_data_blocked: false,
+            is_streams_blocked: false,
             local_uni_streams: 0,
             sent: 0,
             held: 0,
             acknowledged: 0,
             scheduler: Scheduler::default(),
             wants_refill: false,
+            is_at_rest: false,
             retransmits: VecDeque::new(),
             controls: VecDeque::new(),
         }
@@ -110,6 +120,7 @@ impl Streams {
 
     /// It comes before any stream is opened.
     pub(crate) fn set_peer_limits(&mut self, parameters: &TransportParameters) {
+        self.is_streams_blocked = false;
         self.peer = PeerLimits {
             max_data: parameters.max_data,
             bidi_window: parameters.bidi_window,
@@ -137,19 +148,33 @@ impl Streams {
         })
     }
 
-    /// Opens a stream to the client, if it allows another.
+    /// The first stream that [`Self::open_uni`] has opened.
+    pub fn first_uni(&self) -> Option<StreamId> {
+        (self.local_uni_streams > 0).then_some(StreamId(0b11))
+    }
+
+    /// Opens a stream to the client, if it allows another. That can be as soon as its hello is read,
+    /// and what is written then leaves with our first flight, to a client that is not authenticated.
     pub fn open_uni(&mut self) -> Option<StreamId> {
-        (self.local_uni_streams < self.peer.uni_streams).then(|| {
-            let id = StreamId(self.local_uni_streams << 2 | 0b11);
-            self.local_uni_streams += 1;
-            self.insert(id, None, Some(SendStream::new(self.peer.uni_window)));
-            id
-        })
+        if self.local_uni_streams == self.peer.uni_streams {
+            if !std::mem::replace(&mut self.is_streams_blocked, true) {
+                self.queue_control(ControlFrame::StreamsBlocked);
+            }
+            return None;
+        }
+        let id = StreamId(self.local_uni_streams << 2 | 0b11);
+        self.local_uni_streams += 1;
+        self.insert(id, None, Some(SendStream::new(self.peer.uni_window)));
+        Some(id)
     }
 
     /// Up to `most` bytes, which the client may then replace. After its end, a stream seems reset.
     pub fn read(&mut self, id: StreamId, most: usize) -> StreamRead<Bytes> {
-        let next = self.change_recv(id, |recv| recv.read(most));
+        let round = self.tuner.round;
+        let next = self.change_recv(id, |recv| recv.read(most, round));
+        if let Some(StreamRead::Item(bytes)) = &next {
+            self.tuner.meter.add(round, 0, bytes.len());
+        }
         next.unwrap_or(StreamRead::Reset)
     }
 
@@ -194,7 +219,7 @@ impl Streams {
         find_send(&mut self.open, id).map_or(0, |send| send.buffer.unsent())
     }
 
-    /// Asks for an [`StreamEvent::Drained`] once sending leaves no more than `level` bytes unsent. If the
+    /// Asks for a [`StreamEvent::Drained`] once sending leaves no more than `level` bytes unsent. If the
     /// stream then runs dry, the batch ends, so that it can be refilled before others get a turn.
     pub fn watch(&mut self, id: StreamId, level: u64) {
         if let Some(send) = find_send(&mut self.open, id) {
@@ -202,7 +227,7 @@ impl Streams {
         }
     }
 
-    /// Whether there has been an [`StreamEvent::Stopped`].
+    /// Whether there has been a [`StreamEvent::Stopped`].
     pub fn is_stopped(&mut self, id: StreamId) -> bool {
         find_send(&mut self.open, id).is_some_and(|send| send.is_stopped)
     }
@@ -234,8 +259,15 @@ impl Streams {
         self.acknowledged
     }
 
+    /// Whether a timeout has found nothing to do, and no stream has been opened since. The
+    /// application may then free its own spare room.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_at_rest
+    }
+
     /// Frees the room that busier times have left.
     pub(crate) fn trim(&mut self) {
+        self.is_at_rest = true;
         self.open.shrink_to_fit();
         self.events.shrink_to_fit();
         self.scheduler.trim();

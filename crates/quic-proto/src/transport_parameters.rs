@@ -41,7 +41,7 @@ pub struct StreamLimits {
     pub bidi_streams: u32,
     /// Likewise, its unidirectional streams.
     pub uni_streams: u32,
-    /// The unread bytes on one stream.
+    /// The unread bytes on one stream, at first. Both windows grow with the path.
     pub stream_window: u32,
     /// On all streams together.
     pub connection_window: u32,
@@ -51,6 +51,7 @@ pub struct StreamLimits {
 pub(crate) fn encode(
     limits: &StreamLimits,
     idle_time: Duration,
+    allows_migration: bool,
     first: &InitialCids,
     (local_cid, token): (ConnectionId, ResetToken),
 ) -> Vec<u8> {
@@ -72,6 +73,9 @@ pub(crate) fn encode(
         put_varint(kind, &mut out);
         put_vector(value, &mut out);
     };
+    if !allows_migration {
+        put(DISABLE_ACTIVE_MIGRATION, &[]);
+    }
     put(STATELESS_RESET_TOKEN, &token);
     put(INITIAL_SOURCE_ID, &local_cid);
     // Section 7.3.

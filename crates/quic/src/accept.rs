@@ -1,14 +1,18 @@
 //! Answers datagrams that belong to no connection, and keeps nothing unless one is accepted.
 
-use crate::cids::{ConnectionCids, random};
+use crate::cids::{CidOwner, ConnectionHandle, random};
 use crate::connecting::Connecting;
 use crate::dispatcher::Dispatcher;
+use crate::endpoint::Endpoint;
 use crate::recv_queue::Datagram;
 use crate::socket::SharedSocket;
 use crate::tokens::TokenStatus;
 use manyshake_os::udp::RecvMeta;
 use manyshake_quic_proto::stateless::{self, InitialCids, RefuseReason, UnmatchedPacket};
-use manyshake_quic_proto::{ConnectionConfig, ConnectionId, StreamLimits};
+use manyshake_quic_proto::{
+    CID_LEN, CidGenerator, CongestionControl, ConnectionConfig, ConnectionId, ResetToken,
+    StreamLimits, TOKEN_LEN,
+};
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{HasSites, initial_keys, retry_tag};
 use std::net::{IpAddr, SocketAddr};
@@ -26,6 +30,10 @@ pub struct AcceptConfig {
     pub idle_time: Duration,
     /// The application's limits on streams.
     pub limits: StreamLimits,
+    /// How the rate of sending is found.
+    pub congestion_control: CongestionControl,
+    /// Without it, the client is asked to keep its address.
+    pub allows_migration: bool,
 }
 
 /// A datagram for no connection.
@@ -39,13 +47,19 @@ pub(crate) struct UnmatchedDatagram<'a> {
 impl<'a> UnmatchedDatagram<'a> {
     /// Answers it with less than it brought, unless it is an attempt at a connection.
     pub(crate) fn examine(self) -> Option<Incoming<'a>> {
-        let keys = &self.dispatcher.endpoint.keys;
+        let endpoint = &self.dispatcher.endpoint;
+        let keys = &endpoint.keys;
         match UnmatchedPacket::read(self.bytes)? {
             UnmatchedPacket::OtherVersion(answer) => self.answer(&answer),
             UnmatchedPacket::OneRtt(id) => {
-                // Only what was one of ours is worth a stateless reset.
-                keys.ids.open(&id)?;
-                let token = keys.ids.reset_token(&id);
+                let has_ended = match keys.host.cids.open(&id) {
+                    CidOwner::ThisProcess(_) => true,
+                    // While an upgrade goes on, it has been passed on and is not worth a system call.
+                    CidOwner::OtherProcess(_) if endpoint.has_predecessor() => false,
+                    CidOwner::OtherProcess(instance) => keys.host.has_ended(instance),
+                    CidOwner::Unknown => false,
+                };
+                let token = has_ended.then(|| keys.host.cids.reset_token(&id))?;
                 self.answer(&stateless::reset(self.bytes.len(), &random(), &token)?);
             }
             UnmatchedPacket::Initial { ids, .. } if self.shared.is_retired.get() => {
@@ -53,7 +67,7 @@ impl<'a> UnmatchedDatagram<'a> {
             }
             UnmatchedPacket::Initial { mut ids, token } => {
                 let (peer, id) = (self.meta.addr, ids.destination);
-                ids.original_dcid = match keys.tokens.check(token, peer, id, seconds()) {
+                ids.original_dcid = match keys.retries.check(token, peer, id, seconds()) {
                     TokenStatus::Valid(id) => Some(id),
                     TokenStatus::Unknown => None,
                     TokenStatus::Invalid => {
@@ -62,6 +76,8 @@ impl<'a> UnmatchedDatagram<'a> {
                     }
                 };
                 return Some(Incoming {
+                    is_validated: ids.original_dcid.is_some()
+                        || keys.tokens.redeem(token, peer.ip(), seconds()),
                     datagram: self,
                     ids,
                 });
@@ -86,6 +102,7 @@ impl<'a> UnmatchedDatagram<'a> {
 pub struct Incoming<'a> {
     datagram: UnmatchedDatagram<'a>,
     ids: InitialCids,
+    is_validated: bool,
 }
 
 impl Incoming<'_> {
@@ -102,7 +119,7 @@ impl Incoming<'_> {
 
     /// Whether the client has shown that it receives at that address.
     pub fn is_validated(&self) -> bool {
-        self.ids.original_dcid.is_some()
+        self.is_validated
     }
 
     /// Asks the client to show that, with a Retry packet. Refuses one that has.
@@ -115,7 +132,7 @@ impl Incoming<'_> {
         let UnmatchedDatagram {
             dispatcher, meta, ..
         } = self.datagram;
-        let token = (dispatcher.endpoint.keys.tokens).issue(
+        let token = (dispatcher.endpoint.keys.retries).issue(
             meta.addr,
             self.ids.destination,
             new_id,
@@ -141,10 +158,13 @@ impl Incoming<'_> {
             peer: meta.addr,
             ids: self.ids,
             keys: initial_keys(settings.sites.sites().ciphers(), &self.ids.destination),
+            is_validated: self.is_validated,
             issuer: Box::new(ConnectionCids {
-                key: dispatcher.endpoint.keys.ids.clone(),
+                endpoint: dispatcher.endpoint.clone(),
                 handle: entry.handle,
             }),
+            congestion_control: settings.congestion_control,
+            allows_migration: settings.allows_migration,
             limits: settings.limits,
             idle_time: settings.idle_time,
             largest_datagram: self.largest_datagram(),
@@ -166,6 +186,28 @@ impl Incoming<'_> {
             .and_then(|index| shared.socket.mtu_of(index));
         let headers = 8 + if self.peer().is_ipv4() { 20 } else { 40 };
         mtu.unwrap_or(ETHERNET_MTU).saturating_sub(headers)
+    }
+}
+
+/// Makes the IDs and tokens of one connection.
+struct ConnectionCids {
+    endpoint: Arc<Endpoint>,
+    handle: ConnectionHandle,
+}
+
+impl CidGenerator for ConnectionCids {
+    fn id(&self, sequence: u32) -> ([u8; CID_LEN], ResetToken) {
+        let key = &self.endpoint.keys.host.cids;
+        let id = key.seal(self.handle, sequence);
+        (id, key.reset_token(&id))
+    }
+
+    fn address_token(&self, ip: IpAddr) -> [u8; TOKEN_LEN] {
+        self.endpoint.keys.tokens.issue(ip, seconds())
+    }
+
+    fn random(&self) -> [u8; 8] {
+        *random()
     }
 }
 

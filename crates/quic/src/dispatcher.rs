@@ -1,11 +1,11 @@
 //! Takes each datagram to its connection, on this worker or another.
 
-use crate::cids::ConnectionHandle;
+use crate::cids::{CidOwner, ConnectionHandle};
 use crate::endpoint::{Endpoint, WorkerEndpoint};
 use crate::recv_queue::{Datagram, RecvQueue};
 use crate::socket::SharedSocket;
 use manyshake_os::udp::{RecvMeta, SEND_LEN};
-use manyshake_quic_proto::{ConnectionId, MAX_MTU, stateless};
+use manyshake_quic_proto::{ConnectionId, MAX_MTU, ResetToken, stateless};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -60,27 +60,28 @@ impl Dispatcher {
             return true;
         };
         let deliver = |queue: &Rc<RecvQueue>| queue.push(Datagram::new(meta, bytes));
-        match self.endpoint.keys.ids.open(id) {
-            Some(handle) if handle.worker() == self.worker => {
-                self.by_handle.borrow().get(&handle).map(deliver).is_some()
-            }
-            // The kernel chooses the socket by the client's address, and that has changed.
-            Some(handle) => {
-                self.endpoint
-                    .hand_over(handle, || Datagram::new(meta, bytes));
-                true
-            }
-            None => {
+        let (endpoint, datagram) = (&self.endpoint, || Datagram::new(meta, bytes));
+        let handle = match endpoint.keys.host.cids.open(id) {
+            CidOwner::ThisProcess(handle) => handle,
+            _ => {
                 let by_initial = self.by_initial.borrow();
                 let queue = ConnectionId::new(id).and_then(|id| by_initial.get(&(meta.addr, id)));
-                let is_known = queue.map(deliver).is_some();
-                if !is_known {
-                    self.endpoint
-                        .forward_back(id, || Datagram::new(meta, bytes));
+                if queue.map(deliver).is_some() {
+                    return true;
                 }
-                is_known
+                let Some(handle) = endpoint.resets.find(meta.addr, bytes) else {
+                    endpoint.forward_back(id, datagram);
+                    return false;
+                };
+                handle
             }
+        };
+        if handle.worker() == self.worker {
+            return self.by_handle.borrow().get(&handle).map(deliver).is_some();
         }
+        // The kernel chooses the socket by the client's address, and that has changed.
+        endpoint.hand_over(handle, datagram);
+        true
     }
 
     pub(crate) fn wake_all(&self) {
@@ -106,6 +107,7 @@ impl Dispatcher {
             shared,
             handle,
             initial_cid,
+            reset_route: None,
             queue,
         }
     }
@@ -117,11 +119,24 @@ pub(crate) struct Registration {
     pub(crate) shared: Rc<SharedSocket>,
     pub(crate) handle: ConnectionHandle,
     initial_cid: InitialRoute,
+    reset_route: Option<Box<(SocketAddr, ResetToken)>>,
     pub(crate) queue: Rc<RecvQueue>,
+}
+
+impl Registration {
+    /// Has a stateless reset from that address, and with that token, brought to the connection.
+    pub(crate) fn route_resets(&mut self, route: Option<(SocketAddr, ResetToken)>) {
+        let old = self.reset_route.as_deref().copied();
+        if route != old {
+            (self.dispatcher.endpoint.resets).replace(self.handle, old, route);
+            self.reset_route = route.map(Box::new);
+        }
+    }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
+        self.route_resets(None);
         self.shared.connections.update(|count| count - 1);
         self.dispatcher.endpoint.connections.fetch_sub(1, Relaxed);
         self.dispatcher.by_handle.borrow_mut().remove(&self.handle);

@@ -114,7 +114,11 @@ impl ConnectionDriver {
         }
         if self.timer.is_elapsed() {
             self.connection.handle_timeout(Instant::now());
+            if self.connection.streams().is_at_rest() {
+                self.entry.queue.trim();
+            }
         }
+        self.entry.route_resets(self.connection.peer_reset_token());
         (self.entry.queue.is_established).set(self.connection.is_established());
     }
 

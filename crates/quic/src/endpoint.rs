@@ -7,9 +7,11 @@
 //! as text, its ECN bits (1), its length (2, big-endian) and its bytes. The old process
 //! closes the stream once it has no use for more.
 
-use crate::cids::{CidKey, ConnectionHandle, random};
+use crate::cids::{CidOwner, ConnectionHandle, random};
+use crate::host_key::HostKey;
 use crate::recv_queue::Datagram;
-use crate::tokens::AddressTokenKey;
+use crate::reset_routes::ResetRoutes;
+use crate::tokens::{NewTokenKey, RetryTokenKey};
 use aws_lc_rs::hmac;
 use manyshake_quic_proto::{CID_LEN, stateless};
 use std::io;
@@ -25,6 +27,7 @@ const IN_TRANSIT: usize = 1024;
 /// The QUIC side of a process.
 pub struct Endpoint {
     pub(crate) keys: EndpointKeys,
+    pub(crate) resets: ResetRoutes,
     workers: Vec<Sender<(ConnectionHandle, Datagram)>>,
     predecessor: OnceLock<Sender<Datagram>>,
     /// Of all workers.
@@ -40,20 +43,23 @@ pub struct WorkerEndpoint {
 }
 
 pub(crate) struct EndpointKeys {
-    pub(crate) ids: Arc<CidKey>,
-    pub(crate) tokens: AddressTokenKey,
+    pub(crate) host: HostKey,
+    pub(crate) retries: RetryTokenKey,
+    pub(crate) tokens: NewTokenKey,
 }
 
 impl Endpoint {
-    /// With fresh keys, and a share for each worker.
-    pub fn new(workers: u16) -> (Arc<Self>, Vec<WorkerEndpoint>) {
+    /// With a share for each worker.
+    pub fn new(workers: u16, host: HostKey) -> (Arc<Self>, Vec<WorkerEndpoint>) {
         let (senders, receivers): (_, Vec<_>) =
             (0..workers).map(|_| mpsc::channel(IN_TRANSIT)).unzip();
         let endpoint = Arc::new(Self {
             keys: EndpointKeys {
-                ids: Arc::new(CidKey::random()),
-                tokens: AddressTokenKey(hmac::Key::new(hmac::HMAC_SHA256, &*random::<32>())),
+                host,
+                retries: RetryTokenKey(hmac::Key::new(hmac::HMAC_SHA256, &*random::<32>())),
+                tokens: NewTokenKey::random(),
             },
+            resets: ResetRoutes::default(),
             workers: senders,
             predecessor: OnceLock::new(),
             connections: 0.into(),
@@ -125,7 +131,11 @@ impl Endpoint {
             let id = stateless::destination(&datagram.bytes)
                 .unwrap_or_default()
                 .to_vec();
-            match self.keys.ids.open(&id) {
+            let handle = match self.keys.host.cids.open(&id) {
+                CidOwner::ThisProcess(handle) => Some(handle),
+                _ => self.resets.find(datagram.peer, &datagram.bytes),
+            };
+            match handle {
                 Some(handle) => self.hand_over(handle, || datagram),
                 None => self.forward_back(&id, || datagram),
             }
@@ -137,6 +147,11 @@ impl Endpoint {
         if let Some(room) = worker.and_then(|worker| worker.try_reserve().ok()) {
             room.send((handle, datagram()));
         }
+    }
+
+    /// Whether an earlier process still wants the datagrams that this one does not know.
+    pub(crate) fn has_predecessor(&self) -> bool {
+        self.predecessor.get().is_some_and(|it| !it.is_closed())
     }
 
     /// For a datagram whose `id` this process does not know.
@@ -189,7 +204,7 @@ mod tests {
 
     #[test]
     fn a_worker_that_is_behind_is_handed_only_so_much() {
-        let (endpoint, shards) = Endpoint::new(2);
+        let (endpoint, shards) = Endpoint::new(2, HostKey::ephemeral());
         for worker in [1, 2].repeat(2 * IN_TRANSIT) {
             endpoint.hand_over(ConnectionHandle::new(worker, 1), || {
                 Datagram::new(&Default::default(), b"x")

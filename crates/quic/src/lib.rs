@@ -15,8 +15,10 @@ mod connecting;
 mod dispatcher;
 mod driver;
 mod endpoint;
+mod host_key;
 mod listener;
 mod recv_queue;
+mod reset_routes;
 mod socket;
 mod tokens;
 
@@ -25,5 +27,6 @@ pub use connecting::{ConnectError, Connecting};
 pub use dispatcher::Dispatcher;
 pub use driver::ConnectionDriver;
 pub use endpoint::{Endpoint, WorkerEndpoint};
+pub use host_key::HostKey;
 pub use listener::UdpListener;
-pub use manyshake_quic_proto::Connection;
+pub use manyshake_quic_proto::{CongestionControl, Connection};

@@ -10,7 +10,7 @@ use std::task::Waker;
 const HANDSHAKE_BYTES: usize = 32 << 10;
 /// Afterwards the task empties it in every turn of the worker, and this is more than a turn brings.
 const MAX_BYTES: usize = 2 << 20;
-/// An idle connection keeps room for no more datagrams than this.
+/// An empty queue keeps room for no more datagrams than this.
 const IDLE_CAPACITY: usize = 16;
 
 pub(crate) struct Datagram {
@@ -69,6 +69,10 @@ impl RecvQueue {
         };
         self.bytes.set(self.bytes.get() - datagram.cost());
         Some(datagram)
+    }
+
+    pub(crate) fn trim(&self) {
+        self.datagrams.borrow_mut().shrink_to_fit();
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -3,6 +3,10 @@
 //! A token is a mark, the second at which it was made (8 bytes), the ID that the client first asked
 //! for, and 16 bytes of an HMAC over those, its address and the ID that the Retry gave it.
 
+mod new_token;
+
+pub(crate) use new_token::NewTokenKey;
+
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
 use manyshake_quic_proto::ConnectionId;
@@ -14,7 +18,7 @@ const LIFETIME: u64 = 15;
 const MARK: &[u8] = b"msrt";
 const MAC_LEN: usize = 16;
 
-pub(crate) struct AddressTokenKey(pub(crate) hmac::Key);
+pub(crate) struct RetryTokenKey(pub(crate) hmac::Key);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum TokenStatus {
@@ -26,7 +30,7 @@ pub(crate) enum TokenStatus {
     Unknown,
 }
 
-impl AddressTokenKey {
+impl RetryTokenKey {
     pub(crate) fn issue(
         &self,
         peer: SocketAddr,
@@ -80,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_token_holds_for_one_address_and_one_id_for_a_while() {
-        let key = AddressTokenKey(hmac::Key::new(hmac::HMAC_SHA256, b"key"));
+        let key = RetryTokenKey(hmac::Key::new(hmac::HMAC_SHA256, b"key"));
         let [peer, other] = ["192.0.2.1:1", "192.0.2.1:2"].map(|it| it.parse().unwrap());
         let (old, new) = (
             ConnectionId::new(b"the old one").unwrap(),

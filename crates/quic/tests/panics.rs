@@ -1,7 +1,7 @@
 //! A fault in serving one client costs the others nothing.
 
 use manyshake_os::udp::Socket;
-use manyshake_quic::{AcceptConfig, Dispatcher, Endpoint, Incoming};
+use manyshake_quic::{AcceptConfig, CongestionControl, Dispatcher, Endpoint, HostKey, Incoming};
 use manyshake_quic_proto::StreamLimits;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Sites, TlsOptions};
@@ -19,6 +19,8 @@ fn settings() -> AcceptConfig {
     AcceptConfig {
         sites: Arc::new(sites),
         idle_time: TIMEOUT,
+        congestion_control: CongestionControl::Cubic,
+        allows_migration: true,
         limits: StreamLimits {
             bidi_streams: 1,
             uni_streams: 1,
@@ -46,7 +48,7 @@ async fn panic_in_turn() {
         UdpSocket::bind("127.0.0.1:0").unwrap(),
     );
     client.connect(server.local_addr().unwrap()).unwrap();
-    let dispatcher = Dispatcher::start(Endpoint::new(1).1.remove(0));
+    let dispatcher = Dispatcher::start(Endpoint::new(1, HostKey::ephemeral()).1.remove(0));
     let ((report, mut tasks), mut is_first) = (unbounded_channel(), true);
     let on_incoming = move |incoming: Incoming<'_>| {
         assert!(!std::mem::take(&mut is_first), "on purpose");

@@ -3,6 +3,7 @@
 use super::Code;
 use super::frame::{self, Frame, FrameReader, VarIntReader, put_varint};
 use super::server::H3Session;
+use crate::Limits;
 use crate::goaway::GoAway;
 use crate::priority::Priority;
 use bytes::Bytes;
@@ -27,16 +28,25 @@ pub(super) struct ControlStream {
     unsent: Vec<u8>,
 }
 
-impl ControlStream {
-    pub(super) fn new(head_bytes: usize) -> Self {
-        let mut unsent = vec![CONTROL as u8];
-        frame::put(frame::SETTINGS, &mut unsent, |out| {
-            let size = head_bytes.min(u32::MAX as usize) as u64;
+/// Opens our control stream with its SETTINGS, unless that is done or the client does not yet allow it.
+/// Called during the handshake, it has them leave with the first flight (section 7.2.4.2).
+pub fn send_settings(streams: &mut Streams, limits: &Limits) -> Option<StreamId> {
+    streams.first_uni().or_else(|| {
+        let (id, mut bytes) = (streams.open_uni()?, vec![CONTROL as u8]);
+        frame::put(frame::SETTINGS, &mut bytes, |out| {
+            let size = limits.head_bytes.min(u32::MAX as usize) as u64;
             for number in [MAX_FIELD_SECTION_SIZE, size, RESERVED_SETTING, 0] {
                 put_varint(number, out);
             }
         });
-        let (id, goaway) = (None, GoAway::NotSent);
+        streams.write(id, Chunk::Owned(bytes));
+        Some(id)
+    })
+}
+
+impl ControlStream {
+    pub(super) fn new(streams: &Streams) -> Self {
+        let (id, goaway, unsent) = (streams.first_uni(), GoAway::NotSent, Vec::new());
         Self { id, goaway, unsent }
     }
 
@@ -48,12 +58,9 @@ impl ControlStream {
     }
 
     /// Queues what is new, if the client allows the stream. That has the first rank.
-    pub(super) fn send(&mut self, streams: &mut Streams) {
-        if self.unsent.is_empty() {
-            return;
-        }
-        self.id = self.id.or_else(|| streams.open_uni());
-        if let Some(id) = self.id {
+    pub(super) fn send(&mut self, streams: &mut Streams, limits: &Limits) {
+        self.id = self.id.or_else(|| send_settings(streams, limits));
+        if let Some(id) = self.id.filter(|_| !self.unsent.is_empty()) {
             streams.write(id, Chunk::Owned(std::mem::take(&mut self.unsent)));
         }
     }

@@ -27,7 +27,8 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
     let shared = RefCell::new(H3Session::new(link, limits));
     let mut peer_streams = PeerStreams::default();
     let mut timers = H3Timers::new(limits.idle_time);
-    let mut streams = FuturesUnordered::new();
+    // Even an empty one has room for a request, which is a quarter of an idle connection.
+    let mut streams = None::<FuturesUnordered<_>>;
     poll_fn(|cx| {
         shared.borrow_mut().link.receive(cx);
         let sent_before = shared.borrow_mut().streams().sent();
@@ -37,15 +38,20 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
                 return shared.borrow_mut().close(cx);
             }
             while let Some((id, key)) = { shared.borrow_mut().accept() } {
-                streams.push(H3Client::new(&shared, id, key).run(handler));
+                (streams.get_or_insert_default())
+                    .push(H3Client::new(&shared, id, key).run(handler));
             }
-            had_streams |= !streams.is_empty();
-            while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
+            if let Some(streams) = &mut streams {
+                had_streams |= !streams.is_empty();
+                while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
+            }
             let state = &mut *shared.borrow_mut();
             if state.fault.is_some() {
                 return state.close(cx);
             }
-            state.control.send(state.link.connection().streams());
+            state
+                .control
+                .send(state.link.connection().streams(), limits);
             state.link.transmit(cx);
             if !state.streams().has_events()
                 || state.streams().sent() - sent_before >= BYTES_PER_TURN
@@ -55,6 +61,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
         }
 
         let state = &mut *shared.borrow_mut();
+        streams.take_if(|streams| streams.is_empty() && state.streams().is_at_rest());
         let is_busy = had_streams || state.streams().sent() > sent_before;
         let has_news = match timers.poll(cx, state, is_busy, handler.is_closing()) {
             NextAction::Close => return state.close(cx),
@@ -86,9 +93,9 @@ impl<'a> H3Session<'a> {
     fn new(link: &'a mut dyn QuicTransport, limits: &'a Limits) -> Self {
         Self {
             handshake: (!link.connection().is_established()).then(watch::Sender::default),
+            control: ControlStream::new(link.connection().streams()),
             link,
             limits,
-            control: ControlStream::new(limits.head_bytes),
             responses: ResponseTable::default(),
             flood_limit: FloodLimit::new(Instant::now()),
             fault: None,

@@ -123,6 +123,7 @@ async fn shake_hands(
         if let Some(agreed) = agreed {
             return Ok((driver, agreed));
         }
+        h3::send_settings(driver.connection().streams(), &worker.snapshot().limits);
         driver.exchange().await;
         worker.note_flight();
     }

@@ -103,6 +103,8 @@ impl Acceptor {
             handshake: incoming.accept(AcceptConfig {
                 sites: worker.sites().clone(),
                 idle_time: worker.settings().idle_time.saturating_add(IDLE_MARGIN),
+                congestion_control: worker.snapshot().quic_congestion_control,
+                allows_migration: worker.snapshot().allows_quic_migration,
                 limits: h3::STREAM_LIMITS,
             }),
             generation: worker.settings().generation,

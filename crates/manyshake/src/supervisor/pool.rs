@@ -33,7 +33,8 @@ impl WorkerPool {
         let metrics: Arc<[Arc<Metrics>]> = (0..config.workers.0).map(|_| Arc::default()).collect();
         let (report, ends) = mpsc::unbounded_channel();
         let mut senders = Vec::new();
-        let (quic, endpoints) = Endpoint::new(config.workers.0.try_into()?);
+        let host_key = crate::load::quic::host_key(snapshot.serves_http3());
+        let (quic, endpoints) = Endpoint::new(config.workers.0.try_into()?, host_key);
         for (number, (metrics, quic)) in metrics.iter().zip(endpoints).enumerate() {
             let (sender, updates) = mpsc::unbounded_channel();
             let setup = WorkerSetup {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-fn resident_bytes(server: &Server) -> usize {
+pub fn resident_bytes(server: &Server) -> usize {
     let kibibytes: usize = server.proc_line("status", "RssAnon:")[0].parse().unwrap();
     kibibytes << 10
 }

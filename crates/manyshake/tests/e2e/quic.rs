@@ -3,7 +3,11 @@
 mod floods;
 mod handshakes;
 mod lifecycle;
+mod long_paths;
+mod memory;
 mod paths;
+mod resets;
+mod round_trips;
 mod settings;
 mod strangers;
 

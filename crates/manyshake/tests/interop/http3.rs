@@ -183,6 +183,18 @@ fn gtlsclient_gets_the_same_bytes_through_loss_and_small_windows() {
 }
 
 #[test]
+fn gtlsclient_is_told_when_it_must_keep_its_address() {
+    let with_setting: fn(Setup) -> Setup = |setup| {
+        let own = fs::read_to_string(setup.path("config.toml")).unwrap();
+        setup.file("config.toml", format!("http3_migration = false\n{own}"))
+    };
+    for (site, value) in [(Site::new(), 0), (Site::with(with_setting), 1)] {
+        let line = format!("remote transport_parameters disable_active_migration={value}");
+        assert_contains(&site.gtlsclient("", "/via"), &line);
+    }
+}
+
+#[test]
 fn gtlsclient_gets_hints_and_trailers_on_more_streams_than_fit_at_once() {
     let site = Site::new();
     let log = site.gtlsclient("-n 150", "/hinted");

@@ -36,6 +36,15 @@ pub struct PendingQuic(Endpoint, Connecting, String);
 impl PendingQuic {
     /// Offers h3, unless `tls` offers something else.
     pub fn new(tls: &Tls, address: SocketAddr) -> Self {
+        Self::with(tls, address, |config| config)
+    }
+
+    /// Likewise, with the client's settings changed.
+    pub fn with(
+        tls: &Tls,
+        address: SocketAddr,
+        change: impl FnOnce(&mut ClientConfig) -> &mut ClientConfig,
+    ) -> Self {
         let mut config = tls.config.clone();
         if config.alpn_protocols.is_empty() {
             config.alpn_protocols = vec![b"h3".into()];
@@ -46,21 +55,28 @@ impl PendingQuic {
             .max_idle_timeout(None)
             .initial_rtt(std::time::Duration::from_millis(50));
         let mut config = ClientConfig::new(Arc::new(crypto));
-        config.transport_config(transport.into());
+        change(config.transport_config(transport.into()));
 
         let _entered = RUNTIME.enter();
         let mut own = EndpointConfig::default();
         own.max_udp_payload_size(9000).unwrap();
         let bind = |source| UdpSocket::bind(source).unwrap();
         let socket = tls.source.map_or_else(|| loopback_socket(address), bind);
-        let endpoint = Endpoint::new(own, None, socket, Arc::new(quinn::TokioRuntime)).unwrap();
-        let connecting = endpoint.connect_with(config, address, &tls.name).unwrap();
+        let mut endpoint = Endpoint::new(own, None, socket, Arc::new(quinn::TokioRuntime)).unwrap();
+        endpoint.set_default_client_config(config);
+        let connecting = endpoint.connect(address, &tls.name).unwrap();
         Self(endpoint, connecting, tls.name.clone())
     }
 
     #[track_caller]
     pub fn finish(self) -> Result<Quic, ConnectionError> {
         block_on(async { Quic::over(self.0, self.1.await?, self.2).await })
+    }
+
+    /// Ends once the client has the server's Finished, and speaks no HTTP.
+    #[track_caller]
+    pub fn finish_bare(self) -> quinn::Connection {
+        block_on(self.1).unwrap()
     }
 
     /// Goes on before the handshake is over, if it has a ticket for that. The second value tells
@@ -88,6 +104,19 @@ impl Quic {
     #[track_caller]
     pub fn connect(tls: &Tls, address: SocketAddr) -> Self {
         PendingQuic::new(tls, address).finish().unwrap()
+    }
+
+    /// From the same port, since each of quinn's has megabytes of buffers.
+    #[track_caller]
+    pub fn connect_again(&self) -> Self {
+        let _entered = RUNTIME.enter();
+        let connecting = (self.endpoint).connect(self.connection.remote_address(), &self.name);
+        let pending = PendingQuic(
+            self.endpoint.clone(),
+            connecting.unwrap(),
+            self.name.clone(),
+        );
+        pending.finish().unwrap()
     }
 
     /// It fails if the server closes the connection first, as it may once it has judged the client.
@@ -202,17 +231,26 @@ pub fn loopback_socket(address: SocketAddr) -> UdpSocket {
 
 /// The datagrams that a new client starts with: its whole hello.
 pub fn first_flight(tls: &Tls) -> Vec<Vec<u8>> {
+    hello_flights(tls).next().unwrap()
+}
+
+/// That, and then what the client sends each time that no answer has come.
+pub fn hello_flights(tls: &Tls) -> impl Iterator<Item = Vec<Vec<u8>>> + use<> {
     let mut config = tls.config.clone();
     config.alpn_protocols = vec![b"h3".into()];
     let config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(config).unwrap()));
     let mut endpoint = quinn_proto::Endpoint::new(Arc::default(), None, false, None);
-    let (now, nowhere) = (std::time::Instant::now(), ([127, 0, 0, 1], 1).into());
+    let (mut now, nowhere) = (std::time::Instant::now(), ([127, 0, 0, 1], 1).into());
     let (_, mut connection) = endpoint.connect(now, config, nowhere, &tls.name).unwrap();
-    let next = || {
-        let mut datagram = Vec::new();
-        connection
-            .poll_transmit(now, 1, &mut datagram)
-            .map(|_| datagram)
-    };
-    std::iter::from_fn(next).collect()
+    std::iter::repeat_with(move || {
+        let next = || {
+            let mut datagram = Vec::new();
+            let transmit = connection.poll_transmit(now, 1, &mut datagram);
+            transmit.map(|_| datagram)
+        };
+        let flight = std::iter::from_fn(next).collect();
+        now = connection.poll_timeout().unwrap();
+        connection.handle_timeout(now);
+        flight
+    })
 }

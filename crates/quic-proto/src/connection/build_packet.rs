@@ -7,8 +7,8 @@ use crate::crypto::{Level, TAG_LEN};
 use crate::frame::{self, MAX_LEN_FIELD, SMALL_FRAME};
 use crate::packet::{HeaderFields, MAX_HEADER_LEN, PacketBuilder};
 use crate::recovery::{SentFrame, SentPacket};
-use crate::wire::{put_varint, put_varints};
-use crate::{ConnectionId, MIN_MTU};
+use crate::wire::{put_varint, put_varints, put_vector};
+use crate::{ConnectionId, MIN_MTU, TOKEN_LEN};
 use bytes::BufMut;
 use std::time::Instant;
 
@@ -36,9 +36,7 @@ impl BuiltPacket {
 impl Connection {
     /// False only if there is nothing to send but acknowledgements.
     pub(super) fn has_frames(&self) -> bool {
-        Level::ALL
-            .into_iter()
-            .any(|level| self.has_frames_at(level))
+        (self.spaces.levels()).any(|level| self.has_frames_at(level))
     }
 
     #[inline]
@@ -54,6 +52,7 @@ impl Connection {
     pub(super) fn has_own_frames(&self) -> bool {
         let has_any = self.needs_handshake_done
             || self.needs_ping
+            || self.needs_token
             || self.local_cids.has_frames()
             || self.paths.ids.has_frames();
         has_any && self.is_established()
@@ -70,7 +69,8 @@ impl Connection {
         now: Instant,
     ) -> Option<BuiltPacket> {
         let space = &self.spaces[level];
-        let is_allowed = space.probes > 0 || (has_window && space.sent.has_room());
+        let is_allowed =
+            space.probes > 0 || (has_window && space.sent.has_room(self.streams.send_buffer()));
         let sends_frames =
             is_allowed && self.has_frames_at(level) && !self.saves_credit(datagram.len());
         let has_reason = sends_frames || (space.received.is_due && space.keys.is_some());
@@ -99,10 +99,11 @@ impl Connection {
 
     /// Whether an address that is not validated is to be sent only acknowledgements.
     fn saves_credit(&self, datagram_len: usize) -> bool {
-        let initial = &self.spaces[Level::Initial];
         // An Initial needs a full datagram, and nothing that follows is of use without it.
-        let is_too_small =
-            || datagram_len < MIN_MTU && (initial.has_tls_to_send() || initial.probes > 0);
+        let is_too_small = || {
+            let initial = &self.spaces[Level::Initial];
+            datagram_len < MIN_MTU && (initial.has_tls_to_send() || initial.probes > 0)
+        };
         !self.is_validated() && (self.is_established() || is_too_small())
     }
 
@@ -120,6 +121,13 @@ impl Connection {
             must_elicit |= std::mem::take(&mut self.needs_ping);
             self.local_cids.put_frames(out, &mut space.sent);
             self.paths.ids.put_frames(out, &mut space.sent);
+            if self.needs_token && out.len() >= SMALL_FRAME + TOKEN_LEN {
+                put_varint(frame::NEW_TOKEN, out);
+                let ip = self.paths.current.address.ip();
+                put_vector(&self.local_cids.issuer.address_token(ip), out);
+                space.sent.push_frame(SentFrame::NewToken);
+                self.needs_token = false;
+            }
         }
         while space.has_tls_to_send() && out.len() >= SMALL_FRAME {
             match (self.handshake.as_ref()).and_then(|handshake| handshake.padded_flight.as_ref()) {
@@ -162,27 +170,40 @@ impl Connection {
         let builder = &packet.builder;
         self.spaces[builder.level].seal(builder, datagram);
         if packet.is_eliciting {
-            let sent = SentPacket {
-                number: builder.number,
-                count: 1,
-                time: now,
-                len: builder.len() as u16,
-                is_marked: self.recovery.ecn.is_on(),
-                is_mtu_probe: packet.is_mtu_probe,
-            };
-            self.record(builder.level, sent);
+            self.record(builder, 1, builder.len(), packet.is_mtu_probe, now);
         }
     }
 
+    /// Notes `count` packets of `len` bytes each, from `first` on, as in flight.
     #[inline(always)]
-    pub(super) fn record(&mut self, level: Level, sent: SentPacket) {
-        let space = &mut self.spaces[level];
+    pub(super) fn record(
+        &mut self,
+        first: &PacketBuilder,
+        count: usize,
+        len: usize,
+        is_mtu_probe: bool,
+        now: Instant,
+    ) {
+        let sent = SentPacket {
+            number: first.number,
+            count: count as u8,
+            time: now,
+            len: len as u16,
+            is_marked: self.marks_ecn(),
+            is_mtu_probe,
+            delivery: self.recovery.on_sent(count * len, now),
+        };
+        let space = &mut self.spaces[first.level];
         space.sent.record(sent);
         space.probes = space.probes.saturating_sub(1);
-        self.recovery.spend(sent.bytes());
         if !std::mem::replace(&mut self.has_sent_since_received, true) {
-            self.last_active = sent.time;
+            self.last_active = now;
         }
+    }
+
+    /// Not in the handshake, which a path that drops marked packets would hold up for seconds.
+    pub(super) fn marks_ecn(&self) -> bool {
+        self.is_established() && self.recovery.ecn.is_on()
     }
 }
 

@@ -28,6 +28,8 @@ pub(super) struct HandshakeState {
     /// What TLS has written at `Handshake`, if its length is hidden. That level's send buffer then holds
     /// zeros, as many as the flight and its padding have bytes.
     pub(super) padded_flight: Option<Vec<u8>>,
+    /// How often a repeated hello has had the first flight sent again.
+    pub(super) repeats: u8,
 }
 
 impl HandshakeState {
@@ -38,6 +40,7 @@ impl HandshakeState {
             early_key: None,
             waiting: Vec::new(),
             padded_flight: None,
+            repeats: 0,
         }
     }
 
@@ -58,7 +61,8 @@ impl HandshakeState {
 }
 
 impl Connection {
-    pub(super) fn on_crypto(&mut self, level: Level, offset: u64, data: &[u8]) -> Result<()> {
+    /// Returns whether it has kept `data`.
+    pub(super) fn on_crypto(&mut self, level: Level, offset: u64, data: &[u8]) -> Result<bool> {
         let is_past = level < self.reading_level();
         let (input, end) = (&mut self.spaces[level].tls_in, offset + data.len() as u64);
         if end > input.taken && is_past {
@@ -67,7 +71,7 @@ impl Connection {
         if end > input.taken + TLS_WINDOW {
             return fail(CRYPTO_BUFFER_EXCEEDED, "TLS is too far out of order");
         }
-        input.insert(offset, data)
+        Ok(input.insert(offset, data))
     }
 
     /// Gives TLS what has come at `level`. That may wait for a signature. Returns the packets
@@ -107,7 +111,9 @@ impl Connection {
         if is_finished {
             // Section 4.9.2: a server's handshake is confirmed as soon as it is complete.
             self.discard(Level::Handshake);
+            self.spaces.keep_only_data();
             (self.handshake, self.needs_handshake_done) = (None, true);
+            self.needs_token = true;
             self.key_update.next = self.session.next_keys();
         }
         Ok(waiting.unwrap_or_default())

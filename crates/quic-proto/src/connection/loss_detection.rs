@@ -5,19 +5,23 @@ use super::space::PacketSpace;
 use crate::crypto::Level;
 use crate::error::Result;
 use crate::frame::Ack;
-use crate::recovery::{Recovery, SentFrame, SentPackets};
+use crate::recovery::{Recovery, SentFrame, SentPacket, SentPackets};
 use std::time::{Duration, Instant};
 
 /// Section 6.2.4.
 const PROBES: u8 = 2;
 /// Losses over this many probe timeouts mean persistent congestion (section 7.6.1).
 const PERSISTENT_CONGESTION_PTOS: u32 = 3;
+/// How often the first flight is sent again before its timeout, and how far apart. One hello may
+/// come in several datagrams.
+const MAX_REPEATS: u8 = 3;
+const REPEAT_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What an ACK frame has acknowledged for the first time.
 #[derive(Default)]
 struct NewlyAcked {
-    /// The largest number, and when that packet was sent.
-    newest: Option<(u64, Instant)>,
+    /// Those with the largest numbers.
+    newest: Option<SentPacket>,
     bytes: usize,
     marked: u64,
 }
@@ -38,25 +42,22 @@ impl Connection {
         let news = self.with_sent(level, |this, history| {
             this.on_acked(level, history, ack, now)
         })?;
-        if let Some((number, sent)) = news.newest {
-            if number == ack.largest {
+        if let Some(newest) = &news.newest {
+            if newest.last_number() == ack.largest {
                 let delay = self.ack_delay(level, ack);
-                self.recovery.rtt.sample(sent, now, delay);
-                self.recovery.cubic.sample(sent, now);
+                self.recovery.on_rtt_sample(newest.time, now, delay);
             }
             let (recovery, marks) = (&mut self.recovery, &mut self.spaces[level].sent.marks);
             if is_newest && recovery.ecn.validate(marks, ack.marks, news.marked) {
                 recovery.reordering.start_over(false);
-                recovery.cubic.reduce(sent, now, recovery.mtu.current);
+                recovery.on_congestion(newest.time, now);
             }
             recovery.pto_count = 0;
         }
         self.detect_losses(level, now);
-        let recovery = &mut self.recovery;
-        let (rtt, mtu) = (recovery.rtt.smoothed, recovery.mtu.current);
-        // Not if this very frame has just narrowed the window.
-        if (news.newest).is_some_and(|(_, sent)| !recovery.cubic.is_recovering(sent)) {
-            recovery.cubic.increase(news.bytes, now, rtt, mtu);
+        if let Some(newest) = &news.newest {
+            let bdp = self.recovery.on_ack(newest, news.bytes, now);
+            self.streams.tune_send_buffer(bdp);
         }
         Ok(())
     }
@@ -73,10 +74,12 @@ impl Connection {
         let mut joined = None::<SentFrame>;
         for range in ack.ranges() {
             if level == Level::Data && self.recovery.reordering.acknowledge(&range, ack.largest) {
-                self.recovery.cubic.undo();
+                self.recovery.undo();
             }
             history.acknowledge(range, |packets, frames| {
-                news.newest = news.newest.max(Some((packets.last_number(), packets.time)));
+                if news.newest.is_none_or(|it| it.number < packets.number) {
+                    news.newest = Some(*packets);
+                }
                 news.marked += u64::from(packets.is_marked) * u64::from(packets.count);
                 news.bytes += packets.bytes();
                 if level == Level::Data {
@@ -122,12 +125,11 @@ impl Connection {
                 if packet.is_mtu_probe {
                     return recovery.mtu.lose_probe(now);
                 }
-                let was_recovering = losses
-                    .latest
-                    .is_none_or(|it| recovery.cubic.is_recovering(it));
-                if was_recovering && !recovery.cubic.is_recovering(packet.time) {
+                let was_recovering = losses.latest.is_none_or(|it| recovery.is_recovering(it));
+                if was_recovering && !recovery.is_recovering(packet.time) {
                     recovery.reordering.start_over(level == Level::Data);
                 }
+                recovery.on_lost(packet, follows_success || losses.latest.is_none(), now);
                 if level == Level::Data {
                     recovery.reordering.note_loss(packet.number);
                 }
@@ -144,21 +146,19 @@ impl Connection {
         };
         let is_persistent =
             losses.longest_stretch > PERSISTENT_CONGESTION_PTOS * self.probe_timeout();
-        let Recovery { cubic, mtu, .. } = &mut self.recovery;
         if losses.has_mtu_suspect {
-            mtu.suspect(now);
+            self.recovery.mtu.suspect(now);
         }
-        cubic.reduce(latest, now, mtu.current);
+        self.recovery.on_congestion(latest, now);
         if is_persistent {
-            cubic.on_persistent_congestion(mtu.current);
+            self.recovery.on_persistent_congestion();
         }
     }
 
     /// When a packet counts as lost, or else when to probe (appendix A.8).
     pub(super) fn next_loss_timeout(&self) -> Option<(Instant, Level)> {
         let earliest = |time: &dyn Fn(&PacketSpace, Level) -> Option<Instant>| {
-            let times = Level::ALL.into_iter();
-            times
+            (self.spaces.levels())
                 .filter_map(|level| Some((time(&self.spaces[level], level)?, level)))
                 .min()
         };
@@ -183,7 +183,9 @@ impl Connection {
             return self.detect_losses(level, now);
         }
         self.recovery.pto_count += 1;
-        self.recovery.ecn.on_pto(self.recovery.pto_count);
+        if self.is_established() {
+            self.recovery.ecn.on_pto(self.recovery.pto_count);
+        }
         self.probe(level);
         if level == Level::Initial {
             self.probe(Level::Handshake);
@@ -203,15 +205,40 @@ impl Connection {
     /// The client is at another host. What was known of the old path is forgotten, and what was on
     /// its way there is sent again (RFC 9000, section 9.4).
     pub(super) fn start_over(&mut self, now: Instant) {
-        self.with_sent(Level::Data, |this, history| {
-            let frames = history.in_flight().flatten();
-            frames.for_each(|frame| this.resend(Level::Data, frame));
-            history.clear();
-        });
-        self.recovery = Recovery::new(now, self.recovery.mtu.largest);
+        self.resend_all(Level::Data);
+        let (max_mtu, control) = (self.recovery.mtu.largest, self.recovery.control());
+        let seed = u64::from_be_bytes(self.local_cids.issuer.random());
+        self.recovery = Recovery::new(now, max_mtu, control, seed);
     }
 
-    /// Lends out the ledger of `level`, beside the rest of the connection.
+    /// An Initial packet has asked for an acknowledgement, though our answer to the hello left a while
+    /// ago and is still in flight. So that is lost, and goes again at once (section 6.2.3).
+    pub(super) fn on_repeated_hello(&mut self, now: Instant) {
+        let initial = &self.spaces[Level::Initial].sent;
+        let is_lost = initial
+            .last_sent()
+            .is_some_and(|sent| sent + REPEAT_INTERVAL <= now);
+        if let Some(handshake) = self.handshake.as_mut().filter(|_| is_lost)
+            && handshake.repeats < MAX_REPEATS
+        {
+            handshake.repeats += 1;
+            Level::ALL
+                .into_iter()
+                .for_each(|level| self.resend_all(level));
+        }
+    }
+
+    /// Gives up on the packets in flight, with no sign of congestion, and has their frames sent again.
+    fn resend_all(&mut self, level: Level) {
+        self.with_sent(level, |this, history| {
+            let frames = history.in_flight().flatten();
+            frames.for_each(|frame| this.resend(level, frame));
+            this.recovery.in_flight -= history.bytes_in_flight();
+            history.clear();
+        });
+    }
+
+    /// Lends out the sent packets of `level`, beside the rest of the connection.
     fn with_sent<T>(
         &mut self,
         level: Level,
@@ -232,7 +259,7 @@ impl Connection {
             }
             SentFrame::Ack(largest) => self.spaces[level].received.confirm(largest),
             SentFrame::RetireCid(sequence) => self.paths.ids.acknowledge(sequence),
-            SentFrame::NewCid(_) | SentFrame::HandshakeDone => {}
+            SentFrame::NewCid(_) | SentFrame::HandshakeDone | SentFrame::NewToken => {}
         }
     }
 
@@ -248,6 +275,7 @@ impl Connection {
             SentFrame::NewCid(sequence) => self.local_cids.resend(sequence),
             SentFrame::RetireCid(sequence) => self.paths.ids.resend(sequence),
             SentFrame::HandshakeDone => self.needs_handshake_done = true,
+            SentFrame::NewToken => self.needs_token = true,
         }
     }
 }

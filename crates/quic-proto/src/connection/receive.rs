@@ -34,7 +34,14 @@ impl Connection {
             }
             self.paths.on_received(info.peer, datagram.len());
         }
-        if let Err(error) = self.on_datagram(info, datagram) {
+        // RFC 9000, section 10.3.1. One comparison of 128 bits has no branch to show how near it came.
+        let is_reset = self.peer_reset_token().is_some_and(|(peer, token)| {
+            let end = datagram.last_chunk().map(|end| u128::from_ne_bytes(*end));
+            peer == info.peer && end.is_some_and(|end| end == u128::from_ne_bytes(token))
+        });
+        if is_reset {
+            self.end(CloseReason::Reset);
+        } else if let Err(error) = self.on_datagram(info, datagram) {
             self.end(CloseReason::Error(error));
         }
     }
@@ -46,7 +53,9 @@ impl Connection {
             let packet;
             (packet, rest) = rest.split_at_mut(header.len);
             let is_ours = *destination.get_or_insert(header.destination) == header.destination;
-            if is_ours && (is_full || header.kind != PacketType::Initial) {
+            let is_wanted = self.spaces.has(header.kind.level())
+                && (is_full || header.kind != PacketType::Initial);
+            if is_ours && is_wanted {
                 self.on_packet(info, &header, packet)?;
             }
         }
@@ -122,7 +131,7 @@ impl Connection {
         }
         let Some(frames) = packet.open(key) else {
             self.auth_failures += 1;
-            if self.auth_failures >= key.most_forged() {
+            if self.auth_failures >= key.integrity_limit() {
                 return fail(AEAD_LIMIT_REACHED, "too many packets did not open");
             }
             return Ok(None);
@@ -159,11 +168,19 @@ impl Connection {
         frames: &[u8],
     ) -> Result<()> {
         let (mut reader, mut is_eliciting, mut is_probing) = (WireReader(frames), false, true);
+        let mut is_kept = true;
         while !reader.0.is_empty() && !self.is_closed() {
             let frame = Frame::read(&mut reader, kind)?;
             is_eliciting |= frame.is_eliciting();
             is_probing &= frame.is_probing();
-            self.on_frame(info, kind.level(), frame)?;
+            is_kept &= self.on_frame(info, kind.level(), frame)?;
+        }
+        // To the client it is lost, and comes again when there are fewer gaps (section 21.7).
+        if !is_kept {
+            return Ok(());
+        }
+        if kind == PacketType::Initial && is_eliciting {
+            self.on_repeated_hello(info.time);
         }
         let urgency = match (is_eliciting, kind.level()) {
             (false, _) => AckUrgency::None,
@@ -181,17 +198,21 @@ impl Connection {
         Ok(())
     }
 
-    fn on_frame(&mut self, info: DatagramInfo, level: Level, frame: Frame<'_>) -> Result<()> {
+    /// Returns false if it has data that is not kept.
+    fn on_frame(&mut self, info: DatagramInfo, level: Level, frame: Frame<'_>) -> Result<bool> {
         match frame {
             Frame::Padding | Frame::Ping | Frame::Blocked | Frame::OnlyForServers => {}
             Frame::Ack(ack) => self.on_ack(level, &ack, info.time)?,
-            Frame::Crypto { offset, data } => self.on_crypto(level, offset, data)?,
+            Frame::Crypto { offset, data } => return self.on_crypto(level, offset, data),
             Frame::Stream {
                 id,
                 offset,
                 data,
                 is_last,
-            } => self.streams.on_data(id, offset, data, is_last)?,
+            } => {
+                let clock = (info.time, self.recovery.rtt.smoothed);
+                return self.streams.on_data(id, offset, data, is_last, clock);
+            }
             Frame::ResetStream { id, final_size } => self.streams.on_reset(id, final_size)?,
             Frame::StopSending(id) => self.streams.on_stop_sending(id)?,
             Frame::MaxData(limit) => self.streams.on_max_data(limit),
@@ -208,6 +229,6 @@ impl Connection {
             }
             Frame::Close { .. } => self.end(CloseReason::ByPeer),
         }
-        Ok(())
+        Ok(true)
     }
 }

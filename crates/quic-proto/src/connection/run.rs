@@ -5,7 +5,7 @@ use super::Connection;
 use crate::crypto::{Level, PacketRun, TAG_LEN};
 use crate::frame::{HAS_OFFSET, STREAM};
 use crate::packet::short_header_len;
-use crate::recovery::{MAX_RUN, SentFrame, SentPacket, StreamRange};
+use crate::recovery::{MAX_RUN, SentFrame, StreamRange};
 use crate::wire::put_varints;
 use std::time::Instant;
 
@@ -44,15 +44,7 @@ impl Connection {
         space.sent.push_frame(SentFrame::Stream(frames.first));
         let run = PacketRun::new(first, datagrams, datagram_len, offset, frames.source);
         space.seal_run(run);
-        let sent = SentPacket {
-            number: first.number,
-            count: count as u8,
-            time: now,
-            len: datagram_len as u16,
-            is_marked: self.recovery.ecn.is_on(),
-            is_mtu_probe: false,
-        };
-        self.record(Level::Data, sent);
-        sent.bytes()
+        self.record(&first, count, datagram_len, false, now);
+        count * datagram_len
     }
 }

@@ -172,7 +172,10 @@ impl Connection {
     /// Whether data may flow as usual: to a validated address, and with no timeout to recover from.
     pub(super) fn is_steady(&self) -> bool {
         let space = &self.spaces[Level::Data];
-        self.is_established() && self.is_validated() && space.probes == 0 && space.sent.has_room()
+        self.is_established()
+            && self.is_validated()
+            && space.probes == 0
+            && space.sent.has_room(self.streams.send_buffer())
     }
 
     /// Only ahead of data, which would gain by it and shows soon whether it was lost.
@@ -225,7 +228,7 @@ impl Connection {
     fn put_close(&mut self, buffer: &mut [u8], now: Instant) -> Option<Transmit> {
         let allowed = self.paths.current.allowed(MIN_MTU);
         let (datagram, mut len) = (&mut buffer[..allowed], 0);
-        for level in Level::ALL {
+        for level in self.spaces.levels() {
             if self.spaces[level].keys.is_none()
                 || allowed - len < MAX_HEADER_LEN + SMALL_FRAME + TAG_LEN
             {
@@ -264,7 +267,7 @@ impl Connection {
             destination: self.paths.current.address,
             len,
             datagram_len,
-            is_marked: self.recovery.ecn.is_on(),
+            is_marked: self.marks_ecn(),
         }
     }
 }

@@ -58,32 +58,67 @@ impl PacketSpace {
     pub(super) fn trim(&mut self) {
         self.sent.trim();
         self.tls_out.trim();
+        self.keys.iter_mut().for_each(KeyPair::trim);
     }
 }
 
-#[derive(Default)]
-pub(super) struct PacketSpaces([PacketSpace; 3]);
+pub(super) struct PacketSpaces {
+    /// Those of `Initial` and `Handshake`, until the handshake is over.
+    early: Option<Box<[PacketSpace; 2]>>,
+    data: PacketSpace,
+}
 
 impl PacketSpaces {
-    pub(super) fn iter(&self) -> impl Iterator<Item = &PacketSpace> {
-        self.0.iter()
+    pub(super) fn new(initial_keys: KeyPair) -> Self {
+        let (early, data) = (Some(Box::default()), PacketSpace::default());
+        let mut spaces = Self { early, data };
+        spaces[Level::Initial].keys = Some(initial_keys);
+        spaces
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut PacketSpace> {
-        self.0.iter_mut()
+    /// Those that can be indexed.
+    pub(super) fn levels(&self) -> impl Iterator<Item = Level> + use<> {
+        let first = if self.early.is_some() {
+            0
+        } else {
+            Level::Data as usize
+        };
+        Level::ALL[first..].iter().copied()
+    }
+
+    pub(super) fn has(&self, level: Level) -> bool {
+        level == Level::Data || self.early.is_some()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &PacketSpace> {
+        self.levels().map(|level| &self[level])
+    }
+
+    pub(super) fn keep_only_data(&mut self) {
+        self.early = None;
     }
 }
+
+const IS_THERE: &str = "no packet of the handshake is opened or sent after it";
 
 impl Index<Level> for PacketSpaces {
     type Output = PacketSpace;
 
+    #[inline(always)]
     fn index(&self, level: Level) -> &PacketSpace {
-        &self.0[level as usize]
+        match level {
+            Level::Data => &self.data,
+            _ => &self.early.as_ref().expect(IS_THERE)[level as usize],
+        }
     }
 }
 
 impl IndexMut<Level> for PacketSpaces {
+    #[inline(always)]
     fn index_mut(&mut self, level: Level) -> &mut PacketSpace {
-        &mut self.0[level as usize]
+        match level {
+            Level::Data => &mut self.data,
+            _ => &mut self.early.as_mut().expect(IS_THERE)[level as usize],
+        }
     }
 }

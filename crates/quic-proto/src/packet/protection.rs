@@ -27,9 +27,15 @@ pub trait PacketKey {
     /// Decrypts `text` in place, and returns whether `tag` is right.
     fn open(&self, number: u64, header: &[u8], text: &mut [u8], tag: &Tag) -> bool;
 
+    /// Frees the tables that make it fast. Its next use makes them again.
+    fn trim(&mut self) {}
+
+    /// Makes those tables now, so that its next use takes no longer than any.
+    fn prepare(&self) {}
+
     /// The packets that one key may seal (section 6.6).
-    fn most_sealed(&self) -> u64;
+    fn confidentiality_limit(&self) -> u64;
 
     /// The packets that may fail to open in a connection's life (section 6.6).
-    fn most_forged(&self) -> u64;
+    fn integrity_limit(&self) -> u64;
 }

@@ -131,11 +131,11 @@ mod tests {
             unreachable!("it only seals")
         }
 
-        fn most_sealed(&self) -> u64 {
+        fn confidentiality_limit(&self) -> u64 {
             u64::MAX
         }
 
-        fn most_forged(&self) -> u64 {
+        fn integrity_limit(&self) -> u64 {
             u64::MAX
         }
     }

@@ -1,7 +1,8 @@
 //! The congestion window, by CUBIC (RFC 9438) within the rules of RFC 9002, section 7.
 
 use super::hystart::HyStart;
-use super::{INITIAL_WINDOW, MAX_UNACKED};
+use super::initial_window;
+use crate::MIN_MTU;
 use std::time::{Duration, Instant};
 
 /// RFC 9002, section 7.2.
@@ -51,7 +52,7 @@ impl Default for Cubic {
     fn default() -> Self {
         Self {
             state: CubicState {
-                window: INITIAL_WINDOW as f64,
+                window: initial_window(MIN_MTU) as f64,
                 threshold: f64::INFINITY,
                 prior: 0.0,
                 w_max: 0.0,
@@ -116,7 +117,7 @@ impl Cubic {
         } else {
             return;
         };
-        self.state.window = window.min(MAX_UNACKED as f64).max(self.state.window);
+        self.state.window = window.max(self.state.window);
     }
 
     /// A packet that was `sent` then has been lost, or marked by a router (sections 4.6 and 4.7).
@@ -217,7 +218,6 @@ mod tests {
         assert!((955e3..970e3).contains(&run(&mut cubic, &mut now, 45)));
         assert!((999e3..1001e3).contains(&run(&mut cubic, &mut now, 46)));
         assert!((1280e3..1320e3).contains(&run(&mut cubic, &mut now, 91)));
-        assert_eq!(run(&mut cubic, &mut now, 300), MAX_UNACKED as f64);
     }
 
     #[test]

@@ -3,12 +3,12 @@
 //! It is a bucket that fills at the sending rate. Once empty, it stays shut until it is half
 //! full, so that packets leave in batches and not one at each wake-up.
 
-use super::INITIAL_WINDOW;
+use super::initial_window;
+use crate::MIN_MTU;
 use std::time::{Duration, Instant};
 
 /// The bucket holds what is sent in this time, in seconds, since timers count milliseconds.
-const BURST_TIME: f64 = 0.002;
-const MIN_BURST_PACKETS: usize = 10;
+pub(super) const BURST_TIME: f64 = 0.002;
 
 pub(crate) struct Pacer {
     /// In bytes, like `burst`.
@@ -23,7 +23,7 @@ pub(crate) struct Pacer {
 
 impl Pacer {
     pub(super) fn new(now: Instant) -> Self {
-        let burst = INITIAL_WINDOW;
+        let burst = initial_window(MIN_MTU);
         Self {
             level: burst,
             burst,
@@ -33,10 +33,9 @@ impl Pacer {
         }
     }
 
-    pub(super) fn refill(&mut self, now: Instant, rate: f64, mtu: usize) {
+    pub(super) fn refill(&mut self, now: Instant, rate: f64, min_burst: usize) {
         self.handle_timeout(now);
-        self.burst =
-            ((rate * BURST_TIME) as usize).max(INITIAL_WINDOW.max(MIN_BURST_PACKETS * mtu));
+        self.burst = ((rate * BURST_TIME) as usize).max(min_burst);
         let earned = (rate * now.duration_since(self.filled).as_secs_f64()) as usize;
         self.level = self.level.saturating_add(earned).min(self.burst);
         self.rate = rate;

@@ -11,7 +11,7 @@ pub(crate) struct RttEstimator {
     pub(crate) smoothed: Duration,
     variance: Duration,
     latest: Duration,
-    least: Duration,
+    pub(crate) min: Duration,
     pub(crate) first_sample_time: Option<Instant>,
 }
 
@@ -21,7 +21,7 @@ impl Default for RttEstimator {
             smoothed: INITIAL_RTT,
             variance: INITIAL_RTT / 2,
             latest: INITIAL_RTT,
-            least: Duration::MAX,
+            min: Duration::MAX,
             first_sample_time: None,
         }
     }
@@ -31,13 +31,13 @@ impl RttEstimator {
     /// `delay` is how long the client says that it held its acknowledgement back.
     pub(crate) fn sample(&mut self, sent: Instant, now: Instant, delay: Duration) {
         let sample = now.duration_since(sent);
-        (self.latest, self.least) = (sample, self.least.min(sample));
+        (self.latest, self.min) = (sample, self.min.min(sample));
         if self.first_sample_time.is_none() {
             (self.smoothed, self.variance, self.first_sample_time) =
                 (sample, sample / 2, Some(now));
             return;
         }
-        let adjusted = sample.checked_sub(delay).filter(|it| *it >= self.least);
+        let adjusted = sample.checked_sub(delay).filter(|it| *it >= self.min);
         let adjusted = adjusted.unwrap_or(sample);
         self.variance = (3 * self.variance + self.smoothed.abs_diff(adjusted)) / 4;
         self.smoothed = (7 * self.smoothed + adjusted) / 8;

@@ -14,6 +14,7 @@ pub(crate) enum SentFrame {
     NewCid(u32),
     RetireCid(u64),
     HandshakeDone,
+    NewToken,
 }
 
 /// A frame with no data. Its numbers are filled in when it is sent, so a repeat has the latest.
@@ -24,6 +25,10 @@ pub(crate) enum ControlFrame {
     MaxStreamData(StreamId),
     StopSending(StreamId),
     ResetStream(StreamId),
+    DataBlocked,
+    StreamDataBlocked(StreamId),
+    /// For unidirectional streams, since we open no others.
+    StreamsBlocked,
 }
 
 /// The part of a stream that a STREAM frame holds.

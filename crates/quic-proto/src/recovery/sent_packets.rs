@@ -3,15 +3,16 @@
 //! Packets and their frames are two queues, so a packet costs no allocation and no search. A run of
 //! packets that differ only in their place in a stream is one entry, with a bit for each.
 
+use super::DeliveryState;
 use super::sent_frame::{SentFrame, StreamRange};
 use crate::error::{Result, violation};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-/// Beyond these nothing new is sent, however small the packets are.
-const MAX_ENTRIES: usize = 4096;
-const MAX_FRAMES: usize = 4 * MAX_ENTRIES;
+/// There may be one entry and four frames for so many bytes of the send buffer. Beyond those nothing
+/// new is sent, however small the packets are.
+const BYTES_PER_ENTRY: u64 = 1024;
 
 /// The packets in one entry.
 pub(crate) const MAX_RUN: usize = u64::BITS as usize;
@@ -28,6 +29,8 @@ pub(crate) struct SentPacket {
     /// With ECT(0).
     pub(crate) is_marked: bool,
     pub(crate) is_mtu_probe: bool,
+    /// As of the last.
+    pub(crate) delivery: DeliveryState,
 }
 
 impl SentPacket {
@@ -92,8 +95,9 @@ pub(crate) struct SentPackets {
 }
 
 impl SentPackets {
-    pub(crate) fn has_room(&self) -> bool {
-        self.entries.len() < MAX_ENTRIES && self.frames.len() < MAX_FRAMES
+    pub(crate) fn has_room(&self, send_buffer: u64) -> bool {
+        let most = (send_buffer / BYTES_PER_ENTRY) as usize;
+        self.entries.len() < most && self.frames.len() < 4 * most
     }
 
     /// The packets since the last that was acknowledged.
@@ -254,11 +258,13 @@ impl SentEntry {
         frames: &'a VecDeque<SentFrame>,
         gone: usize,
     ) -> (SentPacket, SentFrames<'a>) {
-        let packets = SentPacket {
+        let mut packets = SentPacket {
             number: self.packets.number + u64::from(places.start),
             count: places.len() as u8,
             ..self.packets
         };
+        let later = u32::from(self.packets.count) - places.end;
+        packets.delivery.in_flight -= later * u32::from(packets.len);
         let of_first = frames.range(self.frames(gone));
         (packets, SentFrames { of_first, places })
     }

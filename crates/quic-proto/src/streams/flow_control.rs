@@ -1,7 +1,7 @@
 //! A limit on the client that moves on as we get through what it sent: of bytes, or of streams.
 
 pub(super) struct FlowControl {
-    size: u32,
+    pub(super) size: u32,
     /// What the client has been told. Only that counts, so one that does not listen gets no more.
     limit: u64,
     pub(super) used: u64,
@@ -38,12 +38,17 @@ impl FlowControl {
     }
 
     fn gain(&self) -> u64 {
-        self.freed + u64::from(self.size) - self.limit
+        (self.freed + u64::from(self.size)).saturating_sub(self.limit)
+    }
+
+    /// The most that the client can make us hold. It is more than the size after that has shrunk.
+    pub(super) fn promised(&self) -> u32 {
+        self.size.max((self.limit - self.freed) as u32)
     }
 
     /// The limit to tell the client.
     pub(super) fn announce(&mut self) -> u64 {
-        self.limit = self.freed + u64::from(self.size);
+        self.limit += self.gain();
         self.limit
     }
 }

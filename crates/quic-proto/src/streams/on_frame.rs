@@ -5,6 +5,7 @@ use super::send_stream::SendStream;
 use super::{Dir, StreamEvent, StreamId, Streams, find_recv};
 use crate::TransportError;
 use crate::error::{Result, STREAM_LIMIT_ERROR, STREAM_STATE_ERROR, fail};
+use std::time::{Duration, Instant};
 
 const NO_SUCH_HALF: TransportError = TransportError::new(
     STREAM_STATE_ERROR,
@@ -12,16 +13,21 @@ const NO_SUCH_HALF: TransportError = TransportError::new(
 );
 
 impl Streams {
+    /// Returns false if `data` is not kept, and must come again.
     pub(crate) fn on_data(
         &mut self,
         id: StreamId,
         offset: u64,
         data: &[u8],
         is_last: bool,
-    ) -> Result<()> {
+        (now, rtt): (Instant, Duration),
+    ) -> Result<bool> {
         self.reach(id, offset + data.len() as u64, is_last)?;
-        let result = self.change_recv(id, |recv| recv.receive(offset, data));
-        result.unwrap_or(Ok(()))
+        self.tuner.advance(&mut self.window, now, rtt);
+        let round = self.tuner.round;
+        self.tuner.meter.add(round, data.len(), 0);
+        let is_kept = self.change_recv(id, |recv| recv.receive(offset, data, round));
+        Ok(is_kept != Some(false))
     }
 
     pub(crate) fn on_reset(&mut self, id: StreamId, final_size: u64) -> Result<()> {
@@ -40,18 +46,20 @@ impl Streams {
     }
 
     pub(crate) fn on_max_data(&mut self, limit: u64) {
-        self.peer.max_data = self.peer.max_data.max(limit);
+        if limit > self.peer.max_data {
+            (self.peer.max_data, self.is_data_blocked) = (limit, false);
+        }
     }
 
     pub(crate) fn on_max_stream_data(&mut self, id: StreamId, limit: u64) -> Result<()> {
         self.admit_send(id)?;
-        self.change_send(id, |send| send.limit = send.limit.max(limit));
+        self.change_send(id, |send| send.raise_limit(limit));
         Ok(())
     }
 
     pub(crate) fn on_max_streams(&mut self, direction: Dir, count: u64) {
-        if direction == Dir::Uni {
-            self.peer.uni_streams = self.peer.uni_streams.max(count);
+        if direction == Dir::Uni && count > self.peer.uni_streams {
+            (self.peer.uni_streams, self.is_streams_blocked) = (count, false);
         }
     }
 
@@ -67,7 +75,7 @@ impl Streams {
             return fail(STREAM_LIMIT_ERROR, "too many streams");
         }
         for index in opened..=id.index() {
-            let recv = RecvStream::new(self.stream_window);
+            let recv = RecvStream::new(self.tuner.stream_window);
             let send = (direction == Dir::Bi).then(|| SendStream::new(self.peer.bidi_window));
             self.insert(StreamId::of_client(direction, index), Some(recv), send);
         }

@@ -1,6 +1,7 @@
 //! The half of a stream on which the client sends (RFC 9000, section 3.2).
 
 use super::StreamRead;
+use super::autotune::RateMeter;
 use super::flow_control::FlowControl;
 use crate::TransportError;
 use crate::assembler::Assembler;
@@ -13,6 +14,7 @@ pub(super) const TOO_MUCH: TransportError =
 pub(super) struct RecvStream {
     assembler: Assembler,
     pub(super) window: FlowControl,
+    pub(super) meter: RateMeter,
     final_size: Option<u64>,
     state: RecvState,
     /// Whether a read has been blocked, and the reader not been told of more.
@@ -35,6 +37,7 @@ impl RecvStream {
         Self {
             assembler: Assembler::default(),
             window: FlowControl::new(window),
+            meter: RateMeter::default(),
             final_size: None,
             state: RecvState::Open,
             is_awaited: false,
@@ -57,12 +60,13 @@ impl RecvStream {
         Ok(self.window.used - before)
     }
 
-    /// Takes bytes that it has [reached](Self::reach).
-    pub(super) fn receive(&mut self, offset: u64, data: &[u8]) -> Result<()> {
+    /// Takes bytes that it has [reached](Self::reach). Returns false if they must come again.
+    pub(super) fn receive(&mut self, offset: u64, data: &[u8], round: u32) -> bool {
         if self.state != RecvState::Open {
             self.discard();
-            return Ok(());
+            return true;
         }
+        self.meter.add(round, data.len(), 0);
         self.has_new = offset <= self.assembler.taken;
         self.assembler.insert(offset, data)
     }
@@ -75,7 +79,7 @@ impl RecvStream {
         self.discard();
     }
 
-    pub(super) fn read(&mut self, most: usize) -> StreamRead<Bytes> {
+    pub(super) fn read(&mut self, most: usize, round: u32) -> StreamRead<Bytes> {
         if self.state != RecvState::Open {
             if self.state == RecvState::Reset {
                 self.state = RecvState::Done;
@@ -84,6 +88,7 @@ impl RecvStream {
         }
         if let Some(bytes) = self.assembler.read(most) {
             self.window.freed = self.assembler.taken;
+            self.meter.add(round, 0, bytes.len());
             return StreamRead::Item(bytes.into());
         }
         if self.final_size == Some(self.assembler.taken) {
@@ -123,6 +128,10 @@ impl RecvStream {
 
     pub(super) fn wants_more(&self) -> bool {
         self.is_growing() && self.window.is_due()
+    }
+
+    pub(super) fn readable(&self) -> u64 {
+        self.assembler.readable()
     }
 
     pub(super) fn is_done(&self) -> bool {

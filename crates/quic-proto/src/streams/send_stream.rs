@@ -15,6 +15,8 @@ pub(super) struct SendStream {
     pub(super) rank: crate::Rank,
     pub(super) watched_level: Option<u64>,
     pub(super) is_stopped: bool,
+    /// Whether the client has been told that `limit` holds it back.
+    pub(super) is_blocked: bool,
     pub(super) is_scheduled: bool,
     pub(super) is_retransmitting: bool,
 }
@@ -41,6 +43,7 @@ impl SendStream {
             rank: crate::Rank::default(),
             watched_level: None,
             is_stopped: false,
+            is_blocked: false,
             is_scheduled: false,
             is_retransmitting: false,
         }
@@ -86,6 +89,19 @@ impl SendStream {
 
     pub(super) fn is_done(&self) -> bool {
         self.end == SendState::Acknowledged && self.buffer.held() == 0
+    }
+
+    pub(super) fn raise_limit(&mut self, limit: u64) {
+        if limit > self.limit {
+            (self.limit, self.is_blocked) = (limit, false);
+        }
+    }
+
+    /// Whether its own window has just begun to hold it back.
+    #[inline]
+    pub(super) fn take_blocked(&mut self) -> bool {
+        let is_held = self.buffer.sent == self.limit && self.buffer.unsent() > 0;
+        is_held && !std::mem::replace(&mut self.is_blocked, true)
     }
 
     /// The new bytes that its own window allows.

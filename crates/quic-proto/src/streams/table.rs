@@ -11,6 +11,7 @@ impl Streams {
         recv: Option<RecvStream>,
         send: Option<SendStream>,
     ) {
+        self.is_at_rest = false;
         let position = self.open.partition_point(|(it, _)| *it < id);
         self.open
             .insert(position, (id, Box::new(StreamHalves { recv, send })));
@@ -25,18 +26,25 @@ impl Streams {
         let position = position(&self.open, id)?;
         let half = &mut self.open[position].1.recv;
         let recv = half.as_mut()?;
-        let freed_before = recv.window.freed;
+        let (freed_before, readable_before) = (recv.window.freed, recv.readable());
         let result = change(recv);
         self.window.freed += recv.window.freed - freed_before;
+        self.tuner.unread = self.tuner.unread + recv.readable() - readable_before;
+        // While much waits for the reader, a larger window would only make more wait.
+        if recv.is_growing() && recv.readable() < u64::from(recv.window.size / 4) {
+            (self.tuner).tune_stream(&mut recv.window, &recv.meter, &mut self.window);
+        }
         if recv.take_news() {
             self.events.push_back(StreamEvent::Readable(id));
         }
         if recv.is_done() {
+            self.tuner.release_stream(&recv.window);
             *half = None;
             self.reap(position);
         } else if recv.wants_more() {
             self.queue_control(ControlFrame::MaxStreamData(id));
         }
+        self.tuner.tune_connection(&mut self.window);
         if self.window.is_due() {
             self.queue_control(ControlFrame::MaxData);
         }
@@ -67,7 +75,10 @@ impl Streams {
         if send.is_done() {
             *half = None;
             self.reap(position);
+        } else if send.take_blocked() {
+            self.queue_control(ControlFrame::StreamDataBlocked(id));
         }
+        self.check_data_blocked();
         Some(result)
     }
 
@@ -84,6 +95,17 @@ impl Streams {
             if count.is_due() {
                 self.queue_control(ControlFrame::MaxStreams(id.direction()));
             }
+        }
+    }
+
+    /// Tells the client once that the connection's window holds us back (RFC 9000, section 4.1).
+    #[inline]
+    pub(super) fn check_data_blocked(&mut self) {
+        if self.sent == self.peer.max_data
+            && self.scheduler.peek().is_some()
+            && !std::mem::replace(&mut self.is_data_blocked, true)
+        {
+            self.queue_control(ControlFrame::DataBlocked);
         }
     }
 

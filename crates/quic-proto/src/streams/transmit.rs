@@ -3,7 +3,7 @@
 use super::send_stream::SendStream;
 use super::{Dir, StreamEvent, StreamId, Streams, find_recv, find_send};
 use crate::frame::{self, SMALL_FRAME};
-use crate::recovery::{ControlFrame, MAX_UNACKED, SentFrame, SentPackets, StreamRange};
+use crate::recovery::{ControlFrame, SentFrame, SentPackets, StreamRange};
 use crate::wire::{put_varints, varint_len};
 
 /// Frames that follow each other in a stream, and each fill a packet. Their headers are of one length.
@@ -76,10 +76,8 @@ impl Streams {
         (self.sent, self.held) = (self.sent + len, self.held + len);
         self.scheduler.advance(len as usize, has_more);
         if let Some(it) = find_send(&mut self.open, id)
-            && (it
-                .watched_level
-                .take_if(|level| it.buffer.unsent() <= *level))
-            .is_some()
+            && let unsent = it.buffer.unsent()
+            && it.watched_level.take_if(|level| unsent <= *level).is_some()
         {
             self.events.push_back(StreamEvent::Drained(id));
         }
@@ -104,6 +102,25 @@ impl Streams {
             ControlFrame::ResetStream(id) => {
                 let [code, final_size] = find_send(&mut self.open, id)?.reset_frame()?;
                 put_varints([frame::RESET_STREAM, id.0, code, final_size], out);
+            }
+            ControlFrame::DataBlocked if self.is_data_blocked => {
+                put_varints([frame::DATA_BLOCKED, self.peer.max_data], out);
+            }
+            ControlFrame::StreamsBlocked if self.is_streams_blocked => {
+                put_varints([frame::STREAMS_BLOCKED_UNI, self.peer.uni_streams], out);
+            }
+            ControlFrame::DataBlocked | ControlFrame::StreamsBlocked => return None,
+            ControlFrame::StreamDataBlocked(id) => {
+                let send = find_send(&mut self.open, id)?;
+                let is_blocked = send.is_blocked && send.reset_frame().is_none();
+                put_varints(
+                    [
+                        frame::STREAM_DATA_BLOCKED,
+                        id.0,
+                        is_blocked.then_some(send.limit)?,
+                    ],
+                    out,
+                );
             }
         }
         Some(())
@@ -142,7 +159,11 @@ impl Streams {
         let is_dry = sent > 0 && send.buffer.unsent() == 0 && send.is_open();
         let has_more = send.sendable() > 0;
         send.is_scheduled = has_more;
+        if send.take_blocked() {
+            self.queue_control(ControlFrame::StreamDataBlocked(id));
+        }
         self.note_sent(id, sent, has_more);
+        self.check_data_blocked();
         self.wants_refill = is_dry && self.events.contains(&StreamEvent::Drained(id));
         !self.wants_refill
     }
@@ -152,9 +173,26 @@ impl Streams {
         std::mem::take(&mut self.wants_refill)
     }
 
+    /// The most that may have been sent and still be held.
+    pub(crate) fn send_buffer(&self) -> u64 {
+        self.tuner.send_buffer.into()
+    }
+
+    /// The path has been seen to hold `bdp` bytes.
+    pub(crate) fn tune_send_buffer(&mut self, bdp: u64) {
+        self.tuner.tune_send_buffer(bdp);
+    }
+
+    /// Gives back what it has grown by, if it is empty.
+    pub(crate) fn release_send_buffer(&mut self) {
+        if self.held == 0 {
+            self.tuner.release_send_buffer();
+        }
+    }
+
     /// The new bytes that the client's window and our memory allow.
     fn credit(&self) -> u64 {
-        (self.peer.max_data - self.sent).min(MAX_UNACKED as u64 - self.held)
+        (self.peer.max_data - self.sent).min(self.send_buffer() - self.held)
     }
 
     #[inline]
@@ -177,10 +215,14 @@ impl Streams {
     pub(crate) fn lose_control(&mut self, control: ControlFrame) {
         let is_moot = match control {
             ControlFrame::MaxData | ControlFrame::MaxStreams(_) => false,
+            ControlFrame::DataBlocked => !self.is_data_blocked,
+            ControlFrame::StreamsBlocked => !self.is_streams_blocked,
             ControlFrame::MaxStreamData(id) | ControlFrame::StopSending(id) => {
                 find_recv(&mut self.open, id).is_none()
             }
-            ControlFrame::ResetStream(id) => find_send(&mut self.open, id).is_none(),
+            ControlFrame::ResetStream(id) | ControlFrame::StreamDataBlocked(id) => {
+                find_send(&mut self.open, id).is_none()
+            }
         };
         if !is_moot {
             self.queue_control(control);

@@ -3,6 +3,7 @@
 use crate::echo::{Echo, run};
 use crate::network::{EcnMode, PathConditions};
 use crate::simulation::{Simulation, Trust};
+use manyshake_quic_proto::CongestionControl::{Bbr, Cubic};
 use quinn_proto::TransportConfig;
 use std::time::Duration;
 
@@ -57,6 +58,7 @@ fn streams_come_back_whole_through_any_conditions() {
         let trust = Trust::new([0, 500][random.usize(..2)]);
         let mut sim = Simulation::new(seed, &trust, path, transport);
         sim.wants_retry = random.bool();
+        sim.congestion_control = [Cubic, Bbr][seed as usize % 2];
         // quinn-proto cannot repeat a lost part of its handshake once data has filled its window.
         run(&mut sim, vec![Echo::new(1, None)], 1, |_| ());
         let echo = |_| {
@@ -177,14 +179,15 @@ fn a_download_fills_the_path_and_does_not_flood_it() {
 
 #[test]
 fn packets_that_are_only_late_do_not_slow_a_download() {
-    let share = download(
-        &mut simulation(PathConditions {
+    for control in [Cubic, Bbr] {
+        let mut sim = simulation(PathConditions {
             reordering: 0.05,
             ..PathConditions::default()
-        }),
-        3000,
-    );
-    assert!(share > 0.8, "{share}");
+        });
+        sim.congestion_control = control;
+        let share = download(&mut sim, 3000);
+        assert!(share > 0.8, "{control:?}: {share}");
+    }
 }
 
 #[test]

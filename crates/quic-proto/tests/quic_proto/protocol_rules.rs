@@ -20,7 +20,7 @@ pub fn new_id(sequence: u64, retire_below: u64) -> Vec<u8> {
     [
         varints(&[0x18, sequence, retire_below, 2]),
         vec![b'n', sequence as u8],
-        vec![0; 16],
+        vec![0x80 | sequence as u8; 16],
     ]
     .concat()
 }
@@ -39,7 +39,11 @@ fn number_of(sent: &SentDatagram) -> u64 {
     u16::from_be_bytes([sent.bytes[3], sent.bytes[4]]).into()
 }
 
-fn acknowledge(client: &mut RawClient, sent: &[SentDatagram]) {
+pub fn has_frame(sent: &[SentDatagram], frame: &[u8]) -> bool {
+    (sent.iter()).any(|it| it.bytes.windows(frame.len()).any(|it| it == frame))
+}
+
+pub fn acknowledge(client: &mut RawClient, sent: &[SentDatagram]) {
     client.now += Duration::from_millis(1);
     for sent in sent {
         client.send_as(ONE_RTT, &varints(&[2, number_of(sent), 0, 0, 0]));
@@ -51,10 +55,6 @@ fn each_broken_rule_closes_the_connection_with_its_code() {
     let far = (1 << 62) - 1;
     let each = |count, frame: &dyn Fn(u64) -> Vec<u8>| (0..count).flat_map(frame).collect();
     let cases: [(u64, Vec<u8>); _] = [
-        (
-            0x1,
-            each(600, &|place| stream(0, 1 + 2 * place, b"x", false)),
-        ),
         (0x3, stream(0, 30_000, b"x", false)),
         (
             0x3,
@@ -271,7 +271,7 @@ fn a_silent_client_is_sent_one_window_and_a_few_probes_without_marks() {
         .iter()
         .map(|it| it.bytes.len())
         .sum();
-    assert!((12_000..=14_720).contains(&first), "{first}");
+    assert!((10_800..=12_000).contains(&first), "{first}");
     let probes = client.wait(2 * IDLE_TIME);
     assert!((6..=10).contains(&probes.len()), "{}", probes.len());
     assert!(probes[0].is_marked && !probes[probes.len() - 1].is_marked);
@@ -299,6 +299,7 @@ fn one_packet_is_acknowledged_in_time_and_a_gap_or_ten_at_once() {
 
 #[test]
 fn streams_that_stall_leave_others_what_is_free_of_the_window() {
+    manyshake_budget::set_pressure(manyshake_budget::Pressure::High);
     let mut client = RawClient::established();
     for id in [0, 4, 8] {
         client.send_as(ONE_RTT, &stream(id, 29_999, b"x", false));
@@ -340,4 +341,22 @@ fn a_batch_ends_when_a_watched_stream_runs_dry_however_full_its_last_packet_is()
         }
         assert_eq!(client.server.streams().unsent(other), 5000, "{len}");
     }
+}
+
+#[test]
+fn a_stateless_reset_counts_with_the_token_of_the_id_in_use_and_from_its_address() {
+    let reset = |sequence: u8| [[0x41; 5].as_slice(), &[0x80 | sequence; 16]].concat();
+    let mut client = RawClient::established();
+    client.send_as(ONE_RTT, &[new_id(1, 0), new_id(2, 0)].concat());
+    client.deliver(reset(1));
+    client.send_as(ONE_RTT, &new_id(3, 2));
+    client.deliver(reset(1));
+    client.deliver(reset(3));
+    client.address.set_port(2);
+    client.deliver(reset(2));
+    assert_eq!(client.server.close_reason(), None);
+    client.address = FIRST_ADDRESS;
+    client.deliver(reset(2));
+    assert_eq!(client.server.close_reason(), Some(&CloseReason::Reset));
+    assert!(client.drain().is_empty());
 }

@@ -4,11 +4,11 @@ use manyshake_quic_proto::crypto::{KeyPair, Mask, PacketKey, Tag, TlsHandshake};
 use manyshake_quic_proto::stateless::InitialCids;
 use manyshake_quic_proto::wire::put_varint;
 use manyshake_quic_proto::{
-    CidGenerator, CloseReason, Connection, ConnectionConfig, ConnectionId, DatagramInfo,
-    ResetToken, StreamLimits, Transmit, TransportError,
+    CidGenerator, CloseReason, CongestionControl, Connection, ConnectionConfig, ConnectionId,
+    DatagramInfo, ResetToken, StreamLimits, TOKEN_LEN, Transmit, TransportError,
 };
 use std::cell::Cell;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 pub const LIMITS: StreamLimits = StreamLimits {
@@ -22,6 +22,7 @@ pub const FIRST_ADDRESS: SocketAddr =
 pub const IDLE_TIME: Duration = Duration::from_secs(30);
 /// Its source ID, and windows of 1 GiB for the connection and for bidirectional streams.
 pub const PARAMETERS: &[u8] = b"\x0f\x02id\x04\x04\xbf\xff\xff\xff\x05\x04\xbf\xff\xff\xff";
+pub const KEY_LIMIT: u64 = 1000;
 const FIRST_ID: [u8; 16] = [0xaa; 16];
 
 /// The kinds of packet. The last has the generation of its key.
@@ -72,24 +73,42 @@ pub fn crypto(offset: u64, data: &[u8]) -> Vec<u8> {
     [&varints(&[6, offset, data.len() as u64]), data].concat()
 }
 
+/// For a server whose client is a [`RawClient`].
+pub fn config() -> ConnectionConfig {
+    ConnectionConfig {
+        peer: FIRST_ADDRESS,
+        ids: InitialCids {
+            destination: FIRST_ID.into(),
+            source: ConnectionId::new(b"id").unwrap(),
+            original_dcid: None,
+        },
+        is_validated: false,
+        keys: keys(0, KEY_LIMIT),
+        issuer: Box::new(CountingCids::default()),
+        limits: LIMITS,
+        idle_time: IDLE_TIME,
+        largest_datagram: 1472,
+        congestion_control: CongestionControl::Cubic,
+        allows_migration: true,
+    }
+}
+
 impl RawClient {
     /// It has sent a hello with these transport `parameters`.
     pub fn after_hello(parameters: &[u8]) -> Self {
-        let (now, source) = (Instant::now(), ConnectionId::new(b"id").unwrap());
-        let start = ConnectionConfig {
-            peer: FIRST_ADDRESS,
-            ids: InitialCids {
-                destination: FIRST_ID.into(),
-                source,
-                original_dcid: None,
+        Self::start(config(), KEY_LIMIT, parameters)
+    }
+
+    /// Likewise. Each key of its server may seal `key_limit` packets.
+    pub fn start(config: ConnectionConfig, key_limit: u64, parameters: &[u8]) -> Self {
+        let (now, tls) = (
+            Instant::now(),
+            FakeTls {
+                key_limit,
+                ..FakeTls::default()
             },
-            keys: keys(0),
-            issuer: Box::new(CountingCids::default()),
-            limits: LIMITS,
-            idle_time: IDLE_TIME,
-            largest_datagram: 1472,
-        };
-        let server = Connection::new(start, now, |_| Box::new(FakeTls::default()));
+        );
+        let server = Connection::new(config, now, |_| Box::new(tls));
         let mut client = Self {
             server,
             now,
@@ -101,7 +120,11 @@ impl RawClient {
     }
 
     pub fn established() -> Self {
-        let mut client = Self::after_hello(PARAMETERS);
+        Self::established_with(config(), KEY_LIMIT, PARAMETERS)
+    }
+
+    pub fn established_with(config: ConnectionConfig, key_limit: u64, parameters: &[u8]) -> Self {
+        let mut client = Self::start(config, key_limit, parameters);
         client.drain();
         client.send_as(PacketKind::Handshake, &crypto(0, b"F"));
         assert!(client.server.is_established());
@@ -200,6 +223,10 @@ impl CidGenerator for CountingCids {
         )
     }
 
+    fn address_token(&self, _: IpAddr) -> [u8; TOKEN_LEN] {
+        [b't'; TOKEN_LEN]
+    }
+
     fn random(&self) -> [u8; 8] {
         self.0.replace(self.0.get() + 1).to_be_bytes()
     }
@@ -208,14 +235,16 @@ impl CidGenerator for CountingCids {
 /// Its tag is its generation.
 struct NullKey {
     generation: u8,
+    limit: u64,
     last_sealed: Cell<Option<u64>>,
     sealed: Cell<u64>,
 }
 
-fn keys(generation: u8) -> KeyPair {
+fn keys(generation: u8, limit: u64) -> KeyPair {
     let key = || {
         Box::new(NullKey {
             generation,
+            limit,
             last_sealed: Cell::new(None),
             sealed: Cell::new(0),
         })
@@ -233,7 +262,7 @@ impl PacketKey for NullKey {
             "a nonce is used twice"
         );
         let before = self.sealed.replace(self.sealed.get() + 1);
-        assert!(before < self.most_sealed(), "the key is spent");
+        assert!(before < self.confidentiality_limit(), "the key is spent");
         assert!(!text.is_empty() && text.len() >= sample_at);
         ([self.generation; 16], [0; 5])
     }
@@ -246,11 +275,11 @@ impl PacketKey for NullKey {
         *tag == [self.generation; 16]
     }
 
-    fn most_sealed(&self) -> u64 {
-        1000
+    fn confidentiality_limit(&self) -> u64 {
+        self.limit
     }
 
-    fn most_forged(&self) -> u64 {
+    fn integrity_limit(&self) -> u64 {
         100
     }
 }
@@ -258,6 +287,7 @@ impl PacketKey for NullKey {
 /// A hello is the client's parameters. The answers are 1,500 and 5,000 bytes, and "F" ends it.
 #[derive(Default)]
 struct FakeTls {
+    key_limit: u64,
     hello: Option<Vec<u8>>,
     flights: u8,
     is_finished: bool,
@@ -277,7 +307,7 @@ impl TlsHandshake for FakeTls {
     fn write(&mut self, output: &mut Vec<u8>) -> Option<KeyPair> {
         output.resize(*[1500, 5000].get(usize::from(self.flights))?, b'T');
         self.flights += 1;
-        Some(keys(0))
+        Some(keys(0, self.key_limit))
     }
 
     fn peer_parameters(&self) -> Option<&[u8]> {
@@ -285,12 +315,12 @@ impl TlsHandshake for FakeTls {
     }
 
     fn early_key(&self) -> Option<Box<dyn PacketKey>> {
-        Some(keys(0).peer)
+        Some(keys(0, self.key_limit).peer)
     }
 
     fn next_keys(&mut self) -> Option<KeyPair> {
         self.generation = self.generation.wrapping_add(1);
-        Some(keys(self.generation))
+        Some(keys(self.generation, self.key_limit))
     }
 
     fn is_handshaking(&self) -> bool {

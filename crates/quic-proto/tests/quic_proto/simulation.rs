@@ -5,7 +5,8 @@ use crate::raw_client::{CountingCids, LIMITS};
 use manyshake_quic_proto::crypto::{KeyPair, Mask, PacketKey, PacketRun, Tag, TlsHandshake};
 use manyshake_quic_proto::stateless::{self, InitialCids, UnmatchedPacket};
 use manyshake_quic_proto::{
-    Connection, ConnectionConfig, ConnectionId, DatagramInfo, MAX_MTU, TransportError,
+    CongestionControl, Connection, ConnectionConfig, ConnectionId, DatagramInfo, MAX_MTU,
+    StreamLimits, TransportError,
 };
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{initial_keys, retry_tag, session};
@@ -21,7 +22,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Worlds with the same one resume each other's sessions.
+/// Simulations with the same one resume each other's sessions.
 #[derive(Clone)]
 pub struct Trust {
     client: Arc<QuicClientConfig>,
@@ -50,7 +51,10 @@ pub struct Simulation {
     pub address: SocketAddr,
     pub client: quinn_proto::Connection,
     pub server: Option<Connection>,
+    pub started: Instant,
     pub wants_retry: bool,
+    pub congestion_control: CongestionControl,
+    pub limits: StreamLimits,
     /// About what the server's application writes at once.
     pub piece_len: usize,
     /// The packets in the server's longest run.
@@ -91,7 +95,10 @@ impl Simulation {
             address: "198.51.100.1:1000".parse().unwrap(),
             client,
             server: None,
+            started: now,
             wants_retry: false,
+            congestion_control: CongestionControl::Cubic,
+            limits: LIMITS,
             piece_len: 5000,
             longest_run: Rc::default(),
             key_limit: u64::MAX,
@@ -104,6 +111,16 @@ impl Simulation {
 
     /// Has both ends send, goes on to the next thing that happens, and lets that happen.
     pub fn step(&mut self) {
+        self.step_by(None);
+    }
+
+    pub fn step_until(&mut self, end: Instant) {
+        while self.now < end {
+            self.step_by(Some(end));
+        }
+    }
+
+    fn step_by(&mut self, end: Option<Instant>) {
         self.send();
         let server = self.server.as_ref().and_then(Connection::next_timeout);
         let times = [
@@ -111,6 +128,7 @@ impl Simulation {
             self.down.next_due(),
             self.client.poll_timeout(),
             server,
+            end,
         ];
         let next = times
             .into_iter()
@@ -235,7 +253,10 @@ impl Simulation {
             ids,
             keys: initial_keys(Ciphers::LIBRARY, &ids.destination),
             issuer: Box::new(CountingCids::default()),
-            limits: LIMITS,
+            is_validated: ids.original_dcid.is_some(),
+            congestion_control: self.congestion_control,
+            allows_migration: true,
+            limits: self.limits,
             idle_time: Duration::from_secs(3600),
             largest_datagram: MAX_MTU,
         };
@@ -324,11 +345,11 @@ impl PacketKey for Limited<dyn PacketKey> {
         unreachable!("it only seals")
     }
 
-    fn most_sealed(&self) -> u64 {
+    fn confidentiality_limit(&self) -> u64 {
         self.limit
     }
 
-    fn most_forged(&self) -> u64 {
-        self.inner.most_forged()
+    fn integrity_limit(&self) -> u64 {
+        self.inner.integrity_limit()
     }
 }

@@ -7,7 +7,7 @@ use manyshake_kernels::gcm::Source;
 use manyshake_os::cache;
 use manyshake_quic_proto::crypto::{self, Mask, PacketRun, Tag, UnsealedPacket};
 use rustls::quic::{self, DirectionalKeys, PacketKeySet};
-use std::rc::Rc;
+use std::cell::OnceCell;
 use zeroize::Zeroizing;
 
 /// Makes the keys of one connection.
@@ -16,8 +16,8 @@ pub(super) struct KeyFactory(pub Ciphers, pub Cipher);
 
 /// The header keys of one encryption level. They outlive key updates.
 pub(super) struct HeaderKeys {
-    own: Rc<MaskKey>,
-    peer: Rc<MaskKey>,
+    own: KeyBytes,
+    peer: KeyBytes,
 }
 
 impl KeyFactory {
@@ -44,34 +44,54 @@ impl KeyFactory {
         self.packet(&*keys.packet, self.mask(&*keys.header))
     }
 
-    fn mask(self, from: &dyn quic::HeaderProtectionKey) -> Rc<MaskKey> {
-        let mut bytes = Zeroizing::new([0; 32]);
-        let key = &mut bytes[..self.1.key_len()];
-        key_extractor::header_key(from, key);
-        Rc::new(MaskKey::new(self.0, self.1, key).expect(RIGHT_LEN))
+    fn mask(self, from: &dyn quic::HeaderProtectionKey) -> KeyBytes {
+        let mut bytes = KeyBytes::default();
+        key_extractor::header_key(from, &mut bytes[..self.1.key_len()]);
+        bytes
     }
 
-    fn packet(self, from: &dyn quic::PacketKey, mask: Rc<MaskKey>) -> Box<PacketKey> {
-        let mut bytes = Zeroizing::new([0; 32]);
-        let key = &mut bytes[..self.1.key_len()];
-        let iv = key_extractor::packet_key(from, key);
+    fn packet(self, from: &dyn quic::PacketKey, mask: KeyBytes) -> Box<PacketKey> {
+        let mut key = KeyBytes::default();
+        let iv = key_extractor::packet_key(from, &mut key[..self.1.key_len()]);
         Box::new(PacketKey {
-            key: CipherKey::new(self.0, self.1, key).expect(RIGHT_LEN),
+            expanded: OnceCell::new(),
             iv,
+            key,
             mask,
-            cipher: self.1,
+            factory: self,
         })
     }
 }
 
+/// A shorter key is at its start.
+type KeyBytes = Zeroizing<[u8; 32]>;
+
 struct PacketKey {
-    key: CipherKey,
+    /// It is many times the size of the rest, so an idle connection does without it.
+    expanded: OnceCell<Box<ExpandedKeys>>,
     iv: Zeroizing<[u8; NONCE_LEN]>,
-    mask: Rc<MaskKey>,
-    cipher: Cipher,
+    key: KeyBytes,
+    mask: KeyBytes,
+    factory: KeyFactory,
+}
+
+struct ExpandedKeys {
+    key: CipherKey,
+    mask: MaskKey,
 }
 
 impl PacketKey {
+    #[inline]
+    fn expanded(&self) -> &ExpandedKeys {
+        self.expanded.get_or_init(|| {
+            let (KeyFactory(ciphers, cipher), len) = (self.factory, self.factory.1.key_len());
+            Box::new(ExpandedKeys {
+                key: CipherKey::new(ciphers, cipher, &self.key[..len]).expect(RIGHT_LEN),
+                mask: MaskKey::new(ciphers, cipher, &self.mask[..len]).expect(RIGHT_LEN),
+            })
+        })
+    }
+
     fn nonce(&self, number: u64) -> [u8; NONCE_LEN] {
         // The kernels load it as 8 bytes and 4. Only stores of those widths are forwarded to the loads.
         let [a, b, c, d, e, f, g, h, low @ ..] = *self.iv;
@@ -86,13 +106,14 @@ impl PacketKey {
 
 impl crypto::PacketKey for PacketKey {
     fn seal(&self, number: u64, header: &[u8], text: &mut [u8], sample_at: usize) -> (Tag, Mask) {
-        let nonce = self.nonce(number);
-        let sealed = seal_with_mask(&self.key, &self.mask, &nonce, header, text, sample_at);
+        let (nonce, keys) = (self.nonce(number), self.expanded());
+        let sealed = seal_with_mask(&keys.key, &keys.mask, &nonce, header, text, sample_at);
         sealed.expect(ENOUGH)
     }
 
     fn seal_run(&self, run: PacketRun<'_>) {
-        if let CipherKey::Library(_) = self.key {
+        let keys = self.expanded();
+        if let CipherKey::Library(_) = keys.key {
             return run.copy_and_seal(self);
         }
         run.seal_each(|packet| {
@@ -106,7 +127,7 @@ impl crypto::PacketKey for PacketKey {
             } = packet;
             let later = cache::take_cold(text.len()).unwrap_or(bytes.as_ptr());
             let (nonce, source) = (self.nonce(packet.number), Source { bytes, kept, later });
-            match (&self.key, &*self.mask) {
+            match (&keys.key, &keys.mask) {
                 (CipherKey::Gcm(key), MaskKey::Aes(mask_key)) => {
                     key.seal_from(&nonce, header, source, text, mask_key, sample_at)
                 }
@@ -120,23 +141,31 @@ impl crypto::PacketKey for PacketKey {
     }
 
     fn mask(&self, sample: &[u8; 16]) -> Option<Mask> {
-        self.mask.mask(sample)
+        self.expanded().mask.mask(sample)
     }
 
     fn open(&self, number: u64, header: &[u8], text: &mut [u8], tag: &Tag) -> bool {
-        self.key.open(&self.nonce(number), header, text, tag)
+        (self.expanded().key).open(&self.nonce(number), header, text, tag)
+    }
+
+    fn trim(&mut self) {
+        self.expanded.take();
+    }
+
+    fn prepare(&self) {
+        self.expanded();
     }
 
     /// RFC 9001, section 6.6 and appendix B.1, for packets of up to 64 KiB.
-    fn most_sealed(&self) -> u64 {
-        match self.cipher {
+    fn confidentiality_limit(&self) -> u64 {
+        match self.factory.1 {
             Cipher::ChaCha20Poly1305 => u64::MAX,
             _ => 1 << 23,
         }
     }
 
-    fn most_forged(&self) -> u64 {
-        match self.cipher {
+    fn integrity_limit(&self) -> u64 {
+        match self.factory.1 {
             Cipher::ChaCha20Poly1305 => 1 << 36,
             _ => 1 << 52,
         }

@@ -4,7 +4,8 @@ use crate::support::LIMITS;
 use manyshake_http::{Handler, h3};
 use manyshake_quic_proto::stateless::UnmatchedPacket;
 use manyshake_quic_proto::{
-    CidGenerator, Connection, ConnectionConfig, DatagramInfo, MAX_MTU, MIN_MTU, ResetToken,
+    CidGenerator, CongestionControl, Connection, ConnectionConfig, DatagramInfo, MAX_MTU, MIN_MTU,
+    ResetToken, TOKEN_LEN,
 };
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::quic::{HandshakeData, initial_keys, session};
@@ -13,7 +14,7 @@ use quinn::crypto::rustls::QuicClientConfig;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, Connecting, TokioRuntime, TransportConfig, UdpPoller};
 use std::io::{self, IoSliceMut};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
@@ -150,6 +151,10 @@ impl CidGenerator for Counting {
         ([sequence as u8; 16], [!sequence as u8; 16])
     }
 
+    fn address_token(&self, _: IpAddr) -> [u8; TOKEN_LEN] {
+        [1; TOKEN_LEN]
+    }
+
     fn random(&self) -> [u8; 8] {
         [1; 8]
     }
@@ -172,6 +177,9 @@ impl Link {
             issuer: Box::new(Counting),
             limits: h3::STREAM_LIMITS,
             idle_time: 2 * LIMITS.idle_time,
+            is_validated: false,
+            congestion_control: CongestionControl::Cubic,
+            allows_migration: true,
             largest_datagram: MIN_MTU,
         };
         let connection = Connection::new(start, Instant::now().into(), |own| session(sites, own));

@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::sync::mpsc::channel;
 
 /// A client that can send any frames, through the stream.
-fn connect(address: SocketAddr) -> (Quic, SendStream) {
+pub(super) fn connect(address: SocketAddr) -> (Quic, SendStream) {
     let quic = Quic::connect(&OpenKeys::of(TLS13_AES_128_GCM_SHA256).1, address);
     assert_welcomes(&quic);
     let connection = quic.connection.clone();
@@ -21,7 +21,7 @@ fn connect(address: SocketAddr) -> (Quic, SendStream) {
 }
 
 /// Sends them in a packet of their own.
-fn send(quic: &Quic, mut stream: SendStream, frames: &[u8]) -> SendStream {
+pub(super) fn send(quic: &Quic, mut stream: SendStream, frames: &[u8]) -> SendStream {
     let (connection, data) = (quic.connection.clone(), as_frames(frames));
     block_on(async move {
         let sent = || connection.stats().frame_tx.stream;

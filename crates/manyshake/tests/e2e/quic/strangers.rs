@@ -29,7 +29,7 @@ pub(super) fn stranger(server: &Server) -> UdpSocket {
 }
 
 /// The first half of a hello, whose second never comes.
-fn stall_handshake(socket: &UdpSocket, tls: &Tls) {
+pub(super) fn stall_handshake(socket: &UdpSocket, tls: &Tls) {
     let flight = first_flight(tls);
     assert!(flight.len() > 1);
     socket.send(&flight[0]).unwrap();

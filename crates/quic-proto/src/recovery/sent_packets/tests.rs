@@ -42,6 +42,11 @@ fn a_run_has_the_outcomes_that_its_packets_would_have_singly() {
                 len: 1200,
                 is_marked: false,
                 is_mtu_probe: false,
+                delivery: {
+                    let mut state = DeliveryState::default();
+                    state.in_flight = u32::MAX;
+                    state
+                },
             });
             let each = |place| {
                 (

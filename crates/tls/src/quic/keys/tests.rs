@@ -56,10 +56,13 @@ fn used_bits(mut mask: Mask) -> Mask {
 #[test]
 fn packets_are_sealed_as_rustls_seals_them() {
     let mut random = fastrand::Rng::with_seed(1);
-    each_pair(|ours, server, _| {
+    each_pair(|mut ours, server, _| {
         let theirs = &server.local.packet;
         for _ in 0..200 {
             let (number, header, mut text, sample_at) = random_packet(&mut random);
+            if random.bool() {
+                ours.own.trim();
+            }
             let mut expected = text.clone();
             let tag = theirs.encrypt_in_place(number, &header, &mut expected);
             expected.extend(tag.unwrap().as_ref());
@@ -68,8 +71,11 @@ fn packets_are_sealed_as_rustls_seals_them() {
             let sample = &expected[sample_at..][..16];
             assert_eq!(used_bits(mask), mask_by_rustls(&server.local, sample));
         }
-        assert_eq!(ours.own.most_sealed(), theirs.confidentiality_limit());
-        assert_eq!(ours.own.most_forged(), theirs.integrity_limit());
+        assert_eq!(
+            ours.own.confidentiality_limit(),
+            theirs.confidentiality_limit()
+        );
+        assert_eq!(ours.own.integrity_limit(), theirs.integrity_limit());
     });
 }
 
