@@ -2,7 +2,9 @@
 //!
 //! This is the only module that implements rustls's signing traits.
 
+use crate::compression::CompressedChain;
 use crate::names::{NameIndex, Pattern};
+use crate::rustls_internals::compressor;
 use crate::{Suite, Version};
 use manyshake_batch::{Algorithm, HashAlgorithm, PrivateKey, SignRequest, SigningScheme};
 use rustls::pki_types::{CertificateDer, UnixTime};
@@ -89,10 +91,12 @@ struct LoadedCertificate {
     key: Arc<PrivateKey>,
     plain: Arc<CertifiedKey>,
     stapled: Option<(Arc<CertifiedKey>, Range<u64>)>,
+    compressed: Arc<CompressedChain>,
 }
 
 impl LoadedCertificate {
     fn certified(&self) -> Arc<CertifiedKey> {
+        compressor::choose(&self.compressed);
         match &self.stapled {
             Some((stapled, valid)) if valid.contains(&UnixTime::now().as_secs()) => stapled.clone(),
             _ => self.plain.clone(),
@@ -123,10 +127,14 @@ impl CertificateResolver {
                 resolver.default.push(number);
             }
             let chain = chain.into_iter().map(CertificateDer::from);
-            let certified = CertifiedKey::new(chain.collect(), Arc::new(ProviderKey(key.clone())));
+            let plain = Arc::new(CertifiedKey::new(
+                chain.collect(),
+                Arc::new(ProviderKey(key.clone())),
+            ));
             resolver.certificates.push(LoadedCertificate {
                 key,
-                plain: Arc::new(certified),
+                compressed: CompressedChain::new(Arc::clone(&plain)),
+                plain,
                 stapled: None,
             });
         }
@@ -134,10 +142,16 @@ impl CertificateResolver {
             if let Some(entry) = resolver.certificates.get_mut(staple.certificate) {
                 let mut stapled = CertifiedKey::clone(&entry.plain);
                 stapled.ocsp = Some(staple.response);
-                entry.stapled = Some((Arc::new(stapled), staple.valid));
+                let stapled = Arc::new(stapled);
+                entry.compressed = CompressedChain::new(stapled.clone());
+                entry.stapled = Some((stapled, staple.valid));
             }
         }
         resolver
+    }
+
+    pub(crate) fn chains(&self) -> impl Iterator<Item = &Arc<CompressedChain>> {
+        self.certificates.iter().map(|entry| &entry.compressed)
     }
 
     /// Whether even a lone client may wait for its signature.

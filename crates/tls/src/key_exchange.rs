@@ -1,5 +1,6 @@
 //! X25519 and X25519MLKEM768 for rustls, through our providers.
 
+use crate::rustls_internals::compressor::keeping_choice;
 use manyshake_batch::exchange::{self, EphemeralKey, ExchangeError, Exchanged};
 use rustls::crypto::aws_lc_rs::kx_group;
 use rustls::crypto::{ActiveKeyExchange, CompletedKeyExchange, SharedSecret, SupportedKxGroup};
@@ -18,7 +19,7 @@ impl SupportedKxGroup for X25519 {
     }
 
     fn start_and_complete(&self, share: &[u8]) -> Result<CompletedKeyExchange, Error> {
-        completed(self.name(), exchange::x25519(share))
+        completed(self.name(), keeping_choice(|| exchange::x25519(share)))
     }
 
     fn ffdhe_group(&self) -> Option<FfdheGroup<'static>> {
@@ -40,7 +41,10 @@ impl SupportedKxGroup for X25519MlKem768 {
     }
 
     fn start_and_complete(&self, share: &[u8]) -> Result<CompletedKeyExchange, Error> {
-        completed(self.name(), exchange::x25519_mlkem768(share))
+        completed(
+            self.name(),
+            keeping_choice(|| exchange::x25519_mlkem768(share)),
+        )
     }
 
     fn ffdhe_group(&self) -> Option<FfdheGroup<'static>> {

@@ -10,6 +10,7 @@ mod certificates;
 mod challenge;
 pub mod cipher;
 mod client_auth;
+mod compression;
 pub mod ech;
 mod handshake;
 mod handshake_aead;

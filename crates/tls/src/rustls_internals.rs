@@ -2,6 +2,7 @@
 //! for the sake of this module: before raising it, check each file's first comment against the new
 //! source, and run `.ci/run`.
 
+pub(crate) mod compressor;
 pub(crate) mod ech_hooks;
 pub(crate) mod key_extractor;
 pub(crate) mod random;

@@ -7,6 +7,7 @@ pub use coalescing::OpenConnection;
 
 use crate::certificates::{Certificate, Staple};
 use crate::cipher::Ciphers;
+use crate::compression::CompressedChain;
 use crate::ech::{self, Ech};
 use crate::names::{NameIndex, Pattern};
 use crate::{
@@ -18,6 +19,10 @@ use rustls::ServerConfig;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::SystemTime;
+
+/// Further chains are compressed once a client has asked for them, so that a server with thousands
+/// loads no slower.
+const COMPRESSED_AT_LOAD: usize = 8;
 
 /// The TLS settings of one site.
 #[derive(Default)]
@@ -101,14 +106,23 @@ impl Sites {
         let is_rsa = |own: &Certificate| own.key.algorithm().is_rsa() && !own.key.is_in_token();
         let is_rsa_only = |site: &TlsSite| site.certificates.iter().all(is_rsa);
         let prepare = |site| SiteConfigs::new(site, ech.is_some(), options.ciphers);
-        Self {
+        let sites = Self {
             is_rsa_only: sites.iter().map(is_rsa_only).collect(),
             sites: sites.into_iter().map(prepare).collect(),
             ech,
             by_name,
             sessions: SessionStores::new(&options, previous.map(|previous| &previous.sessions)),
             options,
-        }
+        };
+        sites
+            .chains()
+            .take(COMPRESSED_AT_LOAD)
+            .for_each(|chain| chain.prepare());
+        sites
+    }
+
+    pub(crate) fn chains(&self) -> impl Iterator<Item = &Arc<CompressedChain>> {
+        self.sites.iter().flat_map(|site| site.resolver.chains())
     }
 
     /// The position of the site that has `name`, if one has.

@@ -15,11 +15,13 @@ use crate::{
 use manyshake_batch::{Algorithm, PrivateKey};
 use rustls::client::EchMode;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::compress::{CertDecompressor, DecompressionFailed};
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error};
 use rustls::{ConfigBuilder, SignatureScheme, SupportedCipherSuite, WantsVerifier};
+use std::io::Read;
 use std::sync::{Arc, LazyLock};
 use zeroize::Zeroizing;
 
@@ -161,7 +163,7 @@ pub fn deliver(client: &mut ClientConnection, mut bytes: &[u8]) -> Result<Vec<u8
         let start = data.len();
         let count = client.process_new_packets()?.plaintext_bytes_to_read();
         data.resize(start + count, 0);
-        std::io::Read::read_exact(&mut client.reader(), &mut data[start..]).unwrap();
+        client.reader().read_exact(&mut data[start..]).unwrap();
     }
     Ok(data)
 }
@@ -272,4 +274,36 @@ pub fn comparable_name(hello: &crate::ClientHello) -> Option<String> {
     let name = name.strip_suffix('.').unwrap_or(name);
     let is_address = rustls::pki_types::IpAddr::try_from(name).is_ok();
     (!is_address).then(|| name.to_ascii_lowercase())
+}
+
+/// Lets a client take compressed certificates, and counts those that its thread is sent.
+#[derive(Debug)]
+pub enum Decompressor {
+    Brotli,
+    Zlib,
+}
+
+thread_local! {
+    pub static DECOMPRESSED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+impl CertDecompressor for Decompressor {
+    fn decompress(&self, input: &[u8], output: &mut [u8]) -> Result<(), DecompressionFailed> {
+        let mut bytes = Vec::new();
+        let result = match self {
+            Self::Brotli => brotli::Decompressor::new(input, 4096).read_to_end(&mut bytes),
+            Self::Zlib => flate2::read::ZlibDecoder::new(input).read_to_end(&mut bytes),
+        };
+        assert_eq!(result.unwrap(), output.len());
+        output.copy_from_slice(&bytes);
+        DECOMPRESSED.set(DECOMPRESSED.get() + 1);
+        Ok(())
+    }
+
+    fn algorithm(&self) -> rustls::CertificateCompressionAlgorithm {
+        match self {
+            Self::Brotli => rustls::CertificateCompressionAlgorithm::Brotli,
+            Self::Zlib => rustls::CertificateCompressionAlgorithm::Zlib,
+        }
+    }
 }

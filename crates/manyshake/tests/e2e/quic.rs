@@ -1,5 +1,6 @@
 //! The QUIC transport under HTTP/3, with quinn as the client.
 
+mod compression;
 mod floods;
 mod handshakes;
 mod lifecycle;

@@ -3,9 +3,10 @@
 use super::{TlsOptions, TlsSite, Transport};
 use crate::certificates::{CertificateResolver, Tls12Resolver};
 use crate::cipher::Ciphers;
-use crate::rustls_internals::{ech_hooks, random::BufferedRandom};
+use crate::rustls_internals::{compressor, ech_hooks, random::BufferedRandom};
 use crate::tickets::{self, Scoped, SessionCache, TicketKeys};
 use crate::{ClientHello, Group, Pattern, Policy, Suite};
+use rustls::compress::CompressionCache;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::NoServerSessionStorage;
@@ -146,6 +147,8 @@ impl SiteConfigs {
             None => builder.with_no_client_auth(),
         };
         let mut config = builder.with_cert_resolver(self.resolver.clone());
+        config.cert_compressors = compressor::ALL.into();
+        config.cert_compression_cache = Arc::new(CompressionCache::Disabled);
         config.max_fragment_size = self.has_ech.then_some(ech_hooks::MAX_FRAGMENT_SIZE);
         match transport {
             Transport::Tcp => {
