@@ -73,6 +73,19 @@ pub struct Request {
 pub struct PendingHandshake(pub(crate) watch::Receiver<bool>);
 
 impl PendingHandshake {
+    /// Also returns what to call once it has succeeded. To drop that says that it has failed.
+    pub fn new() -> (Self, impl FnOnce()) {
+        let (sender, receiver) = watch::channel(false);
+        (Self(receiver), move || {
+            sender.send_modify(|is_complete| *is_complete = true)
+        })
+    }
+
+    /// Whether it has yet to succeed.
+    pub fn is_pending(&self) -> bool {
+        !*self.0.borrow()
+    }
+
     /// Waits for its end, and returns whether it has succeeded.
     pub async fn completes(mut self) -> bool {
         self.0.wait_for(|&is_complete| is_complete).await.is_ok()
@@ -128,6 +141,14 @@ impl Request {
     /// Whether there are, or may be, bytes in the body.
     pub fn has_body(&self) -> bool {
         !matches!(self.length, Length::Absent | Length::Known(0))
+    }
+
+    /// Marks it as [early](Self::early), or else returns the `handshake` for it to wait for (RFC
+    /// 8470, section 3). A body is not kept, so a request with one could not be repeated.
+    pub fn mark_early(&mut self, handshake: Option<PendingHandshake>) -> Option<PendingHandshake> {
+        self.early = Some(handshake?);
+        let must_wait = !self.method.is_safe() || self.has_body() || self.upgrade.is_some();
+        self.early.take_if(|_| must_wait)
     }
 
     /// Whether its method gives a body a meaning.

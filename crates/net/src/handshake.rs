@@ -31,7 +31,7 @@ pub struct Selected<S> {
     pub handshake: Box<Handshake>,
 }
 
-/// A completed handshake.
+/// A handshake after which data can be read.
 pub struct Accepted<S> {
     /// What the hello was given.
     pub site: S,
@@ -39,10 +39,20 @@ pub struct Accepted<S> {
     pub hello: ClientHello,
     /// The connection as a proxy in front of us saw it.
     pub forwarded: Option<Addresses>,
-    /// The keys, and what was agreed.
-    pub established: Established,
-    /// Our last flight, perhaps an empty one, if it is left to travel with the first response.
-    pub unsent: Option<Vec<u8>>,
+    /// How far it has come.
+    pub progress: HandshakeProgress,
+}
+
+/// How far a handshake has come when data can be read.
+#[allow(missing_docs)]
+pub enum HandshakeProgress {
+    Complete {
+        established: Established,
+        /// Our last flight, perhaps an empty one, if it is left to travel with the first response.
+        unsent: Option<Vec<u8>>,
+    },
+    /// It has accepted early data, and an [`crate::EarlyDataStream`] takes it from here.
+    EarlyData(Box<Handshake>),
 }
 
 /// Runs the `steps` of a handshake on TCP or QUIC, unless it loses its permit or its time is up.
@@ -119,6 +129,15 @@ pub async fn accept<S>(
                 let alert = output;
                 return Err(HandshakeFailure::Tls { error, alert }.unless_refused_by(queue));
             }
+            Ok(_) if handshake.has_early_data() => {
+                send(client, output).await?;
+                return Ok(Accepted {
+                    site: site.ok_or(HandshakeFailure::Challenge)?,
+                    hello,
+                    forwarded,
+                    progress: HandshakeProgress::EarlyData(handshake),
+                });
+            }
             Ok(false) => {
                 send(client, output).await?;
                 // Better than to do it later: the client need not wait until we have read Finished.
@@ -145,8 +164,10 @@ pub async fn accept<S>(
                     site,
                     hello,
                     forwarded,
-                    established,
-                    unsent,
+                    progress: HandshakeProgress::Complete {
+                        established,
+                        unsent,
+                    },
                 });
             }
         }
@@ -230,15 +251,21 @@ async fn read<T>(
     client: &Stream,
     mut take: impl FnMut(&[u8]) -> T,
 ) -> io::Result<T> {
-    poll_fn(|cx| {
-        ready!(client.poll_readable(cx));
-        let buffer = &mut context.buffer()[..READ_LEN];
-        Poll::Ready(
-            match ready!(client.poll_read(cx, &mut [IoSliceMut::new(buffer)]))? {
-                0 => Err(ErrorKind::UnexpectedEof.into()),
-                count => Ok(take(&buffer[..count])),
-            },
-        )
-    })
-    .await
+    poll_fn(|cx| poll_read(cx, context, client, &mut take)).await
+}
+
+pub(crate) fn poll_read<T>(
+    cx: &mut std::task::Context<'_>,
+    context: &Context,
+    client: &Stream,
+    take: impl FnOnce(&[u8]) -> T,
+) -> Poll<io::Result<T>> {
+    ready!(client.poll_readable(cx));
+    let buffer = &mut context.buffer()[..READ_LEN];
+    Poll::Ready(
+        match ready!(client.poll_read(cx, &mut [IoSliceMut::new(buffer)]))? {
+            0 => Err(ErrorKind::UnexpectedEof.into()),
+            count => Ok(take(&buffer[..count])),
+        },
+    )
 }

@@ -5,6 +5,7 @@
 
 mod connection_info;
 mod context;
+mod early_data;
 pub mod handshake;
 mod log_writer;
 pub mod proxy_protocol;
@@ -18,6 +19,7 @@ pub use context::{
     Admission, BUFFER_LEN, Coalescer, ConnectionGuard, ConnectionLimits, Context, HandshakePermit,
     Heap, Phase, ReloadWatch, RequestPermit, Settings, Stage, Timers,
 };
+pub use early_data::EarlyDataStream;
 pub use log_writer::{AccessLog, LogWriter};
 pub use manyshake_budget::Owner;
 pub use relay::{Relay, RelayLogEntry};

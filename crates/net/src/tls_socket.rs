@@ -38,8 +38,12 @@ pub(crate) enum ReadState {
 impl TlsSocket {
     /// `unread` came from the client behind its handshake.
     pub fn new(stream: Stream, session: Box<RecordLayer>, unread: Vec<u8>) -> Self {
+        Self::on(BufferedSocket::new(stream, Vec::new()), session, unread)
+    }
+
+    pub(crate) fn on(socket: BufferedSocket, session: Box<RecordLayer>, unread: Vec<u8>) -> Self {
         Self {
-            socket: BufferedSocket::new(stream, Vec::new()),
+            socket,
             session,
             is_behind: !unread.is_empty(),
             unopened: unread,

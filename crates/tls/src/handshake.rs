@@ -1,5 +1,6 @@
 //! Drives rustls through a handshake, and takes the keys from it at the end.
 
+mod early_data;
 mod ech;
 
 use crate::cipher::Ciphers;
@@ -80,6 +81,8 @@ pub struct Handshake {
     /// The records that rustls has seen and still needs.
     pending: Vec<u8>,
     output: Vec<u8>,
+    /// What has been accepted of it, and not yet taken.
+    early_data: Vec<u8>,
 }
 
 impl Handshake {
@@ -99,6 +102,7 @@ impl Handshake {
             ech: None,
             input: hello.to_records(),
             pending: vec![],
+            early_data: vec![],
             output: Vec::with_capacity(USUAL_FLIGHT_LEN),
         })
     }
@@ -225,6 +229,12 @@ impl Handshake {
                     encode(data, &mut self.output);
                     if let Some(ech) = &mut self.ech {
                         ech.patch(&mut self.output, start);
+                    }
+                    false
+                }
+                ConnectionState::ReadEarlyData(mut data) => {
+                    while let Some(record) = data.next_record() {
+                        self.early_data.extend_from_slice(record?.payload);
                     }
                     false
                 }

@@ -13,6 +13,7 @@ mod sizes;
 
 pub use receive::{Opened, ReceiveError};
 pub use send::{Ended, MIN_SEAL_BUFFER};
+pub(crate) use sizes::SMALL_RECORD_LEN;
 
 use crate::Version;
 use crate::cipher::Ciphers;

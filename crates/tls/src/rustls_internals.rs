@@ -3,8 +3,9 @@
 //! source, and run `.ci/run`.
 
 pub(crate) mod compressor;
-pub(crate) mod ech_hooks;
+pub(crate) mod early_data;
 pub(crate) mod key_extractor;
 pub(crate) mod random;
 pub(crate) mod resumption;
+pub(crate) mod suite_hooks;
 pub(crate) mod unbuffered;

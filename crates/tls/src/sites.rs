@@ -35,6 +35,8 @@ pub struct TlsSite {
     pub validity: Vec<RangeInclusive<SystemTime>>,
     /// Application protocols on TCP, the preferred one first. If empty, none is negotiated.
     pub alpn: Vec<Vec<u8>>,
+    /// Whether it speaks HTTP, and so can tell which early data is safe to act on.
+    pub is_http: bool,
     /// Whether QUIC reaches it.
     pub http3: bool,
     /// What it asks of a handshake.
@@ -51,7 +53,8 @@ pub struct TlsOptions {
     pub tickets: bool,
     /// Shared with other servers, whose sessions then resume here.
     pub ticket_key: Option<TicketKey>,
-    /// Whether QUIC takes 0-RTT data. Its sessions are then kept in this process, and resume once.
+    /// Whether HTTP sites take 0-RTT data. Their sessions are then kept in this process, and resume
+    /// once. With a `ticket_key`, that is only on QUIC.
     pub early_data: bool,
     /// Otherwise the first site answers clients that send no name, or one that no site has.
     pub refuse_unknown_names: bool,

@@ -9,7 +9,7 @@ use crate::filters::{FilteredClient, SiteFilters};
 use crate::headers::{Downstream, client_address};
 use crate::log::LoggedClient;
 use crate::server::HttpServer;
-use manyshake_http::{Client, Handler, InvalidRequest, Request, Response};
+use manyshake_http::{Client, Handler, InvalidRequest, PendingHandshake, Request, Response};
 use manyshake_net::{ConnectionInfo, Context, Owner};
 use std::cell::Cell;
 use std::pin::pin;
@@ -24,6 +24,8 @@ pub struct HttpConnection<'a> {
     /// It is to close, since its client's certificate nears its end.
     is_expiring: Cell<bool>,
     downstream: Downstream,
+    /// On TCP, if the connection began with early data.
+    handshake: Option<Box<PendingHandshake>>,
 }
 
 impl<'a> HttpConnection<'a> {
@@ -36,8 +38,15 @@ impl<'a> HttpConnection<'a> {
             site: Cell::new(Some(site)),
             is_expiring: Cell::new(false),
             downstream: Downstream::new(info.source, chain, is_trusted),
+            handshake: None,
             info,
         }
+    }
+
+    /// Treats requests as early data until `handshake` is complete.
+    pub fn ahead_of(mut self, handshake: PendingHandshake) -> Self {
+        self.handshake = Some(Box::new(handshake));
+        self
     }
 
     /// That of its worker.
@@ -80,6 +89,12 @@ impl Handler for HttpConnection<'_> {
     }
 
     async fn handle(&self, mut request: Request, client: &mut dyn Client) {
+        let pending = self.handshake.as_deref().filter(|it| it.is_pending());
+        if let Some(handshake) = request.mark_early(pending.cloned())
+            && !Box::pin(handshake.completes()).await
+        {
+            return;
+        }
         let context = &self.server.context;
         let choice = self.choose_site(&request);
         let mut logged = None;

@@ -97,10 +97,8 @@ impl<'a> H3Client<'a> {
             .priority
             .by_header = Priority::of(&request.fields);
 
-        // RFC 8470, section 3. A body is not kept, so a request with one could not be repeated.
-        request.early = self.state.borrow().handshake();
-        let must_wait = !request.method.is_safe() || request.has_body();
-        if let Some(handshake) = request.early.take_if(|_| must_wait) {
+        let handshake = self.state.borrow().handshake();
+        if let Some(handshake) = request.mark_early(handshake) {
             let is_complete = Box::pin(handshake.completes()).await;
             if !is_complete
                 || self.state.borrow_mut().responses.get(self.key).stage == SendStage::Failed

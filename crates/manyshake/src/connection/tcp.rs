@@ -1,12 +1,15 @@
 //! A TCP connection, from its accept to the service that its listener and its hello lead to.
 
+mod early_data;
+
 use super::{Serving, relay};
 use crate::acme;
 use crate::listeners::Role;
 use crate::load::Service;
 use crate::worker::Worker;
+use early_data::UnfinishedHandshake;
 use manyshake_http::{Ending, Limits, h1, h2};
-use manyshake_net::handshake::{self, HandshakeFailure, Selected};
+use manyshake_net::handshake::{self, HandshakeFailure, HandshakeProgress, Selected};
 use manyshake_net::proxy_protocol::Addresses;
 use manyshake_net::{
     Admission, BufferedSocket, CloseMode, ConnectionGuard, Owner, RelayLogEntry, Stage, TlsSocket,
@@ -25,7 +28,7 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 /// What TCP may hold unsent on an HTTP/2 connection, where an urgent response waits behind it.
 const H2_UNSENT_BYTES: u32 = 64 << 10;
@@ -75,7 +78,9 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
         worker.now_if_observed(),
         worker.snapshot().is_proxy(peer.ip()),
     );
-    let result = match worker.begin_handshake(Owner::client(peer.ip())) {
+    let deadline = Instant::now() + incoming.handshake_time;
+    let permit = worker.begin_handshake(Owner::client(peer.ip()));
+    let result = match &permit {
         Some(permit) => {
             let select = |hello: &mut _, forwarded: Option<Addresses>| {
                 let source = forwarded.map_or(peer, |addresses| addresses.source);
@@ -86,36 +91,56 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
                     Owner::client(source.ip()),
                 )
             };
-            let steps =
-                handshake::accept(worker, &worker.queue, &permit, &stream, is_proxy, select);
-            handshake::within_limits(&permit, sleep(incoming.handshake_time), pin!(steps)).await
+            let steps = handshake::accept(worker, &worker.queue, permit, &stream, is_proxy, select);
+            handshake::within_limits(permit, sleep_until(deadline), pin!(steps)).await
         }
         None => Err(HandshakeFailure::TooManyHandshakes),
     };
     let accepted = match result {
         Ok(accepted) => accepted,
         Err(failure) => {
+            drop(permit);
             Box::pin(refuse(worker, stream, peer, failure)).await;
             return None;
         }
     };
-    let (established, forwarded) = (accepted.established, accepted.forwarded);
-    (worker.metrics).count_handshake(Transport::Tcp, &established.negotiated, began);
+    let ((site, service), forwarded) = (accepted.site, accepted.forwarded);
     let source = forwarded.map_or(peer, |addresses| addresses.source);
-    let (own, tls) = (
-        || local(&stream, forwarded),
-        Some((&accepted.hello, established.negotiated)),
-    );
-    let mut info = super::info(worker, Transport::Tcp, began, source, own, tls);
+    let describe = |negotiated| {
+        let (own, tls) = (|| local(&stream, forwarded), (&accepted.hello, negotiated));
+        let mut info = super::info(worker, Transport::Tcp, began, source, own, Some(tls));
+        // A balancer's datagrams would most likely come from it too, and be refused.
+        info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
+        info
+    };
+    let (established, unsent) = match accepted.progress {
+        HandshakeProgress::Complete {
+            established,
+            unsent,
+        } => (established, unsent),
+        HandshakeProgress::EarlyData(handshake) => {
+            let http = HttpConnection::new(&worker.http, site, describe(handshake.negotiated()?));
+            let unfinished = UnfinishedHandshake {
+                permit: permit?,
+                deadline,
+                began,
+                peer,
+            };
+            let limits = worker.snapshot().limits;
+            return Some(early_data::serve(
+                http, stream, handshake, unfinished, limits,
+            ));
+        }
+    };
+    drop(permit);
+    (worker.metrics).count_handshake(Transport::Tcp, &established.negotiated, began);
+    let info = describe(established.negotiated);
     let mut client = TlsSocket::new(stream, established.session, established.unread);
-    if let Some(last_flight) = accepted.unsent {
+    if let Some(last_flight) = unsent {
         client.socket.hold(last_flight);
     }
 
-    let (site, service) = accepted.site;
     let Service::Relay { upstream, access } = service else {
-        // Its datagrams would most likely come from the balancer too, and be refused.
-        info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
         return Some(serve_http(
             HttpConnection::new(&worker.http, site, info),
             client,

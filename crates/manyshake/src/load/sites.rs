@@ -67,6 +67,7 @@ impl SiteLoader {
             if site.alpn.is_empty() {
                 site.alpn = manyshake_web::ALPN.map(Vec::from).into();
             }
+            site.is_http = true;
             // What stays in `alpn` is for TCP.
             site.http3 = config.http3.unwrap_or(true) && site.alpn.iter().any(|it| it == h3::ALPN);
             site.alpn.retain(|name| name != h3::ALPN);

@@ -6,6 +6,8 @@ mod acme;
 mod authority;
 mod chromium;
 mod clients;
+mod compression;
+mod early_data;
 mod ech;
 mod examples;
 mod files;

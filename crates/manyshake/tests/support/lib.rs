@@ -17,7 +17,7 @@ mod upgrade;
 
 pub use backend::{Backend, reset};
 pub use client::{Client, End, Tls, dial, read_exactly, read_record, read_to_end};
-pub use pki::Key;
+pub use pki::{AUTHORITY, Key};
 pub use server::{Outcome, Server, Setup};
 pub use upgrade::Successor;
 

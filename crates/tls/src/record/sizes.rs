@@ -8,7 +8,7 @@ use super::MAX_PLAINTEXT;
 use std::time::{Duration, Instant};
 
 /// A whole record that fits one packet on the internet, with IPv6 and TCP options.
-const SMALL_RECORD_LEN: usize = 1400;
+pub(crate) const SMALL_RECORD_LEN: usize = 1400;
 /// Data that goes in small records: more than TCP's first window of ten packets.
 const SMALL_UNTIL: usize = 16 << 10;
 /// Three packets.

@@ -3,7 +3,7 @@
 use super::{TlsOptions, TlsSite, Transport};
 use crate::certificates::{CertificateResolver, Tls12Resolver};
 use crate::cipher::Ciphers;
-use crate::rustls_internals::{compressor, ech_hooks, random::BufferedRandom};
+use crate::rustls_internals::{compressor, early_data, random::BufferedRandom, suite_hooks};
 use crate::tickets::{self, Scoped, SessionCache, TicketKeys};
 use crate::{ClientHello, Group, Pattern, Policy, Suite};
 use rustls::compress::CompressionCache;
@@ -14,15 +14,13 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{Error, ProtocolVersion, ServerConfig, SupportedCipherSuite};
 use std::sync::{Arc, OnceLock};
 
-/// How much early data is skipped for a client whose ticket an earlier server issued. rustls counts
-/// the tags too, so its own 16 KiB is less than the 16 KiB of data that OpenSSL's tickets allow.
-const SKIPPED_EARLY_DATA: u32 = 64 << 10;
-
 /// What lets a session resume on any worker, and after a reload.
 pub(super) struct SessionStores {
     keys: Option<Arc<TicketKeys>>,
-    /// For QUIC with early data, which rustls takes only with sessions that the server keeps.
+    /// For early data, which rustls takes only with sessions that the server keeps.
     store: Option<Arc<SessionCache>>,
+    /// Other servers open our tickets.
+    is_shared: bool,
 }
 
 impl SessionStores {
@@ -33,6 +31,7 @@ impl SessionStores {
         };
         let store = || previous.and_then(|previous| previous.store.clone());
         Self {
+            is_shared: options.ticket_key.is_some(),
             keys: options.tickets.then(keys),
             store: (options.tickets && options.early_data).then(|| store().unwrap_or_default()),
         }
@@ -44,6 +43,7 @@ pub(super) struct SiteConfigs {
     pub(super) policy: Policy,
     pub(super) has_slow_key: bool,
     pub(super) http3: bool,
+    is_http: bool,
     has_ech: bool,
     ciphers: Ciphers,
     first_name: Option<Pattern>,
@@ -67,6 +67,7 @@ impl SiteConfigs {
             policy: site.policy,
             has_slow_key: resolver.has_slow_key(),
             http3: site.http3,
+            is_http: site.is_http,
             has_ech,
             ciphers,
             first_name: site.names.into_iter().next(),
@@ -92,11 +93,9 @@ impl SiteConfigs {
         if let Some(config) = slot.get() {
             return Ok(config.clone());
         }
-        // A resumed TLS 1.2 session gets its keys from the server's random alone, and a stored
-        // session is known by a random name.
-        let needs_fresh_bytes =
-            is_old || (transport == Transport::Quic && sessions.store.is_some());
-        let mut config = self.build(transport, group, needs_fresh_bytes)?;
+        let store = (sessions.store.as_ref())
+            .filter(|_| !is_old && self.takes_early_data(transport, sessions));
+        let mut config = self.build(transport, group, is_old, store.is_some())?;
         if is_old {
             config.cert_resolver = Arc::new(Tls12Resolver {
                 certificates: self.resolver.clone(),
@@ -107,7 +106,7 @@ impl SiteConfigs {
             // Enough to replace the one that it uses up, as OpenSSL judges too.
             config.send_tls13_tickets = 1;
         }
-        self.add_resumption(&mut config, transport, sessions);
+        self.add_resumption(&mut config, transport, store, sessions.keys.as_ref());
         Ok(slot.get_or_init(|| config.into()).clone())
     }
 
@@ -115,7 +114,8 @@ impl SiteConfigs {
         &self,
         transport: Transport,
         group: Group,
-        needs_fresh_bytes: bool,
+        is_old: bool,
+        is_stored: bool,
     ) -> Result<ServerConfig, Error> {
         let is_allowed = |suite: &SupportedCipherSuite| {
             Suite::of(suite.suite()).is_some_and(|suite| self.policy.suites().contains(&suite))
@@ -125,15 +125,17 @@ impl SiteConfigs {
             cipher_suites: crate::suites::all(self.ciphers),
             ..default_provider()
         };
-        if !needs_fresh_bytes {
+        // A resumed TLS 1.2 session gets its keys from the server's random alone, and a stored
+        // session is known by a random name.
+        if !is_old && !is_stored {
             provider.secure_random = &BufferedRandom;
         }
         provider.cipher_suites.retain(is_allowed);
-        if self.has_ech {
+        if self.has_ech || (transport == Transport::Tcp && is_stored) {
             provider.cipher_suites = provider
                 .cipher_suites
                 .into_iter()
-                .map(ech_hooks::wrap)
+                .map(suite_hooks::wrap)
                 .collect();
         }
         let versions = match transport == Transport::Tcp && self.policy.allows_tls12() {
@@ -149,31 +151,47 @@ impl SiteConfigs {
         let mut config = builder.with_cert_resolver(self.resolver.clone());
         config.cert_compressors = compressor::ALL.into();
         config.cert_compression_cache = Arc::new(CompressionCache::Disabled);
-        config.max_fragment_size = self.has_ech.then_some(ech_hooks::MAX_FRAGMENT_SIZE);
+        config.max_fragment_size = self.has_ech.then_some(suite_hooks::MAX_FRAGMENT_SIZE);
         match transport {
             Transport::Tcp => {
                 config.alpn_protocols = self.alpn.clone();
                 config.enable_secret_extraction = true;
                 // Without session storage, rustls neither offers nor accepts early data.
-                config.max_early_data_size = SKIPPED_EARLY_DATA;
+                config.max_early_data_size = early_data::MOST_SKIPPED;
             }
             Transport::Quic => config.alpn_protocols = vec![b"h3".into()],
         }
         Ok(config)
     }
 
-    fn add_resumption(&self, config: &mut ServerConfig, transport: Transport, all: &SessionStores) {
+    fn takes_early_data(&self, transport: Transport, sessions: &SessionStores) -> bool {
+        // Whoever has copied early data has proved nothing, so it speaks for no certificate. A
+        // relay cannot tell what is safe to repeat. A session that any server of a fleet resumes
+        // cannot be held to one use.
+        self.policy.clients.is_none()
+            && (transport == Transport::Quic || (self.is_http && !sessions.is_shared))
+    }
+
+    fn add_resumption(
+        &self,
+        config: &mut ServerConfig,
+        transport: Transport,
+        store: Option<&Arc<SessionCache>>,
+        keys: Option<&Arc<TicketKeys>>,
+    ) {
         let (name, policy) = (self.first_name.as_ref(), &self.policy);
         config.session_storage = Arc::new(NoServerSessionStorage {});
-        match (transport, &all.store, &all.keys) {
-            // Whoever has copied early data has proved nothing, so it speaks for no certificate.
-            (Transport::Quic, Some(store), _) if policy.clients.is_none() => {
+        match (store, keys) {
+            (Some(store), _) => {
                 config.session_storage = Scoped::new(store, name, policy, transport);
-                // RFC 9001, section 4.6.1.
-                config.max_early_data_size = u32::MAX;
+                match transport {
+                    Transport::Tcp => config.send_half_rtt_data = true,
+                    // RFC 9001, section 4.6.1.
+                    Transport::Quic => config.max_early_data_size = u32::MAX,
+                }
             }
-            (_, _, Some(keys)) => config.ticketer = Scoped::new(keys, name, policy, transport),
-            (_, _, None) => config.send_tls13_tickets = 0,
+            (None, Some(keys)) => config.ticketer = Scoped::new(keys, name, policy, transport),
+            (None, None) => config.send_tls13_tickets = 0,
         }
     }
 }

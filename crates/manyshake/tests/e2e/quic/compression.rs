@@ -1,6 +1,5 @@
 //! Certificate compression (RFC 8879), and what it does for QUIC's first flight.
 
-use crate::support::pki::AUTHORITY;
 use crate::support::*;
 use manyshake_tls::testing::{DECOMPRESSED, Decompressor};
 use quinn_proto::crypto::rustls::QuicClientConfig;
@@ -61,7 +60,7 @@ fn completes_on_the_first_flight(server: &Server, tls: Tls) -> bool {
         .connect(now, config, server.address, "localhost")
         .unwrap();
     let (socket, mut hello) = (UdpSocket::bind("127.0.0.1:0").unwrap(), Vec::new());
-    client.poll_transmit(now, 1, &mut hello).unwrap();
+    assert!(client.poll_transmit(now, 1, &mut hello).is_some());
     assert_eq!(socket.send_to(&hello, server.address).unwrap(), 1200);
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     // Three datagrams are all that it may be sent (RFC 9000, section 8.1).
@@ -73,7 +72,11 @@ fn completes_on_the_first_flight(server: &Server, tls: Tls) -> bool {
         if let Some(DatagramEvent::ConnectionEvent(_, event)) = event {
             client.handle_event(event);
         }
-        assert!(!client.is_closed());
+        assert!(
+            !client.is_closed(),
+            "{:?}",
+            Vec::from_iter(std::iter::from_fn(|| client.poll()))
+        );
         if !client.is_handshaking() {
             return true;
         }

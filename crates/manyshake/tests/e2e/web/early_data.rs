@@ -1,4 +1,6 @@
-//! Requests that HTTP/3 clients send with their hello (RFC 8470).
+//! Requests that clients send with their hello (RFC 8470).
+
+mod tcp;
 
 use super::Proxy;
 use crate::support::http::{Connection, Exchange, Message, Protocol, Version};

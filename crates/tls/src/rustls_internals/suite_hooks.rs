@@ -1,5 +1,5 @@
 //! The hooks by which [`MessageEdits`] reach into rustls: a cipher suite's hash, for the transcript, and
-//! its AEAD, for the protected flight.
+//! its AEAD, for the protected flight. That also carries the edit in [`super::early_data`].
 //!
 //! This leans on two habits of rustls, which the tests against other clients would show broken. It
 //! hashes each message in one call, and it starts a record with EncryptedExtensions.
@@ -7,13 +7,14 @@
 //! rustls's suites are static and are told nothing of the connection, so a handshake lends its
 //! edits to its fiber for as long as it is inside rustls.
 
+use super::early_data::limit_tickets;
 use crate::ech::{ENCRYPTED_EXTENSIONS, MAX_CONFIGS_LEN, MessageEdits};
 use crate::record::{HANDSHAKE, MAX_PLAINTEXT};
 use manyshake_os::fiber::with_lent;
 use rustls::crypto::CipherSuiteCommon;
 use rustls::crypto::cipher::{
-    AeadKey, Iv, MessageDecrypter, MessageEncrypter, OutboundOpaqueMessage, OutboundPlainMessage,
-    Tls13AeadAlgorithm, UnsupportedOperationError,
+    AeadKey, Iv, MessageDecrypter, MessageEncrypter, OutboundChunks, OutboundOpaqueMessage,
+    OutboundPlainMessage, Tls13AeadAlgorithm, UnsupportedOperationError,
 };
 use rustls::crypto::hash::{Context, Hash, HashAlgorithm, Output};
 use rustls::crypto::tls13::Hkdf;
@@ -25,7 +26,7 @@ use std::sync::{Mutex, PoisonError};
 /// For a configuration with [`wrap`]ped suites. It leaves room in a record for `retry_configs`.
 pub(crate) const MAX_FRAGMENT_SIZE: usize = MAX_PLAINTEXT - MAX_CONFIGS_LEN - 8;
 
-/// `suite` with the hooks in it. They do nothing for a handshake without ECH.
+/// `suite` with the hooks in it. They do nothing for a handshake without ECH or 0-RTT.
 pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {
     // Each of the few static suites is leaked once, however often the configuration is loaded.
     static WRAPPED: Mutex<Vec<[&Tls13CipherSuite; 2]>> = Mutex::new(Vec::new());
@@ -36,7 +37,7 @@ pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {
     if let Some(&[_, wrapped]) = all.iter().find(|[each, _]| std::ptr::eq(*each, plain)) {
         return wrapped.into();
     }
-    let hooks: &EchHooks = Box::leak(Box::new(EchHooks(plain)));
+    let hooks: &SuiteHooks = Box::leak(Box::new(SuiteHooks(plain)));
     let wrapped: &Tls13CipherSuite = Box::leak(Box::new(Tls13CipherSuite {
         common: CipherSuiteCommon {
             hash_provider: hooks,
@@ -49,9 +50,9 @@ pub(crate) fn wrap(suite: SupportedCipherSuite) -> SupportedCipherSuite {
     wrapped.into()
 }
 
-struct EchHooks(&'static Tls13CipherSuite);
+struct SuiteHooks(&'static Tls13CipherSuite);
 
-impl Hash for EchHooks {
+impl Hash for SuiteHooks {
     fn start(&self) -> Box<dyn Context> {
         Box::new(EditedTranscript {
             inner: self.0.common.hash_provider.start(),
@@ -102,7 +103,7 @@ impl Context for EditedTranscript {
     }
 }
 
-impl Tls13AeadAlgorithm for EchHooks {
+impl Tls13AeadAlgorithm for SuiteHooks {
     fn encrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageEncrypter> {
         Box::new(FlightEncrypter(self.0.aead_alg.encrypter(key, iv)))
     }
@@ -132,6 +133,15 @@ impl MessageEncrypter for FlightEncrypter {
         record: OutboundPlainMessage<'_>,
         sequence: u64,
     ) -> Result<OutboundOpaqueMessage, Error> {
+        if let (ContentType::Handshake, OutboundChunks::Single(messages)) =
+            (record.typ, &record.payload)
+            && let Some(tickets) = limit_tickets(messages)
+        {
+            let payload = tickets[..].into();
+            return self
+                .0
+                .encrypt(OutboundPlainMessage { payload, ..record }, sequence);
+        }
         let may_be_flight = sequence == 0 && record.typ == ContentType::Handshake;
         let edited = with_lent(|edits| may_be_flight.then(|| edit_flight(edits, &record))?);
         let Some((&last, rest)) = edited.as_ref().and_then(|all| all.as_ref()?.split_last()) else {
