@@ -26,17 +26,19 @@ enum Kind {
 }
 
 /// Valgrind cannot run the other paths.
-fn kinds() -> [Kind; 5] {
+fn kinds() -> [Kind; 6] {
     let aesni = gcm::Path::detect()
         .into_iter()
         .find(|x| x.name() == "aesni");
     let aesni = aesni.expect("AES-NI, PCLMULQDQ and AVX");
+    let avx2 = chacha::Path::detect().pop().expect("AVX2 and BMI2");
     let model = gcm::Path::model().unwrap();
     [
         Kind::Gcm(aesni, 16),
         Kind::Gcm(aesni, 32),
         Kind::Gcm(model, 16),
         Kind::Gcm(model, 32),
+        Kind::ChaCha(avx2),
         Kind::ChaCha(chacha::Path::model().unwrap()),
     ]
 }

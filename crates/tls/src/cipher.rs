@@ -80,13 +80,13 @@ impl Ciphers {
     /// Every name that [`Self::name`] can give on some CPU.
     pub const NAMES: [&str; 4] = ["avx512", "vaes", "aesni", "library"];
 
-    /// What this CPU can run: our paths, the widest first, and then the library. A path that has no
-    /// ChaCha20-Poly1305 leaves it to the library.
+    /// What this CPU can run: our paths, the widest first, and then the library. The narrower
+    /// paths have ChaCha20-Poly1305 on AVX2, or else leave it to the library.
     pub fn available() -> Vec<Self> {
         let chachas = chacha::Path::detect();
         let ours = gcm::Path::detect().into_iter().map(|path| Self {
             gcm: Some(path),
-            chacha: chachas.iter().copied().find(|it| it.name() == path.name()),
+            chacha: (chachas.iter().copied()).find(|it| [path.name(), "avx2"].contains(&it.name())),
         });
         ours.chain([Self::LIBRARY]).collect()
     }
@@ -125,7 +125,7 @@ impl Ciphers {
         self.gcm.map_or("library", gcm::Path::name)
     }
 
-    /// The path of ChaCha20-Poly1305: `avx512` or `library`.
+    /// The path of ChaCha20-Poly1305: `avx512`, `avx2` or `library`.
     pub fn chacha_name(self) -> &'static str {
         self.chacha.map_or("library", chacha::Path::name)
     }
@@ -239,7 +239,10 @@ mod tests {
             assert!(Ciphers::NAMES.contains(&ciphers.name()));
             assert_eq!(Ciphers::named(ciphers.name()), Ok(ciphers));
             let is_ours = ciphers.is_ours(Cipher::ChaCha20Poly1305);
-            assert_eq!(is_ours, ciphers.name() == "avx512");
+            assert_eq!(
+                is_ours,
+                ciphers != Ciphers::LIBRARY && !chacha::Path::detect().is_empty()
+            );
         }
     }
 }

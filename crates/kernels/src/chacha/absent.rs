@@ -6,8 +6,8 @@ use crate::aead::Source;
 pub enum Path {}
 
 impl Path {
-    pub fn avx512() -> Option<Path> {
-        None
+    pub fn detect() -> Vec<Path> {
+        Vec::new()
     }
 
     pub fn model() -> Option<Path> {

@@ -26,7 +26,7 @@ pub struct Path(arch::Path);
 impl Path {
     /// Every path this CPU has, best first.
     pub fn detect() -> Vec<Path> {
-        arch::Path::avx512().into_iter().map(Path).collect()
+        arch::Path::detect().into_iter().map(Path).collect()
     }
 
     /// The logic of `avx512`, slowly, on any CPU with AES-NI. It is for tests.
@@ -34,7 +34,7 @@ impl Path {
         arch::Path::model().map(Path)
     }
 
-    /// `"avx512"` or `"model"`.
+    /// `"avx512"`, `"avx2"` or `"model"`.
     pub fn name(self) -> &'static str {
         self.0.name()
     }

@@ -349,7 +349,8 @@ fn detection_finds_every_path_best_first() {
     let avx512 = vaes && vectors && has!("avx512ifma") && has!("avx512vbmi2") && has!("bmi2");
     let avx512 = avx512.then_some("avx512");
     let chachas = chacha::Path::detect().into_iter().map(chacha::Path::name);
-    assert!(chachas.eq(avx512));
+    let avx2 = (has!("avx2") && has!("bmi2")).then_some("avx2");
+    assert!(chachas.eq(avx512.into_iter().chain(avx2)));
     assert!(!aesni || (Path::model().is_some() && chacha::Path::model().is_some()));
     let expected = [avx512, vaes.then_some("vaes"), aesni.then_some("aesni")];
     let found = Path::detect().into_iter().map(Path::name);

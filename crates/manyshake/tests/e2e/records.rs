@@ -30,7 +30,11 @@ fn each_aes_gcm_path_carries_every_suite_or_refuses_to_start() {
             setup().run("serve").fails(1, &[path, "CPU"]);
             continue;
         }
-        let chacha = if path == "avx512" { path } else { "library" };
+        let chacha = match path {
+            "avx512" | "library" => path,
+            _ if machine::has_avx2_chacha() => "avx2",
+            _ => "library",
+        };
         let lines = format!("aes-gcm  {path}\nchacha20 {chacha}\n");
         assert_contains(&setup().run("check").succeeds(), &lines);
         let server = setup().start();

@@ -20,6 +20,10 @@ pub fn has_simd() -> bool {
     cpu_has!("avx2", "fma")
 }
 
+pub fn has_avx2_chacha() -> bool {
+    cpu_has!("avx2", "bmi2")
+}
+
 /// Whether the ciphers have their `avx512` path.
 pub fn has_avx512_ciphers() -> bool {
     cpu_has!(
