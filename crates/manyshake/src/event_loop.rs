@@ -5,6 +5,7 @@ mod udp;
 
 use crate::listeners::{ListenerSocket, Role};
 use crate::snapshot::Snapshot;
+use crate::trim::{MemoryTrimmer, TICK};
 use crate::worker::Worker;
 use manyshake_metrics::Metrics;
 use manyshake_net::{ConnectionLimits, Phase};
@@ -107,10 +108,12 @@ async fn serve(
 /// Closes connections that are of no more use, and frees kept blocks. Its timer also spares a
 /// system call for each request: tokio wakes itself up whenever a new timer is the earliest.
 async fn sweep(worker: Rc<Worker>) {
+    let mut trimmer = MemoryTrimmer::default();
     loop {
-        sleep(Duration::from_secs(1)).await;
+        sleep(TICK).await;
         let limit = worker.snapshot().timeouts.backend_idle.0;
         worker.pools.sweep(Instant::now(), limit);
         worker.sweep();
+        trimmer.tick();
     }
 }

@@ -15,6 +15,7 @@ mod log;
 mod redact;
 mod snapshot;
 mod supervisor;
+mod trim;
 mod worker;
 
 use clap::{CommandFactory, Parser};

@@ -11,6 +11,7 @@ pub use signals::Signals;
 use crate::inventory::LoadedInventory;
 use crate::listeners::Listeners;
 use crate::load::{self, Loaded};
+use crate::trim::MemoryTrimmer;
 use anyhow::Result;
 use handover::Launcher;
 use manyshake_config::Config;
@@ -55,6 +56,7 @@ impl Supervisor {
         };
         self.put_in_force(&mut running).await?;
         running.pool.limits.exempt_heap();
+        tokio::spawn(MemoryTrimmer::default().run());
         on_ready();
         crate::log::stop_waiting();
         self.launcher.report_ready(&running.pool.quic);

@@ -60,6 +60,11 @@ pub fn has_room() -> bool {
     FIBERS.load(Relaxed) < MOST_FIBERS / 2
 }
 
+/// Unmaps the stacks that this thread keeps for later fibers.
+pub fn free_stacks() {
+    drop(POOL.take());
+}
+
 /// Lets whatever runs within `call` reach `value` through [`with_lent`]. No other fiber can, even
 /// while this one waits. It works off a fiber too.
 pub fn lend<V: 'static, T>(value: &mut Option<Box<V>>, call: impl FnOnce() -> T) -> T {

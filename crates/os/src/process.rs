@@ -125,6 +125,12 @@ impl Account {
     }
 }
 
+/// The CPU time that all threads have used.
+pub fn process_cpu_time() -> Duration {
+    let time = ClockId::CLOCK_PROCESS_CPUTIME_ID.now();
+    time.expect("Linux has a CPU clock for each process").into()
+}
+
 /// The CPU time that this thread has used. Unlike the wall clock, it stands still while another
 /// program has the core.
 pub fn thread_cpu_time() -> Duration {

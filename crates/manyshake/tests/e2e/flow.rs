@@ -122,3 +122,22 @@ fn an_idle_connection_holds_no_buffer() {
     let each = resident_bytes(&server).saturating_sub(before) / COUNT;
     assert!(each < 8 << 10, "{each} bytes each");
 }
+
+#[test]
+fn a_server_that_has_gone_quiet_gives_its_memory_back() {
+    let server = Setup::site("", "").start();
+    let at_rest = resident_bytes(&server);
+    let unfinished_head = format!("GET / HTTP/1.1\r\ncookie: {}", "x".repeat(60_000));
+    let clients = [(); 300].map(|()| {
+        let mut client = server.connect();
+        client.write_all(unfinished_head.as_bytes()).unwrap();
+        client
+    });
+    wait_until("the heads are held", || {
+        resident_bytes(&server) > at_rest + (16 << 20)
+    });
+    drop(clients);
+    wait_until("the memory is back", || {
+        resident_bytes(&server) < at_rest + (4 << 20)
+    });
+}
