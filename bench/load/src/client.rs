@@ -53,6 +53,21 @@ impl Client {
             ensure!(kind == HandshakeKind::Full, "QUIC sessions are not resumed");
             return Ok(Connection::H3(h3::connect(self, endpoint).await?));
         }
+        let stream = self.handshake(kind).await?;
+        if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
+            return Ok(Connection::H1(stream.into()));
+        }
+        let (stream_window, window) = self.site.flags.windows();
+        let mut builder = h2::client::Builder::new();
+        builder
+            .initial_window_size(stream_window)
+            .initial_connection_window_size(window);
+        let (sender, connection) = builder.enable_push(false).handshake(stream).await?;
+        tokio::spawn(connection);
+        Ok(Connection::H2(sender))
+    }
+
+    pub async fn handshake(&self, kind: HandshakeKind) -> Result<TlsStream> {
         let socket = TcpStream::connect(self.site.flags.address).await?;
         socket.set_nodelay(true)?;
         let connector = TlsConnector::from(std::sync::Arc::new(self.tls.clone()));
@@ -68,17 +83,7 @@ impl Client {
         let group = tls.negotiated_key_exchange_group().map(|g| g.name());
         let wanted = self.tls.crypto_provider().kx_groups[0].name();
         ensure!(group == Some(wanted), "the group is {group:?}");
-        if alpn != Some(b"h2") {
-            return Ok(Connection::H1(stream.into()));
-        }
-        let (stream_window, window) = self.site.flags.windows();
-        let mut builder = h2::client::Builder::new();
-        builder
-            .initial_window_size(stream_window)
-            .initial_connection_window_size(window);
-        let (sender, connection) = builder.enable_push(false).handshake(stream).await?;
-        tokio::spawn(connection);
-        Ok(Connection::H2(sender))
+        Ok(stream)
     }
 }
 

@@ -62,6 +62,9 @@ pub struct Flags {
     /// For `timed`: what --streams other requests on the connection ask for, a second earlier
     #[arg(long, value_name = "URL")]
     pub beside: Option<http::Uri>,
+    /// For `crowd`
+    #[arg(long, default_value = "download")]
+    pub behaviour: Behaviour,
     /// A stream's window. The default is Chromium's.
     #[arg(long, value_name = "MIB", default_value_t = 6, value_parser = value_parser!(u32).range(1..=512))]
     window: u32,
@@ -109,6 +112,20 @@ pub enum Mode {
     Idle,
     /// Makes one request, and prints how long it took
     Timed,
+    /// Opens all the connections and streams, which do as --behaviour says, and pauses
+    Crowd,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Behaviour {
+    /// Reads nothing, and with --echo writes all that it can
+    Download,
+    /// Sends all but the last byte of --body
+    Upload,
+    /// Sends 48 KiB of a head, and never its end
+    Head,
+    /// Asks again and again, and connects again if it must
+    Repeat,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -24,7 +24,7 @@ pub type Stream = h3::client::RequestStream<h3_quinn::BidiStream<Bytes>, Bytes>;
 #[derive(Clone)]
 pub struct Connection {
     endpoint: Endpoint,
-    quic: quinn::Connection,
+    pub quic: quinn::Connection,
     pub sender: h3::client::SendRequest<h3_quinn::OpenStreams, Bytes>,
     tickets: Arc<Tickets>,
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod client;
+mod crowd;
 mod flags;
 mod h1;
 mod h3;
@@ -36,6 +37,7 @@ async fn main() -> Result<()> {
             visit_at_once(&clients, Resumed).await?
         }
         Mode::Idle => stay_idle(&clients).await?,
+        Mode::Crowd => crowd::run(&clients).await?,
         Mode::Timed => match &site.flags.beside {
             Some(url) => timed::beside_others(&clients[0], url).await.map(|()| 1)?,
             None => timed::alone(&clients[0]).await.map(|()| 1)?,

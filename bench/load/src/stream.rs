@@ -60,7 +60,13 @@ impl Stream<'_> {
     }
 
     pub async fn expect_head(&mut self, wanted: u16) -> Result<()> {
-        let status = match self {
+        let status = self.status().await?;
+        ensure!(status == wanted, "the status is {status}");
+        Ok(())
+    }
+
+    pub async fn status(&mut self) -> Result<u16> {
+        Ok(match self {
             Self::Raw(stream) => crate::h1::read_status(stream).await?,
             Self::H2(_, response, body) => {
                 let response = response.take().context("a second head")?.await?;
@@ -69,9 +75,7 @@ impl Stream<'_> {
                 head.status.as_u16()
             }
             Self::H3(stream) => stream.recv_response().await?.status().as_u16(),
-        };
-        ensure!(status == wanted, "the status is {status}");
-        Ok(())
+        })
     }
 
     pub async fn expect(&mut self, mut rest: &[u8]) -> Result<()> {

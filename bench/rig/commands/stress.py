@@ -21,9 +21,9 @@ from ..stress.cap import memory_cap
 from ..stress.run import Run
 from ..stress.soak import FEWEST_SECONDS
 
-SCENARIOS = ["reloads", "certificates", "overload", "connections", "limits", "buffers", "fleet",
-             "soak"]
-CAPPED = {"limits", "buffers"}
+SCENARIOS = ["reloads", "certificates", "overload", "connections", "limits", "buffers", "shares",
+             "backends", "fleet", "soak"]
+CAPPED = {"limits", "buffers", "shares", "backends"}
 TOOLS = {"unshare": "util-linux", "ip": "iproute2", "nft": "nftables"}
 LONGEST_SECONDS = 900  # of a scenario, beside the soak's own time
 
@@ -31,6 +31,8 @@ LONGEST_SECONDS = 900  # of a scenario, beside the soak's own time
 def arguments(add: Add) -> None:
     add("scenario", nargs="*", type=one_of(SCENARIOS), help=f"{', '.join(SCENARIOS)}; default: all")
     add("--binary", type=program, metavar="FILE", help="the server, in place of a release build")
+    add("--only", default="", metavar="TEXT",
+        help="of buffers, shares and backends, just the parts with this in their name")
     add("--soak-seconds", type=count, default=600, metavar="N", help="600 by default")
 
 
@@ -42,19 +44,20 @@ def main(args: Namespace) -> None:
         raise Failure(f"--soak-seconds must be at least {FEWEST_SECONDS}")
     names = args.scenario or SCENARIOS
     build(*["manyshake"] * (not args.binary),
-          *["handshakes"] * (not args.clients and "overload" in names))
+          *["handshakes", "load", "origin"] * (not args.clients))
     binary = args.binary or RELEASE / "manyshake"
-    if missed := [name for name in names if not passes(name, binary, args.soak_seconds)]:
+    if missed := [name for name in names if not passes(name, binary, args)]:
         sys.exit(f"\nmissed: {', '.join(missed)}")
     print("\nevery target is met")
 
 
-def passes(name: str, binary: Path, soak_seconds: int) -> bool:
+def passes(name: str, binary: Path, args: Namespace) -> bool:
     print(f"\n== {name}", flush=True)
-    seconds = LONGEST_SECONDS + soak_seconds * (name == "soak")
+    seconds = LONGEST_SECONDS + args.soak_seconds * (name == "soak")
     with memory_cap(name in CAPPED) as group:
         try:
-            return isolated(partial(play, name, Run(binary, soak_seconds, group)), seconds)
+            run = Run(binary, args.soak_seconds, group, args.only)
+            return isolated(partial(play, name, run), seconds)
         except TimeoutExpired:
             print(f"MISS  it did not end in {seconds} s")
             return False
@@ -66,6 +69,8 @@ def play(name: str, run: Run) -> bool:
     except Exception:  # noqa: BLE001
         traceback.print_exc()
         run.judge("the scenario", "broke off", "runs to its end", False)
+    if not run.has_judged:
+        run.judge("the scenario", "has no such part", "runs", False)
     if run.has_missed:
         run.show_logs()
     return not run.has_missed

@@ -6,7 +6,8 @@ from .load import fetch
 from .run import Run, mib, say
 from .servers import LISTEN, Server
 
-CONNECTIONS, REQUESTS, HANDSHAKES, SIGNATURES = 4096, 1024, 512, 256  # the defaults under the cap
+# The defaults under the cap.
+MEMORY, CONNECTIONS, REQUESTS, HANDSHAKES, SIGNATURES = CAP // 2, 4096, 1024, 512, 256
 HTTP = ["HTTP/1.1", "HTTP/2", "HTTP/3"]
 
 
@@ -17,16 +18,14 @@ def describe_cap(run: Run) -> None:
         say(f"no control group can be made here, so peak resident memory is held to {mib(CAP)}")
 
 
-async def start(run: Run, config: str, connections: int | None = None) -> Server:
-    """Its limits are the defaults, unless `connections` is given."""
-    limits = {"connections": connections} if connections else {}
+async def start(run: Run, config: str) -> Server:
+    """Its limits are the defaults under the cap."""
+    limits: dict[str, int] = {}
     enter: list[str] = []
     if run.group:
         enter = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(run.group)]
-    elif connections:
-        limits |= {"requests": REQUESTS}
     else:
-        limits = {"connections": CONNECTIONS, "requests": REQUESTS, "handshakes": HANDSHAKES}
+        limits = {"memory": MEMORY, "connections": CONNECTIONS, "requests": REQUESTS}
     settings = f'{LISTEN}listen_http = "127.0.0.1:80"\nworkers = 2\n'
     settings += "".join(f"limits.{name} = {count}\n" for name, count in limits.items())
     return await Server(run).start(settings + config, *enter)

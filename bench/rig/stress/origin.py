@@ -1,10 +1,11 @@
-"""A backend, as a process of its own: `origin NAME ADDRESS HTTP_PORT TCP_PORT`.
+"""A backend, as a process of its own: `origin NAME ADDRESS HTTP_PORT TCP_PORT WORKERS`.
 
 It checks what it gets, and prints a line for each fault. On TCP and in a tunnel, a job is
 its path on a line and then its bytes, and an empty line asks for a clean close.
 """
 
 import asyncio
+import signal
 import socket
 import struct
 import sys
@@ -16,6 +17,7 @@ import h11
 from .job import POOL, Body, Job, Wrong
 
 PIECE = 16 << 10
+WORKERS = asyncio.Semaphore(int(sys.argv[5]))  # a request holds one from its head to its answer
 Service = Callable[[StreamReader, StreamWriter], Awaitable[None]]
 
 
@@ -23,6 +25,8 @@ async def main(address: str, http_port: int, tcp_port: int) -> None:
     http = socket.create_server((address, http_port), backlog=4096)
     tcp = socket.create_server((address, tcp_port), backlog=4096)
     reset_on_close(tcp, True)  # accepted sockets inherit it
+    # It stops between two small responses. One that has begun could not be had from another backend.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, signal.raise_signal, signal.SIGSTOP)
     async with await listen(http, serve_http), await listen(tcp, serve_stream):
         print("ready", flush=True)
         await asyncio.Event().wait()
@@ -63,17 +67,18 @@ async def serve_http(reader: StreamReader, writer: StreamWriter) -> None:
             writer.write(b"HTTP/1.1 101 \r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
             return await serve_stream(reader, writer, is_tunnel=True)
         job = Job.parse(request.target.decode())
-        await asyncio.sleep(job.pause_ms / 1000)
-        body = Body(job.offset, job.up)
-        while isinstance(event := await next_event(), h11.Data):
-            body.take(event.data)
-        body.end()
-        headers = [("x-backend", sys.argv[1])]
-        headers += [] if job.chunked else [("content-length", str(job.down))]
-        writer.write(http.send(h11.Response(status_code=200, headers=headers)))
-        async for piece in pieces(job, writer):
-            writer.write(http.send(h11.Data(piece)))
-        writer.write(http.send(h11.EndOfMessage()))
+        async with WORKERS:
+            await asyncio.sleep(job.pause_ms / 1000)
+            body = Body(job.offset, job.up)
+            while isinstance(event := await next_event(), h11.Data):
+                body.take(event.data)
+            body.end()
+            headers = [("x-backend", sys.argv[1])]
+            headers += [] if job.chunked else [("content-length", str(job.down))]
+            writer.write(http.send(h11.Response(status_code=200, headers=headers)))
+            async for piece in pieces(job, writer):
+                writer.write(http.send(h11.Data(piece)))
+            writer.write(http.send(h11.EndOfMessage()))
         http.start_next_cycle()
 
 

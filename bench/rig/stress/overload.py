@@ -58,9 +58,9 @@ async def main(run: Run) -> None:
     run.judge("refusals counted", int(refused), "some", refused > 0)
 
 
-def rsa_site() -> str:
+def rsa_site(answer: str = "reply = 200") -> str:
     keys.issue(FOLDER / "rsa.pem", RSA_SITE, 4096)
-    return '[[site]]\ncert = "rsa.pem"\nreply = 200\n'
+    return f'[[site]]\ncert = "rsa.pem"\n{answer}\n'
 
 
 async def shake(seconds: int, pace: str) -> dict[str, float]:

@@ -15,10 +15,15 @@ class Run:
     binary: Path
     soak_seconds: int
     group: Path | None
+    only: str  # what the name of a part must have
     has_missed: bool = False
+    has_judged: bool = False
+
+    def wants(self, part: str) -> bool:
+        return self.only in part
 
     def judge(self, what: str, figure: object, target: str, is_met: bool) -> None:
-        self.has_missed |= not is_met
+        self.has_missed, self.has_judged = self.has_missed or not is_met, True
         print(f"{'ok  ' if is_met else 'MISS'}  {what}: {figure}  [{target}]", flush=True)
 
     def none_of(self, what: str, found: list[str]) -> None:

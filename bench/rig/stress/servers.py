@@ -46,9 +46,10 @@ class Service(Process):
 
 
 class Backend(Service):
-    def __init__(self, number: int = 0, address: str = "127.0.0.1") -> None:
-        super().__init__(f"backend{number}")
-        self.place = [address, str(8000 + number), str(7000 + number)]
+    def __init__(self, number: int = 0, address: str = "127.0.0.1", workers: int = 1 << 20,
+                 name: str = "") -> None:
+        super().__init__(name or f"backend{number}")
+        self.place = [address, str(8000 + number), str(7000 + number), str(workers)]
         self.http, self.tcp = f"http://{address}:{8000 + number}", f"{address}:{7000 + number}"
 
     async def start(self) -> "Backend":

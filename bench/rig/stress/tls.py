@@ -21,6 +21,7 @@ class Endpoint:
     host: str = "127.0.0.1"
     port: int = 443
     name: str = WEB_SITE
+    source: str = ""
     source_ports: Iterator[int] | None = None
 
     async def connect(self, kind: int = socket.SOCK_STREAM) -> socket.socket:
@@ -29,8 +30,8 @@ class Endpoint:
             sock.setblocking(False)
             if kind == socket.SOCK_STREAM:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if self.source_ports:
-                sock.bind(("", next(self.source_ports)))
+            if self.source or self.source_ports:
+                sock.bind((self.source, next(self.source_ports) if self.source_ports else 0))
             await asyncio.get_running_loop().sock_connect(sock, (self.host, self.port))
         except BaseException:
             sock.close()
