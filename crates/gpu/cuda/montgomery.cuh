@@ -20,11 +20,12 @@ GROUP INLINE Number<T, L> fold(Number<T, L> x, u32 overflow, const Modulus<T, L>
 // x * y / R. Each row adds the multiple of p that clears the lowest word, and drops that word.
 // The result is below (R * R + R * p) / R.
 //
-// Nearly all the time is spent here. One copy for each kernel fits the instruction cache.
+// Nearly all the time is spent here. One copy for each kernel fits the instruction cache. A loop
+// over the owners would cost 5 to 25 % more on an H100.
 GROUP __device__ __noinline__ Number<T, L> multiply(Number<T, L> x, Number<T, L> y,
                                                     Modulus<T, L> modulus) {
     Sum<T, L> sum = {};
-    ROLLED for (u32 owner = 0; owner < T; owner++) {
+    UNROLLED for (u32 owner = 0; owner < T; owner++) {
         UNROLLED for (int i = 0; i < L; i++) {
             sum.add_first_row(x, from_rank<T>(y.word[i], owner));
             sum.add_second_row(modulus.p, from_rank<T>(sum.even[0] * modulus.negated_inverse, 0));

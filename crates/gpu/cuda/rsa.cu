@@ -122,7 +122,7 @@ GROUP INLINE void sign(const Key<T * L> *keys, const Job<T * L> *jobs, const Blo
 
 // Many threads finish one signature soonest. Few spend the least on shuffles and carries.
 // `src/variant.rs` repeats the names and the thread counts.
-KERNEL(rsa2048_latency, 16, 2)
+KERNEL(rsa2048_latency, 8, 4)
 KERNEL(rsa3072_latency, 8, 6)
 KERNEL(rsa4096_latency, 16, 4)
 KERNEL(rsa2048_throughput, 4, 8)

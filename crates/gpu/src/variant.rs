@@ -32,7 +32,7 @@ impl Variant {
     /// Its name, and the threads that it gives to each of a signature's two halves.
     fn kernel(self, size: Size) -> (&'static CStr, usize) {
         match (self, size) {
-            (Self::Latency, Size::Rsa2048) => (c"rsa2048_latency", 16),
+            (Self::Latency, Size::Rsa2048) => (c"rsa2048_latency", 8),
             (Self::Latency, Size::Rsa3072) => (c"rsa3072_latency", 8),
             (Self::Latency, Size::Rsa4096) => (c"rsa4096_latency", 16),
             (Self::Throughput, Size::Rsa2048) => (c"rsa2048_throughput", 4),
