@@ -244,7 +244,7 @@ impl Queue {
         self.dispatch(position, jobs);
         if let Some(began) = began {
             let latest = (thread_cpu_time() - began) / count;
-            self.job_time.update(|earlier| (earlier * 7 + latest) / 8);
+            self.job_time.update(|mean| moving_average(mean, latest));
         }
         true
     }
@@ -272,6 +272,13 @@ impl Queue {
             self.place(job, offer, false);
         }
     }
+}
+
+/// A virtual machine's pauses count as CPU time, and can last for a hundred signatures. So one
+/// sample may do no more than double the mean, or the queue would be taken for full.
+fn moving_average(mean: Duration, latest: Duration) -> Duration {
+    const ALWAYS_CREDIBLE: Duration = Duration::from_millis(2);
+    (mean * 7 + latest.min(ALWAYS_CREDIBLE.max(mean * 9))) / 8
 }
 
 #[cfg(test)]

@@ -157,3 +157,12 @@ async fn a_provider_that_failed_on_another_worker_is_left_out_here_too() {
     handshake(1).await.unwrap();
     assert_eq!(done(&counters, RSA), [2, 0]);
 }
+
+#[test]
+fn one_pause_does_not_fill_the_queue_but_slow_keys_soon_do() {
+    let [usual, slow, pause] = [500, 30_000, 100_000].map(Duration::from_micros);
+    for mean in [Duration::ZERO, usual] {
+        assert!(moving_average(mean, pause) <= 2 * usual);
+        assert!([slow; 16].into_iter().fold(mean, moving_average) > slow / 2);
+    }
+}
