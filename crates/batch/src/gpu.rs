@@ -5,14 +5,16 @@ use crate::offload::{OffloadPolicies, OffloadPolicy};
 use crate::operation::{Operation, OperationOutput, UnverifiedSignatures};
 use crate::provider::{BatchOutcome, Provider};
 use crate::scheduler::Batching;
+use crate::simd::{KernelPath, SimdPlan};
 use crate::{
     Algorithm, DeviceInfo, Fault, HashAlgorithm, PrivateKey, ProviderId, SignRequest, SigningScheme,
 };
 use crate::{Benchmark, Workload, padding, scalar};
 use manyshake_gpu::{
     self as driver, BatchInfo, Error, Estimate, GpuEngine, GpuKey, GpuService, MAX_SUBMISSION,
-    Offload, RsaJob, TestVector,
+    Offload, RsaJob, SignedJobs, TestVector,
 };
+use manyshake_kernels::rsa;
 use std::cell::RefCell;
 use std::mem::take;
 use std::sync::{Arc, LazyLock};
@@ -61,16 +63,18 @@ pub(crate) fn benchmark(key: &Arc<PrivateKey>) -> Option<Benchmark> {
     let count = gpu.peak_batch(key.lanes.as_ref()?.size())?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().build().ok()?;
+    let verifier = rsa::Path::detect()
+        .into_iter()
+        .find_map(rsa::Path::verifier);
     let run = move |batch: &[Operation]| {
         let (start, mut outputs) = (
             Instant::now(),
             Vec::<OperationOutput>::with_capacity(batch.len()),
         );
         let submissions = batch.chunks(MAX_SUBMISSION);
-        for (submission, signing) in
-            Vec::from_iter(submissions.map(|each| (each, sign(&gpu, each))))
-        {
-            outputs.extend(runtime.block_on(signing)?.0.release(submission)?);
+        let submitted = submissions.map(|each| (each, submit(&gpu, each, verifier)));
+        for (submission, submitted) in Vec::from_iter(submitted) {
+            outputs.extend(runtime.block_on(submitted?.finish(submission))?.0);
         }
         Ok((start.elapsed(), outputs))
     };
@@ -104,9 +108,14 @@ impl Gpus {
         Ok(gpus)
     }
 
-    pub(crate) fn provider(&self, policies: OffloadPolicies) -> Box<dyn Provider> {
+    pub(crate) fn provider(
+        &self,
+        policies: OffloadPolicies,
+        simd: &Arc<SimdPlan>,
+    ) -> Box<dyn Provider> {
         Box::new(GpuProvider {
             gpus: self.clone(),
+            simd: simd.clone(),
             policies,
             offload: RefCell::default(),
         })
@@ -127,6 +136,8 @@ impl Gpus {
 /// given back if anything goes wrong.
 struct GpuProvider {
     gpus: Gpus,
+    /// Its path checks the signatures, if it can.
+    simd: Arc<SimdPlan>,
     policies: OffloadPolicies,
     offload: RefCell<Offload>,
 }
@@ -156,11 +167,16 @@ impl Provider for GpuProvider {
         let Some((gpu, _)) = key.and_then(|key| self.gpus.nearest(key)) else {
             return BatchOutcome::GivenBack(batch);
         };
-        let (gpu, signing) = (gpu.clone(), sign(gpu, batch.operations()));
+        let verifier = self
+            .simd
+            .table(batch.algorithm())
+            .and_then(|table| match table.fastest {
+                KernelPath::Rsa(path) if batch.algorithm() == Algorithm::Rsa2048 => path.verifier(),
+                _ => None,
+            });
+        let (gpu, submitted) = (gpu.clone(), submit(gpu, batch.operations(), verifier));
         BatchOutcome::Pending(Box::pin(async move {
-            let checked = signing
-                .await
-                .and_then(|(unchecked, info)| Ok((unchecked.release(batch.operations())?, info)));
+            let checked = async { submitted?.finish(batch.operations()).await }.await;
             match checked {
                 Ok((signatures, info)) => {
                     batch.deliver_as_part(signatures, info.started, info.batch_size);
@@ -179,21 +195,57 @@ impl Provider for GpuProvider {
     }
 }
 
-/// Hands over up to `MAX_SUBMISSION` requests of one algorithm, at once.
-fn sign(
+/// Operations of one algorithm that a GPU has been given.
+struct InProgress<F> {
+    signing: F,
+    /// With the encoded messages, end to end.
+    verifier: Option<(rsa::Verifier, Vec<u8>)>,
+}
+
+/// Hands over up to `MAX_SUBMISSION` operations, at once.
+fn submit(
     gpu: &Arc<GpuService>,
     submission: &[Operation],
-) -> impl Future<Output = Result<(UnverifiedSignatures, BatchInfo), Fault>> + use<> {
-    let jobs: Result<_, _> = submission
-        .iter()
-        .map(|each| rsa_job(each.request()?))
-        .collect();
-    let signing = jobs.map(|jobs| gpu.sign(jobs));
-    async move {
-        let (mut signed, info) = signing?.await.map_err(|_| Fault::Failed)?;
-        let blocks = signed.iter_mut().map(|job| take(&mut *job.block));
-        Ok((UnverifiedSignatures(Vec::from_iter(blocks).into()), info))
+    verifier: Option<rsa::Verifier>,
+) -> Result<InProgress<impl Future<Output = Result<SignedJobs, Error>> + use<>>, Fault> {
+    let jobs = submission.iter().map(|each| rsa_job(each.request()?));
+    let jobs: Vec<_> = jobs.collect::<Result<_, _>>()?;
+    let blocks = || Vec::from_iter(jobs.iter().map(|job| &job.block[..])).concat();
+    // A pass over the lanes takes about as long as the library does for two.
+    let verifier = verifier.filter(|_| jobs.len() > 2);
+    Ok(InProgress {
+        verifier: verifier.map(|verifier| (verifier, blocks())),
+        signing: gpu.sign(jobs),
+    })
+}
+
+impl<F: Future<Output = Result<SignedJobs, Error>>> InProgress<F> {
+    /// The signatures of `submission`, if all of them verify.
+    async fn finish(
+        self,
+        submission: &[Operation],
+    ) -> Result<(Vec<OperationOutput>, BatchInfo), Fault> {
+        let (mut signed, info) = self.signing.await.map_err(|_| Fault::Failed)?;
+        let signatures = signed.iter_mut().map(|job| take(&mut *job.block));
+        let signatures = UnverifiedSignatures(Vec::from_iter(signatures).into());
+        let on_lanes = self.verifier.as_ref().and_then(|(verifier, blocks)| {
+            let pairs = submission
+                .iter()
+                .zip(blocks.chunks(rsa::Size::Rsa2048.bytes()));
+            let pairs = pairs.map(|(each, block)| Some((public_lanes(each.key()?)?, block)));
+            Some((*verifier, pairs.collect::<Option<Vec<_>>>()?))
+        });
+        let outputs = match on_lanes {
+            Some((verifier, blocks)) => signatures.release_with(verifier, &blocks, submission),
+            None => signatures.release(submission),
+        };
+        Ok((outputs?, info))
     }
+}
+
+fn public_lanes(key: &PrivateKey) -> Option<&rsa::PublicKey> {
+    let new = || rsa::PublicKey::new(key.lanes.as_ref()?).map(Box::new);
+    key.public_lanes.get_or_init(new).as_deref()
 }
 
 fn rsa_job(request: &SignRequest) -> Result<RsaJob, Fault> {
@@ -206,14 +258,52 @@ fn rsa_job(request: &SignRequest) -> Result<RsaJob, Fault> {
 }
 
 /// PKCS#1 v1.5 has no salt, so the library's signature is the only right one.
-fn test_vector(key: &Arc<PrivateKey>) -> Result<TestVector, Fault> {
-    let request = SignRequest {
+fn test_request(key: &Arc<PrivateKey>) -> SignRequest {
+    SignRequest {
         key: key.clone(),
         scheme: SigningScheme::RsaPkcs1(HashAlgorithm::Sha256),
         message: b"manyshake self-test".into(),
-    };
+    }
+}
+
+fn test_vector(key: &Arc<PrivateKey>) -> Result<TestVector, Fault> {
+    let request = test_request(key);
     Ok(TestVector {
         operation: rsa_job(&request)?,
         signature: scalar::sign(&request)?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_wrong_signature_is_withheld_by_the_lanes_as_by_the_library() {
+        let key = Arc::new(PrivateKey::generate(Algorithm::Rsa2048).unwrap());
+        let vector = test_vector(&key).unwrap();
+        let batch = [(); 9].map(|()| Operation::Sign(test_request(&key)));
+        for verifier in [None, rsa::Path::model().verifier()] {
+            for wrong in 0..=batch.len() {
+                let mut signed = vector.operation.clone();
+                signed.block.copy_from_slice(&vector.signature);
+                let mut signed = vec![signed; batch.len()];
+                signed
+                    .get_mut(wrong)
+                    .into_iter()
+                    .for_each(|job| job.block[99] ^= 1);
+                let info = BatchInfo {
+                    started: Instant::now(),
+                    batch_size: None,
+                };
+                let submitted = InProgress {
+                    signing: std::future::ready(Ok((signed, info))),
+                    verifier: verifier.zip(Some(vector.operation.block.repeat(batch.len()))),
+                };
+                let released = submitted.finish(&batch).await.map(|(all, _)| all.len());
+                let is_right = wrong == batch.len();
+                assert_eq!(released, is_right.then_some(9).ok_or(Fault::WrongResult));
+            }
+        }
+    }
 }

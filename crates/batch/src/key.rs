@@ -24,6 +24,9 @@ pub struct PrivateKey {
     /// That again for GPUs, made when one first signs with it.
     #[cfg(feature = "gpu")]
     pub(crate) words: OnceLock<std::sync::Arc<manyshake_gpu::GpuKey>>,
+    /// Its public half for checking a GPU's signatures on lanes, made at its first use.
+    #[cfg(feature = "gpu")]
+    pub(crate) public_lanes: OnceLock<Option<Box<rsa::PublicKey>>>,
     /// The same key for the ECDSA kernel, if it is on P-256.
     pub(crate) curve: Option<Box<curves::SigningKey>>,
     /// The public key for each of `algorithm.schemes()`, parsed at its first use.
@@ -85,6 +88,8 @@ impl PrivateKey {
             lanes,
             #[cfg(feature = "gpu")]
             words: OnceLock::new(),
+            #[cfg(feature = "gpu")]
+            public_lanes: OnceLock::new(),
             verifiers: verifiers.collect(),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{Algorithm, PrivateKey, SigningScheme};
 use aws_lc_rs::agreement;
-use manyshake_kernels::mlkem;
+use manyshake_kernels::{mlkem, rsa};
 use std::sync::Arc;
 use zeroize::Zeroizing;
 
@@ -83,7 +83,7 @@ impl OperationOutput {
 }
 
 /// An RSA signature for each operation, in order. One that is wrong modulo a single prime reveals
-/// the key, so [`Self::release`] is the only way to them.
+/// the key, so the only ways to them check them.
 pub(crate) struct UnverifiedSignatures(pub(crate) Zeroizing<Vec<Vec<u8>>>);
 
 impl UnverifiedSignatures {
@@ -97,5 +97,26 @@ impl UnverifiedSignatures {
             return Err(Fault::WrongResult);
         }
         Ok(self.0.drain(..).map(OperationOutput::Signature).collect())
+    }
+
+    /// The same, more quickly, given the key and the encoded message of each. The library has the
+    /// last word on any that `verifier` refuses.
+    pub(crate) fn release_with(
+        mut self,
+        verifier: rsa::Verifier,
+        blocks: &[(&rsa::PublicKey, &[u8])],
+        batch: &[Operation],
+    ) -> Result<Vec<OperationOutput>, Fault> {
+        let pairs = blocks.iter().zip(&*self.0);
+        let all = pairs.map(|(&(key, block), signature)| rsa::Verification {
+            key,
+            signature,
+            block,
+        });
+        let is_complete = [blocks.len(), self.0.len()] == [batch.len(); 2];
+        match is_complete && verifier.accepts(&Vec::from_iter(all)) {
+            true => Ok(self.0.drain(..).map(OperationOutput::Signature).collect()),
+            false => self.release(batch),
+        }
     }
 }

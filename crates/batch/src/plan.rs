@@ -129,6 +129,19 @@ impl Plan {
         if keys.is_empty() {
             return Ok(());
         }
+        // The CPU is timed before the wait for the driver lets it go cold.
+        let mut offload = OffloadPolicies::default();
+        for &key in &keys {
+            let fastest = self.simd.table(key.algorithm()).map(|table| table.fastest);
+            let policy = match self.has_cpu(key) {
+                true => dispatch_table::cost(fastest, &Workload::Key(key.clone()))
+                    .map(OffloadPolicy::WhenSooner),
+                false => Ok(OffloadPolicy::Always),
+            };
+            let policy = policy.map_err(|fault| PlanError::SelfTest(id, fault))?;
+            tracing::debug!("{} on a GPU: {policy:.0?}", key.algorithm().name());
+            offload.0[key.algorithm() as usize] = Some(policy);
+        }
         if let Err(error) = check_usable(id) {
             if is_needed {
                 return Err(error);
@@ -137,16 +150,7 @@ impl Plan {
             return Ok(());
         }
         self.gpus = Some(Gpus::start(&keys, is_needed).map_err(PlanError::NoGpu)?);
-        for key in keys {
-            let fastest = self.simd.table(key.algorithm()).map(|table| table.fastest);
-            let policy = match self.has_cpu(key) {
-                true => dispatch_table::cost(fastest, &Workload::Key(key.clone()))
-                    .map(OffloadPolicy::WhenSooner),
-                false => Ok(OffloadPolicy::Always),
-            };
-            let policy = policy.map_err(|fault| PlanError::SelfTest(id, fault))?;
-            self.offload.0[key.algorithm() as usize] = Some(policy);
-        }
+        self.offload = offload;
         Ok(())
     }
 
@@ -222,7 +226,10 @@ impl Plan {
 
     /// A worker's handles on the providers, in the order in which they are offered a job.
     pub(crate) fn providers(&self) -> Vec<Box<dyn Provider>> {
-        let gpu = self.gpus.as_ref().map(|gpus| gpus.provider(self.offload));
+        let gpu = self
+            .gpus
+            .as_ref()
+            .map(|gpus| gpus.provider(self.offload, &self.simd));
         let devices = pkcs11::provider().into_iter().chain(gpu);
         devices
             .chain([self.simd.provider(), Box::new(ScalarProvider)])

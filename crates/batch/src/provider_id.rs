@@ -41,7 +41,7 @@ impl ProviderId {
                 "AVX-512 IFMA or AVX2 lanes, whichever is quicker, for a batch at a time"
             }
             Self::Simd => "AVX2 lanes, for a batch at a time",
-            Self::Gpu => "NVIDIA GPUs; never yet run on one, so off unless turned on",
+            Self::Gpu => "NVIDIA GPUs, for RSA under load; off unless turned on",
             Self::Pkcs11 => "the token that holds the key, for a key given as a pkcs11: URI",
         }
     }

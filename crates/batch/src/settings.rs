@@ -33,7 +33,7 @@ impl ProviderSettings {
 
     /// Whether `provider` has that algorithm and may be given its work.
     pub fn allow(&self, provider: ProviderId, algorithm: Algorithm) -> bool {
-        // The GPU's code has never run on one.
+        // Keys go to a device that other programs may share only if the operator says so.
         let default = provider != ProviderId::Gpu;
         let switch = self.providers[provider as usize][algorithm as usize];
         provider.algorithms().contains(&algorithm) && switch.unwrap_or(default)

@@ -1,5 +1,4 @@
-//! The RSA private-key operation on NVIDIA GPUs. **It has never run on one**: the tests run the
-//! same PTX and the same host code under a stand-in driver.
+//! The RSA private-key operation on NVIDIA GPUs.
 //!
 //! The driver is loaded at run time, so nothing here is needed to build or to start. Padding is
 //! the caller's job, and so is **verifying every result with the public key before it is
@@ -41,5 +40,5 @@ pub use numa::{current_node, nearest};
 pub use offload::{Estimate, Offload};
 pub use round_trip::RoundTrip;
 pub use self_test::TestVector;
-pub use service::{BatchInfo, GpuService, MAX_SUBMISSION};
+pub use service::{BatchInfo, GpuService, MAX_SUBMISSION, SignedJobs};
 pub use variant::Variant;

@@ -45,7 +45,8 @@ pub struct BatchInfo {
     pub batch_size: Option<usize>,
 }
 
-type SignedJobs = (Vec<RsaJob>, BatchInfo);
+/// A submission, signed but unchecked.
+pub type SignedJobs = (Vec<RsaJob>, BatchInfo);
 
 #[derive(Debug)]
 struct ServiceState {

@@ -16,7 +16,7 @@ use aws_lc_rs::signature::{
 use fastrand::Rng;
 use keys::{F4, Parts, SIZES};
 use manyshake_kernels::rounds::{median, median_ratio};
-use manyshake_kernels::rsa::{Engine, Key, Operation, Path, Size};
+use manyshake_kernels::rsa::{Engine, Key, Operation, Path, PublicKey, Size, Verification};
 use manyshake_os::process::thread_cpu_time;
 use std::hint::black_box;
 
@@ -102,6 +102,27 @@ fn race(path: Path, size: Size) {
     }
     let set_up = [(); 25].map(|()| seconds(&mut || drop(black_box(parts[0].key()))));
     println!("  {:15}{:7.1} µs", "Key::new", 1e6 * median(&set_up));
+    if let Some((verifier, key)) = path.verifier().zip(PublicKey::new(&sites[0].key)) {
+        let (signature, block) = (&output, &keys::encode(MESSAGE, size));
+        let all = [&key; 16].map(|key| Verification {
+            key,
+            signature,
+            block,
+        });
+        let mut by_library = || sites[0].public_key.verify_sig(MESSAGE, signature).unwrap();
+        let mut on_lanes = || assert!(verifier.accepts(&all));
+        let times = [(); 99].map(|()| {
+            [
+                seconds(&mut by_library),
+                seconds(&mut on_lanes) / all.len() as f64,
+            ]
+        });
+        let [library, own] = [0, 1].map(|i| 1e6 * median(&times.map(|pair| pair[i])));
+        println!(
+            "  {:15}{own:7.1} µs, and {library:.1} by aws-lc-rs",
+            "verification"
+        );
+    }
 }
 
 fn sign(engine: &mut Engine, sites: &[&Site]) {

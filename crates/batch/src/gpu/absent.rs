@@ -5,6 +5,7 @@
 use crate::offload::OffloadPolicies;
 use crate::provider::Provider;
 use crate::provider_id::NO_GPU;
+use crate::simd::SimdPlan;
 use crate::{Benchmark, DeviceInfo, PrivateKey};
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ impl Gpus {
         Err(NO_GPU.into())
     }
 
-    pub(crate) fn provider(&self, _: OffloadPolicies) -> Box<dyn Provider> {
+    pub(crate) fn provider(&self, _: OffloadPolicies, _: &Arc<SimdPlan>) -> Box<dyn Provider> {
         match *self {}
     }
 }

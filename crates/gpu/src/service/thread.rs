@@ -67,7 +67,9 @@ impl ServiceState {
         }
         let mut curves = CostCurves::default();
         for vector in vectors {
-            curves[vector.operation.key.size() as usize] = Some(vector.measure(engine)?);
+            let (size, curve) = (vector.operation.key.size(), vector.measure(engine)?);
+            tracing::debug!("{}: {size:?}: {curve:.1?}", self.device);
+            curves[size as usize] = Some(curve);
         }
         Ok(self.curves.get_or_init(|| curves))
     }

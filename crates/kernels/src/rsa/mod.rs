@@ -19,12 +19,14 @@ mod operation;
 mod pass;
 mod path;
 mod power;
+mod verify;
 mod words;
 
 pub use engine::Engine;
 pub use key::{Components, Key, Size};
 pub use operation::{Error, LARGEST_BATCH, Operation, Random};
 pub use path::Path;
+pub use verify::{PublicKey, Verification, Verifier};
 
 impl Path {
     /// The code of `avx512ifma` on a portable model of its instructions. It is for tests, being

@@ -1,7 +1,7 @@
 //! One way to run the kernel.
 
-use super::Size;
 use super::pass::Sign;
+use super::{Size, Verifier};
 
 /// A set of instructions that this CPU has.
 #[derive(Clone, Copy)]
@@ -10,6 +10,7 @@ pub struct Path {
     pub(super) batch: usize,
     /// Safe to call on a CPU that has the instructions.
     pub(super) signer: unsafe fn(Size) -> Box<dyn Sign>,
+    pub(super) verifier: Option<Verifier>,
 }
 
 impl Path {
@@ -21,6 +22,11 @@ impl Path {
     /// The number of operations that fill the lanes. Fewer take just as long.
     pub fn batch(self) -> usize {
         self.batch
+    }
+
+    /// `avx2` has none, as it would be no quicker than the library.
+    pub fn verifier(self) -> Option<Verifier> {
+        self.verifier
     }
 }
 

@@ -13,6 +13,7 @@ mod keys;
 mod refusals;
 mod secrets;
 mod signatures;
+mod verify;
 
 use fastrand::Rng;
 use keys::{F4, Parts, SIZES};

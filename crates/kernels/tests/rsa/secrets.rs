@@ -3,7 +3,7 @@
 use crate::heap::{FREED_NONZERO, LAST_ALLOCATION, peek};
 use crate::keys::SIZES;
 use crate::{paths, seeded_random, some_parts};
-use manyshake_kernels::rsa::{Engine, Key, Operation, Path, Size};
+use manyshake_kernels::rsa::{Engine, Key, Operation, Path, PublicKey, Size, Verification};
 use std::hint::black_box;
 
 #[test]
@@ -55,6 +55,20 @@ fn the_stack_is_wiped() {
         assert_wipes_stack(&mut || drop(parts.key()));
         assert_wipes_stack(&mut || drop(black_box(key.to_words())));
         assert_wipes_stack(&mut || sign_once(&mut engine, &key));
+    }
+}
+
+#[test]
+fn a_wrong_signature_is_wiped_from_the_stack() {
+    let key = &PublicKey::new(&some_parts(Size::Rsa2048).key()).unwrap();
+    let (signature, block) = (&[1; 256], &[2; 256]);
+    let wrong = [Verification {
+        key,
+        signature,
+        block,
+    }];
+    for verifier in paths().filter_map(Path::verifier) {
+        assert_wipes_stack(&mut || assert!(!verifier.accepts(&wrong)));
     }
 }
 

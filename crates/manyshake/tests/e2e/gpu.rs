@@ -165,6 +165,13 @@ fn once_turned_on_it_takes_a_crowd_but_not_a_lone_client() {
     serve_crowd(&server, 1);
     assert_eq!(server.metric(BY_GPU), 0);
     wait_until_a_gpu_signs(&server, 400);
+
+    // A crowd's signatures are checked on lanes, where the CPU has them.
+    driver.inject(0, DeviceFault::WrongResult);
+    wait_until("the fault is noticed", || {
+        serve_crowd(&server, 400);
+        server.metric(FAULTS) > 0
+    });
     assert_eq!(server.metric("handshake_failures_total"), 0);
 }
 

@@ -23,6 +23,7 @@ pub fn detect() -> Option<Path> {
         name: "avx2",
         batch: LANES / 2,
         signer,
+        verifier: None,
     };
     cpu::has_avx2_fma().then_some(path)
 }

@@ -15,7 +15,7 @@ pub use model::Model;
 pub use modulus::Modulus;
 
 use super::pass::{Sign, Signer};
-use super::{Path, Size};
+use super::{Path, Size, Verifier};
 use lanes::{LANES, Lanes};
 
 /// The CPU must have the instructions of `V`.
@@ -24,6 +24,8 @@ pub(super) fn path<V: Lanes>(name: &'static str) -> Path {
         name,
         batch: LANES / 2,
         signer: signer::<V>,
+        // SAFETY: a path is handed out only on a CPU that has its instructions.
+        verifier: Some(unsafe { Verifier::new::<Modulus<V, 4>>() }),
     }
 }
 
