@@ -4,7 +4,6 @@ use super::frame::Code;
 use super::input::NewStream;
 use super::session::H2Session;
 use crate::length::ResponseCheck;
-use crate::priority::Priority;
 use crate::task::WriteTimeout;
 use crate::{Channel, Client, ClientStatus, Error, Handler, Limits, Piece, Response};
 use std::cell::RefCell;
@@ -58,10 +57,11 @@ struct H2Client<'a> {
 impl H2Client<'_> {
     fn send_head(&mut self, session: &mut H2Session, ends_stream: bool) {
         if let Some(head) = self.head.take()
-            && let Some(stream) = session.find(self.id)
+            && let Some(index) = session.position(self.id)
         {
-            (stream.out.priority.by_server, stream.out.has_ended) =
-                (Priority::of(&head.fields), ends_stream);
+            let out = &mut session.streams[index].out;
+            session.priorities.on_response(&mut out.priority, &head);
+            out.has_ended = ends_stream;
             session.wire.put_head(self.id, &head, ends_stream);
             session.flood_guard.note_sent(1, 0);
         }

@@ -10,7 +10,6 @@ use super::frame::{
 use super::hpack::HpackDecoder;
 use super::session::H2Session;
 use crate::field_section::{FieldError, RequestBuilder, TrailersBuilder};
-use crate::priority::Priority;
 use crate::{Fields, InvalidRequest, Length, Request, Version};
 use std::borrow::Cow;
 use tokio::time::Instant;
@@ -191,9 +190,8 @@ fn without_blanks(mut value: &[u8]) -> &[u8] {
 fn open(header: BlockHeader, head: RequestBuilder, session: &mut H2Session) -> Option<NewStream> {
     let is_head = head.is_head();
     let mut request = head.finish(Version::Http2)?;
-    let (mut length, mut priority) = (None, Priority::default());
+    let mut length = None;
     if let Ok(request) = &mut request {
-        priority = Priority::of(&request.fields);
         match request.length {
             Length::Known(len) => length = Some(len),
             _ if header.ends_stream => request.length = Length::Absent,
@@ -204,7 +202,7 @@ fn open(header: BlockHeader, head: RequestBuilder, session: &mut H2Session) -> O
     if header.ends_stream {
         body.end(Ok(Fields::default())).ok()?;
     }
-    session.open(body, priority);
+    session.open(body, request.as_ref().ok());
     Some(NewStream {
         id: header.id,
         is_head,

@@ -72,6 +72,12 @@ impl SendConnection {
         }
     }
 
+    /// Its rank has changed.
+    pub(super) fn reschedule(&mut self, id: u32, out: &mut SendStream) {
+        self.unschedule(id, out);
+        self.schedule(id, out);
+    }
+
     fn may_send(&self, out: &SendStream) -> bool {
         out.piece.is_some() && self.stream_window + out.balance > 0
     }
@@ -112,6 +118,7 @@ impl H2Session {
             return;
         };
         let (out, is_empty) = (&mut self.streams[index].out, piece.data.is_empty());
+        self.priorities.on_data(&mut out.priority, piece.data.len());
         out.piece = Some(piece);
         match is_empty {
             true => _ = self.send_data(index, 0),

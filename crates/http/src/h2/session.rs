@@ -7,11 +7,11 @@ use super::frame::{Code, PING, require};
 use super::output::{SendConnection, SendStream};
 use super::wire::FrameWriter;
 use super::{CONNECTION_WINDOW, MAX_STREAMS};
-use crate::Fields;
 use crate::field_section::FieldError;
 use crate::goaway::GoAway;
-use crate::priority::{PendingUpdates, Priority};
+use crate::priority::{ConnectionPriorities, Priority};
 use crate::task::StreamWaker;
+use crate::{Fields, Request};
 use std::collections::VecDeque;
 use tokio::time::Instant;
 
@@ -32,7 +32,7 @@ pub(super) struct H2Session {
     pub(super) newest: u32,
     /// The last stream that we have reset. Up to it, frames may have crossed our RST_STREAM.
     pub(super) newest_reset: u32,
-    pending_updates: PendingUpdates,
+    pub(super) priorities: ConnectionPriorities,
 }
 
 pub(super) struct StreamState {
@@ -57,7 +57,7 @@ impl H2Session {
             last_taken: 0,
             newest: 0,
             newest_reset: 0,
-            pending_updates: PendingUpdates::default(),
+            priorities: ConnectionPriorities::default(),
         }
     }
 
@@ -87,11 +87,20 @@ impl H2Session {
     }
 
     /// Adds the newest stream.
-    pub(super) fn open(&mut self, body: RecvBody, by_header: Priority) {
+    pub(super) fn open(&mut self, body: RecvBody, request: Option<&Request>) {
         let id = self.newest;
         let mut out = SendStream::default();
-        out.priority = self.pending_updates.open(id.into());
-        out.priority.by_header = by_header;
+        out.priority = self.priorities.open(id.into());
+        if let Some(request) = request {
+            (self.priorities).on_request(&mut out.priority, &request.fields);
+        }
+        if self.priorities.take_long_response() {
+            for stream in &mut self.streams {
+                if stream.out.priority.overtake() {
+                    self.output.reschedule(stream.id, &mut stream.out);
+                }
+            }
+        }
         self.flood_guard.note_request();
         if self.streams.is_empty() {
             self.streams.reserve_exact(USUAL_STREAMS);
@@ -109,11 +118,10 @@ impl H2Session {
     pub(super) fn reprioritize(&mut self, id: u32, priority: Priority) -> Result<(), Code> {
         if let Some(index) = self.position(id) {
             let out = &mut self.streams[index].out;
-            out.priority.by_update = Some(priority);
-            self.output.unschedule(id, out);
-            self.output.schedule(id, out);
+            self.priorities.on_update(&mut out.priority, priority);
+            self.output.reschedule(id, out);
         } else if id > self.newest {
-            require((self.pending_updates).insert(id.into(), priority, MAX_STREAMS))?;
+            require((self.priorities).on_early_update(id.into(), priority, MAX_STREAMS))?;
         }
         Ok(())
     }

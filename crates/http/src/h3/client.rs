@@ -6,7 +6,6 @@ use super::responses::SendStage;
 use super::server::H3Session;
 use super::{Code, frame};
 use crate::length::ResponseCheck;
-use crate::priority::Priority;
 use crate::task::WriteTimeout;
 use crate::{
     Channel, Client, ClientStatus, Error, Handler, InvalidRequest, Length, Method, Piece, Request,
@@ -90,12 +89,11 @@ impl<'a> H3Client<'a> {
         if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(Piece::is_nothing) {
             request.length = Length::Absent;
         }
-        self.state
-            .borrow_mut()
-            .responses
-            .get(self.key)
-            .priority
-            .by_header = Priority::of(&request.fields);
+        {
+            let state = &mut *self.state.borrow_mut();
+            let streams = state.link.connection().streams();
+            (state.responses).on_request(self.key, &request.fields, streams);
+        }
 
         let handshake = self.state.borrow().handshake();
         if let Some(handshake) = request.mark_early(handshake) {
@@ -165,13 +163,12 @@ impl<'a> H3Client<'a> {
 impl Client for H3Client<'_> {
     fn respond(&mut self, mut response: Response) {
         let state = &mut *self.state.borrow_mut();
-        let slot = state.responses.get(self.key);
         if !response.is_interim() {
             self.check.begin(&mut response);
-            slot.priority.by_server = Priority::of(&response.fields);
+            let streams = state.link.connection().streams();
+            state.responses.on_response(self.key, &response, streams);
             state.flood_limit.credit(1);
         }
-        slot.apply_priority(state.link.connection().streams());
         let body_len = self
             .check
             .remaining
@@ -214,6 +211,8 @@ impl Channel for H3Client<'_> {
         }
         let (len, Piece { data, end }) = (piece.data.len(), piece);
         if len > 0 {
+            let streams = state.link.connection().streams();
+            state.responses.on_data(self.key, len, streams);
             frame::put_varint(frame::DATA, &mut self.text);
             frame::put_varint(len as u64, &mut self.text);
             state.flood_limit.credit(len.div_ceil(16 << 10) as u32);

@@ -4,10 +4,10 @@
 //! section 10). So a late and urgent response passes all that has not yet left.
 
 use super::{Code, STREAM_LIMITS};
-use crate::priority::{PendingUpdates, Priority, StreamPriority};
-use crate::read_size;
+use crate::priority::{ConnectionPriorities, Priority, StreamPriority};
 use crate::task::StreamWaker;
-use manyshake_quic_proto::{Connection, StreamId, Streams};
+use crate::{Fields, Response, read_size};
+use manyshake_quic_proto::{Connection, Rank, StreamId, Streams};
 
 /// To QUIC a stream that is reset is over, but its handler may still be here.
 const MAX_SLOTS: usize = 200;
@@ -19,14 +19,16 @@ pub(super) struct ResponseTable {
     slots: Vec<Option<ResponseState>>,
     /// The keys of the empty ones.
     free: Vec<usize>,
-    pending_updates: PendingUpdates,
+    priorities: ConnectionPriorities,
     /// The streams that have been opened.
     pub(super) opened: u64,
 }
 
 pub(super) struct ResponseState {
     pub(super) id: StreamId,
-    pub(super) priority: StreamPriority,
+    priority: StreamPriority,
+    /// What QUIC has been told.
+    rank: Rank,
     pub(super) stage: SendStage,
     /// For when the stream is readable, is drained or has failed.
     pub(super) waker: StreamWaker,
@@ -47,7 +49,7 @@ impl ResponseTable {
     /// Returns the key of a slot for stream `id`, if it `is_wanted` and there is room.
     pub(super) fn open(&mut self, id: StreamId, is_wanted: bool) -> Option<usize> {
         self.opened = id.index() + 1;
-        let priority = self.pending_updates.open(id.0);
+        let priority = self.priorities.open(id.0);
         if !is_wanted {
             return None;
         }
@@ -58,6 +60,7 @@ impl ResponseTable {
         self.slots[key] = Some(ResponseState {
             id,
             priority,
+            rank: Rank::default(),
             stage: SendStage::Open,
             waker: StreamWaker::default(),
             is_released: false,
@@ -121,10 +124,47 @@ impl ResponseTable {
     /// A PRIORITY_UPDATE has come.
     pub(super) fn update(&mut self, id: StreamId, priority: Priority, streams: &mut Streams) {
         if let Some(key) = self.find(id) {
-            self.get(key).priority.by_update = Some(priority);
-            self.get(key).apply_priority(streams);
+            self.reprioritize(key, streams, |all, stream| all.on_update(stream, priority));
         } else if id.index() >= self.opened {
-            (self.pending_updates).insert(id.0, priority, STREAM_LIMITS.bidi_streams);
+            (self.priorities).on_early_update(id.0, priority, STREAM_LIMITS.bidi_streams);
+        }
+    }
+
+    /// The head of a request has come.
+    pub(super) fn on_request(&mut self, key: usize, fields: &Fields, streams: &mut Streams) {
+        self.reprioritize(key, streams, |all, stream| all.on_request(stream, fields));
+        if self.priorities.take_long_response() {
+            for slot in self.slots.iter_mut().flatten() {
+                if slot.priority.overtake() {
+                    slot.rank = slot.priority.rank();
+                    streams.set_rank(slot.id, slot.rank);
+                }
+            }
+        }
+    }
+
+    pub(super) fn on_response(&mut self, key: usize, response: &Response, streams: &mut Streams) {
+        self.reprioritize(key, streams, |all, stream| {
+            all.on_response(stream, response)
+        });
+    }
+
+    pub(super) fn on_data(&mut self, key: usize, len: usize, streams: &mut Streams) {
+        self.reprioritize(key, streams, |all, stream| all.on_data(stream, len));
+    }
+
+    fn reprioritize(
+        &mut self,
+        key: usize,
+        streams: &mut Streams,
+        change: impl FnOnce(&mut ConnectionPriorities, &mut StreamPriority),
+    ) {
+        if let Some(slot) = &mut self.slots[key] {
+            change(&mut self.priorities, &mut slot.priority);
+            let rank = slot.priority.rank();
+            if std::mem::replace(&mut slot.rank, rank) != rank {
+                streams.set_rank(slot.id, rank);
+            }
         }
     }
 
@@ -157,9 +197,5 @@ impl ResponseState {
         streams.reset(self.id, code.into());
         self.stage = SendStage::Failed;
         self.waker.wake();
-    }
-
-    pub(super) fn apply_priority(&self, streams: &mut Streams) {
-        streams.set_rank(self.id, self.priority.rank());
     }
 }

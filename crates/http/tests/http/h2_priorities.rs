@@ -183,3 +183,45 @@ fn the_first_settings_ask_for_these_priorities() {
         );
     });
 }
+
+/// What stream 1 sends between the request `later`, for stream 3, and the end of its response.
+async fn sent_ahead_of(download: Vec<u8>, taken: usize, later: Vec<u8>) -> usize {
+    let first = [stream_windows(OPEN), widen(0, taken as u32), download];
+    let mut raw = Raw::new(&App::new(), 20_000, &first).await;
+    raw.receive().await;
+    raw.ask(&[later]).await;
+    let frames = raw.ask(&[widen(0, OPEN)]).await;
+    let end = frames.iter().rposition(|frame| frame.stream == 3).unwrap();
+    body(&frames[..end], 1).len()
+}
+
+#[test]
+fn a_client_that_sends_no_priority_gets_its_responses_interleaved() {
+    run(async {
+        let [first, second] = [1, 3].map(|id| get(id, &format!("/bytes/{LEN}"), &[]));
+        assert!(turns(&frames_after(&[first, second.clone()]).await).len() > 30);
+        assert_eq!(order_after(&[download(1, "u=3"), second]).await, [1, 3]);
+    });
+}
+
+#[test]
+fn an_incremental_response_does_not_wait_for_an_equal_that_is_not() {
+    run(async {
+        for (first, second) in [("u=3", "i"), ("i", "u=3")] {
+            let small = get(3, "/bytes/3", &[("priority", second)]);
+            assert!(sent_ahead_of(download(1, first), 1, small).await <= 64 << 10);
+        }
+    });
+}
+
+#[test]
+fn a_long_download_shares_with_later_requests_of_any_urgency() {
+    run(async {
+        let long = || get(1, "/bytes/4000000", &[("priority", "u=0, i")]);
+        let shared = sent_ahead_of(long(), 2_200_000, download(3, "u=5")).await;
+        assert!((LEN * 2 / 3..LEN * 3 / 2).contains(&shared), "{shared}");
+        // It gives no length, so it is known to be long only after 2 MiB.
+        let at_first = sent_ahead_of(long(), 1, download(3, "u=5")).await;
+        assert!((1_800_000..2_600_000).contains(&at_first), "{at_first}");
+    });
+}

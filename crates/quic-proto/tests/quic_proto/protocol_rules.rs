@@ -327,7 +327,7 @@ fn a_batch_ends_when_a_watched_stream_runs_dry_however_full_its_last_packet_is()
             other,
             manyshake_quic_proto::Rank {
                 urgency: 1,
-                is_incremental: false,
+                ..Default::default()
             },
         );
         streams.write(other, Chunk::Owned(vec![0; 5000]));

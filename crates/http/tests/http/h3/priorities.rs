@@ -176,3 +176,30 @@ fn a_response_that_is_sent_and_not_acknowledged_still_counts() {
         assert_eq!(longest, [480, 112]);
     });
 }
+
+#[test]
+fn a_small_response_does_not_wait_for_a_download() {
+    let with = |priority| vec![("priority", priority)];
+    run(async {
+        for (len, first, second) in [
+            (1_000_000, vec![], vec![]),
+            (1_000_000, with("u=3"), with("i")),
+            (1_000_000, with("i"), with("u=3")),
+            (4_000_000, with("u=0, i"), with("u=5")),
+        ] {
+            let raw = connect().await;
+            let download = request("GET", &format!("/bytes/{len}"), &first);
+            let download = spawn_local(answer(raw.send(&download).await));
+            sleep(ALONE * (len / LEN) as u32 * 6 / 10).await;
+            let (began, small) = (Instant::now(), request("GET", "/bytes/3", &second));
+            assert_eq!(raw.ask(&small).await, Answer::ok(pattern(0, 3)));
+            assert!(
+                began.elapsed() < ALONE / 2,
+                "{first:?} {:?}",
+                began.elapsed()
+            );
+            assert!(!download.is_finished());
+            assert!(download.await.unwrap() == Answer::ok(pattern(0, len)));
+        }
+    });
+}
