@@ -20,8 +20,10 @@ pub struct Limits {
     pub head_bytes: usize,
     /// From the first byte of a head to its last.
     pub head_time: Duration,
-    /// With no request under way, and for the client to take one piece of a response.
+    /// With no request under way.
     pub idle_time: Duration,
+    /// For the client to take more of a response.
+    pub send_time: Duration,
 }
 
 impl Limits {

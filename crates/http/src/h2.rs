@@ -15,9 +15,11 @@ mod hpack;
 mod input;
 mod lifecycle;
 mod origin;
+mod origin_window;
 mod output;
 mod server;
 mod session;
+mod window;
 mod wire;
 
 pub use origin::{Connection, Stream};
@@ -25,7 +27,7 @@ pub use server::serve;
 
 /// The streams that a connection may have open.
 const MAX_STREAMS: u32 = 100;
-/// How much of a body a peer may send ahead on one stream.
+/// How much of a body a peer may send ahead on one stream, at first.
 const STREAM_WINDOW: u32 = 256 << 10;
-/// How much a client may send ahead on all its streams together.
+/// How much a client may send ahead on all its streams together, at first.
 const CONNECTION_WINDOW: u32 = 4 * STREAM_WINDOW;

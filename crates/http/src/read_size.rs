@@ -10,10 +10,10 @@ pub(crate) const LARGE: usize = 240 << 10;
 
 /// `burst` is what the client can be expected to take of this response without a pause.
 pub(crate) fn hint(responses: usize, burst: impl FnOnce() -> usize) -> usize {
-    match (responses <= 1).then(burst) {
+    manyshake_budget::read_size(match (responses <= 1).then(burst) {
         Some(burst) if burst >= 2 * LARGE => 2 * LARGE,
         Some(burst) if burst >= LARGE => LARGE,
         _ if responses <= FEW => 112 << 10,
         _ => 32 << 10,
-    }
+    })
 }

@@ -34,7 +34,7 @@ pub(crate) struct WriteTimeout {
 impl WriteTimeout {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
-            limit: limits.idle_time,
+            limit: limits.send_time,
             timer: None,
         }
     }

@@ -19,6 +19,7 @@ const LIMITS: Limits = Limits {
     head_bytes: 16 << 10,
     head_time: Duration::from_secs(10),
     idle_time: Duration::from_secs(120),
+    send_time: Duration::from_secs(120),
 };
 
 /// It lasts as long as the process, whether or not it has a socket.

@@ -130,6 +130,6 @@ impl Channel for Connection {
     }
 
     fn read_size_hint(&self) -> usize {
-        READ_LEN
+        manyshake_budget::read_size(READ_LEN)
     }
 }

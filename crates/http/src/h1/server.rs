@@ -228,6 +228,6 @@ impl Channel for H1Client<'_, '_> {
     }
 
     fn read_size_hint(&self) -> usize {
-        READ_LEN
+        manyshake_budget::read_size(READ_LEN)
     }
 }

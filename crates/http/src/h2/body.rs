@@ -1,7 +1,7 @@
 //! The body of a request, between its frames and its handler.
 
-use super::STREAM_WINDOW;
 use super::frame::{Code, require};
+use super::window::StreamWindow;
 use crate::field_section::FieldError;
 use crate::length::RemainingLength;
 use crate::{Error, Fields, Piece};
@@ -13,7 +13,7 @@ pub(super) struct RecvBody {
     data: BytesMut,
     remaining: RemainingLength,
     end: Option<BodyEnd>,
-    pub(super) window: RecvWindow,
+    pub(super) flow: StreamWindow,
 }
 
 enum BodyEnd {
@@ -28,7 +28,7 @@ impl RecvBody {
             data: BytesMut::new(),
             remaining: RemainingLength(length),
             end: None,
-            window: RecvWindow::new(STREAM_WINDOW),
+            flow: StreamWindow::new(),
         }
     }
 
@@ -40,7 +40,7 @@ impl RecvBody {
     /// `frame_len` includes any padding.
     pub(super) fn add(&mut self, data: &[u8], frame_len: usize) -> Result<(), Code> {
         self.check_is_open()?;
-        self.window.take(frame_len)?;
+        self.flow.window.take(frame_len)?;
         require(self.remaining.take(data.len(), false))?;
         self.data.extend_from_slice(data);
         Ok(())
@@ -90,37 +90,6 @@ impl RecvBody {
     /// Section 5.1.
     fn check_is_open(&self) -> Result<(), Code> {
         self.end.is_none().then_some(()).ok_or(Code::StreamClosed)
-    }
-}
-
-/// What a client may send on a stream, or on its connection (section 6.9).
-pub(super) struct RecvWindow {
-    left: u32,
-    /// Dealt with, and not yet granted again.
-    owed: u32,
-}
-
-impl RecvWindow {
-    pub(super) fn new(size: u32) -> Self {
-        Self {
-            left: size,
-            owed: 0,
-        }
-    }
-
-    pub(super) fn take(&mut self, len: usize) -> Result<(), Code> {
-        self.left = (self.left.checked_sub(len as u32)).ok_or(Code::FlowControlError)?;
-        Ok(())
-    }
-
-    /// Returns an increment to send, once one is worth a frame. That can also become so by
-    /// [`Self::take`], which this must follow even if `len` is 0.
-    pub(super) fn release_capacity(&mut self, len: usize) -> Option<u32> {
-        self.owed += len as u32;
-        (self.owed > self.left / 2).then(|| {
-            self.left += self.owed;
-            take(&mut self.owed)
-        })
     }
 }
 

@@ -46,7 +46,7 @@ impl H2Session {
                 Err(Code::ProtocolError)
             }
             WINDOW_UPDATE => self.window_update(frame.stream, number(frame.fixed()?)),
-            SETTINGS if frame.has(ACK) => frame.fixed::<0>().map(drop),
+            SETTINGS if frame.has(ACK) => frame.fixed().map(|[]| self.flow.on_settings_ack()),
             SETTINGS => self.settings(frame.payload),
             PING if frame.has(ACK) => frame.fixed().map(|echo| self.on_ping_ack(echo)),
             PING => (frame.fixed::<8>()).map(|ping| self.wire.put(PING, ACK, 0, &ping)),

@@ -1,6 +1,5 @@
 //! What a client may send that carries no request and no data, beside the [`FloodLimit`].
 
-use super::STREAM_WINDOW;
 use crate::flood::{Flood, FloodLimit};
 use tokio::time::Instant;
 
@@ -36,8 +35,9 @@ impl FloodGuard {
         self.flood_limit.credit(frames as u32);
     }
 
-    pub(super) fn note_reset(&mut self) {
-        self.late_bytes = self.late_bytes.saturating_add(STREAM_WINDOW);
+    /// We have reset a stream that had this window.
+    pub(super) fn note_reset(&mut self, window: u32) {
+        self.late_bytes = self.late_bytes.saturating_add(window);
     }
 
     pub(super) fn spend(&mut self, frames: usize) -> Result<(), Flood> {

@@ -229,7 +229,7 @@ fn end_with(
 fn data(frame: Frame<'_>, session: &mut H2Session) -> Result<(), Code> {
     let (id, data, len) = (frame.stream, frame.content()?, frame.payload.len());
     session.check_has_begun(id)?;
-    session.window.take(len)?;
+    session.flow.window.take(len)?;
     if data.is_empty() && !frame.has(END_STREAM) {
         session.flood_guard.spend(1)?;
     }

@@ -84,7 +84,8 @@ impl H2Timers<'_> {
             GoAway::Announced(since) if is_done => {
                 self.last_busy.max(since) + self.limits.closing_grace()
             }
-            _ => self.last_busy + self.limits.idle_time,
+            _ if is_done => self.last_busy + self.limits.idle_time,
+            _ => self.last_busy + self.limits.send_time,
         };
         if session.wire.encoder.holds_memory() {
             ready!(self.poll_until(cx, deadline.min(self.last_busy + TABLE_IDLE_TIME)));

@@ -1,12 +1,14 @@
 //! An HTTP/2 connection to a backend, and the streams on it.
 
 use super::counting_io::CountingIo;
-use super::{MAX_STREAMS, STREAM_WINDOW, convert};
+use super::origin_window::{self, CONNECTION_WINDOW, MAX_STREAMS, OriginWindow};
+use super::window::WindowTuner;
+use super::{STREAM_WINDOW, convert};
 use crate::{Channel, Error, Length, Origin, Piece, Request, Response, Transport};
 use bytes::Bytes;
 use h2::client::{Builder, ResponseFuture, SendRequest};
 use h2::{RecvStream, SendStream};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
@@ -15,8 +17,7 @@ use std::task::{Context, Poll, Waker, ready};
 pub struct Connection {
     sender: SendRequest<Bytes>,
     scheme: &'static str,
-    /// Each stream holds a clone.
-    streams: Rc<()>,
+    window: Rc<RefCell<OriginWindow>>,
     writes: Rc<Cell<u64>>,
 }
 
@@ -33,34 +34,31 @@ impl Connection {
             .max_header_list_size(u32::try_from(head_limit).unwrap_or(u32::MAX))
             .initial_max_send_streams(MAX_STREAMS as usize)
             .initial_window_size(STREAM_WINDOW)
-            // Enough for every stream, so that one slow client holds up no other.
-            .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .handshake(CountingIo {
                 io,
                 writes: writes.clone(),
             })
             .await?;
-        tokio::task::spawn_local(driver);
+        let window = Rc::new(RefCell::new(OriginWindow::new()));
+        tokio::task::spawn_local(origin_window::drive(driver, window.clone()));
         Ok(Self {
             sender,
             scheme,
-            streams: Rc::default(),
+            window,
             writes,
         })
     }
 
     /// The exchanges under way.
     pub fn streams(&self) -> usize {
-        Rc::strong_count(&self.streams) - 1
+        self.window.borrow().streams as usize
     }
 
     /// Whether one more stream would start at once.
     pub fn has_room(&self) -> bool {
-        self.streams()
-            < self
-                .sender
-                .current_max_send_streams()
-                .min(MAX_STREAMS as usize)
+        self.streams() < self.sender.current_max_send_streams()
+            && self.window.borrow_mut().has_room()
     }
 
     /// False once it has failed, or the backend has sent GOAWAY.
@@ -82,6 +80,7 @@ impl Connection {
         let has_ended = request.length == Length::Absent;
         let head = convert::request_out(request, self.scheme)?;
         let (response, output) = self.sender.clone().send_request(head, has_ended)?;
+        self.window.borrow_mut().on_stream_opened();
         Ok(Stream {
             response,
             body: None,
@@ -89,7 +88,9 @@ impl Connection {
             has_ended,
             piece: None,
             writes_before: self.writes.get(),
-            _counted: self.streams.clone(),
+            window: self.window.clone(),
+            tuner: WindowTuner::default(),
+            received: 0,
         })
     }
 }
@@ -102,7 +103,15 @@ pub struct Stream {
     has_ended: bool,
     piece: Option<Piece>,
     writes_before: u64,
-    _counted: Rc<()>,
+    window: Rc<RefCell<OriginWindow>>,
+    tuner: WindowTuner,
+    received: u64,
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.window.borrow_mut().on_stream_closed(self.received);
+    }
 }
 
 impl Origin for Stream {
@@ -121,7 +130,13 @@ impl Origin for Stream {
 
 impl Channel for Stream {
     fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
-        poll_piece(self.body.as_mut().ok_or(Error::Closed)?, cx, max_len)
+        let body = self.body.as_mut().ok_or(Error::Closed)?;
+        let piece = ready!(poll_piece(body, cx, max_len))?;
+        self.received += piece.data.len() as u64;
+        if piece.end.is_none() {
+            (self.window.borrow_mut()).on_taken(&mut self.tuner, piece.data.len());
+        }
+        Poll::Ready(Ok(piece))
     }
 
     fn send(&mut self, piece: Piece) {
@@ -142,7 +157,7 @@ impl Channel for Stream {
     }
 
     fn read_size_hint(&self) -> usize {
-        64 << 10
+        manyshake_budget::read_size(64 << 10)
     }
 }
 

@@ -1,12 +1,13 @@
 //! What the streams of a connection share, and how each of them opens and closes (RFC 9113,
 //! section 5.1).
 
-use super::body::{RecvBody, RecvWindow};
+use super::body::RecvBody;
 use super::flood::FloodGuard;
 use super::frame::{Code, PING, require};
 use super::output::{SendConnection, SendStream};
+use super::window::ConnectionWindow;
 use super::wire::FrameWriter;
-use super::{CONNECTION_WINDOW, MAX_STREAMS};
+use super::{MAX_STREAMS, STREAM_WINDOW};
 use crate::field_section::FieldError;
 use crate::goaway::GoAway;
 use crate::priority::{ConnectionPriorities, Priority};
@@ -23,7 +24,7 @@ pub(super) struct H2Session {
     pub(super) streams: VecDeque<StreamState>,
     pub(super) wire: FrameWriter,
     pub(super) output: SendConnection,
-    pub(super) window: RecvWindow,
+    pub(super) flow: ConnectionWindow,
     pub(super) flood_guard: FloodGuard,
     pub(super) goaway: GoAway,
     /// The last stream that our final GOAWAY names.
@@ -51,7 +52,7 @@ impl H2Session {
             streams: VecDeque::new(),
             wire: FrameWriter::default(),
             output: SendConnection::default(),
-            window: RecvWindow::new(CONNECTION_WINDOW),
+            flow: ConnectionWindow::new(now),
             flood_guard: FloodGuard::new(now),
             goaway: GoAway::NotSent,
             last_taken: 0,
@@ -128,14 +129,14 @@ impl H2Session {
 
     /// Lets the client send `len` more bytes, on stream `id` too if that still takes any.
     pub(super) fn release_capacity(&mut self, id: u32, len: usize) {
-        if let Some(increment) = self.window.release_capacity(len) {
-            self.wire.put_window_update(0, increment);
-        }
-        if let Some(stream) = self.find(id)
+        if let Some(stream) = self.position(id).map(|index| &mut self.streams[index])
             && !(stream.is_released || stream.body.has_ended())
-            && let Some(increment) = stream.body.window.release_capacity(len)
+            && let Some(increment) = stream.body.flow.release(len, &mut self.flow)
         {
             self.wire.put_window_update(id, increment);
+        }
+        if let Some(increment) = self.flow.release(len, self.streams.len()) {
+            self.wire.put_window_update(0, increment);
         }
     }
 
@@ -182,7 +183,10 @@ impl H2Session {
     pub(super) fn reset(&mut self, id: u32, code: Code) {
         self.wire.put_reset(id, code);
         self.newest_reset = self.newest_reset.max(id);
-        self.flood_guard.note_reset();
+        let window = self
+            .find(id)
+            .map_or(STREAM_WINDOW, |it| it.body.flow.size());
+        self.flood_guard.note_reset(window);
         self.remove(id);
     }
 
@@ -192,6 +196,7 @@ impl H2Session {
         };
         stream.waker.wake();
         self.output.unschedule(id, &mut stream.out);
+        self.flow.on_stream_closed(&stream.body.flow);
         if let unread @ 1.. = stream.body.discard() {
             self.release_capacity(id, unread);
         }

@@ -1,6 +1,7 @@
 //! When a connection ends: once it is idle, or has wound down (RFC 9114, sections 5.1 and 5.2).
 
 use super::server::H3Session;
+use crate::Limits;
 use crate::goaway::{GoAway, MAX_GRACE};
 use manyshake_quic_proto::Connection;
 use std::pin::Pin;
@@ -16,7 +17,7 @@ pub(super) struct H3Timers {
     /// All is acknowledged. Some clients lose what they have not read when the close comes.
     is_lingering: bool,
     timer: Pin<Box<Sleep>>,
-    idle_time: Duration,
+    tick: Duration,
     last_busy: Instant,
     /// That of the streams, at the last tick.
     progress: u64,
@@ -32,11 +33,13 @@ pub(super) enum NextAction {
 }
 
 impl H3Timers {
-    pub(super) fn new(idle_time: Duration) -> Self {
+    pub(super) fn new(limits: &Limits) -> Self {
+        let tick =
+            (limits.idle_time.min(limits.send_time) / 3).clamp(Duration::from_millis(1), MAX_TICK);
         Self {
             is_lingering: false,
-            timer: Box::pin(sleep(tick(idle_time))),
-            idle_time,
+            timer: Box::pin(sleep(tick)),
+            tick,
             last_busy: Instant::now(),
             progress: 0,
         }
@@ -51,12 +54,12 @@ impl H3Timers {
         is_closing: bool,
     ) -> NextAction {
         let (connection, control) = (state.link.connection(), &mut state.control);
+        let limits = state.limits;
         let (now, mut step) = (Instant::now(), NextAction::Wait);
         if is_busy {
             self.last_busy = now;
         }
         loop {
-            let is_idle = now >= self.last_busy + self.idle_time;
             let may_linger = !self.is_lingering && !is_busy;
             let wait = match control.goaway {
                 GoAway::NotSent if is_closing => {
@@ -70,15 +73,16 @@ impl H3Timers {
                 _ if self.timer.as_mut().poll(cx).is_pending() => return step,
                 GoAway::Announced(_) => {
                     control.go_away(Some(4 * state.responses.opened));
-                    tick(self.idle_time)
+                    self.tick
                 }
                 _ if self.is_lingering => return NextAction::Close,
-                _ if self.has_taken_more(connection) || !is_idle => {
+                _ if self.has_taken_more(connection)
+                    || !self.time_left(connection, limits).is_zero() =>
+                {
                     if is_busy {
                         connection.ping();
                     }
-                    let left = (self.last_busy + self.idle_time).duration_since(now);
-                    left.min(tick(self.idle_time))
+                    self.time_left(connection, limits).min(self.tick)
                 }
                 GoAway::NotSent => {
                     control.go_away(None);
@@ -91,6 +95,14 @@ impl H3Timers {
         }
     }
 
+    fn time_left(&self, connection: &mut Connection, limits: &Limits) -> Duration {
+        let limit = match connection.streams().is_answering() {
+            true => limits.send_time,
+            false => limits.idle_time,
+        };
+        limit.saturating_sub(self.last_busy.elapsed())
+    }
+
     /// A slow client may take a long time over what QUIC holds after its handler has returned.
     fn has_taken_more(&mut self, connection: &mut Connection) -> bool {
         let before = std::mem::replace(&mut self.progress, connection.streams().progress());
@@ -100,10 +112,6 @@ impl H3Timers {
         }
         has_taken
     }
-}
-
-fn tick(idle_time: Duration) -> Duration {
-    (idle_time / 3).clamp(Duration::from_millis(1), MAX_TICK)
 }
 
 /// Time for a frame to arrive and be acted on, even if it is lost once.

@@ -26,7 +26,7 @@ const BYTES_PER_TURN: u64 = 256 << 10;
 pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits: &Limits) {
     let shared = RefCell::new(H3Session::new(link, limits));
     let mut peer_streams = PeerStreams::default();
-    let mut timers = H3Timers::new(limits.idle_time);
+    let mut timers = H3Timers::new(limits);
     // Even an empty one has room for a request, which is a quarter of an idle connection.
     let mut streams = None::<FuturesUnordered<_>>;
     poll_fn(|cx| {

@@ -101,6 +101,8 @@ fn these_end_the_connection() {
         ("6.9.1", uploads.concat()),
         ("6.9.2", [widen(5, 1), stream_windows(LARGEST)].concat()),
     ];
+    // Or the connection's window would make room for the uploads.
+    manyshake_budget::set_pressure(manyshake_budget::Pressure::High);
     run(async {
         for (reason, cases) in [
             (Reason::PROTOCOL_ERROR, protocol),

@@ -12,6 +12,7 @@ mod h2_hpack;
 mod h2_messages;
 mod h2_priorities;
 mod h2_rules;
+mod h2_windows;
 mod h3;
 mod readers;
 mod support;

@@ -14,6 +14,7 @@ pub const LIMITS: Limits = Limits {
     head_bytes: 64 << 10,
     head_time: Duration::from_secs(10),
     idle_time: Duration::from_secs(60),
+    send_time: Duration::from_secs(60),
 };
 
 /// A pipe that no test fills.
