@@ -65,6 +65,7 @@ pub struct Config {
     pub accept_proxy_from: List<Network>,
     pub trusted_proxies: List<Network>,
     pub max_header_bytes: HeadLimit,
+    pub max_streams: values::StreamLimit,
     pub resolve_interval: Option<Time>,
     pub acme: Option<Spanned<acme::Acme>>,
     pub timeouts: Timeouts,

@@ -276,3 +276,19 @@ impl Default for HeadLimit {
         Self(64 << 10)
     }
 }
+
+/// The most requests under way on one connection.
+#[derive(Clone, Copy)]
+pub struct StreamLimit(pub u32);
+
+// A client may cancel all its streams at once, and more than 1,000 resets are a flood.
+parse!(StreamLimit, |text| match text.parse() {
+    Ok(count @ 1..=1000) => Ok(Self(count)),
+    _ => Err("give a whole number from 1 to 1000".into()),
+});
+
+impl Default for StreamLimit {
+    fn default() -> Self {
+        Self(256)
+    }
+}

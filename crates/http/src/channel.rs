@@ -24,6 +24,8 @@ pub struct Limits {
     pub idle_time: Duration,
     /// For the client to take more of a response.
     pub send_time: Duration,
+    /// The requests that it may have under way on one HTTP/2 or 3 connection.
+    pub streams: u32,
 }
 
 impl Limits {

@@ -25,8 +25,6 @@ mod wire;
 pub use origin::{Connection, Stream};
 pub use server::serve;
 
-/// The streams that a connection may have open.
-const MAX_STREAMS: u32 = 100;
 /// How much of a body a peer may send ahead on one stream, at first.
 const STREAM_WINDOW: u32 = 256 << 10;
 /// How much a client may send ahead on all its streams together, at first.

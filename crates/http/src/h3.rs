@@ -14,6 +14,7 @@ mod table;
 pub use control::send_settings;
 pub use server::serve;
 
+use crate::Limits;
 use manyshake_quic_proto::{Connection, StreamLimits};
 use std::task::Context;
 
@@ -21,16 +22,18 @@ use std::task::Context;
 pub const ALPN: &[u8] = b"h3";
 
 /// The limits on streams that the server counts on.
-pub const STREAM_LIMITS: StreamLimits = StreamLimits {
-    // New streams are granted only once more than an eighth of these have ended, so this leaves a
-    // client the 100 of section 6.1 at all times.
-    bidi_streams: 115,
-    // A client needs three, and may try a few of kinds that we do not know (section 6.2).
-    uni_streams: 8,
-    stream_window: 256 << 10,
-    // Heads count too, so a few stalled uploads must not use it up.
-    connection_window: 2 << 20,
-};
+pub fn stream_limits(limits: &Limits) -> StreamLimits {
+    StreamLimits {
+        // New streams are granted only once more than an eighth of these have ended, so this leaves a
+        // client its full number at all times.
+        bidi_streams: (limits.streams * 8).div_ceil(7),
+        // A client needs three, and may try a few of kinds that we do not know (section 6.2).
+        uni_streams: 8,
+        stream_window: 256 << 10,
+        // Heads count too, so a few stalled uploads must not use it up.
+        connection_window: 2 << 20,
+    }
+}
 
 /// A QUIC connection, with its socket and its timers.
 pub trait QuicTransport {

@@ -156,6 +156,7 @@ fn http_limits(config: &Config) -> Limits {
         head_time: config.timeouts.request_head.0,
         idle_time: config.timeouts.idle.0,
         send_time: config.timeouts.idle.0,
+        streams: config.max_streams.0,
     }
 }
 

@@ -20,6 +20,7 @@ const LIMITS: Limits = Limits {
     head_time: Duration::from_secs(10),
     idle_time: Duration::from_secs(120),
     send_time: Duration::from_secs(120),
+    streams: 1,
 };
 
 /// It lasts as long as the process, whether or not it has a socket.

@@ -5,7 +5,7 @@ use super::frame::{
     PUSH_PROMISE, RST_STREAM, SETTINGS, WINDOW_UPDATE, number, require,
 };
 use super::session::H2Session;
-use super::{CONNECTION_WINDOW, MAX_STREAMS, STREAM_WINDOW};
+use super::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::priority::{MAX_PRIORITY_LEN, Priority};
 
 const HEADER_TABLE_SIZE: u16 = 0x1;
@@ -23,7 +23,7 @@ impl H2Session {
         let head_bytes = u32::try_from(head_bytes).unwrap_or(u32::MAX);
         let settings = [
             (NO_RFC7540_PRIORITIES, 1),
-            (MAX_CONCURRENT_STREAMS, MAX_STREAMS),
+            (MAX_CONCURRENT_STREAMS, self.max_streams),
             (INITIAL_WINDOW_SIZE, STREAM_WINDOW),
             (MAX_HEADER_LIST_SIZE, head_bytes),
         ];

@@ -31,7 +31,7 @@ pub(super) struct NewStream {
 
 /// Takes the new streams of a connection.
 pub(super) trait StreamSpawner {
-    fn has_room(&self) -> bool;
+    fn running(&self) -> usize;
     fn start(&mut self, new_stream: NewStream);
 }
 
@@ -144,7 +144,9 @@ impl FieldBlockReader {
             return end_with(header, trailers, session);
         }
         session.newest = header.id;
-        if !(session.has_room() && spawner.has_room() && session.goaway.takes_streams()) {
+        // A stream that is reset is over, but its handler may still be running.
+        let has_room = session.has_room() && spawner.running() < 2 * session.max_streams as usize;
+        if !(has_room && session.goaway.takes_streams()) {
             self.decode(&block, session, |_, _| {})?;
             return session.refuse(header.id, Code::RefusedStream);
         }

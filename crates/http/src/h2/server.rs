@@ -1,10 +1,10 @@
 //! Serves the streams of one HTTP/2 connection, all in the connection's own task.
 
+use super::client;
 use super::frame::Code;
 use super::input::{FrameDispatcher, NewStream, StreamSpawner};
 use super::lifecycle::{Activity, H2Timers};
 use super::session::H2Session;
-use super::{MAX_STREAMS, client};
 use crate::goaway::GoAway;
 use crate::task::yield_turn;
 use crate::{Ending, Handler, Limits, Transport};
@@ -16,8 +16,6 @@ use std::task::{Context, Poll};
 use tokio::io::ReadBuf;
 use tokio::time::{Instant, sleep_until};
 
-/// A stream that is reset is over, but its handler may still be running.
-const MAX_HANDLERS: usize = 2 * MAX_STREAMS as usize;
 /// The most that is read at once.
 const READ_LEN: usize = 132 << 10;
 /// Handlers are asked for their next pieces before a write, until there is this much to write or
@@ -32,7 +30,7 @@ thread_local! {
 /// Serves `io` until it is to be closed.
 pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
     let now = Instant::now();
-    let session = &RefCell::new(H2Session::new(now));
+    let session = &RefCell::new(H2Session::new(limits.streams, now));
     session.borrow_mut().send_preface(limits.head_bytes);
     let mut server = H2Server {
         io,
@@ -183,8 +181,8 @@ impl<S, F: Future<Output = ()>> Handlers<S, F> {
 }
 
 impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> StreamSpawner for Handlers<S, F> {
-    fn has_room(&self) -> bool {
-        self.len() < MAX_HANDLERS
+    fn running(&self) -> usize {
+        self.len()
     }
 
     fn start(&mut self, new_stream: NewStream) {

@@ -1,13 +1,13 @@
 //! What the streams of a connection share, and how each of them opens and closes (RFC 9113,
 //! section 5.1).
 
+use super::STREAM_WINDOW;
 use super::body::RecvBody;
 use super::flood::FloodGuard;
 use super::frame::{Code, PING, require};
 use super::output::{SendConnection, SendStream};
 use super::window::ConnectionWindow;
 use super::wire::FrameWriter;
-use super::{MAX_STREAMS, STREAM_WINDOW};
 use crate::field_section::FieldError;
 use crate::goaway::GoAway;
 use crate::priority::{ConnectionPriorities, Priority};
@@ -22,6 +22,7 @@ const USUAL_STREAMS: usize = 12;
 pub(super) struct H2Session {
     /// In the order of their numbers. One that is reset leaves at once, and its handler finds so.
     pub(super) streams: VecDeque<StreamState>,
+    pub(super) max_streams: u32,
     pub(super) wire: FrameWriter,
     pub(super) output: SendConnection,
     pub(super) flow: ConnectionWindow,
@@ -47,9 +48,10 @@ pub(super) struct StreamState {
 }
 
 impl H2Session {
-    pub(super) fn new(now: Instant) -> Self {
+    pub(super) fn new(max_streams: u32, now: Instant) -> Self {
         Self {
             streams: VecDeque::new(),
+            max_streams,
             wire: FrameWriter::default(),
             output: SendConnection::default(),
             flow: ConnectionWindow::new(now),
@@ -82,7 +84,7 @@ impl H2Session {
 
     /// Section 5.1.2.
     pub(super) fn has_room(&self) -> bool {
-        let most = MAX_STREAMS as usize;
+        let most = self.max_streams as usize;
         let is_open = |stream: &&StreamState| !(stream.out.has_ended && stream.body.has_ended());
         self.streams.len() < most || self.streams.iter().filter(is_open).count() < most
     }
@@ -122,7 +124,7 @@ impl H2Session {
             self.priorities.on_update(&mut out.priority, priority);
             self.output.reschedule(id, out);
         } else if id > self.newest {
-            require((self.priorities).on_early_update(id.into(), priority, MAX_STREAMS))?;
+            require((self.priorities).on_early_update(id.into(), priority, self.max_streams))?;
         }
         Ok(())
     }

@@ -3,19 +3,18 @@
 //! QUIC holds the bytes, and fills its packets by the ranks that it is given here (RFC 9218,
 //! section 10). So a late and urgent response passes all that has not yet left.
 
-use super::{Code, STREAM_LIMITS};
+use super::Code;
 use crate::priority::{ConnectionPriorities, Priority, StreamPriority};
 use crate::task::StreamWaker;
 use crate::{Fields, Response, read_size};
 use manyshake_quic_proto::{Connection, Rank, StreamId, Streams};
 
-/// To QUIC a stream that is reset is over, but its handler may still be here.
-const MAX_SLOTS: usize = 200;
 /// No change of priority is worth making for the last bytes of a response.
 const TAIL_LEN: u64 = 4 << 10;
 
 #[derive(Default)]
 pub(super) struct ResponseTable {
+    max_streams: u32,
     slots: Vec<Option<ResponseState>>,
     /// The keys of the empty ones.
     free: Vec<usize>,
@@ -46,6 +45,13 @@ pub(super) enum SendStage {
 }
 
 impl ResponseTable {
+    pub(super) fn new(max_streams: u32) -> Self {
+        Self {
+            max_streams,
+            ..Self::default()
+        }
+    }
+
     /// Returns the key of a slot for stream `id`, if it `is_wanted` and there is room.
     pub(super) fn open(&mut self, id: StreamId, is_wanted: bool) -> Option<usize> {
         self.opened = id.index() + 1;
@@ -54,7 +60,8 @@ impl ResponseTable {
             return None;
         }
         let key = self.free.pop().or_else(|| {
-            (self.slots.len() < MAX_SLOTS).then(|| self.slots.push(None))?;
+            // To QUIC a stream that is reset is over, but its handler may still be here.
+            (self.slots.len() < 2 * self.max_streams as usize).then(|| self.slots.push(None))?;
             Some(self.slots.len() - 1)
         })?;
         self.slots[key] = Some(ResponseState {
@@ -126,7 +133,7 @@ impl ResponseTable {
         if let Some(key) = self.find(id) {
             self.reprioritize(key, streams, |all, stream| all.on_update(stream, priority));
         } else if id.index() >= self.opened {
-            (self.priorities).on_early_update(id.0, priority, STREAM_LIMITS.bidi_streams);
+            (self.priorities).on_early_update(id.0, priority, 2 * self.max_streams);
         }
     }
 

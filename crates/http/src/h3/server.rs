@@ -96,7 +96,7 @@ impl<'a> H3Session<'a> {
             control: ControlStream::new(link.connection().streams()),
             link,
             limits,
-            responses: ResponseTable::default(),
+            responses: ResponseTable::new(limits.streams),
             flood_limit: FloodLimit::new(Instant::now()),
             fault: None,
         }

@@ -15,6 +15,7 @@ pub const LIMITS: Limits = Limits {
     head_time: Duration::from_secs(10),
     idle_time: Duration::from_secs(60),
     send_time: Duration::from_secs(60),
+    streams: 100,
 };
 
 /// A pipe that no test fills.

@@ -105,7 +105,7 @@ impl Acceptor {
                 idle_time: worker.settings().idle_time.saturating_add(IDLE_MARGIN),
                 congestion_control: worker.snapshot().quic_congestion_control,
                 allows_migration: worker.snapshot().allows_quic_migration,
-                limits: h3::STREAM_LIMITS,
+                limits: h3::stream_limits(&worker.snapshot().limits),
             }),
             generation: worker.settings().generation,
             permit,

@@ -175,7 +175,7 @@ impl Link {
             ids,
             keys: initial_keys(Ciphers::LIBRARY, &ids.destination),
             issuer: Box::new(Counting),
-            limits: h3::STREAM_LIMITS,
+            limits: h3::stream_limits(&LIMITS),
             idle_time: 2 * LIMITS.idle_time,
             is_validated: false,
             congestion_control: CongestionControl::Cubic,
