@@ -1,7 +1,8 @@
 //! Checks the fields of an HTTP/2 or HTTP/3 request as they are decoded (RFC 9113, sections 8.2
 //! and 8.3, and RFC 9114, sections 4.2 and 4.3).
 
-use crate::fields::{USUAL_FIELD_LEN, is_per_hop, parse_length};
+use crate::fields::{USUAL_FIELD_LEN, is_per_hop, is_same, parse_length};
+use crate::websocket;
 use crate::{Fields, InvalidRequest, Length, Method, Request, Version, target};
 use std::mem::replace;
 
@@ -26,6 +27,8 @@ pub(crate) struct RequestBuilder {
     is_bad: bool,
     method: Option<Method>,
     target: Option<Vec<u8>>,
+    /// Whether `:protocol`, if there is one, names WebSocket.
+    is_websocket: Option<bool>,
     has_scheme: bool,
     has_authority: bool,
     has_fields: bool,
@@ -64,11 +67,24 @@ impl RequestBuilder {
         if let Some(error) = self.limit.error {
             return (error == FieldError::TooLarge).then(|| Err(refuse(431)));
         }
-        let method = self.method.clone()?;
-        let target = match method {
-            Method::CONNECT => b"",
-            _ => target.filter(|_| self.has_scheme)?,
+        let (mut method, mut upgrade) = (self.method.clone()?, None);
+        let target = match (&method, self.is_websocket) {
+            (&Method::CONNECT, None) => b"",
+            (&Method::CONNECT, _) | (_, None) => target.filter(|_| self.has_scheme)?,
+            (_, Some(_)) => return None,
         };
+        let mut length = self.length.map_or(Length::Unknown, Length::Known);
+        match self.is_websocket {
+            // RFC 9220, section 3.
+            Some(false) => return Some(Err(refuse(501))),
+            Some(true) => {
+                self.is_bad |= self.length > Some(0);
+                self.fields.remove("sec-websocket-key");
+                (method, length) = (Method::GET, Length::Absent);
+                upgrade = Some(websocket::PROTOCOL.into());
+            }
+            None => {}
+        }
         if self.is_bad {
             return Some(Err(refuse(400)));
         }
@@ -80,7 +96,8 @@ impl RequestBuilder {
         let request = Request {
             fields: self.fields,
             version,
-            length: self.length.map_or(Length::Unknown, Length::Known),
+            length,
+            upgrade,
             wants_trailers: self.wants_trailers,
             ..Request::from_bytes(method, target, self.host.unwrap_or_default())
         };
@@ -94,6 +111,10 @@ impl RequestBuilder {
                 Method::from_bytes(value).is_ok_and(|it| self.method.replace(it).is_none())
             }
             b":path" => target::is_valid(value) && self.target.replace(value.into()).is_none(),
+            b":protocol" => (self
+                .is_websocket
+                .replace(is_same(value, websocket::PROTOCOL)))
+            .is_none(),
             b":scheme" => is_scheme(value) && !replace(&mut self.has_scheme, true),
             b":authority" => {
                 self.add_field(b"host", value);

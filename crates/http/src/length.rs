@@ -1,5 +1,6 @@
 //! Holds a body to what its head has promised, in any version of HTTP.
 
+use crate::websocket::Tunnel;
 use crate::{Fields, Piece, Response};
 
 /// What a `content-length` still promises, if there was one.
@@ -28,6 +29,7 @@ impl RemainingLength {
 #[derive(Default)]
 pub(crate) struct ResponseCheck {
     pub(crate) is_head: bool,
+    pub(crate) tunnel: Tunnel,
     pub(crate) has_body: bool,
     pub(crate) remaining: RemainingLength,
 }
@@ -36,6 +38,7 @@ impl ResponseCheck {
     pub(crate) fn begin(&mut self, response: &mut Response) {
         response.add_missing_date();
         self.has_body = response.status == 101 || response.has_body(self.is_head);
+        self.tunnel.answer(response);
         self.remaining = RemainingLength(response.length.filter(|_| self.has_body));
     }
 

@@ -24,6 +24,7 @@ mod read_buffer;
 mod read_size;
 mod target;
 mod task;
+mod websocket;
 
 pub use channel::{
     Channel, Client, ClientStatus, Ending, Error, Handler, Limits, Origin, Piece, Transport,

@@ -44,7 +44,7 @@ pub enum Length {
 /// The head of a request.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// Never CONNECT.
+    /// Never CONNECT. One that asks for a WebSocket is a GET here, with an `upgrade`.
     pub method: Method,
     /// The path and query as the client wrote them, or `*`. Bytes that are not UTF-8 are
     /// percent-encoded here.

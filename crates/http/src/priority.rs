@@ -1,6 +1,6 @@
 //! The priority of a response (RFC 9218).
 
-use crate::{Fields, Response};
+use crate::{Fields, Request, Response};
 use manyshake_quic_proto::Rank;
 use sfv::{Dictionary, ListEntry, Parser};
 
@@ -128,12 +128,13 @@ impl ConnectionPriorities {
         std::mem::take(&mut self.has_long_response)
     }
 
-    pub(crate) fn on_request(&mut self, stream: &mut StreamPriority, fields: &Fields) {
-        let header = Priority::of(fields);
+    pub(crate) fn on_request(&mut self, stream: &mut StreamPriority, request: &Request) {
+        let header = Priority::of(&request.fields);
         self.has_signalled |= header.is_some();
-        stream.by_header = match self.has_signalled {
+        // A tunnel has no end to wait for (section 11).
+        stream.by_header = match self.has_signalled && request.upgrade.is_none() {
             true => header.unwrap_or_default(),
-            false => Priority::INCREMENTAL,
+            false => Priority::INCREMENTAL.over(header.unwrap_or_default()),
         };
     }
 

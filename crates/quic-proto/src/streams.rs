@@ -227,6 +227,11 @@ impl Streams {
         }
     }
 
+    /// Whether its end, or its reset, has yet to be sent or acknowledged.
+    pub fn is_sending(&mut self, id: StreamId) -> bool {
+        find_send(&mut self.open, id).is_some()
+    }
+
     /// Whether there has been a [`StreamEvent::Stopped`].
     pub fn is_stopped(&mut self, id: StreamId) -> bool {
         find_send(&mut self.open, id).is_some_and(|send| send.is_stopped)

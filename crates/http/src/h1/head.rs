@@ -4,6 +4,7 @@ use super::header_buffer::{USUAL_FIELDS, head_end, with_header_buffer};
 use super::{Framing, Strictness};
 use crate::fields::{PerHop, is_per_hop, is_same, members, parse_length};
 use crate::message::usual_reason;
+use crate::websocket::WebSocketKey;
 use crate::{Error, Fields, Length, Method, Request, Response, Version};
 use httparse::{Header, ParserConfig, Status};
 use std::borrow::Cow;
@@ -170,11 +171,18 @@ macro_rules! put {
 }
 
 /// Writes `request` as HTTP/1.1, and returns the framing of its body.
-pub(super) fn write_request(request: &Request, out: &mut Vec<u8>) -> Framing {
+pub(super) fn write_request(
+    request: &Request,
+    key: Option<&WebSocketKey>,
+    out: &mut Vec<u8>,
+) -> Framing {
     let (target, lines) = (request.target_bytes(), request.fields.as_lines());
     out.reserve(target.len() + request.host.len() + lines.len() + 128);
     put!(out, request.method.as_str(), " ", target, " HTTP/1.1\r\n");
     put!(out, "Host: ", request.host, "\r\n", lines);
+    if let Some(key) = key {
+        put!(out, "Sec-WebSocket-Key: ", key.0, "\r\n");
+    }
     if request.wants_trailers {
         put!(out, "TE: trailers\r\nConnection: TE\r\n");
     }

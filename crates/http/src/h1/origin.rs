@@ -4,6 +4,7 @@ use super::head::{parse_response, write_request};
 use super::wire::MessageStream;
 use super::{Framing, Strictness};
 use crate::read_buffer::READ_LEN;
+use crate::websocket::{Tunnel, WebSocketKey};
 use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -17,6 +18,7 @@ pub struct Connection {
     wire: MessageStream<Box<dyn Transport>>,
     is_head: bool,
     offers_upgrade: bool,
+    websocket_key: Option<Box<WebSocketKey>>,
     /// A 101 that has come before the end of the request's body, which the tunnel must follow.
     switch: Option<Box<Response>>,
     has_sent_head: bool,
@@ -33,6 +35,7 @@ impl Connection {
             wire,
             is_head: false,
             offers_upgrade: false,
+            websocket_key: None,
             switch: None,
             has_sent_head: false,
             keep_alive: false,
@@ -48,7 +51,10 @@ impl Connection {
 
     /// Queues the head of `request`. Its body follows by [`Channel::send`], even if it is empty.
     pub fn start(&mut self, request: &Request) {
-        let framing = write_request(request, &mut self.wire.before);
+        let needs_key = Tunnel::of(request) == Tunnel::Requested;
+        self.websocket_key = needs_key.then(|| Box::new(WebSocketKey::new()));
+        let key = self.websocket_key.as_deref();
+        let framing = write_request(request, key, &mut self.wire.before);
         self.wire.start_body(framing);
         (self.is_head, self.offers_upgrade) =
             (request.method == Method::HEAD, request.upgrade.is_some());
@@ -98,7 +104,9 @@ impl Origin for Connection {
             if head.message.status != 101 {
                 return Poll::Ready(Ok(head.message));
             }
-            if !(self.offers_upgrade && head.message.upgrade.is_some()) {
+            let key = self.websocket_key.take();
+            let is_accepted = key.is_none_or(|key| key.is_accepted_by(&head.message));
+            if !(is_accepted && self.offers_upgrade && head.message.upgrade.is_some()) {
                 return Poll::Ready(Err(Error::Malformed("switch of protocols")));
             }
             self.switch = Some(Box::new(head.message));

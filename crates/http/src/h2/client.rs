@@ -5,6 +5,7 @@ use super::input::NewStream;
 use super::session::H2Session;
 use crate::length::ResponseCheck;
 use crate::task::WriteTimeout;
+use crate::websocket::Tunnel;
 use crate::{Channel, Client, ClientStatus, Error, Handler, Limits, Piece, Response};
 use std::cell::RefCell;
 use std::task::{Context, Poll};
@@ -28,6 +29,7 @@ pub(super) fn run(
         interim_heads: 0,
         check: ResponseCheck {
             is_head: new_stream.is_head,
+            tunnel: (new_stream.request.as_ref()).map_or(Tunnel::None, Tunnel::of),
             ..Default::default()
         },
         write_timeout: WriteTimeout::new(limits),
@@ -97,6 +99,9 @@ impl Channel for H2Client<'_> {
     fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
         let session = &mut *self.session.borrow_mut();
         let stream = session.find(self.id).ok_or(Error::Closed)?;
+        if self.check.tunnel == Tunnel::Requested {
+            return Poll::Ready(Ok(Piece::last("")));
+        }
         let Some(piece) = stream.body.piece(max_len)? else {
             stream.waker.register(cx);
             return Poll::Pending;
@@ -143,6 +148,10 @@ impl Channel for H2Client<'_> {
 
 impl Drop for H2Client<'_> {
     fn drop(&mut self) {
-        self.session.borrow_mut().release(self.id);
+        let code = match self.check.tunnel {
+            Tunnel::Open => Code::Cancel,
+            _ => Code::InternalError,
+        };
+        self.session.borrow_mut().release(self.id, code);
     }
 }

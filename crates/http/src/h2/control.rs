@@ -7,6 +7,7 @@ use super::frame::{
 use super::session::H2Session;
 use super::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::priority::{MAX_PRIORITY_LEN, Priority};
+use crate::websocket::ENABLE_CONNECT_PROTOCOL;
 
 const HEADER_TABLE_SIZE: u16 = 0x1;
 const ENABLE_PUSH: u16 = 0x2;
@@ -26,6 +27,7 @@ impl H2Session {
             (MAX_CONCURRENT_STREAMS, self.max_streams),
             (INITIAL_WINDOW_SIZE, STREAM_WINDOW),
             (MAX_HEADER_LIST_SIZE, head_bytes),
+            (ENABLE_CONNECT_PROTOCOL.into(), 1),
         ];
         let settings = settings.map(|(name, value)| {
             let ([a, b], [c, d, e, f]) = (name.to_be_bytes(), value.to_be_bytes());

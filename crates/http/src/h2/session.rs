@@ -95,7 +95,7 @@ impl H2Session {
         let mut out = SendStream::default();
         out.priority = self.priorities.open(id.into());
         if let Some(request) = request {
-            (self.priorities).on_request(&mut out.priority, &request.fields);
+            (self.priorities).on_request(&mut out.priority, request);
         }
         if self.priorities.take_long_response() {
             for stream in &mut self.streams {
@@ -142,8 +142,8 @@ impl H2Session {
         }
     }
 
-    /// The handler has returned. A response that it left unfinished is reset.
-    pub(super) fn release(&mut self, id: u32) {
+    /// The handler has returned. A response that it left unfinished is reset with `code`.
+    pub(super) fn release(&mut self, id: u32, code: Code) {
         let Some(stream) = self.find(id) else {
             return;
         };
@@ -155,7 +155,7 @@ impl H2Session {
         if has_ended {
             self.retire(id);
         } else if !will_end {
-            self.reset(id, Code::InternalError);
+            self.reset(id, code);
         }
     }
 

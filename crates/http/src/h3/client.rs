@@ -7,6 +7,7 @@ use super::server::H3Session;
 use super::{Code, frame};
 use crate::length::ResponseCheck;
 use crate::task::WriteTimeout;
+use crate::websocket::Tunnel;
 use crate::{
     Channel, Client, ClientStatus, Error, Handler, InvalidRequest, Length, Method, Piece, Request,
     Response, Version, read_buffer,
@@ -80,7 +81,9 @@ impl<'a> H3Client<'a> {
         self.check.is_head = request.method == Method::HEAD;
         let first_piece =
             |input: &mut RequestReader, state: &mut H3Session<'_>| input.piece(state, SMALL);
+        self.check.tunnel = Tunnel::of(&request);
         self.ahead = match request.length {
+            _ if request.upgrade.is_some() => None,
             Length::Unknown if !request.expects_body() => {
                 self.read_within(END_TIMEOUT, first_piece).await?
             }
@@ -92,7 +95,7 @@ impl<'a> H3Client<'a> {
         {
             let state = &mut *self.state.borrow_mut();
             let streams = state.link.connection().streams();
-            (state.responses).on_request(self.key, &request.fields, streams);
+            (state.responses).on_request(self.key, &request, streams);
         }
 
         let handshake = self.state.borrow().handshake();
@@ -195,6 +198,8 @@ impl Channel for H3Client<'_> {
     fn poll_receive(&mut self, cx: &mut Context<'_>, max_len: usize) -> Poll<Result<Piece, Error>> {
         if let Some(piece) = self.ahead.take() {
             return Poll::Ready(Ok(piece));
+        } else if self.check.tunnel == Tunnel::Requested {
+            return Poll::Ready(Ok(Piece::last("")));
         }
         self.poll_read(cx, |input, state| input.piece(state, max_len))
             .map_err(|refusal| self.refuse(refusal))
@@ -266,10 +271,15 @@ impl Drop for H3Client<'_> {
     fn drop(&mut self) {
         let state = &mut *self.state.borrow_mut();
         let streams = state.link.connection().streams();
-        if !self.input.has_ended {
-            // RFC 9114, section 4.1: the response counts, though the request was not read.
-            streams.stop(self.id, Code::NoError.into());
+        let code = match self.check.tunnel {
+            Tunnel::Open => Code::RequestCancelled,
+            _ => Code::InternalError,
+        };
+        if state.responses.get(self.key).stage == SendStage::Ended && !self.input.has_ended {
+            state.unwanted.push(self.id);
+        } else if !self.input.has_ended {
+            streams.stop(self.id, code.into());
         }
-        state.responses.release(self.key, streams);
+        state.responses.release(self.key, code, streams);
     }
 }

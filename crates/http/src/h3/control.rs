@@ -6,6 +6,7 @@ use super::server::H3Session;
 use crate::Limits;
 use crate::goaway::GoAway;
 use crate::priority::Priority;
+use crate::websocket::ENABLE_CONNECT_PROTOCOL;
 use bytes::Bytes;
 use manyshake_quic_proto::{Chunk, StreamId, StreamRead, Streams};
 use tokio::time::Instant;
@@ -35,8 +36,13 @@ pub fn send_settings(streams: &mut Streams, limits: &Limits) -> Option<StreamId>
         let (id, mut bytes) = (streams.open_uni()?, vec![CONTROL as u8]);
         frame::put(frame::SETTINGS, &mut bytes, |out| {
             let size = limits.head_bytes.min(u32::MAX as usize) as u64;
-            for number in [MAX_FIELD_SECTION_SIZE, size, RESERVED_SETTING, 0] {
-                put_varint(number, out);
+            for (name, value) in [
+                (MAX_FIELD_SECTION_SIZE, size),
+                (ENABLE_CONNECT_PROTOCOL.into(), 1),
+                (RESERVED_SETTING, 0),
+            ] {
+                put_varint(name, out);
+                put_varint(value, out);
             }
         });
         streams.write(id, Chunk::Owned(bytes));

@@ -6,7 +6,7 @@
 use super::Code;
 use crate::priority::{ConnectionPriorities, Priority, StreamPriority};
 use crate::task::StreamWaker;
-use crate::{Fields, Response, read_size};
+use crate::{Request, Response, read_size};
 use manyshake_quic_proto::{Connection, Rank, StreamId, Streams};
 
 /// No change of priority is worth making for the last bytes of a response.
@@ -95,12 +95,12 @@ impl ResponseTable {
         }
     }
 
-    /// The handler has returned. A response that it left unfinished is reset.
-    pub(super) fn release(&mut self, key: usize, streams: &mut Streams) {
+    /// The handler has returned. A response that it left unfinished is reset with `code`.
+    pub(super) fn release(&mut self, key: usize, code: Code, streams: &mut Streams) {
         let slot = self.get(key);
         slot.is_released = true;
         if slot.stage == SendStage::Open {
-            slot.fail(streams, Code::InternalError);
+            slot.fail(streams, code);
         }
         self.free_if_spent(key, streams);
     }
@@ -138,8 +138,8 @@ impl ResponseTable {
     }
 
     /// The head of a request has come.
-    pub(super) fn on_request(&mut self, key: usize, fields: &Fields, streams: &mut Streams) {
-        self.reprioritize(key, streams, |all, stream| all.on_request(stream, fields));
+    pub(super) fn on_request(&mut self, key: usize, request: &Request, streams: &mut Streams) {
+        self.reprioritize(key, streams, |all, stream| all.on_request(stream, request));
         if self.priorities.take_long_response() {
             for slot in self.slots.iter_mut().flatten() {
                 if slot.priority.overtake() {
