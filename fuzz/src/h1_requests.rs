@@ -7,7 +7,7 @@ use crate::readers::requests_by_hyper;
 use crate::support::{LIMITS, Message, WIDE, fields, run, write};
 use crate::tools::{byte, pieces, within_memory};
 use fastrand::Rng;
-use manyshake_http::{Client, Handler, Length, Limits, Piece, Request, Response, h1};
+use manyshake_http::{Client, Handler, Length, Limits, Piece, Request, Response, Version, h1};
 use std::cell::RefCell;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
@@ -94,6 +94,10 @@ pub(crate) async fn assert_passed_on_unchanged(requests: Vec<(Request, Message)>
         if request.host.is_empty() {
             request.host = "a.test".into();
         }
+        // An extended CONNECT gains a key, which is random.
+        request
+            .upgrade
+            .take_if(|_| matches!(request.version, Version::Http2 | Version::Http3));
         origin.start(&request);
         let (data, end) = (message.body.clone().into(), Some(fields(&message.trailers)));
         write(&mut origin, Piece { data, end }).await.unwrap();

@@ -194,6 +194,17 @@ pub fn seeds() -> Vec<Vec<u8>> {
                 b"\x83\x86\x85\xbe\x7a\x01b\x1f\x11\x01c",
             ),
         ],
+        vec![headers(
+            1,
+            &[
+                (":method", "CONNECT"),
+                (":protocol", "websocket"),
+                (":scheme", "https"),
+                (":authority", "a"),
+                (":path", "/"),
+            ],
+            0,
+        )],
         vec![
             stream_windows(1),
             get(1, "/", &[]),

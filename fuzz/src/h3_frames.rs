@@ -121,9 +121,11 @@ fn check_section(section: &[u8]) {
             head::trailers(section, LIMIT),
         )
     });
+    let path_len = within_memory(64 + 8 * section.len(), || qpack::path_len(section));
     let Some(fields) = decode(section) else {
         return assert!(request.is_err() && trailers.is_err());
     };
+    assert!(path_len.is_none() || fields.iter().any(|(name, _)| name == b":path"));
     let mut again = qpack::PREFIX.to_vec();
     for (name, value) in &fields {
         qpack::encode(name, value, &mut again);

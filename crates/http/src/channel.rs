@@ -57,6 +57,8 @@ pub enum Error {
     Malformed(&'static str),
     #[error("the headers are too large")]
     TooLarge,
+    #[error("unknown transfer coding")]
+    UnknownCoding,
     #[error("the body is too large")]
     BodyTooLarge,
     #[error(transparent)]
@@ -69,6 +71,7 @@ impl Error {
         match self {
             Self::Malformed(_) => Some(400),
             Self::TooLarge => Some(431),
+            Self::UnknownCoding => Some(501),
             Self::BodyTooLarge => Some(413),
             Self::Io(_) | Self::Closed | Self::H2(_) => None,
         }
@@ -199,7 +202,7 @@ pub trait Handler {
 
     /// Answers a request that is not fit for [`Self::handle`].
     fn refuse(&self, refused: InvalidRequest, client: &mut dyn Client) -> impl Future<Output = ()> {
-        client.reply(Response::plain(refused.status, None))
+        client.reply(refused.response())
     }
 
     /// Whether the connection is to close once the requests under way are answered. Whoever

@@ -29,6 +29,7 @@ pub(crate) struct RequestBuilder {
     target: Option<Vec<u8>>,
     /// Whether `:protocol`, if there is one, names WebSocket.
     is_websocket: Option<bool>,
+    has_long_target: bool,
     has_scheme: bool,
     has_authority: bool,
     has_fields: bool,
@@ -45,6 +46,8 @@ impl RequestBuilder {
     }
 
     pub(crate) fn add(&mut self, name: &[u8], value: &[u8]) {
+        self.has_long_target |=
+            target::is_to_blame(value.len(), self.limit.whole) && name == b":path";
         if self.limit.take(name, value) && !self.accept(name, value) {
             self.limit.error = Some(FieldError::Malformed);
         }
@@ -65,7 +68,8 @@ impl RequestBuilder {
             (None, _) => InvalidRequest::new(status, version, b""),
         };
         if let Some(error) = self.limit.error {
-            return (error == FieldError::TooLarge).then(|| Err(refuse(431)));
+            let status = if self.has_long_target { 414 } else { 431 };
+            return (error == FieldError::TooLarge).then(|| Err(refuse(status)));
         }
         let (mut method, mut upgrade) = (self.method.clone()?, None);
         let target = match (&method, self.is_websocket) {
@@ -182,6 +186,7 @@ impl TrailersBuilder {
 
 #[derive(Default)]
 struct SizeLimit {
+    whole: usize,
     left: usize,
     /// The first. Fields after it are not looked at.
     error: Option<FieldError>,
@@ -189,7 +194,11 @@ struct SizeLimit {
 
 impl SizeLimit {
     fn new(left: usize) -> Self {
-        Self { left, error: None }
+        Self {
+            whole: left,
+            left,
+            error: None,
+        }
     }
 
     fn take(&mut self, name: &[u8], value: &[u8]) -> bool {

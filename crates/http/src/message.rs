@@ -1,5 +1,6 @@
 //! The head of a request and of a response, whatever protocol carries them.
 
+use crate::fields::parse_length;
 use crate::{Fields, target};
 use bytes::Bytes;
 use http::{Method, StatusCode};
@@ -7,6 +8,9 @@ use std::cell::Cell;
 use std::io::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
 use tokio::sync::watch;
+
+/// For a 405 that no backend has been asked about, which must name some (RFC 9110, 15.5.6).
+const USUAL_METHODS: &str = "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS";
 
 /// The version of HTTP that a message came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,8 +155,33 @@ impl Request {
         self.early.take_if(|_| must_wait)
     }
 
+    /// Counts one hop against `Max-Forwards` (RFC 9110, section 7.6.2). If none is left, returns
+    /// the answer that we give in the backend's place.
+    pub fn count_hop(&mut self) -> Option<(Response, Bytes)> {
+        if !matches!(self.method, Method::OPTIONS | Method::TRACE) {
+            return None;
+        }
+        let text = self.fields.joined("max-forwards", ",")?;
+        let mut reply = match parse_length(&text) {
+            _ if text.is_empty() || !text.iter().all(u8::is_ascii_digit) => {
+                return Some(Response::plain(400, None));
+            }
+            Some(0) if self.method == Method::OPTIONS => (Response::new(204), Bytes::new()),
+            // To reflect it would show a script the client's credentials, and our own headers.
+            Some(0) => Response::plain(405, None),
+            hops => {
+                let left = (hops.unwrap_or(u64::MAX) - 1).min(i32::MAX as u64);
+                self.fields.remove("max-forwards");
+                self.fields.push("Max-Forwards", left.to_string());
+                return None;
+            }
+        };
+        reply.0.fields.push("Allow", USUAL_METHODS);
+        Some(reply)
+    }
+
     /// Whether its method gives a body a meaning.
-    pub(crate) fn expects_body(&self) -> bool {
+    pub fn expects_body(&self) -> bool {
         matches!(self.method, Method::POST | Method::PUT | Method::PATCH)
     }
 
@@ -215,6 +244,15 @@ pub struct InvalidRequest {
 }
 
 impl InvalidRequest {
+    /// Its answer.
+    pub fn response(&self) -> (Response, Bytes) {
+        let mut reply = Response::plain(self.status, None);
+        if self.status == 405 {
+            reply.0.fields.push("Allow", USUAL_METHODS);
+        }
+        reply
+    }
+
     pub(crate) fn new(status: u16, version: Version, text: &[u8]) -> Self {
         const MAX_LINE_LEN: usize = 1024;
         let line = text.iter().take_while(|byte| !b"\r\n".contains(byte));

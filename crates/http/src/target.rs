@@ -13,6 +13,12 @@ pub(crate) fn is_valid(target: &[u8]) -> bool {
         && !(target.iter()).fold(false, |found, &byte| found | is_barred(byte))
 }
 
+/// Whether a target of `len` bytes is to blame for a head that is beyond `limit`, which then gets
+/// 414 and not 431 (RFC 9112, section 3).
+pub(crate) fn is_to_blame(len: usize, limit: usize) -> bool {
+    len > limit / 2
+}
+
 /// `target` as text, and its bytes if they differ from that: what is not UTF-8 is percent-encoded.
 pub(crate) fn read(target: &[u8]) -> (String, Option<Box<[u8]>>) {
     if let Ok(text) = str::from_utf8(target) {

@@ -82,7 +82,7 @@ impl<'a> LoggedClient<'a> {
                 line.entry.add(Slot::LINE, &refused.line);
             }
         }
-        <dyn Client>::reply(&mut logged, Response::plain(refused.status, None)).await;
+        <dyn Client>::reply(&mut logged, refused.response()).await;
     }
 
     fn begin(

@@ -37,7 +37,7 @@ pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
     }
 }
 
-fn first_line(input: &[u8]) -> &[u8] {
+pub(super) fn first_line(input: &[u8]) -> &[u8] {
     &input[..memchr::memchr(b'\n', input).unwrap_or(input.len())]
 }
 
@@ -66,10 +66,15 @@ fn request_in<'a>(
     let (fields, hop) = sort_fields(parsed.headers, len, Strictness::Strict)?;
     // Sections 6.1 and 6.3.
     let (length, framing) = match (hop.is_chunked, hop.length) {
-        (true, None) if version == Version::Http11 => (Length::Unknown, Framing::Chunked),
-        (true, _) => return Err(Error::Malformed("framing")),
-        (false, Some(len)) => (Length::Known(len), Framing::Length(len)),
-        (false, None) => (Length::Absent, Framing::Length(0)),
+        (true, None) if version == Version::Http11 => match hop.has_other_coding {
+            true => return Err(Error::UnknownCoding),
+            false => (Length::Unknown, Framing::Chunked),
+        },
+        (is_chunked, _) if is_chunked || hop.has_other_coding => {
+            return Err(Error::Malformed("framing"));
+        }
+        (_, Some(len)) => (Length::Known(len), Framing::Length(len)),
+        (_, None) => (Length::Absent, Framing::Length(0)),
     };
     // Section 3.2 asks for it even beside a target in absolute form.
     if version == Version::Http11 && hop.host.is_none() {
@@ -232,6 +237,7 @@ struct HopFields<'a> {
     host: Option<&'a [u8]>,
     length: Option<u64>,
     is_chunked: bool,
+    has_other_coding: bool,
     upgrade: Option<&'a [u8]>,
     wants_trailers: bool,
     names_close: bool,
@@ -284,10 +290,20 @@ impl<'a> HopFields<'a> {
                     }
                 }
             }
+            // Unless `chunked` is the last, the body has no known end.
+            PerHop::TransferEncoding if is_strict => {
+                for coding in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+                    if self.is_chunked || coding.is_empty() {
+                        return Err(Error::Malformed("transfer coding"));
+                    }
+                    self.is_chunked = is_same(coding, "chunked");
+                    self.has_other_coding |= !self.is_chunked;
+                }
+            }
             PerHop::TransferEncoding => {
                 if is_same(value, "chunked") && !self.is_chunked {
                     self.is_chunked = true;
-                } else if is_strict || !is_same(value, "identity") {
+                } else if !is_same(value, "identity") {
                     return Err(Error::Malformed("transfer coding"));
                 }
             }

@@ -1,6 +1,6 @@
 //! Serves the requests of one HTTP/1 connection, one after the other.
 
-use super::head::{Head, parse_request, write_response};
+use super::head::{Head, first_line, parse_request, write_response};
 use super::wire::MessageStream;
 use super::{Framing, Strictness};
 use crate::length::ResponseCheck;
@@ -8,7 +8,7 @@ use crate::read_buffer::READ_LEN;
 use crate::task::WriteTimeout;
 use crate::{
     Channel, Client, ClientStatus, Ending, Error, Handler, InvalidRequest, Limits, Method, Piece,
-    Request, Response, Transport, Version,
+    Request, Response, Transport, Version, target,
 };
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -53,7 +53,12 @@ async fn next_head(
     timer.as_mut().reset(Instant::now() + limits.idle_time);
     let head = poll_fn(|cx| {
         if let Poll::Ready(head) = wire.poll_head(cx, HEAD_READ_LEN, parse_request) {
-            return Poll::Ready(head.map_err(|error| error.status()));
+            let is_line_long =
+                || target::is_to_blame(first_line(&wire.unread).len(), limits.head_bytes);
+            return Poll::Ready(head.map_err(|error| match error {
+                Error::TooLarge if is_line_long() => Some(414),
+                error => error.status(),
+            }));
         }
         if !has_begun && !wire.unread.is_empty() {
             has_begun = true;

@@ -140,7 +140,13 @@ impl FieldBlockReader {
         self.began = None;
         if header.id <= session.newest {
             let mut trailers = TrailersBuilder::new(self.limit);
-            self.decode(&block, session, |name, value| trailers.add(name, value))?;
+            let mut is_request = false;
+            self.decode(&block, session, |name, value| {
+                is_request |= name.starts_with(b":");
+                trailers.add(name, value);
+            })?;
+            // Section 5.1.1. Only trailers can have crossed a reset of ours.
+            require(!is_request || session.position(header.id).is_some())?;
             return end_with(header, trailers, session);
         }
         session.newest = header.id;

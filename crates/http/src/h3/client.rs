@@ -23,10 +23,6 @@ use tokio::time::timeout;
 /// acknowledged.
 const SMALL: usize = 4 << 10;
 
-/// The end of a request may come a packet after its head. Where a body would be a surprise we
-/// wait this long for it, since many backends refuse a chunked GET.
-const END_TIMEOUT: Duration = Duration::from_millis(500);
-
 pub(super) struct H3Client<'a> {
     state: &'a RefCell<H3Session<'a>>,
     id: StreamId,
@@ -84,8 +80,12 @@ impl<'a> H3Client<'a> {
         self.check.tunnel = Tunnel::of(&request);
         self.ahead = match request.length {
             _ if request.upgrade.is_some() => None,
-            Length::Unknown if !request.expects_body() => {
-                self.read_within(END_TIMEOUT, first_piece).await?
+            // Early data is served at once only if it has no body, and its end may be a packet behind.
+            Length::Unknown
+                if request.method.is_safe() && self.state.borrow().handshake().is_some() =>
+            {
+                let rtt = self.state.borrow_mut().link.connection().rtt();
+                self.read_within(rtt, first_piece).await?
             }
             _ => first_piece(&mut self.input, &mut self.state.borrow_mut())?,
         };

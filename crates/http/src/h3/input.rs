@@ -1,11 +1,11 @@
 //! Reads a request from its stream (RFC 9114, section 4.1).
 
-use super::Code;
 use super::frame::{Frame, FrameReader, HEADERS};
 use super::head::{self, MALFORMED, RequestError};
 use super::server::H3Session;
+use super::{Code, qpack};
 use crate::length::RemainingLength;
-use crate::{Fields, Length, Piece, Request};
+use crate::{Fields, Length, Piece, Request, target};
 use bytes::Bytes;
 use manyshake_quic_proto::{StreamId, StreamRead};
 
@@ -125,7 +125,11 @@ impl RequestReader {
                 Some(Frame::Unknown(len)) => state
                     .spend_on_bytes(len)
                     .map_err(RequestError::Connection)?,
-                Some(Frame::TooLong(HEADERS)) => return Err(RequestError::Status(431)),
+                Some(Frame::TooLong(HEADERS)) => {
+                    let len = qpack::path_len(&self.rest).unwrap_or(0);
+                    let is_to_blame = target::is_to_blame(len, state.limits.head_bytes);
+                    return Err(RequestError::Status(if is_to_blame { 414 } else { 431 }));
+                }
                 Some(frame) => return Ok(StreamRead::Item(frame)),
                 None => match state.streams().read(self.id, READ_LEN) {
                     StreamRead::Item(chunk) => self.rest = chunk,

@@ -18,6 +18,22 @@ pub fn decode(section: &[u8], take: impl FnMut(&[u8], &[u8])) -> Result<(), Code
     decode_lines(section, take).ok_or(Code::DecompressionFailed)
 }
 
+/// The coded length of `:path`, if the `start` of a section that is too long to keep shows it.
+pub fn path_len(mut start: &[u8]) -> Option<usize> {
+    let (input, space) = (&mut start, &mut Vec::new());
+    integer(input, 8).and(integer(input, 7))?;
+    loop {
+        match line_start(input, space)? {
+            (b":path", None) => return integer(input, 7),
+            (_, None) => {
+                let len = integer(input, 7)?;
+                input.split_off(..len)?;
+            }
+            (_, Some(_)) => {}
+        }
+    }
+}
+
 /// Appends a field line, with its name in lower case.
 pub fn encode(name: &[u8], value: &[u8], out: &mut Vec<u8>) {
     match TABLE.find(name, value) {
@@ -58,19 +74,26 @@ fn decode_lines(mut input: &[u8], mut take: impl FnMut(&[u8], &[u8])) -> Option<
     }
     integer(input, 7)?;
     let (mut name_space, mut value_space) = (Vec::new(), Vec::with_capacity(USUAL_VALUE_LEN));
-    while let Some(&first) = input.first() {
-        // Sections 4.5.2, 4.5.4 and 4.5.6. Every other form refers to the dynamic table.
-        let name = match first >> 4 {
-            0b1100..=0b1111 => {
-                let (name, value) = TABLE.get(integer(input, 6)?)?;
-                take(name, value);
-                continue;
-            }
-            0b0101 | 0b0111 => TABLE.get(integer(input, 4)?)?.0,
-            0b0010 | 0b0011 => string(input, 3, &mut name_space)?,
-            _ => return None,
-        };
-        take(name, string(input, 7, &mut value_space)?);
+    while !input.is_empty() {
+        match line_start(input, &mut name_space)? {
+            (name, Some(value)) => take(name, value),
+            (name, None) => take(name, string(input, 7, &mut value_space)?),
+        }
     }
     Some(())
+}
+
+/// The name of a field line, and its value unless that follows as a string.
+#[inline]
+fn line_start<'a: 'b, 'b>(
+    input: &mut &'a [u8],
+    space: &'b mut Vec<u8>,
+) -> Option<(&'b [u8], Option<&'static [u8]>)> {
+    // Sections 4.5.2, 4.5.4 and 4.5.6. Every other form refers to the dynamic table.
+    match input.first()? >> 4 {
+        0b1100..=0b1111 => (TABLE.get(integer(input, 6)?)).map(|(name, value)| (name, Some(value))),
+        0b0101 | 0b0111 => Some((TABLE.get(integer(input, 4)?)?.0, None)),
+        0b0010 | 0b0011 => Some((string(input, 3, space)?, None)),
+        _ => None,
+    }
 }

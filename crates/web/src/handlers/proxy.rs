@@ -30,6 +30,10 @@ pub async fn serve(
     request: &mut Request,
     client: &mut FilteredClient<'_>,
 ) -> Option<u16> {
+    if let Some(reply) = request.count_hop() {
+        client.reply(reply).await;
+        return None;
+    }
     let mut address = info.source;
     if downstream.is_trusted.get() && upstream.uses_client_address() {
         let trusted = &context.settings.borrow().trusted_proxies;
@@ -42,11 +46,12 @@ pub async fn serve(
         client.site.asks_for_certificate,
     );
     let mut retry = RetryBuffer::default();
-    if RetryBuffer::may_lack_body(request)
-        && let Err(error) = retry.find_length(request, client).await
-    {
-        client.reply(Response::plain(error.status()?, None)).await;
-        return None;
+    if RetryBuffer::may_lack_body(request) {
+        let body_timeout = context.settings.borrow().timeouts.request_body;
+        if let Err(status) = retry.await_end(request, client, body_timeout).await {
+            client.reply(Response::plain(status?, None)).await;
+            return None;
+        }
     }
     // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();

@@ -191,15 +191,15 @@ fn an_interim_response_does_not_wait_for_the_final_one() {
 }
 
 #[test]
-fn cookies_are_joined_and_the_end_of_a_get_is_waited_for() {
+fn cookies_are_joined_and_a_get_has_no_body_once_it_has_ended() {
     run(async {
         let app = App::new();
         let raw = Raw::new(&app).await;
         let crumbs = [("cookie", "a=1"), ("te", "trailers"), ("cookie", "b=2")];
-        let (output, input) = raw.start(&request("GET", "/", &crumbs)).await;
-        sleep(Duration::from_millis(100)).await;
-        drop(output);
-        assert_eq!(answer(input).await, Answer::ok("ok"));
+        assert_eq!(
+            raw.ask(&request("GET", "/", &crumbs)).await,
+            Answer::ok("ok")
+        );
         let seen = &app.seen.take()[0];
         assert_eq!(
             (&seen.fields, seen.length, seen.wants_trailers),

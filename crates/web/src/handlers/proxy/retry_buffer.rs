@@ -9,8 +9,9 @@ use tokio::time::timeout;
 
 /// A backend that ignores a stream is sent no more than its first window, mostly 64 KiB.
 const MOST_BYTES: usize = 256 << 10;
-/// For the end of a stream that is a frame or a packet behind its head.
-const END_TIMEOUT: Duration = Duration::from_millis(250);
+/// For the end of a stream that is a frame or a packet behind its head, where a body would be usual
+/// and where it would be a surprise.
+const END_TIMEOUTS: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
 
 /// All that has been read of a body, until that is too much or of no more use.
 #[derive(Default)]
@@ -36,17 +37,21 @@ impl RetryBuffer {
         }
     }
 
-    /// On HTTP/2 and 3, a request with no body may look like one of unknown length, and many
-    /// backends refuse chunks. One that announces a body in another way does not wait.
-    pub async fn find_length(
+    /// On HTTP/2 and 3 the end of a request may come after its head. So one with no body may look
+    /// like one of unknown length, and many backends refuse chunks; one that announces a body in
+    /// another way does not wait. And a length of 0 may yet prove wrong, so that waits for up to
+    /// `body_timeout`. The error is the status to answer with, if the client is still there.
+    pub async fn await_end(
         &mut self,
         request: &mut Request,
         client: &mut dyn Channel,
-    ) -> Result<(), Error> {
+        body_timeout: Duration,
+    ) -> Result<(), Option<u16>> {
         let has = |name| request.fields.get(name).is_some();
-        let wait = match has("content-type") || has("expect") {
-            true => None,
-            false => Some(END_TIMEOUT),
+        let wait = match request.length {
+            Length::Known(_) => Some(body_timeout),
+            _ if !request.expects_body() && !has("expect") => Some(END_TIMEOUTS[1]),
+            _ => (!has("content-type") && !has("expect")).then_some(END_TIMEOUTS[0]),
         };
         let mut upload = self.of(client);
         let mut poll = |cx: &mut Context<'_>| upload.poll_receive(cx, 16 << 10);
@@ -55,16 +60,21 @@ impl RetryBuffer {
             (Poll::Pending, Some(time)) => Box::pin(timeout(time, poll_fn(poll))).await.ok(),
             (Poll::Pending, None) => None,
         };
-        if piece.transpose()?.is_some_and(|piece| piece.is_nothing()) {
-            request.length = Length::Absent;
+        match (
+            request.length,
+            piece.transpose().map_err(|error| error.status())?,
+        ) {
+            (Length::Known(_), None) => return Err(Some(408)),
+            (Length::Unknown, Some(piece)) if piece.is_nothing() => request.length = Length::Absent,
+            _ => {}
         }
         self.rewind();
         Ok(())
     }
 
-    /// Whether [`Self::find_length`] may change `request`.
+    /// Whether [`Self::await_end`] has anything to do.
     pub fn may_lack_body(request: &Request) -> bool {
-        request.length == Length::Unknown
+        matches!(request.length, Length::Unknown | Length::Known(0))
             && matches!(request.version, Version::Http2 | Version::Http3)
     }
 
