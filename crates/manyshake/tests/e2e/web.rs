@@ -9,6 +9,8 @@ mod http2;
 mod interim;
 mod logins;
 mod messages;
+mod methods;
+mod multiplexing;
 mod pools;
 mod resends;
 mod routes;
@@ -16,6 +18,7 @@ mod settings;
 mod streaming;
 mod time_limits;
 pub mod tunnels;
+mod websockets;
 
 use crate::support::http::{Exchange, HttpBackend, Message, Protocol, Version};
 use crate::support::{Server, Setup};

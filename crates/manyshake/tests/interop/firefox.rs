@@ -12,8 +12,17 @@ const PREFERENCES: &str =
 /// It has a new profile, which trusts the server's `ca.pem`. The server must be in a
 /// [network of its own](network::apart), so that the browser reaches nothing else.
 pub fn open(server: &Server, url: &str) -> Program {
+    open_without(server, url, &[])
+}
+
+/// With these preferences turned off.
+pub fn open_without(server: &Server, url: &str, features: &[&str]) -> Program {
+    let lines = features
+        .iter()
+        .map(|name| format!("user_pref('{name}', false);\n"));
+    let preferences: String = lines.chain([PREFERENCES.into()]).collect();
     fs::create_dir(server.path("profile")).unwrap();
-    fs::write(server.path("profile/user.js"), PREFERENCES).unwrap();
+    fs::write(server.path("profile/user.js"), preferences).unwrap();
     run(server, "certutil -d sql:profile -N --empty-password");
     run(server, "certutil -d sql:profile -A -n ca -t C,, -i ca.pem");
     let line =

@@ -1,6 +1,7 @@
 //! The HTTP proxy with curl, nghttp2's tools, WebSocket, gRPC and the system's resolver.
 
 mod balancing;
+mod browsers;
 mod nginx;
 mod trust;
 

@@ -409,3 +409,45 @@ fn a_client_that_cancels_is_seen_to_have_gone() {
         assert_eq!(raw.ask(&get("/")).await, Answer::ok("ok"));
     });
 }
+
+#[test]
+fn an_upload_is_stopped_only_once_its_answer_has_arrived() {
+    run(async {
+        let network = Network::with(|client| _ = client.stream_receive_window(5000u32.into()));
+        let raw = Raw::on(&network, &App::new()).await;
+        let (output, input) = raw.start(&request("POST", "/bytes/20000", &[])).await;
+        let stop = spawn_local(output.stopped());
+        sleep(Duration::from_secs(1)).await;
+        assert!(!stop.is_finished());
+        assert!(answer(input).await == Answer::ok(pattern(0, 20_000)));
+        assert_eq!(stop.await.unwrap(), Ok(Some(number_of(Code::NoError))));
+    });
+}
+
+#[test]
+fn an_extended_connect_is_a_get_with_an_upgrade_and_then_a_tunnel() {
+    run(async {
+        let app = App::new();
+        let raw = Raw::new(&app).await;
+        let connect = |path, protocol| {
+            let head = request("CONNECT", path, &[(":protocol", protocol)]);
+            [head, frame(DATA, b"frames")].concat()
+        };
+        assert_eq!(
+            raw.ask(&connect("/tunnel", "websocket")).await,
+            Answer::ok("frames")
+        );
+        let seen = app.seen.take().remove(0);
+        assert_eq!((seen.method.as_str(), seen.length), ("GET", Length::Absent));
+        assert_eq!(seen.upgrade.unwrap(), b"websocket");
+        assert_eq!(
+            raw.ask(&connect("/", "websocket")).await.status(),
+            Some(501)
+        );
+        assert_eq!(app.whole.take()[0].body, b"");
+        assert_eq!(
+            raw.ask(&connect("/tunnel", "connect-udp")).await.status(),
+            Some(501)
+        );
+    });
+}

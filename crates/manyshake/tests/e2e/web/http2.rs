@@ -72,6 +72,7 @@ impl SlowClient {
             .unwrap();
     }
 
+    /// An empty `priority` is left out.
     fn get(&mut self, stream: u32, path: &str, priority: &str) {
         const IS_WHOLE: u8 = 0x1 | 0x4;
         let fields = [
@@ -79,7 +80,14 @@ impl SlowClient {
             (":scheme", "https"),
             (":authority", "localhost"),
             (":path", path),
-            ("priority", priority),
+            (
+                if priority.is_empty() {
+                    "other"
+                } else {
+                    "priority"
+                },
+                priority,
+            ),
         ];
         // Literals without indexing (RFC 7541, section 6.2.2).
         let literal = |(name, value): (&str, &str)| {
@@ -182,6 +190,60 @@ fn incremental_streams_share_and_the_others_go_in_order() {
             false => assert!(first == 2 * MIB && second < MIB, "{first} {second}"),
         }
     }
+}
+
+#[test]
+fn a_small_response_does_not_wait_for_a_download() {
+    let site = format!(
+        "reply = '{}'\n[[site.route]]\npath = '/small'\nreply = 'abc'",
+        "7".repeat(3 * MIB)
+    );
+    let server = Setup::site("", &site).start();
+    for (download, small) in [("", ""), ("u=3", "i"), ("u=0, i", "u=4")] {
+        let mut client = SlowClient::connect(&server, true);
+        client.get(1, "/", download);
+        client.read_until(|received| received[0] > 0);
+        client.get(3, "/small", small);
+        client.read_until(|received| received[1] == 3);
+        assert!(client.received[0] < 256 << 10, "{:?}", client.received);
+    }
+}
+
+#[test]
+fn an_uploads_window_grows_if_the_round_trip_is_long() {
+    const ACK: u8 = 1;
+    let backend = HttpBackend::saying("ok");
+    let server = Setup::site("", &format!("to = '{}'", backend.url())).start();
+    let mut client = SlowClient::connect(&server, false);
+    while client.read().0 != SETTINGS {}
+    sleep(Duration::from_secs(1));
+    client.send(SETTINGS, ACK, 0, &[]);
+    // POST, https, / and the authority `localhost`.
+    client.send(HEADERS, 0x4, 1, b"\x83\x87\x84\x01\x09localhost");
+    let (mut window, mut sent) = (256 << 10, 0);
+    while window <= 256 << 10 {
+        assert!(sent < 20 * MIB);
+        for _ in 0..window / (16 << 10) {
+            client.send(DATA, 0, 1, &[0; 16 << 10]);
+            (window, sent) = (window - (16 << 10), sent + (16 << 10));
+        }
+        if let (WINDOW_UPDATE, 1, increment) = client.read() {
+            window += u32::from_be_bytes(increment.try_into().unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_request_on_a_skipped_stream_ends_the_connection_even_after_a_reset() {
+    const PROTOCOL_ERROR: [u8; 4] = [0, 0, 0, 1];
+    let (server, _backend) = start("");
+    let mut client = SlowClient::connect(&server, false);
+    client.get(5, "not a path", "");
+    client.get(3, "/", "");
+    client.send(PING, 0, 0, &[0; 8]);
+    let mut frames = std::iter::repeat_with(|| client.read());
+    let (kind, _, payload) = frames.find(|it| [PING, GOAWAY].contains(&it.0)).unwrap();
+    assert_eq!((kind, &payload[4..8]), (GOAWAY, &PROTOCOL_ERROR[..]));
 }
 
 #[test]

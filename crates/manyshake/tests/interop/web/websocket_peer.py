@@ -1,4 +1,7 @@
-"""With `serve`, an echo server that prints its port. With a port, its client."""
+"""With `serve`, an echo server that prints its port. With a port, its client.
+
+With `serve PATH`, the server listens on that Unix socket.
+"""
 
 import asyncio
 import random
@@ -19,6 +22,10 @@ async def echo(socket):
 
 
 async def serve():
+    if path := sys.argv[2:]:
+        async with websockets.unix_serve(echo, path[0], **OPTIONS):
+            print(path[0])
+            await asyncio.Future()
     async with websockets.serve(echo, "127.0.0.1", 0, **OPTIONS) as server:
         print(server.sockets[0].getsockname()[1])
         await asyncio.Future()

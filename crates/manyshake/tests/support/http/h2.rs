@@ -207,7 +207,12 @@ pub(super) fn request_head(request: &Message) -> http::Request<()> {
     let uri = format!("https://{}{}", request.host, request.target);
     *head.uri_mut() = uri.parse().unwrap();
     *head.method_mut() = request.method.parse().unwrap();
-    *head.headers_mut() = header_map(&request.fields);
+    let mut fields = request.fields.clone();
+    for (_, protocol) in fields.0.extract_if(.., |(name, _)| name == ":protocol") {
+        let protocol = str::from_utf8(&protocol).unwrap();
+        (head.extensions_mut()).insert(h2::ext::Protocol::from(protocol));
+    }
+    *head.headers_mut() = header_map(&fields);
     head
 }
 
