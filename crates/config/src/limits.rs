@@ -13,7 +13,7 @@ const CONNECTION_BYTES: u64 = 64 << 10;
 /// A response that its client does not read holds up to 160 KiB.
 const REQUEST_BYTES: u64 = 256 << 10;
 /// The streams of two connections.
-const FEWEST_REQUESTS: usize = 200;
+const FEWEST_REQUESTS: usize = 512;
 /// A handshake can be made to hold 128 KiB, and all of them together get a quarter of the memory.
 const HANDSHAKE_BYTES: u64 = 4 * (128 << 10);
 /// Below this, honest clients would push one another out.

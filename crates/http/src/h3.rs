@@ -10,6 +10,7 @@ pub mod qpack;
 mod responses;
 mod server;
 mod table;
+mod unwanted;
 
 pub use control::send_settings;
 pub use server::serve;

@@ -155,7 +155,7 @@ fn http_limits(config: &Config) -> Limits {
         head_bytes: config.max_header_bytes.0,
         head_time: config.timeouts.request_head.0,
         idle_time: config.timeouts.idle.0,
-        send_time: config.timeouts.idle.0,
+        send_time: config.timeouts.send(),
         streams: config.max_streams.0,
     }
 }

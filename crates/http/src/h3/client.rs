@@ -31,6 +31,8 @@ pub(super) struct H3Client<'a> {
     /// What came of the body together with the head.
     ahead: Option<Piece>,
     has_bad_input: bool,
+    /// The request is an upload from a browser.
+    is_browser: bool,
     /// Frames that are not queued yet, so that a small response is one chunk.
     text: Vec<u8>,
     check: ResponseCheck,
@@ -47,6 +49,7 @@ impl<'a> H3Client<'a> {
             input: RequestReader::new(id, limits.head_bytes),
             ahead: None,
             has_bad_input: false,
+            is_browser: false,
             text: Vec::new(),
             check: ResponseCheck::default(),
             write_timeout: WriteTimeout::new(limits),
@@ -92,6 +95,7 @@ impl<'a> H3Client<'a> {
         if request.length == Length::Unknown && self.ahead.as_ref().is_some_and(Piece::is_nothing) {
             request.length = Length::Absent;
         }
+        self.is_browser = request.has_body() && request.fields.get("sec-fetch-mode").is_some();
         {
             let state = &mut *self.state.borrow_mut();
             let streams = state.link.connection().streams();
@@ -276,7 +280,7 @@ impl Drop for H3Client<'_> {
             _ => Code::InternalError,
         };
         if state.responses.get(self.key).stage == SendStage::Ended && !self.input.has_ended {
-            state.unwanted.push(self.id);
+            state.unwanted.add(self.id, self.is_browser);
         } else if !self.input.has_ended {
             streams.stop(self.id, code.into());
         }

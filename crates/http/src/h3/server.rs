@@ -4,12 +4,13 @@ use super::client::H3Client;
 use super::control::{ControlStream, PeerStreams};
 use super::lifecycle::{H3Timers, NextAction};
 use super::responses::{ResponseTable, SendStage};
+use super::unwanted::UnwantedBodies;
 use super::{Code, QuicTransport};
 use crate::flood::FloodLimit;
 use crate::task::yield_turn;
 use crate::{Handler, Limits, PendingHandshake};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use manyshake_quic_proto::{Dir, StreamEvent, StreamId, StreamRead, Streams};
+use manyshake_quic_proto::{Dir, StreamEvent, StreamId, Streams};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::task::Poll;
@@ -52,7 +53,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
             state
                 .control
                 .send(state.link.connection().streams(), limits);
-            state.stop_unwanted();
+            state.unwanted.discard(state.link.connection().streams());
             state.link.transmit(cx);
             if !state.streams().has_events()
                 || state.streams().sent() - sent_before >= BYTES_PER_TURN
@@ -84,8 +85,7 @@ pub(super) struct H3Session<'a> {
     pub(super) control: ControlStream,
     pub(super) responses: ResponseTable,
     pub(super) flood_limit: FloodLimit,
-    /// Streams that were answered before the end of their requests.
-    pub(super) unwanted: Vec<StreamId>,
+    pub(super) unwanted: UnwantedBodies,
     /// Why the connection is to be closed.
     pub(super) fault: Option<Code>,
     /// There until the handshake is complete.
@@ -101,7 +101,7 @@ impl<'a> H3Session<'a> {
             limits,
             responses: ResponseTable::new(limits.streams),
             flood_limit: FloodLimit::new(Instant::now()),
-            unwanted: Vec::new(),
+            unwanted: UnwantedBodies::default(),
             fault: None,
         }
     }
@@ -133,20 +133,6 @@ impl<'a> H3Session<'a> {
             slot.fail(streams, code);
             self.fault = self.fault.or(self.spend(1).err());
         }
-    }
-
-    /// RFC 9114, section 4.1: the response counts, though the request was not read. But a browser
-    /// loses a response that STOP_SENDING overtakes, so that waits until the client has all of it.
-    fn stop_unwanted(&mut self) {
-        let streams = self.link.connection().streams();
-        self.unwanted.retain(|&id| {
-            while let StreamRead::Item(_) = streams.read(id, usize::MAX) {}
-            let is_sending = streams.is_sending(id);
-            if !is_sending {
-                streams.stop(id, Code::NoError.into());
-            }
-            is_sending
-        });
     }
 
     /// Returns whether the connection goes on.

@@ -451,3 +451,18 @@ fn an_extended_connect_is_a_get_with_an_upgrade_and_then_a_tunnel() {
         );
     });
 }
+
+#[test]
+fn a_browser_may_finish_an_upload_that_is_answered_but_not_take_for_ever() {
+    run(async {
+        let raw = Raw::new(&App::new()).await;
+        let head = request("POST", "/status/413", &[("sec-fetch-mode", "cors")]);
+        let (mut output, input) = raw.start(&head).await;
+        assert_eq!(answer(input).await.status(), Some(413));
+        let (began, part) = (Instant::now(), frame(DATA, &[0; 50_000]));
+        while output.write_all(&part).await.is_ok() {
+            sleep(Duration::from_secs(1)).await;
+        }
+        assert!((30..33).contains(&began.elapsed().as_secs()));
+    });
+}

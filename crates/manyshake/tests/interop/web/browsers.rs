@@ -124,7 +124,7 @@ fn chromium_has_a_websocket_and_sees_a_413_on_each_version() {
 #[test]
 fn firefox_has_a_websocket_and_sees_a_413_on_each_version() {
     let features = ["network.http.http3.enable", "network.http.http2.enabled"];
-    // It has no WebSocket over HTTP/3, and opens a connection for one.
+    // It has no WebSocket over HTTP/3, and uses TCP for one.
     for (version, websocket, off) in [("1.1", "1.1", 2), ("2", "2", 1), ("3", "", 0)] {
         let site = Site::new(|setup| network::apart(setup, &[]));
         let _browser = firefox::open_without(&site.server, &site.url(version), &features[..off]);

@@ -6,7 +6,9 @@ mod tests;
 use super::early_data;
 use super::retry_buffer::RetryBuffer;
 use crate::context::RequestTimeouts;
-use manyshake_http::{Client, ClientStatus, Error, Origin, Pump, PumpError, Request, Response};
+use manyshake_http::{
+    Client, ClientStatus, Error, Origin, Pump, PumpError, Request, Response, Version,
+};
 use manyshake_upstream::is_challenge;
 use std::io::ErrorKind;
 use std::pin::Pin;
@@ -46,6 +48,8 @@ pub struct ProxyExchange<'a> {
     pub is_challenged: bool,
     /// A tunnel's client has sent a bare FIN. The backend may still answer, and is then reset.
     is_cut_off: bool,
+    /// A tunnel is a WebSocket on a stream, which Firefox never ends after the backend has.
+    is_multiplexed: bool,
     /// Such a response, until the end of the upload. To answer early would close both.
     held: Option<Box<Response>>,
     /// The client waits for a 100 before it sends its body.
@@ -84,6 +88,7 @@ impl<'a> ProxyExchange<'a> {
             heads: 0,
             is_challenged: false,
             is_cut_off: false,
+            is_multiplexed: matches!(request.version, Version::Http2 | Version::Http3),
             held: None,
             owes_continue: request.has_body() && expects(),
             too_early: early_data::retry_status(request),
@@ -242,6 +247,7 @@ impl<'a> ProxyExchange<'a> {
             .is_some_and(|upload| upload.pieces == 0);
         Some(match self.status {
             Some(101) if self.is_cut_off && is_starved(&self.download) => Wait::HalfClosed,
+            Some(101) if self.is_multiplexed && self.download.is_none() => Wait::HalfClosed,
             Some(101) => Wait::Anything,
             Some(_) if self.download.is_none() => Wait::RequestBody,
             Some(_) if !is_starved(&self.download) => return None,
