@@ -29,6 +29,7 @@ def main() -> None:
     if len(set(args.cores) & os.sched_getaffinity(0)) < 2:
         parser.error("--cores needs two different cores that this process may use")
     os.environ["PATH"] = f"{(args.clients or RELEASE).resolve()}:{os.environ['PATH']}"
+    os.environ["RUST_BACKTRACE"] = "0"  # one would add to the time of an expected error
     settle()
     try:
         command.main(args)

@@ -42,7 +42,7 @@ if __name__ == "__main__":
     if os.getpid() != 1:
         sys.exit("this is only for the namespaces that `isolated` makes")
     shell(f"mount -t tmpfs bench {FOLDER}", "ip link set lo up")
-    tempfile.tempdir = str(FOLDER)
+    tempfile.tempdir = os.environ["RUNTIME_DIRECTORY"] = str(FOLDER)
     settle()
     try:
         with open(int(sys.argv[1]), "wb") as file:

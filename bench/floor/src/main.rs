@@ -12,7 +12,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 /// As in manyshake.
-const BUFFER_LEN: usize = 128 << 10;
+const BUFFER_LEN: usize = 240 << 10;
 const NAP: Duration = Duration::from_micros(50);
 const LISTENER: Token = Token(usize::MAX);
 

@@ -8,7 +8,18 @@ from ..isolation import FOLDER
 from ..processes import MIB
 from . import capped
 from .cap import CAP
-from .crowds import ALPN, GATHERED, LARGE, ORIGIN, Crowd, origin, prepare, site, visits
+from .crowds import (
+    ALPN,
+    GATHERED,
+    LARGE,
+    ORIGIN,
+    SMALL,
+    Crowd,
+    origin,
+    prepare,
+    site,
+    visits,
+)
 from .run import Run, mib, until
 from .servers import Server
 from .tls import TCP_SITE, WEB_SITE
@@ -20,11 +31,13 @@ RATE, HOLD_SECONDS, MOST_SECONDS = 40, 2.5, 0.1  # of the new clients
 async def main(run: Run) -> None:
     capped.describe_cap(run)
     prepare()
-    config = (site(WEB_SITE, f'to = "{ORIGIN}"') + site(FILE_SITE, 'root = "origin"')
+    # New clients have a backend of their own, so that they do not wait for the crowd's.
+    route = f'[[site.route]]\npath = "/{SMALL}"\nto = "http://127.0.0.1:8102"'
+    config = (site(WEB_SITE, f'to = "{ORIGIN}"\n{route}') + site(FILE_SITE, 'root = "origin"')
               + site(TCP_SITE, 'to = "127.0.0.1:8101"'))
     for what, crowd in crowds():
         if run.wants(what):
-            with origin(), origin("tcp", 8101):
+            with origin(), origin("tcp", 8101), origin("http", 8102):
                 server = await capped.start(run, config)
                 await judge(run, server, what, crowd)
                 await server.kill()

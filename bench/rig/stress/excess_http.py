@@ -19,7 +19,7 @@ from .job import Job
 from .load import connect, fetch
 from .tls import LOCAL, Tls
 
-STREAMS, FLOOD = 100, 5000
+STREAMS, FLOOD = 256, 5000
 ENHANCE_YOUR_CALM, REFUSED_STREAM = "GOAWAY 11", "RST_STREAM 7"
 EXCESSIVE_LOAD, STREAM_LIMIT_ERROR, FLOW_CONTROL_ERROR = "0x107", "0x4", "0x3"
 RESERVED_KIND = 0x21  # of a frame or a stream (RFC 9114, sections 6.2.3 and 7.2.8)
@@ -36,7 +36,8 @@ def sizes() -> Iterator[Excess]:
     many_fields = Job(extra=[(f"x-{number}", "x") for number in range(8000)])
     yield Excess("HTTP/1.1, 8,000 fields", "431", partial(ask, "HTTP/1.1", many_fields))
     yield Excess("8 requests at a rate limit of 5", "200 x5, 429 x3", exceed_rate)
-    yield Excess("HTTP/2, 150 streams", f"200 x{STREAMS}, {REFUSED_STREAM} x50", open_streams, 1)
+    yield Excess(f"HTTP/2, {STREAMS + 50} streams", f"200 x{STREAMS}, {REFUSED_STREAM} x50",
+                 open_streams, 1)
     yield Excess(f"over {REQUESTS} requests under way", "503", pile_requests_up)
 
 
@@ -56,7 +57,7 @@ def floods() -> Iterator[Excess]:
         yield Excess(f"HTTP/2, a flood of {what}", ENHANCE_YOUR_CALM, partial(flood_http2, make))
     for what, code, misuse in (
         ("a flood of unknown frames", EXCESSIVE_LOAD, send_unknown_frames),
-        ("150 streams", STREAM_LIMIT_ERROR, ignore_stream_limit),
+        (f"{STREAMS + 50} streams", STREAM_LIMIT_ERROR, ignore_stream_limit),
         ("a body past its window", FLOW_CONTROL_ERROR, ignore_window),
     ):
         yield Excess(f"HTTP/3, {what}", f"QUIC error {code}", partial(misuse_http3, misuse))

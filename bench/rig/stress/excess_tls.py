@@ -13,7 +13,7 @@ from ..processes import KIB
 from .capped import CONNECTIONS, HANDSHAKES, SIGNATURES, still_serves
 from .client import Client
 from .excess import Excess, Stopwatch, first_answer, send
-from .http3 import configuration
+from .http3 import Http3, configuration
 from .job import Job
 from .load import connect
 from .overload import RSA_SITE
@@ -32,7 +32,7 @@ def all_of_them() -> Iterator[Excess]:
     yield Excess(what, "the oldest closed", stall_handshakes)
     yield Excess(f"{BURST} RSA-4096 hellos at once", INTERNAL_ERROR, queue_signatures)
     what = f"over {CONNECTIONS} connections, on TLS, plain HTTP and QUIC"
-    yield Excess(what, f"{INTERNAL_ERROR}, 503, QUIC error 0x2", fill_connections)
+    yield Excess(what, f"{INTERNAL_ERROR}, 503, QUIC error 0x107", fill_connections)
     yield Excess(
         f"{2 * HANDSHAKES} QUIC handshakes left unproved", "Retry", abandon_quic_handshakes
     )
@@ -100,20 +100,25 @@ async def queue_signatures(watch: Stopwatch) -> str:
 
 
 async def fill_connections(watch: Stopwatch) -> str:
-    clients: list[Client] = [await connect("HTTP/1.1")]
+    """With tunnels that have carried data, as an idle connection would make room."""
+    clients: list[Client] = [await connect("tunnel")]
     try:
         await clients[0].exchange(Job())
         session = clients[0].session()
         with suppress(ssl.SSLError):
             while len(clients) <= CONNECTIONS:
-                clients.append(await connect("HTTP/1.1", session=session))
+                clients.append(await connect("tunnel", session=session))
+                await clients[-1].exchange(Job(down=1))
         if not 0.99 * CONNECTIONS < len(clients) <= CONNECTIONS:
             return f"{len(clients)} admitted"
         watch.restart()
-        answers = [await knock(LOCAL, client_hello(WEB_SITE))]
-        answers.append(await knock(Endpoint(port=80), b"GET / HTTP/1.1\r\nhost: web.test\r\n\r\n"))
+        answers = [await greet(LOCAL, client_hello(WEB_SITE))]
+        answers.append(await greet(Endpoint(port=80), b"GET / HTTP/1.1\r\nhost: web.test\r\n\r\n"))
         try:
-            clients.append(await connect("HTTP/3"))
+            # With several sites, the refusal comes only once the hello has named one.
+            clients.append(quic := await Http3.open(LOCAL))
+            await asyncio.wait_for(quic.wait_closed(), 2)
+            answers.append(f"QUIC error {quic.close_code:#x}")
         except ConnectionError as error:
             answers.append(str(error))
         watch.stop()
@@ -127,7 +132,7 @@ async def fill_connections(watch: Stopwatch) -> str:
             await asyncio.sleep(0.1)
 
 
-async def knock(at: Endpoint, greeting: bytes) -> str:
+async def greet(at: Endpoint, greeting: bytes) -> str:
     with await at.connect() as sock:
         await send(sock, greeting)
         return await first_answer(sock)
@@ -137,14 +142,14 @@ async def abandon_quic_handshakes(watch: Stopwatch) -> str:
     """Each sends its first datagram, and no more. None may get over three times as much back."""
     loop, retries = asyncio.get_running_loop(), 0
     with ExitStack() as stack:
-        knocks = []
+        hellos = []
         for _ in range(2 * HANDSHAKES):
             quic = QuicConnection(configuration=configuration(WEB_SITE))
             quic.connect((LOCAL.host, LOCAL.port), now=0)
             datagrams = [datagram for datagram, _ in quic.datagrams_to_send(now=0)]
-            knocks.append((stack.enter_context(await LOCAL.connect(socket.SOCK_DGRAM)), datagrams))
+            hellos.append((stack.enter_context(await LOCAL.connect(socket.SOCK_DGRAM)), datagrams))
         allowances = []
-        for sock, datagrams in knocks:
+        for sock, datagrams in hellos:
             watch.restart()
             sent = sum(map(sock.send, datagrams))
             answer = await loop.sock_recv(sock, 64 * KIB)
@@ -152,7 +157,7 @@ async def abandon_quic_handshakes(watch: Stopwatch) -> str:
             allowances.append(3 * sent - len(answer))
         watch.stop()
         await asyncio.sleep(3)  # in which the server would send its flights again
-        if any(unread(sock) > left for (sock, _), left in zip(knocks, allowances, strict=True)):
+        if any(unread(sock) > left for (sock, _), left in zip(hellos, allowances, strict=True)):
             return "over three times the bytes"
     counted = await watch.server.metric("quic_retries_total")
     return "Retry" if counted >= retries >= HANDSHAKES else f"{retries} retries, {counted} counted"

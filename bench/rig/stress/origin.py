@@ -66,7 +66,8 @@ async def serve_http(reader: StreamReader, writer: StreamWriter) -> None:
             reset_on_close(writer.get_extra_info("socket"), True)
             writer.write(b"HTTP/1.1 101 \r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n")
             return await serve_stream(reader, writer, is_tunnel=True)
-        job = Job.parse(request.target.decode())
+        # The server asks for `/` when it suspects that a backend is silent.
+        job = Job(down=0) if request.target == b"/" else Job.parse(request.target.decode())
         async with WORKERS:
             await asyncio.sleep(job.pause_ms / 1000)
             body = Body(job.offset, job.up)
