@@ -84,12 +84,6 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
                     let grace = CUT_OFF_GRACE.min(idle_limit);
                     timer.as_mut().reset((self.last_moved + grace).into());
                 }
-                if self.client.socket.has_backlog() {
-                    let due = self.last_moved + context.settings().send_time;
-                    if due < timer.deadline().into_std() {
-                        timer.as_mut().reset(due.into());
-                    }
-                }
                 match turn {
                     // A peer can keep us busy without moving any data.
                     Poll::Pending | Poll::Ready(Turn::More)
@@ -103,7 +97,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             match turn.await {
                 Turn::More => yield_now().await,
                 Turn::Over => break,
-                Turn::TimeIsUp => match self.next_check(&mut undelivered, idle_limit, context) {
+                Turn::TimeIsUp => match self.next_check(&mut undelivered, idle_limit) {
                     Some(time) => timer.as_mut().reset(time.into()),
                     None if undelivered == 0 => {
                         self.abort(Alert::InternalError);
@@ -117,22 +111,14 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
     }
 
     /// `None` if nothing has moved for too long. `undelivered` is kept from one check to the next.
-    fn next_check(
-        &mut self,
-        undelivered: &mut usize,
-        idle_limit: Duration,
-        context: &Context,
-    ) -> Option<Instant> {
+    fn next_check(&mut self, undelivered: &mut usize, idle_limit: Duration) -> Option<Instant> {
         let (now, before) = (Instant::now(), *undelivered);
         *undelivered = self.client.socket.undelivered() + self.backend.undelivered();
         // A peer that slowly takes what the kernel holds for it is not idle.
         if *undelivered != before && (*undelivered != 0 || self.is_cut_off) {
             self.last_moved = now;
         }
-        let idle_at = match self.client.socket.has_backlog() {
-            true => self.last_moved + context.settings().send_time.min(idle_limit),
-            false => self.last_moved + idle_limit,
-        };
+        let idle_at = self.last_moved + idle_limit;
         if idle_at <= now {
             self.log_entry.status = 408;
             return None;
@@ -177,6 +163,10 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             self.poll_upload(cx, context),
             self.poll_download(cx, context),
         ];
+        let (client, limit) = (&mut self.client.socket, context.settings().send_time);
+        if client.has_backlog() && client.poll_stalled(cx, limit).is_ready() {
+            (self.log_entry.status, self.is_broken) = (408, true);
+        }
         let is_uploading = self.client.socket.is_sending() && self.backend.is_receiving();
         let is_downloading = self.backend.is_sending() && self.client.socket.is_receiving();
         if self.is_broken || !(is_uploading || is_downloading) {

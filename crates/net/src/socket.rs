@@ -6,11 +6,11 @@ use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::Stream;
 use std::future::poll_fn;
 use std::io::{IoSlice, IoSliceMut};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::task::{self, Poll, ready};
 use std::time::{Duration, Instant};
 use tokio::task::yield_now;
-use tokio::time::sleep;
+use tokio::time::{Sleep, sleep};
 
 /// A client may read our last bytes only once it has sent all of its own, and some systems drop
 /// unread data when a reset arrives. So it is heard out until it pauses for `LINGER`, for
@@ -23,6 +23,9 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(4);
 /// What TCP may hold unsent on a connection that has sent much while memory was short.
 const UNSENT_BYTES: usize = 32 << 10;
+
+/// A peer that takes nothing is looked at this many times before its time is up.
+const STALL_CHECKS: u32 = 8;
 
 /// If it is dropped without [`Self::close`], the peer gets a reset.
 pub struct BufferedSocket {
@@ -37,6 +40,16 @@ pub struct BufferedSocket {
     output: Output,
     is_orderly: bool,
     is_limited: bool,
+    stall: Option<Box<Stall>>,
+}
+
+/// Watches a backlog that does not go.
+struct Stall {
+    timer: Pin<Box<Sleep>>,
+    /// At the last check.
+    undelivered: usize,
+    /// Since that last changed.
+    checks: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +93,7 @@ impl BufferedSocket {
             output: Output::Open,
             is_orderly: false,
             is_limited: false,
+            stall: None,
         }
     }
 
@@ -200,7 +214,7 @@ impl BufferedSocket {
                 Err(_) => self.fail(),
             }
             if self.written == self.backlog.len() {
-                (self.backlog, self.written) = (Vec::new(), 0);
+                (self.backlog, self.written, self.stall) = (Vec::new(), 0, None);
             }
         }
         match self.output {
@@ -212,6 +226,35 @@ impl BufferedSocket {
             _ => {}
         }
         Poll::Ready(())
+    }
+
+    /// For use when a flush has to wait. Ready, and failed, once the peer has taken nothing for `limit`.
+    /// The wait alone does not tell, since TCP wakes a writer only when a third of its buffer is free.
+    pub(crate) fn poll_stalled(&mut self, cx: &mut task::Context<'_>, limit: Duration) -> Poll<()> {
+        let interval = limit / STALL_CHECKS;
+        loop {
+            let stall = self.stall.get_or_insert_with(|| {
+                let timer = Box::pin(sleep(interval));
+                Box::new(Stall {
+                    timer,
+                    undelivered: 0,
+                    checks: 0,
+                })
+            });
+            ready!(stall.timer.as_mut().poll(cx));
+            let undelivered = self.backlog.len() - self.written + self.stream.unacknowledged();
+            let has_moved = std::mem::replace(&mut stall.undelivered, undelivered) != undelivered;
+            stall.checks = if has_moved { 0 } else { stall.checks + 1 };
+            if stall.checks == STALL_CHECKS {
+                self.stream.reset_on_drop();
+                self.fail();
+                return Poll::Ready(());
+            }
+            stall
+                .timer
+                .as_mut()
+                .reset((Instant::now() + interval).into());
+        }
     }
 
     /// Reads once, and drops what came. Ready if there may be more.
@@ -292,6 +335,7 @@ impl BufferedSocket {
 
     fn fail(&mut self) {
         (self.output, self.backlog, self.written) = (Output::Failed, Vec::new(), 0);
+        self.stall = None;
     }
 }
 

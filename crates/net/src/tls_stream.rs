@@ -51,7 +51,10 @@ impl<'a> TlsStream<'a> {
 
     fn poll_backlog(&mut self, cx: &mut task::Context<'_>) -> Poll<io::Result<()>> {
         let socket = &mut self.client.socket;
-        ready!(socket.poll_flush(cx, || ()));
+        if socket.poll_flush(cx, || ()).is_pending() {
+            ready!(socket.poll_stalled(cx, self.context.settings().send_time));
+            return Poll::Ready(Err(ErrorKind::TimedOut.into()));
+        }
         Poll::Ready(if socket.has_failed() {
             Err(ErrorKind::BrokenPipe.into())
         } else {

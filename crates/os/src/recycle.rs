@@ -94,6 +94,7 @@ impl<A> Recycling<A> {
         self.held.load(Relaxed).max(0) as usize
     }
 
+    #[cold]
     fn count(&self, change: isize) {
         KEPT.with(|kept| {
             let is_ours = ptr::eq(kept.owner.get(), &self.identity);

@@ -126,7 +126,7 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
                 began,
                 peer,
             };
-            let limits = worker.snapshot().limits;
+            let limits = begin_http(worker, &http);
             return Some(early_data::serve(
                 http, stream, handshake, unfinished, limits,
             ));
@@ -141,11 +141,9 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
     }
 
     let Service::Relay { upstream, access } = service else {
-        return Some(serve_http(
-            HttpConnection::new(&worker.http, site, info),
-            client,
-            worker.snapshot().limits,
-        ));
+        let http = HttpConnection::new(&worker.http, site, info);
+        let limits = begin_http(worker, &http);
+        return Some(serve_http(http, client, limits));
     };
     let mut header = Vec::new();
     if let Some(version) = upstream.send_proxy() {
@@ -206,11 +204,21 @@ fn select(
     })
 }
 
+/// Starts the wait for a first request, and returns the limits to serve with.
+fn begin_http(worker: &Worker, http: &HttpConnection<'_>) -> Limits {
+    worker.set_stage(Stage::Unused);
+    let mut limits = worker.snapshot().limits;
+    if !http.info.is_h2() {
+        // Only the socket can hold HTTP/1 up, and that knows better whether its client takes data.
+        limits.send_time = limits.idle_time;
+    }
+    limits
+}
+
 fn serve_http(http: HttpConnection<'_>, client: TlsSocket, limits: Limits) -> Serving<'_> {
     if http.info.is_h2() {
         client.socket.stream.limit_unsent(H2_UNSENT_BYTES);
     }
-    http.context().set_stage(Stage::Unused);
     let mut stream = TlsStream::new(http.context(), client);
     Box::pin(async move {
         let ending = match http.info.is_h2() {

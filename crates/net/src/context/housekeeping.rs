@@ -136,7 +136,14 @@ impl Context {
                 .socket_kib
                 .store(0, Relaxed);
         }
-        buffers::audit_all(|owner, _, now| self.charge(owner, 0, now));
+        let time = coarse_millis();
+        buffers::audit_all(|owner, before, now| {
+            self.charge(owner, 0, now);
+            // A slow peer takes from the kernel for a long time without its task's running.
+            if (1..before).contains(&now) {
+                self.connections.slot(owner).active_at.store(time, Relaxed);
+            }
+        });
         self.publish_socket_bytes();
     }
 

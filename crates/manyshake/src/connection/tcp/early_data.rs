@@ -4,7 +4,7 @@ use super::H2_UNSENT_BYTES;
 use crate::connection::Serving;
 use manyshake_http::{Ending, Limits, PendingHandshake, h1, h2};
 use manyshake_net::handshake::within_limits;
-use manyshake_net::{EarlyDataStream, HandshakePermit, Stage};
+use manyshake_net::{EarlyDataStream, HandshakePermit};
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::Alert;
 use manyshake_tls::{Handshake, Transport};
@@ -32,7 +32,6 @@ pub fn serve(
     if http.info.is_h2() {
         stream.limit_unsent(H2_UNSENT_BYTES);
     }
-    http.context().set_stage(Stage::Unused);
     let (pending, succeed) = PendingHandshake::new();
     let http = http.ahead_of(pending);
     let stream = EarlyDataStream::new(http.context(), stream, handshake);

@@ -117,3 +117,35 @@ fn a_relay_that_takes_nothing_is_cut_long_before_a_quiet_one() {
     quiet_peer.write_all(b"!").unwrap();
     assert_eq!(read_exactly(&mut quiet, 1), b"!");
 }
+
+#[test]
+fn a_response_that_is_not_taken_is_cut_at_the_send_limit() {
+    for version in Version::each() {
+        let backend = HttpBackend::new(Protocol::Http);
+        let site = format!("to = '{}'", backend.url());
+        let server = Setup::site("timeouts.send = '300ms'", &site).start();
+        let mut connection = version.connect(&server);
+        let (mut front, mut back) = (connection.send(&Message::get("/")), backend.accept());
+        back.start_response(&Message::response(200));
+        assert_eq!(front.head().status, 200);
+        back.send_until_abandoned();
+        assert!(front.body().is_err());
+    }
+}
+
+#[test]
+fn a_slow_reader_is_not_cut_while_the_kernel_still_feeds_it() {
+    let backend = endless();
+    let site = format!("to = '{}'", backend.url());
+    let server = Setup::site("timeouts.send = '1s'", &site).start();
+    let mut client = server.connect();
+    client
+        .write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        .unwrap();
+    // Too slow to free a third of the server's socket buffer within the limit.
+    for _ in 0..25 {
+        read_exactly(&mut client, 48 << 10);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+    read_exactly(&mut client, 16 << 20);
+}
