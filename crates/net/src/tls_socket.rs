@@ -18,7 +18,7 @@ pub struct TlsSocket {
     /// The socket under it.
     pub socket: BufferedSocket,
     pub(crate) session: Box<RecordLayer>,
-    /// ReadState and not yet opened: the start of a record, or more if `is_behind`.
+    /// Received and not yet opened: the start of a record, or more if `is_behind`.
     unopened: Vec<u8>,
     is_behind: bool,
 }

@@ -5,7 +5,7 @@ use crate::settings::ConnectOptions;
 use crate::stream::BackendStream;
 use crate::tls::TlsClient;
 use crate::url::{BackendUrl, Scheme};
-use manyshake_http::{Error, Request, Transport, h1, h2};
+use manyshake_http::{Error, ReadAhead, Request, Transport, h1, h2};
 use manyshake_net::proxy_protocol;
 use manyshake_os::listen::is_exhaustion;
 use manyshake_os::stream::Stream;
@@ -70,11 +70,12 @@ impl Connector {
         let stream = BackendStream::new(stream, resets.clone());
         let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
             Some(tls) => {
-                let handshake = tls.connect(stream, offers_h2);
+                let handshake = tls.connect(ReadAhead::new(stream), offers_h2);
                 let (stream, is_h2) = timeout(options.timeout, handshake).await??;
                 (Box::new(stream), is_h2, "https")
             }
-            None => (Box::new(stream), self.scheme == Scheme::H2c, "http"),
+            None if self.scheme == Scheme::H2c => (Box::new(ReadAhead::new(stream)), true, "http"),
+            None => (Box::new(stream), false, "http"),
         };
         if is_h2 {
             let connection = h2::Connection::new(io, scheme, options.head_bytes).await;

@@ -2,10 +2,10 @@
 
 use crate::roots::{self, Roots};
 use crate::settings::BackendTls;
-use crate::stream::BackendStream;
 use crate::url::BackendUrl;
 use anyhow::{Context, Result, anyhow, bail};
 use manyshake_credentials::{Loader, Stamp};
+use manyshake_http::Transport;
 use manyshake_keyfiles::{Secret, Sources};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -129,11 +129,11 @@ pub(crate) struct TlsClient {
 
 impl TlsClient {
     /// Also returns whether the backend chose HTTP/2.
-    pub(crate) async fn connect(
+    pub(crate) async fn connect<T: Transport>(
         &self,
-        stream: BackendStream,
+        stream: T,
         offers_h2: bool,
-    ) -> io::Result<(TlsStream<BackendStream>, bool)> {
+    ) -> io::Result<(TlsStream<T>, bool)> {
         let offers = ["h2", "http/1.1"]
             .into_iter()
             .skip(usize::from(!offers_h2))

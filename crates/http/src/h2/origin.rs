@@ -1,6 +1,6 @@
 //! An HTTP/2 connection to a backend, and the streams on it.
 
-use super::counting_io::CountingIo;
+use super::origin_io::OriginIo;
 use super::origin_window::{self, CONNECTION_WINDOW, MAX_STREAMS, OriginWindow};
 use super::window::WindowTuner;
 use super::{STREAM_WINDOW, convert};
@@ -29,19 +29,17 @@ impl Connection {
         head_limit: usize,
     ) -> Result<Self, Error> {
         let writes = Rc::<Cell<u64>>::default();
+        let io = OriginIo::new(io, writes.clone());
         let (sender, driver) = Builder::new()
             .enable_push(false)
             .max_header_list_size(u32::try_from(head_limit).unwrap_or(u32::MAX))
             .initial_max_send_streams(MAX_STREAMS as usize)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .handshake(CountingIo {
-                io,
-                writes: writes.clone(),
-            })
+            .handshake(io.clone())
             .await?;
         let window = Rc::new(RefCell::new(OriginWindow::new()));
-        tokio::task::spawn_local(origin_window::drive(driver, window.clone()));
+        tokio::task::spawn_local(origin_window::drive(driver, io, window.clone()));
         Ok(Self {
             sender,
             scheme,

@@ -5,7 +5,7 @@
 //! the connection's window, and a slow client holds up no other.
 
 use super::STREAM_WINDOW;
-use super::counting_io::CountingIo;
+use super::origin_io::OriginIo;
 use super::window::{MAX_STREAM_WINDOW, WindowTuner};
 use h2::Ping;
 use manyshake_budget::Permit;
@@ -106,7 +106,8 @@ impl OriginWindow {
 
 /// Runs `connection` to its end, times one PING on it, and tells the backend each new size.
 pub(super) async fn drive(
-    mut connection: h2::client::Connection<CountingIo>,
+    mut connection: h2::client::Connection<OriginIo>,
+    io: OriginIo,
     window: Rc<RefCell<OriginWindow>>,
 ) {
     let (began, mut told) = (Instant::now(), STREAM_WINDOW);
@@ -128,6 +129,7 @@ pub(super) async fn drive(
                 if ping.take_if(|ping| ping.poll_pong(cx).is_ready()).is_some() {
                     window.rtt = Some(began.elapsed());
                 }
+                io.send_batch(cx);
                 return Poll::Pending;
             }
         }

@@ -22,7 +22,7 @@ pub(super) struct DynamicTable {
 
 #[derive(Clone, Copy)]
 struct TableEntry {
-    /// CountingIo like `evicted`.
+    /// Counted like `evicted`.
     start: u16,
     name_len: u16,
     value_len: u16,
