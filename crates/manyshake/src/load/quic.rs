@@ -3,6 +3,7 @@
 use manyshake_config::Config;
 use manyshake_config::values::Congestion;
 use manyshake_quic::{CongestionControl, HostKey};
+use manyshake_web::SecretFiles;
 use std::path::PathBuf;
 
 const TCP_CONGESTION_CONTROL: &str = "/proc/sys/net/ipv4/tcp_congestion_control";
@@ -25,7 +26,12 @@ pub fn host_key(serves_http3: bool) -> HostKey {
     let folder = listed.and_then(|list| std::env::split_paths(&list).next());
     let name = format!("manyshake-{}.quic-key", manyshake_os::locks::user_id());
     let path = folder.unwrap_or(PathBuf::from("/dev/shm")).join(name);
-    HostKey::open(&path).unwrap_or_else(|error| {
+    let key = HostKey::open(&path);
+    // A site may be served from that folder.
+    if let Ok(file) = std::fs::symlink_metadata(&path) {
+        SecretFiles::add_open(&file);
+    }
+    key.unwrap_or_else(|error| {
         if serves_http3 {
             let path = path.display();
             tracing::warn!(

@@ -4,6 +4,7 @@ use super::floods::{connect, send};
 use super::paths::ETHERNET;
 use super::strangers::{replies, stranger};
 use super::*;
+use crate::support::http::Version;
 use crate::support::quic::{Relay, loopback_socket};
 use quinn::ConnectionError;
 use std::os::unix::fs::PermissionsExt;
@@ -91,6 +92,21 @@ fn a_key_file_that_others_can_read_is_not_used() {
     ]);
     assert!(answers(&new, packet).is_empty());
     assert_welcomes(&Quic::connect(&Tls::new(), new.address));
+}
+
+#[test]
+fn the_key_is_not_served_from_a_root_that_has_its_folder() {
+    let host = tempdir().unwrap();
+    let folder = host.path().display();
+    std::fs::write(host.path().join("page"), "public").unwrap();
+    let setup = Setup::site("", &format!("root = '{folder}'"));
+    let server = setup
+        .after(&format!("export RUNTIME_DIRECTORY={folder}"))
+        .start();
+    let key = format!("manyshake-{}.quic-key", manyshake_os::locks::user_id());
+    assert!(host.path().join(&key).exists());
+    let get = |name| Version::Http1.fetch(&server, &Message::get(&format!("/{name}")));
+    assert_eq!(["page", &key].map(|name| get(name).status), [200, 404]);
 }
 
 #[test]

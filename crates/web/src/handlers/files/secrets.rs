@@ -81,12 +81,12 @@ impl SecretFiles {
         lock(&self.paths).trees.push(folder.into());
     }
 
-    /// For a log that has just been opened, and may be renamed before any scan.
+    /// For a file that has just been opened, which a scan may not find: a log may be renamed first.
     pub fn add_open(file: &Metadata) {
         publish([(Secrecy::Secret, file.into())]);
     }
 
-    /// Whether the file at `path`, or its folder, is named like a secret. Such a file requirements a scan
+    /// Whether the file at `path`, or its folder, is named like a secret. Such a file needs a scan
     /// of its own, whatever its ctime, since a deployment may have swapped a folder above it.
     pub(super) fn may_be_at(&self, path: &Path) -> bool {
         let is_named = |name| self.names.get().is_some_and(|names| names.contains(name));
