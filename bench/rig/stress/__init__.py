@@ -1,1 +1,1 @@
-"""Stress tests of the server. `bench/stress` runs them."""
+"""Stress tests of the server. `bench/run stress` runs them."""
