@@ -10,8 +10,7 @@ use crate::health::{Health, Suspicion};
 use crate::settings::ConnectOptions;
 use slab::Slab;
 use std::cell::{Cell, RefCell};
-use std::io::{self, ErrorKind};
-use std::net::Ipv4Addr;
+use std::io::ErrorKind;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -176,7 +175,8 @@ async fn investigate(
             health.hear(Instant::now);
             return;
         }
-        let mut probe = pin!(probe_within_limit(&endpoint, &options));
+        // It does not wait for `max_requests`, or a backend that is only full would look silent.
+        let mut probe = pin!(probe(&endpoint, &options));
         let result = match timeout(PROBE_TIMEOUT, &mut probe).await {
             Err(_) if miss() => timeout(PROBE_RENEWAL - PROBE_TIMEOUT, probe).await,
             result => result,
@@ -195,21 +195,6 @@ async fn investigate(
             Err(_) => {}
         }
     }
-}
-
-/// A probe counts towards `max_requests`. As a client of its own, it is next in the queue.
-async fn probe_within_limit(
-    endpoint: &BackendEndpoint,
-    options: &ConnectOptions,
-) -> io::Result<()> {
-    let _permit = match &endpoint.service.limiter {
-        Some(limiter) => {
-            let permit = limiter.acquire(Ipv4Addr::UNSPECIFIED.into()).await;
-            Some(permit.ok_or(ErrorKind::QuotaExceeded)?)
-        }
-        None => None,
-    };
-    probe(endpoint, options).await
 }
 
 #[cfg(test)]

@@ -91,6 +91,21 @@ fn a_backend_that_is_only_slow_keeps_its_requests() {
 }
 
 #[test]
+fn a_backend_at_its_max_requests_is_asked_before_it_counts_as_silent() {
+    let (a, b) = (HttpBackend::new(Protocol::Http), HttpBackend::saying("b"));
+    let (first, second) = (a.url(), b.url());
+    let server = start(&format!(
+        "to = [{{ url = '{first}', max_requests = 1 }}, {{ url = '{second}', backup = true }}]"
+    ));
+    let mut front = send(&server, Version::Http1, &Message::get("/slow"));
+    let mut back = a.accept();
+    accept_probe(&a).respond(&Message::response(404));
+    assert_eq!(server.metric("backend_failures_total"), 0);
+    back.respond(&Message::ok("a"));
+    assert_eq!(front.response().text(), "a");
+}
+
+#[test]
 fn a_connection_to_a_host_that_has_vanished_goes_elsewhere_before_its_time_limit() {
     // Linux drops a SYN while the listener's queue is full.
     let (stuck, live) = (Backend::dead(), Backend::saying("b"));
