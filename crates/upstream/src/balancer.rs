@@ -185,6 +185,15 @@ impl Balancer {
         })
     }
 
+    /// Whether `peer` is a backup while an address that is none is in use.
+    pub(crate) fn is_on_standby(&self, peer: &Peer, now: Instant) -> bool {
+        let is_in_use = |other: &Peer| {
+            let is_up = other.health().status(now) == HealthStatus::Up;
+            is_up && other.weight > 0 && self.is_permitted(other)
+        };
+        peer.is_backup && (self.peers.iter()).any(|other| !other.is_backup && is_in_use(other))
+    }
+
     fn is_permitted(&self, peer: &Peer) -> bool {
         !self.requires_checks || peer.health().passed_last_check() == Some(true)
     }

@@ -81,7 +81,7 @@ impl Upstream {
         }
     }
 
-    /// The address that the sticky cookie of `request` names, if that is up.
+    /// The address that the sticky cookie of `request` names, if that is in use.
     fn named_by_cookie(
         &self,
         balancer: &Balancer,
@@ -91,8 +91,10 @@ impl Upstream {
         let value = cookie(request, &self.settings.sticky_cookie.as_ref()?.name)?;
         let mut peers = balancer.peers.iter();
         let peer = peers.find(|it| it.cookie.as_ref().is_some_and(|it| it.as_bytes() == value))?;
-        let is_up = peer.health().status(Instant::now()) == HealthStatus::Up;
-        (is_up && !wanted.criteria.avoided.contains(&peer.number())).then(|| peer.number())
+        let now = Instant::now();
+        let is_up = peer.health().status(now) == HealthStatus::Up;
+        let is_avoided = wanted.criteria.avoided.contains(&peer.number());
+        (is_up && !is_avoided && !balancer.is_on_standby(peer, now)).then(|| peer.number())
     }
 }
 

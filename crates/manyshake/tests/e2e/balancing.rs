@@ -136,6 +136,25 @@ fn a_cookie_binds_a_client_through_a_drain_until_its_backend_fails() {
 }
 
 #[test]
+fn a_cookie_binds_a_client_to_a_backup_only_while_the_others_are_out() {
+    let (main, [b, c]) = (Backend::dead(), ["b", "c"].map(HttpBackend::saying));
+    let (first, second, third) = (main.url(), b.url(), c.url());
+    let server = start(&format!(
+        "to = ['http://{first}', {{ url = '{second}', backup = true }}, {{ url = '{third}', backup = true }}]
+         health_check.interval = '20ms'\n{STICKY}"
+    ));
+    server.wait_for_line(&[first, "is down"]);
+    let (backup, cookie) = visit(&server, Version::Http1, "");
+    let again = || visit(&server, Version::Http1, cookie.as_ref().unwrap());
+    assert_eq!([again(), again()], [(); 2].map(|()| (backup.clone(), None)));
+
+    let _main = HttpBackend::on(main.listen(), Protocol::Http).answer(|_| Message::ok("a"));
+    server.wait_for_log("up again");
+    let (answer, rebound) = again();
+    assert_eq!((&*answer, rebound.is_some()), ("a", true));
+}
+
+#[test]
 fn a_hash_keeps_each_key_at_one_backend_and_a_drain_moves_only_its_own() {
     let [a, b, c] = ["a", "b", "c"].map(HttpBackend::saying);
     let (a, b, c) = (a.url(), b.url(), c.url());
