@@ -52,6 +52,14 @@ impl Fields {
         }
     }
 
+    /// A copy, with room for the few fields that are added on the way out.
+    pub fn clone_with_room(&self) -> Self {
+        let mut copy = Self::with_capacity(self.lengths.len(), self.text.len());
+        copy.text.extend_from_slice(&self.text);
+        copy.lengths.extend_from_slice(&self.lengths);
+        copy
+    }
+
     /// Whether `text` is a token, as the name of a field must be.
     pub fn is_name(text: &str) -> bool {
         http::HeaderName::from_bytes(text.as_bytes()).is_ok()

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -23,7 +24,7 @@ pub const CLOCK_TICK: Duration = Duration::from_millis(50);
 
 /// The path of a folder. It is followed anew each time, so it may be a link that gets swapped.
 pub struct Root {
-    path: PathBuf,
+    path: Arc<Path>,
     /// As of the last visit to the disk.
     is_local: AtomicBool,
 }
@@ -41,7 +42,10 @@ impl Root {
     /// Fails unless `path` leads to a folder.
     pub fn new(path: PathBuf) -> io::Result<Self> {
         let is_local = AtomicBool::new(false);
-        let root = Self { path, is_local };
+        let root = Self {
+            path: path.into(),
+            is_local,
+        };
         root.enter(Reach::Disk)?;
         Ok(root)
     }
@@ -52,8 +56,8 @@ impl Root {
     }
 
     /// The folder that the path leads to now.
-    pub fn enter(&self, reach: Reach) -> io::Result<Folder<'_>> {
-        let path = &self.path;
+    pub fn enter(&self, reach: Reach) -> io::Result<Folder> {
+        let path = &*self.path;
         let fd = match reach {
             Reach::Cache if !self.is_local.load(Relaxed) => {
                 return Err(ErrorKind::WouldBlock.into());
@@ -66,13 +70,17 @@ impl Root {
                 fd
             }
         };
-        Ok(Folder { path, fd, reach })
+        Ok(Folder {
+            path: self.path.clone(),
+            fd,
+            reach,
+        })
     }
 }
 
 /// An open [`Root`].
-pub struct Folder<'a> {
-    path: &'a Path,
+pub struct Folder {
+    path: Arc<Path>,
     fd: OwnedFd,
     reach: Reach,
 }
@@ -87,7 +95,7 @@ pub enum Entry {
     Nothing,
 }
 
-impl Folder<'_> {
+impl Folder {
     /// Opens the relative `path`. Links are followed if they end beneath this folder.
     pub fn open(&self, path: &Path) -> io::Result<Entry> {
         let beneath = |more| {
@@ -134,7 +142,7 @@ impl Folder<'_> {
                 Some(errno) => errno,
             })
         };
-        let root = resolve(self.path)?;
+        let root = resolve(&self.path)?;
         let end = resolve(&root.join(path))?;
         let mut names = end.strip_prefix(&root).map_err(|_| Errno::NOENT)?.iter();
         let last = names.next_back().unwrap_or(".".as_ref());

@@ -165,31 +165,47 @@ impl FileServer {
                 None => _turn = None,
             }
         }
-        let began = cache::tick();
-        match self.find(key, client, disk).await {
-            Ok(LookupResult::SmallFile(info, body)) => Ok(Ok(cache::put(key, began, info, body))),
+        match self.find(key, arrived, client, disk).await {
+            Ok((began, LookupResult::SmallFile(info, body))) => {
+                Ok(Ok(cache::put(key, began, info, body)))
+            }
             other => {
                 cache::remove(key);
-                other.map(Err)
+                other.map(|(_, found)| Err(found))
             }
         }
     }
 
+    /// Also returns when the search began, which is after the request `arrived`.
     async fn find(
         &self,
         key: &CacheKey<'_>,
+        arrived: CacheTime,
         client: &mut dyn Client,
         disk: DiskPool<'_>,
-    ) -> io::Result<LookupResult> {
-        let Some(target) = FilePath::new(key.path, &self.prefix) else {
-            return Ok(LookupResult::Nothing);
+    ) -> io::Result<(CacheTime, LookupResult)> {
+        let Some(path) = FilePath::new(key.path, &self.prefix) else {
+            return Ok((cache::tick(), LookupResult::Nothing));
         };
-        let accepted = key.accepted;
-        match lookup::find(self, &target, &accepted, Reach::Cache) {
+        let root = cache::root(key, arrived, || self.root.enter(Reach::Cache));
+        match root.and_then(|(began, root)| {
+            Ok((
+                began,
+                lookup::find(self, &root, &path, &key.accepted, Reach::Cache)?,
+            ))
+        }) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                let files = self.clone();
-                let find = move || lookup::find(&files, &target, &accepted, Reach::Disk);
-                disk.run(client, find).await
+                let (files, accepted, began) = (self.clone(), key.accepted, cache::tick());
+                let find = move || {
+                    lookup::find(
+                        &files,
+                        &files.root.enter(Reach::Disk)?,
+                        &path,
+                        &accepted,
+                        Reach::Disk,
+                    )
+                };
+                Ok((began, disk.run(client, find).await?))
             }
             found => found,
         }

@@ -10,8 +10,10 @@ use super::encoding::AcceptEncoding;
 use super::head::{FileInfo, Whole, is_conditional};
 use bytes::Bytes;
 use manyshake_http::{Request, Response};
+use manyshake_os::files::Folder;
 use std::cell::{Cell, RefCell};
 use std::hash::{Hash, Hasher};
+use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::sync::Mutex;
@@ -33,6 +35,8 @@ struct SmallFileCache {
     /// Empty while no file is cached.
     slots: Vec<Option<Rc<CachedFile>>>,
     bytes: usize,
+    /// The root that was entered last, with its server and when.
+    root: Option<(u64, CacheTime, Rc<Folder>)>,
 }
 
 /// Counts the checks that this worker has begun.
@@ -79,7 +83,17 @@ impl CachedFile {
 
     pub fn response(&self, request: &Request) -> Whole {
         match &self.head {
-            Some(head) if !is_conditional(&request.fields) => (head.clone(), self.body.clone()),
+            Some(head) if !is_conditional(&request.fields) => {
+                let (fields, length) = (head.fields.clone_with_room(), head.length);
+                (
+                    Response {
+                        fields,
+                        length,
+                        ..Response::new(head.status)
+                    },
+                    self.body.clone(),
+                )
+            }
             _ => match self.info.head(request) {
                 Ok((head, part)) => (
                     head,
@@ -105,6 +119,29 @@ pub fn tick() -> CacheTime {
         cache.now.0 += 1;
         cache.now
     })
+}
+
+/// The root of `key` as it was at some time since a request `arrived`, and that time. So the checks
+/// of one turn share a call of `enter`.
+pub fn root(
+    key: &CacheKey<'_>,
+    arrived: CacheTime,
+    enter: impl FnOnce() -> io::Result<Folder>,
+) -> io::Result<(CacheTime, Rc<Folder>)> {
+    match CACHE.with_borrow(|cache| cache.root.clone()) {
+        Some((server, time, folder)) if server == key.server && time > arrived => {
+            Ok((time, folder))
+        }
+        _ => {
+            let (time, folder) = (tick(), Rc::new(enter()?));
+            // It is closed when the cache is emptied.
+            let root = |cache: &SmallFileCache| {
+                (!cache.slots.is_empty()).then(|| (key.server, time, folder.clone()))
+            };
+            CACHE.with_borrow_mut(|cache| cache.root = root(cache));
+            Ok((time, folder))
+        }
+    }
 }
 
 /// However old it is.
@@ -150,7 +187,9 @@ impl SmallFileCache {
             self.slots = vec![None; SLOTS];
             tokio::task::spawn_local(async {
                 tokio::time::sleep(LIFETIME).await;
-                CACHE.with_borrow_mut(|cache| (cache.slots, cache.bytes) = Default::default());
+                CACHE.with_borrow_mut(|cache| {
+                    (cache.slots, cache.bytes, cache.root) = Default::default()
+                });
             });
         }
         self.vacate(slot);

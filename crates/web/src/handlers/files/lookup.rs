@@ -26,12 +26,13 @@ pub enum LookupResult {
 
 pub fn find(
     files: &FileServer,
+    folder: &Folder,
     target: &FilePath,
     accepted: &AcceptEncoding,
     reach: Reach,
 ) -> io::Result<LookupResult> {
     let lookup = FileLookup {
-        folder: files.root.enter(reach)?,
+        folder,
         secrets: &files.secrets,
         reach,
     };
@@ -52,7 +53,7 @@ pub fn find(
 }
 
 struct FileLookup<'a> {
-    folder: Folder<'a>,
+    folder: &'a Folder,
     secrets: &'a SecretFiles,
     reach: Reach,
 }
