@@ -1,5 +1,5 @@
-//! The small parsers: PROXY headers, priorities, paths, ranges, variables, password hashes
-//! and logins.
+//! The small parsers: PROXY headers, priorities, paths, ranges, variables, password hashes,
+//! logins, cookies and `grpc-timeout`.
 //!
 //! Input: a byte that chooses the parser, and its text.
 
@@ -10,13 +10,13 @@ use manyshake_http::Priority;
 use manyshake_http::path;
 use manyshake_net::proxy_protocol;
 use manyshake_upstream::{Leg, is_challenge};
-use manyshake_web::{ByteRange, FilePath};
+use manyshake_web::{ByteRange, FilePath, parse_grpc_timeout};
 use percent_encoding::percent_decode;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-const PARSERS: [fn(&[u8]); 8] = [
+const PARSERS: [fn(&[u8]); 9] = [
     proxy_header,
     priority,
     request_path,
@@ -25,6 +25,7 @@ const PARSERS: [fn(&[u8]); 8] = [
     settings::password_hash,
     login,
     cookie,
+    grpc_timeout,
 ];
 
 /// See each parser's function.
@@ -55,6 +56,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "\x06Negotiate TlRMTVNTUAADAAAA",
         "\x06Basic realm=a, ntlm",
         "\x07xid=1; id; id=2= ;id=3",
+        "\x08250m",
+        "\x0899999999H",
     ];
     let hashes = [
         ("$2y$04$", 53),
@@ -74,6 +77,15 @@ pub fn seeds() -> Vec<Vec<u8>> {
         .chain(binary)
         .chain(hashes.map(Into::into))
         .collect()
+}
+
+/// One that is taken is digits and a unit, and can be added to any time.
+fn grpc_timeout(value: &[u8]) {
+    if let Some(timeout) = parse_grpc_timeout(value) {
+        let digits = value.iter().take_while(|byte| byte.is_ascii_digit());
+        assert!((2..=9).contains(&value.len()) && digits.count() == value.len() - 1);
+        assert!(timeout.as_secs() <= 366 * 24 * 3600);
+    }
 }
 
 /// A cookie is found wherever a plain split of the line finds it.

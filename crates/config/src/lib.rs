@@ -64,6 +64,7 @@ pub struct Config {
     pub early_data: bool,
     pub accept_proxy_from: List<Network>,
     pub trusted_proxies: List<Network>,
+    pub buffer_folder: Option<PathBuf>,
     pub max_header_bytes: HeadLimit,
     pub max_streams: values::StreamLimit,
     pub resolve_interval: Option<Time>,

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 /// The other half is for the program, the configuration, stacks and the allocator's own waste.
 const MEMORY_PART: u64 = 2;
+const LEAST_DISK_SPACE: u64 = 1 << 20;
 const LEAST_MEMORY: u64 = 16 << 20;
 /// Allowed for the average connection. An idle one takes far less, and a stalled one can take more.
 const CONNECTION_BYTES: u64 = 64 << 10;
@@ -28,6 +29,7 @@ pub struct Limits {
     requests: Option<Limit>,
     handshakes: Option<Limit>,
     signatures: Option<Limit>,
+    buffer_files: Option<DiskSpace>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +53,14 @@ parse!(Memory, |text| match text.parse() {
     ),
 });
 
+#[derive(Clone, Copy)]
+struct DiskSpace(u64);
+
+parse!(DiskSpace, |text| match text.parse() {
+    Ok(Size(bytes @ LEAST_DISK_SPACE..)) => Ok(Self(bytes)),
+    _ => Err(r#"give a size of "1MiB" or more"#.into()),
+});
+
 /// The limits in force.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capacity {
@@ -69,6 +79,11 @@ pub struct Capacity {
 }
 
 impl Limits {
+    /// The bytes that all spooled bodies may have on the disk.
+    pub fn buffer_files(self) -> u64 {
+        self.buffer_files.map_or(1 << 30, |set| set.0)
+    }
+
     pub fn capacity(self, workers: usize) -> Capacity {
         let descriptors = process::raise_descriptor_limit().unwrap_or(u64::MAX);
         self.fitted(workers, memory::limit(), descriptors)

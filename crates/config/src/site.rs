@@ -4,7 +4,7 @@ use crate::backend::{Backend, Balance, HealthCheck, StickyCookie};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
-    Delay, FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size,
+    Delay, FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size, Time,
 };
 use manyshake_credentials::{KeyFiles, KeySource};
 use serde::Deserialize;
@@ -63,6 +63,8 @@ tables! {
         rate_limit: Option<Switch<RateLimit>>,
         basic_auth: Option<Switch<BasicAuth>>,
         max_body_bytes: Option<Switch<Size>>,
+        buffer: Option<bool>,
+        timeouts: SiteTimeouts,
     }
     /// A `[[site]]`.
     Site {
@@ -175,10 +177,26 @@ impl Options {
             ("reply", self.reply.is_some()),
             ("basic_auth", self.basic_auth.is_some()),
             ("max_body_bytes", self.max_body_bytes.is_some()),
+            ("buffer", self.buffer.is_some()),
+            (
+                "timeouts.request_body",
+                self.timeouts.request_body.is_some(),
+            ),
+            ("timeouts.first_byte", self.timeouts.first_byte.is_some()),
         ];
         set.into_iter()
             .find_map(|(name, is_set)| is_set.then_some(name))
     }
+}
+
+/// Those of the server's time limits that a site or a route can replace.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SiteTimeouts {
+    pub connect: Option<Time>,
+    pub request_body: Option<Time>,
+    pub first_byte: Option<Time>,
+    pub idle: Option<Time>,
 }
 
 /// Applied in the order of the fields.

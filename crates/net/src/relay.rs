@@ -70,9 +70,8 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
         })
     }
 
-    /// Until both have closed.
-    pub async fn run(mut self: Box<Self>, context: &Context) {
-        let idle_limit = context.settings().idle_time;
+    /// Until both have closed, or nothing has moved for `idle_limit`.
+    pub async fn run(mut self: Box<Self>, context: &Context, idle_limit: Duration) {
         context.set_stage(Stage::SilentRelay);
         let mut timer = pin!(sleep(idle_limit));
         let mut undelivered = 0;

@@ -30,17 +30,20 @@ pub(crate) struct Connector {
     pub(crate) requires_http1: AtomicBool,
 }
 
+/// Whether `request` is a gRPC call. gRPC-Web is not: it has no streams from the client, and
+/// runs on HTTP/1.1 too.
+pub fn is_grpc(request: &Request) -> bool {
+    let kind = request.fields.get("content-type");
+    let rest = kind.and_then(|kind| kind.strip_prefix(b"application/grpc"));
+    rest.is_some_and(|rest| !rest.starts_with(b"-web"))
+}
+
 impl Connector {
     /// Only HTTP/1.1 can switch protocols, and only HTTP/2 can carry gRPC.
     pub(crate) fn may_use_h2(&self, request: &Request, needs_http1: bool) -> bool {
-        let is_grpc = || {
-            let kind = request.fields.get("content-type");
-            let rest = kind.and_then(|kind| kind.strip_prefix(b"application/grpc"));
-            rest.is_some_and(|rest| !rest.starts_with(b"-web"))
-        };
         match &self.tls {
             Some(tls) if tls.is_http1_only || needs_http1 || request.upgrade.is_some() => false,
-            Some(_) => !self.requires_http1.load(Relaxed) || is_grpc(),
+            Some(_) => !self.requires_http1.load(Relaxed) || is_grpc(request),
             None => self.scheme == Scheme::H2c,
         }
     }

@@ -33,6 +33,7 @@ mod watchdog;
 mod worker_pools;
 
 pub use affinity::cookie;
+pub use connector::is_grpc;
 pub use group::Upstream;
 pub use lease::{Lease, Requester, Requirements};
 pub use monitor::monitor;

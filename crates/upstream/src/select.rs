@@ -47,12 +47,15 @@ impl Upstream {
         pools: &Pools,
         client: IpAddr,
         writes_at_once: bool,
+        timeout: Option<Duration>,
     ) -> Option<(Stream, InFlight)> {
+        let mut options = self.connect;
+        options.timeout = timeout.unwrap_or(options.timeout);
         let mut criteria = self.criteria(client, None);
         loop {
             let balancer = pools.balancer(self);
             let mut selection = self.select(pools, balancer, &criteria).await.ok()?;
-            let connect = connect(&selection.endpoint().address, &self.connect, writes_at_once);
+            let connect = connect(&selection.endpoint().address, &options, writes_at_once);
             if let Ok(stream) = selection.attempt(connect).await {
                 selection.hear();
                 selection.endpoint().health.succeed(Instant::now);

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
@@ -22,6 +23,12 @@ pub async fn spawn<T: Send + 'static>(
         work()
     };
     Ok(spawn_blocking(work).await?)
+}
+
+/// For work that waits for a disk.
+pub async fn within<T>(time_limit: Duration, done: impl Future<Output = T>) -> io::Result<T> {
+    let silent = |_| io::Error::new(ErrorKind::TimedOut, "the disk does not answer");
+    tokio::time::timeout(time_limit, done).await.map_err(silent)
 }
 
 pub async fn unless_gone<T>(

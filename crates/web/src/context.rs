@@ -35,6 +35,28 @@ pub struct RequestTimeouts {
     pub idle: Duration,
 }
 
+/// Those that a site or a route sets in place of the server's.
+#[derive(Clone, Copy, Default)]
+#[allow(missing_docs, reason = "named as in the manual")]
+pub struct RouteTimeouts {
+    pub connect: Option<Duration>,
+    pub request_body: Option<Duration>,
+    pub first_byte: Option<Duration>,
+    pub idle: Option<Duration>,
+}
+
+impl WebContext {
+    /// Those in force for a request of a route.
+    pub fn timeouts(&self, route: &RouteTimeouts) -> RequestTimeouts {
+        let server = self.settings.borrow().timeouts;
+        RequestTimeouts {
+            request_body: route.request_body.unwrap_or(server.request_body),
+            first_byte: route.first_byte.unwrap_or(server.first_byte),
+            idle: route.idle.unwrap_or(server.idle),
+        }
+    }
+}
+
 impl HttpSettings {
     /// Whether `peer` is a proxy whose word on earlier hops counts.
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {

@@ -3,9 +3,11 @@
 
 mod alt_svc;
 mod body_limit;
+pub mod buffers;
 mod server_timing;
 
 pub use body_limit::BodyLimit;
+pub use buffers::BodyBuffers;
 
 use crate::headers::{HeaderPolicy, client_cert};
 use alt_svc::AltSvc;
@@ -16,7 +18,8 @@ use server_timing::ServerTiming;
 use std::num::NonZeroU16;
 use std::task::{Context, Poll, ready};
 
-/// A step that never waits. One that must wait wraps the [`Client`] instead.
+/// A step that never waits. One that must wait stands between these and the client, as
+/// [`BodyBuffers`] does.
 trait Filter {
     /// Interim heads too.
     fn response_head(&mut self, _: &mut Response) {}
@@ -64,6 +67,7 @@ pub struct FilteredClient<'a> {
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
     pub server_timing: Option<ServerTiming>,
+    pub buffers: Option<Box<BodyBuffers>>,
     /// Whether the final head has been queued.
     pub has_responded: bool,
     permit: &'a RequestPermit<'a>,
@@ -82,12 +86,18 @@ impl<'a> FilteredClient<'a> {
             client,
             site,
             body_limit: None,
+            buffers: None,
             headers,
             server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
             has_responded: false,
             permit,
             allows_hints: headers.allows_hints(request),
         }
+    }
+
+    /// Ready once the client has taken all that was spooled for it.
+    pub fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        (self.buffers.as_mut()).map_or(Poll::Ready(Ok(())), |it| it.poll_drain(cx, self.client))
     }
 
     /// Sends a whole response.
@@ -104,6 +114,7 @@ impl Client for FilteredClient<'_> {
         // A tunnel has a connection to itself, and may rightly stay for days.
         if response.status == 101 {
             self.permit.release();
+            self.buffers = None;
         }
         self.has_responded |= !response.is_interim();
         if self.site.asks_for_certificate && !response.is_interim() {
@@ -128,6 +139,14 @@ impl Channel for FilteredClient<'_> {
         cx: &mut Context<'_>,
         read_size_hint: usize,
     ) -> Poll<Result<Piece, Error>> {
+        // That has been through the filters.
+        if let Some(body) = self
+            .buffers
+            .as_mut()
+            .and_then(|it| it.poll_request(cx, read_size_hint))
+        {
+            return body;
+        }
         let mut piece = ready!(self.client.poll_receive(cx, read_size_hint))?;
         each_filter!(self, filter => filter.request_body(&mut piece)?);
         Poll::Ready(Ok(piece))
@@ -135,11 +154,17 @@ impl Channel for FilteredClient<'_> {
 
     fn send(&mut self, mut piece: Piece) {
         each_filter!(self, filter => filter.response_body(&mut piece));
-        self.client.send(piece);
+        match &mut self.buffers {
+            Some(buffers) => buffers.send(self.client, piece),
+            None => self.client.send(piece),
+        }
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.client.poll_flush(cx)
+        match &mut self.buffers {
+            Some(buffers) => buffers.poll_flush(cx, self.client),
+            None => self.client.poll_flush(cx),
+        }
     }
 
     fn read_size_hint(&self) -> usize {

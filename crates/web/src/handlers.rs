@@ -1,11 +1,11 @@
 //! What answers a route's requests. Each handler has a file of its own.
 
 pub mod files;
-mod proxy;
+pub mod proxy;
 pub mod redirect;
 pub mod reply;
 
-use crate::context::WebContext;
+use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
 use crate::headers::Downstream;
 use files::FileServer;
@@ -39,13 +39,16 @@ impl RouteHandler {
     pub(crate) async fn serve(
         &self,
         context: &WebContext,
+        timeouts: &RouteTimeouts,
         peer: (&ConnectionInfo, &Downstream),
         request: &mut Request,
         client: &mut FilteredClient<'_>,
     ) -> Option<u16> {
         let whole = match self {
-            Self::Proxy(to) => return proxy::serve(to, context, peer, request, client).await,
-            Self::Files(files) => return files.serve(context, request, client).await,
+            Self::Proxy(to) => {
+                return proxy::serve(to, context, timeouts, peer, request, client).await;
+            }
+            Self::Files(files) => return files.serve(context, timeouts, request, client).await,
             Self::Redirect(redirect) => redirect.response(request),
             Self::Reply(reply) => reply.response(),
             Self::Welcome => reply::welcome(),

@@ -23,14 +23,16 @@ mod route;
 mod router;
 mod scope;
 mod server;
+mod spool;
 
 pub use access::{
     AccessRules, AddressSet, BasicAuth, HashKind, PasswordFile, PasswordHash, RateLimiter,
 };
 pub use connection::{HttpConnection, SiteRef};
-pub use context::{HttpSettings, RequestTimeouts};
+pub use context::{HttpSettings, RequestTimeouts, RouteTimeouts};
 pub use handlers::RouteHandler;
 pub use handlers::files::{ByteRange, FilePath, FileServer, SecretFiles};
+pub use handlers::proxy::{Buffering, parse_grpc_timeout};
 pub use handlers::redirect::Redirect;
 pub use handlers::reply::FixedReply;
 pub use headers::{HeaderEdits, HeaderPolicy};
@@ -39,6 +41,7 @@ pub use route::Route;
 pub use router::HttpRouter;
 pub use scope::RouteScope;
 pub use server::{HttpServer, HttpSites};
+pub use spool::SpoolSettings;
 
 /// The protocols that an HTTP site offers, the preferred one first.
 pub const ALPN: [&str; 4] = ["h3", "h2", "http/1.1", "http/1.0"];

@@ -1,14 +1,16 @@
 //! A route, and the phases through which it takes a request.
 
 use crate::access::{self, AccessIndex, AccessRules, MatchedRules};
-use crate::context::WebContext;
+use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
 use crate::handlers::RouteHandler;
+use crate::handlers::proxy::Buffering;
 use crate::headers::{Downstream, HeaderPolicy};
 use crate::scope::RouteScope;
-use manyshake_http::{Channel, Client, Request};
+use manyshake_http::{Channel, Client, Error, Request};
 use manyshake_net::ConnectionInfo;
 use std::future::poll_fn;
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 /// What a site or a `[[site.route]]` is compiled to.
@@ -16,6 +18,10 @@ pub struct Route {
     pub(crate) scope: RouteScope,
     /// What answers its requests.
     pub handler: RouteHandler,
+    /// Its time limits.
+    pub timeouts: RouteTimeouts,
+    /// Whether whole bodies are spooled.
+    pub buffering: Option<Buffering>,
     pub(crate) headers: HeaderPolicy,
     /// Its own, until the router takes them.
     pub(crate) access: Option<Box<AccessRules>>,
@@ -33,6 +39,8 @@ impl Route {
         Self {
             scope,
             handler,
+            timeouts: RouteTimeouts::default(),
+            buffering: None,
             headers,
             access,
         }
@@ -73,6 +81,21 @@ impl Route {
             client.respond(hints);
             poll_fn(|cx| client.poll_flush(cx)).await.ok()?;
         }
-        self.handler.serve(context, peer, request, client).await
+        if let Some(buffering) = &self.buffering {
+            let pause = context.timeouts(&self.timeouts).request_body;
+            Box::pin(buffering.begin(request, client, pause)).await?;
+        }
+        let cut = (self
+            .handler
+            .serve(context, &self.timeouts, peer, request, client))
+        .await;
+        if cut.is_some() || client.buffers.is_none() {
+            return cut;
+        }
+        // The backend is free, and the client has yet to take the rest.
+        match poll_fn(|cx| client.poll_drain(cx)).await {
+            Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => Some(408),
+            _ => None,
+        }
     }
 }

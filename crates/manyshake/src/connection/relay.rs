@@ -8,6 +8,7 @@ use manyshake_metrics::Event;
 use manyshake_net::{CloseMode, ConnectionInfo, Relay, RelayLogEntry, ReloadWatch, TlsSocket};
 use manyshake_tls::record::Alert;
 use manyshake_upstream::Upstream;
+use manyshake_web::RouteTimeouts;
 
 /// `header` is what the backend gets first, or else why the client is refused. `generation` is that
 /// of the snapshot which let it in.
@@ -16,7 +17,7 @@ pub async fn open<'a>(
     generation: u32,
     client: TlsSocket,
     mut info: ConnectionInfo,
-    upstream: &Upstream,
+    (upstream, timeouts): (&Upstream, &RouteTimeouts),
     header: Result<Vec<u8>, Event>,
 ) -> Option<Serving<'a>> {
     let mut log_entry = RelayLogEntry::new(worker, info.log.take(), 502);
@@ -26,7 +27,7 @@ pub async fn open<'a>(
         return refuse(worker, client, Alert::AccessDenied).await;
     };
     let writes_at_once = !header.is_empty() || client.has_unopened();
-    let connect = upstream.connect(&worker.pools, info.source, writes_at_once);
+    let connect = upstream.connect(&worker.pools, info.source, writes_at_once, timeouts.connect);
     let Some((backend, in_flight)) = connect.await else {
         return refuse(worker, client, Alert::InternalError).await;
     };
@@ -35,19 +36,20 @@ pub async fn open<'a>(
     info.tls
         .iter_mut()
         .for_each(|tls| tls.negotiated.alpn = None);
+    let idle_time = timeouts.idle.unwrap_or(worker.settings().idle_time);
     let reloads = ReloadWatch::new(worker, generation);
     let is_refused = move || is_refused(&worker.snapshot(), &info);
     let relay = Relay::new(client, backend, header, log_entry, reloads, is_refused);
     if upstream.requires_checks() {
         return Some(Box::pin(async move {
             tokio::select! {
-                () = relay.run(worker) => {}
+                () = relay.run(worker, idle_time) => {}
                 () = in_flight.taken_out() => {}
             }
         }));
     }
     Some(Box::pin(async move {
-        relay.run(worker).await;
+        relay.run(worker, idle_time).await;
         drop(in_flight);
     }))
 }

@@ -140,7 +140,12 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
         client.socket.hold(last_flight);
     }
 
-    let Service::Relay { upstream, access } = service else {
+    let Service::Relay {
+        upstream,
+        access,
+        timeouts,
+    } = service
+    else {
         let http = HttpConnection::new(&worker.http, site, info);
         let limits = begin_http(worker, &http);
         return Some(serve_http(http, client, limits));
@@ -157,7 +162,7 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
         site.generation,
         client,
         info,
-        &upstream,
+        (&upstream, &timeouts),
         header,
     ))
     .await

@@ -3,15 +3,16 @@
 use super::{Loading, upstream};
 use anyhow::{Result, bail};
 use manyshake_config::rules::{Clients, Short, Switch};
-use manyshake_config::site::{HeaderRules, Options};
-use manyshake_config::values::{List, Size};
+use manyshake_config::site::{HeaderRules, Options, SiteTimeouts};
+use manyshake_config::values::{List, Size, Time};
 use manyshake_config::{Config, Site};
 use manyshake_http::path;
 use manyshake_os::reader::Grant;
 use manyshake_upstream::{Scheme, Upstream, Upstreams};
 use manyshake_web::{
-    ALPN, AccessRules, AddressSet, BasicAuth, FileServer, FixedReply, HeaderEdits, HeaderPolicy,
-    HttpRouter, PasswordFile, RateLimiter, Redirect, Route, RouteHandler, RouteScope, SecretFiles,
+    ALPN, AccessRules, AddressSet, BasicAuth, Buffering, FileServer, FixedReply, HeaderEdits,
+    HeaderPolicy, HttpRouter, PasswordFile, RateLimiter, Redirect, Route, RouteHandler, RouteScope,
+    RouteTimeouts, SecretFiles, SpoolSettings,
 };
 use std::sync::Arc;
 use toml::Spanned;
@@ -22,6 +23,7 @@ pub enum Service {
     Relay {
         upstream: Arc<Upstream>,
         access: Option<Arc<AccessRules>>,
+        timeouts: Arc<RouteTimeouts>,
     },
     Web(Arc<HttpRouter>),
 }
@@ -59,7 +61,9 @@ impl Service {
     /// A line for each route, and where everything else goes.
     pub fn describe(&self) -> (Vec<String>, String) {
         match self {
-            Self::Relay { upstream, access } => {
+            Self::Relay {
+                upstream, access, ..
+            } => {
                 let mut line = upstream.to_string();
                 line.extend(access.as_ref().map(|access| access.describe()));
                 (Vec::new(), line)
@@ -103,6 +107,7 @@ impl ServiceLoader<'_, '_> {
         Ok(Service::Relay {
             upstream: self.upstream(&options)?,
             access: (self.access(&RouteScope::default(), &options, &[])?).map(Arc::new),
+            timeouts: timeouts(&[&options]).into(),
         })
     }
 
@@ -153,7 +158,42 @@ impl ServiceLoader<'_, '_> {
             _ => {}
         }
         let access = self.access(&scope, own, handler.index())?;
-        Ok(Route::new(scope, handler, header_policy(layers)?, access))
+        let mut route = Route::new(scope, handler, header_policy(layers)?, access);
+        route.timeouts = timeouts(layers);
+        match (&route.handler, last(layers, |layer| layer.buffer)) {
+            (RouteHandler::Proxy(_), Some(true)) => route.buffering = Some(self.buffering(layers)?),
+            _ if own.buffer == Some(true) && layers.len() > 1 => {
+                bail!("`buffer` is for backends, but this route has no `to`")
+            }
+            _ => {}
+        }
+        Ok(route)
+    }
+
+    fn buffering(&self, layers: &[&Options]) -> Result<Buffering> {
+        let config = self.loading.config;
+        let folder = config
+            .buffer_folder
+            .as_ref()
+            .map(|it| config.folder.join(it));
+        let folder = folder.unwrap_or_else(std::env::temp_dir);
+        if !folder.is_dir() {
+            bail!(
+                "`buffer` needs a folder for large bodies, and {} is none; set `buffer_folder`",
+                folder.display()
+            );
+        }
+        let max_disk_bytes = config.limits.buffer_files();
+        let backends = last(layers, |layer| {
+            Some(&layer.to.0).filter(|to| !to.is_empty())
+        });
+        Ok(Buffering {
+            spool: Arc::new(SpoolSettings {
+                folder,
+                max_disk_bytes,
+            }),
+            passes_grpc: (backends.into_iter().flatten()).any(|it| it.0.url.scheme != Scheme::Http),
+        })
     }
 
     fn handler(&mut self, scope: &RouteScope, own: &Options) -> Result<Option<RouteHandler>> {
@@ -251,6 +291,17 @@ fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
         add_edits(&mut policy.response, &layer.response_headers)?;
     }
     Ok(policy)
+}
+
+fn timeouts(layers: &[&Options]) -> RouteTimeouts {
+    let get =
+        |one: fn(&SiteTimeouts) -> Option<Time>| Some(last(layers, |it| one(&it.timeouts))?.0);
+    RouteTimeouts {
+        connect: get(|set| set.connect),
+        request_body: get(|set| set.request_body),
+        first_byte: get(|set| set.first_byte),
+        idle: get(|set| set.idle),
+    }
 }
 
 fn add_edits(edits: &mut HeaderEdits, rules: &HeaderRules) -> Result<()> {

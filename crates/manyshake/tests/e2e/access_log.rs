@@ -106,9 +106,9 @@ fn the_phases_of_a_request_add_up() {
     drop(first);
     raw.response();
     lines(&server, 1);
-    raw.write("Host: a\r\nContent-Length: 1\r\n\r\n");
+    raw.write("Host: a\r\nTransfer-Encoding: chunked\r\n\r\n");
     let mut back = backend.accept();
-    raw.write("!");
+    raw.write("1\r\n!\r\n0\r\n\r\n");
     back.whole_request();
     back.respond(&Message::ok("hello"));
 

@@ -27,7 +27,7 @@ fn configured(rest: &str) -> Setup {
 }
 
 /// Starts a server for which the system `calls` fail with `errno`.
-fn start_without(setup: Setup, calls: &[i64], errno: i32) -> Server {
+pub fn start_without(setup: Setup, calls: &[i64], errno: i32) -> Server {
     let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
     let (refuse, arch) = (
         SeccompAction::Errno(errno as u32),

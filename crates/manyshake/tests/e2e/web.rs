@@ -2,7 +2,9 @@
 
 mod backends;
 mod bad_input;
+mod buffering;
 mod early_data;
+mod grpc;
 mod headers;
 mod http1;
 mod http2;

@@ -19,7 +19,7 @@ pub use path::FilePath;
 pub use range::ByteRange;
 pub use secrets::SecretFiles;
 
-use crate::context::WebContext;
+use crate::context::{RouteTimeouts, WebContext};
 use anyhow::{Context, Result, bail};
 use body::FileBody;
 use bytes::Bytes;
@@ -87,6 +87,7 @@ impl FileServer {
     pub(super) async fn serve(
         &self,
         context: &WebContext,
+        timeouts: &RouteTimeouts,
         request: &Request,
         client: &mut dyn Client,
     ) -> Option<u16> {
@@ -102,7 +103,7 @@ impl FileServer {
         let whole = match cache::get(&key).filter(|file| file.is_checked_since(arrived)) {
             Some(file) => file.response(request),
             None => {
-                let time_limit = context.settings.borrow().timeouts.first_byte;
+                let time_limit = context.timeouts(timeouts).first_byte;
                 let disk = DiskPool::new(&self.threads, time_limit);
                 // Boxed, so that no other request has room in it for this.
                 match Box::pin(self.answer(request, (&key, arrived), client, disk)).await {
@@ -171,7 +172,7 @@ impl FileServer {
             }
             other => {
                 cache::remove(key);
-                other.map(|(_, found)| Err(found))
+                Ok(Err(other?.1))
             }
         }
     }

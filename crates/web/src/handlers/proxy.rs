@@ -1,16 +1,21 @@
 //! Passes a request to a backend and its response to the client, both at once.
 
+mod buffering;
 mod early_data;
 mod exchange;
+mod grpc;
 mod retry_buffer;
 
-use crate::context::WebContext;
+pub use buffering::Buffering;
+pub use grpc::parse_grpc_timeout;
+
+use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
 use crate::headers::{self, Downstream};
 use exchange::{Abort, HALF_CLOSED_TIMEOUT, ProxyExchange};
 use manyshake_http::{Client, ClientStatus, Request, Response};
 use manyshake_net::ConnectionInfo;
-use manyshake_upstream::{Lease, Requester, Requirements, Upstream};
+use manyshake_upstream::{Lease, Requester, Requirements, Upstream, is_grpc};
 use retry_buffer::RetryBuffer;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -26,6 +31,7 @@ const MOST_RESENDS: u8 = 3;
 pub async fn serve(
     upstream: &Upstream,
     context: &WebContext,
+    timeouts: &RouteTimeouts,
     (info, downstream): (&ConnectionInfo, &Downstream),
     request: &mut Request,
     client: &mut FilteredClient<'_>,
@@ -53,6 +59,13 @@ pub async fn serve(
             return None;
         }
     }
+    if buffering::is_small(request) {
+        let pause = context.timeouts(timeouts).request_body;
+        if let Err(status) = buffering::gather(&mut retry, client, pause).await {
+            client.reply(Response::plain(status?, None)).await;
+            return None;
+        }
+    }
     // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
     let requester = Requester {
@@ -66,6 +79,7 @@ pub async fn serve(
         requirements.proxy_header =
             info.proxy_header(version, info.destination.as_deref().copied())?;
     }
+    requirements.connect_timeout = timeouts.connect;
     let mut resends = 0;
     early_data::mark(request);
     let status = loop {
@@ -89,9 +103,12 @@ pub async fn serve(
         }
         retry.keeps_first_only = !lease.is_http2();
         let mut exchange = ProxyExchange::new(request, &mut retry);
+        if lease.is_http2() && is_grpc(request) {
+            exchange.time_as_grpc(request);
+        }
         let mut timer = context.net.timers.take();
         let result = poll_fn(|cx| {
-            let timeouts = || context.settings.borrow().timeouts;
+            let timeouts = || context.timeouts(timeouts);
             let result = exchange.poll(cx, client, &mut lease, timer.as_mut(), timeouts);
             if !lease.may_be_refused() {
                 exchange.retry.forget();
@@ -151,6 +168,17 @@ pub async fn serve(
                     retry = RetryBuffer::empty_body();
                     continue;
                 }
+                Some(504)
+            }
+            Err(Abort::GrpcDeadline) if exchange.status.is_none() => {
+                drop(lease);
+                client.reply(grpc::deadline_exceeded()).await;
+                return None;
+            }
+            Err(Abort::GrpcDeadline) => Some(504),
+            Err(Abort::Idle) if exchange.status.is_none() => {
+                // A quiet call is no failure, but its peer may have vanished.
+                lease.retire();
                 Some(504)
             }
             Err(Abort::Idle) => return Some(408),

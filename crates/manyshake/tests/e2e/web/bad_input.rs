@@ -76,10 +76,11 @@ fn an_http2_or_3_body_must_match_its_length() {
         let proxy = Proxy::with(protocol, "", "");
         let versions = [Version::Http2, Version::Http3].into_iter();
         for (version, rest) in versions.flat_map(|each| [(each, ""), (each, "too long")]) {
-            let head = Message::post("/").field("content-length", "5");
+            // A smaller one would be gathered first.
+            let head = Message::post("/").field("content-length", "70001");
             let (mut front, mut back) = proxy.begin(version, &head);
-            front.send("part");
-            back.assert_receives("part");
+            front.send([7; 70_000]);
+            back.assert_receives([7; 70_000]);
             match rest {
                 "" => front.finish(),
                 _ => front.send(rest),
@@ -107,7 +108,7 @@ fn a_damaged_record_gets_its_alert_and_cuts_the_request() {
     let proxy = Proxy::new();
     for version in rustls::ALL_VERSIONS {
         let mut client = Tls::version(version).connect(&proxy.server);
-        write!(client, "{POST}Content-Length: 4\r\n\r\n").unwrap();
+        write!(client, "{POST}Content-Length: 100000\r\n\r\n").unwrap();
         let mut back = proxy.backend.accept();
         let mut record = client.seal(b"body");
         *record.last_mut().unwrap() ^= 1;

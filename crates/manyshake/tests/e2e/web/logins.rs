@@ -185,12 +185,12 @@ fn a_challenge_that_comes_before_the_end_of_an_upload_closes_neither_connection(
     let proxy = Proxy::new();
     let mut client = Version::Http1.connect(&proxy.server);
     let post = |leg| Message::post("/").field("authorization", leg);
-    let mut front = client.start(&post(OPENING).field("content-length", "2"));
+    let mut front = client.start(&post(OPENING).field("content-length", "80000"));
     let mut back = proxy.backend.accept();
     back.respond(&Message::response(401).field("www-authenticate", "NTLM TlRM"));
-    for byte in ["a", "b"] {
-        front.send(byte);
-        back.assert_receives(byte);
+    for half in [[b'a'; 40_000], [b'b'; 40_000]] {
+        front.send(half);
+        back.assert_receives(half);
     }
     drop(back);
     assert_eq!(front.response().status, 401);

@@ -111,7 +111,8 @@ fn a_response_cut_short_never_looks_whole() {
 #[test]
 fn a_request_cut_short_never_looks_whole() {
     each_pair("", "", |version, proxy| {
-        for head in both_framings(Message::post("/"), 5) {
+        // A smaller one would be gathered first.
+        for head in both_framings(Message::post("/"), 100_000) {
             let (mut front, mut back) = proxy.begin(version, &head);
             front.send("part");
             back.assert_receives("part");

@@ -88,3 +88,75 @@ fn a_response_is_cut_when_either_end_stalls() {
         assert_eq!(deaf.body().err(), Some(Cut));
     });
 }
+
+#[test]
+fn a_route_has_its_own_limits_and_its_sites_others() {
+    let site = "timeouts.first_byte = '300ms'\n\
+                [[site.route]]\npath = '/body'\ntimeouts.request_body = '300ms'\n\
+                [[site.route]]\npath = '/idle'\ntimeouts = { idle = '300ms', first_byte = '1h' }";
+    each_pair(&only(""), site, |version, proxy| {
+        let (mut patient, mut late) = proxy.ask(version, &Message::get("/idle"));
+        for target in ["/", "/body"] {
+            let (mut front, _back) = proxy.ask(version, &Message::get(target));
+            assert_eq!(front.response().status, 504);
+        }
+        let (mut front, _back) = proxy.begin(version, &Message::post("/body"));
+        assert_eq!(front.response().status, 408);
+        late.start_response(&Message::response(200));
+        assert_eq!(patient.head().status, 200);
+        assert_eq!(patient.piece(), Err(Cut));
+    });
+}
+
+#[test]
+fn a_route_may_be_idle_for_longer_than_the_server_allows() {
+    let route = "[[site.route]]\npath = '/events'\ntimeouts.idle = '1h'";
+    let proxy = Proxy::with(Protocol::Http, "timeouts.idle = '2s'", route);
+    let open = |version, target| {
+        let (mut front, mut back) = proxy.ask(version, &Message::get(target));
+        back.start_response(&Message::response(200));
+        front.head();
+        (front, back)
+    };
+    let streams: Vec<_> = Version::each().map(|it| open(it, "/events")).collect();
+    for _ in 0..2 {
+        let (mut other, _back) = open(Version::Http1, "/");
+        assert_eq!(other.piece(), Err(Cut));
+    }
+    for (mut front, mut back) in streams {
+        back.send("event");
+        front.assert_receives("event");
+    }
+}
+
+#[test]
+fn a_site_has_its_own_limit_for_connecting_on_http_and_on_tcp() {
+    let stuck = Backend::dead();
+    stuck.listener.listen(0).unwrap();
+    let _queued = dial(stuck.address());
+    let start = |scheme| {
+        let site = format!(
+            "to = '{scheme}://{}'\ntimeouts.connect = '300ms'",
+            stuck.url()
+        );
+        Setup::site(&only(""), &site).start()
+    };
+    let response = Version::Http2.fetch(&start("http"), &Message::get("/"));
+    assert_eq!(response.status, 504);
+    assert_ne!(read_to_end(start("tcp").connect()).1, End::Clean);
+}
+
+#[test]
+fn a_tcp_site_has_its_own_idle_limit_and_none_of_those_for_http() {
+    let backend = Backend::tcp();
+    let site = |limit| {
+        Setup::site(
+            &only(""),
+            &format!("to = '{}'\ntimeouts.{limit} = '300ms'", backend.url()),
+        )
+    };
+    assert_ne!(read_to_end(site("idle").start().connect()).1, End::Clean);
+    site("first_byte")
+        .run("check")
+        .fails(1, &["`timeouts.first_byte` is for HTTP"]);
+}

@@ -2,11 +2,10 @@
 
 use crate::blocking;
 use manyshake_http::Client;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
 
 /// For each root, so that one whose disk hangs leaves threads for the others.
 pub const THREADS: usize = 64;
@@ -41,7 +40,6 @@ impl<'a> DiskPool<'a> {
         client: &mut dyn Client,
         done: impl Future<Output = T>,
     ) -> io::Result<T> {
-        let silent = |_| io::Error::new(ErrorKind::TimedOut, "the disk does not answer");
-        (timeout(self.time_limit, blocking::unless_gone(client, done)).await).map_err(silent)?
+        blocking::within(self.time_limit, blocking::unless_gone(client, done)).await?
     }
 }

@@ -3,8 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-use super::early_data;
 use super::retry_buffer::RetryBuffer;
+use super::{buffering, early_data, grpc};
 use crate::context::RequestTimeouts;
 use manyshake_http::{
     Client, ClientStatus, Error, Origin, Pump, PumpError, Request, Response, Version,
@@ -29,8 +29,10 @@ const MOST_HEADS: u64 = 100;
 pub enum Abort {
     Backend(Error),
     BackendTimeout,
-    /// Neither side has moved since the response began.
+    /// Neither side has moved, and neither had to.
     Idle,
+    /// The call's `grpc-timeout` is over.
+    GrpcDeadline,
     /// The request is to be repeated once its client's handshake is complete.
     TooEarly,
     /// With the status to tell it, if it is still there.
@@ -56,6 +58,8 @@ pub struct ProxyExchange<'a> {
     owes_continue: bool,
     /// A status that means [`Abort::TooEarly`].
     too_early: Option<u16>,
+    /// For a gRPC call: its deadline, if it has one.
+    grpc: Option<Option<Instant>>,
     /// What the timer was last set for: the progress until then, and the wait.
     timed: Option<([u64; 3], Wait)>,
 }
@@ -69,17 +73,13 @@ enum Wait {
     ResponseBody,
     /// Either side's next move, while both may still send.
     Anything,
+    /// Likewise, until the deadline of a gRPC call.
+    GrpcDeadline,
     HalfClosed,
 }
 
 impl<'a> ProxyExchange<'a> {
     pub fn new(request: &Request, retry: &'a mut RetryBuffer) -> Self {
-        let expects = || {
-            request
-                .fields
-                .get("expect")
-                .is_some_and(|what| what.eq_ignore_ascii_case(b"100-continue"))
-        };
         Self {
             retry,
             upload: Some(Pump::default()),
@@ -90,10 +90,17 @@ impl<'a> ProxyExchange<'a> {
             is_cut_off: false,
             is_multiplexed: matches!(request.version, Version::Http2 | Version::Http3),
             held: None,
-            owes_continue: request.has_body() && expects(),
+            owes_continue: request.has_body() && buffering::expects_continue(request),
             too_early: early_data::retry_status(request),
+            grpc: None,
             timed: None,
         }
+    }
+
+    /// Either side of such a call may be quiet from the start, as a watch is.
+    pub fn time_as_grpc(&mut self, request: &Request) {
+        let timeout = (request.fields.get("grpc-timeout")).and_then(grpc::parse_grpc_timeout);
+        self.grpc = Some(timeout.map(|timeout| Instant::now() + timeout));
     }
 
     pub fn poll(
@@ -112,7 +119,7 @@ impl<'a> ProxyExchange<'a> {
                 ClientStatus::Gone => return Poll::Ready(Err(Abort::Client(None))),
                 presence => self.wait(presence),
             };
-            let Some(wait) = wait else {
+            let Some(wait) = wait.map(|wait| self.for_grpc(wait)) else {
                 self.timed = None;
                 return Poll::Pending;
             };
@@ -122,9 +129,7 @@ impl<'a> ProxyExchange<'a> {
                 wait,
             ));
             if std::mem::replace(&mut self.timed, now_timed) != now_timed {
-                timer
-                    .as_mut()
-                    .reset(Instant::now() + wait.limit(timeouts()));
+                timer.as_mut().reset(self.end_of(wait, timeouts()));
             }
             ready!(timer.as_mut().poll(cx));
             return Poll::Ready(Err(match wait {
@@ -136,6 +141,7 @@ impl<'a> ProxyExchange<'a> {
                 Wait::RequestBody => Abort::Client(Some(408)),
                 Wait::ResponseHead | Wait::ResponseBody => Abort::BackendTimeout,
                 Wait::Anything => Abort::Idle,
+                Wait::GrpcDeadline => Abort::GrpcDeadline,
                 Wait::HalfClosed => Abort::Client(None),
             }));
         }
@@ -259,16 +265,26 @@ impl<'a> ProxyExchange<'a> {
             None => Wait::ResponseHead,
         })
     }
-}
 
-impl Wait {
-    fn limit(self, timeouts: RequestTimeouts) -> Duration {
-        match self {
-            Self::Continue => CONTINUE_AFTER,
-            Self::RequestBody => timeouts.request_body,
-            Self::ResponseHead => timeouts.first_byte,
-            Self::ResponseBody | Self::Anything => timeouts.idle,
-            Self::HalfClosed => HALF_CLOSED_TIMEOUT,
+    fn for_grpc(&self, wait: Wait) -> Wait {
+        match (self.grpc, wait) {
+            (None, _) | (_, Wait::Continue | Wait::HalfClosed) => wait,
+            // The call is over, but for the client's end of the stream.
+            _ if self.download.is_none() => wait,
+            (Some(Some(_)), _) => Wait::GrpcDeadline,
+            (Some(None), _) => Wait::Anything,
+        }
+    }
+
+    fn end_of(&self, wait: Wait, timeouts: RequestTimeouts) -> Instant {
+        let after = |limit| Instant::now() + limit;
+        match wait {
+            Wait::Continue => after(CONTINUE_AFTER),
+            Wait::RequestBody => after(timeouts.request_body),
+            Wait::ResponseHead => after(timeouts.first_byte),
+            Wait::ResponseBody | Wait::Anything => after(timeouts.idle),
+            Wait::GrpcDeadline => self.grpc.flatten().unwrap_or_else(Instant::now),
+            Wait::HalfClosed => after(HALF_CLOSED_TIMEOUT),
         }
     }
 }
