@@ -72,6 +72,11 @@ pub struct Holder {
 }
 
 impl Holder {
+    /// Or else it is a site or a backend.
+    pub fn is_client(self) -> bool {
+        self.kind == 0
+    }
+
     /// Whether what `owner` has is among its holdings.
     pub fn includes(self, owner: Owner) -> bool {
         owner.buckets()[self.kind] == self.bucket
@@ -123,6 +128,12 @@ impl Shares {
     pub fn weight(&self, owner: Owner) -> u32 {
         let known = (self.counts.iter().zip(owner.buckets())).filter(|&(_, bucket)| bucket != 0);
         known.map(|(counts, bucket)| counts[bucket]).sum()
+    }
+
+    /// Whether `owner` would still have no less than `newcomer` after giving one up to it. By this
+    /// test, a client that has many gains nothing by spreading them over sites or backends.
+    pub fn outweighs(&self, owner: Owner, newcomer: Owner) -> bool {
+        self.weight(owner) > self.weight(newcomer) + 1
     }
 
     /// Who is to give way to `newcomer`: the client, or else the site or the backend, that holds

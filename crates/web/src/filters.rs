@@ -111,7 +111,7 @@ impl Client for FilteredClient<'_> {
         if response.status == 103 && !self.allows_hints {
             return;
         }
-        // A tunnel has a connection to itself, and may rightly stay for days.
+        // A tunnel may rightly stay for days.
         if response.status == 101 {
             self.permit.release();
             self.buffers = None;

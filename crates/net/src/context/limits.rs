@@ -86,7 +86,10 @@ impl ConnectionLimits {
         }
         let holder = census.shares.yielding_to(newcomer)?;
         while let Some((seen, owner)) = census.next_of(holder, now) {
-            if census.view.mark(self, seen, Fate::Evicted) {
+            if !holder.is_client() && !census.shares.outweighs(owner, newcomer) {
+                census.yielding.1.push((seen, owner));
+                break;
+            } else if census.view.mark(self, seen, Fate::Evicted) {
                 census.shares.remove(owner);
                 census.shares.add(newcomer);
                 return Some(Event::ShedForShare);

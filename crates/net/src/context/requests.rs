@@ -57,8 +57,7 @@ impl Requests {
             .take(CANDIDATES)
             .inspect(|&(key, _)| self.cursor = key + 1)
             .max_by_key(|(_, it)| (self.shares.weight(it.owner), self.begun - it.number))?;
-        // A client with many requests gains nothing by spreading them over backends.
-        if self.shares.weight(victim.owner) <= self.shares.weight(newcomer) + 1 {
+        if !self.shares.outweighs(victim.owner, newcomer) {
             return None;
         }
         victim.task.iter().for_each(Waker::wake_by_ref);
@@ -133,9 +132,19 @@ impl RequestPermit<'_> {
         self.context.requests.borrow().all[self.key as usize].state == State::Evicted
     }
 
-    /// From now on the request counts only as part of its connection.
+    /// The request has become a tunnel, and from now on counts only as part of its connection. But a
+    /// TCP connection stands for just one backend's descriptor, and a QUIC connection for none, so a
+    /// tunnel beyond those keeps its place.
     pub fn release(&self) {
-        (self.context.requests.borrow_mut()).uncount(self.key as usize, State::Released);
+        let requests = &mut *self.context.requests.borrow_mut();
+        let slot = self.context.connections.current();
+        if requests.all[self.key as usize].state == State::Counted
+            && slot.is_none_or(|it| {
+                it.streams.load(Relaxed) == 0 && !it.has_tunnel.swap(true, Relaxed)
+            })
+        {
+            requests.uncount(self.key as usize, State::Released);
+        }
     }
 }
 
@@ -143,11 +152,15 @@ impl Drop for RequestPermit<'_> {
     #[inline]
     fn drop(&mut self) {
         let requests = &mut *self.context.requests.borrow_mut();
+        let was_released = requests.all[self.key as usize].state == State::Released;
         requests.uncount(self.key as usize, State::Released);
         requests.all.remove(self.key as usize);
         if let Some(key) = self.connection {
-            let count = &self.context.connections.slot(key).requests;
-            count.store(count.load(Relaxed) - 1, Relaxed);
+            let slot = self.context.connections.slot(key);
+            (slot.requests).store(slot.requests.load(Relaxed) - 1, Relaxed);
+            if was_released {
+                slot.has_tunnel.store(false, Relaxed);
+            }
         }
     }
 }

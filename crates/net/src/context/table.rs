@@ -1,7 +1,7 @@
 //! A few figures for each open connection, which its worker writes and any worker may read.
 
 use manyshake_budget::Owner;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 
@@ -89,6 +89,8 @@ pub(super) struct Slot {
     status: AtomicU16,
     /// Its open QUIC streams, which hold memory before and after their requests.
     pub streams: AtomicU8,
+    /// One of its requests has given up its permit.
+    pub has_tunnel: AtomicBool,
     stage: AtomicU8,
 }
 

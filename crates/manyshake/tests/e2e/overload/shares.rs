@@ -112,6 +112,28 @@ fn a_site_with_all_connections_gives_way_to_another() {
 }
 
 #[test]
+fn an_address_gains_no_connections_by_spreading_over_sites() {
+    let backend = Backend::echo();
+    let site = |name| format!("[[site]]\ncert = '{name}.pem'\nto = '{}'\n", backend.url());
+    let limits = "limits = { connections = 8, handshakes = 64 }\n";
+    let config = limits.to_owned() + &["localhost", "b", "c", "d"].map(site).concat();
+    let mut setup = Setup::new().key(Key::P256).config(config);
+    for name in ["b", "c", "d"] {
+        setup = setup.cert(
+            &format!("{name}.pem"),
+            Key::P256,
+            &[&format!("{name}.test")],
+        );
+    }
+    let server = setup.start();
+    let mut others = [3, 4, 5, 6].map(|host| used(client(host).connect(&server)));
+    let names = ["b.test", "b.test", "c.test", "c.test"];
+    let _held = names.map(|name| used(client(2).name(name).connect(&server)));
+    assert_refused(try_connect(&client(2).name("d.test"), &server));
+    (others.iter_mut()).for_each(|other| other.assert_echoes(b"still served"));
+}
+
+#[test]
 fn an_address_with_all_descriptors_gives_way_to_another_that_waits_behind_it() {
     let backend = Backend::echo();
     let server = Setup::proxy(&backend).after("ulimit -n 64").start();

@@ -104,6 +104,25 @@ fn only_a_true_acceptance_looks_like_one_and_no_byte_goes_ahead_of_it() {
 }
 
 #[test]
+fn all_but_one_on_a_connection_count_as_requests() {
+    let backend = Backend::tcp();
+    let site = format!("to = 'http://{}'", backend.url());
+    let server = Setup::site("limits.requests = 2", &site).start();
+    let request = Message::request("CONNECT", "/").field(":protocol", "websocket");
+    let mut connection = Version::Http2.connect(&server);
+    let _open = [(); 3].map(|()| {
+        let mut front = connection.start(&request);
+        let (mut peer, _, switch) = accept(&backend);
+        write!(peer, "{switch}\r\n").unwrap();
+        assert_eq!(front.head().status, 200);
+        (front, peer)
+    });
+    let mut refused = connection.start(&request);
+    server.wait_for_metric("refused_requests_total", 1);
+    assert_eq!(refused.head().status, 503);
+}
+
+#[test]
 fn rules_apply_and_no_other_protocol_is_taken() {
     let backend = Backend::tcp();
     let routes = "[[site.route]]\npath = '/closed'\ndeny = '127.0.0.1'\n\
