@@ -8,6 +8,7 @@ mod watcher;
 
 pub use signals::Signals;
 
+use crate::allocator::ReloadedMemory;
 use crate::inventory::LoadedInventory;
 use crate::listeners::Listeners;
 use crate::load::{self, Loaded};
@@ -40,6 +41,7 @@ struct Running {
     pool: WorkerPool,
     admin: AdminPort,
     health_checks: JoinSet<()>,
+    reloaded_memory: ReloadedMemory,
 }
 
 impl Supervisor {
@@ -52,6 +54,7 @@ impl Supervisor {
         let mut running = Running {
             admin: AdminPort::new(pool.metrics.clone()),
             health_checks: JoinSet::new(),
+            reloaded_memory: ReloadedMemory::default(),
             pool,
         };
         self.put_in_force(&mut running).await?;

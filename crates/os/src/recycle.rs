@@ -9,6 +9,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
@@ -50,6 +51,7 @@ thread_local! {
         Kept {
             owner: Cell::new(ptr::null()),
             uncounted: Cell::new(0),
+            exempted: Cell::new(None),
             stacks: [const { Stack::new() }; CLASS_COUNT],
         }
     };
@@ -94,9 +96,23 @@ impl<A> Recycling<A> {
         self.held.load(Relaxed).max(0) as usize
     }
 
+    /// Runs `work`, and leaves what it allocates and frees out of [`Self::held`]. Returns the sum of
+    /// that too. Whatever it has allocated is still taken off when it is freed later.
+    pub fn exempt<T>(&self, work: impl FnOnce() -> T) -> (T, isize) {
+        let outer = KEPT.with(|kept| kept.exempted.replace(Some(0)));
+        let result = catch_unwind(AssertUnwindSafe(work));
+        let change = KEPT.with(|kept| kept.exempted.replace(outer));
+        let result = result.unwrap_or_else(|panic| resume_unwind(panic));
+        (result, change.unwrap_or(0))
+    }
+
+    /// Adds to [`Self::held`].
     #[cold]
-    fn count(&self, change: isize) {
+    pub fn count(&self, change: isize) {
         KEPT.with(|kept| {
+            if let Some(sum) = kept.exempted.get() {
+                return kept.exempted.set(Some(sum + change));
+            }
             let is_ours = ptr::eq(kept.owner.get(), &self.identity);
             let change = change + if is_ours { kept.uncounted.take() } else { 0 };
             if is_ours && change.unsigned_abs() < UNCOUNTED {
@@ -232,6 +248,8 @@ impl Class {
 struct Kept {
     owner: Cell<*const u8>,
     uncounted: Cell<isize>,
+    /// The sum so far, within [`Recycling::exempt`].
+    exempted: Cell<Option<isize>>,
     stacks: [Stack; CLASS_COUNT],
 }
 

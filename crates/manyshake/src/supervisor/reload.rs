@@ -1,6 +1,7 @@
 //! Loads the configuration again, when the operator asks or when one of its files has changed.
 
 use super::{Running, Supervisor};
+use crate::allocator::ALLOCATOR;
 use crate::listeners::Listeners;
 use crate::load::{self, LoadReason, Loaded};
 use crate::{log, redact};
@@ -22,7 +23,7 @@ impl Supervisor {
     pub(super) async fn reload(&mut self, running: &mut Running) -> Result<bool> {
         self.launcher.report_reloading();
         let (flags, old) = (self.flags.clone(), self.config.clone());
-        let candidate = self.prepare(move |previous| {
+        let candidate = self.prepare(running, move |previous| {
             let mut config = Config::load(flags)?;
             for name in config.keep_fixed_settings(&old) {
                 tracing::warn!("`{name}` keeps its old value until a restart or an upgrade");
@@ -42,7 +43,7 @@ impl Supervisor {
     /// Like a reload, but what the configuration file says now is left for the operator to apply.
     pub(super) async fn refresh(&mut self, running: &mut Running) -> Result<bool> {
         let config = self.config.clone();
-        let candidate = self.prepare(move |previous| {
+        let candidate = self.prepare(running, move |previous| {
             let loaded = load::load(&config, LoadReason::Refresh(previous))?;
             Ok((config, loaded))
         });
@@ -53,18 +54,24 @@ impl Supervisor {
     /// On another thread, so that the admin port and the health checks go on.
     async fn prepare(
         &self,
+        running: &mut Running,
         load: impl FnOnce(&Loaded) -> Result<(Arc<Config>, Loaded)> + Send + 'static,
     ) -> Result<Candidate> {
         let previous = self.loaded.clone();
-        let (config, loaded) = spawn_blocking(move || load(&previous)).await??;
-        let listeners = self
-            .listeners
-            .updated(&config, loaded.server.serves_http3())?;
-        Ok(Candidate {
-            config,
-            loaded,
-            listeners,
-        })
+        let (result, bytes) = spawn_blocking(move || ALLOCATOR.exempt(|| load(&previous))).await?;
+        running.reloaded_memory.add(bytes);
+        let (config, loaded) = result?;
+        match (self.listeners).updated(&config, loaded.server.serves_http3()) {
+            Ok(listeners) => Ok(Candidate {
+                config,
+                loaded,
+                listeners,
+            }),
+            Err(error) => {
+                running.reloaded_memory.free((config, loaded));
+                Err(error)
+            }
+        }
     }
 
     async fn adopt(
@@ -85,12 +92,12 @@ impl Supervisor {
         };
         log::set_level(new.config.log.level.0);
         self.report_news(&new);
-        self.config = new.config;
+        let old_config = std::mem::replace(&mut self.config, new.config);
         self.listeners = new.listeners;
         // Held until the workers have let go of it, so that none of them has to free it.
         let old = std::mem::replace(&mut self.loaded, Arc::new(new.loaded));
         self.put_in_force(running).await?;
-        drop(old);
+        running.reloaded_memory.free((old, old_config));
         let is_whole = self.loaded.faults.is_empty();
         match is_refresh {
             true if is_whole => tracing::info!("changed files are loaded"),

@@ -1,6 +1,7 @@
 //! What happens at each limit, and what a fault of our own takes with it.
 
 mod memory;
+mod reloads;
 mod shares;
 
 use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
