@@ -11,9 +11,15 @@ use std::cell::Cell;
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
+use tokio::time::Instant;
 
 /// Data is scheduled until this much is gathered. A more urgent response waits behind no more.
 const BATCH_LEN: usize = 120 << 10;
+/// Likewise, once a write has had to wait for [`SLOW_WRITE`]. On such a link more writes cost little,
+/// and a whole batch is a delay that shows.
+const SLOW_BATCH_LEN: usize = 2 * MAX_PAYLOAD_LEN;
+const SLOW_WRITE: Duration = Duration::from_millis(25);
 /// Beyond this we stop hearing and answering a client that does not read.
 const FULL_LEN: usize = 192 << 10;
 /// A longer payload is written from where it is.
@@ -36,6 +42,9 @@ pub(super) struct FrameWriter {
     written: usize,
     /// The connection did not take all of the last write.
     pub(super) is_blocked: bool,
+    blocked_since: Option<Instant>,
+    /// The last write that had to wait did so for long.
+    is_slow: bool,
     /// The bytes that it has taken since that last happened.
     pub(super) streak: usize,
     /// It is here because blocks must leave in the order in which they were encoded.
@@ -55,6 +64,9 @@ impl FrameWriter {
     pub(super) fn room(&self) -> usize {
         match self.is_blocked {
             true => 0,
+            false if self.is_slow && self.streak < 2 * BATCH_LEN => {
+                SLOW_BATCH_LEN.saturating_sub(self.len())
+            }
             false => BATCH_LEN.saturating_sub(self.len()),
         }
     }
@@ -115,6 +127,20 @@ impl FrameWriter {
 
     /// Ready once `io` has taken all that was gathered.
     pub(super) fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        io: &mut dyn Transport,
+    ) -> Poll<io::Result<()>> {
+        let result = self.poll_write_all(cx, io);
+        if result.is_pending() {
+            self.blocked_since.get_or_insert_with(Instant::now);
+        } else if let Some(since) = self.blocked_since.take() {
+            self.is_slow = since.elapsed() >= SLOW_WRITE;
+        }
+        result
+    }
+
+    fn poll_write_all(
         &mut self,
         cx: &mut Context<'_>,
         io: &mut dyn Transport,

@@ -225,3 +225,28 @@ fn a_long_download_shares_with_later_requests_of_any_urgency() {
         assert!((1_800_000..2_600_000).contains(&at_first), "{at_first}");
     });
 }
+
+#[test]
+fn on_a_slow_link_little_is_gathered_ahead_of_a_new_response() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    run(async {
+        let mut io = crate::support::serve_h2(&App::new(), 10_000).0;
+        let download = get(1, "/bytes/1000000", &[]);
+        let start = [
+            PREFACE.into(),
+            stream_windows(OPEN),
+            widen(0, OPEN),
+            download,
+        ];
+        io.write_all(&start.concat()).await.unwrap();
+        for _ in 0..14 {
+            io.read_exact(&mut [0; 10_000]).await.unwrap();
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        io.write_all(&get(3, "/length/4", &[])).await.unwrap();
+        settle().await;
+        let mut next = vec![0; 80_000];
+        io.read_exact(&mut next).await.unwrap();
+        assert!(next.windows(4).any(|bytes| bytes == b"four"));
+    });
+}
