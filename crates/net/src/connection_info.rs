@@ -4,6 +4,7 @@ use crate::proxy_protocol::{self, Addresses, Version};
 use base64ct::{Base64, Encoding};
 use manyshake_accesslog::{Connection, Tls};
 use manyshake_tls::{ClientHello, Negotiated, SignatureSchemes, Transport};
+use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::time::Instant;
@@ -43,12 +44,34 @@ impl ConnectionInfo {
         version: Version,
         destination: Option<SocketAddr>,
     ) -> Option<Vec<u8>> {
+        Some(self.header_with(version, destination, self.negotiated()?))
+    }
+
+    /// Likewise for a request. Its site may not be that of the handshake, and vouches for a client's
+    /// certificate only if it `asks_for_certificate`.
+    pub fn proxy_header_for_site(
+        &self,
+        version: Version,
+        asks_for_certificate: bool,
+    ) -> Option<Vec<u8>> {
+        let mut tls = Cow::Borrowed(self.negotiated()?);
+        if !asks_for_certificate && tls.client.is_some() {
+            tls.to_mut().client = None;
+        }
+        Some(self.header_with(version, self.destination.as_deref().copied(), &tls))
+    }
+
+    fn header_with(
+        &self,
+        version: Version,
+        destination: Option<SocketAddr>,
+        tls: &Negotiated,
+    ) -> Vec<u8> {
         let addresses = Addresses {
             source: (self.source, self.source_port).into(),
             destination: destination.unwrap_or(([0; 4], 0).into()),
         };
-        let (name, tls) = (self.server_name(), self.negotiated()?);
-        Some(proxy_protocol::header(version, addresses, name, tls))
+        proxy_protocol::header(version, addresses, self.server_name(), tls)
     }
 
     /// Whether that was HTTP/2.

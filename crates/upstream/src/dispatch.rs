@@ -110,7 +110,12 @@ fn take_signed_in(
         let is_up = peers.len() == 1 || endpoint.health.status(Instant::now()) == HealthStatus::Up;
         (is_ours && fits(endpoint, connection, request, wanted)).then_some(is_up)
     };
-    (requester.private).take_signed_in(wanted.login.as_deref(), requester.is_proxy, fit)
+    (requester.private).take_signed_in(
+        wanted.login.as_deref(),
+        requester.is_proxy,
+        &wanted.proxy_header,
+        fit,
+    )
 }
 
 fn fits(
@@ -136,7 +141,11 @@ fn take_pooled(
     let needs_h2 = may_use_h2 && pool.prefers_h2.get();
     if !wanted.proxy_header.is_empty() {
         let fit = |is_h2| if is_h2 { may_use_h2 } else { !needs_h2 };
-        return wanted.requester.private.take_anonymous(&pool.endpoint, fit);
+        return (wanted.requester.private).take_anonymous(
+            &pool.endpoint,
+            &wanted.proxy_header,
+            fit,
+        );
     }
     pool.catch_up();
     let shared = (may_use_h2 && wanted.may_share()).then(|| pool.find_shared());

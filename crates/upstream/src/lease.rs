@@ -214,7 +214,7 @@ impl Lease {
             private.put(
                 &pools.private,
                 &pool.endpoint,
-                connection,
+                (connection, wanted.proxy_header),
                 has_login,
                 challenged,
             );

@@ -42,6 +42,8 @@ struct IdleConnection {
     endpoint: Arc<BackendEndpoint>,
     generation: usize,
     connection: BackendConnection,
+    /// What it began with. That can differ between the sites that one client's connection reaches.
+    proxy_header: Vec<u8>,
     since: Instant,
     has_login: bool,
     /// The login whose next leg it waits for.
@@ -144,12 +146,14 @@ impl PrivateConnections {
         &self,
         login: Option<&Login>,
         is_proxy: bool,
+        proxy_header: &[u8],
         fit: impl Fn(&BackendEndpoint, &BackendConnection) -> Option<bool>,
     ) -> Option<(usize, BackendConnection)> {
         let idle = &mut *self.0.get()?.idle.borrow_mut();
         idle.retain_mut(IdleConnection::is_usable);
         let rank = |(position, idle): (usize, &IdleConnection)| {
-            let is_in_use = fit(&idle.endpoint, &idle.connection).filter(|_| idle.has_login)?;
+            let may_serve = idle.has_login && idle.proxy_header == proxy_header;
+            let is_in_use = fit(&idle.endpoint, &idle.connection).filter(|_| may_serve)?;
             let rank = match (login, &idle.challenged) {
                 (Some(login), _) if login.leg != Leg::Opening && idle.awaits(login.key) => 2,
                 _ if is_proxy => return None,
@@ -168,12 +172,14 @@ impl PrivateConnections {
     pub(crate) fn take_anonymous(
         &self,
         endpoint: &BackendEndpoint,
+        proxy_header: &[u8],
         fit: impl Fn(bool) -> bool,
     ) -> Option<BackendConnection> {
         let idle = &mut *self.0.get()?.idle.borrow_mut();
         let position = idle.iter_mut().rposition(|it| {
             let is_h2 = matches!(it.connection, BackendConnection::H2(_));
-            it.endpoint.number == endpoint.number && !it.has_login && fit(is_h2) && it.is_usable()
+            let is_alike = it.endpoint.number == endpoint.number && it.proxy_header == proxy_header;
+            is_alike && !it.has_login && fit(is_h2) && it.is_usable()
         })?;
         Some(idle.remove(position).connection)
     }
@@ -182,7 +188,7 @@ impl PrivateConnections {
         &self,
         pools: &PrivatePools,
         endpoint: &Arc<BackendEndpoint>,
-        connection: BackendConnection,
+        (connection, proxy_header): (BackendConnection, Vec<u8>),
         has_login: bool,
         challenged: Option<Login>,
     ) {
@@ -201,6 +207,7 @@ impl PrivateConnections {
             generation: endpoint.health.generation(),
             has_login,
             connection,
+            proxy_header,
             since: Instant::now(),
             challenged,
             _extra: (!idle.is_empty()).then(|| extra.clone()),

@@ -77,7 +77,7 @@ pub async fn serve(
     let mut requirements = Requirements::new(upstream, request, requester);
     if let Some(version) = upstream.send_proxy() {
         requirements.proxy_header =
-            info.proxy_header(version, info.destination.as_deref().copied())?;
+            info.proxy_header_for_site(version, client.site.asks_for_certificate)?;
     }
     requirements.connect_timeout = timeouts.connect;
     let mut resends = 0;

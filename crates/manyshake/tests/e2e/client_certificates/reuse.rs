@@ -6,6 +6,7 @@ use rustls::SignatureScheme;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::version::{TLS12, TLS13};
+use std::io::{BufRead, BufReader, Write};
 
 /// `localhost` and `other.test` share a certificate and `backend`. Each names itself in a header.
 fn two_sites(backend: &HttpBackend, root: &Authority, own: &str, other: &str) -> Setup {
@@ -163,4 +164,39 @@ fn a_stream_is_cut_when_the_site_that_answers_it_comes_to_be_guarded() {
     own.1.send("still in");
     own.0.assert_receives("still in");
     assert_eq!(connection.fetch(&for_other()).status, 421);
+}
+
+#[test]
+fn a_proxy_header_vouches_for_a_certificate_only_to_a_site_that_asks_for_one() {
+    let (backend, root) = (Backend::tcp(), Authority::new("root"));
+    let to = format!("to = 'http://{}'\nsend_proxy = 2", backend.url());
+    let sites = format!(
+        "names = 'localhost'\n{to}\n{GUARD}
+         [[site]]\nnames = 'other.test'\ncert = 'localhost.pem'\n{to}"
+    );
+    let server = Setup::site("", &sites)
+        .file("clients.pem", root.pem())
+        .cert("localhost.pem", Key::P256, &["localhost", "other.test"])
+        .start();
+    let alice = root.issue("alice").on(Tls::new());
+    for version in Version::each() {
+        let mut client = version.connect_as(&alice, server.address);
+        // The first connection to the backend stays open, and must not serve the second site.
+        let _open = [(for_other(), false), (Message::get("/"), true)].map(|(request, vouches)| {
+            let (mut front, mut back) = (client.send(&request), backend.accept());
+            let mut header = read_exactly(&back, 16);
+            let len = u16::from_be_bytes([header[14], header[15]]);
+            header.extend(read_exactly(&back, len.into()));
+            let header = ppp::v2::Header::try_from(&header[..]).unwrap();
+            let field = |kind| header.tlvs().flatten().find(|field| field.kind == kind);
+            let is_verified = field(0x20).unwrap().value[1..5] == [0; 4];
+            assert_eq!([is_verified, field(0xe0).is_some()], [vouches; 2]);
+
+            let mut lines = BufReader::new(&back).lines();
+            while !lines.next().unwrap().unwrap().is_empty() {}
+            back.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+            assert_eq!(front.response().status, 204);
+            back
+        });
+    }
 }
