@@ -65,6 +65,8 @@ impl Spool {
         settings: &Arc<SpoolSettings>,
         max_disk_bytes: u64,
     ) -> Poll<io::Result<()>> {
+        // A read may have found it. A write that timed out may yet land, so none must follow it.
+        self.write_error.take().map_or(Ok(()), Err)?;
         if self.spilling.is_empty() && self.back.len() >= manyshake_budget::read_size(MEMORY_LEN) {
             self.file.reserve(self.back.len() as u64, max_disk_bytes)?;
             self.spilling = std::mem::take(&mut self.back).into();

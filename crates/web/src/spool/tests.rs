@@ -63,3 +63,22 @@ async fn every_byte_comes_out_in_order_whether_or_not_the_disk_has_room() {
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn no_write_follows_one_that_timed_out_and_may_yet_land_on_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = Arc::new(SpoolSettings {
+        folder: folder.path().into(),
+        max_disk_bytes: 1 << 30,
+    });
+    let mut spool = Spool {
+        spilling: "first".into(),
+        write: Some(Box::pin(async { Err(ErrorKind::TimedOut.into()) })),
+        ..Spool::default()
+    };
+    let piece = poll_fn(|cx| spool.poll_read(cx, 100)).await.unwrap();
+    assert_eq!(piece.unwrap().data, "first");
+    spool.push(Piece::more(vec![0; MEMORY_LEN]));
+    let room = poll_fn(|cx| spool.poll_room(cx, &settings, 1 << 30)).await;
+    assert!(room.is_err() && spool.file.file.get().is_none());
+}
