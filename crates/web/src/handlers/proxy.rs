@@ -53,7 +53,7 @@ pub async fn serve(
     );
     let mut retry = RetryBuffer::default();
     if RetryBuffer::may_lack_body(request) {
-        let body_timeout = context.settings.borrow().timeouts.request_body;
+        let body_timeout = context.timeouts(timeouts).request_body;
         if let Err(status) = retry.await_end(request, client, body_timeout).await {
             client.reply(Response::plain(status?, None)).await;
             return None;

@@ -109,6 +109,16 @@ fn a_route_has_its_own_limits_and_its_sites_others() {
 }
 
 #[test]
+fn a_route_limits_the_wait_for_the_end_of_an_empty_body() {
+    let proxy = Proxy::with(Protocol::Http, &only(""), "timeouts.request_body = '300ms'");
+    for version in [Version::Http2, Version::Http3] {
+        let head = Message::post("/").field("content-length", "0");
+        let mut unended = version.connect(&proxy.server).start(&head);
+        assert_eq!(unended.head().status, 408);
+    }
+}
+
+#[test]
 fn a_route_may_be_idle_for_longer_than_the_server_allows() {
     let route = "[[site.route]]\npath = '/events'\ntimeouts.idle = '1h'";
     let proxy = Proxy::with(Protocol::Http, "timeouts.idle = '2s'", route);
