@@ -178,10 +178,12 @@ impl dyn Client + '_ {
     }
 
     /// Sends a whole response.
-    pub async fn reply(&mut self, (response, body): (Response, Bytes)) {
+    pub fn reply(&mut self, (response, body): (Response, Bytes)) -> impl Future<Output = ()> {
+        // Queued at once, so that no caller's future has room in it for a response.
         self.respond(response);
+        self.send(Piece::last(body));
         // If the client has gone, there is nobody to tell.
-        let _ = self.write(Piece::last(body)).await;
+        std::future::poll_fn(|cx| self.poll_flush(cx).map(drop))
     }
 }
 

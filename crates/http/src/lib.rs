@@ -36,3 +36,4 @@ pub use message::{InvalidRequest, Length, PendingHandshake, Request, Response, V
 pub use priority::Priority;
 pub use pump::{Pump, PumpError};
 pub use read_ahead::ReadAhead;
+pub use task::poll_deadline;

@@ -5,7 +5,7 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 /// Wakes the handler of a stream, if that waits for it.
 #[derive(Default)]
@@ -67,4 +67,20 @@ impl WriteTimeout {
 pub(crate) fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
     let _ = pin!(tokio::task::yield_now()).poll(cx);
     Poll::Pending
+}
+
+/// Ready at `deadline`. The timer is moved only when it would be late or has run out, so a deadline
+/// that is put off again and again costs nothing.
+pub fn poll_deadline(
+    mut timer: Pin<&mut Sleep>,
+    cx: &mut Context<'_>,
+    deadline: Instant,
+) -> Poll<()> {
+    if timer.deadline() < deadline {
+        ready!(timer.as_mut().poll(cx));
+    }
+    if timer.deadline() != deadline {
+        timer.as_mut().reset(deadline);
+    }
+    timer.poll(cx)
 }

@@ -88,63 +88,71 @@ impl Handler for HttpConnection<'_> {
         LoggedClient::refuse(&self.server.context, &self.info, refused, client).await;
     }
 
-    async fn handle(&self, mut request: Request, client: &mut dyn Client) {
-        let pending = self.handshake.as_deref().filter(|it| it.is_pending());
-        if let Some(handshake) = request.mark_early(pending.cloned())
-            && !Box::pin(handshake.completes()).await
-        {
-            return;
-        }
-        let context = &self.server.context;
-        let choice = self.choose_site(&request);
-        let mut logged = None;
-        let client: &mut dyn Client = if context.net.settings().is_observed {
-            let logged = logged.insert(LoggedClient::new(context, &self.info, &request, client));
-            if let Some(choice) = choice.as_ref().filter(|choice| choice.other_host.is_some()) {
-                logged.note_site(choice.site);
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "that would have room for the request twice"
+    )]
+    fn handle(&self, mut request: Request, client: &mut dyn Client) -> impl Future<Output = ()> {
+        async move {
+            let pending = self.handshake.as_deref().filter(|it| it.is_pending());
+            if let Some(handshake) = request.mark_early(pending.cloned())
+                && !Box::pin(handshake.completes()).await
+            {
+                return;
             }
-            logged
-        } else {
-            client
-        };
-        let Some(choice) = &choice else {
-            return client.reply(Response::plain(421, None)).await;
-        };
-        let Some(route) = choice.router.choose(&request) else {
-            return client
-                .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
-                .await;
-        };
-        let owner = self.client(&request).at_site(choice.site);
-        let Some(permit) = context
-            .net
-            .begin_request(owner.at_backend(route.backend_id()))
-        else {
-            return client.reply(Response::plain(503, None)).await;
-        };
-        let outcome = {
-            let site = self.site_filters(choice.site);
-            let mut client = FilteredClient::new(client, site, &route.headers, &request, &permit);
-            let peer = (&self.info, &self.downstream);
-            let outcome = {
-                let phases = pin!(route.serve(
-                    context,
-                    &choice.router.access,
-                    peer,
-                    &mut request,
-                    &mut client
-                ));
-                self.while_admitted(choice, route, &permit, phases).await
-            };
-            match outcome {
-                Err(503) if !client.has_responded => {
-                    return client.reply(Response::plain(503, None)).await;
+            let context = &self.server.context;
+            let choice = self.choose_site(&request);
+            let mut logged = None;
+            let client: &mut dyn Client = if context.net.settings().is_observed {
+                let logged =
+                    logged.insert(LoggedClient::new(context, &self.info, &request, client));
+                if let Some(choice) = choice.as_ref().filter(|choice| choice.other_host.is_some()) {
+                    logged.note_site(choice.site);
                 }
-                outcome => outcome.unwrap_or_else(Some),
+                logged
+            } else {
+                client
+            };
+            let Some(choice) = &choice else {
+                return client.reply(Response::plain(421, None)).await;
+            };
+            let Some(route) = choice.router.choose(&request) else {
+                return client
+                    .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
+                    .await;
+            };
+            let owner = self.client(&request).at_site(choice.site);
+            let Some(permit) = context
+                .net
+                .begin_request(owner.at_backend(route.backend_id()))
+            else {
+                return client.reply(Response::plain(503, None)).await;
+            };
+            let outcome = {
+                let site = self.site_filters(choice.site);
+                let mut client =
+                    FilteredClient::new(client, site, &route.headers, &request, &permit);
+                let peer = (&self.info, &self.downstream);
+                let outcome = {
+                    let phases = pin!(route.serve(
+                        context,
+                        &choice.router.access,
+                        peer,
+                        &mut request,
+                        &mut client
+                    ));
+                    self.while_admitted(choice, route, &permit, phases).await
+                };
+                match outcome {
+                    Err(503) if !client.has_responded => {
+                        return client.reply(Response::plain(503, None)).await;
+                    }
+                    outcome => outcome.unwrap_or_else(Some),
+                }
+            };
+            if let (Some(status), Some(logged)) = (outcome, &mut logged) {
+                logged.note_cut(status);
             }
-        };
-        if let (Some(status), Some(logged)) = (outcome, &mut logged) {
-            logged.note_cut(status);
         }
     }
 }

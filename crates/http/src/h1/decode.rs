@@ -14,7 +14,8 @@ const MAX_SIZE_LINE_LEN: usize = 1024;
 pub(super) struct BodyDecoder {
     state: Expect,
     strictness: Strictness,
-    trailer_limit: usize,
+    /// On trailers too.
+    pub(super) head_limit: usize,
     /// The chunk's size ended in a bare line feed. Only then may its data, or else a chunk that is
     /// one byte short would pass, with the CR as its last byte.
     is_chunk_bare: bool,
@@ -32,11 +33,11 @@ enum Expect {
 }
 
 impl BodyDecoder {
-    pub(super) fn new(strictness: Strictness, trailer_limit: usize) -> Self {
+    pub(super) fn new(strictness: Strictness, head_limit: usize) -> Self {
         Self {
             state: Expect::Length(0),
             strictness,
-            trailer_limit,
+            head_limit,
             is_chunk_bare: false,
         }
     }
@@ -121,7 +122,7 @@ impl BodyDecoder {
         input: &mut BytesMut,
         search: &mut HeadScanner,
     ) -> Result<Option<Fields>, Error> {
-        let Some(text) = search.candidate(input, self.trailer_limit)? else {
+        let Some(text) = search.candidate(input, self.head_limit)? else {
             return Ok(None);
         };
         let usual = &mut [httparse::EMPTY_HEADER; USUAL_FIELDS];
@@ -136,7 +137,7 @@ impl BodyDecoder {
             Ok(Some((len, fields)))
         });
         let Some((len, fields)) = parsed? else {
-            return search.fall_short(text, self.trailer_limit);
+            return search.fall_short(text, self.head_limit);
         };
         if self.strictness == Strictness::Strict && has_bare_line_feed(&text[..len]) {
             return Err(Error::Malformed("line end"));

@@ -23,7 +23,6 @@ pub(super) struct MessageStream<T> {
     pub(super) is_at_eof: bool,
     /// That end was a bare FIN under TLS, which ends no tunnel.
     is_cut_off: bool,
-    head_limit: usize,
     strictness: Strictness,
     /// Those skipped before the head that is awaited.
     empty_lines: u8,
@@ -55,7 +54,6 @@ impl<T: Transport> MessageStream<T> {
             unread: BytesMut::new(),
             is_at_eof: false,
             is_cut_off: false,
-            head_limit,
             strictness,
             empty_lines: 0,
             search: HeadScanner::default(),
@@ -100,14 +98,18 @@ impl<T: Transport> MessageStream<T> {
     ) -> Poll<Result<Head<M>, Error>> {
         loop {
             self.skip_empty_lines()?;
-            if let Some(text) = self.search.candidate(&self.unread, self.head_limit)? {
+            if let Some(text) = self
+                .search
+                .candidate(&self.unread, self.decoder.head_limit)?
+            {
                 if let Some(head) = parse(text)? {
                     self.unread.advance(head.len);
                     (self.search, self.empty_lines) = Default::default();
                     self.decoder.start(head.framing);
                     return Poll::Ready(Ok(head));
                 }
-                self.search.fall_short::<()>(text, self.head_limit)?;
+                self.search
+                    .fall_short::<()>(text, self.decoder.head_limit)?;
             }
             if self.is_at_eof {
                 return Poll::Ready(Err(Error::Closed));

@@ -4,6 +4,7 @@ use super::frame::{Code, MAX_NUMBER, PING};
 use super::session::{H2Session, StreamState};
 use crate::Limits;
 use crate::goaway::GoAway;
+use crate::task::poll_deadline;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -95,12 +96,6 @@ impl H2Timers<'_> {
     }
 
     pub(super) fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
-        if self.timer.deadline() < deadline {
-            ready!(self.timer.as_mut().poll(cx));
-        }
-        if self.timer.deadline() != deadline {
-            self.timer.as_mut().reset(deadline);
-        }
-        self.timer.as_mut().poll(cx)
+        poll_deadline(self.timer.as_mut(), cx, deadline)
     }
 }

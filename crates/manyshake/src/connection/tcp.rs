@@ -23,7 +23,7 @@ use manyshake_web::{HttpConnection, HttpsRedirect, SiteRef};
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::sync::OwnedSemaphorePermit;
@@ -55,21 +55,32 @@ pub fn spawn(
     incoming: Incoming,
     descriptors: OwnedSemaphorePermit,
 ) {
+    // Boxed, so that the task has no room in it for this once it is open.
+    let incoming = Box::new(incoming);
     spawn_local(async move {
         worker.register_task().await;
-        if let Role::Redirect { https_port } = incoming.role {
-            worker
-                .run(Box::pin(redirect(&worker, incoming, https_port)))
-                .await;
-            return;
-        }
-        let serving = worker.run(Box::pin(open(&worker, incoming))).await;
+        let serving = worker.run(begin(&worker, incoming)).await;
         if let Some(Some(serving)) = serving {
             worker.coalescer.step_back().await;
             worker.run(serving).await;
         }
         drop(descriptors);
     });
+}
+
+#[expect(clippy::boxed_local, reason = "it frees the box")]
+fn begin(
+    worker: &Worker,
+    incoming: Box<Incoming>,
+) -> Pin<Box<dyn Future<Output = Option<Serving<'_>>> + '_>> {
+    let incoming = *incoming;
+    match incoming.role {
+        Role::Redirect { https_port } => Box::pin(async move {
+            redirect(worker, incoming, https_port).await;
+            None
+        }),
+        _ => Box::pin(open(worker, incoming)),
+    }
 }
 
 async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {

@@ -1,5 +1,5 @@
-//! Timers that are left running between uses. To put a running timer off costs tokio one atomic
-//! write, where a new one is entered into its wheel and taken out again under a lock.
+//! Timers that are left running between uses. A new one would be entered into tokio's wheel and taken
+//! out again, under a lock.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -13,7 +13,7 @@ const MOST_SPARE: usize = 512;
 pub struct Timers(RefCell<Vec<Pin<Box<Sleep>>>>);
 
 impl Timers {
-    /// One that must be reset before it is polled.
+    /// One with any deadline.
     pub fn take(&self) -> Pin<Box<Sleep>> {
         let spare = self.0.borrow_mut().pop();
         spare.unwrap_or_else(|| Box::pin(sleep(Duration::ZERO)))

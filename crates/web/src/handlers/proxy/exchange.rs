@@ -7,7 +7,7 @@ use super::retry_buffer::RetryBuffer;
 use super::{buffering, early_data, grpc};
 use crate::context::RequestTimeouts;
 use manyshake_http::{
-    Client, ClientStatus, Error, Origin, Pump, PumpError, Request, Response, Version,
+    Client, ClientStatus, Error, Origin, Pump, PumpError, Request, Response, Version, poll_deadline,
 };
 use manyshake_upstream::is_challenge;
 use std::io::ErrorKind;
@@ -61,7 +61,7 @@ pub struct ProxyExchange<'a> {
     /// For a gRPC call: its deadline, if it has one.
     grpc: Option<Option<Instant>>,
     /// What the timer was last set for: the progress until then, and the wait.
-    timed: Option<([u64; 3], Wait)>,
+    timed: Option<(([u64; 3], Wait), Instant)>,
 }
 
 /// What an exchange is waiting for.
@@ -124,14 +124,16 @@ impl<'a> ProxyExchange<'a> {
                 return Poll::Pending;
             };
             let pieces = |pump: &Option<Pump>| pump.as_ref().map_or(u64::MAX, |pump| pump.pieces);
-            let now_timed = Some((
+            let state = (
                 [pieces(&self.upload), pieces(&self.download), self.heads],
                 wait,
-            ));
-            if std::mem::replace(&mut self.timed, now_timed) != now_timed {
-                timer.as_mut().reset(self.end_of(wait, timeouts()));
-            }
-            ready!(timer.as_mut().poll(cx));
+            );
+            let deadline = match self.timed {
+                Some((timed, deadline)) if timed == state => deadline,
+                _ => self.end_of(wait, timeouts()),
+            };
+            self.timed = Some((state, deadline));
+            ready!(poll_deadline(timer.as_mut(), cx, deadline));
             return Poll::Ready(Err(match wait {
                 Wait::Continue => {
                     self.owes_continue = false;
