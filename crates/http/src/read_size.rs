@@ -3,6 +3,9 @@
 //! A read from a backend costs an acknowledgement and often a wake-up, so large pieces save CPU time.
 //! But each response that a slow client holds up keeps one.
 
+use crate::read_buffer::READ_LEN;
+use std::task::Poll;
+
 /// Beyond this many responses, each gets small pieces.
 pub(crate) const FEW: usize = 8;
 /// For a lone response to a fast client.
@@ -16,4 +19,25 @@ pub(crate) fn hint(responses: usize, burst: impl FnOnce() -> usize) -> usize {
         _ if responses <= FEW => 112 << 10,
         _ => 32 << 10,
     })
+}
+
+/// The same for an HTTP/1 peer, which is sent one body at a time.
+#[derive(Default)]
+pub(crate) struct Http1Hint {
+    /// It has taken its last piece without a wait.
+    is_keeping_up: bool,
+}
+
+impl Http1Hint {
+    pub(crate) fn on_send(&mut self) {
+        self.is_keeping_up = true;
+    }
+
+    pub(crate) fn on_flush<T>(&mut self, flush: &Poll<T>) {
+        self.is_keeping_up &= flush.is_ready();
+    }
+
+    pub(crate) fn get(&self) -> usize {
+        manyshake_budget::read_size(if self.is_keeping_up { LARGE } else { READ_LEN })
+    }
 }

@@ -7,7 +7,8 @@
 use std::collections::VecDeque;
 
 /// What a stream sends before another gets its turn.
-const TURN_LEN: usize = 16 << 10;
+/// On HTTP/2 that is one frame, and one TLS record.
+const TURN_LEN: usize = (16 << 10) - 16;
 
 /// A stream's priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

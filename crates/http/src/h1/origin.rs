@@ -3,7 +3,7 @@
 use super::head::{parse_response, write_request};
 use super::wire::MessageStream;
 use super::{Framing, Strictness};
-use crate::read_buffer::READ_LEN;
+use crate::read_size::Http1Hint;
 use crate::websocket::{Tunnel, WebSocketKey};
 use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
 use std::cell::Cell;
@@ -24,6 +24,7 @@ pub struct Connection {
     has_sent_head: bool,
     /// The final response has come, and allows another request.
     keep_alive: bool,
+    hint: Http1Hint,
     tunnel_flag: Option<Rc<Cell<bool>>>,
 }
 
@@ -39,6 +40,7 @@ impl Connection {
             switch: None,
             has_sent_head: false,
             keep_alive: false,
+            hint: Http1Hint::default(),
             tunnel_flag: None,
         }
     }
@@ -128,16 +130,18 @@ impl Channel for Connection {
     }
 
     fn send(&mut self, piece: Piece) {
+        self.hint.on_send();
         self.wire.send(piece);
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let flush = self.wire.poll_flush(cx);
+        self.hint.on_flush(&flush);
         self.has_sent_head |= self.wire.before.is_empty();
         flush
     }
 
     fn read_size_hint(&self) -> usize {
-        manyshake_budget::read_size(READ_LEN)
+        self.hint.get()
     }
 }

@@ -4,7 +4,7 @@ use super::head::{Head, first_line, parse_request, write_response};
 use super::wire::MessageStream;
 use super::{Framing, Strictness};
 use crate::length::ResponseCheck;
-use crate::read_buffer::READ_LEN;
+use crate::read_size::Http1Hint;
 use crate::task::WriteTimeout;
 use crate::{
     Channel, Client, ClientStatus, Ending, Error, Handler, InvalidRequest, Limits, Method, Piece,
@@ -96,6 +96,7 @@ async fn exchange(
         keep_alive: false,
         is_answered: false,
         write_timeout: WriteTimeout::new(limits),
+        hint: Http1Hint::default(),
     };
     match client.begin(head) {
         Ok(request) => handler.handle(request, &mut client).await,
@@ -122,6 +123,7 @@ struct H1Client<'a, 'io> {
     keep_alive: bool,
     is_answered: bool,
     write_timeout: WriteTimeout,
+    hint: Http1Hint,
 }
 
 impl H1Client<'_, '_> {
@@ -224,15 +226,17 @@ impl Channel for H1Client<'_, '_> {
 
     fn send(&mut self, mut piece: Piece) {
         self.check.strip(&mut piece);
+        self.hint.on_send();
         self.wire.send(piece);
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let flush = self.wire.poll_flush(cx);
+        self.hint.on_flush(&flush);
         self.write_timeout.apply(cx, flush, 0)
     }
 
     fn read_size_hint(&self) -> usize {
-        manyshake_budget::read_size(READ_LEN)
+        self.hint.get()
     }
 }

@@ -22,6 +22,9 @@ const SLOW_BATCH_LEN: usize = 2 * MAX_PAYLOAD_LEN;
 const SLOW_WRITE: Duration = Duration::from_millis(25);
 /// Beyond this we stop hearing and answering a client that does not read.
 const FULL_LEN: usize = 192 << 10;
+/// With the next frame's header, such a payload fills one TLS record, and is whole cipher blocks. So
+/// it is sealed from where it lies.
+const DATA_LEN: usize = MAX_PAYLOAD_LEN - 16;
 /// A longer payload is written from where it is.
 const COPIED_LEN: usize = 4 << 10;
 /// Enough for a batch.
@@ -108,7 +111,7 @@ impl FrameWriter {
     /// Takes `len` bytes off `data`, for one frame or more.
     pub(super) fn put_data(&mut self, stream: u32, data: &mut Bytes, mut len: usize, ends: bool) {
         loop {
-            let part = len.min(MAX_PAYLOAD_LEN);
+            let part = len.min(DATA_LEN);
             len -= part;
             let flags = if ends && len == 0 { END_STREAM } else { 0 };
             self.put_header(DATA, flags, stream, part);
