@@ -11,6 +11,7 @@ pub static ALLOCATOR: Recycling<MiMalloc> = Recycling::new(MiMalloc);
 pub const HEAP: Heap = Heap {
     held: || ALLOCATOR.held(),
     trim: || ALLOCATOR.give_back(),
+    purge: || mimalloc::collect(true),
 };
 
 /// What reloads have added to the heap, which is outside `limits.memory` like the first configuration.

@@ -25,6 +25,8 @@ impl Context {
             self.wake_marked();
             if !self.connections.paused.borrow().is_empty() {
                 self.free_memory().await;
+                // Free pages are not counted, and blocks of other sizes may not fit into them.
+                (self.limits.heap.purge)();
                 (self.connections.paused.take().into_iter()).for_each(Waker::wake);
             }
         }

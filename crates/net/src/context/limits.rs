@@ -19,6 +19,8 @@ pub struct Heap {
     pub held: fn() -> usize,
     /// Has it free what the current thread keeps for reuse.
     pub trim: fn(),
+    /// Gives free pages back to the system. It is slow.
+    pub purge: fn(),
 }
 
 /// The connections and the memory of the whole process.
@@ -42,6 +44,7 @@ impl Default for ConnectionLimits {
         Self::new(Heap {
             held: || 0,
             trim: || (),
+            purge: || (),
         })
     }
 }
