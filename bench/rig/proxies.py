@@ -211,8 +211,10 @@ def peers_in(folder: Path) -> dict[str, Proxy]:
 def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str = "",
               workers: int = 1) -> Proxy:
     arguments = f"serve --workers {workers} --no-tickets --listen {{listen}} --config {{config}} "
-    return Proxy(str(binary), arguments + flags,
-                 config + MANYSHAKE.replace('"http:', f'"{scheme}:'), MANYSHAKE_FEATURES)
+    site = MANYSHAKE.replace('"http:', f'"{scheme}:')
+    if scheme == "tcp":  # such a site agrees on no protocol unless it is told to
+        site = site.replace("[[site]]", '[[site]]\nalpn = "http/1.1"')
+    return Proxy(str(binary), arguments + flags, config + site, MANYSHAKE_FEATURES)
 
 
 def other_proxy(binary: str, arguments: str) -> Proxy:
