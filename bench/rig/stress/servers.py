@@ -112,7 +112,7 @@ class Server(Service):
         deadline = time.monotonic() + 30
         while await self.metric("open_connections") and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-        await asyncio.sleep(4)  # twice the `backend_idle` of the scenarios that ask
+        await asyncio.sleep(13)  # the pools empty, and after ten quiet seconds free memory goes back
         return self.descriptors(), self.memory()
 
     def panics(self) -> list[str]:

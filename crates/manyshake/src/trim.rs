@@ -10,7 +10,10 @@ use std::time::Duration;
 /// How often [`MemoryTrimmer::tick`] is to be called.
 pub const TICK: Duration = Duration::from_secs(1);
 /// With more CPU time than this in a tick, free pages would soon be wanted again.
-const QUIET: Duration = Duration::from_millis(50);
+const QUIET: Duration = Duration::from_millis(10);
+/// In a row. After a trim the next handshakes map their stacks and pages anew, so a pause between two
+/// waves of clients must not count.
+const QUIET_TICKS: u32 = 10;
 /// With less than this since its last trim, a thread has freed next to nothing.
 const WORTH_A_TRIM: Duration = Duration::from_millis(1);
 
@@ -21,19 +24,25 @@ pub struct MemoryTrimmer {
     thread: Duration,
     process: Duration,
     trimmed: Duration,
+    /// Since the last trim or busy tick.
+    quiet_ticks: u32,
 }
 
 impl MemoryTrimmer {
     pub fn tick(&mut self) {
         let is_quiet = |last: &mut Duration, now| now - std::mem::replace(last, now) < QUIET;
         let is_all_quiet = is_quiet(&mut self.process, process_cpu_time());
-        if is_quiet(&mut self.thread, thread_cpu_time())
-            && self.thread - self.trimmed >= WORTH_A_TRIM
-        {
+        let is_own_quiet = is_quiet(&mut self.thread, thread_cpu_time());
+        self.quiet_ticks = if is_own_quiet {
+            self.quiet_ticks.saturating_add(1)
+        } else {
+            0
+        };
+        if self.quiet_ticks >= QUIET_TICKS && self.thread - self.trimmed >= WORTH_A_TRIM {
             fiber::free_stacks();
             // With force it purges the free pages of all threads, and at once.
             mimalloc::collect(is_all_quiet);
-            self.trimmed = thread_cpu_time();
+            (self.trimmed, self.quiet_ticks) = (thread_cpu_time(), 0);
         }
     }
 
