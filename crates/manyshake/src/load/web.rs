@@ -1,19 +1,22 @@
 //! Turns a site's table into what serves its connections: a router, or a relay.
 
-use super::{Loading, upstream};
+mod access;
+mod buffering;
+mod handler;
+mod headers;
+mod route;
+
+use super::Loading;
 use anyhow::{Result, bail};
-use manyshake_config::rules::{Clients, Short, Switch};
-use manyshake_config::site::{HeaderRules, Options, SiteTimeouts};
-use manyshake_config::values::{List, Size, Time};
+use manyshake_config::site::Options;
 use manyshake_config::{Config, Site};
 use manyshake_http::path;
 use manyshake_os::reader::Grant;
 use manyshake_upstream::{Scheme, Upstream, Upstreams};
 use manyshake_web::{
-    ALPN, AccessRules, AddressSet, BasicAuth, Buffering, FileServer, FixedReply, HeaderEdits,
-    HeaderPolicy, HttpRouter, PasswordFile, RateLimiter, Redirect, Route, RouteHandler, RouteScope,
-    RouteTimeouts, SecretFiles, SpoolSettings,
+    ALPN, AccessRules, HttpRouter, RouteHandler, RouteScope, RouteTimeouts, SecretFiles,
 };
+use route::timeouts;
 use std::sync::Arc;
 use toml::Spanned;
 
@@ -136,182 +139,6 @@ impl ServiceLoader<'_, '_> {
         }
         HttpRouter::new(fallback, routes)
     }
-
-    /// `layers` are the site's options and then the route's own. If the last names no handler, it
-    /// is `unset`.
-    fn route(
-        &mut self,
-        scope: RouteScope,
-        layers: &[&Options],
-        unset: &RouteHandler,
-    ) -> Result<Route> {
-        let own = layers[layers.len() - 1];
-        let mut handler = self.handler(&scope, own)?.unwrap_or_else(|| unset.clone());
-        match (&mut handler, last(layers, |layer| layer.index.as_ref())) {
-            (RouteHandler::Files(files), Some(index)) => {
-                Arc::make_mut(files).set_index(&index.0)?
-            }
-            // A site may have it just for its routes.
-            _ if own.index.is_some() && layers.len() > 1 => {
-                bail!("`index` is for files, but this route has no `root`")
-            }
-            _ => {}
-        }
-        let access = self.access(&scope, own, handler.index())?;
-        let mut route = Route::new(scope, handler, header_policy(layers)?, access);
-        route.timeouts = timeouts(layers);
-        match (&route.handler, last(layers, |layer| layer.buffer)) {
-            (RouteHandler::Proxy(_), Some(true)) => route.buffering = Some(self.buffering(layers)?),
-            _ if own.buffer == Some(true) && layers.len() > 1 => {
-                bail!("`buffer` is for backends, but this route has no `to`")
-            }
-            _ => {}
-        }
-        Ok(route)
-    }
-
-    fn buffering(&self, layers: &[&Options]) -> Result<Buffering> {
-        let config = self.loading.config;
-        let folder = config
-            .buffer_folder
-            .as_ref()
-            .map(|it| config.folder.join(it));
-        let folder = folder.unwrap_or_else(std::env::temp_dir);
-        if !folder.is_dir() {
-            bail!(
-                "`buffer` needs a folder for large bodies, and {} is none; set `buffer_folder`",
-                folder.display()
-            );
-        }
-        let max_disk_bytes = config.limits.buffer_files();
-        let backends = last(layers, |layer| {
-            Some(&layer.to.0).filter(|to| !to.is_empty())
-        });
-        Ok(Buffering {
-            spool: Arc::new(SpoolSettings {
-                folder,
-                max_disk_bytes,
-            }),
-            passes_grpc: (backends.into_iter().flatten()).any(|it| it.0.url.scheme != Scheme::Http),
-        })
-    }
-
-    fn handler(&mut self, scope: &RouteScope, own: &Options) -> Result<Option<RouteHandler>> {
-        let has_to = !own.to.0.is_empty();
-        if let Some(name) = own.first_for_backends().filter(|_| !has_to) {
-            bail!("`{name}` belongs beside a `to`");
-        }
-        Ok(Some(match (has_to, &own.root, &own.redirect, &own.reply) {
-            (true, None, None, None) => match self.upstream(own)? {
-                upstream if upstream.is_http() => RouteHandler::Proxy(upstream),
-                _ => bail!("a route's backend must speak HTTP: put http:// before it"),
-            },
-            (false, Some(root), None, None) if root.as_os_str().is_empty() => {
-                bail!("`root` is empty; give a folder")
-            }
-            (false, Some(root), None, None) => {
-                let secrets = self.loading.secrets.clone();
-                RouteHandler::Files(FileServer::new(root, scope.stem(), secrets)?.into())
-            }
-            (false, None, Some(Short(it)), None) => {
-                let prefix = it.keep_path.unwrap_or(true).then(|| scope.stem());
-                RouteHandler::Redirect(Redirect::new(&it.to, it.status, prefix)?.into())
-            }
-            (false, None, None, Some(Short(it))) => {
-                let reply = FixedReply::new(it.status.unwrap_or(200), it.body.clone())?;
-                RouteHandler::Reply(reply.into())
-            }
-            (false, None, None, None) => return Ok(None),
-            (true, Some(_), ..) => bail!("give `to` or `root`, not both"),
-            _ => bail!("give only one of `to`, `root`, `redirect` and `reply`"),
-        }))
-    }
-
-    fn upstream(&mut self, options: &Options) -> Result<Arc<Upstream>> {
-        let settings = upstream::settings(options, self.site.send_proxy)?;
-        self.upstreams.get(settings, self.loading)
-    }
-
-    /// `None` if `own` has no such rule. `index` is that of the files in `scope`.
-    fn access(
-        &mut self,
-        scope: &RouteScope,
-        own: &Options,
-        index: &[String],
-    ) -> Result<Option<AccessRules>> {
-        let set = |list: &List<Clients>| AddressSet::new(list.0.iter().flat_map(|it| &it.0));
-        let (allow, deny) = (own.allow.as_ref().map(set), own.deny.as_ref().map(set));
-        let mut rules = AccessRules::new(scope, index, allow, deny)?;
-        // The same from one load to the next, and different for each site and route.
-        let key = (&self.site.names.0, &self.site.cert.0, scope);
-        rules.rate_limit = own.rate_limit.as_ref().map(|Switch(limit)| {
-            limit.map(|it| RateLimiter::new(it.rate.count, it.rate.period, it.burst, key))
-        });
-        rules.max_body_bytes =
-            (own.max_body_bytes.as_ref()).map(|Switch(size)| size.map(|Size(bytes)| bytes));
-        if let Some(Switch(auth)) = &own.basic_auth {
-            let Loading {
-                previous,
-                passwords,
-                loader,
-                ..
-            } = &mut *self.loading;
-            let earlier = previous.map(|loaded| &loaded.passwords);
-            let auth = auth.as_ref().map(|auth| {
-                let users = || PasswordFile::load(&auth.file, passwords, earlier, loader);
-                BasicAuth::new(auth.realm.as_deref(), users)
-            });
-            rules.basic_auth = Some(auth.transpose()?);
-        }
-        Ok((!rules.is_empty()).then_some(rules))
-    }
-}
-
-/// Edits add up over `layers`. Of the other options, the last that is set counts.
-fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
-    let hints = last(layers, |layer| layer.early_hints.as_ref()).map_or(&[][..], |list| &list.0);
-    let mut policy = HeaderPolicy {
-        has_own_request_edits: layers[1..]
-            .iter()
-            .any(|own| !own.request_headers.is_empty()),
-        forwarding_headers: last(layers, |layer| layer.forwarding_headers).unwrap_or(true),
-        via: last(layers, |layer| layer.via).unwrap_or(false),
-        early_hints: hints.iter().map(|hint| hint.0.clone()).collect(),
-        early_hints_http1: last(layers, |layer| layer.early_hints_http1).unwrap_or(false),
-        server_timing: last(layers, |layer| layer.server_timing).unwrap_or(false),
-        ..HeaderPolicy::default()
-    };
-    for layer in layers {
-        let mut request = layer.request_headers.clone();
-        let hosts = (request.set).extract_if(.., |name, _| name.0.eq_ignore_ascii_case("host"));
-        for (_, mut values) in hosts {
-            policy.host = values.0.pop().map(|host| host.0);
-        }
-        add_edits(&mut policy.request, &request)?;
-        add_edits(&mut policy.response, &layer.response_headers)?;
-    }
-    Ok(policy)
-}
-
-fn timeouts(layers: &[&Options]) -> RouteTimeouts {
-    let get =
-        |one: fn(&SiteTimeouts) -> Option<Time>| Some(last(layers, |it| one(&it.timeouts))?.0);
-    RouteTimeouts {
-        connect: get(|set| set.connect),
-        request_body: get(|set| set.request_body),
-        first_byte: get(|set| set.first_byte),
-        idle: get(|set| set.idle),
-    }
-}
-
-fn add_edits(edits: &mut HeaderEdits, rules: &HeaderRules) -> Result<()> {
-    for name in rules.remove.0.iter().chain(rules.set.keys()) {
-        edits.remove(&name.0)?;
-    }
-    for (name, values) in rules.set.iter().chain(&rules.add) {
-        edits.add(&name.0, values.0.iter().map(|value| value.0.as_str()))?;
-    }
-    Ok(())
 }
 
 fn last<'a, T>(layers: &[&'a Options], get: impl Fn(&'a Options) -> Option<T>) -> Option<T> {

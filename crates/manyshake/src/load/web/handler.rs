@@ -1,0 +1,52 @@
+//! What answers a route's requests: its `to`, `root`, `redirect` or `reply`.
+
+use super::ServiceLoader;
+use crate::load::upstream;
+use anyhow::{Result, bail};
+use manyshake_config::rules::Short;
+use manyshake_config::site::Options;
+use manyshake_upstream::Upstream;
+use manyshake_web::{FileServer, FixedReply, Redirect, RouteHandler, RouteScope};
+use std::sync::Arc;
+
+impl ServiceLoader<'_, '_> {
+    pub(super) fn handler(
+        &mut self,
+        scope: &RouteScope,
+        own: &Options,
+    ) -> Result<Option<RouteHandler>> {
+        let has_to = !own.to.0.is_empty();
+        if let Some(name) = own.first_for_backends().filter(|_| !has_to) {
+            bail!("`{name}` belongs beside a `to`");
+        }
+        Ok(Some(match (has_to, &own.root, &own.redirect, &own.reply) {
+            (true, None, None, None) => match self.upstream(own)? {
+                upstream if upstream.is_http() => RouteHandler::Proxy(upstream),
+                _ => bail!("a route's backend must speak HTTP: put http:// before it"),
+            },
+            (false, Some(root), None, None) if root.as_os_str().is_empty() => {
+                bail!("`root` is empty; give a folder")
+            }
+            (false, Some(root), None, None) => {
+                let secrets = self.loading.secrets.clone();
+                RouteHandler::Files(FileServer::new(root, scope.stem(), secrets)?.into())
+            }
+            (false, None, Some(Short(it)), None) => {
+                let prefix = it.keep_path.unwrap_or(true).then(|| scope.stem());
+                RouteHandler::Redirect(Redirect::new(&it.to, it.status, prefix)?.into())
+            }
+            (false, None, None, Some(Short(it))) => {
+                let reply = FixedReply::new(it.status.unwrap_or(200), it.body.clone())?;
+                RouteHandler::Reply(reply.into())
+            }
+            (false, None, None, None) => return Ok(None),
+            (true, Some(_), ..) => bail!("give `to` or `root`, not both"),
+            _ => bail!("give only one of `to`, `root`, `redirect` and `reply`"),
+        }))
+    }
+
+    pub(super) fn upstream(&mut self, options: &Options) -> Result<Arc<Upstream>> {
+        let settings = upstream::settings(options, self.site.send_proxy)?;
+        self.upstreams.get(settings, self.loading)
+    }
+}

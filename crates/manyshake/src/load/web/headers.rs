@@ -1,0 +1,42 @@
+//! What a route does to the headers that pass through it.
+
+use super::last;
+use anyhow::Result;
+use manyshake_config::site::{HeaderRules, Options};
+use manyshake_web::{HeaderEdits, HeaderPolicy};
+
+/// Edits add up over `layers`. Of the other options, the last that is set counts.
+pub(super) fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
+    let hints = last(layers, |layer| layer.early_hints.as_ref()).map_or(&[][..], |list| &list.0);
+    let mut policy = HeaderPolicy {
+        has_own_request_edits: layers[1..]
+            .iter()
+            .any(|own| !own.request_headers.is_empty()),
+        forwarding_headers: last(layers, |layer| layer.forwarding_headers).unwrap_or(true),
+        via: last(layers, |layer| layer.via).unwrap_or(false),
+        early_hints: hints.iter().map(|hint| hint.0.clone()).collect(),
+        early_hints_http1: last(layers, |layer| layer.early_hints_http1).unwrap_or(false),
+        server_timing: last(layers, |layer| layer.server_timing).unwrap_or(false),
+        ..HeaderPolicy::default()
+    };
+    for layer in layers {
+        let mut request = layer.request_headers.clone();
+        let hosts = (request.set).extract_if(.., |name, _| name.0.eq_ignore_ascii_case("host"));
+        for (_, mut values) in hosts {
+            policy.host = values.0.pop().map(|host| host.0);
+        }
+        add_edits(&mut policy.request, &request)?;
+        add_edits(&mut policy.response, &layer.response_headers)?;
+    }
+    Ok(policy)
+}
+
+fn add_edits(edits: &mut HeaderEdits, rules: &HeaderRules) -> Result<()> {
+    for name in rules.remove.0.iter().chain(rules.set.keys()) {
+        edits.remove(&name.0)?;
+    }
+    for (name, values) in rules.set.iter().chain(&rules.add) {
+        edits.add(&name.0, values.0.iter().map(|value| value.0.as_str()))?;
+    }
+    Ok(())
+}

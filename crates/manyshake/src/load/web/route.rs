@@ -1,0 +1,55 @@
+//! Compiles one route out of its own options and its site's.
+
+use super::headers::header_policy;
+use super::{ServiceLoader, last};
+use anyhow::{Result, bail};
+use manyshake_config::site::{Options, SiteTimeouts};
+use manyshake_config::values::Time;
+use manyshake_web::{Route, RouteHandler, RouteScope, RouteTimeouts};
+use std::sync::Arc;
+
+impl ServiceLoader<'_, '_> {
+    /// `layers` are the site's options and then the route's own. If the last names no handler, it
+    /// is `unset`.
+    pub(super) fn route(
+        &mut self,
+        scope: RouteScope,
+        layers: &[&Options],
+        unset: &RouteHandler,
+    ) -> Result<Route> {
+        let own = layers[layers.len() - 1];
+        let mut handler = self.handler(&scope, own)?.unwrap_or_else(|| unset.clone());
+        match (&mut handler, last(layers, |layer| layer.index.as_ref())) {
+            (RouteHandler::Files(files), Some(index)) => {
+                Arc::make_mut(files).set_index(&index.0)?
+            }
+            // A site may have it just for its routes.
+            _ if own.index.is_some() && layers.len() > 1 => {
+                bail!("`index` is for files, but this route has no `root`")
+            }
+            _ => {}
+        }
+        let access = self.access(&scope, own, handler.index())?;
+        let mut route = Route::new(scope, handler, header_policy(layers)?, access);
+        route.timeouts = timeouts(layers);
+        match (&route.handler, last(layers, |layer| layer.buffer)) {
+            (RouteHandler::Proxy(_), Some(true)) => route.buffering = Some(self.buffering(layers)?),
+            _ if own.buffer == Some(true) && layers.len() > 1 => {
+                bail!("`buffer` is for backends, but this route has no `to`")
+            }
+            _ => {}
+        }
+        Ok(route)
+    }
+}
+
+pub(super) fn timeouts(layers: &[&Options]) -> RouteTimeouts {
+    let get =
+        |one: fn(&SiteTimeouts) -> Option<Time>| Some(last(layers, |it| one(&it.timeouts))?.0);
+    RouteTimeouts {
+        connect: get(|set| set.connect),
+        request_body: get(|set| set.request_body),
+        first_byte: get(|set| set.first_byte),
+        idle: get(|set| set.idle),
+    }
+}
