@@ -1,6 +1,6 @@
 //! The two sides of an exchange, as every protocol presents them.
 
-use crate::{Fields, InvalidRequest, Request, Response};
+use crate::{Cause, Fields, InvalidRequest, Request, RequestRecord, Response};
 use bytes::Bytes;
 use h2::Reason;
 use std::io;
@@ -168,6 +168,18 @@ pub trait Client: Channel {
 
     /// Tells whoever keeps a record of the exchange which user has given a right password.
     fn note_user(&mut self, _name: &[u8]) {}
+
+    /// What the access log and the metrics will be told, if either is on.
+    fn record(&mut self) -> Option<&mut RequestRecord> {
+        None
+    }
+
+    /// Says why the response is cut short, or is an error with no [`Response::cause`].
+    fn note_cause(&mut self, cause: Cause) {
+        if let Some(record) = self.record() {
+            record.cause.get_or_insert(cause);
+        }
+    }
 }
 
 impl dyn Client + '_ {

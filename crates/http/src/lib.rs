@@ -6,8 +6,10 @@
 
 #![forbid(unsafe_code)]
 
+mod cause;
 mod channel;
 mod coding;
+mod current;
 mod field_section;
 mod fields;
 mod flood;
@@ -23,17 +25,23 @@ mod pump;
 mod read_ahead;
 mod read_buffer;
 mod read_size;
+mod record;
+mod request_id;
 mod target;
 mod task;
 mod websocket;
 
+pub use cause::Cause;
 pub use channel::{
     Channel, Client, ClientStatus, Ending, Error, Handler, Limits, Origin, Piece, Transport,
 };
+pub use current::CurrentRequest;
 pub use fields::Fields;
 pub use http::Method;
 pub use message::{InvalidRequest, Length, PendingHandshake, Request, Response, Version};
 pub use priority::Priority;
 pub use pump::{Pump, PumpError};
 pub use read_ahead::ReadAhead;
+pub use record::{BackendRecord, RequestRecord};
+pub use request_id::RequestId;
 pub use task::poll_deadline;

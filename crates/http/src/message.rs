@@ -1,7 +1,7 @@
 //! The head of a request and of a response, whatever protocol carries them.
 
 use crate::fields::parse_length;
-use crate::{Fields, target};
+use crate::{Cause, Fields, RequestId, target};
 use bytes::Bytes;
 use http::{Method, StatusCode};
 use std::cell::Cell;
@@ -48,6 +48,8 @@ pub enum Length {
 /// The head of a request.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// New for each one. A subrequest is given that of the request which it serves.
+    pub id: RequestId,
     /// Never CONNECT. One that asks for a WebSocket is a GET here, with an `upgrade`.
     pub method: Method,
     /// The path and query as the client wrote them, or `*`. Bytes that are not UTF-8 are
@@ -101,6 +103,7 @@ impl Request {
     pub fn new(method: Method, target: String, host: String) -> Self {
         let (fields, version, length) = (Fields::default(), Version::Http11, Length::Absent);
         Self {
+            id: RequestId::generate(),
             method,
             target,
             raw_target: None,
@@ -288,6 +291,8 @@ pub struct Response {
     pub upgrade: Option<Vec<u8>>,
     /// The version that it came in.
     pub version: Version,
+    /// Why, if it is an error that we have made. A backend's response has none.
+    pub cause: Option<Cause>,
 }
 
 impl Response {
@@ -301,14 +306,24 @@ impl Response {
             length: None,
             upgrade: None,
             version,
+            cause: None,
         }
     }
 
-    /// A response whose body is `text`, or else names the status.
+    /// An error of our own, whose body names the status.
+    pub fn error(status: u16, cause: Cause) -> (Self, Bytes) {
+        let mut whole = Self::plain(status, None);
+        whole.0.cause = Some(cause);
+        whole
+    }
+
+    /// A response whose body is `text`, or else names the status. If that is an error, it has the
+    /// [usual cause](Cause::of_status).
     pub fn plain(status: u16, text: Option<Bytes>) -> (Self, Bytes) {
         let body = text.unwrap_or_else(|| format!("{status} {}\n", usual_reason(status)).into());
         let mut response = Self {
             length: Some(body.len() as u64),
+            cause: Cause::of_status(status),
             ..Self::new(status)
         };
         response

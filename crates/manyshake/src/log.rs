@@ -2,15 +2,20 @@
 
 use anyhow::{Context, Result};
 use manyshake_accesslog::{Sink, SinkStats};
+use manyshake_http::CurrentRequest;
 use manyshake_net::AccessLog;
 use manyshake_os::process::stderr_has_room;
 use manyshake_web::SecretFiles;
+use std::fmt;
 use std::io::{IsTerminal, Stderr};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use std::time::Duration;
 use tracing::Level;
+use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::fmt::FormatFields;
+use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::prelude::*;
 
@@ -31,13 +36,24 @@ pub fn start(level: Level) {
     });
     let log = tracing_subscriber::fmt()
         .with_max_level(Level::DEBUG)
-        .with_target(false);
+        .with_target(false)
+        .fmt_fields(WithRequestId);
     // A closed standard error must not take the server down.
     let log = log.with_writer(destination).log_internal_errors(false);
     if std::io::stderr().is_terminal() {
         log.without_time().finish().with(ours).init();
     } else {
         log.finish().with(ours).init();
+    }
+}
+
+/// Ends each line that is logged in the course of a request with that request's ID.
+struct WithRequestId;
+
+impl<'w> FormatFields<'w> for WithRequestId {
+    fn format_fields<R: RecordFields>(&self, mut line: Writer<'w>, fields: R) -> fmt::Result {
+        DefaultFields::new().format_fields(line.by_ref(), fields)?;
+        CurrentRequest::id().map_or(Ok(()), |id| write!(line, " request_id={id}"))
     }
 }
 

@@ -29,11 +29,16 @@ use crate::filters::{BodyLimit, FilteredClient};
 use crate::headers::client_address;
 use bytes::Bytes;
 use denial::Denial;
-use manyshake_http::{Client, Request, Response};
+use manyshake_http::{Cause, Client, Request, Response};
 use std::net::IpAddr;
 
-pub const AMBIGUOUS_PATH: Bytes =
-    Bytes::from_static(b"This path can be read as one of another route.\n");
+/// The answer to a request whose path reads two ways.
+pub fn ambiguous_path() -> (Response, Bytes) {
+    let text = "This path can be read as one of another route.\n";
+    let mut whole = Response::plain(400, Some(text.into()));
+    whole.0.cause = Some(Cause::AmbiguousPath);
+    whole
+}
 
 /// Puts a request from `peer` before the rules that have `matched` it, the cheapest first. `None` if
 /// it is refused, which it has been told if it is still there.
@@ -45,9 +50,7 @@ pub async fn admit<'a>(
     client: &mut FilteredClient<'a>,
 ) -> Option<()> {
     let Some(matched) = matched else {
-        client
-            .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
-            .await;
+        client.reply(ambiguous_path()).await;
         return None;
     };
     // Until its handshake is complete, a 0-RTT request may have a forged address.

@@ -4,12 +4,12 @@ mod site;
 
 pub use site::SiteRef;
 
-use crate::access::AMBIGUOUS_PATH;
+use crate::access::ambiguous_path;
 use crate::filters::{FilteredClient, SiteFilters};
 use crate::headers::{Downstream, client_address};
 use crate::log::LoggedClient;
 use crate::server::HttpServer;
-use manyshake_http::{Client, Handler, InvalidRequest, PendingHandshake, Request, Response};
+use manyshake_http::{Cause, Client, Handler, InvalidRequest, PendingHandshake, Request, Response};
 use manyshake_net::{ConnectionInfo, Context, Owner};
 use std::cell::Cell;
 use std::pin::pin;
@@ -102,13 +102,14 @@ impl Handler for HttpConnection<'_> {
             }
             let context = &self.server.context;
             let choice = self.choose_site(&request);
-            let mut logged = None;
+            let (mut logged, mut began) = (None, None);
             let client: &mut dyn Client = if context.net.settings().is_observed {
                 let logged =
                     logged.insert(LoggedClient::new(context, &self.info, &request, client));
                 if let Some(choice) = choice.as_ref().filter(|choice| choice.other_host.is_some()) {
                     logged.note_site(choice.site);
                 }
+                began = Some(logged.read_at);
                 logged
             } else {
                 client
@@ -117,22 +118,22 @@ impl Handler for HttpConnection<'_> {
                 return client.reply(Response::plain(421, None)).await;
             };
             let Some(route) = choice.router.choose(&request) else {
-                return client
-                    .reply(Response::plain(400, Some(AMBIGUOUS_PATH)))
-                    .await;
+                return client.reply(ambiguous_path()).await;
             };
             let owner = self.client(&request).at_site(choice.site);
             let Some(permit) = context
                 .net
                 .begin_request(owner.at_backend(route.backend_id()))
             else {
-                return client.reply(Response::plain(503, None)).await;
+                return client
+                    .reply(Response::error(503, Cause::TooManyRequests))
+                    .await;
             };
             let outcome = {
                 let site = self.site_filters(choice.site);
                 let mut client =
                     FilteredClient::new(client, site, &route.headers, &request, &permit);
-                let peer = (&self.info, &self.downstream);
+                let (peer, id) = ((&self.info, &self.downstream), request.id);
                 let outcome = {
                     let phases = pin!(route.serve(
                         context,
@@ -141,14 +142,18 @@ impl Handler for HttpConnection<'_> {
                         &mut request,
                         &mut client
                     ));
-                    self.while_admitted(choice, route, &permit, phases).await
+                    self.while_admitted(choice, route, &permit, (id, began), phases)
+                        .await
                 };
                 match outcome {
                     Err(503) if !client.has_responded => {
-                        return client.reply(Response::plain(503, None)).await;
+                        return client.reply(Response::error(503, Cause::Evicted)).await;
                     }
-                    outcome => outcome.unwrap_or_else(Some),
+                    Err(403) => client.note_cause(Cause::RefusedByReload),
+                    Err(_) => client.note_cause(Cause::Evicted),
+                    Ok(_) => {}
                 }
+                outcome.unwrap_or_else(Some)
             };
             if let (Some(status), Some(logged)) = (outcome, &mut logged) {
                 logged.note_cut(status);

@@ -12,7 +12,9 @@ pub use buffers::BodyBuffers;
 use crate::headers::{HeaderPolicy, client_cert};
 use alt_svc::AltSvc;
 use bytes::Bytes;
-use manyshake_http::{Channel, Client, ClientStatus, Error, Piece, Request, Response};
+use manyshake_http::{
+    Channel, Client, ClientStatus, Error, Piece, Request, RequestRecord, Response,
+};
 use manyshake_net::RequestPermit;
 use server_timing::ServerTiming;
 use std::num::NonZeroU16;
@@ -130,6 +132,10 @@ impl Client for FilteredClient<'_> {
 
     fn note_user(&mut self, name: &[u8]) {
         self.client.note_user(name);
+    }
+
+    fn record(&mut self) -> Option<&mut RequestRecord> {
+        self.client.record()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
 use crate::headers::Downstream;
 use files::FileServer;
-use manyshake_http::{Request, Response};
+use manyshake_http::{Cause, Request, Response};
 use manyshake_net::ConnectionInfo;
 use manyshake_upstream::Upstream;
 use redirect::Redirect;
@@ -52,7 +52,7 @@ impl RouteHandler {
             Self::Redirect(redirect) => redirect.response(request),
             Self::Reply(reply) => reply.response(),
             Self::Welcome => reply::welcome(),
-            Self::NotFound => Response::plain(404, None),
+            Self::NotFound => Response::error(404, Cause::NoRoute),
         };
         client.reply(whole).await;
         None

@@ -24,6 +24,8 @@ pub struct LoggedClient<'a> {
     metrics: &'a Metrics,
     fields: Option<&'a LogFields>,
     began: Instant,
+    /// When its head was whole.
+    pub read_at: Instant,
     version: Version,
     status: Option<u16>,
     /// No data that it is sent will leave.
@@ -106,6 +108,7 @@ impl<'a> LoggedClient<'a> {
             metrics: &context.net.metrics,
             fields,
             began,
+            read_at: now,
             version,
             status: None,
             drops_data: false,

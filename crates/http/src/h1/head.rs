@@ -150,6 +150,7 @@ fn response_in<'a>(
         fields,
         length: hop.length.filter(|_| !hop.is_chunked),
         upgrade: hop.upgrade.filter(|_| status == 101).map(Into::into),
+        cause: None,
         version,
     };
     // Section 6.3. Chunks win over a length, but such a server is not trusted with more.

@@ -1,7 +1,7 @@
 //! Why a request is not let in, and what it is told.
 
 use bytes::Bytes;
-use manyshake_http::Response;
+use manyshake_http::{Cause, Response};
 use manyshake_metrics::Event;
 use std::time::Duration;
 
@@ -27,6 +27,16 @@ impl Denial<'_> {
         }
     }
 
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Address => Cause::AddressDenied,
+            Self::Rate(_) => Cause::RateLimit,
+            Self::Password(_) => Cause::BasicAuth,
+            Self::Busy => Cause::BasicAuthBusy,
+            Self::Body => Cause::BodyTooLarge,
+        }
+    }
+
     pub fn response(&self) -> (Response, Bytes) {
         let retry_after = |seconds: u128| Some(("Retry-After", seconds.to_string()));
         let (status, field) = match *self {
@@ -36,7 +46,7 @@ impl Denial<'_> {
             Self::Busy => (503, retry_after(1)),
             Self::Body => (413, None),
         };
-        let (mut response, body) = Response::plain(status, None);
+        let (mut response, body) = Response::error(status, self.cause());
         if let Some((name, value)) = field {
             response.fields.push(name, value);
         }

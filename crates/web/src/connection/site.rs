@@ -3,13 +3,13 @@
 use super::HttpConnection;
 use crate::route::Route;
 use crate::server::{HttpSites, LocalRouter};
-use manyshake_http::Request;
+use manyshake_http::{CurrentRequest, Request, RequestId};
 use manyshake_net::RequestPermit;
 use manyshake_tls::{OpenConnection, Transport};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::Poll;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 /// The site that a connection is for.
 #[derive(Clone, Copy)]
@@ -78,12 +78,13 @@ impl HttpConnection<'_> {
     }
 
     /// Runs `phases` to their end. The error is 403 if a reload refuses the client first, and 503 if
-    /// `permit` goes to another.
+    /// `permit` goes to another. `now` is the time, if that has just been read.
     pub(super) fn while_admitted<T>(
         &self,
         choice: &SiteChoice,
         route: &Route,
         permit: &RequestPermit<'_>,
+        (id, mut now): (RequestId, Option<Instant>),
         mut phases: Pin<&mut impl Future<Output = T>>,
     ) -> impl Future<Output = Result<T, u16>> {
         let generation = || self.server.context.net.settings().generation;
@@ -95,6 +96,7 @@ impl HttpConnection<'_> {
             } else if permit.is_evicted() {
                 return Poll::Ready(Err(503));
             }
+            let _current = CurrentRequest::enter(id, now.take());
             let result = phases.as_mut().poll(cx);
             if result.is_pending() {
                 permit.register(cx);

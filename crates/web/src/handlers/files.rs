@@ -27,7 +27,7 @@ use cache::{CacheKey, CacheTime, CachedFile};
 use disk::DiskPool;
 use head::plain_with;
 use lookup::LookupResult;
-use manyshake_http::{Client, Method, Piece, Request, Response};
+use manyshake_http::{Cause, Client, Method, Piece, Request, Response};
 use manyshake_os::files::{Reach, Root};
 use manyshake_os::listen::is_exhaustion;
 use std::fmt;
@@ -110,7 +110,7 @@ impl FileServer {
                     Ok(cut) => return cut,
                     Err(error) => {
                         self.report(request, &error);
-                        Response::plain(status_of(&error), None)
+                        Response::error(status_of(&error), cause_of(&error))
                     }
                 }
             }
@@ -234,6 +234,7 @@ impl FileServer {
                 // With no last piece, the client sees the response fail.
                 Err(error) => {
                     self.report(request, &error);
+                    client.note_cause(cause_of(&error));
                     let has_left = error.kind() == crate::blocking::CLIENT_GONE;
                     return Ok((!has_left).then(|| status_of(&error)));
                 }
@@ -273,5 +274,15 @@ fn status_of(error: &io::Error) -> u16 {
         ErrorKind::TimedOut | ErrorKind::WouldBlock | lookup::NO_ROOT => 503,
         _ if is_exhaustion(error) => 503,
         _ => 500,
+    }
+}
+
+fn cause_of(error: &io::Error) -> Cause {
+    match error.kind() {
+        crate::blocking::CLIENT_GONE => Cause::ClientLeft,
+        ErrorKind::PermissionDenied => Cause::FileForbidden,
+        ErrorKind::TimedOut | ErrorKind::WouldBlock => Cause::FileTimeout,
+        _ if is_exhaustion(error) => Cause::OutOfResources,
+        _ => Cause::FileError,
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use manyshake_http::Response;
+use manyshake_http::{Cause, Response};
 use std::fmt;
 
 const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n\
@@ -16,7 +16,7 @@ impl FixedReply {
     /// With no `body`, it names the status.
     pub fn new(status: u16, body: Option<String>) -> Result<Self> {
         let body = body.map(Bytes::from);
-        let (response, body) = match status {
+        let (mut response, body) = match status {
             ..200 | 600.. => bail!("give `reply` a status from 200 to 599"),
             204 | 205 | 304 if body.is_some() => bail!("a reply with status {status} has no body"),
             204 | 205 | 304 => (
@@ -28,6 +28,7 @@ impl FixedReply {
             ),
             _ => Response::plain(status, body),
         };
+        response.cause = response.cause.and(Some(Cause::FixedReply));
         Ok(Self(response, body))
     }
 
