@@ -49,6 +49,9 @@ pub struct Budget {
     limit: AtomicUsize,
     /// The sum of all permits.
     promised: AtomicUsize,
+    /// The sum of all [`CodecMemory`], and of that which is foreign.
+    codecs: AtomicUsize,
+    foreign: AtomicUsize,
 }
 
 impl Budget {
@@ -57,6 +60,8 @@ impl Budget {
         Arc::new(Self {
             limit: limit.into(),
             promised: 0.into(),
+            codecs: 0.into(),
+            foreign: 0.into(),
         })
     }
 
@@ -74,6 +79,12 @@ impl Budget {
     /// Permits beyond a lower limit stay valid.
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, Relaxed);
+    }
+
+    /// What C libraries hold, which the allocator does not count.
+    #[inline]
+    pub fn foreign_bytes(&self) -> usize {
+        self.foreign.load(Relaxed)
     }
 
     /// With `used` bytes held.
@@ -134,6 +145,43 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         self.shrink(usize::MAX);
+    }
+}
+
+/// The state of a compressor. All together get a quarter of the budget, so that they alone never
+/// bring about pressure.
+pub struct CodecMemory {
+    budget: Option<Arc<Budget>>,
+    bytes: usize,
+    foreign_bytes: usize,
+}
+
+impl CodecMemory {
+    /// `is_foreign` says that a C library allocates it.
+    pub fn reserve(bytes: usize, is_foreign: bool) -> Option<Self> {
+        let (budget, foreign_bytes) = (
+            BUDGET.with_borrow(Clone::clone),
+            bytes * usize::from(is_foreign),
+        );
+        if let Some(budget) = &budget {
+            let grown = |sum: usize| Some(sum + bytes).filter(|&sum| sum <= budget.limit() / 4);
+            budget.codecs.fetch_update(Relaxed, Relaxed, grown).ok()?;
+            budget.foreign.fetch_add(foreign_bytes, Relaxed);
+        }
+        Some(Self {
+            budget,
+            bytes,
+            foreign_bytes,
+        })
+    }
+}
+
+impl Drop for CodecMemory {
+    fn drop(&mut self) {
+        if let Some(budget) = &self.budget {
+            budget.codecs.fetch_sub(self.bytes, Relaxed);
+            budget.foreign.fetch_sub(self.foreign_bytes, Relaxed);
+        }
     }
 }
 

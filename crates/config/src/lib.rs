@@ -8,7 +8,9 @@
 
 pub mod acme;
 pub mod backend;
+pub mod compress;
 pub mod environment;
+pub mod error_pages;
 mod explain;
 mod flags;
 mod forms;

@@ -8,6 +8,7 @@ use crate::values::{Key, List};
 use anyhow::Result;
 use manyshake_os::reader::Grant;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The file's top level, `[acme]`, a site or a route.
@@ -24,6 +25,7 @@ struct Table {
     backend_cert: List<PathBuf>,
     backend_key: List<PathBuf>,
     basic_auth: Option<Switch<BasicAuth>>,
+    error_pages: BTreeMap<String, PathBuf>,
     ticket_key: List<PathBuf>,
     ech_key: List<PathBuf>,
     directory_ca: List<PathBuf>,
@@ -65,6 +67,7 @@ impl Table {
         ];
         let passwords = self.basic_auth.and_then(|rule| rule.0).map(|on| on.file);
         let files = lists.into_iter().flat_map(|list| list.0).chain(passwords);
+        let files = files.chain(self.error_pages.into_values());
         named.extend(files.map(|path| (path, Grant::File)));
         let tables = self.site.into_iter().chain(self.route);
         for table in tables.chain(self.acme.map(|acme| *acme)) {

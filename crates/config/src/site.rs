@@ -1,6 +1,8 @@
 //! The `[[site]]` and `[[site.route]]` tables.
 
 use crate::backend::{Backend, Balance, HealthCheck, StickyCookie};
+use crate::compress::Compress;
+use crate::error_pages::ErrorPageFiles;
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
@@ -64,6 +66,8 @@ tables! {
         basic_auth: Option<Switch<BasicAuth>>,
         max_body_bytes: Option<Switch<Size>>,
         buffer: Option<bool>,
+        compress: Option<Compress>,
+        error_pages: Option<ErrorPageFiles>,
         timeouts: SiteTimeouts,
     }
     /// A `[[site]]`.
@@ -137,6 +141,9 @@ impl Options {
         for path in sockets.chain(tls.into_iter().flatten()).chain(root) {
             *path = folder.join(&*path);
         }
+        for page in self.error_pages.iter_mut().flat_map(BTreeMap::values_mut) {
+            *page = folder.join(&*page);
+        }
         if let Some(Switch(Some(BasicAuth { file, .. }))) = &mut self.basic_auth {
             *file = folder.join(&*file);
         }
@@ -178,6 +185,8 @@ impl Options {
             ("basic_auth", self.basic_auth.is_some()),
             ("max_body_bytes", self.max_body_bytes.is_some()),
             ("buffer", self.buffer.is_some()),
+            ("compress", self.compress.is_some()),
+            ("error_pages", self.error_pages.is_some()),
             (
                 "timeouts.request_body",
                 self.timeouts.request_body.is_some(),

@@ -136,6 +136,12 @@ pub trait Channel {
     /// Ready once all that is queued, heads too, is on its way.
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
 
+    /// Like [`Self::poll_flush`], for a sender that will flush before it waits for its next piece.
+    /// Until the last piece, a compressor may then keep some of the body back.
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.poll_flush(cx)
+    }
+
     /// The size of piece that it is best sent.
     fn read_size_hint(&self) -> usize;
 }

@@ -40,7 +40,7 @@ impl Pump {
         loop {
             self.is_starved = false;
             if self.pieces > 0 {
-                ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
+                ready!(to.poll_ready(cx)).map_err(PumpError::Receiver)?;
             }
             if self.has_ended {
                 return Poll::Ready(Ok(()));

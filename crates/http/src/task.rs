@@ -64,7 +64,7 @@ impl WriteTimeout {
 }
 
 /// Has the task polled again, after the runtime has looked at its sockets.
-pub(crate) fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
+pub fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
     let _ = pin!(tokio::task::yield_now()).poll(cx);
     Poll::Pending
 }

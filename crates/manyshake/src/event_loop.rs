@@ -113,6 +113,7 @@ async fn sweep(worker: Rc<Worker>) {
         sleep(TICK).await;
         let limit = worker.snapshot().timeouts.backend_idle.0;
         worker.pools.sweep(Instant::now(), limit);
+        manyshake_web::free_spare_encoders();
         worker.sweep();
         trimmer.tick();
     }

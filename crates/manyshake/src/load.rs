@@ -25,7 +25,7 @@ use manyshake_http::Limits;
 use manyshake_os::process::Account;
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{Sites, TlsOptions};
-use manyshake_web::{HttpSettings, HttpSites, PasswordFile, RequestTimeouts};
+use manyshake_web::{ErrorPage, HttpSettings, HttpSites, PasswordFile, RequestTimeouts};
 use sites::SiteLoader;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +46,7 @@ pub struct Loaded {
     pub files: Arc<WatchedFiles>,
     pub keys: KeyRing,
     pub passwords: FileCache<PasswordFile>,
+    pub error_pages: FileCache<ErrorPage>,
     pub acme: Option<Managed>,
     pub ech_keys: EchKeys,
     tls_files: tls::TlsFiles,
@@ -134,6 +135,7 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         files: Arc::new(loading.loader.files),
         keys: all.ring,
         passwords: loading.passwords,
+        error_pages: loading.error_pages,
         acme,
         ech_keys,
         tls_files: all.tls_files,

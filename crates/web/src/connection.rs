@@ -118,15 +118,17 @@ impl Handler for HttpConnection<'_> {
                 return client.reply(Response::plain(421, None)).await;
             };
             let Some(route) = choice.router.choose(&request) else {
-                return client.reply(ambiguous_path()).await;
+                let pages = choice.router.error_pages();
+                return client.reply(pages.apply(&request, ambiguous_path())).await;
             };
             let owner = self.client(&request).at_site(choice.site);
             let Some(permit) = context
                 .net
                 .begin_request(owner.at_backend(route.backend_id()))
             else {
+                let error = Response::error(503, Cause::TooManyRequests);
                 return client
-                    .reply(Response::error(503, Cause::TooManyRequests))
+                    .reply(route.headers.error_pages.apply(&request, error))
                     .await;
             };
             let outcome = {

@@ -4,6 +4,9 @@
 mod alt_svc;
 mod body_limit;
 pub mod buffers;
+pub mod compression;
+pub mod error_pages;
+mod output;
 mod server_timing;
 
 pub use body_limit::BodyLimit;
@@ -12,10 +15,13 @@ pub use buffers::BodyBuffers;
 use crate::headers::{HeaderPolicy, client_cert};
 use alt_svc::AltSvc;
 use bytes::Bytes;
+use compression::Compression;
+use error_pages::ErrorPageFilter;
 use manyshake_http::{
     Channel, Client, ClientStatus, Error, Piece, Request, RequestRecord, Response,
 };
 use manyshake_net::RequestPermit;
+use output::Output;
 use server_timing::ServerTiming;
 use std::num::NonZeroU16;
 use std::task::{Context, Poll, ready};
@@ -37,6 +43,9 @@ trait Filter {
 macro_rules! each_filter {
     ($client:ident, $filter:ident => $call:expr) => {{
         if let Some($filter) = &mut $client.body_limit {
+            $call
+        }
+        if let Some($filter) = &mut $client.error_pages {
             $call
         }
         {
@@ -69,6 +78,8 @@ pub struct FilteredClient<'a> {
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
     pub server_timing: Option<ServerTiming>,
+    error_pages: Option<ErrorPageFilter<'a>>,
+    compression: Option<Box<Compression<'a>>>,
     pub buffers: Option<Box<BodyBuffers>>,
     /// Whether the final head has been queued.
     pub has_responded: bool,
@@ -91,6 +102,8 @@ impl<'a> FilteredClient<'a> {
             buffers: None,
             headers,
             server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
+            error_pages: headers.error_pages.filter(request),
+            compression: (headers.compress.as_ref()).map(|it| Compression::new(it, request)),
             has_responded: false,
             permit,
             allows_hints: headers.allows_hints(request),
@@ -100,6 +113,14 @@ impl<'a> FilteredClient<'a> {
     /// Ready once the client has taken all that was spooled for it.
     pub fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         (self.buffers.as_mut()).map_or(Poll::Ready(Ok(())), |it| it.poll_drain(cx, self.client))
+    }
+
+    fn poll_output(&mut self, cx: &mut Context<'_>, is_flush: bool) -> Poll<Result<(), Error>> {
+        let output = &mut Output::new(self.client, &mut self.buffers);
+        match &mut self.compression {
+            Some(compression) => compression.poll(cx, is_flush, output),
+            None => output.poll_flush(cx),
+        }
     }
 
     /// Sends a whole response.
@@ -123,7 +144,11 @@ impl Client for FilteredClient<'_> {
             client_cert::hide_from_vary(&mut response.fields);
         }
         each_filter!(self, filter => filter.response_head(&mut response));
-        self.client.respond(response);
+        let output = &mut Output::new(self.client, &mut self.buffers);
+        match &mut self.compression {
+            Some(compression) => compression.respond(response, output),
+            None => output.respond(response),
+        }
     }
 
     fn presence(&mut self, cx: &mut Context<'_>) -> ClientStatus {
@@ -160,17 +185,19 @@ impl Channel for FilteredClient<'_> {
 
     fn send(&mut self, mut piece: Piece) {
         each_filter!(self, filter => filter.response_body(&mut piece));
-        match &mut self.buffers {
-            Some(buffers) => buffers.send(self.client, piece),
-            None => self.client.send(piece),
+        let output = &mut Output::new(self.client, &mut self.buffers);
+        match &mut self.compression {
+            Some(compression) => compression.send(piece, output),
+            None => output.send(piece),
         }
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        match &mut self.buffers {
-            Some(buffers) => buffers.poll_flush(cx, self.client),
-            None => self.client.poll_flush(cx),
-        }
+        self.poll_output(cx, true)
+    }
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.poll_output(cx, false)
     }
 
     fn read_size_hint(&self) -> usize {

@@ -4,6 +4,7 @@ pub mod files;
 pub mod proxy;
 pub mod redirect;
 pub mod reply;
+mod welcome;
 
 use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
@@ -51,7 +52,7 @@ impl RouteHandler {
             Self::Files(files) => return files.serve(context, timeouts, request, client).await,
             Self::Redirect(redirect) => redirect.response(request),
             Self::Reply(reply) => reply.response(),
-            Self::Welcome => reply::welcome(),
+            Self::Welcome => welcome::response(request),
             Self::NotFound => Response::error(404, Cause::NoRoute),
         };
         client.reply(whole).await;

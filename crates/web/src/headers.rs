@@ -8,6 +8,7 @@ mod spelling;
 pub use edits::HeaderEdits;
 pub(crate) use forwarded::client_address;
 
+use crate::{CompressionSettings, ErrorPages};
 use client_cert::{ClientCertHeaders, is_identity};
 use manyshake_http::{Fields, Request, Response, Version};
 use manyshake_tls::ClientChain;
@@ -30,6 +31,8 @@ pub struct HeaderPolicy {
     pub early_hints: Vec<String>,
     pub early_hints_http1: bool,
     pub server_timing: bool,
+    pub compress: Option<Box<CompressionSettings>>,
+    pub error_pages: ErrorPages,
 }
 
 impl Default for HeaderPolicy {
@@ -44,6 +47,8 @@ impl Default for HeaderPolicy {
             early_hints: Vec::new(),
             early_hints_http1: false,
             server_timing: false,
+            compress: None,
+            error_pages: ErrorPages::default(),
         }
     }
 }

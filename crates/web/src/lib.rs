@@ -30,7 +30,10 @@ pub use access::{
 };
 pub use connection::{HttpConnection, SiteRef};
 pub use context::{HttpSettings, RequestTimeouts, RouteTimeouts};
+pub use filters::compression::{CompressionSettings, MediaTypes, free_spare_encoders};
+pub use filters::error_pages::{ErrorPage, ErrorPages};
 pub use handlers::RouteHandler;
+pub use handlers::files::encoding::ContentCoding;
 pub use handlers::files::{ByteRange, FilePath, FileServer, SecretFiles};
 pub use handlers::proxy::{Buffering, parse_grpc_timeout};
 pub use handlers::redirect::Redirect;

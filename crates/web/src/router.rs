@@ -131,6 +131,11 @@ impl HttpRouter {
         )
     }
 
+    /// The site's own, for a request that gets no route.
+    pub(crate) fn error_pages(&self) -> &crate::ErrorPages {
+        &self.fallback.headers.error_pages
+    }
+
     fn iter(&self) -> impl Iterator<Item = &Route> {
         self.routes.iter().chain([&self.fallback])
     }

@@ -3,7 +3,7 @@
 use super::Loaded;
 use manyshake_config::Config;
 use manyshake_credentials::{FileCache, Loader};
-use manyshake_web::{PasswordFile, SecretFiles};
+use manyshake_web::{ErrorPage, PasswordFile, SecretFiles};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ pub struct Loading<'a> {
     /// What is in force, from which state carries over.
     pub previous: Option<&'a Loaded>,
     pub passwords: FileCache<PasswordFile>,
+    pub error_pages: FileCache<ErrorPage>,
     pub secrets: Arc<SecretFiles>,
     pub loader: Loader,
 }
@@ -37,6 +38,7 @@ impl<'a> Loading<'a> {
             config,
             previous,
             passwords: FileCache::default(),
+            error_pages: FileCache::default(),
             secrets: super::web::secret_files(config).into(),
             loader: Loader {
                 is_refresh: matches!(reason, LoadReason::Refresh(_)),

@@ -2,6 +2,8 @@
 
 mod access;
 mod buffering;
+mod compress;
+mod error_pages;
 mod handler;
 mod headers;
 mod route;

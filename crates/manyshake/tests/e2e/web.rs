@@ -3,7 +3,9 @@
 mod backends;
 mod bad_input;
 mod buffering;
+mod compression;
 mod early_data;
+mod error_pages;
 mod grpc;
 mod headers;
 mod http1;

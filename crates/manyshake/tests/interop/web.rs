@@ -2,6 +2,7 @@
 
 mod balancing;
 mod browsers;
+mod compression;
 mod nginx;
 mod trust;
 

@@ -73,7 +73,7 @@ impl ConnectionLimits {
     #[inline]
     pub fn memory_used(&self) -> usize {
         let heap = (self.heap.held)().saturating_sub(self.baseline.load(Relaxed));
-        heap + self.socket_bytes.load(Relaxed)
+        heap + self.budget.foreign_bytes() + self.socket_bytes.load(Relaxed)
     }
 
     /// Closes one connection, if any is to give way to `newcomer`, and says why. An idle one meets

@@ -5,10 +5,6 @@ use bytes::Bytes;
 use manyshake_http::{Cause, Response};
 use std::fmt;
 
-const WELCOME: &str = "manyshake is working: this page reached you over TLS.\n\n\
-    To put it in front of your own server:\n\n    \
-    manyshake serve --listen '[::]:443' --cert site.pem --key site.key --to http://127.0.0.1:8080\n";
-
 /// A route's `reply`.
 pub struct FixedReply(Response, Bytes);
 
@@ -41,8 +37,4 @@ impl fmt::Display for FixedReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "a fixed reply with status {}", self.0.status)
     }
-}
-
-pub fn welcome() -> (Response, Bytes) {
-    Response::plain(200, Some(WELCOME.into()))
 }

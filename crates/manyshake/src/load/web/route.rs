@@ -1,7 +1,7 @@
 //! Compiles one route out of its own options and its site's.
 
 use super::headers::header_policy;
-use super::{ServiceLoader, last};
+use super::{ServiceLoader, compress, error_pages, last};
 use anyhow::{Result, bail};
 use manyshake_config::site::{Options, SiteTimeouts};
 use manyshake_config::values::Time;
@@ -30,7 +30,10 @@ impl ServiceLoader<'_, '_> {
             _ => {}
         }
         let access = self.access(&scope, own, handler.index())?;
-        let mut route = Route::new(scope, handler, header_policy(layers)?, access);
+        let mut headers = header_policy(layers)?;
+        headers.compress = compress::settings(layers);
+        headers.error_pages = error_pages::load(self.loading, layers)?;
+        let mut route = Route::new(scope, handler, headers, access);
         route.timeouts = timeouts(layers);
         match (&route.handler, last(layers, |layer| layer.buffer)) {
             (RouteHandler::Proxy(_), Some(true)) => route.buffering = Some(self.buffering(layers)?),

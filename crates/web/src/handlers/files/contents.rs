@@ -5,7 +5,6 @@ use super::memo::{self, FileFact};
 use flate2::read::MultiGzDecoder;
 use manyshake_keyfiles::Secret;
 use manyshake_os::files::{File, Reach};
-use ruzstd::decoding::StreamingDecoder;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
@@ -74,8 +73,8 @@ pub fn unpacks_to(
 
 fn unpack(packed: &[u8], coding: ContentCoding, most: u64) -> io::Result<Vec<u8>> {
     let decoder: Box<dyn Read> = match coding {
-        ContentCoding::Brotli => Box::new(brotli_decompressor::Decompressor::new(packed, PIECE)),
-        ContentCoding::Zstd => Box::new(StreamingDecoder::new(packed).map_err(io::Error::other)?),
+        ContentCoding::Brotli => Box::new(brotli::Decompressor::new(packed, PIECE)),
+        ContentCoding::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
         ContentCoding::Gzip => Box::new(MultiGzDecoder::new(packed)),
     };
     let mut unpacked = Vec::new();

@@ -3,7 +3,9 @@
 use manyshake_http::Fields;
 use std::cmp::Reverse;
 
+/// A way to compress a body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
 pub enum ContentCoding {
     Brotli,
     Zstd,
@@ -11,7 +13,7 @@ pub enum ContentCoding {
 }
 
 impl ContentCoding {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Brotli => "br",
             Self::Zstd => "zstd",
@@ -19,7 +21,7 @@ impl ContentCoding {
         }
     }
 
-    pub fn extension(self) -> &'static str {
+    pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Brotli => "br",
             Self::Zstd => "zst",
@@ -72,6 +74,12 @@ impl AcceptEncoding {
             codings,
             identity: settle(identity),
         }
+    }
+
+    /// `None` if the client does not take `coding`, or prefers a body as it is.
+    pub fn weight(&self, coding: ContentCoding) -> Option<u16> {
+        let (_, weight) = self.codings.into_iter().find(|it| it.0 == coding)?;
+        (weight >= self.identity.max(1)).then_some(weight)
     }
 
     /// The codings to look for, in order. If there is a plain file, they must be wanted no less.

@@ -1,0 +1,184 @@
+//! `compress`: encodes a response on its way to the client.
+//!
+//! The head waits for the first piece of the body if that is at hand, so that a whole body gets a
+//! length, and a short one stays as it is. Nothing else waits: a flush empties the encoder.
+
+mod encoder;
+mod head;
+mod media_types;
+
+pub use encoder::free_spare_encoders;
+pub use media_types::MediaTypes;
+
+use super::Output;
+use crate::handlers::files::encoding::ContentCoding;
+use bytes::{Buf, Bytes};
+use encoder::{Encoder, Flush};
+use head::Negotiation;
+use manyshake_http::{Cause, Error, Fields, Piece, Request, Response, yield_turn};
+use std::io;
+use std::task::{Context, Poll, ready};
+
+/// After this much input, other connections get a turn. It takes a third of a millisecond at the
+/// default levels.
+const SLICE: usize = 32 << 10;
+/// This much output is sent without waiting for more.
+const ENOUGH_OUTPUT: usize = 32 << 10;
+
+/// A route's `compress`.
+pub struct CompressionSettings {
+    /// With their levels, the preferred one first.
+    pub codings: Vec<(ContentCoding, u8)>,
+    /// What is worth compressing.
+    pub types: MediaTypes,
+    /// A body that is known to be shorter stays as it is.
+    pub min_bytes: u64,
+}
+
+/// The compression of one response.
+pub struct Compression<'a> {
+    settings: &'a CompressionSettings,
+    negotiation: Negotiation,
+    /// That of a body which is to be encoded, until it is sent.
+    head: Option<Response>,
+    /// From the first piece to the last.
+    encoder: Option<Encoder>,
+    input: Bytes,
+    /// The trailers, once the last piece has come.
+    end: Option<Fields>,
+    /// What the head has promised, less what has come. The client can no longer check that.
+    remaining: Option<u64>,
+    is_wrong_length: bool,
+    /// The encoder holds input that its output does not show yet.
+    is_behind: bool,
+    output: Vec<u8>,
+    encoded_this_turn: usize,
+}
+
+impl<'a> Compression<'a> {
+    pub(super) fn new(settings: &'a CompressionSettings, request: &Request) -> Box<Self> {
+        Box::new(Self {
+            settings,
+            negotiation: Negotiation::new(settings, request),
+            head: None,
+            encoder: None,
+            input: Bytes::new(),
+            end: None,
+            remaining: None,
+            is_wrong_length: false,
+            is_behind: false,
+            output: Vec::new(),
+            encoded_this_turn: 0,
+        })
+    }
+
+    pub(super) fn respond(&mut self, mut response: Response, output: &mut Output<'_>) {
+        if self.negotiation.examine(self.settings, &mut response) {
+            (self.remaining, self.head) = (response.length, Some(response));
+        } else {
+            output.respond(response);
+        }
+    }
+
+    pub(super) fn send(&mut self, piece: Piece, output: &mut Output<'_>) {
+        let len = piece.data.len() as u64;
+        self.begin(piece.end.is_some().then_some(len), output);
+        if self.encoder.is_none() {
+            return output.send(piece);
+        }
+        if let Some(remaining) = &mut self.remaining {
+            self.is_wrong_length |= len > *remaining || (piece.end.is_some() && len < *remaining);
+            *remaining = remaining.saturating_sub(len);
+        }
+        (self.input, self.end) = (piece.data, piece.end);
+    }
+
+    /// Ready once there is room for another piece. If `is_flush`, or if the body has ended, the
+    /// client can by then decode all that has been sent.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        is_flush: bool,
+        output: &mut Output<'_>,
+    ) -> Poll<Result<(), Error>> {
+        self.begin(None, output);
+        loop {
+            ready!(output.poll_flush(cx))?;
+            if self.is_wrong_length {
+                return Poll::Ready(Err(Error::Malformed("length")));
+            } else if self.encoder.is_none() {
+                return Poll::Ready(Ok(()));
+            }
+            let has_input = !self.input.is_empty();
+            if has_input && self.encoded_this_turn >= SLICE {
+                self.encoded_this_turn = 0;
+                return yield_turn(cx);
+            } else if has_input || self.end.is_some() || (is_flush && self.is_behind) {
+                (self.encode_slice(is_flush, output))
+                    .inspect_err(|_| output.client.note_cause(Cause::CompressionFailed))?;
+            } else if is_flush && self.head.is_some() {
+                self.emit(None, output);
+            } else {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    }
+
+    /// Takes an encoder for the head that waits, or else sends that as it is. `whole` is the length
+    /// of the body, if all of it is at hand.
+    fn begin(&mut self, whole: Option<u64>, output: &mut Output<'_>) {
+        let Some(mut head) = self.head.take_if(|_| self.encoder.is_none()) else {
+            return;
+        };
+        let len = head.length.or(whole);
+        if len.is_none_or(|len| len >= self.settings.min_bytes.max(1))
+            && let Some((coding, level)) = self.negotiation.coding
+            && let Some(encoder) = Encoder::take(coding, level, len)
+        {
+            head::mark_encoded(&mut head, coding);
+            (self.head, self.encoder) = (Some(head), Some(encoder));
+        } else {
+            output.respond(head);
+        }
+    }
+
+    fn encode_slice(&mut self, is_flush: bool, output: &mut Output<'_>) -> io::Result<()> {
+        let Some(encoder) = &mut self.encoder else {
+            return Ok(());
+        };
+        let len = self.input.len().min(SLICE);
+        let flush = match len == self.input.len() {
+            true if self.end.is_some() => Flush::Finish,
+            true if is_flush => Flush::Sync,
+            _ => Flush::None,
+        };
+        encoder.encode(&self.input[..len], flush, &mut self.output)?;
+        self.input.advance(len);
+        if self.input.is_empty() {
+            // A stream that goes quiet does not keep the buffer that it was read into.
+            self.input = Bytes::new();
+        }
+        self.encoded_this_turn += len;
+        self.is_behind = flush == Flush::None;
+        if flush == Flush::Finish {
+            self.encoder.take().into_iter().for_each(Encoder::recycle);
+            let trailers = self.end.take().map(head::without_digests);
+            self.emit(trailers, output);
+        } else if flush == Flush::Sync || self.output.len() >= ENOUGH_OUTPUT {
+            self.emit(None, output);
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, end: Option<Fields>, output: &mut Output<'_>) {
+        let data = Bytes::from(std::mem::take(&mut self.output));
+        if let Some(mut head) = self.head.take() {
+            let is_whole = end.as_ref().is_some_and(Fields::is_empty);
+            head.length = is_whole.then_some(data.len() as u64);
+            output.respond(head);
+        }
+        if !data.is_empty() || end.is_some() {
+            output.send(Piece { data, end });
+        }
+    }
+}
