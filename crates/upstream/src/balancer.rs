@@ -63,12 +63,20 @@ struct Tier {
 pub(crate) struct Criteria {
     pub(crate) client: IpAddr,
     pub(crate) hash: Option<u64>,
+    /// The position of the only backend that it may go to.
+    pub(crate) member: Option<usize>,
     /// The address that a login or a cookie binds it to.
     pub(crate) bound: Option<usize>,
     /// Those that it has failed to connect to.
     pub(crate) tried: Vec<usize>,
     /// Those that it has been taken away from.
     pub(crate) avoided: Vec<usize>,
+}
+
+impl Criteria {
+    fn allows(&self, peer: &Peer) -> bool {
+        self.member.is_none_or(|it| it == peer.member) && !self.tried.contains(&peer.number())
+    }
 }
 
 /// Why nothing was chosen.
@@ -199,10 +207,17 @@ impl Balancer {
     }
 
     fn is_open_to(&self, peer: &Peer, criteria: &Criteria) -> bool {
-        self.is_permitted(peer) && !criteria.tried.contains(&peer.number())
+        self.is_permitted(peer) && criteria.allows(peer)
     }
 
     fn only_choice(&self, criteria: &Criteria) -> Option<usize> {
+        // Even one that is drained, or a backup.
+        if criteria.member.is_some() {
+            let (now, peers) = (Instant::now(), self.peers.iter().enumerate());
+            let rank = |peer: &Peer| (peer.health().status(now), peer.pool.active.get());
+            let open = peers.filter(|(_, peer)| self.is_open_to(peer, criteria));
+            return Some(open.min_by_key(|(_, peer)| rank(peer))?.0);
+        }
         let position = match criteria.bound {
             Some(number) => self.peers.iter().position(|it| it.number() == number),
             None => matches!(&self.peers[..], [only] if only.weight > 0).then_some(0),
@@ -230,7 +245,7 @@ impl Balancer {
         // A check may have passed since its tier was set.
         let is_coming = |peer: &Peer| {
             let has_failed = peer.health().passed_last_check() == Some(false);
-            !has_failed && peer.weight > 0 && !criteria.tried.contains(&peer.number())
+            !has_failed && peer.weight > 0 && criteria.allows(peer)
         };
         best.ok_or_else(|| match self.peers.iter().any(is_coming) {
             true => Unavailable::Unchecked,

@@ -2,7 +2,7 @@
 
 use crate::backend::Backend;
 use crate::settings::{Balance, ConnectOptions, HashKey, UpstreamSettings};
-use crate::url::Scheme;
+use crate::url::{BackendUrl, Scheme};
 use manyshake_net::proxy_protocol;
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -20,6 +20,11 @@ impl Upstream {
     /// Whether it takes requests, rather than bytes.
     pub fn is_http(&self) -> bool {
         (self.settings.backends.iter()).all(|backend| backend.url.scheme != Scheme::Tcp)
+    }
+
+    /// Those of its backends, in the order of the settings.
+    pub fn urls(&self) -> impl Iterator<Item = &BackendUrl> {
+        self.settings.backends.iter().map(|backend| &backend.url)
     }
 
     /// The version of the PROXY header that its connections must start with.

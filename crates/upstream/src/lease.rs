@@ -63,6 +63,11 @@ impl<'a> Requirements<'a> {
         }
     }
 
+    /// It goes to the backend at `position` in its group, or to none.
+    pub fn restrict_to(&mut self, position: usize) {
+        self.criteria.member = Some(position);
+    }
+
     /// Whether it may go on a connection that other clients use too.
     pub(crate) fn may_share(&self) -> bool {
         self.login.is_none() && self.proxy_header.is_empty()
@@ -191,7 +196,8 @@ impl Lease {
 
     /// After a whole, valid answer, keeps the connection for another request if it is fit for one.
     /// If it `is_challenged`, that is the next leg of a login.
-    pub fn release(self, pools: &Pools, wanted: Requirements<'_>, is_challenged: bool) {
+    pub fn release(self, pools: &Pools, wanted: &mut Requirements<'_>, is_challenged: bool) {
+        let login = wanted.login.take();
         let pool = &self.selection.in_flight.pool;
         pool.endpoint.health.succeed(Instant::now);
         let mut connection = self.active.finish();
@@ -206,7 +212,7 @@ impl Lease {
         if let (BackendConnection::H1(connection), false) = (&connection, has_login) {
             connection.skip_time_wait();
         }
-        let challenged = wanted.login.filter(|_| is_challenged).map(|login| *login);
+        let challenged = login.filter(|_| is_challenged).map(|login| *login);
         let Requester {
             is_proxy, private, ..
         } = wanted.requester;
@@ -214,7 +220,7 @@ impl Lease {
             private.put(
                 &pools.private,
                 &pool.endpoint,
-                (connection, wanted.proxy_header),
+                (connection, std::mem::take(&mut wanted.proxy_header)),
                 has_login,
                 challenged,
             );

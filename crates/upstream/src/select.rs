@@ -72,6 +72,7 @@ impl Upstream {
                 Balance::Hash(key) => key.hash(client, request),
                 Balance::RoundRobin | Balance::LeastConnections => None,
             },
+            member: None,
             bound: None,
             tried: Vec::new(),
             avoided: Vec::new(),

@@ -8,6 +8,7 @@ mod retry_buffer;
 
 pub use buffering::Buffering;
 pub use grpc::parse_grpc_timeout;
+pub use retry_buffer::RetryBuffer;
 
 use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
@@ -16,7 +17,6 @@ use exchange::{Abort, HALF_CLOSED_TIMEOUT, ProxyExchange};
 use manyshake_http::{Client, ClientStatus, Request, Response};
 use manyshake_net::ConnectionInfo;
 use manyshake_upstream::{Lease, Requester, Requirements, Upstream, is_grpc};
-use retry_buffer::RetryBuffer;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
@@ -66,8 +66,6 @@ pub async fn serve(
             return None;
         }
     }
-    // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
-    let is_repeatable = request.method.is_idempotent() && !request.has_body();
     let requester = Requester {
         address,
         is_proxy: downstream.is_proxy(),
@@ -79,30 +77,54 @@ pub async fn serve(
         requirements.proxy_header =
             info.proxy_header_for_site(version, client.site.asks_for_certificate)?;
     }
+    let sent = (request, &mut retry);
+    forward(upstream, context, timeouts, &mut requirements, sent, client).await
+}
+
+/// Whoever gets a backend's response.
+pub trait Recipient: Client {
+    /// A connection to a backend is at hand.
+    fn note_connected(&mut self) {}
+}
+
+impl Recipient for FilteredClient<'_> {
+    fn note_connected(&mut self) {
+        if let Some(timing) = &mut self.server_timing {
+            timing.connected = Some(Instant::now());
+        }
+    }
+}
+
+/// Sends `request` as it stands, to as many backends as it takes. `retry` has what was read of its
+/// body. Returns as [`serve`] does.
+pub async fn forward(
+    upstream: &Upstream,
+    context: &WebContext,
+    timeouts: &RouteTimeouts,
+    requirements: &mut Requirements<'_>,
+    (request, retry): (&mut Request, &mut RetryBuffer),
+    client: &mut dyn Recipient,
+) -> Option<u16> {
+    // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
+    let is_repeatable = request.method.is_idempotent() && !request.has_body();
     requirements.connect_timeout = timeouts.connect;
     let mut resends = 0;
     early_data::mark(request);
     let status = loop {
         let lease = match upstream.has_queue() {
             true => {
-                let lease = upstream.lease(&context.pools, request, &mut requirements);
+                let lease = upstream.lease(&context.pools, request, requirements);
                 Box::pin(unless_client_leaves(lease, client)).await?
             }
-            false => {
-                upstream
-                    .lease(&context.pools, request, &mut requirements)
-                    .await
-            }
+            false => upstream.lease(&context.pools, request, requirements).await,
         };
         let mut lease = match lease {
             Ok(lease) => lease,
             Err(status) => break status,
         };
-        if let Some(timing) = &mut client.server_timing {
-            timing.connected = Some(Instant::now());
-        }
+        client.note_connected();
         retry.keeps_first_only = !lease.is_http2();
-        let mut exchange = ProxyExchange::new(request, &mut retry);
+        let mut exchange = ProxyExchange::new(request, retry);
         if lease.is_http2() && is_grpc(request) {
             exchange.time_as_grpc(request);
         }
@@ -139,7 +161,7 @@ pub async fn serve(
             Err(Abort::Backend(error)) if exchange.heads == 0 && lease.is_stale(&error) => {
                 if is_repeatable {
                     requirements.may_reuse = false;
-                    retry = RetryBuffer::empty_body();
+                    *retry = RetryBuffer::empty_body();
                     continue;
                 }
                 // A backend may close an idle connection at any time, and be none the worse.
@@ -148,7 +170,7 @@ pub async fn serve(
             }
             Err(Abort::TooEarly) => {
                 drop(lease);
-                retry = RetryBuffer::empty_body();
+                *retry = RetryBuffer::empty_body();
                 match Box::pin(early_data::await_handshake(request)).await {
                     true => continue,
                     false => return None,
@@ -156,23 +178,23 @@ pub async fn serve(
             }
             Err(Abort::Backend(error)) => {
                 lease.report(&error);
-                if exchange.heads == 0 && lease.fails_over(Some(&error), &mut requirements) {
-                    retry = RetryBuffer::empty_body();
+                if exchange.heads == 0 && lease.fails_over(Some(&error), requirements) {
+                    *retry = RetryBuffer::empty_body();
                     continue;
                 }
                 Some(502)
             }
             Err(Abort::BackendTimeout) => {
                 lease.report_timeout();
-                if exchange.heads == 0 && lease.fails_over(None, &mut requirements) {
-                    retry = RetryBuffer::empty_body();
+                if exchange.heads == 0 && lease.fails_over(None, requirements) {
+                    *retry = RetryBuffer::empty_body();
                     continue;
                 }
                 Some(504)
             }
             Err(Abort::GrpcDeadline) if exchange.status.is_none() => {
                 drop(lease);
-                client.reply(grpc::deadline_exceeded()).await;
+                <dyn Client>::reply(client, grpc::deadline_exceeded()).await;
                 return None;
             }
             Err(Abort::GrpcDeadline) => Some(504),
@@ -190,7 +212,7 @@ pub async fn serve(
             _ => return status.filter(|_| exchange.download.is_some()),
         }
     };
-    client.reply(Response::plain(status, None)).await;
+    <dyn Client>::reply(client, Response::plain(status, None)).await;
     None
 }
 
