@@ -1,6 +1,8 @@
 //! The command line.
 
-use crate::commands::{EchKeyFlags, ProvidersFlags, ReaderFlags, SpeedFlags, StatusFlags};
+use crate::commands::{
+    EchKeyFlags, ProvidersFlags, ReaderFlags, ReloadFlags, SpeedFlags, StatusFlags,
+};
 use clap::{Parser, Subcommand};
 use manyshake_config::ServeFlags;
 
@@ -17,11 +19,13 @@ pub enum Command {
     Serve(ServeFlags),
     /// Load every file and key, bind nothing, and print what would be served
     Check(ServeFlags),
+    /// Have the running server load its configuration again, and print the result
+    Reload(ReloadFlags),
     /// List what can sign on this machine
     Providers(ProvidersFlags),
     /// Time the providers side by side
     Speed(SpeedFlags),
-    /// Print a running server's counters
+    /// Print a running server's problems and counters
     Status(StatusFlags),
     /// Make a key for Encrypted Client Hello, and print its DNS record
     EchKey(EchKeyFlags),

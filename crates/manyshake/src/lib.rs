@@ -7,6 +7,7 @@ mod allocator;
 mod cli;
 mod commands;
 mod connection;
+mod control;
 mod event_loop;
 mod inventory;
 mod listeners;
@@ -42,6 +43,7 @@ fn run() -> ExitCode {
         Command::Check(flags) => commands::check(flags),
         Command::Providers(flags) => commands::providers(&flags),
         Command::EchKey(flags) => commands::ech_key(&flags),
+        Command::Reload(flags) => commands::reload(flags),
         Command::Status(flags) => commands::status(&flags),
         Command::Speed(flags) => commands::speed(&flags),
         Command::Reader(flags) => commands::reader(flags),

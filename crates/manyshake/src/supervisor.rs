@@ -9,6 +9,7 @@ mod watcher;
 pub use signals::Signals;
 
 use crate::allocator::ReloadedMemory;
+use crate::control::{Answer, ControlSocket};
 use crate::inventory::LoadedInventory;
 use crate::listeners::Listeners;
 use crate::load::{self, Loaded};
@@ -60,12 +61,13 @@ impl Supervisor {
         self.put_in_force(&mut running).await?;
         running.pool.limits.exempt_heap();
         tokio::spawn(MemoryTrimmer::default().run());
+        let control = ControlSocket::open(self.flags.config.as_deref());
         on_ready();
         crate::log::stop_waiting();
         self.launcher.report_ready(&running.pool.quic);
 
         let quic = running.pool.quic.clone();
-        let mut life = Box::pin(self.serve(&mut signals, &mut running, &mut terminate));
+        let mut life = Box::pin(self.serve(&mut signals, control, &mut running, &mut terminate));
         tokio::select! {
             biased;
             result = &mut life => result?,
@@ -93,13 +95,18 @@ impl Supervisor {
     async fn serve(
         &mut self,
         signals: &mut Signals,
+        mut control: ControlSocket,
         running: &mut Running,
         terminate: &mut Signal,
     ) -> Result<()> {
         let successor = tokio::select! {
-            result = self.handle_signals(signals, running) => Some(result?),
+            result = self.handle_signals(signals, &mut control, running) => Some(result?),
             _ = terminate.recv() => None,
         };
+        match successor {
+            Some(id) => control.hand_over(id).await,
+            None => drop(control),
+        }
         let log = self.loaded.server.log.clone();
         let reopen = || log.iter().for_each(|log| log.reopen());
         let mut is_terminated = true;
@@ -140,21 +147,23 @@ impl Supervisor {
     async fn handle_signals(
         &mut self,
         signals: &mut Signals,
+        control: &mut ControlSocket,
         running: &mut Running,
     ) -> Result<u32> {
         let mut watcher = FileWatcher::of(&self.loaded);
         loop {
             tokio::select! {
                 _ = signals.reload.recv() => {
-                    if self.reload(running).await? {
-                        watcher = FileWatcher::of(&self.loaded);
-                    }
+                    let _logged = self.reload(running, &mut watcher).await?;
                 }
-                () = watcher.changed() => {
-                    if self.refresh(running).await? {
-                        watcher = FileWatcher::of(&self.loaded);
-                    }
+                Some(request) = control.next() => {
+                    let answer = match self.reload(running, &mut watcher).await? {
+                        Ok(warnings) => Answer::Reloaded { warnings },
+                        Err(error) => Answer::Failed { error },
+                    };
+                    request.answer(answer).await;
                 }
+                () = watcher.changed() => self.refresh(running, &mut watcher).await?,
                 _ = signals.reopen.recv() => {
                     self.loaded.server.log.iter().for_each(|log| log.reopen());
                 }
@@ -170,7 +179,10 @@ impl Supervisor {
     async fn upgrade(&self, running: &Running) -> Option<u32> {
         let upgrade = self.launcher.upgrade(&self.listeners, &running.pool.quic);
         let report = |error: &_| {
-            running.admin.state.count_failed_upgrade();
+            running
+                .admin
+                .state
+                .count_failed_upgrade(format!("{error:#}"));
             tracing::error!("the upgrade failed, so this process carries on: {error:#}");
         };
         upgrade.await.inspect_err(report).ok()

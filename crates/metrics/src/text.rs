@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Those that have a place of their own start with one of these. The rest are listed.
-const PLACED: [&str; 8] = [
+const PLACED: [&str; 9] = [
     "backend_",
     "build_info",
     "certificate_",
     "handshake_duration",
+    "last_",
     "provider_",
     "request_duration",
     "signature",

@@ -58,6 +58,11 @@ pub fn is_root() -> bool {
     Uid::effective().is_root()
 }
 
+/// The number of the user that the process runs as.
+pub fn user_id() -> u32 {
+    Uid::effective().as_raw()
+}
+
 /// Fails unless the process may write to the file or folder at `path`.
 pub fn may_write(path: &std::path::Path) -> io::Result<()> {
     Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)

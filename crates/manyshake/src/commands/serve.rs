@@ -2,7 +2,7 @@
 
 use crate::listeners::Listeners;
 use crate::load::{self, Loaded};
-use crate::supervisor::handover::Launcher;
+use crate::supervisor::handover::{FailureReport, Launcher};
 use crate::supervisor::{Signals, Supervisor};
 use crate::{event_loop, log};
 use anyhow::{Context, Result};
@@ -13,11 +13,17 @@ use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-pub fn serve(mut flags: ServeFlags) -> Result<()> {
+pub fn serve(flags: ServeFlags) -> Result<()> {
+    let report = FailureReport::default();
+    run(flags, &report).inspect_err(|error| report.send(error))
+}
+
+fn run(mut flags: ServeFlags, report: &FailureReport) -> Result<()> {
     let limit = process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
     process::reserve_descriptors(limit);
     log::limit_panics();
     let (mut launcher, inherited) = Launcher::find()?;
+    report.open();
     let runtime = event_loop::runtime()?;
     let signals = runtime.block_on(async { Signals::catch() })?;
     let mut config = super::configure(flags.clone())?;
@@ -39,7 +45,10 @@ pub fn serve(mut flags: ServeFlags) -> Result<()> {
     let lines = listeners.describe().join("\n");
     let greeting = format!("{lines}\n{}", usage_hint(&loaded, listeners.first()));
     // Serving does not depend on anyone reading this.
-    let greet = || drop(std::io::stdout().write_all(greeting.as_bytes()));
+    let greet = || {
+        report.close();
+        drop(std::io::stdout().write_all(greeting.as_bytes()));
+    };
     let supervisor = Supervisor {
         flags,
         launcher,

@@ -6,6 +6,7 @@
 //! writes a byte once it serves, and then the QUIC datagrams that are not its own (see [`Endpoint`]). The
 //! others are the listening sockets. [`ACTIVATED`] lists the addresses of those that systemd bound.
 //! [`READER`] is the descriptor of the socket to the privileged reader, if there is one.
+//! [`FAILURE`] is that of a socket to which the new process may write why it cannot start.
 
 use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
@@ -18,8 +19,9 @@ use manyshake_os::reader::Reader;
 use manyshake_os::{inherit, process};
 use manyshake_quic::Endpoint;
 use sd_notify::NotifyState;
+use std::cell::Cell;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -34,6 +36,7 @@ use tokio::time::{sleep, timeout};
 const UPGRADE: &str = "MANYSHAKE_UPGRADE";
 const ACTIVATED: &str = "MANYSHAKE_ACTIVATED";
 const READER: &str = "MANYSHAKE_READER";
+const FAILURE: &str = "MANYSHAKE_FAILURE";
 /// For a new process to load its keys and start serving.
 const START_TIME: Duration = Duration::from_secs(120);
 const SIGKILL: i32 = 9;
@@ -136,7 +139,9 @@ impl Launcher {
             bail!("this is a container's first process, whose end would end the new one too");
         }
         let (ours, theirs) = UnixStream::pair()?;
-        let mut child = self.spawn(theirs, listeners)?;
+        let (mut failure, their_failure) = UnixStream::pair()?;
+        failure.set_nonblocking(true)?;
+        let mut child = self.spawn(theirs, their_failure, listeners)?;
         let id = child.id;
         let mut successor = Successor(Some(id));
         ours.set_nonblocking(true)?;
@@ -147,7 +152,12 @@ impl Launcher {
             Err(_) => Err(kill(id, format!("did not serve within {START_TIME:?}"))),
         };
         successor.0 = None;
-        outcome.map_err(|failure| anyhow!("the new process {failure}"))?;
+        outcome.map_err(|ending| {
+            let mut cause = String::new();
+            let _ = failure.read_to_string(&mut cause);
+            let colon = if cause.is_empty() { "" } else { ": " };
+            anyhow!("the new process {ending}{colon}{cause}")
+        })?;
         // Below us, systemd could not wait for it.
         drop(child);
         spawn_local(quic.clone().heed_successor(ours));
@@ -155,7 +165,12 @@ impl Launcher {
         Ok(id)
     }
 
-    fn spawn(&self, report: UnixStream, listeners: &Listeners) -> Result<Grandchild> {
+    fn spawn(
+        &self,
+        report: UnixStream,
+        failure: UnixStream,
+        listeners: &Listeners,
+    ) -> Result<Grandchild> {
         let sockets = listeners.sockets().map(AsFd::as_fd);
         let mut descriptors: Vec<_> = [report.as_fd()].into_iter().chain(sockets).collect();
         let numbers = descriptors.iter().map(|own| own.as_raw_fd().to_string());
@@ -166,14 +181,42 @@ impl Launcher {
             .args(arguments)
             .env(UPGRADE, numbers.collect::<Vec<_>>().join(","))
             .env(ACTIVATED, activated.collect::<Vec<_>>().join(","))
+            .env(FAILURE, failure.as_raw_fd().to_string())
             .env_remove("LISTEN_PID")
             .env_remove("LISTEN_FDS");
+        descriptors.push(failure.as_fd());
         if let Some(Reader::Running(socket)) = Reader::installed() {
             command.env(READER, socket.as_raw_fd().to_string());
             descriptors.push(socket.as_fd());
         }
         Grandchild::spawn(command, &descriptors)
             .with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+/// Tells the process that this one was to replace why it cannot, for its log and status page.
+#[derive(Default)]
+pub struct FailureReport(Cell<Option<UnixStream>>);
+
+impl FailureReport {
+    /// After [`Launcher::find`], so that a stale number cannot take one of its descriptors.
+    pub fn open(&self) {
+        let number = std::env::var(UPGRADE).and(std::env::var(FAILURE)).ok();
+        let socket = number.and_then(|number| inherit::take(number.parse().ok()?).ok());
+        self.0.set(socket.map(Into::into));
+    }
+
+    /// This process serves.
+    pub fn close(&self) {
+        self.0.take();
+    }
+
+    pub fn send(&self, error: &anyhow::Error) {
+        if let Some(mut socket) = self.0.take() {
+            // It is read only once this process has ended, so it must fit the socket's buffer.
+            let text = format!("{:.2000}", crate::redact::message(format!("{error:#}")));
+            let _ = socket.write_all(text.as_bytes());
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Loads the configuration again, when the operator asks or when one of its files has changed.
 
-use super::{Running, Supervisor};
+use super::{FileWatcher, Running, Supervisor};
 use crate::allocator::ALLOCATOR;
 use crate::listeners::Listeners;
 use crate::load::{self, LoadReason, Loaded};
@@ -8,7 +8,7 @@ use crate::{log, redact};
 use anyhow::Result;
 use manyshake_config::Config;
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use tokio::task::spawn_blocking;
 
 /// A configuration that is ready to be put in force.
@@ -19,14 +19,21 @@ struct Candidate {
 }
 
 impl Supervisor {
-    /// Returns whether the new configuration is in force.
-    pub(super) async fn reload(&mut self, running: &mut Running) -> Result<bool> {
+    /// Returns the warnings about the new configuration, or why that is not in force.
+    pub(super) async fn reload(
+        &mut self,
+        running: &mut Running,
+        watcher: &mut FileWatcher,
+    ) -> Result<Result<Vec<String>, String>> {
         self.launcher.report_reloading();
         let (flags, old) = (self.flags.clone(), self.config.clone());
+        let (kept, warnings) = mpsc::channel();
         let candidate = self.prepare(running, move |previous| {
             let mut config = Config::load(flags)?;
             for name in config.keep_fixed_settings(&old) {
-                tracing::warn!("`{name}` keeps its old value until a restart or an upgrade");
+                let warning = format!("`{name}` keeps its old value until a restart or an upgrade");
+                tracing::warn!("{warning}");
+                let _ = kept.send(warning);
             }
             let loaded = load::load(&config, LoadReason::Reload(previous))?;
             if let Some(access) = &loaded.server.log {
@@ -35,20 +42,29 @@ impl Supervisor {
             Ok((Arc::new(config), loaded))
         });
         let candidate = candidate.await;
-        let is_good = self.adopt(candidate, running, false).await?;
+        let outcome = self.adopt(candidate, running, watcher, false).await?;
         self.launcher.report_ready(&running.pool.quic);
-        Ok(is_good)
+        let warnings = warnings
+            .try_iter()
+            .chain(self.loaded.warnings.iter().cloned());
+        Ok(outcome.map(|()| warnings.collect()))
     }
 
     /// Like a reload, but what the configuration file says now is left for the operator to apply.
-    pub(super) async fn refresh(&mut self, running: &mut Running) -> Result<bool> {
+    pub(super) async fn refresh(
+        &mut self,
+        running: &mut Running,
+        watcher: &mut FileWatcher,
+    ) -> Result<()> {
         let config = self.config.clone();
         let candidate = self.prepare(running, move |previous| {
             let loaded = load::load(&config, LoadReason::Refresh(previous))?;
             Ok((config, loaded))
         });
         let candidate = candidate.await;
-        self.adopt(candidate, running, true).await
+        self.adopt(candidate, running, watcher, true)
+            .await
+            .map(drop)
     }
 
     /// On another thread, so that the admin port and the health checks go on.
@@ -78,16 +94,17 @@ impl Supervisor {
         &mut self,
         candidate: Result<Candidate>,
         running: &mut Running,
+        watcher: &mut FileWatcher,
         is_refresh: bool,
-    ) -> Result<bool> {
+    ) -> Result<Result<(), String>> {
         let state = running.admin.state.clone();
         let new = match candidate {
             Ok(new) => new,
             Err(error) => {
                 let why = redact::message(format!("{error:#}"));
                 tracing::error!("the reload failed, so the old configuration stays: {why}");
-                state.count_load(is_refresh, false);
-                return Ok(false);
+                state.count_load(is_refresh, Some(why.clone()));
+                return Ok(Err(why));
             }
         };
         log::set_level(new.config.log.level.0);
@@ -104,8 +121,11 @@ impl Supervisor {
             true => {}
             false => tracing::info!("the configuration is reloaded"),
         }
-        state.count_load(is_refresh, is_whole);
-        Ok(true)
+        let faults = self.loaded.faults.iter().cloned().map(redact::message);
+        let faults = (!is_whole).then(|| Vec::from_iter(faults).join("; "));
+        state.count_load(is_refresh, faults);
+        *watcher = FileWatcher::of(&self.loaded);
+        Ok(Ok(()))
     }
 
     /// Logs what has not been said of the old configuration.

@@ -25,6 +25,7 @@ mod quic;
 mod raw;
 mod records;
 mod reload;
+mod reload_command;
 mod renewal;
 mod root_files;
 mod rules;

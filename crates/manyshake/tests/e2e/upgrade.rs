@@ -107,7 +107,8 @@ fn if_the_new_process_fails_the_old_one_carries_on() {
     symlink(real, &program).unwrap();
     server.edit("# global", "tickts = 1");
     assert_fails(2, "unknown setting `tickts`");
-    server.wait_for_log("the new process ended with exit status: 1");
+    server.wait_for_line(&["the new process ended with exit status: 1", "`tickts`"]);
+    assert_eq!(server.metric("last_upgrade_successful"), 0);
 
     // It has no chance to say why.
     let aside = server.path("aside");

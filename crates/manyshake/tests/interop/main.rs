@@ -20,6 +20,7 @@ mod package;
 mod pkcs11;
 mod program;
 mod proxies;
+mod reload_command;
 mod splitter;
 mod status;
 mod systemd;

@@ -47,7 +47,8 @@ fn serves_and_reloads_as_its_unit_says(root: &Path) {
         .find_map(|line| line.strip_prefix("listening on "));
     let page = run(root, &format!("curl -sSk https://{}/", address.unwrap()));
     assert_contains(&page, "manyshake is working");
-    assert_contains(&run(root, &command("ExecReload=")), "[::]:443");
+    let reload = command("ExecReload=").replace("$MAINPID", &server.id().to_string());
+    assert_contains(&run(root, &reload), "has reloaded");
 }
 
 /// `systemd-socket-activate` stands for systemd, and `nobody` for the package's user.
@@ -73,7 +74,7 @@ fn the_reader_opens_roots_files_as_its_units_say(root: &Path) {
     );
     run(root, "chmod 755 .");
     run(root, "chown nobody reader.sock");
-    let check = setting(root, "manyshake.service", "ExecReload=");
+    let check = setting(root, "manyshake.service", "ExecStart=").replace(" serve ", " check ");
     let check = format!("setpriv --reuid nobody --regid nogroup --clear-groups .{check}");
     let alone = Program::start(root, &check).finish();
     alone.fails(1, &["a.pem: permission denied"]);

@@ -81,6 +81,10 @@ impl Program {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdout(&self) -> Vec<u8> {
         fs::read(self.output.path().join("stdout")).unwrap()
     }

@@ -3,7 +3,7 @@
 use super::{Proxy, each_pair};
 use crate::support::http::{Cut, Exchange, Message, Protocol, Version};
 use crate::support::*;
-use std::io::Write;
+use std::io::{BufReader, Read, Write};
 
 const ON: &str = "compress = true";
 const CODINGS: [&str; 3] = ["gzip", "br", "zstd"];
@@ -24,19 +24,23 @@ fn accepting(codings: &str) -> Message {
 
 /// All that can be decoded of `bytes`, and whether they are a whole stream.
 fn decode_so_far(coding: &str, bytes: &[u8]) -> (Vec<u8>, bool) {
-    use std::io::Read;
+    // A decoder that finds no more input keeps what it has had no room for.
+    const ROOM: usize = 1 << 20;
     let mut plain = Vec::new();
     if coding == "br" {
-        let mut decoder = brotli::DecompressorWriter::new(&mut plain, 4096);
+        let mut decoder = brotli::DecompressorWriter::new(&mut plain, ROOM);
         decoder.write_all(bytes).unwrap();
         let is_whole = decoder.close().is_ok();
         drop(decoder);
         return (plain, is_whole);
     }
-    let result = match coding {
-        "gzip" => flate2::read::GzDecoder::new(bytes).read_to_end(&mut plain),
-        _ => zstd::Decoder::new(bytes).unwrap().read_to_end(&mut plain),
+    let decoder: Box<dyn Read> = match coding {
+        "gzip" => Box::new(flate2::read::GzDecoder::new(bytes)),
+        _ => Box::new(zstd::Decoder::new(bytes).unwrap()),
     };
+    let result = BufReader::with_capacity(ROOM, decoder)
+        .bytes()
+        .try_for_each(|byte| byte.map(|byte| plain.push(byte)));
     (plain, result.is_ok())
 }
 
