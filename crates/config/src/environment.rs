@@ -1,7 +1,9 @@
 //! `${NAME}` in the strings of the configuration file.
 //!
-//! The file is parsed first, so nothing in a variable can be taken for TOML.
+//! The file is parsed first, so nothing in a variable can be taken for TOML. Nor can it be taken for
+//! a request's variable, whose name has a dot and which is left for the settings in [`TEMPLATES`].
 
+use manyshake_template::{LITERAL_DOLLAR, nginx_equivalent};
 use std::collections::{BTreeMap, HashSet};
 use std::env::{self, VarError};
 use std::ops::Range;
@@ -11,6 +13,27 @@ use zeroize::Zeroizing;
 
 const SYNTAX: &str =
     "write a variable as ${NAME}, ${NAME:-default} or ${NAME[@]}, and a plain ${ as $${";
+
+const NO_TEMPLATE: &str = "this setting takes no variable of a request, as headers, `redirect` and \
+    `rewrite` do; write one of the environment as ${NAME}, and a plain ${ as $${";
+
+/// The settings of a site or a route whose strings are templates, with all that is beneath them.
+const TEMPLATES: [&str; 14] = [
+    "request_headers.set",
+    "request_headers.add",
+    "response_headers.set",
+    "response_headers.add",
+    "response_headers.on_success.set",
+    "response_headers.on_success.add",
+    "redirect",
+    "reply",
+    "rewrite",
+    "try_files",
+    "fallback",
+    "fastcgi.params",
+    "forward_auth.headers",
+    "forward_auth.sign_in",
+];
 
 /// Where in the file, and what is wrong.
 type Fault = (Range<usize>, String);
@@ -148,21 +171,39 @@ impl Environment {
         text: &str,
     ) -> Result<(String, bool), String> {
         let (mut expanded, mut rest, mut is_list) = (String::new(), text, false);
+        let is_template = is_template(setting);
+        let dollar = if is_template { LITERAL_DOLLAR } else { "$" };
         while let Some((before, after)) = rest.split_once("${") {
-            expanded += before;
-            if before.ends_with('$') {
-                expanded.push('{');
+            if let Some(before) = before.strip_suffix('$') {
+                expanded.extend([before, dollar, "{"]);
                 rest = after;
                 continue;
             }
+            expanded += before;
             let inside;
             (inside, rest) = after.split_once('}').ok_or(SYNTAX)?;
+            let is_of_request = (inside.split(":-").next()).is_some_and(|name| name.contains('.'));
+            if inside == "$" {
+                expanded += dollar;
+                continue;
+            } else if is_of_request && is_template {
+                expanded.extend(["${", inside, "}"]);
+                continue;
+            } else if is_of_request {
+                return Err(NO_TEMPLATE.into());
+            }
             let reference = Reference::parse(inside).ok_or(SYNTAX)?;
             is_list = reference.is_list;
             if is_list && inside.len() + "${}".len() != text.len() {
                 return Err("${NAME[@]} stands for a list, so it must be a whole string".into());
             }
-            expanded += self.look_up(&reference)?;
+            let value = self.look_up(&reference).map_err(|why| {
+                match nginx_equivalent(reference.name).filter(|_| is_template) {
+                    Some(ours) => format!("{why}; for nginx's variable, write {ours}"),
+                    None => why,
+                }
+            })?;
+            expanded += &Zeroizing::new(value.replace('$', dollar));
             self.uses.push(Use {
                 span: span.clone(),
                 setting: setting.into(),
@@ -225,6 +266,12 @@ impl<'a> Reference<'a> {
             default,
         })
     }
+}
+
+fn is_template(setting: &str) -> bool {
+    let own = (setting.strip_prefix(".site.route.")).or(setting.strip_prefix(".site."));
+    let mut rests = TEMPLATES.iter().filter_map(|name| own?.strip_prefix(name));
+    rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn members(list: &str) -> impl Iterator<Item = &str> {

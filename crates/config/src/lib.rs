@@ -21,6 +21,7 @@ mod providers;
 pub mod rules;
 pub mod site;
 mod source;
+mod text;
 pub mod tls;
 pub mod values;
 

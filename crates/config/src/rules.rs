@@ -2,7 +2,7 @@
 
 pub use crate::forms::{Short, Switch};
 
-use crate::values::{Network, Time};
+use crate::values::{Network, Text, Time};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::Deserialize;
 use std::num::NonZero;
@@ -102,9 +102,10 @@ impl TryFrom<String> for Rate {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Redirect {
-    pub to: String,
+    pub to: Text,
     pub status: Option<u16>,
     pub keep_path: Option<bool>,
+    pub keep_query: Option<bool>,
 }
 
 impl FromStr for Redirect {
@@ -112,9 +113,10 @@ impl FromStr for Redirect {
 
     fn from_str(text: &str) -> Result<Self, String> {
         Ok(Self {
-            to: text.into(),
+            to: text.parse()?,
             status: None,
             keep_path: None,
+            keep_query: None,
         })
     }
 }
@@ -123,7 +125,7 @@ impl FromStr for Redirect {
 #[serde(deny_unknown_fields)]
 pub struct FixedReply {
     pub status: Option<u16>,
-    pub body: Option<String>,
+    pub body: Option<Text>,
 }
 
 impl FromStr for FixedReply {
@@ -137,7 +139,7 @@ impl FromStr for FixedReply {
             },
             Err(_) => Self {
                 status: None,
-                body: Some(text.into()),
+                body: Some(text.parse()?),
             },
         })
     }

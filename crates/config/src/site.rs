@@ -6,7 +6,8 @@ use crate::error_pages::ErrorPageFiles;
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
-    Delay, FieldName, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion, Size, Time,
+    Delay, FieldName, FieldText, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion,
+    Size, Time,
 };
 use manyshake_credentials::{KeyFiles, KeySource};
 use serde::Deserialize;
@@ -213,12 +214,27 @@ pub struct SiteTimeouts {
 #[serde(default, deny_unknown_fields)]
 pub struct HeaderRules {
     pub remove: List<FieldName>,
-    pub set: BTreeMap<FieldName, List<FieldValue>>,
-    pub add: BTreeMap<FieldName, List<FieldValue>>,
+    pub set: HeaderValues,
+    pub add: HeaderValues,
+    /// Only for responses.
+    pub on_success: Option<SuccessHeaders>,
+}
+
+pub type HeaderValues = BTreeMap<FieldName, List<FieldText>>;
+
+/// For responses whose status is below 400.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SuccessHeaders {
+    pub set: HeaderValues,
+    pub add: HeaderValues,
 }
 
 impl HeaderRules {
     pub fn is_empty(&self) -> bool {
-        self.remove.0.is_empty() && self.set.is_empty() && self.add.is_empty()
+        self.remove.0.is_empty()
+            && self.set.is_empty()
+            && self.add.is_empty()
+            && self.on_success.is_none()
     }
 }

@@ -2,6 +2,7 @@
 //! carries its line.
 
 pub use crate::forms::List;
+pub use crate::text::{FieldText, Text};
 
 use crate::forms::{one_of, parse};
 use ipnet::IpNet;

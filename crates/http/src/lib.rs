@@ -38,7 +38,9 @@ pub use channel::{
 pub use current::CurrentRequest;
 pub use fields::Fields;
 pub use http::Method;
-pub use message::{InvalidRequest, Length, PendingHandshake, Request, Response, Version};
+pub use message::{
+    InvalidRequest, Length, PendingHandshake, Request, Response, Version, is_authority,
+};
 pub use priority::Priority;
 pub use pump::{Pump, PumpError};
 pub use read_ahead::ReadAhead;

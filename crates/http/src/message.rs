@@ -140,9 +140,7 @@ impl Request {
 
     /// The host without its port.
     pub fn host_name(&self) -> &str {
-        let colon = self.host.bytes().rposition(|byte| byte == b':');
-        let colon = colon.filter(|_| !self.host.ends_with(']'));
-        colon.map_or(&self.host, |colon| &self.host[..colon])
+        without_port(&self.host)
     }
 
     /// Whether there are, or may be, bytes in the body.
@@ -207,13 +205,22 @@ impl Request {
             && (self.target != "*" || self.method == Method::OPTIONS);
         let is_host = match self.host.is_empty() {
             true => self.version == Version::Http10,
-            false => {
-                let (name, port) = self.host.split_at(self.host_name().len());
-                is_host_name(name) && port.bytes().skip(1).all(|byte| byte.is_ascii_digit())
-            }
+            false => is_authority(&self.host),
         };
         (is_target && is_host).then_some(()).ok_or(400)
     }
+}
+
+/// Whether `text` is a host that we pass on, with a port or without.
+pub fn is_authority(text: &str) -> bool {
+    let (name, port) = text.split_at(without_port(text).len());
+    is_host_name(name) && port.bytes().skip(1).all(|byte| byte.is_ascii_digit())
+}
+
+fn without_port(host: &str) -> &str {
+    let colon = host.bytes().rposition(|byte| byte == b':');
+    let colon = colon.filter(|_| !host.ends_with(']'));
+    colon.map_or(host, |colon| &host[..colon])
 }
 
 /// Narrower than RFC 3986, section 3.2.2, since backends differ on escapes and commas in a host.

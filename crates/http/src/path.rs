@@ -44,6 +44,61 @@ pub fn normalize(path: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// What decodes to the [normalised](normalize) `path`, with the escapes that the client chose.
+pub fn normalize_encoded(path: &[u8]) -> Cow<'_, [u8]> {
+    if is_plain(path) {
+        return path.into();
+    }
+    let is_slash = |rest: &[u8]| rest.starts_with(b"/") || escape_at(rest) == Some(b'/');
+    let (mut kept, mut starts) = (Vec::with_capacity(path.len()), Vec::new());
+    // Of the slashes that are merged into one, a plain one wins.
+    let (mut rest, mut pending) = (path, &b"/"[..]);
+    while !rest.is_empty() {
+        let (slash, after) = rest.split_at(rest.len() - skip_decoded(rest, 1).len());
+        let name;
+        (name, rest) = after.split_at(
+            (0..after.len())
+                .find(|&at| is_slash(&after[at..]))
+                .unwrap_or(after.len()),
+        );
+        if pending != b"/" {
+            pending = slash;
+        }
+        match &decode(name)[..] {
+            b"" | b"." => {}
+            b".." => {
+                kept.truncate(starts.pop().unwrap_or(0));
+                pending = b"/";
+            }
+            _ => {
+                starts.push(kept.len());
+                kept.extend_from_slice(std::mem::take(&mut pending));
+                kept.extend_from_slice(name);
+            }
+        }
+    }
+    kept.extend_from_slice(pending);
+    kept.into()
+}
+
+/// Whether any server may take a segment of `path` for `.` or `..`.
+pub fn has_dot_segment(path: &[u8]) -> bool {
+    let is_dots = |segment: &[u8]| {
+        let mut name = segment.split(|byte| b";#?\0".contains(byte));
+        let name = name.next().unwrap_or_default();
+        let rest = name.strip_prefix(b"..").or(name.strip_prefix(b"."));
+        rest.is_some_and(|rest| {
+            rest.iter()
+                .all(|byte| matches!(byte, 0..=b' ' | 0x85 | 0xa0))
+        })
+    };
+    let has = |path: &[u8]| path.split(|byte| b"/\\".contains(byte)).any(is_dots);
+    match path.contains(&b'%') {
+        true => has(&decode(path)),
+        false => has(path),
+    }
+}
+
 /// Every way in which a server may read `path`, or `None` if there are too many.
 pub fn readings(path: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut readings = vec![literal(path)];
@@ -98,15 +153,28 @@ pub fn decode(path: &[u8]) -> Vec<u8> {
     decode_where(path, |_| true)
 }
 
-fn decode_where(mut path: &[u8], is_wanted: impl Fn(u8) -> bool) -> Vec<u8> {
+/// The byte that the escape at the start of `text` stands for.
+pub fn escape_at(text: &[u8]) -> Option<u8> {
     let digit = |byte: u8| char::from(byte).to_digit(16);
-    let escape = |rest: &[u8]| match *rest {
+    match *text {
         [b'%', high, low, ..] => Some((digit(high)? << 4 | digit(low)?) as u8),
         _ => None,
-    };
+    }
+}
+
+/// What follows the first `len` bytes that `text` decodes to.
+pub fn skip_decoded(mut text: &[u8], len: usize) -> &[u8] {
+    for _ in 0..len {
+        let step = if escape_at(text).is_some() { 3 } else { 1 };
+        text = text.get(step..).unwrap_or_default();
+    }
+    text
+}
+
+fn decode_where(mut path: &[u8], is_wanted: impl Fn(u8) -> bool) -> Vec<u8> {
     let mut decoded = Vec::with_capacity(path.len());
     while let Some(&first) = path.first() {
-        let byte = escape(path).filter(|&byte| is_wanted(byte));
+        let byte = escape_at(path).filter(|&byte| is_wanted(byte));
         decoded.push(byte.unwrap_or(first));
         path = &path[if byte.is_some() { 3 } else { 1 }..];
     }
@@ -197,6 +265,22 @@ mod tests {
         ] {
             assert_eq!(is_admin(path), None, "{path}");
         }
+    }
+
+    #[test]
+    fn the_encoded_normal_path_decodes_to_the_normal_one() {
+        let pieces = ["/", "%2f", ".", "%2E", "a", "%", "%61"];
+        for mut number in 0..pieces.len().pow(5) {
+            let mut path = b"/".to_vec();
+            while number > 0 {
+                path.extend(pieces[number % pieces.len()].bytes());
+                number /= pieces.len();
+            }
+            let encoded = normalize_encoded(&path);
+            assert_eq!(decode(&encoded), *normalize(&path), "{path:?}");
+            assert!(encoded.starts_with(b"/") && !has_dot_segment(&encoded));
+        }
+        assert_eq!(*normalize_encoded(b"//x/../%61%2fb/"), *b"/%61%2fb/");
     }
 
     #[test]

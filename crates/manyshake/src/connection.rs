@@ -37,6 +37,7 @@ fn info(
         transport,
         source: source.ip(),
         source_port: source.port(),
+        port: 0,
         destination: is_told.then(local).flatten().map(Box::new),
         tls: tls.map(|(hello, negotiated)| TlsInfo::new(hello, negotiated)),
         alt_svc_port: None,

@@ -17,6 +17,8 @@ pub struct ConnectionInfo {
     pub source: IpAddr,
     /// Its port there.
     pub source_port: u16,
+    /// The port of ours that it came to.
+    pub port: u16,
     /// What it connected to, if an HTTP backend wanted to be told that when it did.
     pub destination: Option<Box<SocketAddr>>,
     /// `None` on a listener without TLS.

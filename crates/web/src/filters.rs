@@ -13,6 +13,7 @@ pub use body_limit::BodyLimit;
 pub use buffers::BodyBuffers;
 
 use crate::headers::{HeaderPolicy, client_cert};
+use crate::variables::RequestState;
 use alt_svc::AltSvc;
 use bytes::Bytes;
 use compression::Compression;
@@ -53,7 +54,7 @@ macro_rules! each_filter {
             $call
         }
         {
-            let $filter = &mut $client.headers;
+            let $filter = &mut HeaderFilter($client.headers, $client.state.as_deref());
             $call
         }
         if let Some($filter) = &mut $client.server_timing {
@@ -77,6 +78,7 @@ pub struct FilteredClient<'a> {
     pub site: SiteFilters,
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
+    pub state: Option<Box<RequestState>>,
     pub server_timing: Option<ServerTiming>,
     error_pages: Option<ErrorPageFilter<'a>>,
     compression: Option<Box<Compression<'a>>>,
@@ -101,6 +103,7 @@ impl<'a> FilteredClient<'a> {
             body_limit: None,
             buffers: None,
             headers,
+            state: None,
             server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
             error_pages: headers.error_pages.filter(request),
             compression: (headers.compress.as_ref()).map(|it| Compression::new(it, request)),
@@ -156,6 +159,7 @@ impl Client for FilteredClient<'_> {
     }
 
     fn note_user(&mut self, name: &[u8]) {
+        self.state.get_or_insert_default().user = Some(name.into());
         self.client.note_user(name);
     }
 
@@ -206,23 +210,27 @@ impl Channel for FilteredClient<'_> {
 }
 
 /// Interim responses and trailers lose what a head would, and gain nothing.
-impl Filter for &HeaderPolicy {
+struct HeaderFilter<'a>(&'a HeaderPolicy, Option<&'a RequestState>);
+
+impl Filter for HeaderFilter<'_> {
     fn response_head(&mut self, response: &mut Response) {
+        let (edits, is_error) = (&self.0.response, response.status >= 400);
+        let rendered = self.1.map_or(&[][..], |state| &state.response_values);
         match response.is_interim() {
-            true => self.response.apply_removals(&mut response.fields),
-            false => self.response.apply(&mut response.fields),
+            true => edits.apply_removals(&mut response.fields),
+            false => edits.apply(&mut response.fields, rendered, is_error),
         }
     }
 
     fn response_body(&mut self, piece: &mut Piece) {
         if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
-            self.response.apply_removals(trailers);
+            self.0.response.apply_removals(trailers);
         }
     }
 
     fn request_body(&mut self, piece: &mut Piece) -> Result<(), Error> {
         if let Some(trailers) = piece.end.as_mut().filter(|trailers| !trailers.is_empty()) {
-            self.filter_request_trailers(trailers);
+            self.0.filter_request_trailers(trailers);
         }
         Ok(())
     }

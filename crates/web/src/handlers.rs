@@ -50,8 +50,10 @@ impl RouteHandler {
                 return proxy::serve(to, context, timeouts, peer, request, client).await;
             }
             Self::Files(files) => return files.serve(context, timeouts, request, client).await,
-            Self::Redirect(redirect) => redirect.response(request),
-            Self::Reply(reply) => reply.response(),
+            Self::Redirect(redirect) => {
+                redirect.response(&client.variables(context, peer, request))
+            }
+            Self::Reply(reply) => reply.response(&client.variables(context, peer, request)),
             Self::Welcome => welcome::response(request),
             Self::NotFound => Response::error(404, Cause::NoRoute),
         };

@@ -8,9 +8,12 @@ mod spelling;
 pub use edits::HeaderEdits;
 pub(crate) use forwarded::client_address;
 
+use crate::filters::FilteredClient;
+use crate::variables::Variables;
 use crate::{CompressionSettings, ErrorPages};
 use client_cert::{ClientCertHeaders, is_identity};
-use manyshake_http::{Fields, Request, Response, Version};
+use manyshake_http::{Fields, Request, Response, Version, is_authority};
+use manyshake_template::{Place, Template};
 use manyshake_tls::ClientChain;
 use manyshake_upstream::{PrivateConnections, is_credentials};
 use spelling::{reads_as, starts_as};
@@ -23,7 +26,9 @@ pub struct HeaderPolicy {
     pub request: HeaderEdits,
     pub response: HeaderEdits,
     /// What `request_headers.set` makes of `Host`.
-    pub host: Option<String>,
+    pub host: Option<Template>,
+    /// The first of its site's `names`.
+    pub server_name: Option<Box<str>>,
     /// Whether the route has `request_headers` that its site has not.
     pub has_own_request_edits: bool,
     pub forwarding_headers: bool,
@@ -41,6 +46,7 @@ impl Default for HeaderPolicy {
             request: HeaderEdits::for_requests(),
             response: HeaderEdits::for_responses(),
             host: None,
+            server_name: None,
             has_own_request_edits: false,
             forwarding_headers: true,
             via: false,
@@ -70,6 +76,23 @@ impl HeaderPolicy {
         })
     }
 
+    /// Whether [`Self::render_request`] has anything to do.
+    pub(crate) fn has_request_variables(&self) -> bool {
+        let is_fixed = |host: &Template| host.as_literal().is_some();
+        self.request.has_variables() || !self.host.as_ref().is_none_or(is_fixed)
+    }
+
+    /// The lines for `request`, and then the host. `None` if variables make that no host.
+    pub(crate) fn render_request(&self, variables: &Variables<'_>) -> Option<Vec<u8>> {
+        let mut lines = self.request.render(variables);
+        if let Some(host) = self.host.as_ref().filter(|it| it.as_literal().is_none()) {
+            let start = lines.len();
+            host.render(variables, Place::Header, &mut lines);
+            (str::from_utf8(&lines[start..]).ok()).filter(|host| is_authority(host))?;
+        }
+        Some(lines)
+    }
+
     /// Some backends merge trailers into the headers.
     pub(crate) fn filter_request_trailers(&self, trailers: &mut Fields) {
         trailers
@@ -80,7 +103,7 @@ impl HeaderPolicy {
 
 /// Where a connection's requests come from.
 pub struct Downstream {
-    address: Box<str>,
+    pub address: Box<str>,
     /// It is a proxy whose word on earlier hops counts.
     pub is_trusted: Cell<bool>,
     /// It has sent what proxies send.
@@ -110,10 +133,10 @@ impl Downstream {
 /// Makes `request` what the backend is to see. Only a site that asks for certificates vouches for one.
 pub fn prepare_request(
     request: &mut Request,
-    policy: &HeaderPolicy,
+    client: &FilteredClient<'_>,
     downstream: &Downstream,
-    asks_for_certificate: bool,
 ) {
+    let (policy, asks_for_certificate) = (client.headers, client.site.asks_for_certificate);
     let (address, is_trusted) = (&downstream.address, downstream.is_trusted.get());
     let fields = &mut request.fields;
     fields.remove_where(|name| {
@@ -145,9 +168,13 @@ pub fn prepare_request(
         };
         append(fields, "Via", via);
     }
-    policy.request.apply(fields);
+    let rendered = (client.state.as_ref()).map_or(&[][..], |state| &state.request_values);
+    policy.request.apply(fields, rendered, false);
     if let Some(host) = &policy.host {
-        request.host.clone_from(host);
+        let last_line = || str::from_utf8(rendered.rsplit(|&byte| byte == b'\n').next()?).ok();
+        if let Some(host) = host.as_literal().or_else(last_line) {
+            host.clone_into(&mut request.host);
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod access;
 mod blocking;
 mod connection;
 mod context;
+mod destination;
 mod filters;
 mod handlers;
 mod headers;
@@ -24,12 +25,14 @@ mod router;
 mod scope;
 mod server;
 mod spool;
+mod variables;
 
 pub use access::{
     AccessRules, AddressSet, BasicAuth, HashKind, PasswordFile, PasswordHash, RateLimiter,
 };
 pub use connection::{HttpConnection, SiteRef};
 pub use context::{HttpSettings, RequestTimeouts, RouteTimeouts};
+pub use destination::Destination;
 pub use filters::compression::{CompressionSettings, MediaTypes, free_spare_encoders};
 pub use filters::error_pages::{ErrorPage, ErrorPages};
 pub use handlers::RouteHandler;

@@ -7,7 +7,7 @@ use crate::handlers::RouteHandler;
 use crate::handlers::proxy::Buffering;
 use crate::headers::{Downstream, HeaderPolicy};
 use crate::scope::RouteScope;
-use manyshake_http::{Channel, Client, Error, Request};
+use manyshake_http::{Cause, Channel, Client, Error, Request, Response};
 use manyshake_net::ConnectionInfo;
 use std::future::poll_fn;
 use std::io::ErrorKind;
@@ -64,6 +64,7 @@ impl Route {
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<u16> {
+        self.render_response_headers(context, peer, request, client);
         if !rules.sets.is_empty() {
             let matched = MatchedRules::find(rules, request);
             if matched.as_ref().is_none_or(|matched| !matched.is_empty()) {
@@ -76,6 +77,17 @@ impl Route {
                 ))
                 .await?;
             }
+        }
+        if client.user().is_some() {
+            self.render_response_headers(context, peer, request, client);
+        }
+        if self.headers.has_request_variables() {
+            let variables = client.variables(context, peer, request);
+            let Some(values) = self.headers.render_request(&variables) else {
+                client.reply(Response::error(400, Cause::BadRewrite)).await;
+                return None;
+            };
+            client.state.get_or_insert_default().request_values = values;
         }
         if let Some(hints) = self.headers.early_hints(request) {
             client.respond(hints);
@@ -96,6 +108,20 @@ impl Route {
         match poll_fn(|cx| client.poll_drain(cx)).await {
             Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => Some(408),
             _ => None,
+        }
+    }
+
+    /// Ahead of the response, since a handler changes the request, and a refusal has them too.
+    fn render_response_headers(
+        &self,
+        context: &WebContext,
+        peer: (&ConnectionInfo, &Downstream),
+        request: &Request,
+        client: &mut FilteredClient<'_>,
+    ) {
+        if self.headers.response.has_variables() {
+            let values = (self.headers.response).render(&client.variables(context, peer, request));
+            client.state.get_or_insert_default().response_values = values;
         }
     }
 }

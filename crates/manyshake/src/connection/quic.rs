@@ -91,7 +91,8 @@ async fn open(
     worker.set_stage(Stage::Unused);
     let tls = Some((&hello, negotiated));
     let mut info = super::info(worker, Transport::Quic, accepted, peer, || local, tls);
-    info.alt_svc_port = local.and_then(|local| local.port().try_into().ok());
+    info.port = local.map_or(0, |local| local.port());
+    info.alt_svc_port = info.port.try_into().ok();
     let http = HttpConnection::new(&worker.http, SiteRef { generation, site }, info);
     let pending = Box::new(PendingHandshake {
         accepted,

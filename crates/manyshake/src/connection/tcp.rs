@@ -120,6 +120,7 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
     let describe = |negotiated| {
         let (own, tls) = (|| local(&stream, forwarded), (&accepted.hello, negotiated));
         let mut info = super::info(worker, Transport::Tcp, began, source, own, Some(tls));
+        info.port = incoming.port;
         // A balancer's datagrams would most likely come from it too, and be refused.
         info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
         info

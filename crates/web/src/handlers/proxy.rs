@@ -45,12 +45,7 @@ pub async fn serve(
         let trusted = &context.settings.borrow().trusted_proxies;
         address = headers::client_address(address, &request.fields, trusted).unwrap_or(address);
     }
-    headers::prepare_request(
-        request,
-        client.headers,
-        downstream,
-        client.site.asks_for_certificate,
-    );
+    headers::prepare_request(request, client, downstream);
     let mut retry = RetryBuffer::default();
     if RetryBuffer::may_lack_body(request) {
         let body_timeout = context.timeouts(timeouts).request_body;

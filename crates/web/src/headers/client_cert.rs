@@ -33,6 +33,23 @@ impl ClientCertHeaders {
         }))
     }
 
+    /// In base64.
+    pub fn encoded(&self) -> &str {
+        self.fields[0].1.trim_matches(':')
+    }
+
+    pub fn subject(&self) -> &str {
+        &self.fields[1].1
+    }
+
+    pub fn issuer(&self) -> &str {
+        &self.fields[2].1
+    }
+
+    pub fn fingerprint(&self) -> &str {
+        &self.fields[3].1
+    }
+
     pub fn add_to(&self, fields: &mut Fields) {
         for (name, value) in &self.fields {
             fields.push(name, value);

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use manyshake_config::rules::Short;
 use manyshake_config::site::Options;
 use manyshake_upstream::Upstream;
-use manyshake_web::{FileServer, FixedReply, Redirect, RouteHandler, RouteScope};
+use manyshake_web::{Destination, FileServer, FixedReply, Redirect, RouteHandler, RouteScope};
 use std::sync::Arc;
 
 impl ServiceLoader<'_, '_> {
@@ -32,11 +32,12 @@ impl ServiceLoader<'_, '_> {
                 RouteHandler::Files(FileServer::new(root, scope.stem(), secrets)?.into())
             }
             (false, None, Some(Short(it)), None) => {
-                let prefix = it.keep_path.unwrap_or(true).then(|| scope.stem());
-                RouteHandler::Redirect(Redirect::new(&it.to, it.status, prefix)?.into())
+                let to = Destination::new("redirect", &it.to.0, scope, it.keep_path, it.keep_query);
+                RouteHandler::Redirect(Redirect::new(to?, it.status)?.into())
             }
             (false, None, None, Some(Short(it))) => {
-                let reply = FixedReply::new(it.status.unwrap_or(200), it.body.clone())?;
+                let body = it.body.as_ref().map(|body| &body.0);
+                let reply = FixedReply::new(it.status.unwrap_or(200), body)?;
                 RouteHandler::Reply(reply.into())
             }
             (false, None, None, None) => return Ok(None),

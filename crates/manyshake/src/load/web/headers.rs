@@ -1,8 +1,8 @@
 //! What a route does to the headers that pass through it.
 
 use super::last;
-use anyhow::Result;
-use manyshake_config::site::{HeaderRules, Options};
+use anyhow::{Result, bail};
+use manyshake_config::site::{HeaderRules, HeaderValues, Options};
 use manyshake_web::{HeaderEdits, HeaderPolicy};
 
 /// Edits add up over `layers`. Of the other options, the last that is set counts.
@@ -20,6 +20,9 @@ pub(super) fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
         ..HeaderPolicy::default()
     };
     for layer in layers {
+        if layer.request_headers.on_success.is_some() {
+            bail!("`request_headers.on_success` is unknown; it belongs in `response_headers`");
+        }
         let mut request = layer.request_headers.clone();
         let hosts = (request.set).extract_if(.., |name, _| name.0.eq_ignore_ascii_case("host"));
         for (_, mut values) in hosts {
@@ -32,11 +35,20 @@ pub(super) fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
 }
 
 fn add_edits(edits: &mut HeaderEdits, rules: &HeaderRules) -> Result<()> {
-    for name in rules.remove.0.iter().chain(rules.set.keys()) {
-        edits.remove(&name.0)?;
+    (rules.remove.0.iter()).try_for_each(|name| edits.remove(&name.0))?;
+    add_values(edits, &rules.set, &rules.add)?;
+    if let Some(rules) = &rules.on_success {
+        edits.is_for_success = true;
+        add_values(edits, &rules.set, &rules.add)?;
+        edits.is_for_success = false;
     }
-    for (name, values) in rules.set.iter().chain(&rules.add) {
-        edits.add(&name.0, values.0.iter().map(|value| value.0.as_str()))?;
+    Ok(())
+}
+
+fn add_values(edits: &mut HeaderEdits, set: &HeaderValues, add: &HeaderValues) -> Result<()> {
+    set.keys().try_for_each(|name| edits.remove(&name.0))?;
+    for (name, values) in set.iter().chain(add) {
+        edits.add(&name.0, values.0.iter().map(|value| &value.0))?;
     }
     Ok(())
 }

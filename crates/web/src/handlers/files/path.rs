@@ -1,7 +1,7 @@
 //! From the path of a request to a path beneath the root.
 
-use crate::handlers::redirect::escape_with;
 use manyshake_http::{Request, path};
+use manyshake_template::percent_encode;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -47,7 +47,7 @@ pub fn with_slash(request: &Request) -> Vec<u8> {
     let (path, query) = request.target.split_at(request.path().len());
     let mut location = vec![b'/'];
     for segment in path.split('/').filter(|segment| !segment.is_empty()) {
-        location.extend(escape_with(segment.as_bytes(), b"#").bytes());
+        location.extend(percent_encode(segment.as_bytes(), b"#").bytes());
         location.push(b'/');
     }
     location.extend(query.bytes());
