@@ -19,21 +19,35 @@ def h2load(s: Scenario, at: Target) -> tuple[list[str], list[str]]:
     argv = ["h2load", f"-n{s.requests}", f"-c{s.connections}", f"-m{s.streams}", "-N20",
             f"--connect-to={at.host}:{at.port}",
             *[f"--data={at.work}/files/{s.upload}"] * (s.upload > 0)]
-    counts = [f" {s.requests} succeeded, 0 failed", f"status codes: {s.requests} 2xx",
-              f"({s.requests * s.size}) data"]
+    counts = [f" {s.requests} succeeded, 0 failed", f"status codes: {s.requests} 2xx"]
+    if s.feature == "gzip":
+        argv.append("--header=accept-encoding: gzip")
+    else:
+        counts.append(f"({s.requests * s.size}) data")
     if not at.has_tls:
-        return [*argv, "--h1", f"http://localhost:{at.port}/{s.size}"], counts
+        is_h2 = s.feature == "plain" and s.alpn == "h2"
+        return [*argv, *["--h1"] * (not is_h2), f"http://localhost:{at.port}{s.path}"], counts
     return ([*argv, f"--npn-list={s.alpn}", f"--tls13-ciphers={SUITES[s.cipher]}",
-             f"--groups={s.group}", f"https://localhost:{at.port}/{s.size}"],
+             f"--groups={s.group}", f"https://localhost:{at.port}{s.path}"],
             ["Protocol: TLSv1.3", f"Cipher: {SUITES[s.cipher]}", f"Temp Key: {s.group} ",
              f"Application protocol: {s.alpn}", *counts])
+
+
+def curl(s: Scenario, at: Target, body: Path) -> list[str]:
+    """For what `load` cannot check. It prints the response's Content-Encoding, in brackets."""
+    version = {"http/1.1": "--http1.1", "h2": "--http2" if at.has_tls else "--http2-prior-knowledge"}
+    return ["curl", "--silent", "--show-error", "--fail", "--noproxy", "*", version[s.alpn],
+            "--cacert", f"{at.work / s.key}.crt", "--connect-to", f"::{at.host}:{at.port}",
+            "--compressed", "--header", "Accept-Encoding: gzip", "--output", str(body),
+            "--write-out", "[%header{content-encoding}]",
+            f"http{'s' * at.has_tls}://localhost:{at.port}{s.path}"]
 
 
 def load(s: Scenario, at: Target, mode: str, *flags: str) -> list[str]:
     optional = {"--tickets": s.tickets != "off", f"--body={at.work}/files/{s.upload}": s.upload,
                 f"--echo={s.echo}": s.echo, f"--ech={at.work}/ech.pem": s.feature == "ech",
                 f"--cert={at.work}/ecdsa.pem": s.feature == "client-cert"}
-    return ["load", mode, f"{at.host}:{at.port}", f"https://localhost:{at.port}/{s.size}",
+    return ["load", mode, f"{at.host}:{at.port}", f"https://localhost:{at.port}{s.path}",
             f"--ca={at.work / s.key}.crt", f"--expect={at.work}/files/{s.size}", f"--alpn={s.alpn}",
             f"--group={s.group}", f"--connections={s.connections}", f"--streams={s.streams}",
             f"--requests={s.requests}", f"--datagram={at.datagram}",

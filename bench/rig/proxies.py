@@ -1,15 +1,23 @@
 """The backend and the proxies, with their configurations."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .processes import Failure
-from .scenarios import Feature, Scenario
+from .scenarios import Scenario
+from .site_features import (
+    BACKEND_CHECKS,
+    H2O_SITES,
+    H2O_SSL,
+    HAPROXY_SITES,
+    MANYSHAKE_SITES,
+    NGINX_SITES,
+    PHP_FPM,
+    Features,
+)
 
 Program = tuple[str, str]  # a command line and a configuration file, with {placeholders}
-Features = Mapping[Feature, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -99,13 +107,7 @@ ssl-session-resumption: {mode: "off"}
 listen: &tcp
   host: {host}
   port: {port}
-  ssl:
-    certificate-file: {cert}
-    key-file: {key}
-    key-exchange-tls1.3: [X25519MLKEM768, x25519]
-    ocsp-update-interval: 0
-    neverbleed: "OFF"
-{quic}
+""" + H2O_SSL + """{quic}
 hosts:
   default: {paths: {/: {proxy.reverse.url: "http://{backend}/"}}}
 """
@@ -119,6 +121,7 @@ to = "http://{backend}"
 """
 
 NGINX_FEATURES: Features = {
+    **NGINX_SITES,
     "tickets": {"ssl_session_tickets off": "ssl_session_tickets on"},
     "files": {"proxy_pass http://app;":
               "root {dir}/files; open_file_cache max=1000; output_buffers 2 128k;"},
@@ -136,6 +139,7 @@ NGINX_FEATURES: Features = {
 }
 HAPROXY_H2C = {"app {backend}": "app {backend} proto h2"}
 HAPROXY_FEATURES: Features = {
+    **HAPROXY_SITES,
     "tickets": {" no-tls-tickets": ""},
     "https": {"app {backend}": "app {backend} ssl ca-file {ca} verifyhost localhost no-sni-auto"},
     "h2c": HAPROXY_H2C, "grpc": HAPROXY_H2C, "websocket": {}, "websocket-h2": {}, "upload": {},
@@ -146,6 +150,7 @@ HAPROXY_FEATURES: Features = {
 }
 H2O_H2C = {"hosts:": 'proxy.http2.ratio: 100\nproxy.http2.force-cleartext: "ON"\nhosts:'}
 H2O_FEATURES: Features = {
+    **H2O_SITES,
     "tickets": {'mode: "off"': "mode: ticket"},
     "files": {'proxy.reverse.url: "http://{backend}/"': "file.dir: {dir}/files"},
     "https": {"http://{backend}": "https://localhost:{backend_port}",
@@ -158,6 +163,7 @@ H2O_FEATURES: Features = {
     "log": {"hosts:": "access-log: {dir}/{role}.access\nhosts:"},
 }
 MANYSHAKE_FEATURES: Features = {
+    **MANYSHAKE_SITES,
     "tickets": {" --no-tickets": ""},
     "files": {'to = "http://{backend}"': 'root = "{dir}/files"'},
     "https": {'to = "http:': 'backend_ca = "{ca}"\nbackend_name = "localhost"\nto = "https:'},
@@ -184,6 +190,11 @@ def backend(s: Scenario) -> Program:
         return BACKEND[0], BACKEND[1].replace(
             "backlog=4096;", "ssl backlog=4096; ssl_certificate {ca}; ssl_certificate_key {ca_key};"
             " ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;")
+    if s.feature == "fastcgi":
+        return PHP_FPM
+    if s.feature and s.feature in BACKEND_CHECKS:
+        check = BACKEND_CHECKS[s.feature]
+        return BACKEND[0], BACKEND[1].replace("backlog=4096;", f"backlog=4096; {check}")
     if s.echo or s.feature in ("h2c", "upload"):
         return origin({"h2c": "h2c", "grpc": "h2c", "tcp": "tcp"}.get(s.feature or "", "http"))
     return BACKEND
@@ -215,6 +226,11 @@ def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str =
     if scheme == "tcp":  # such a site agrees on no protocol unless it is told to
         site = site.replace("[[site]]", '[[site]]\nalpn = "http/1.1"')
     return Proxy(str(binary), arguments + flags, config + site, MANYSHAKE_FEATURES)
+
+
+def without_feature(proxy: Proxy, s: Scenario) -> Proxy:
+    """To show what the row's feature costs."""
+    return replace(proxy, features={**proxy.features, **({s.feature: {}} if s.feature else {})})
 
 
 def other_proxy(binary: str, arguments: str) -> Proxy:

@@ -42,9 +42,7 @@ def measure(proxies: Mapping[str, Proxy], s: Scenario, plan: Plan) -> Samples:
 def contest(bed: Testbed, proxies: Mapping[str, Proxy], s: Scenario,
             plan: Plan) -> tuple[Turn, dict[str, Target]]:
     """Start one backend and every proxy. Returns them, after what gives one its turn."""
-    bed.add_files(s.size)
-    if s.feature == "ech":
-        bed.add_ech_key()
+    bed.add_files_for(s)
     bed.start_backend(backend(s))
     targets = {name: bed.start(proxy, s) for name, proxy in proxies.items()}
     play(lambda name, _: check_bytes(s, targets[name]), proxies, f"{plan.label}: check", {})

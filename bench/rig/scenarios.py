@@ -12,7 +12,8 @@ MEMORY, TIME = "bytes/connection", "ms"
 CLIENTS = (1, 4, 16, 64)  # at once, in the scenarios of latency
 Method = Literal["load", "idle", "latency", "lone", "crowd", "arrivals"]
 Feature = Literal["tickets", "files", "https", "h2c", "tcp", "websocket", "websocket-h2", "grpc",
-                  "upload", "tls12", "client-cert", "ech", "log"]
+                  "upload", "tls12", "client-cert", "ech", "log",
+                  "plain", "rewrite", "fastcgi", "auth", "gzip", "script", "observed"]
 VERSIONS = {"h1": ("http/1.1", "HTTP/1.1"), "h2": ("h2", "HTTP/2"), "h3": ("h3", "HTTP/3")}
 
 
@@ -44,6 +45,11 @@ class Scenario:
         """The kind of message that takes the place of a request, if any does."""
         kind = (self.feature or "").removesuffix("-h2")
         return kind if kind in ("tcp", "websocket", "grpc") else ""
+
+    @property
+    def path(self) -> str:
+        forms = {"rewrite": "/u/{}", "fastcgi": "/{}.php"}
+        return forms.get(self.feature or "", "/{}").format(self.size)
 
     @property
     def work(self) -> float:
@@ -110,7 +116,33 @@ def files(s: Scenario, title: str) -> Scenario:
     return replace(s, title=title, feature="files", has_floor=False, seconds=10)
 
 
-WIDE = dict(wide())
+def sites() -> Iterator[tuple[str, Scenario]]:
+    """What real sites use, through each protocol, with a small response and a large one."""
+    features: list[tuple[Feature, str, str, int, int]] = [
+        ("plain", "Without TLS", "h1 h2", KIB, 300_000),
+        ("rewrite", "A pattern, a rewrite and variables", "h1 h2 h3", KIB, 0),
+        ("fastcgi", "To php-fpm", "h1 h2 h3", KIB, 300_000),
+        ("auth", "Forward-auth", "h1 h2 h3", KIB, 0),
+        ("gzip", "gzip", "h1 h2", 4000, 300_000),
+        ("script", "A script reads and sets a header", "h1 h2", KIB, 0),
+        ("observed", "The admin port and the JSON log", "h1", KIB, 0),
+    ]
+    for feature, title, versions, small, large in features:
+        for version in versions.split():
+            alpn, written = VERSIONS[version]
+            s = replace(H1 if version == "h1" else replace(H2, connections=8, streams=8),
+                        title=f"{title}, {written}, {small // 1000} kB", alpn=alpn, size=small,
+                        requests=1500 if feature in ("fastcgi", "gzip") else 5000, feature=feature,
+                        has_floor=False, seconds=8 if version == "h1" else 0)
+            yield f"{feature}-{version}", s
+            if large:
+                yield f"{feature}-{version}-large", replace(
+                    s, title=f"{title}, {written}, {large // 1000} kB", unit=BYTES, connections=6,
+                    streams=min(s.streams, 2), size=large, seconds=0,
+                    requests=60 if feature == "gzip" else 200)
+
+
+WIDE, SITES = dict(wide()), dict(sites())
 SCENARIOS = {
     "pq": PQ,
     "pq-quic": replace(PQ, title="QUIC handshakes with tickets", alpn="h3", seconds=24),
@@ -147,11 +179,13 @@ SCENARIOS = {
                             seconds=22),
     "latency-ecdsa": Scenario("ECDSA", TIME, max(CLIENTS), 0, method="latency", seconds=22),
     **WIDE,
+    **SITES,
 }
+MAIN = [name for name in SCENARIOS if name not in WIDE | SITES]
 GROUPS = {
-    "data": [name for name, s in SCENARIOS.items()
-             if s.unit in (REQUESTS, BYTES) and name not in WIDE],
+    "data": [name for name in MAIN if SCENARIOS[name].unit in (REQUESTS, BYTES)],
     "wide": list(WIDE),
+    "sites": list(SITES),
 }
 
 

@@ -1,9 +1,12 @@
 """A temporary folder with certificates and files, a backend, and the proxies in front of it."""
 
+import argparse
+import inspect
 import os
 import re
 import shlex
 import socket
+import tarfile
 import tempfile
 from base64 import b64decode, encodebytes
 from contextlib import ExitStack
@@ -13,6 +16,7 @@ from pathlib import Path
 from .processes import KIB, MIB, Cores, Process, output
 from .proxies import BACKEND, FLOOR, Program, Proxy
 from .scenarios import Scenario
+from .site_features import SCRIPTS
 
 HOST = "127.0.0.1"
 # With tickets "off", OpenSSL still sends two stateful ones; this stops those too.
@@ -55,6 +59,19 @@ class Testbed(ExitStack):
         for size in sizes:
             (self.work / f"files/{size}").write_bytes(os.urandom(size))
 
+    def add_files_for(self, s: Scenario) -> None:
+        self.add_files(s.size)
+        if s.feature == "ech":
+            self.add_ech_key()
+        elif s.feature == "gzip":  # code and prose that do not change with this project
+            text = "".join(map(inspect.getsource, (argparse, inspect, tarfile))).encode()
+            (self.work / f"files/{s.size}").write_bytes(text[:s.size])
+        elif s.feature == "fastcgi":
+            (self.work / f"files{s.path}").write_text(f"<?php readfile(__DIR__ . '/{s.size}');")
+        elif s.feature == "script":
+            for name, script in SCRIPTS.items():
+                (self.work / name).write_text(script)
+
     def add_ech_key(self) -> None:
         """With the ECHConfigList (RFC 9849) that H2O derives from it, as that takes no other."""
         def vector(data: bytes, width: int = 2) -> bytes:
@@ -79,7 +96,8 @@ class Testbed(ExitStack):
                   "cert": f"{stem}.crt", "key": f"{stem}.key", "pem": f"{stem}.pem"}
         process = self.serve(f"{Path(proxy.binary).name}{self.started}", proxy.program(s),
                              values["listen"], self.proxy_core, values)
-        return Target(process, host, port, self.work, self.load_core, has_tls=proxy.binary != FLOOR)
+        return Target(process, host, port, self.work, self.load_core,
+                      has_tls=proxy.binary != FLOOR and s.feature != "plain")
 
     def serve(self, role: str, program: Program, address: str, cores: Cores,
               values: dict[str, str]) -> Process:

@@ -34,7 +34,8 @@ from ..turns.arrivals import generator_limit
 
 USUAL = ["rsa", "ecdsa", "h1", "h2", "bulk", "idle"]
 # Figures that rank nobody, and how each is printed.
-ASIDE = {"system": "system {:.0%}", "wanted": "", "offered": "offered {:,.0f}/s",
+ASIDE = {"system": "system {:.0%}", "sent": "compressed to {:.1%}",
+         "wanted": "", "offered": "offered {:,.0f}/s",
          "of capacity": "{:.0%} of its capacity", "busy": "busy {:.0%}",
          "clients busy": "clients' core {:.0%}", "late": "late {:.2f} ms"}
 

@@ -17,9 +17,18 @@ from pathlib import Path
 from ..isolation import isolated
 from ..options import Add, count, one_of, program
 from ..processes import FAILURES, RELEASE, ROOT, build, output
-from ..proxies import FLOOR, Proxy, floor, manyshake, peers_in
+from ..proxies import FLOOR, Proxy, floor, manyshake, peers_in, without_feature
 from ..report import chart, setup, tables
-from ..report.results import OURS, OURS_ON_TCP, ROWS, SIGNATURES, VETH, Results, Row
+from ..report.results import (
+    OURS,
+    OURS_ON_TCP,
+    OURS_WITHOUT,
+    ROWS,
+    SIGNATURES,
+    VETH,
+    Results,
+    Row,
+)
 from ..rounds import Plan, Samples, measure
 from ..scenarios import GROUPS, SCENARIOS, expand
 from . import veth
@@ -27,7 +36,7 @@ from . import veth
 DOCS = ROOT / "docs"
 ALSO_ON_TCP = ("rsa", "ecdsa", "bulk")
 CLIENTS = ["load", "handshakes", "origin", "floor"]
-PACKAGES = ["iproute2", "nghttp2-client", "nginx", "openssl", "util-linux"]
+PACKAGES = ["iproute2", "nghttp2-client", "nginx", "openssl", "php-fpm", "util-linux"]
 
 
 def arguments(add: Add) -> None:
@@ -97,6 +106,8 @@ def measure_row(name: str, binary: Path, peers: dict[str, Proxy], plan: Plan) ->
     ours = {OURS: manyshake(binary)}
     if name in ALSO_ON_TCP:
         ours[OURS_ON_TCP] = manyshake(binary, "tcp")
+    if SCENARIOS[name].feature in ("script", "observed"):
+        ours[OURS_WITHOUT] = without_feature(ours[OURS], SCENARIOS[name])
     if SCENARIOS[name].has_floor:
         ours[FLOOR] = floor(SCENARIOS[name])
     return measure(ours | peers, SCENARIOS[name], plan)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from html import escape
 
-from ..scenarios import CLIENTS, SCENARIOS, WIDE, Scenario
+from ..scenarios import CLIENTS, MAIN, SCENARIOS, Scenario
 from .results import Lead, Results, loses
 
 WIDTH, MARGIN, LINE, TOP = 850, 16, 20, 76
@@ -30,7 +30,7 @@ def draw(results: Results) -> str:
     y = TOP - LINE // 2
     for section in SECTIONS:
         rows = [(name, s, label, figure) for name, s in SCENARIOS.items() if name in results.rows
-                for where, label, figure in lines(s) if where == section and name not in WIDE]
+                for where, label, figure in lines(s) if where == section and name in MAIN]
         if rows:
             y += LINE + 6
             parts.append(text(MARGIN, y, section, "bold"))

@@ -12,7 +12,7 @@ from ..scenarios import SCENARIOS
 from ..turns.arrivals import generator_limit
 from .setup import PROGRAMS
 
-OURS, OURS_ON_TCP = "manyshake", "manyshake on tcp"
+OURS, OURS_ON_TCP, OURS_WITHOUT = "manyshake", "manyshake on tcp", "manyshake without it"
 # The rows that compare manyshake with itself. Those on a veth pair have a scenario and an MTU.
 VETH = {"veth-h3": ("h3", 1500), "veth-bulk": ("h3-bulk", 1500),
         "veth-bulk-9000": ("h3-bulk", 9000)}

@@ -6,9 +6,19 @@ from collections.abc import Iterable
 from ..processes import Failure
 from ..proxies import FLOOR, PEERS
 from ..rounds import ratio
-from ..scenarios import BYTES, CLIENTS, SCENARIOS, WIDE, Method
+from ..scenarios import BYTES, CLIENTS, MAIN, SCENARIOS, SITES, WIDE, Method
 from ..turns.arrivals import generator_limit
-from .results import OURS, OURS_ON_TCP, SIGNATURES, VETH, Lead, Results, Row, loses
+from .results import (
+    OURS,
+    OURS_ON_TCP,
+    OURS_WITHOUT,
+    SIGNATURES,
+    VETH,
+    Lead,
+    Results,
+    Row,
+    loses,
+)
 from .setup import PROGRAMS
 
 LEAD = "Over the best"
@@ -27,8 +37,8 @@ def fill(page: str, tables: dict[str, str]) -> str:
 
 def make(results: Results) -> dict[str, str]:
     return {part.__name__: part(results)
-            for part in (setup, work, floor, wide, arrivals, memory, waits, latency, veth,
-                         signatures)}
+            for part in (setup, work, floor, wide, sites, costs, arrivals, memory, waits, latency,
+                         veth, signatures)}
 
 
 def setup(results: Results) -> str:
@@ -40,11 +50,33 @@ def setup(results: Results) -> str:
 
 
 def work(results: Results) -> str:
-    return rates(results, [name for name in measured(results, "load") if name not in WIDE])
+    return rates(results, [name for name in measured(results, "load") if name in MAIN])
 
 
 def wide(results: Results) -> str:
     return rates(results, [name for name in measured(results, "load") if name in WIDE])
+
+
+def sites(results: Results) -> str:
+    """The ratio over nginx has a column, since the others do less for some of these features."""
+    lines = []
+    for name in (name for name in measured(results, "load") if name in SITES):
+        row, s = results.rows[name], SCENARIOS[name]
+        over_nginx = f"{ratio(row.samples, OURS, 'nginx'):.2f}" if "nginx" in row.samples else ""
+        title = s.title + ", MiB" * (s.unit == BYTES)
+        if "sent" in row.samples[OURS]:
+            shares = (f"{row.figure(who, 'sent') * 100:.0f}" for who in (OURS, *PEERS))
+            title += f", to {' / '.join(shares)} %"
+        lines.append([label(results, name), title, *figures(row), over_nginx,
+                      cell(results.lead(name)), str(row.rounds)])
+    return table(["Row", "For each CPU-second", *CONTESTANTS, "Over nginx", LEAD, "Rounds"], lines)
+
+
+def costs(results: Results) -> str:
+    return table(["Row", "Speed over the same build without the feature"],
+                 ([label(results, name), f"{ratio(row.samples, OURS, OURS_WITHOUT):.2f}"]
+                  for name in measured(results, "load")
+                  if OURS_WITHOUT in (row := results.rows[name]).samples))
 
 
 def rates(results: Results, names: list[str]) -> str:

@@ -1,10 +1,12 @@
 """The work that a proxy does for each CPU-second, and its memory for each idle connection."""
 
+import re
 import time
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from ..clients import Figures, h2load, load, paused, run
+from ..clients import Figures, curl, h2load, load, paused, run
+from ..processes import Failure
 from ..scenarios import HANDSHAKES, Scenario
 from ..testbed import Target
 
@@ -18,18 +20,21 @@ def measure_load(s: Scenario, at: Target) -> Figures:
     def usage() -> tuple[float, float]:
         return at.process.cpu_seconds(), at.process.system_seconds()
 
+    figures: Figures = {}
     if s.unit != HANDSHAKES or suits_h2load(s):
         argv, expectations = (h2load(s, at) if suits_h2load(s) else
                               (load(s, at, "requests"), [f"{s.requests} succeeded"]))
         before = usage()
-        run(argv, at, *expectations)
+        report = run(argv, at, *expectations)
+        if s.feature == "gzip":
+            figures["sent"] = int(re.findall(r"\((\d+)\) data", report)[0]) / (s.requests * s.size)
     else:
         with paused(load(s, at, "resumed" if s.tickets == "used" else "full"), at, s.requests):
             time.sleep(CLOSING)  # of those that earned the tickets, which are not counted
             before = usage()
     time.sleep(DRAINING if (s.alpn, s.unit) == ("h3", HANDSHAKES) else CLOSING)
     cpu, system = (end - start for start, end in zip(before, usage()))
-    return {"value": s.work / cpu, "system": system / cpu}
+    return {"value": s.work / cpu, "system": system / cpu, **figures}
 
 
 def suits_h2load(s: Scenario) -> bool:
@@ -40,7 +45,12 @@ def suits_h2load(s: Scenario) -> bool:
 
 def check_bytes(s: Scenario, at: Target) -> Figures:
     """h2load only counts them. This yields no figure."""
-    if s.method == "load" and suits_h2load(s) and at.has_tls:
+    if s.feature in ("plain", "gzip"):
+        body = at.work / "body"
+        run(curl(s, at, body), at, "[gzip]" if s.feature == "gzip" else "[]")
+        if body.read_bytes() != (at.work / f"files/{s.size}").read_bytes():
+            raise Failure("a response has the wrong bytes")
+    elif s.method == "load" and suits_h2load(s) and at.has_tls:
         run(load(replace(s, connections=2, requests=24), at, "requests"), at, "24 succeeded")
     return {}
 
