@@ -33,7 +33,7 @@ fn it_exits_once_the_change_is_in_force_or_with_the_error() {
 
     server.edit("reply", "replyy");
     reload("--pid", &pid(&server))
-        .fails(1, &["old configuration stays", "config.toml:6", "replyy"]);
+        .fails(1, &["old configuration stays", "config.toml:7", "replyy"]);
     assert_eq!(answer(&server), "two");
     assert_eq!(server.metric("last_reload_successful"), 0);
     let failed_at = server.metric("last_reload_failure_timestamp_seconds");

@@ -140,7 +140,7 @@ impl Encoder {
 fn most_bytes(coding: ContentCoding, level: u8) -> usize {
     let kib = match (coding, level) {
         (ContentCoding::Gzip, _) => 400,
-        (ContentCoding::Zstd, ..=2) => 1100,
+        (ContentCoding::Zstd, ..=1) => 1100,
         (ContentCoding::Zstd, _) => 3000,
         (ContentCoding::Brotli, ..=4) => 2000,
         (ContentCoding::Brotli, _) => 6000,
