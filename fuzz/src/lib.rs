@@ -6,6 +6,7 @@ mod helpers;
 mod tools;
 
 pub mod ech;
+pub mod fastcgi_responses;
 pub mod h1_requests;
 pub mod h1_responses;
 pub mod h2_frames;

@@ -11,6 +11,10 @@ pub use head::parse_request;
 pub use origin::Connection;
 pub use server::serve;
 
+pub(crate) use decode::HeadScanner;
+pub(crate) use head::refusal;
+pub(crate) use header_buffer::{USUAL_FIELDS, with_header_buffer};
+
 /// How much a peer's framing is forgiven.
 #[derive(Clone, Copy, PartialEq)]
 enum Strictness {

@@ -10,6 +10,7 @@ mod cause;
 mod channel;
 mod coding;
 mod current;
+pub mod fastcgi;
 mod field_section;
 mod fields;
 mod flood;

@@ -72,6 +72,8 @@ pub struct Request {
     /// There if the request is passed on ahead of its connection's handshake, and so may be a
     /// replay (RFC 8470). Its method is then safe, and it has no body.
     pub early: Option<PendingHandshake>,
+    /// For a FastCGI backend: the script to run, and all else that the head does not say.
+    pub fastcgi: Option<Box<crate::fastcgi::Params>>,
 }
 
 /// A TLS handshake that was not complete when a request came.
@@ -114,6 +116,7 @@ impl Request {
             upgrade: None,
             wants_trailers: false,
             early: None,
+            fastcgi: None,
         }
     }
 

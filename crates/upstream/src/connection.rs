@@ -1,5 +1,6 @@
-//! An HTTP connection to a backend, in either version.
+//! A connection to a backend that takes requests: HTTP/1.1, HTTP/2 or FastCGI.
 
+use crate::fastcgi::FastCgiConnection;
 use manyshake_http::{Error, Origin, Request, h1, h2};
 use std::cell::Cell;
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use std::rc::Rc;
 pub(crate) enum BackendConnection {
     H1(Box<Http1Connection>),
     H2(Rc<h2::Connection>),
+    FastCgi(Box<FastCgiConnection>),
 }
 
 pub(crate) struct Http1Connection {
@@ -29,6 +31,7 @@ impl BackendConnection {
         match self {
             Self::H1(connection) => connection.http.is_reusable(),
             Self::H2(connection) => connection.is_open(),
+            Self::FastCgi(connection) => connection.cgi.is_reusable(),
         }
     }
 
@@ -43,6 +46,10 @@ impl BackendConnection {
                 let stream = Box::new(connection.start(request)?);
                 Ok(ActiveRequest::H2(stream, connection))
             }
+            Self::FastCgi(mut connection) => {
+                connection.start(request)?;
+                Ok(ActiveRequest::FastCgi(connection))
+            }
         }
     }
 }
@@ -51,6 +58,7 @@ impl BackendConnection {
 pub(crate) enum ActiveRequest {
     H1(Box<Http1Connection>),
     H2(Box<h2::Stream>, Rc<h2::Connection>),
+    FastCgi(Box<FastCgiConnection>),
 }
 
 impl ActiveRequest {
@@ -58,6 +66,16 @@ impl ActiveRequest {
         match self {
             Self::H1(connection) => BackendConnection::H1(connection),
             Self::H2(_, connection) => BackendConnection::H2(connection),
+            Self::FastCgi(connection) => BackendConnection::FastCgi(connection),
+        }
+    }
+
+    /// Whether part of a head has come, on a connection of its own.
+    pub(crate) fn has_heard(&self) -> bool {
+        match self {
+            Self::H1(connection) => connection.http.has_heard(),
+            Self::H2(..) => false,
+            Self::FastCgi(connection) => connection.cgi.has_heard(),
         }
     }
 
@@ -65,6 +83,7 @@ impl ActiveRequest {
         match self {
             Self::H1(connection) => &mut connection.http,
             Self::H2(stream, _) => &mut **stream,
+            Self::FastCgi(connection) => &mut connection.cgi,
         }
     }
 }

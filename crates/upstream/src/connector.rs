@@ -1,6 +1,7 @@
 //! Makes new connections to a backend's addresses.
 
 use crate::connection::{BackendConnection, Http1Connection};
+use crate::fastcgi::FastCgiConnection;
 use crate::settings::ConnectOptions;
 use crate::stream::BackendStream;
 use crate::tls::TlsClient;
@@ -57,7 +58,7 @@ impl Connector {
         falls_back
     }
 
-    /// A new HTTP connection, which starts with `proxy_header`.
+    /// A new connection for requests, which starts with `proxy_header`.
     pub(crate) async fn open(
         &self,
         address: &SockAddr,
@@ -71,6 +72,10 @@ impl Connector {
         }
         let resets = Rc::<Cell<bool>>::default();
         let stream = BackendStream::new(stream, resets.clone());
+        if self.scheme == Scheme::FastCgi {
+            let connection = FastCgiConnection::new((stream, resets), address, options.head_bytes);
+            return Ok(BackendConnection::FastCgi(connection));
+        }
         let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
             Some(tls) => {
                 let handshake = tls.connect(ReadAhead::new(stream), offers_h2);

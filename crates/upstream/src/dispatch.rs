@@ -135,6 +135,9 @@ fn take_pooled(
 ) -> Option<BackendConnection> {
     if !wanted.may_reuse {
         return None;
+    } else if pool.endpoint.service.connector.scheme == Scheme::FastCgi {
+        pool.catch_up();
+        return pool.fastcgi.take(request).map(BackendConnection::FastCgi);
     }
     let may_use_h2 = (pool.endpoint.service.connector).may_use_h2(request, wanted.http1);
     // An idle connection may be left from a request that needed HTTP/1.1, and gRPC fails on it.
@@ -172,7 +175,12 @@ async fn open(
     }
     let offers_h2 = connector.may_use_h2(request, wanted.http1);
     let connection = connector.open(address, &options, offers_h2, &wanted.proxy_header);
-    let connection = connection.await?;
+    let waiting = &pool.endpoint.waiting;
+    let waiting = (connector.scheme == Scheme::FastCgi).then(|| waiting.join(Instant::now()));
+    let mut connection = connection.await?;
+    if let BackendConnection::FastCgi(connection) = &mut connection {
+        connection.waiting = waiting;
+    }
     if offers_h2 {
         (pool.prefers_h2).set(matches!(connection, BackendConnection::H2(_)));
     }

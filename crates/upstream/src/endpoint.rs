@@ -1,6 +1,7 @@
 //! One address of a backend, as all workers share it.
 
 use crate::connector::{Connector, is_local_failure};
+use crate::fastcgi::WaitingList;
 use crate::health::Health;
 use crate::limiter::Limiter;
 use crate::url::BackendUrl;
@@ -23,6 +24,8 @@ pub(crate) struct BackendEndpoint {
     pub(crate) health: Health,
     /// Told when it begins to fail its checks.
     pub(crate) taken_out: Notify,
+    /// Its FastCGI connections that may be waiting for a child.
+    pub(crate) waiting: Arc<WaitingList>,
     is_withdrawn: AtomicBool,
 }
 
@@ -62,6 +65,7 @@ impl BackendEndpoint {
             service: service.clone(),
             health: Health::new(Instant::now(), is_added),
             taken_out: Notify::new(),
+            waiting: WaitingList::new(Instant::now()),
             is_withdrawn: false.into(),
         }
     }

@@ -27,6 +27,11 @@ impl Upstream {
         self.settings.backends.iter().map(|backend| &backend.url)
     }
 
+    /// Whether it runs scripts, which a request must name.
+    pub fn is_fastcgi(&self) -> bool {
+        (self.settings.backends.iter()).all(|backend| backend.url.scheme == Scheme::FastCgi)
+    }
+
     /// The version of the PROXY header that its connections must start with.
     pub fn send_proxy(&self) -> Option<proxy_protocol::Version> {
         self.settings.send_proxy

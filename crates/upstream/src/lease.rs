@@ -4,6 +4,7 @@ use crate::affinity::cookie;
 use crate::balancer::Criteria;
 use crate::connection::{ActiveRequest, BackendConnection};
 use crate::endpoint::warn;
+use crate::fastcgi::FastCgiPool;
 use crate::group::Upstream;
 use crate::private::{Login, PrivateConnections};
 use crate::select::Selection;
@@ -117,7 +118,7 @@ impl Lease {
     /// Whether `error`, met before any response, may only mean that the backend closed a pooled
     /// connection just as we used it.
     pub fn is_stale(&self, error: &Error) -> bool {
-        let has_heard = matches!(&self.active, ActiveRequest::H1(it) if it.http.has_heard());
+        let has_heard = self.active.has_heard();
         self.history.is_reused && !has_heard && !is_answer(error) && !self.is_abandoned
     }
 
@@ -142,6 +143,7 @@ impl Lease {
             // Under TLS, a write that fails may have sent a part.
             ActiveRequest::H1(connection) => connection.http.is_unsent() && is_plain(),
             ActiveRequest::H2(stream, connection) => connection.is_unsent(stream),
+            ActiveRequest::FastCgi(connection) => connection.cgi.is_unsent(),
         }
     }
 
@@ -201,6 +203,9 @@ impl Lease {
         let pool = &self.selection.in_flight.pool;
         pool.endpoint.health.succeed(Instant::now);
         let mut connection = self.active.finish();
+        if let BackendConnection::FastCgi(connection) = connection {
+            return FastCgiPool::put(pool, connection, wanted.proxy_header.is_empty());
+        }
         let is_h1 = matches!(connection, BackendConnection::H1(_));
         let has_login = self.history.has_login || (is_challenged && is_h1);
         if !has_login && wanted.proxy_header.is_empty() {
@@ -228,6 +233,9 @@ impl Lease {
     }
 
     fn note_final(&mut self, response: &mut Response) {
+        if let ActiveRequest::FastCgi(connection) = &mut self.active {
+            connection.waiting = None;
+        }
         if let Some(cookie) = self.set_cookie.take() {
             response.fields.push("Set-Cookie", cookie);
         }
@@ -285,6 +293,7 @@ impl Channel for Lease {
         match &self.active {
             ActiveRequest::H1(connection) => connection.http.read_size_hint(),
             ActiveRequest::H2(stream, _) => stream.read_size_hint(),
+            ActiveRequest::FastCgi(connection) => connection.cgi.read_size_hint(),
         }
     }
 }

@@ -15,6 +15,7 @@ mod connection;
 mod connector;
 mod dispatch;
 mod endpoint;
+mod fastcgi;
 mod group;
 mod health;
 mod lease;

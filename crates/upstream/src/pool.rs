@@ -2,6 +2,7 @@
 
 use crate::connection::Http1Connection;
 use crate::endpoint::BackendEndpoint;
+use crate::fastcgi::FastCgiPool;
 use crate::limiter::BackendPermit;
 use crate::watchdog::Watchdog;
 use manyshake_http::h2;
@@ -23,6 +24,7 @@ pub(crate) struct Pool {
     idle: RefCell<Vec<(Box<Http1Connection>, Option<Instant>)>>,
     /// Each with the time at which it was last in use.
     shared: RefCell<Vec<(Rc<h2::Connection>, Instant)>>,
+    pub(crate) fastcgi: FastCgiPool,
     /// That of the address's health when the connections here were last known to be good.
     generation: Cell<usize>,
     /// The backend chose HTTP/2 when it last could.
@@ -70,6 +72,7 @@ impl Pool {
             active: Cell::new(0),
             idle: RefCell::default(),
             shared: RefCell::default(),
+            fastcgi: FastCgiPool::default(),
             generation: Cell::new(0),
             prefers_h2: Cell::new(false),
             connecting: Mutex::new(()),
@@ -95,6 +98,7 @@ impl Pool {
         if self.generation.replace(generation) != generation {
             self.idle.take();
             self.shared.take();
+            self.fastcgi.clear();
         }
     }
 

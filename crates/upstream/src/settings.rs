@@ -34,6 +34,8 @@ impl UpstreamSettings {
         let has_grpc_check = check.is_some_and(|check| matches!(check.kind, CheckKind::Grpc(_)));
         if any(Scheme::Tcp) && urls().any(|url| url.scheme != Scheme::Tcp) {
             bail!("`to` mixes TCP and HTTP backends");
+        } else if any(Scheme::FastCgi) && urls().any(|url| url.scheme != Scheme::FastCgi) {
+            bail!("`to` mixes FastCGI and HTTP backends");
         } else if !has_tls && (tls.ca.is_some() || tls.server_name.is_some()) {
             bail!("`backend_ca` and `backend_name` need an https:// backend beside them");
         } else if tls.key.is_some() && tls.cert.is_none() {
@@ -141,7 +143,9 @@ impl HealthCheck {
         match (self.tls.unwrap_or(own == Scheme::Https), &self.kind) {
             (true, _) => Scheme::Https,
             (false, CheckKind::Grpc(_)) => Scheme::H2c,
-            (false, CheckKind::Http(_)) if own != Scheme::H2c || self.port.is_some() => {
+            (false, CheckKind::Http(_))
+                if !matches!(own, Scheme::H2c | Scheme::FastCgi) || self.port.is_some() =>
+            {
                 Scheme::Http
             }
             (false, _) => own,

@@ -36,6 +36,11 @@ impl BackendStream {
         }
     }
 
+    /// On a Unix socket, whether the backend has yet to read some of what was written.
+    pub(crate) fn has_unread(&self) -> bool {
+        (self.stream.as_ref()).is_some_and(|stream| stream.unacknowledged() > 0)
+    }
+
     fn stream(self: Pin<&mut Self>) -> Pin<&mut Stream> {
         Pin::new(
             self.get_mut()

@@ -16,14 +16,16 @@ pub enum Scheme {
     Http,
     Https,
     H2c,
+    FastCgi,
 }
 
 /// Each with its name and its usual port.
-const SCHEMES: [(Scheme, &str, Option<u16>); 4] = [
+const SCHEMES: [(Scheme, &str, Option<u16>); 5] = [
     (Scheme::Tcp, "tcp", None),
     (Scheme::Http, "http", Some(80)),
     (Scheme::Https, "https", Some(443)),
     (Scheme::H2c, "h2c", Some(80)),
+    (Scheme::FastCgi, "fastcgi", None),
 ];
 
 /// Where a backend listens.
@@ -79,8 +81,7 @@ impl FromStr for BackendUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORMS: &str =
-            "give HOST:PORT or unix:PATH, by itself or after tcp://, http://, https:// or h2c://";
+        const FORMS: &str = "give HOST:PORT or unix:PATH, by itself or after tcp://, http://, https://, h2c:// or fastcgi://";
         let (name, rest) = text
             .split_once("://")
             .filter(|(name, _)| *name != "unix")

@@ -203,14 +203,14 @@ fn chunk_size(line: &[u8], strictness: Strictness) -> Option<(u64, bool)> {
 
 /// Keeps a head that trickles in from being parsed again for every byte.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct HeadScanner {
+pub(crate) struct HeadScanner {
     /// The head does not end within this many bytes.
     seen: usize,
 }
 
 impl HeadScanner {
     /// The text to parse, if the head may now be whole.
-    pub(super) fn candidate<'a>(
+    pub(crate) fn candidate<'a>(
         &mut self,
         input: &'a [u8],
         limit: usize,
@@ -223,7 +223,7 @@ impl HeadScanner {
     }
 
     /// Notes that the head does not end within `text`.
-    pub(super) fn fall_short<T>(&mut self, text: &[u8], limit: usize) -> Result<Option<T>, Error> {
+    pub(crate) fn fall_short<T>(&mut self, text: &[u8], limit: usize) -> Result<Option<T>, Error> {
         self.seen = text.len();
         (text.len() < limit).then_some(None).ok_or(Error::TooLarge)
     }

@@ -368,7 +368,7 @@ fn version(minor: Option<u8>) -> Version {
     }
 }
 
-pub(super) fn refusal(error: httparse::Error) -> Error {
+pub(crate) fn refusal(error: httparse::Error) -> Error {
     match error {
         httparse::Error::TooManyHeaders => Error::TooLarge,
         _ => Error::Malformed("head"),

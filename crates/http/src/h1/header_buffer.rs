@@ -3,12 +3,12 @@
 use crate::Error;
 
 /// So many fit on the stack.
-pub(super) const USUAL_FIELDS: usize = 256;
+pub(crate) const USUAL_FIELDS: usize = 256;
 
 /// Runs `parse` with the `usual` room. If that is [`Error::TooLarge`], runs it once more with room
 /// for every line of the head in `input`.
 #[inline(always)]
-pub(super) fn with_header_buffer<Header: Copy, T>(
+pub(crate) fn with_header_buffer<Header: Copy, T>(
     input: &[u8],
     usual: &mut [Header; USUAL_FIELDS],
     parse: impl Fn(&mut [Header]) -> Result<T, Error>,
