@@ -50,10 +50,12 @@ pub(crate) fn string<'a: 'b, 'b>(
     Some(space)
 }
 
-/// In Huffman code, if that is shorter.
+/// In Huffman code, if it is long and that is shorter.
 pub(crate) fn put_string(text: &[u8], out: &mut Vec<u8>) {
-    let coded_len = huffman::coded_len(text);
-    if coded_len < text.len() {
+    /// Coding a date or an entity tag saves a few bytes, and costs more than sealing the whole head.
+    const LONGEST_PLAIN: usize = 40;
+    let coded_len = (text.len() > LONGEST_PLAIN).then(|| huffman::coded_len(text));
+    if let Some(coded_len) = coded_len.filter(|&len| len < text.len()) {
         put_integer(0x80, 7, coded_len, out);
         huffman::encode(text, out);
     } else {

@@ -63,6 +63,13 @@ impl WriteTimeout {
     }
 }
 
+/// Like `Box::pin`, but the future is made in its place. A request's has room for its later states,
+/// some kilobytes that would otherwise be copied.
+#[inline(always)]
+pub(crate) fn boxed<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
+}
+
 /// Has the task polled again, after the runtime has looked at its sockets.
 pub fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
     let _ = pin!(tokio::task::yield_now()).poll(cx);

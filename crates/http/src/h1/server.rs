@@ -5,7 +5,7 @@ use super::wire::MessageStream;
 use super::{Framing, Strictness};
 use crate::length::ResponseCheck;
 use crate::read_size::Http1Hint;
-use crate::task::WriteTimeout;
+use crate::task::{WriteTimeout, boxed};
 use crate::{
     Channel, Client, ClientStatus, Ending, Error, Handler, InvalidRequest, Limits, Method, Piece,
     Request, Response, Transport, Version, target,
@@ -29,7 +29,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
             (Err(None), _) => return Ending::Clean,
             (head, has_paused) => {
                 let began = has_paused.then(|| (timer.deadline() - limits.head_time).into_std());
-                Box::pin(exchange(&mut wire, head, began, handler, limits))
+                boxed(|| exchange(&mut wire, head, began, handler, limits))
             }
         };
         if let Some(ending) = exchange.await {

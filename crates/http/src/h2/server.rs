@@ -6,7 +6,7 @@ use super::input::{FrameDispatcher, NewStream, StreamSpawner};
 use super::lifecycle::{Activity, H2Timers};
 use super::session::H2Session;
 use crate::goaway::GoAway;
-use crate::task::yield_turn;
+use crate::task::{boxed, yield_turn};
 use crate::{Ending, Handler, Limits, Transport};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::cell::RefCell;
@@ -37,7 +37,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
         session,
         input: FrameDispatcher::new(limits.head_bytes, now),
         handlers: Handlers {
-            start: |new_stream| client::run(new_stream, session, handler, limits),
+            start: |new_stream| boxed(|| client::run(new_stream, session, handler, limits)),
             running: None,
         },
         lifecycle: H2Timers {
@@ -160,7 +160,7 @@ impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> H2Server<'_, S, F> {
 
 struct Handlers<S, F> {
     start: S,
-    /// Even an empty set takes the room of a handler.
+    /// Even an empty set holds memory.
     running: Option<FuturesUnordered<F>>,
 }
 

@@ -7,7 +7,7 @@ use super::responses::{ResponseTable, SendStage};
 use super::unwanted::UnwantedBodies;
 use super::{Code, QuicTransport};
 use crate::flood::FloodLimit;
-use crate::task::yield_turn;
+use crate::task::{boxed, yield_turn};
 use crate::{Handler, Limits, PendingHandshake};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use manyshake_quic_proto::{Dir, StreamEvent, StreamId, Streams};
@@ -28,7 +28,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
     let shared = RefCell::new(H3Session::new(link, limits));
     let mut peer_streams = PeerStreams::default();
     let mut timers = H3Timers::new(limits);
-    // Even an empty one has room for a request, which is a quarter of an idle connection.
+    // Even an empty one holds memory.
     let mut streams = None::<FuturesUnordered<_>>;
     poll_fn(|cx| {
         shared.borrow_mut().link.receive(cx);
@@ -40,7 +40,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
             }
             while let Some((id, key)) = { shared.borrow_mut().accept() } {
                 (streams.get_or_insert_default())
-                    .push(H3Client::new(&shared, id, key).run(handler));
+                    .push(boxed(|| H3Client::new(&shared, id, key).run(handler)));
             }
             if let Some(streams) = &mut streams {
                 had_streams |= !streams.is_empty();
