@@ -14,6 +14,7 @@ pub mod error_pages;
 mod explain;
 mod flags;
 mod forms;
+pub mod forward_auth;
 pub mod limits;
 mod log;
 mod named;

@@ -2,6 +2,7 @@
 //!
 //! It passes over every other setting, so that it goes on working after an upgrade has added some.
 
+use crate::forward_auth::ForwardAuth;
 use crate::rules::{BasicAuth, Switch};
 use crate::source::Source;
 use crate::values::{Key, List};
@@ -25,6 +26,7 @@ struct Table {
     backend_cert: List<PathBuf>,
     backend_key: List<PathBuf>,
     basic_auth: Option<Switch<BasicAuth>>,
+    forward_auth: Option<Switch<ForwardAuth>>,
     error_pages: BTreeMap<String, PathBuf>,
     ticket_key: List<PathBuf>,
     ech_key: List<PathBuf>,
@@ -69,6 +71,8 @@ impl Table {
         let files = lists.into_iter().flat_map(|list| list.0).chain(passwords);
         let files = files.chain(self.error_pages.into_values());
         named.extend(files.map(|path| (path, Grant::File)));
+        let authority = self.forward_auth.and_then(|rule| rule.0?.ca);
+        named.extend(authority.map(|path| (path, Grant::File)));
         let tables = self.site.into_iter().chain(self.route);
         for table in tables.chain(self.acme.map(|acme| *acme)) {
             table.collect(named);

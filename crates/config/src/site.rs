@@ -3,6 +3,7 @@
 use crate::backend::{Backend, Balance, HealthCheck, StickyCookie};
 use crate::compress::Compress;
 use crate::error_pages::ErrorPageFiles;
+use crate::forward_auth::ForwardAuth;
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
@@ -65,6 +66,7 @@ tables! {
         deny: Option<List<Clients>>,
         rate_limit: Option<Switch<RateLimit>>,
         basic_auth: Option<Switch<BasicAuth>>,
+        forward_auth: Option<Switch<ForwardAuth>>,
         max_body_bytes: Option<Switch<Size>>,
         buffer: Option<bool>,
         compress: Option<Compress>,
@@ -148,6 +150,9 @@ impl Options {
         if let Some(Switch(Some(BasicAuth { file, .. }))) = &mut self.basic_auth {
             *file = folder.join(&*file);
         }
+        if let Some(Switch(Some(rule))) = &mut self.forward_auth {
+            rule.anchor(folder);
+        }
         self
     }
 
@@ -184,6 +189,7 @@ impl Options {
             ("redirect", self.redirect.is_some()),
             ("reply", self.reply.is_some()),
             ("basic_auth", self.basic_auth.is_some()),
+            ("forward_auth", self.forward_auth.is_some()),
             ("max_body_bytes", self.max_body_bytes.is_some()),
             ("buffer", self.buffer.is_some()),
             ("compress", self.compress.is_some()),

@@ -1,4 +1,5 @@
-//! The access phase: the rules that can refuse a request, by address, rate, password and size.
+//! The access phase: the rules that can refuse a request, by address, rate, password, size and a
+//! service's word.
 //!
 //! A route's rules apply to every request in its scope, whichever route serves it. They give way
 //! one by one, and only to the same rule of a route inside that scope.
@@ -6,6 +7,7 @@
 mod addresses;
 mod basic_auth;
 mod denial;
+mod forward_auth;
 mod hash_pool;
 mod htpasswd;
 mod index;
@@ -17,6 +19,7 @@ mod rules;
 
 pub use addresses::AddressSet;
 pub use basic_auth::BasicAuth;
+pub use forward_auth::{ForwardAuth, SignIn};
 pub use htpasswd::PasswordFile;
 pub(crate) use index::AccessIndex;
 pub(crate) use matched::MatchedRules;
@@ -26,11 +29,11 @@ pub use rules::AccessRules;
 
 use crate::context::WebContext;
 use crate::filters::{BodyLimit, FilteredClient};
-use crate::headers::client_address;
+use crate::headers::{Downstream, client_address};
 use bytes::Bytes;
 use denial::Denial;
 use manyshake_http::{Cause, Client, Request, Response};
-use std::net::IpAddr;
+use manyshake_net::ConnectionInfo;
 
 /// The answer to a request whose path reads two ways.
 pub fn ambiguous_path() -> (Response, Bytes) {
@@ -45,7 +48,7 @@ pub fn ambiguous_path() -> (Response, Bytes) {
 pub async fn admit<'a>(
     matched: Option<MatchedRules<'_>>,
     context: &'a WebContext,
-    peer: IpAddr,
+    (info, downstream): (&ConnectionInfo, &Downstream),
     request: &mut Request,
     client: &mut FilteredClient<'a>,
 ) -> Option<()> {
@@ -57,6 +60,7 @@ pub async fn admit<'a>(
     if let Some(handshake) = request.early.take_if(|_| matched.goes_by_address()) {
         handshake.completes().await.then_some(())?;
     }
+    let peer = info.source;
     let address = client_address(
         peer,
         &request.fields,
@@ -73,6 +77,9 @@ pub async fn admit<'a>(
         Ok::<_, Denial>(())
     };
     let Err(denial) = verdict.await else {
+        for service in matched.auth_services() {
+            Box::pin(service.admit(context, (info, downstream), request, client)).await?;
+        }
         return Some(());
     };
     metrics.count(denial.event());

@@ -117,6 +117,7 @@ impl Handler for HttpConnection<'_> {
             let Some(choice) = &choice else {
                 return client.reply(Response::plain(421, None)).await;
             };
+            choice.router.remove_forged_headers(&mut request);
             let Some(route) = choice.router.choose(&request) else {
                 let pages = choice.router.error_pages();
                 return client.reply(pages.apply(&request, ambiguous_path())).await;

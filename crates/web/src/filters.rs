@@ -6,6 +6,7 @@ mod body_limit;
 pub mod buffers;
 pub mod compression;
 pub mod error_pages;
+mod interceptor;
 mod output;
 mod server_timing;
 
@@ -18,6 +19,7 @@ use alt_svc::AltSvc;
 use bytes::Bytes;
 use compression::Compression;
 use error_pages::ErrorPageFilter;
+use interceptor::Interceptor;
 use manyshake_http::{
     Channel, Client, ClientStatus, Error, Piece, Request, RequestRecord, Response,
 };
@@ -79,6 +81,7 @@ pub struct FilteredClient<'a> {
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
     pub state: Option<Box<RequestState>>,
+    interceptor: Option<Box<Interceptor>>,
     pub server_timing: Option<ServerTiming>,
     error_pages: Option<ErrorPageFilter<'a>>,
     compression: Option<Box<Compression<'a>>>,
@@ -104,6 +107,7 @@ impl<'a> FilteredClient<'a> {
             buffers: None,
             headers,
             state: None,
+            interceptor: None,
             server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
             error_pages: headers.error_pages.filter(request),
             compression: (headers.compress.as_ref()).map(|it| Compression::new(it, request)),
@@ -111,6 +115,11 @@ impl<'a> FilteredClient<'a> {
             permit,
             allows_hints: headers.allows_hints(request),
         }
+    }
+
+    /// Makes one, if the request has none yet.
+    pub fn interceptor(&mut self) -> &mut Interceptor {
+        self.interceptor.get_or_insert_default()
     }
 
     /// Ready once the client has taken all that was spooled for it.
@@ -135,6 +144,9 @@ impl<'a> FilteredClient<'a> {
 impl Client for FilteredClient<'_> {
     fn respond(&mut self, mut response: Response) {
         if response.status == 103 && !self.allows_hints {
+            return;
+        }
+        if (self.interceptor.as_mut()).is_some_and(|it| !it.passes_head(&mut response)) {
             return;
         }
         // A tunnel may rightly stay for days.

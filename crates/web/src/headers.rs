@@ -1,10 +1,13 @@
 //! What a route does to the headers that pass through it.
 
 pub mod client_cert;
+mod copied;
 mod edits;
 mod forwarded;
 mod spelling;
 
+pub use copied::CopiedHeaders;
+pub(crate) use copied::for_auth_service;
 pub use edits::HeaderEdits;
 pub(crate) use forwarded::client_address;
 
@@ -31,6 +34,7 @@ pub struct HeaderPolicy {
     pub server_name: Option<Box<str>>,
     /// Whether the route has `request_headers` that its site has not.
     pub has_own_request_edits: bool,
+    pub copied: CopiedHeaders,
     pub forwarding_headers: bool,
     pub via: bool,
     pub early_hints: Vec<String>,
@@ -48,6 +52,7 @@ impl Default for HeaderPolicy {
             host: None,
             server_name: None,
             has_own_request_edits: false,
+            copied: CopiedHeaders::default(),
             forwarding_headers: true,
             via: false,
             early_hints: Vec::new(),
@@ -95,8 +100,12 @@ impl HeaderPolicy {
 
     /// Some backends merge trailers into the headers.
     pub(crate) fn filter_request_trailers(&self, trailers: &mut Fields) {
-        trailers
-            .remove_where(|name| is_forwarding(name) || is_identity(name) || is_credentials(name));
+        trailers.remove_where(|name| {
+            is_forwarding(name)
+                || is_identity(name)
+                || is_credentials(name)
+                || self.copied.has(name)
+        });
         self.request.apply_removals(trailers);
     }
 }
@@ -144,8 +153,9 @@ pub fn prepare_request(
             return is_identity(name);
         }
         downstream.is_proxy.set(true);
-        !is_trusted || is_lookalike(name)
+        (!is_trusted || is_lookalike(name)) && !policy.copied.has(name)
     });
+    policy.copied.remove_credentials(fields, client);
     if let Some(certificate) = downstream
         .certificate
         .as_ref()

@@ -25,10 +25,12 @@ mod router;
 mod scope;
 mod server;
 mod spool;
+mod subrequest;
 mod variables;
 
 pub use access::{
-    AccessRules, AddressSet, BasicAuth, HashKind, PasswordFile, PasswordHash, RateLimiter,
+    AccessRules, AddressSet, BasicAuth, ForwardAuth, HashKind, PasswordFile, PasswordHash,
+    RateLimiter, SignIn,
 };
 pub use connection::{HttpConnection, SiteRef};
 pub use context::{HttpSettings, RequestTimeouts, RouteTimeouts};
@@ -41,7 +43,7 @@ pub use handlers::files::{ByteRange, FilePath, FileServer, SecretFiles};
 pub use handlers::proxy::{Buffering, parse_grpc_timeout};
 pub use handlers::redirect::Redirect;
 pub use handlers::reply::FixedReply;
-pub use headers::{HeaderEdits, HeaderPolicy};
+pub use headers::{CopiedHeaders, HeaderEdits, HeaderPolicy};
 pub use https_redirect::HttpsRedirect;
 pub use route::Route;
 pub use router::HttpRouter;

@@ -68,14 +68,7 @@ impl Route {
         if !rules.sets.is_empty() {
             let matched = MatchedRules::find(rules, request);
             if matched.as_ref().is_none_or(|matched| !matched.is_empty()) {
-                Box::pin(access::admit(
-                    matched,
-                    context,
-                    peer.0.source,
-                    request,
-                    client,
-                ))
-                .await?;
+                Box::pin(access::admit(matched, context, peer, request, client)).await?;
             }
         }
         if client.user().is_some() {

@@ -20,7 +20,7 @@ use std::cmp::Reverse;
 use std::net::IpAddr;
 
 /// The rules that say who may have something, and not how much.
-const ACCESS_RULES: [&str; 3] = ["allow", "deny", "basic_auth"];
+const ACCESS_RULES: [&str; 4] = ["allow", "deny", "basic_auth", "forward_auth"];
 
 /// The routes of one site.
 pub struct HttpRouter {
@@ -105,6 +105,11 @@ impl HttpRouter {
             );
         }
         Ok(())
+    }
+
+    /// Takes out of `request` what only a `forward_auth` service may put there.
+    pub(crate) fn remove_forged_headers(&self, request: &mut Request) {
+        (self.fallback.headers.copied).remove_forged(&mut request.fields);
     }
 
     /// By the normalised path. `None` if another reading of it would get round a rule.

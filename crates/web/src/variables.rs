@@ -18,6 +18,8 @@ pub struct RequestState {
     pub original_target: Option<String>,
     /// Who has given a right password.
     pub user: Option<Box<[u8]>>,
+    /// `Authorization` is that of a `forward_auth` service.
+    pub has_copied_authorization: bool,
     /// The values of the header rules with variables, a line each.
     pub request_values: Vec<u8>,
     pub response_values: Vec<u8>,

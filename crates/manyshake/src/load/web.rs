@@ -4,6 +4,7 @@ mod access;
 mod buffering;
 mod compress;
 mod error_pages;
+mod forward_auth;
 mod handler;
 mod headers;
 mod route;
@@ -16,7 +17,8 @@ use manyshake_http::path;
 use manyshake_os::reader::Grant;
 use manyshake_upstream::{Scheme, Upstream, Upstreams};
 use manyshake_web::{
-    ALPN, AccessRules, HttpRouter, RouteHandler, RouteScope, RouteTimeouts, SecretFiles,
+    ALPN, AccessRules, CopiedHeaders, HttpRouter, RouteHandler, RouteScope, RouteTimeouts,
+    SecretFiles,
 };
 use route::timeouts;
 use std::sync::Arc;
@@ -43,6 +45,7 @@ impl Service {
         let mut loader = ServiceLoader {
             loading,
             site,
+            copied: forward_auth::copied_headers(site),
             upstreams,
         };
         // An error has the line of its route, if it is about one.
@@ -97,6 +100,7 @@ pub fn secret_files(config: &Config) -> SecretFiles {
 struct ServiceLoader<'a, 'b> {
     loading: &'a mut Loading<'b>,
     site: &'a Site,
+    copied: CopiedHeaders,
     upstreams: &'a mut Upstreams,
 }
 

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod answers;
+mod forward_auth;
 mod limits;
 mod passwords;
 mod scopes;

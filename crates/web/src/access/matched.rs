@@ -3,7 +3,7 @@
 use super::addresses::AddressSet;
 use super::denial::Denial;
 use super::htpasswd::User;
-use super::{AccessIndex, AccessRules};
+use super::{AccessIndex, AccessRules, ForwardAuth};
 use crate::scope::RouteScope;
 use manyshake_http::{Client, Length, Request, path};
 use std::cell::LazyCell;
@@ -87,6 +87,7 @@ impl<'a> MatchedRules<'a> {
         self.0.iter().any(denies)
             || self.in_force(|set| &set.allow).next().is_some()
             || self.in_force(|set| &set.rate_limit).next().is_some()
+            || self.auth_services().next().is_some()
     }
 
     /// By `allow` and `deny`. `client` is `None` if a proxy's word on it cannot be read.
@@ -151,6 +152,10 @@ impl<'a> MatchedRules<'a> {
             (limit, Length::Unknown) => Ok(limit.copied()),
             _ => Ok(None),
         }
+    }
+
+    pub fn auth_services(&self) -> impl Iterator<Item = &'a ForwardAuth> {
+        self.in_force(|set| &set.forward_auth).map(Box::as_ref)
     }
 
     fn in_force<T: 'a>(

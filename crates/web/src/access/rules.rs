@@ -1,6 +1,6 @@
 //! The access rules of one site or route.
 
-use super::{AddressSet, BasicAuth, MatchedRules, RateLimiter};
+use super::{AddressSet, BasicAuth, ForwardAuth, MatchedRules, RateLimiter};
 use crate::scope::{LenientPrefix, RouteScope};
 use anyhow::{Result, bail};
 use manyshake_metrics::Event;
@@ -16,6 +16,7 @@ pub struct AccessRules {
     pub rate_limit: Option<Option<RateLimiter>>,
     pub basic_auth: Option<Option<BasicAuth>>,
     pub max_body_bytes: Option<Option<u64>>,
+    pub forward_auth: Option<Option<Box<ForwardAuth>>>,
 }
 
 impl AccessRules {
@@ -39,6 +40,7 @@ impl AccessRules {
             rate_limit: None,
             basic_auth: None,
             max_body_bytes: None,
+            forward_auth: None,
         })
     }
 
@@ -48,7 +50,7 @@ impl AccessRules {
     }
 
     /// Each rule's name, and whether it is on, if it is set.
-    pub(super) fn rules(&self) -> [(&'static str, Option<bool>); 5] {
+    pub(super) fn rules(&self) -> [(&'static str, Option<bool>); 6] {
         [
             ("deny", self.deny.as_ref().map(Option::is_some)),
             ("allow", self.allow.as_ref().map(Option::is_some)),
@@ -57,6 +59,10 @@ impl AccessRules {
             (
                 "max_body_bytes",
                 self.max_body_bytes.as_ref().map(Option::is_some),
+            ),
+            (
+                "forward_auth",
+                self.forward_auth.as_ref().map(Option::is_some),
             ),
         ]
     }

@@ -26,7 +26,8 @@ enum HeaderEdit {
 }
 
 impl HeaderEdits {
-    pub(super) fn for_requests() -> Self {
+    /// None yet. They will go by every spelling of a name.
+    pub fn for_requests() -> Self {
         Self {
             starts_with: spelling::starts_as,
             ..Self::for_responses()

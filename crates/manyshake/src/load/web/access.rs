@@ -40,6 +40,12 @@ impl ServiceLoader<'_, '_> {
             });
             rules.basic_auth = Some(auth.transpose()?);
         }
+        if let Some(Switch(rule)) = &own.forward_auth {
+            let rule = rule
+                .as_ref()
+                .map(|rule| self.forward_auth(rule).map(Box::new));
+            rules.forward_auth = Some(rule.transpose()?);
+        }
         Ok((!rules.is_empty()).then_some(rules))
     }
 }

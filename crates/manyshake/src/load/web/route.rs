@@ -32,6 +32,7 @@ impl ServiceLoader<'_, '_> {
         let access = self.access(&scope, own, handler.index())?;
         let mut headers = header_policy(layers)?;
         headers.server_name = (self.site.names.0.first()).map(|name| name.0.to_string().into());
+        headers.copied = self.copied.clone();
         headers.compress = compress::settings(layers);
         headers.error_pages = error_pages::load(self.loading, layers)?;
         let mut route = Route::new(scope, handler, headers, access);
