@@ -37,6 +37,8 @@ HAPROXY_SITES: Features = {
   http-request set-header X-Real-IP %[src]
   http-request replace-pathq ^/u/([^/]+)$ /\1?id=\1
   server app"""},
+    "fastcgi": {"listen app": "fcgi-app php\n  docroot {dir}/files\nlisten app\n  use-fcgi-app php",
+                "app {backend}": "app {backend} proto fcgi"},
     "gzip": {"  server app": "  compression algo gzip\n  compression type text/plain\n  server app"},
     "script": {"  nbthread": "  lua-load-per-thread {dir}/haproxy.lua\n  nbthread",
                "  server app": "  http-request lua.edge\n  server app"},
@@ -50,6 +52,9 @@ H2O_SSL = """  ssl:
 """
 H2O_SITES: Features = {
     "plain": {H2O_SSL: ""},
+    "fastcgi": {'proxy.reverse.url: "http://{backend}/"': "file.dir: {dir}/files",
+                "hosts:": "file.custom-handler:\n  extension: .php\n  fastcgi.timeout.keepalive: 600000"
+                "\n  fastcgi.connect: {host: 127.0.0.1, port: {backend_port}, type: tcp}\nhosts:"},
     "gzip": {"hosts:": "compress: {gzip: 1}\nhosts:"},
 }
 MANYSHAKE_SITES: Features = {
@@ -86,7 +91,7 @@ user = daemon
 listen = {backend}
 listen.backlog = 4096
 pm = static
-pm.max_children = 200
+pm.max_children = 300
 """)
 # The backend answers only what the feature has made of a request.
 BACKEND_CHECKS: Mapping[Feature, str] = {

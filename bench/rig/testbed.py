@@ -67,7 +67,8 @@ class Testbed(ExitStack):
             text = "".join(map(inspect.getsource, (argparse, inspect, tarfile))).encode()
             (self.work / f"files/{s.size}").write_bytes(text[:s.size])
         elif s.feature == "fastcgi":
-            (self.work / f"files{s.path}").write_text(f"<?php readfile(__DIR__ . '/{s.size}');")
+            (self.work / f"files{s.path}").write_text(
+                f"<?php header('Content-Length: {s.size}'); readfile(__DIR__ . '/{s.size}');")
         elif s.feature == "script":
             for name, script in SCRIPTS.items():
                 (self.work / name).write_text(script)
