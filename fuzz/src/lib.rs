@@ -14,6 +14,7 @@ pub mod h3_frames;
 pub mod hello;
 pub mod key_files;
 pub mod log_formats;
+pub mod lua_pattern;
 pub mod quic_packets;
 pub mod records;
 pub mod short_inputs;
