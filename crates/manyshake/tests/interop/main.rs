@@ -15,6 +15,7 @@ mod firefox;
 mod htpasswd;
 mod http3;
 mod network;
+mod oauth2_proxy;
 mod openssl;
 mod package;
 mod pkcs11;
