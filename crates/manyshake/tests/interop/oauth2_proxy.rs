@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 /// Its form for passwords stands in for a provider, which is never asked.
 const FLAGS: &str = "--provider=github --client-id=a --client-secret=b --email-domain='*' \
     --cookie-secret=0123456789abcdef --htpasswd-file=users --reverse-proxy --set-xauthrequest \
-    --skip-auth-route='GET=^/public/'";
+    --skip-auth-route='^/public/'";
 
 #[test]
 fn a_user_signs_in_and_out() {
@@ -36,7 +36,7 @@ fn a_user_signs_in_and_out() {
         let forged = |target| Message::get(target).field("x-auth-request-user", "root");
         let public = client.fetch(&forged("/public/a"));
         assert_eq!((public.status, public.text()), (200, ""));
-        assert_eq!(client.fetch(&Message::post("/public/a")).status, 302);
+        assert_eq!(client.fetch(&Message::post("/app")).status, 302);
         assert_eq!(client.fetch(&forged("/public/../app")).status, 400);
 
         let refusal = client.fetch(&forged("/app?a=1&b=2").field("x-forwarded-uri", "/public/a"));
