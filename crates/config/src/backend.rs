@@ -126,11 +126,18 @@ parse!(GrpcService, |text| match text.len() {
 
 /// A URL, or `{ url = "…", weight = 3 }`.
 #[derive(Clone)]
-pub struct Backend(pub BackendSettings);
+pub struct Backend(pub BackendSettings, bool);
+
+impl Backend {
+    /// Whether its URL was written so.
+    pub fn ends_in_slash(&self) -> bool {
+        self.1
+    }
+}
 
 impl From<BackendUrl> for Backend {
     fn from(url: BackendUrl) -> Self {
-        Self(url.into())
+        Self(url.into(), false)
     }
 }
 
@@ -150,9 +157,8 @@ impl<'de> Visitor<'de> for UrlOrTable {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Backend, E> {
-        text.parse::<BackendUrl>()
-            .map(Backend::from)
-            .map_err(E::custom)
+        let url = text.parse::<BackendUrl>().map_err(E::custom)?;
+        Ok(Backend(url.into(), text.ends_with('/')))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Backend, A::Error> {
@@ -179,7 +185,7 @@ impl<'de> Visitor<'de> for UrlOrTable {
                 "`max_queue` and `queue_timeout` need a `max_requests` beside them",
             ));
         }
-        Ok(Backend(BackendSettings {
+        let settings = BackendSettings {
             url: table.url.parse().map_err(de::Error::custom)?,
             weight: weight as u16,
             is_backup: table.backup.unwrap_or(false),
@@ -188,6 +194,7 @@ impl<'de> Visitor<'de> for UrlOrTable {
                 max_queue: table.max_queue.map_or(MAX_QUEUE, |max| max.get() as usize),
                 queue_timeout: table.queue_timeout.map_or(QUEUE_TIMEOUT, |time| time.0),
             }),
-        }))
+        };
+        Ok(Backend(settings, table.url.ends_with('/')))
     }
 }

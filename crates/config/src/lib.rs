@@ -19,12 +19,14 @@ pub mod limits;
 mod log;
 mod named;
 mod providers;
+pub mod rewrite;
 pub mod rules;
 pub mod site;
 mod source;
 mod text;
 pub mod tls;
 pub mod values;
+pub mod when;
 
 pub use flags::ServeFlags;
 pub use forms::{one_of, unknown_name};

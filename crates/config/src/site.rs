@@ -4,12 +4,14 @@ use crate::backend::{Backend, Balance, HealthCheck, StickyCookie};
 use crate::compress::Compress;
 use crate::error_pages::ErrorPageFiles;
 use crate::forward_auth::ForwardAuth;
+use crate::rewrite::{ResponseCookies, Rewrite};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
     Delay, FieldName, FieldText, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion,
     Size, Time,
 };
+use crate::when::When;
 use manyshake_credentials::{KeyFiles, KeySource};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -60,6 +62,8 @@ tables! {
         early_hints: Option<List<FieldValue>>,
         early_hints_http1: Option<bool>,
         server_timing: Option<bool>,
+        response_cookies: Option<ResponseCookies>,
+        rewrite: Option<Switch<Rewrite>>,
         redirect: Option<Short<Redirect>>,
         reply: Option<Short<FixedReply>>,
         allow: Option<List<Clients>>,
@@ -95,6 +99,8 @@ tables! {
     Route {
         pub host: Option<Name>,
         pub path: PathPrefix,
+        pub when: Option<When>,
+        pub internal: Option<bool>,
     }
 }
 
@@ -186,6 +192,8 @@ impl Options {
             ("server_timing", self.server_timing.is_some()),
             ("index", self.index.is_some()),
             ("root", self.root.is_some()),
+            ("response_cookies", self.response_cookies.is_some()),
+            ("rewrite", self.rewrite.is_some()),
             ("redirect", self.redirect.is_some()),
             ("reply", self.reply.is_some()),
             ("basic_auth", self.basic_auth.is_some()),

@@ -14,9 +14,9 @@ mod tests;
 mod url;
 mod variable;
 
+pub use self::regex::{Regex, RegexSet};
 pub use escape::{Form, Place, percent_encode};
 pub use nginx::nginx_equivalent;
-pub use regex::Regex;
 pub use template::{LITERAL_DOLLAR, Part, Template, Values};
 pub use url::UrlTemplate;
 pub use variable::Variable;

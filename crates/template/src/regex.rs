@@ -1,5 +1,7 @@
 //! The regular expressions of settings, which take time in proportion to their input.
 
+pub use regex::bytes::RegexSet;
+
 use regex::bytes::{self, RegexBuilder};
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -17,10 +19,7 @@ impl Regex {
     }
 
     /// Matches what any of `all` does, in any letter case if it is to `ignore_case`.
-    pub fn any_of<'a>(
-        all: impl Iterator<Item = &'a Self>,
-        ignore_case: bool,
-    ) -> Option<bytes::RegexSet> {
+    pub fn any_of<'a>(all: impl Iterator<Item = &'a Self>, ignore_case: bool) -> Option<RegexSet> {
         let mut builder = bytes::RegexSetBuilder::new(all.map(|it| it.as_str()));
         let builder = builder.unicode(false).dot_matches_new_line(true);
         builder.case_insensitive(ignore_case).build().ok()
@@ -67,6 +66,8 @@ impl PartialEq for Regex {
         self.as_str() == other.as_str()
     }
 }
+
+impl Eq for Regex {}
 
 impl Hash for Regex {
     fn hash<H: Hasher>(&self, state: &mut H) {

@@ -2,7 +2,8 @@
 //! service's word.
 //!
 //! A route's rules apply to every request in its scope, whichever route serves it. They give way
-//! one by one, and only to the same rule of a route inside that scope.
+//! one by one, and only to the same rule of a route inside that scope. Those of a route with a
+//! `when` neither give way nor make another do so.
 
 mod addresses;
 mod basic_auth;
@@ -30,9 +31,11 @@ pub use rules::AccessRules;
 use crate::context::WebContext;
 use crate::filters::{BodyLimit, FilteredClient};
 use crate::headers::{Downstream, client_address};
+use crate::scope::Reading;
+use crate::variables::lookup;
 use bytes::Bytes;
 use denial::Denial;
-use manyshake_http::{Cause, Client, Request, Response};
+use manyshake_http::{Cause, Client, Request, Response, path};
 use manyshake_net::ConnectionInfo;
 
 /// The answer to a request whose path reads two ways.
@@ -46,7 +49,7 @@ pub fn ambiguous_path() -> (Response, Bytes) {
 /// Puts a request from `peer` before the rules that have `matched` it, the cheapest first. `None` if
 /// it is refused, which it has been told if it is still there.
 pub async fn admit<'a>(
-    matched: Option<MatchedRules<'_>>,
+    matched: Option<MatchedRules<'a>>,
     context: &'a WebContext,
     (info, downstream): (&ConnectionInfo, &Downstream),
     request: &mut Request,
@@ -56,6 +59,12 @@ pub async fn admit<'a>(
         client.reply(ambiguous_path()).await;
         return None;
     };
+    if matched.is_internal() && !client.state.as_ref().is_some_and(|it| it.is_internal) {
+        client
+            .reply(Response::error(404, Cause::InternalRoute))
+            .await;
+        return None;
+    }
     // Until its handshake is complete, a 0-RTT request may have a forged address.
     if let Some(handshake) = request.early.take_if(|_| matched.goes_by_address()) {
         handshake.completes().await.then_some(())?;
@@ -72,17 +81,53 @@ pub async fn admit<'a>(
         if let Some(user) = (matched.admit_user(request, address.unwrap_or(peer), client)).await? {
             client.note_user(user.name.as_bytes());
         }
-        let limit = matched.admit_body(request)?;
-        client.body_limit = limit.map(|remaining| BodyLimit { metrics, remaining });
+        if let Some(limit) = matched.admit_body(request)? {
+            let remaining =
+                (client.body_limit.as_ref()).map_or(limit, |it| it.remaining.min(limit));
+            client.body_limit = Some(BodyLimit { metrics, remaining });
+        }
         Ok::<_, Denial>(())
     };
     let Err(denial) = verdict.await else {
         for service in matched.auth_services() {
             Box::pin(service.admit(context, (info, downstream), request, client)).await?;
         }
+        client.passed = matched;
         return Some(());
     };
     metrics.count(denial.event());
     client.reply(denial.response()).await;
     None
+}
+
+/// Likewise for the rules of another path that the request leads to, less those that it has passed.
+/// A rule that was lifted for its own path comes back, unless it `keeps_lifted` ones.
+pub async fn admit_again<'a>(
+    matched: Option<MatchedRules<'a>>,
+    keeps_lifted: bool,
+    context: &'a WebContext,
+    peer: (&ConnectionInfo, &Downstream),
+    request: &mut Request,
+    client: &mut FilteredClient<'a>,
+) -> Option<()> {
+    match matched.map(|matched| client.still_due(matched, keeps_lifted, request)) {
+        Some(due) if due.rules().is_empty() => client.passed = due,
+        due => Box::pin(admit(due, context, peer, request, client)).await?,
+    }
+    Some(())
+}
+
+impl<'a> FilteredClient<'a> {
+    /// The result takes over the record of what has been passed.
+    pub fn still_due(
+        &mut self,
+        matched: MatchedRules<'a>,
+        keeps_lifted: bool,
+        request: &Request,
+    ) -> MatchedRules<'a> {
+        let passed = std::mem::take(&mut self.passed);
+        let (first, _) = lookup::split(self.original_target(request));
+        let first = path::normalize(first.as_bytes());
+        matched.after(passed, Reading::new(request, &first), keeps_lifted)
+    }
 }

@@ -138,13 +138,8 @@ impl Handler for HttpConnection<'_> {
                     FilteredClient::new(client, site, &route.headers, &request, &permit);
                 let (peer, id) = ((&self.info, &self.downstream), request.id);
                 let outcome = {
-                    let phases = pin!(route.serve(
-                        context,
-                        &choice.router.access,
-                        peer,
-                        &mut request,
-                        &mut client
-                    ));
+                    let phases =
+                        pin!(route.serve(context, &choice.router, peer, &mut request, &mut client));
                     self.while_admitted(choice, route, &permit, (id, began), phases)
                         .await
                 };

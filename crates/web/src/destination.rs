@@ -26,9 +26,13 @@ impl Destination {
         use Variable::{RequestPath, RequestQuery, RequestUrl};
         let in_setting = |why| anyhow!("in `{setting}`, {why}");
         to.refuse_nginx_groups().map_err(in_setting)?;
+        scope
+            .check_groups(to)
+            .map_err(|why| in_setting(why.to_string()))?;
         let url = UrlTemplate::new(to);
         let url = url.map_err(|what| Error::msg(format!("give `{setting}` {what}")))?;
-        let has_path = (to.variables()).any(|it| matches!(it, RequestPath | RequestUrl));
+        let has_path = (to.variables())
+            .any(|it| matches!(it, RequestPath | RequestUrl) || scope.is_group_of_path(it));
         let has_query = (to.variables()).any(|it| matches!(it, RequestQuery | RequestUrl));
         Ok(Self {
             url,

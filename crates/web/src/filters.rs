@@ -13,7 +13,10 @@ mod server_timing;
 pub use body_limit::BodyLimit;
 pub use buffers::BodyBuffers;
 
+use crate::access::MatchedRules;
 use crate::headers::{HeaderPolicy, client_cert};
+use crate::rewrite::MapBack;
+use crate::scope::Groups;
 use crate::variables::RequestState;
 use alt_svc::AltSvc;
 use bytes::Bytes;
@@ -26,6 +29,7 @@ use manyshake_http::{
 use manyshake_net::RequestPermit;
 use output::Output;
 use server_timing::ServerTiming;
+use std::cell::OnceCell;
 use std::num::NonZeroU16;
 use std::task::{Context, Poll, ready};
 
@@ -81,6 +85,11 @@ pub struct FilteredClient<'a> {
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
     pub state: Option<Box<RequestState>>,
+    /// Captured when a variable first needs one.
+    pub groups: OnceCell<Box<Groups>>,
+    /// The rules that the request has been put before.
+    pub passed: MatchedRules<'a>,
+    pub map_back: Option<Box<MapBack<'a>>>,
     interceptor: Option<Box<Interceptor>>,
     pub server_timing: Option<ServerTiming>,
     error_pages: Option<ErrorPageFilter<'a>>,
@@ -107,6 +116,9 @@ impl<'a> FilteredClient<'a> {
             buffers: None,
             headers,
             state: None,
+            groups: OnceCell::new(),
+            passed: MatchedRules::default(),
+            map_back: None,
             interceptor: None,
             server_timing: headers.server_timing.then(|| ServerTiming::new(request)),
             error_pages: headers.error_pages.filter(request),
@@ -145,6 +157,9 @@ impl Client for FilteredClient<'_> {
     fn respond(&mut self, mut response: Response) {
         if response.status == 103 && !self.allows_hints {
             return;
+        }
+        if let Some(map_back) = &self.map_back {
+            map_back.apply(&mut response);
         }
         if (self.interceptor.as_mut()).is_some_and(|it| !it.passes_head(&mut response)) {
             return;
@@ -228,6 +243,9 @@ impl Filter for HeaderFilter<'_> {
     fn response_head(&mut self, response: &mut Response) {
         let (edits, is_error) = (&self.0.response, response.status >= 400);
         let rendered = self.1.map_or(&[][..], |state| &state.response_values);
+        if let Some(cookies) = &self.0.cookies {
+            cookies.apply(&mut response.fields);
+        }
         match response.is_interim() {
             true => edits.apply_removals(&mut response.fields),
             false => edits.apply(&mut response.fields, rendered, is_error),

@@ -61,6 +61,35 @@ impl RouteHandler {
         None
     }
 
+    /// Its backends, if it has any.
+    pub fn upstream(&self) -> Option<&Arc<Upstream>> {
+        match self {
+            Self::Proxy(upstream) => Some(upstream),
+            _ => None,
+        }
+    }
+
+    /// Its folder, if it has one.
+    pub fn files(&self) -> Option<&FileServer> {
+        match self {
+            Self::Files(files) => Some(files),
+            _ => None,
+        }
+    }
+
+    /// Whether the two have a backend in common, or serve some of the same files.
+    pub(crate) fn may_share_origin(&self, other: &Self) -> bool {
+        let has_backend = |(a, b): (&Arc<Upstream>, &Arc<Upstream>)| {
+            Arc::ptr_eq(a, b) || a.urls().any(|url| b.urls().any(|it| it.addr == url.addr))
+        };
+        let has_files = |(a, b): (&FileServer, &FileServer)| {
+            let (a, b) = (a.mount().0, b.mount().0);
+            a.starts_with(b) || b.starts_with(a)
+        };
+        (self.upstream().zip(other.upstream())).is_some_and(has_backend)
+            || self.files().zip(other.files()).is_some_and(has_files)
+    }
+
     /// The names of the files that a folder may stand for. A backend's are not known.
     pub fn index(&self) -> &[String] {
         match self {

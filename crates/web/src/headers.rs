@@ -1,17 +1,21 @@
 //! What a route does to the headers that pass through it.
 
 pub mod client_cert;
+pub mod cookies;
 mod copied;
 mod edits;
 mod forwarded;
 mod spelling;
 
+pub use cookies::CookieFlags;
 pub use copied::CopiedHeaders;
 pub(crate) use copied::for_auth_service;
 pub use edits::HeaderEdits;
 pub(crate) use forwarded::client_address;
+pub(crate) use spelling::reads_as;
 
 use crate::filters::FilteredClient;
+use crate::scope::Conditions;
 use crate::variables::Variables;
 use crate::{CompressionSettings, ErrorPages};
 use client_cert::{ClientCertHeaders, is_identity};
@@ -19,9 +23,10 @@ use manyshake_http::{Fields, Request, Response, Version, is_authority};
 use manyshake_template::{Place, Template};
 use manyshake_tls::ClientChain;
 use manyshake_upstream::{PrivateConnections, is_credentials};
-use spelling::{reads_as, starts_as};
+use spelling::starts_as;
 use std::cell::Cell;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 /// A route's options, laid over its site's.
 #[allow(missing_docs, reason = "named as in the manual")]
@@ -34,6 +39,9 @@ pub struct HeaderPolicy {
     pub server_name: Option<Box<str>>,
     /// Whether the route has `request_headers` that its site has not.
     pub has_own_request_edits: bool,
+    /// The route's `when`, whose groups are variables.
+    pub conditions: Option<Arc<Conditions>>,
+    pub cookies: Option<CookieFlags>,
     pub copied: CopiedHeaders,
     pub forwarding_headers: bool,
     pub via: bool,
@@ -52,6 +60,8 @@ impl Default for HeaderPolicy {
             host: None,
             server_name: None,
             has_own_request_edits: false,
+            conditions: None,
+            cookies: None,
             copied: CopiedHeaders::default(),
             forwarding_headers: true,
             via: false,

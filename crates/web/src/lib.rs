@@ -1,9 +1,9 @@
 //! What happens to a request, whichever version of HTTP brought it.
 //!
 //! ```text
-//! site ─► router ─► access ─► handler ─► filters ─► log
-//!                                │
-//!                proxy | files | redirect | reply
+//! site ─► router ─► access ─► rewrite ─► access again ─► handler ─► filters ─► log
+//!                                                           │
+//!                                           proxy | files | redirect | reply
 //! ```
 //!
 //! An [`HttpConnection`] finds the site and its [`Route`], which holds only the steps that it uses.
@@ -20,6 +20,7 @@ mod handlers;
 mod headers;
 mod https_redirect;
 mod log;
+mod rewrite;
 mod route;
 mod router;
 mod scope;
@@ -43,11 +44,12 @@ pub use handlers::files::{ByteRange, FilePath, FileServer, SecretFiles};
 pub use handlers::proxy::{Buffering, parse_grpc_timeout};
 pub use handlers::redirect::Redirect;
 pub use handlers::reply::FixedReply;
-pub use headers::{CopiedHeaders, HeaderEdits, HeaderPolicy};
+pub use headers::{CookieFlags, CopiedHeaders, HeaderEdits, HeaderPolicy};
 pub use https_redirect::HttpsRedirect;
+pub use rewrite::{BadTarget, Rewrite};
 pub use route::Route;
 pub use router::HttpRouter;
-pub use scope::RouteScope;
+pub use scope::{Condition, Conditions, RouteScope, Subject};
 pub use server::{HttpServer, HttpSites};
 pub use spool::SpoolSettings;
 

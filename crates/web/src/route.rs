@@ -1,12 +1,15 @@
 //! A route, and the phases through which it takes a request.
 
-use crate::access::{self, AccessIndex, AccessRules, MatchedRules};
+use crate::access::{self, AccessRules, MatchedRules};
 use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
 use crate::handlers::RouteHandler;
 use crate::handlers::proxy::Buffering;
 use crate::headers::{Downstream, HeaderPolicy};
+use crate::rewrite::{MapBack, Rewrite};
+use crate::router::{FileAlias, HttpRouter};
 use crate::scope::RouteScope;
+use bytes::Bytes;
 use manyshake_http::{Cause, Channel, Client, Error, Request, Response};
 use manyshake_net::ConnectionInfo;
 use std::future::poll_fn;
@@ -18,6 +21,8 @@ pub struct Route {
     pub(crate) scope: RouteScope,
     /// What answers its requests.
     pub handler: RouteHandler,
+    /// What it makes of a target before that.
+    pub rewrite: Option<Box<Rewrite>>,
     /// Its time limits.
     pub timeouts: RouteTimeouts,
     /// Whether whole bodies are spooled.
@@ -25,6 +30,9 @@ pub struct Route {
     pub(crate) headers: HeaderPolicy,
     /// Its own, until the router takes them.
     pub(crate) access: Option<Box<AccessRules>>,
+    /// The router fills these in.
+    pub(crate) aliases: Vec<FileAlias>,
+    pub(crate) is_internal: bool,
 }
 
 impl Route {
@@ -32,18 +40,31 @@ impl Route {
     pub fn new(
         scope: RouteScope,
         handler: RouteHandler,
-        headers: HeaderPolicy,
+        mut headers: HeaderPolicy,
         access: Option<AccessRules>,
     ) -> Self {
+        headers.conditions = scope.when.clone();
         let access = access.map(Box::new);
         Self {
             scope,
             handler,
+            rewrite: None,
+            aliases: Vec::new(),
+            is_internal: false,
             timeouts: RouteTimeouts::default(),
             buffering: None,
             headers,
             access,
         }
+    }
+
+    /// Whether only a backend's `X-Accel-Redirect` reaches it.
+    pub fn is_internal(&self) -> bool {
+        self.is_internal
+    }
+
+    pub(crate) fn changes_path(&self) -> bool {
+        self.rewrite.as_ref().is_some_and(|it| it.changes_path())
     }
 
     /// Tells its backends from all others. A route without any stands for itself.
@@ -57,18 +78,41 @@ impl Route {
     /// Returns the status that says why, if the response was cut short and its client had not left.
     /// A phase that few routes have is boxed, so that the others' requests have no room for it.
     pub(crate) async fn serve<'a>(
-        &self,
+        &'a self,
         context: &'a WebContext,
-        rules: &AccessIndex,
+        router: &'a HttpRouter,
         peer: (&ConnectionInfo, &Downstream),
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<u16> {
         self.render_response_headers(context, peer, request, client);
-        if !rules.sets.is_empty() {
-            let matched = MatchedRules::find(rules, request);
+        if router.has_access_rules() {
+            let matched = MatchedRules::find(&router.access, request, request.path());
             if matched.as_ref().is_none_or(|matched| !matched.is_empty()) {
                 Box::pin(access::admit(matched, context, peer, request, client)).await?;
+            }
+        }
+        if self.rewrite.is_some() || client.is_rewritten() || !self.aliases.is_empty() {
+            let is_elsewhere = match self.apply_rewrite(context, router, peer, request, client) {
+                Ok(is_elsewhere) => is_elsewhere,
+                Err(refusal) => {
+                    client.reply(*refusal).await;
+                    return None;
+                }
+            };
+            if router.has_access_rules() {
+                Box::pin(async {
+                    for (rules, keeps_lifted) in self.further_rules(router, request, is_elsewhere) {
+                        access::admit_again(rules, keeps_lifted, context, peer, request, client)
+                            .await?;
+                    }
+                    Some(())
+                })
+                .await?;
+            }
+            if let Some(rewrite) = &self.rewrite {
+                let variables = client.variables(context, peer, request);
+                client.map_back = Some(MapBack::new(self, rewrite, &variables).into());
             }
         }
         if client.user().is_some() {
@@ -102,6 +146,46 @@ impl Route {
             Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => Some(408),
             _ => None,
         }
+    }
+
+    /// If the target has been changed, now or by a script, returns whether its path belongs only to
+    /// routes with other backends and folders. The error is the answer.
+    pub(crate) fn apply_rewrite(
+        &self,
+        context: &WebContext,
+        router: &HttpRouter,
+        peer: (&ConnectionInfo, &Downstream),
+        request: &mut Request,
+        client: &mut FilteredClient<'_>,
+    ) -> Result<Option<bool>, Box<(Response, Bytes)>> {
+        if let Some(rewrite) = &self.rewrite {
+            let target = rewrite.apply(&request.target, &client.variables(context, peer, request));
+            if let Some(target) = target.map_err(|_| Response::error(400, Cause::BadRewrite))? {
+                client.set_target(request, target);
+            }
+        }
+        let check = || router.check_rewritten(self, request);
+        client.is_rewritten().then(check).transpose()
+    }
+
+    /// Those of the new path, if [there is one](Self::apply_rewrite), and those that its file has
+    /// under other paths. Each is for [`access::admit_again`].
+    pub(crate) fn further_rules<'a>(
+        &self,
+        router: &'a HttpRouter,
+        request: &Request,
+        is_elsewhere: Option<bool>,
+    ) -> Vec<(Option<MatchedRules<'a>>, bool)> {
+        let of_path = || MatchedRules::find(&router.access, request, request.path());
+        let of_file = self
+            .aliases
+            .iter()
+            .filter_map(|it| it.rules(router, request));
+        let of_path = is_elsewhere.map(|keeps_lifted| (of_path(), keeps_lifted));
+        (of_path
+            .into_iter()
+            .chain(of_file.map(|it| (Some(it), false))))
+        .collect()
     }
 
     /// Ahead of the response, since a handler changes the request, and a refusal has them too.

@@ -1,26 +1,31 @@
 //! An HTTP site's routes, and the choice among them.
 
+mod aliases;
 mod escape;
 mod exposure;
 #[cfg(test)]
 mod properties;
+mod rewritten;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use aliases::FileAlias;
 
 use crate::access::{AccessIndex, MatchedRules};
 use crate::handlers::RouteHandler;
 use crate::route::Route;
-use crate::scope::{PathTrie, RouteScope, ScopeTrie};
+use crate::scope::{ConditionIndex, PathTrie, Reading, RouteScope, ScopeTrie};
 use anyhow::{Error, Result, bail};
 use escape::HidingRoutes;
 use exposure::ServedFolders;
 use manyshake_http::{Request, path};
 use manyshake_tls::Pattern;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::net::IpAddr;
 
 /// The rules that say who may have something, and not how much.
-const ACCESS_RULES: [&str; 4] = ["allow", "deny", "basic_auth", "forward_auth"];
+const ACCESS_RULES: [&str; 5] = ["internal", "allow", "deny", "basic_auth", "forward_auth"];
 
 /// The routes of one site.
 pub struct HttpRouter {
@@ -32,46 +37,70 @@ pub struct HttpRouter {
     trie: ScopeTrie<RoutePositions>,
     pub(crate) access: AccessIndex,
     hiding: HidingRoutes,
+    has_internal_routes: bool,
 }
 
 /// Of the routes whose prefix is a path, without a slash at its end and with one.
-type RoutePositions = [Option<usize>; 2];
+type RoutePositions = [Positions; 2];
+
+/// Of the routes with one host and prefix.
+#[derive(Default)]
+struct Positions {
+    /// Those with a `when`, which are tried first.
+    conditional: Option<Box<ConditionIndex>>,
+    plain: Option<usize>,
+}
 
 impl HttpRouter {
     /// The error has the position of its route, unless that is the `fallback`.
     pub fn new(fallback: Route, routes: Vec<Route>) -> Result<Self, (Option<usize>, Error)> {
-        let (router, positions) = Self::arrange(fallback, routes);
+        let (mut router, positions) = Self::arrange(fallback, routes);
         let folders = ServedFolders::new(&router);
         for (number, route) in router.iter().enumerate() {
             (router.check(route).and_then(|()| folders.check(number)))
                 .map_err(|error| (positions.get(number).copied(), error))?;
+        }
+        let mut aliases = FileAlias::find_all(&router).into_iter();
+        for route in router.routes.iter_mut().chain([&mut router.fallback]) {
+            route.aliases = aliases.next().unwrap_or_default();
         }
         Ok(router)
     }
 
     /// Also returns the position that each route had.
     fn arrange(mut fallback: Route, mut routes: Vec<Route>) -> (Self, Vec<usize>) {
-        let mut access = AccessIndex::default();
-        for route in [&mut fallback].into_iter().chain(&mut routes) {
-            route
-                .access
-                .take()
-                .into_iter()
-                .for_each(|set| access.push(*set));
+        let all = [&mut fallback].into_iter().chain(&mut routes);
+        let access = AccessIndex::new(all.filter_map(|it| Some(*it.access.take()?)).collect());
+        if access.sets.iter().any(|set| set.has("internal")) {
+            for route in &mut routes {
+                route.is_internal = MatchedRules::around(&access, &route.scope).is_internal();
+            }
         }
         let mut routes: Vec<_> = routes.into_iter().enumerate().collect();
         routes.sort_by_key(|(_, Route { scope, .. })| {
             let breadth = (scope.host.as_ref()).map_or(2, |host| u8::from(host.is_wildcard()));
-            (breadth, Reverse(scope.prefix.len()))
+            (breadth, Reverse(scope.prefix.len()), scope.when.is_none())
         });
         let (positions, routes): (Vec<_>, Vec<_>) = routes.into_iter().unzip();
         let mut trie = ScopeTrie::<RoutePositions>::default();
+        let mut conditional = FxHashMap::<_, Vec<_>>::default();
         for (number, Route { scope, .. }) in routes.iter().enumerate() {
-            let both = trie.entry(scope.host.as_ref(), segments(scope.stem()));
-            both[usize::from(scope.prefix.ends_with(b"/"))].get_or_insert(number);
+            match &scope.when {
+                Some(when) => {
+                    let key = (&scope.host, &scope.prefix);
+                    conditional.entry(key).or_default().push((number, &**when));
+                }
+                None => _ = positions_of(&mut trie, scope).plain.get_or_insert(number),
+            }
+        }
+        for members in conditional.into_values() {
+            let scope = &routes[members[0].0].scope;
+            let index = ConditionIndex::new(&members, false);
+            positions_of(&mut trie, scope).conditional = Some(index.into());
         }
         let hiding = HidingRoutes::new(routes.iter().chain([&fallback]));
         let router = Self {
+            has_internal_routes: routes.iter().any(Route::is_internal),
             routes,
             fallback,
             trie,
@@ -86,17 +115,25 @@ impl HttpRouter {
         !self.access.sets.is_empty()
     }
 
+    /// Whether a backend's `X-Accel-Redirect` has anywhere to lead.
+    pub fn has_internal_routes(&self) -> bool {
+        self.has_internal_routes
+    }
+
     fn check(&self, route: &Route) -> Result<()> {
+        if route.scope.when.is_some() {
+            let mut around = MatchedRules::around(&self.access, &route.scope);
+            around.retain(|set| set.scope.when.is_none());
+            let mut own = self.access.conditional_of(&route.scope);
+            return own.try_for_each(|set| set.check_adds_only(&around));
+        }
         if !std::ptr::eq(self.serving(&route.scope), route) {
             bail!("an earlier route has the same host and path");
         }
         if let RouteHandler::Redirect(redirect) = &route.handler
-            && let Some(prefix) = redirect.local_path()
+            && let Some(path) = redirect.local_path()
             && std::ptr::eq(
-                self.serving(&RouteScope {
-                    prefix,
-                    ..route.scope.clone()
-                }),
+                self.find(route.scope.host.as_ref(), &path, Choice::ByPath),
                 route,
             )
         {
@@ -118,7 +155,7 @@ impl HttpRouter {
             return Some(&self.fallback);
         }
         let host = self.trie.host(request.host_name());
-        let find = |path: &[u8]| self.find(host.as_ref(), path);
+        let find = |path: &[u8]| self.find(host.as_ref(), path, Choice::For(request));
         let path = request.path().as_bytes();
         if path::is_plain(path) {
             return Some(find(path));
@@ -154,38 +191,87 @@ impl HttpRouter {
             scope.encloses(narrower) && earlier.serving(narrower).scope == *narrower
         };
         let narrower = self.access.sets.iter().filter(|set| {
-            set.may_overlap(scope) && !set.scope.encloses(scope) && !had_route(&set.scope)
+            set.scope.when.is_none()
+                && set.may_overlap(scope)
+                && !set.scope.encloses(scope)
+                && !had_route(&set.scope)
         });
         !MatchedRules::around(&self.access, scope).may_allow(client, narrower)
     }
 
-    /// The route for those requests in `scope` that no narrower one takes.
+    /// The route for those requests in `scope` that no narrower one takes, nor any with a `when`.
     fn serving(&self, scope: &RouteScope) -> &Route {
-        self.find(scope.host.as_ref(), &scope.prefix)
+        self.find(scope.host.as_ref(), &scope.prefix, Choice::Plain)
     }
 
-    fn find(&self, host: Option<&Pattern>, path: &[u8]) -> &Route {
-        let found = (self.trie.covering(host)).find_map(|paths| longest_prefix(paths, path));
+    fn find(&self, host: Option<&Pattern>, path: &[u8], choice: Choice<'_>) -> &Route {
+        let pick = |positions: &Positions| {
+            let conditional = positions.conditional.as_ref();
+            let conditional = conditional.and_then(|it| self.first_to_hold(it, path, choice));
+            conditional.or(positions.plain)
+        };
+        let mut tries = self.trie.covering(host);
+        let found = tries.find_map(|paths| longest_prefix(paths, &mut segments(path), &pick));
         found.map_or(&self.fallback, |number| &self.routes[number])
+    }
+
+    fn first_to_hold(
+        &self,
+        index: &ConditionIndex,
+        path: &[u8],
+        choice: Choice<'_>,
+    ) -> Option<usize> {
+        let when = |number: usize| self.routes[number].scope.when.iter();
+        match choice {
+            Choice::Plain => None,
+            Choice::ByPath => index
+                .all()
+                .find(|&it| when(it).all(|when| when.allow_path(path))),
+            Choice::For(request) => {
+                let of = Reading::new(request, path);
+                index
+                    .candidates(of)
+                    .find(|&it| when(it).all(|when| when.hold(of)))
+            }
+        }
     }
 
     fn describe_route(&self, route: &Route) -> String {
         let rules = MatchedRules::around(&self.access, &route.scope);
-        format!("{}{rules}", route.handler)
+        let rewrite = route.rewrite.as_ref().map(|it| format!(", {it}"));
+        format!("{}{}{rules}", route.handler, rewrite.unwrap_or_default())
     }
 }
 
-fn longest_prefix(mut node: &PathTrie<RoutePositions>, path: &[u8]) -> Option<usize> {
-    let mut longest = None;
-    for segment in segments(path) {
-        // A slash has come before this segment.
-        longest = node.value[1].or(longest);
-        let Some(child) = node.child(segment) else {
-            break;
-        };
-        (node, longest) = (child, child.value[0].or(longest));
-    }
-    longest
+/// What is made of the routes with a `when`.
+#[derive(Clone, Copy)]
+enum Choice<'a> {
+    /// They are passed over.
+    Plain,
+    /// One is taken if it would take some request for the path.
+    ByPath,
+    For(&'a Request),
+}
+
+fn positions_of<'a>(
+    trie: &'a mut ScopeTrie<RoutePositions>,
+    scope: &RouteScope,
+) -> &'a mut Positions {
+    let both = trie.entry(scope.host.as_ref(), segments(scope.stem()));
+    &mut both[usize::from(scope.prefix.ends_with(b"/"))]
+}
+
+/// Tries the prefixes from the longest down, until it can `pick` a route of one.
+fn longest_prefix<'a>(
+    node: &PathTrie<RoutePositions>,
+    segments: &mut impl Iterator<Item = &'a [u8]>,
+    pick: &impl Fn(&Positions) -> Option<usize>,
+) -> Option<usize> {
+    let longer = node
+        .child(segments.next()?)
+        .and_then(|child| longest_prefix(child, segments, pick).or_else(|| pick(&child.value[0])));
+    // A slash has come before that segment.
+    longer.or_else(|| pick(&node.value[1]))
 }
 
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -1,23 +1,44 @@
-//! The requests that a route's `host` and `path` stand for.
+//! The requests that a route's `host`, `path` and `when` stand for.
 
+mod condition_index;
+mod conditions;
+mod groups;
+mod subject;
 mod trie;
 
+pub(crate) use condition_index::ConditionIndex;
+pub use conditions::{Condition, Conditions};
+pub(crate) use groups::Groups;
+pub(crate) use subject::Reading;
+pub use subject::Subject;
 pub(crate) use trie::{PathTrie, ScopeTrie};
 
 use manyshake_tls::Pattern;
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 /// The default is a whole site.
-#[derive(Clone, Default, Hash, PartialEq)]
+#[derive(Clone, Default, Hash, PartialEq, Eq)]
 pub struct RouteScope {
     /// `None` is any.
     pub host: Option<Pattern>,
     /// Normalised.
     pub prefix: Vec<u8>,
+    /// `None` is every request with that host and prefix.
+    pub when: Option<Arc<Conditions>>,
 }
 
 impl RouteScope {
+    /// With no conditions.
+    pub fn new(host: Option<Pattern>, prefix: Vec<u8>) -> Self {
+        Self {
+            host,
+            prefix,
+            when: None,
+        }
+    }
+
     pub(crate) fn has_host(&self, host: Option<&Pattern>) -> bool {
         match (&self.host, host) {
             (Some(pattern), Some(host)) => pattern.covers(host),
@@ -34,7 +55,10 @@ impl RouteScope {
 
     /// Whether it has every request that `other` has.
     pub fn encloses(&self, other: &Self) -> bool {
-        self.has_host(other.host.as_ref()) && self.has_path(&other.prefix)
+        match self.when {
+            Some(_) => self == other,
+            None => self.has_host(other.host.as_ref()) && self.has_path(&other.prefix),
+        }
     }
 
     /// The prefix without a trailing slash.
@@ -46,7 +70,8 @@ impl RouteScope {
 impl fmt::Display for RouteScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.host.iter().try_for_each(|host| host.fmt(f))?;
-        f.write_str(&String::from_utf8_lossy(&self.prefix))
+        f.write_str(&String::from_utf8_lossy(&self.prefix))?;
+        (self.when.iter()).try_for_each(|conditions| write!(f, " when {conditions}"))
     }
 }
 

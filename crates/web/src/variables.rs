@@ -5,9 +5,11 @@ pub mod lookup;
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::headers::{Downstream, HeaderPolicy, client_address};
+use crate::scope::Groups;
 use manyshake_http::{Request, path};
 use manyshake_net::ConnectionInfo;
 use manyshake_template::{Form, Values, Variable};
+use std::cell::OnceCell;
 use std::io::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -16,6 +18,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub struct RequestState {
     /// The target as it reached the route, once that has been changed.
     pub original_target: Option<String>,
+    /// A backend has sent it here, so `internal` lets it in.
+    pub is_internal: bool,
     /// Who has given a right password.
     pub user: Option<Box<[u8]>>,
     /// `Authorization` is that of a `forward_auth` service.
@@ -35,6 +39,7 @@ pub struct Variables<'a> {
     /// What the path and the query are taken from.
     pub target: &'a str,
     state: Option<&'a RequestState>,
+    groups: &'a OnceCell<Box<Groups>>,
     pub policy: &'a HeaderPolicy,
     asks_for_certificate: bool,
 }
@@ -54,6 +59,7 @@ impl FilteredClient<'_> {
             request,
             target: self.original_target(request),
             state: self.state.as_deref(),
+            groups: &self.groups,
             policy: self.headers,
             asks_for_certificate: self.site.asks_for_certificate,
         }
@@ -66,6 +72,11 @@ impl FilteredClient<'_> {
             .as_ref()
             .and_then(|it| it.original_target.as_ref());
         original.unwrap_or(&request.target)
+    }
+
+    /// Whether a script or a rewrite has changed the target.
+    pub fn is_rewritten(&self) -> bool {
+        (self.state.as_ref()).is_some_and(|it| it.original_target.is_some())
     }
 
     /// Gives `request` another target, which must be a valid one.
@@ -105,6 +116,16 @@ impl Variables<'_> {
             Some(behind) => _ = write!(out, "{behind}"),
             None => out.extend_from_slice(self.downstream.address.as_bytes()),
         }
+    }
+
+    fn write_group(&self, name: &str, out: &mut Vec<u8>) -> Form {
+        let Some(conditions) = &self.policy.conditions else {
+            return Form::Text;
+        };
+        let original = self.state.and_then(|it| it.original_target.as_ref());
+        let target = original.unwrap_or(&self.request.target);
+        let capture = || Groups::capture(conditions, self.request, target).into();
+        (self.groups.get_or_init(capture)).write(conditions, name, out)
     }
 
     fn write_header(&self, name: &str, out: &mut Vec<u8>) {
@@ -166,6 +187,7 @@ impl Values for Variables<'_> {
             }
             RequestQuery => return put(query.as_bytes(), Form::Query),
             RequestUrl => return put(self.target.as_bytes(), Form::Url),
+            Match(name) => return self.write_group(name, out),
             RequestId => out.extend_from_slice(&self.request.id.text()),
             RequestHost => {
                 let name = self.request.host_name().trim_end_matches('.');

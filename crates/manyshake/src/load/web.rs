@@ -7,13 +7,14 @@ mod error_pages;
 mod forward_auth;
 mod handler;
 mod headers;
+mod rewrite;
 mod route;
+mod when;
 
 use super::Loading;
 use anyhow::{Result, bail};
 use manyshake_config::site::Options;
 use manyshake_config::{Config, Site};
-use manyshake_http::path;
 use manyshake_os::reader::Grant;
 use manyshake_upstream::{Scheme, Upstream, Upstreams};
 use manyshake_web::{
@@ -115,7 +116,7 @@ impl ServiceLoader<'_, '_> {
         }
         Ok(Service::Relay {
             upstream: self.upstream(&options)?,
-            access: (self.access(&RouteScope::default(), &options, &[])?).map(Arc::new),
+            access: (self.access(&RouteScope::default(), &options, &[], None)?).map(Arc::new),
             timeouts: timeouts(&[&options]).into(),
         })
     }
@@ -128,19 +129,13 @@ impl ServiceLoader<'_, '_> {
             false => RouteHandler::NotFound,
         };
         let fallback = check_for_http(site)
-            .and_then(|()| self.route(RouteScope::default(), &[&of_site], &unset))
+            .and_then(|()| self.route(RouteScope::default(), &[&of_site], &unset, None))
             .map_err(|error| (None, error))?;
         let mut routes = Vec::new();
         for entry in site.routes.iter().map(Spanned::get_ref) {
-            let scope = RouteScope {
-                host: entry.host.clone().map(|host| host.0),
-                prefix: path::normalize(entry.path.0.as_bytes()).into(),
-            };
-            let route = self.route(
-                scope,
-                &[&of_site, &entry.options(folder)],
-                &fallback.handler,
-            );
+            let layers = [&of_site, &entry.options(folder)];
+            let route = when::scope(entry)
+                .and_then(|scope| self.route(scope, &layers, &fallback.handler, entry.internal));
             routes.push(route.map_err(|error| (Some(routes.len()), error))?);
         }
         HttpRouter::new(fallback, routes)

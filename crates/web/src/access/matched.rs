@@ -4,26 +4,49 @@ use super::addresses::AddressSet;
 use super::denial::Denial;
 use super::htpasswd::User;
 use super::{AccessIndex, AccessRules, ForwardAuth};
-use crate::scope::RouteScope;
+use crate::scope::{Reading, RouteScope};
 use manyshake_http::{Client, Length, Request, path};
+use manyshake_tls::Pattern;
 use std::cell::LazyCell;
 use std::fmt;
+use std::iter::successors;
 use std::net::IpAddr;
+use std::ptr;
 use std::time::Instant;
 
-/// Each set of rules, with whether the request is surely in its scope. One that it only may be in
-/// applies its rules, and lifts none.
-pub struct MatchedRules<'a>(Vec<(&'a AccessRules, bool)>);
+/// The rules that say how much, and not who.
+const LIMITS: [&str; 2] = ["rate_limit", "max_body_bytes"];
+
+#[derive(Default)]
+pub struct MatchedRules<'a> {
+    /// Each with whether the request is surely in its scope. One that it only may be in applies its
+    /// rules, and lifts none.
+    sets: Vec<(&'a AccessRules, bool)>,
+    earlier: Option<Box<Earlier<'a>>>,
+}
+
+/// Picks one rule out of a set.
+type Rule<T> = fn(&AccessRules) -> &Option<Option<T>>;
+
+/// What a request met under its earlier paths, such as the one before its rewrite.
+struct Earlier<'a> {
+    passed: MatchedRules<'a>,
+    /// Those whose `when.not.path` names the first path.
+    exempt: Vec<&'a AccessRules>,
+    /// Whether a rule on who may come in stays off if it was lifted there. A limit always does.
+    keeps_lifted: bool,
+}
 
 impl<'a> MatchedRules<'a> {
-    /// `None` if its path can be read in too many ways.
-    pub fn find(index: &'a AccessIndex, request: &Request) -> Option<Self> {
+    /// Those of `path`, which is that of `request` or one that it leads to. `None` if it can be read
+    /// in too many ways.
+    pub fn find(index: &'a AccessIndex, request: &Request, path: &str) -> Option<Self> {
         if let [set] = &index.sets[..]
             && set.is_of_site()
         {
             return Some(Self::alone(set));
         }
-        let path = request.path().as_bytes();
+        let path = path.as_bytes();
         Some(match path::is_plain(path) {
             true => Self::of_readings(index, request, &[path]),
             false => Self::of_readings(index, request, &path::readings(path)?),
@@ -36,45 +59,83 @@ impl<'a> MatchedRules<'a> {
         request: &Request,
         paths: &[impl AsRef<[u8]>],
     ) -> Self {
-        let name = request.host_name();
-        let host = index.trie.host(name.trim_end_matches('.'));
+        let host = index.trie.host(request.host_name().trim_end_matches('.'));
+        Self::at_host(index, request, host.as_ref(), paths)
+    }
+
+    /// Likewise, as if `request` were for `host`.
+    pub fn at_host(
+        index: &'a AccessIndex,
+        request: &Request,
+        host: Option<&Pattern>,
+        paths: &[impl AsRef<[u8]>],
+    ) -> Self {
         // Such a name has no route of its own, and a backend may drop all of its dots.
-        let is_plain_host = !name.ends_with("..");
+        let is_plain_host = !request.host_name().ends_with("..");
         let is_sure = |set: &AccessRules| {
-            is_plain_host && paths.iter().all(|path| set.scope.has_path(path.as_ref()))
+            is_plain_host
+                && set.scope.when.is_none()
+                && paths.iter().all(|path| set.scope.has_path(path.as_ref()))
         };
-        let sets = index.matching(host.as_ref(), paths);
-        Self(sets.map(|set| (set, is_sure(set))).collect())
+        let sets = index.matching(host, paths, Some(request));
+        Self::of(sets.map(|set| (set, is_sure(set))).collect())
     }
 
     /// Those that match all of `scope`.
     pub fn around(index: &'a AccessIndex, scope: &RouteScope) -> Self {
         let paths = [&scope.prefix];
-        let sets = index.matching(scope.host.as_ref(), &paths);
+        let sets = index.matching(scope.host.as_ref(), &paths, None);
         let around = sets.filter(|set| set.scope.encloses(scope));
-        Self(around.map(|set| (set, true)).collect())
+        let own = index.conditional_of(scope).map(|set| (set, false));
+        Self::of(around.map(|set| (set, true)).chain(own).collect())
+    }
+
+    /// Less the rules that the request has `passed` already, or that its `first` path was free of.
+    pub fn after(self, passed: Self, first: Reading<'_>, keeps_lifted: bool) -> Self {
+        let is_exempt = |set: &&AccessRules| {
+            (set.scope.when.iter()).any(|when| when.exempt(first)) && set.scope.has_path(first.path)
+        };
+        let earlier = Earlier {
+            passed,
+            exempt: self.sets().filter(is_exempt).collect(),
+            keeps_lifted,
+        };
+        Self {
+            earlier: Some(earlier.into()),
+            ..self
+        }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(&AccessRules) -> bool) {
+        self.sets.retain(|(set, _)| is_kept(set));
+    }
+
+    fn of(sets: Vec<(&'a AccessRules, bool)>) -> Self {
+        Self {
+            sets,
+            earlier: None,
+        }
     }
 
     pub fn sets(&self) -> impl Iterator<Item = &'a AccessRules> {
-        self.0.iter().map(|&(set, _)| set)
+        self.sets.iter().map(|&(set, _)| set)
     }
 
     pub fn alone(set: &'a AccessRules) -> Self {
-        Self(vec![(set, true)])
+        Self::of(vec![(set, true)])
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.sets.is_empty()
     }
 
     /// The names of the rules in force, each with its set.
     pub fn rules(&self) -> Vec<(&'static str, &'a AccessRules)> {
         let mut rules = Vec::new();
-        for &(set, _) in &self.0 {
+        for &(set, _) in &self.sets {
             for (rule, is_on) in set.rules() {
-                if is_on == Some(true)
-                    && (rule == "deny" || !self.gives_way(set, |other| other.sets(rule)))
-                {
+                let lifts = |other: &AccessRules| rule != "deny" && other.sets(rule);
+                if is_on == Some(true) && self.applies(set, &lifts, LIMITS.contains(&rule)) {
                     rules.push((rule, set));
                 }
             }
@@ -82,20 +143,25 @@ impl<'a> MatchedRules<'a> {
         rules
     }
 
+    /// Whether only a backend may send a request here.
+    pub fn is_internal(&self) -> bool {
+        self.in_force(|set| &set.internal).next().is_some()
+    }
+
     pub fn goes_by_address(&self) -> bool {
         let denies = |(set, _): &(&AccessRules, bool)| matches!(set.deny, Some(Some(_)));
-        self.0.iter().any(denies)
+        self.sets.iter().any(denies)
             || self.in_force(|set| &set.allow).next().is_some()
-            || self.in_force(|set| &set.rate_limit).next().is_some()
+            || self.limits(|set| &set.rate_limit).next().is_some()
             || self.auth_services().next().is_some()
     }
 
     /// By `allow` and `deny`. `client` is `None` if a proxy's word on it cannot be read.
     pub fn allows(&self, client: Option<IpAddr>) -> bool {
-        let mut denied = self
-            .0
-            .iter()
-            .filter_map(|(set, _)| set.deny.as_ref()?.as_ref());
+        let mut denied = self.sets().filter_map(|set| {
+            let list = set.deny.as_ref()?.as_ref()?;
+            self.applies(set, &|_| false, false).then_some(list)
+        });
         let mut allowed = self.in_force(|set| &set.allow);
         !denied.any(|list| client.is_none_or(|client| list.has(client)))
             && allowed.all(|list| client.is_some_and(|client| list.has(client)))
@@ -109,7 +175,7 @@ impl<'a> MatchedRules<'a> {
     ) -> bool {
         let lifters = LazyCell::new(|| Vec::from_iter(narrower.filter(|it| it.allow.is_some())));
         let has = |list: &Option<Option<AddressSet>>| Some(list.as_ref()?.as_ref()?.has(client));
-        !self.0.iter().any(|&(set, _)| {
+        !self.sets.iter().any(|&(set, _)| {
             let is_lifted = || {
                 self.gives_way(set, |other| other.allow.is_some())
                     || lifters.iter().any(|other| set.scope.encloses(&other.scope))
@@ -123,7 +189,7 @@ impl<'a> MatchedRules<'a> {
         if !self.allows(client) {
             return Err(Denial::Address);
         }
-        self.in_force(|set| &set.rate_limit)
+        self.limits(|set| &set.rate_limit)
             .try_for_each(|limiter| limiter.take(client.unwrap_or(peer), Instant::now()))
             .map_err(Denial::Rate)
     }
@@ -144,36 +210,64 @@ impl<'a> MatchedRules<'a> {
 
     /// Returns the limit, if the body has to be counted as it comes.
     pub fn admit_body(&self, request: &Request) -> Result<Option<u64>, Denial<'a>> {
-        match (
-            self.in_force(|set| &set.max_body_bytes).min(),
-            request.length,
-        ) {
-            (Some(&limit), Length::Known(len)) if len > limit => Err(Denial::Body),
-            (limit, Length::Unknown) => Ok(limit.copied()),
+        match (self.body_limit(), request.length) {
+            (Some(limit), Length::Known(len)) if len > limit => Err(Denial::Body),
+            (limit, Length::Unknown) => Ok(limit),
             _ => Ok(None),
         }
+    }
+
+    pub fn body_limit(&self) -> Option<u64> {
+        self.limits(|set| &set.max_body_bytes).min().copied()
     }
 
     pub fn auth_services(&self) -> impl Iterator<Item = &'a ForwardAuth> {
         self.in_force(|set| &set.forward_auth).map(Box::as_ref)
     }
 
-    fn in_force<T: 'a>(
-        &self,
-        rule: fn(&AccessRules) -> &Option<Option<T>>,
-    ) -> impl Iterator<Item = &'a T> {
-        self.0.iter().filter_map(move |&(set, _)| {
+    fn in_force<T: 'a>(&self, rule: Rule<T>) -> impl Iterator<Item = &'a T> {
+        self.values(rule, false)
+    }
+
+    fn limits<T: 'a>(&self, rule: Rule<T>) -> impl Iterator<Item = &'a T> {
+        self.values(rule, true)
+    }
+
+    fn values<T: 'a>(&self, rule: Rule<T>, is_limit: bool) -> impl Iterator<Item = &'a T> {
+        self.sets.iter().filter_map(move |&(set, _)| {
             let value = rule(set).as_ref()?.as_ref()?;
-            (!self.gives_way(set, |other| rule(other).is_some())).then_some(value)
+            (self.applies(set, &|other| rule(other).is_some(), is_limit)).then_some(value)
         })
     }
 
+    /// Whether the request has yet to pass a rule of `set`. A set that `lifts` has or lifts it too.
+    fn applies(
+        &self,
+        set: &AccessRules,
+        lifts: &impl Fn(&AccessRules) -> bool,
+        is_limit: bool,
+    ) -> bool {
+        if self.gives_way(set, lifts) {
+            return false;
+        }
+        let Some(earlier) = &self.earlier else {
+            return true;
+        };
+        let stays_lifted = is_limit || earlier.keeps_lifted;
+        let passes = successors(Some(&earlier.passed), |it| {
+            Some(&it.earlier.as_ref()?.passed)
+        });
+        let mut met = passes.filter(|pass| pass.sets().any(|it| ptr::eq(it, set)));
+        let is_exempt = earlier.exempt.iter().any(|&it| ptr::eq(it, set));
+        match stays_lifted {
+            true => !is_exempt && met.next().is_none(),
+            false => met.all(|pass| pass.gives_way(set, lifts)),
+        }
+    }
+
     fn gives_way(&self, set: &AccessRules, has_rule: impl Fn(&AccessRules) -> bool) -> bool {
-        self.0.iter().any(|&(other, is_sure)| {
-            is_sure
-                && !std::ptr::eq(other, set)
-                && has_rule(other)
-                && set.scope.encloses(&other.scope)
+        self.sets.iter().any(|&(other, is_sure)| {
+            is_sure && !ptr::eq(other, set) && has_rule(other) && set.scope.encloses(&other.scope)
         })
     }
 }

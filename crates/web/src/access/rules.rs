@@ -11,6 +11,9 @@ use std::net::IpAddr;
 pub struct AccessRules {
     pub(crate) scope: RouteScope,
     pub(crate) lenient: LenientPrefix,
+    /// For a `when`: the files that a folder stands for.
+    pub(super) index: Vec<String>,
+    pub internal: Option<Option<()>>,
     pub(super) deny: Option<Option<AddressSet>>,
     pub(super) allow: Option<Option<AddressSet>>,
     pub rate_limit: Option<Option<RateLimiter>>,
@@ -35,6 +38,8 @@ impl AccessRules {
         Ok(Self {
             scope: scope.clone(),
             lenient: LenientPrefix::new(scope).with_index(index),
+            index: scope.when.as_ref().map_or_else(Vec::new, |_| index.into()),
+            internal: None,
             deny: deny.map(|deny| (!deny.is_empty()).then_some(deny)),
             allow: allow.map(|allow| (!allow.is_all()).then_some(allow)),
             rate_limit: None,
@@ -50,8 +55,9 @@ impl AccessRules {
     }
 
     /// Each rule's name, and whether it is on, if it is set.
-    pub(super) fn rules(&self) -> [(&'static str, Option<bool>); 6] {
+    pub(super) fn rules(&self) -> [(&'static str, Option<bool>); 7] {
         [
+            ("internal", self.internal.as_ref().map(Option::is_some)),
             ("deny", self.deny.as_ref().map(Option::is_some)),
             ("allow", self.allow.as_ref().map(Option::is_some)),
             ("basic_auth", self.basic_auth.as_ref().map(Option::is_some)),
@@ -72,6 +78,30 @@ impl AccessRules {
         self.rules()
             .iter()
             .any(|(name, is_on)| *name == rule && is_on.is_some())
+    }
+
+    /// Whether it has `rule`.
+    pub(crate) fn has(&self, rule: &str) -> bool {
+        self.rules().contains(&(rule, Some(true)))
+    }
+
+    /// Fails if it belongs to a `when` route, and is written as if to lift one of the rules `around`.
+    pub(crate) fn check_adds_only(&self, around: &MatchedRules<'_>) -> Result<()> {
+        let mut rules = self.rules().into_iter();
+        let lifted = rules.find(|&(name, is_on)| is_on == Some(false) && name != "deny");
+        let own_limit = self.max_body_bytes.flatten();
+        let raised = (around
+            .body_limit()
+            .is_some_and(|limit| own_limit > Some(limit)))
+        .then_some("max_body_bytes");
+        let rule = lifted.map(|(name, _)| name).or(raised);
+        match rule.filter(|_| self.scope.when.is_some()) {
+            Some(rule) => bail!(
+                "`{rule}` would loosen a rule, but a route with `when` can only add to them; loosen it \
+                 on a route that has just a `path`, or move the rule to a route with `when.not`"
+            ),
+            None => Ok(()),
+        }
     }
 
     /// Whether it may apply to some request in `scope`.

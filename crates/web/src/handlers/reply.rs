@@ -40,6 +40,10 @@ impl FixedReply {
         })
     }
 
+    pub(crate) fn status(&self) -> u16 {
+        self.head.status
+    }
+
     pub(crate) fn response(&self, variables: &Variables<'_>) -> (Response, Bytes) {
         let mut head = self.head.clone();
         let Some(template) = &self.template else {

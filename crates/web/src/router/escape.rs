@@ -27,7 +27,7 @@ pub fn is_possible<'a>(
     let is_hidden = |reading: &Vec<u8>| {
         let other = find(reading);
         // What takes all the rest is not there to hide `//api` or `/%61pi`.
-        let is_respelled = other.scope.stem().is_empty() && names(reading) == names(&normal);
+        let is_respelled = takes_the_rest(other) && names(reading) == names(&normal);
         is_hiding(other) && !is_respelled
     };
     if readings.iter().any(is_hidden) {
@@ -40,7 +40,7 @@ pub fn is_possible<'a>(
         };
         let mut others = more.iter().map(|reading| find(reading));
         // What takes all the rest would make `//api/version` fail, for `/version`.
-        if others.any(|other| is_hiding(other) && !other.scope.stem().is_empty()) {
+        if others.any(|other| is_hiding(other) && !takes_the_rest(other)) {
             return true;
         }
         readings.extend(more);
@@ -95,11 +95,21 @@ fn hides_from(other: &Route, chosen: &Route) -> bool {
     use RouteHandler::{NotFound, Proxy, Redirect, Reply};
     match (&other.handler, &chosen.handler) {
         (Reply(_) | Redirect(_) | NotFound, Proxy(_)) => true,
-        (Proxy(a), Proxy(b)) => {
-            other.headers.has_own_request_edits && Arc::ptr_eq(a, b) && !ptr::eq(other, chosen)
-        }
-        _ => false,
+        _ => guards_headers(other, chosen),
     }
+}
+
+/// Whether `other` has request headers of its own for the backend of `chosen`.
+pub fn guards_headers(other: &Route, chosen: &Route) -> bool {
+    let backends = other.handler.upstream().zip(chosen.handler.upstream());
+    other.headers.has_own_request_edits
+        && backends.is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+        && !ptr::eq(other, chosen)
+}
+
+/// Whether it names no path, and so has all that the others leave.
+fn takes_the_rest(route: &Route) -> bool {
+    route.scope.stem().is_empty() && !route.scope.when.iter().any(|when| when.require_path())
 }
 
 /// The segments that name something, each decoded by itself.

@@ -2,7 +2,6 @@
 
 use super::{ACCESS_RULES, HttpRouter};
 use crate::access::{AccessRules, MatchedRules};
-use crate::handlers::RouteHandler;
 use crate::route::Route;
 use crate::scope::RouteScope;
 use anyhow::{Result, bail};
@@ -30,7 +29,11 @@ impl<'a> ServedFolders<'a> {
         let routes: Vec<_> = router.iter().map(|route| (route, folder(route))).collect();
         let mut by_rule = HashMap::<_, ByFolder>::new();
         for (position, (route, folder)) in routes.iter().enumerate() {
-            let Some(folder) = folder else { continue };
+            // What the others show is found for each request, by their aliases.
+            let is_static = route.scope.when.is_none() && !route.changes_path();
+            let Some(folder) = folder.as_ref().filter(|_| is_static) else {
+                continue;
+            };
             for rule in ACCESS_RULES {
                 let narrowest =
                     setters(router, &route.scope, rule).max_by_key(|set| set.scope.prefix.len());
@@ -63,6 +66,12 @@ impl<'a> ServedFolders<'a> {
         };
         let mut rules = MatchedRules::around(&self.router.access, &closed.scope).rules();
         rules.retain(|(rule, set)| ACCESS_RULES.contains(rule) && !set.is_of_site());
+        if let Some(when) = &closed.scope.when {
+            let around = folder_at(self.router.serving(&closed.scope), &closed.scope);
+            if when.depend_on_path() || around.as_ref() == Some(hidden) {
+                rules.retain(|(_, set)| set.scope.when.is_none());
+            }
+        }
         for (other, shown) in others(&rules, hidden)
             .into_iter()
             .map(|it| &self.routes[it])
@@ -141,15 +150,29 @@ fn alias(hidden: &Path, other: &Route, shown: &Path) -> Option<RouteScope> {
 }
 
 /// The real path that a route's prefix stands for. It need not exist yet.
-fn folder(route: &Route) -> Option<PathBuf> {
-    let RouteHandler::Files(files) = &route.handler else {
-        return None;
+pub fn folder(route: &Route) -> Option<PathBuf> {
+    folder_at(route, &route.scope)
+}
+
+/// Likewise for the prefix of `scope`, which lies within that of `route`.
+pub fn folder_at(route: &Route, scope: &RouteScope) -> Option<PathBuf> {
+    let (mut folder, mount) = real_root(route)?;
+    let stem = match &route.rewrite {
+        Some(rewrite) => rewrite.map_stem(scope)?,
+        None => scope.stem().into(),
     };
-    let (root, prefix_len) = files.mount();
-    let rest = route.scope.stem().get(prefix_len..)?;
-    let mut folder = root.canonicalize().ok()?;
+    let rest = stem.get(mount.len()..)?;
     folder.extend(rest.split(|&byte| byte == b'/').map(OsStr::from_bytes));
     Some(folder.canonicalize().unwrap_or(folder))
+}
+
+/// With the start of a path that stands for it.
+pub fn real_root(route: &Route) -> Option<(PathBuf, &[u8])> {
+    let (root, prefix_len) = route.handler.files()?.mount();
+    Some((
+        root.canonicalize().ok()?,
+        route.scope.stem().get(..prefix_len)?,
+    ))
 }
 
 /// Whether `own`, which has a rule of `set` at `alias`, shows that the operator has thought of it

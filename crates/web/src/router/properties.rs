@@ -34,10 +34,7 @@ fn scope(rng: &mut Rng, names: &[&str]) -> RouteScope {
     if prefix.is_empty() || rng.bool() {
         prefix.push('/');
     }
-    RouteScope {
-        host: Pattern::new(pick(rng, &HOSTS)).ok(),
-        prefix: prefix.into(),
-    }
+    RouteScope::new(Pattern::new(pick(rng, &HOSTS)).ok(), prefix.into())
 }
 
 /// Its routes serve folders beneath `root`, and most have `allow` or `deny`.
@@ -89,7 +86,10 @@ fn the_route_and_the_rules_of_a_path_are_those_that_a_search_finds() {
                 set.scope.has_host(host) && paths.iter().any(has_path)
             };
             let searched = router.access.sets.iter().filter(has).map(ptr::from_ref);
-            let indexed = router.access.matching(host, &paths).map(ptr::from_ref);
+            let indexed = router
+                .access
+                .matching(host, &paths, None)
+                .map(ptr::from_ref);
             assert!(indexed.eq(searched), "{asked}");
         }
     });

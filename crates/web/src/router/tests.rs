@@ -7,10 +7,7 @@ const OFFICE: &str = "10.0.0.0/8";
 /// `name` is a path, or a host and a path. With `allow`, only that network gets in.
 fn route(name: &str, allow: Option<&str>) -> Route {
     let (host, prefix) = name.split_at(name.find('/').unwrap_or(0));
-    let scope = RouteScope {
-        host: Pattern::new(host).ok(),
-        prefix: prefix.into(),
-    };
+    let scope = RouteScope::new(Pattern::new(host).ok(), prefix.into());
     let allow = allow.map(|network| AddressSet::new(&[network.parse().unwrap()]));
     let access = allow.map(|allow| AccessRules::new(&scope, &[], Some(allow), None).unwrap());
     Route::new(

@@ -15,10 +15,12 @@ impl ServiceLoader<'_, '_> {
         scope: &RouteScope,
         own: &Options,
         index: &[String],
+        internal: Option<bool>,
     ) -> Result<Option<AccessRules>> {
         let set = |list: &List<Clients>| AddressSet::new(list.0.iter().flat_map(|it| &it.0));
         let (allow, deny) = (own.allow.as_ref().map(set), own.deny.as_ref().map(set));
         let mut rules = AccessRules::new(scope, index, allow, deny)?;
+        rules.internal = internal.map(|is_on| is_on.then_some(()));
         // The same from one load to the next, and different for each site and route.
         let key = (&self.site.names.0, &self.site.cert.0, scope);
         rules.rate_limit = own.rate_limit.as_ref().map(|Switch(limit)| {

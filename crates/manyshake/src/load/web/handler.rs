@@ -10,9 +10,11 @@ use manyshake_web::{Destination, FileServer, FixedReply, Redirect, RouteHandler,
 use std::sync::Arc;
 
 impl ServiceLoader<'_, '_> {
+    /// `mount` is the start of a path that a `root` stands for.
     pub(super) fn handler(
         &mut self,
         scope: &RouteScope,
+        mount: &[u8],
         own: &Options,
     ) -> Result<Option<RouteHandler>> {
         let has_to = !own.to.0.is_empty();
@@ -29,7 +31,7 @@ impl ServiceLoader<'_, '_> {
             }
             (false, Some(root), None, None) => {
                 let secrets = self.loading.secrets.clone();
-                RouteHandler::Files(FileServer::new(root, scope.stem(), secrets)?.into())
+                RouteHandler::Files(FileServer::new(root, mount, secrets)?.into())
             }
             (false, None, Some(Short(it)), None) => {
                 let to = Destination::new("redirect", &it.to.0, scope, it.keep_path, it.keep_query);
@@ -37,6 +39,7 @@ impl ServiceLoader<'_, '_> {
             }
             (false, None, None, Some(Short(it))) => {
                 let body = it.body.as_ref().map(|body| &body.0);
+                body.map_or(Ok(()), |body| scope.check_groups(body))?;
                 let reply = FixedReply::new(it.status.unwrap_or(200), body)?;
                 RouteHandler::Reply(reply.into())
             }

@@ -1,12 +1,12 @@
 //! What a route does to the headers that pass through it.
 
 use super::last;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use manyshake_config::site::{HeaderRules, HeaderValues, Options};
-use manyshake_web::{HeaderEdits, HeaderPolicy};
+use manyshake_web::{HeaderEdits, HeaderPolicy, RouteScope};
 
 /// Edits add up over `layers`. Of the other options, the last that is set counts.
-pub(super) fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
+pub(super) fn header_policy(scope: &RouteScope, layers: &[&Options]) -> Result<HeaderPolicy> {
     let hints = last(layers, |layer| layer.early_hints.as_ref()).map_or(&[][..], |list| &list.0);
     let mut policy = HeaderPolicy {
         has_own_request_edits: layers[1..]
@@ -23,6 +23,8 @@ pub(super) fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
         if layer.request_headers.on_success.is_some() {
             bail!("`request_headers.on_success` is unknown; it belongs in `response_headers`");
         }
+        check_groups(scope, "request_headers", &layer.request_headers)?;
+        check_groups(scope, "response_headers", &layer.response_headers)?;
         let mut request = layer.request_headers.clone();
         let hosts = (request.set).extract_if(.., |name, _| name.0.eq_ignore_ascii_case("host"));
         for (_, mut values) in hosts {
@@ -32,6 +34,15 @@ pub(super) fn header_policy(layers: &[&Options]) -> Result<HeaderPolicy> {
         add_edits(&mut policy.response, &layer.response_headers)?;
     }
     Ok(policy)
+}
+
+fn check_groups(scope: &RouteScope, setting: &str, rules: &HeaderRules) -> Result<()> {
+    let on_success = rules.on_success.iter().flat_map(|it| [&it.set, &it.add]);
+    let tables = [&rules.set, &rules.add].into_iter().chain(on_success);
+    let mut values = tables
+        .flat_map(|table| table.values())
+        .flat_map(|list| &list.0);
+    (values.try_for_each(|value| scope.check_groups(&value.0))).context(format!("in `{setting}`"))
 }
 
 fn add_edits(edits: &mut HeaderEdits, rules: &HeaderRules) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Compiles one route out of its own options and its site's.
 
 use super::headers::header_policy;
-use super::{ServiceLoader, compress, error_pages, last};
+use super::{ServiceLoader, compress, error_pages, last, rewrite};
 use anyhow::{Result, bail};
 use manyshake_config::site::{Options, SiteTimeouts};
 use manyshake_config::values::Time;
-use manyshake_web::{Route, RouteHandler, RouteScope, RouteTimeouts};
+use manyshake_web::{Rewrite, Route, RouteHandler, RouteScope, RouteTimeouts};
 use std::sync::Arc;
 
 impl ServiceLoader<'_, '_> {
@@ -16,9 +16,18 @@ impl ServiceLoader<'_, '_> {
         scope: RouteScope,
         layers: &[&Options],
         unset: &RouteHandler,
+        internal: Option<bool>,
     ) -> Result<Route> {
         let own = layers[layers.len() - 1];
-        let mut handler = self.handler(&scope, own)?.unwrap_or_else(|| unset.clone());
+        let rewrite = rewrite::load(&scope, layers)?;
+        // After a rewrite, the root stands for the top of the new path.
+        let mount = match rewrite.as_ref().is_some_and(Rewrite::changes_path) {
+            true => &[],
+            false => scope.stem(),
+        };
+        let mut handler = self
+            .handler(&scope, mount, own)?
+            .unwrap_or_else(|| unset.clone());
         match (&mut handler, last(layers, |layer| layer.index.as_ref())) {
             (RouteHandler::Files(files), Some(index)) => {
                 Arc::make_mut(files).set_index(&index.0)?
@@ -29,13 +38,15 @@ impl ServiceLoader<'_, '_> {
             }
             _ => {}
         }
-        let access = self.access(&scope, own, handler.index())?;
-        let mut headers = header_policy(layers)?;
+        let access = self.access(&scope, own, handler.index(), internal)?;
+        let mut headers = header_policy(&scope, layers)?;
+        headers.cookies = rewrite::cookie_flags(layers)?;
         headers.server_name = (self.site.names.0.first()).map(|name| name.0.to_string().into());
         headers.copied = self.copied.clone();
         headers.compress = compress::settings(layers);
         headers.error_pages = error_pages::load(self.loading, layers)?;
         let mut route = Route::new(scope, handler, headers, access);
+        route.rewrite = rewrite.map(Box::new);
         route.timeouts = timeouts(layers);
         match (&route.handler, last(layers, |layer| layer.buffer)) {
             (RouteHandler::Proxy(_), Some(true)) => route.buffering = Some(self.buffering(layers)?),
