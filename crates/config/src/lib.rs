@@ -21,6 +21,7 @@ mod named;
 mod providers;
 pub mod rewrite;
 pub mod rules;
+pub mod script;
 pub mod site;
 mod source;
 mod text;

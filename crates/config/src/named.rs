@@ -4,6 +4,7 @@
 
 use crate::forward_auth::ForwardAuth;
 use crate::rules::{BasicAuth, Switch};
+use crate::script::Script;
 use crate::source::Source;
 use crate::values::{Key, List};
 use anyhow::Result;
@@ -27,6 +28,7 @@ struct Table {
     backend_key: List<PathBuf>,
     basic_auth: Option<Switch<BasicAuth>>,
     forward_auth: Option<Switch<ForwardAuth>>,
+    script: Option<Switch<Script>>,
     error_pages: BTreeMap<String, PathBuf>,
     ticket_key: List<PathBuf>,
     ech_key: List<PathBuf>,
@@ -72,7 +74,13 @@ impl Table {
         let files = files.chain(self.error_pages.into_values());
         named.extend(files.map(|path| (path, Grant::File)));
         let authority = self.forward_auth.and_then(|rule| rule.0?.ca);
-        named.extend(authority.map(|path| (path, Grant::File)));
+        let script = self.script.and_then(|script| Some(script.0?.file));
+        named.extend(
+            authority
+                .into_iter()
+                .chain(script)
+                .map(|path| (path, Grant::File)),
+        );
         let tables = self.site.into_iter().chain(self.route);
         for table in tables.chain(self.acme.map(|acme| *acme)) {
             table.collect(named);

@@ -6,6 +6,7 @@ use crate::error_pages::ErrorPageFiles;
 use crate::forward_auth::ForwardAuth;
 use crate::rewrite::{ResponseCookies, Rewrite};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
+use crate::script::Script;
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
 use crate::values::{
     Delay, FieldName, FieldText, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion,
@@ -71,6 +72,7 @@ tables! {
         rate_limit: Option<Switch<RateLimit>>,
         basic_auth: Option<Switch<BasicAuth>>,
         forward_auth: Option<Switch<ForwardAuth>>,
+        script: Option<Switch<Script>>,
         max_body_bytes: Option<Switch<Size>>,
         buffer: Option<bool>,
         compress: Option<Compress>,
@@ -159,6 +161,9 @@ impl Options {
         if let Some(Switch(Some(rule))) = &mut self.forward_auth {
             rule.anchor(folder);
         }
+        if let Some(Switch(Some(script))) = &mut self.script {
+            script.anchor(folder);
+        }
         self
     }
 
@@ -198,6 +203,7 @@ impl Options {
             ("reply", self.reply.is_some()),
             ("basic_auth", self.basic_auth.is_some()),
             ("forward_auth", self.forward_auth.is_some()),
+            ("script", self.script.is_some()),
             ("max_body_bytes", self.max_body_bytes.is_some()),
             ("buffer", self.buffer.is_some()),
             ("compress", self.compress.is_some()),

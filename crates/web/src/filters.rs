@@ -12,6 +12,7 @@ mod server_timing;
 
 pub use body_limit::BodyLimit;
 pub use buffers::BodyBuffers;
+pub use interceptor::Withheld;
 
 use crate::access::MatchedRules;
 use crate::headers::{HeaderPolicy, client_cert};
@@ -90,7 +91,7 @@ pub struct FilteredClient<'a> {
     /// The rules that the request has been put before.
     pub passed: MatchedRules<'a>,
     pub map_back: Option<Box<MapBack<'a>>>,
-    interceptor: Option<Box<Interceptor>>,
+    pub interceptor: Option<Box<Interceptor>>,
     pub server_timing: Option<ServerTiming>,
     error_pages: Option<ErrorPageFilter<'a>>,
     compression: Option<Box<Compression<'a>>>,
@@ -129,6 +130,33 @@ impl<'a> FilteredClient<'a> {
         }
     }
 
+    /// Starts afresh on the route that has `headers`, to which a backend has redirected `request`.
+    /// Who the client is, and the rules that it has passed, carry over.
+    pub fn enter(&mut self, headers: &'a HeaderPolicy, request: &Request) {
+        let earlier = self.state.take().unwrap_or_default();
+        self.state = Some(Box::new(RequestState {
+            is_internal: true,
+            user: earlier.user,
+            has_copied_authorization: earlier.has_copied_authorization,
+            ..RequestState::default()
+        }));
+        (self.headers, self.groups) = (headers, OnceCell::new());
+        (self.map_back, self.buffers) = (None, None);
+        self.server_timing.take_if(|_| !headers.server_timing);
+        if headers.server_timing {
+            self.server_timing
+                .get_or_insert_with(|| ServerTiming::new(request));
+        }
+        self.error_pages = headers.error_pages.filter(request);
+        self.compression = (headers.compress.as_ref()).map(|it| Compression::new(it, request));
+        self.allows_hints = headers.allows_hints(request);
+    }
+
+    /// Whether a backend has sent the request to its present route.
+    pub fn is_redirected(&self) -> bool {
+        self.interceptor.as_ref().is_some_and(|it| it.redirects > 0)
+    }
+
     /// Makes one, if the request has none yet.
     pub fn interceptor(&mut self) -> &mut Interceptor {
         self.interceptor.get_or_insert_default()
@@ -140,6 +168,9 @@ impl<'a> FilteredClient<'a> {
     }
 
     fn poll_output(&mut self, cx: &mut Context<'_>, is_flush: bool) -> Poll<Result<(), Error>> {
+        if let Some(interceptor) = &self.interceptor {
+            interceptor.check_dropped(is_flush)?;
+        }
         let output = &mut Output::new(self.client, &mut self.buffers);
         match &mut self.compression {
             Some(compression) => compression.poll(cx, is_flush, output),
@@ -163,6 +194,9 @@ impl Client for FilteredClient<'_> {
         }
         if (self.interceptor.as_mut()).is_some_and(|it| !it.passes_head(&mut response)) {
             return;
+        }
+        if let Some(buffers) = &mut self.buffers {
+            buffers.note_head(&response);
         }
         // A tunnel may rightly stay for days.
         if response.status == 101 {
@@ -201,6 +235,9 @@ impl Channel for FilteredClient<'_> {
         cx: &mut Context<'_>,
         read_size_hint: usize,
     ) -> Poll<Result<Piece, Error>> {
+        if self.is_redirected() {
+            return Poll::Ready(Ok(Piece::last(Bytes::new())));
+        }
         // That has been through the filters.
         if let Some(body) = self
             .buffers
@@ -215,6 +252,9 @@ impl Channel for FilteredClient<'_> {
     }
 
     fn send(&mut self, mut piece: Piece) {
+        if (self.interceptor.as_mut()).is_some_and(|it| !it.passes_piece(&piece)) {
+            return;
+        }
         each_filter!(self, filter => filter.response_body(&mut piece));
         let output = &mut Output::new(self.client, &mut self.buffers);
         match &mut self.compression {

@@ -5,7 +5,7 @@ pub mod cookies;
 mod copied;
 mod edits;
 mod forwarded;
-mod spelling;
+pub mod spelling;
 
 pub use cookies::CookieFlags;
 pub use copied::CopiedHeaders;
@@ -149,30 +149,17 @@ impl Downstream {
     }
 }
 
-/// Makes `request` what the backend is to see. Only a site that asks for certificates vouches for one.
+/// Makes `request` what the backend is to see.
 pub fn prepare_request(
     request: &mut Request,
     client: &FilteredClient<'_>,
     downstream: &Downstream,
 ) {
-    let (policy, asks_for_certificate) = (client.headers, client.site.asks_for_certificate);
+    let policy = client.headers;
     let (address, is_trusted) = (&downstream.address, downstream.is_trusted.get());
     let fields = &mut request.fields;
-    fields.remove_where(|name| {
-        if !is_forwarding(name) {
-            return is_identity(name);
-        }
-        downstream.is_proxy.set(true);
-        (!is_trusted || is_lookalike(name)) && !policy.copied.has(name)
-    });
+    keep_what_is_vouched_for(fields, client, downstream);
     policy.copied.remove_credentials(fields, client);
-    if let Some(certificate) = downstream
-        .certificate
-        .as_ref()
-        .filter(|_| asks_for_certificate)
-    {
-        certificate.add_to(fields);
-    }
     if policy.forwarding_headers {
         append(fields, "X-Forwarded-For", address);
         if !is_trusted || fields.get("x-forwarded-proto").is_none() {
@@ -196,6 +183,36 @@ pub fn prepare_request(
             host.clone_into(&mut request.host);
         }
     }
+}
+
+/// Of what a backend takes for our word, leaves only that which is. Only a site that asks for
+/// certificates vouches for one.
+#[inline]
+pub fn keep_what_is_vouched_for(
+    fields: &mut Fields,
+    client: &FilteredClient<'_>,
+    downstream: &Downstream,
+) {
+    fields.remove_where(|name| {
+        if !is_forwarding(name) {
+            return is_identity(name);
+        }
+        downstream.is_proxy.set(true);
+        (!downstream.is_trusted.get() || is_lookalike(name)) && !client.headers.copied.has(name)
+    });
+    if let Some(certificate) = downstream
+        .certificate
+        .as_ref()
+        .filter(|_| client.site.asks_for_certificate)
+    {
+        certificate.add_to(fields);
+    }
+}
+
+/// Whether a backend may take this field for our word, on a site that has `copied` ones.
+#[cfg(feature = "lua")]
+pub fn is_our_word(name: &[u8], copied: &CopiedHeaders) -> bool {
+    is_forwarding(name) || is_identity(name) || copied.has(name)
 }
 
 /// Adds to a list, and keeps it on one line, since many applications read only one.

@@ -1,9 +1,9 @@
 //! What happens to a request, whichever version of HTTP brought it.
 //!
 //! ```text
-//! site ─► router ─► access ─► rewrite ─► access again ─► handler ─► filters ─► log
-//!                                                           │
-//!                                           proxy | files | redirect | reply
+//! site ─► router ─► access ─► script ─► rewrite ─► access again ─► handler ─► filters ─► log
+//!                                                                     │
+//!                                                     proxy | files | redirect | reply
 //! ```
 //!
 //! An [`HttpConnection`] finds the site and its [`Route`], which holds only the steps that it uses.
@@ -19,11 +19,13 @@ mod filters;
 mod handlers;
 mod headers;
 mod https_redirect;
+mod internal_redirect;
 mod log;
 mod rewrite;
 mod route;
 mod router;
 mod scope;
+mod script;
 mod server;
 mod spool;
 mod subrequest;
@@ -50,6 +52,7 @@ pub use rewrite::{BadTarget, Rewrite};
 pub use route::Route;
 pub use router::HttpRouter;
 pub use scope::{Condition, Conditions, RouteScope, Subject};
+pub use script::{RouteScript, ScriptSettings};
 pub use server::{HttpServer, HttpSites};
 pub use spool::SpoolSettings;
 

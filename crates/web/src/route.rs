@@ -2,13 +2,15 @@
 
 use crate::access::{self, AccessRules, MatchedRules};
 use crate::context::{RouteTimeouts, WebContext};
-use crate::filters::FilteredClient;
+use crate::filters::{FilteredClient, Withheld};
 use crate::handlers::RouteHandler;
 use crate::handlers::proxy::Buffering;
 use crate::headers::{Downstream, HeaderPolicy};
+use crate::internal_redirect;
 use crate::rewrite::{MapBack, Rewrite};
 use crate::router::{FileAlias, HttpRouter};
 use crate::scope::RouteScope;
+use crate::script::RouteScript;
 use bytes::Bytes;
 use manyshake_http::{Cause, Channel, Client, Error, Request, Response};
 use manyshake_net::ConnectionInfo;
@@ -21,6 +23,8 @@ pub struct Route {
     pub(crate) scope: RouteScope,
     /// What answers its requests.
     pub handler: RouteHandler,
+    /// What sees its requests first, and their responses.
+    pub script: Option<Arc<RouteScript>>,
     /// What it makes of a target before that.
     pub rewrite: Option<Box<Rewrite>>,
     /// Its time limits.
@@ -48,6 +52,7 @@ impl Route {
         Self {
             scope,
             handler,
+            script: None,
             rewrite: None,
             aliases: Vec::new(),
             is_internal: false,
@@ -87,10 +92,16 @@ impl Route {
     ) -> Option<u16> {
         self.render_response_headers(context, peer, request, client);
         if router.has_access_rules() {
-            let matched = MatchedRules::find(&router.access, request, request.path());
+            let mut matched = MatchedRules::find(&router.access, request, request.path());
+            if client.is_redirected() {
+                matched = matched.map(|matched| client.still_due(matched, false, request));
+            }
             if matched.as_ref().is_none_or(|matched| !matched.is_empty()) {
                 Box::pin(access::admit(matched, context, peer, request, client)).await?;
             }
+        }
+        if let Some(script) = &self.script {
+            Box::pin(script.run(&self.handler, context, peer, request, client)).await?;
         }
         if self.rewrite.is_some() || client.is_rewritten() || !self.aliases.is_empty() {
             let is_elsewhere = match self.apply_rewrite(context, router, peer, request, client) {
@@ -130,14 +141,27 @@ impl Route {
             client.respond(hints);
             poll_fn(|cx| client.poll_flush(cx)).await.ok()?;
         }
+        if router.has_internal_routes() && self.handler.upstream().is_some() {
+            client.interceptor().redirectable = Some(request.clone().into());
+        }
         if let Some(buffering) = &self.buffering {
             let pause = context.timeouts(&self.timeouts).request_body;
             Box::pin(buffering.begin(request, client, pause)).await?;
+        }
+        if let Some(interceptor) = &mut client.interceptor {
+            interceptor.is_at_handler = true;
         }
         let cut = (self
             .handler
             .serve(context, &self.timeouts, peer, request, client))
         .await;
+        if let Some(withheld) = client
+            .interceptor
+            .as_mut()
+            .and_then(|it| it.take_withheld())
+        {
+            return Box::pin(answer_instead(withheld, context, router, peer, client)).await;
+        }
         if cut.is_some() || client.buffers.is_none() {
             return cut;
         }
@@ -199,6 +223,27 @@ impl Route {
         if self.headers.response.has_variables() {
             let values = (self.headers.response).render(&client.variables(context, peer, request));
             client.state.get_or_insert_default().response_values = values;
+        }
+    }
+}
+
+/// For a handler whose response has been kept from the client. Returns as [`Route::serve`] does.
+async fn answer_instead<'a>(
+    withheld: Withheld,
+    context: &'a WebContext,
+    router: &'a HttpRouter,
+    peer: (&ConnectionInfo, &Downstream),
+    client: &mut FilteredClient<'a>,
+) -> Option<u16> {
+    // If its exchange was cut short, that was our doing.
+    client.record().and_then(|record| record.cause.take());
+    match withheld {
+        Withheld::Redirect(target, mut request) => {
+            internal_redirect::follow(&target, context, router, peer, &mut request, client).await
+        }
+        Withheld::Failure(cause) => {
+            client.reply(Response::error(500, cause)).await;
+            None
         }
     }
 }

@@ -24,6 +24,8 @@ pub struct RequestState {
     pub user: Option<Box<[u8]>>,
     /// `Authorization` is that of a `forward_auth` service.
     pub has_copied_authorization: bool,
+    /// The position of the backend that a script has picked.
+    pub backend: Option<usize>,
     /// The values of the header rules with variables, a line each.
     pub request_values: Vec<u8>,
     pub response_values: Vec<u8>,

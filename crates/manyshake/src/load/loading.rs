@@ -24,6 +24,7 @@ pub struct Loading<'a> {
     pub previous: Option<&'a Loaded>,
     pub passwords: FileCache<PasswordFile>,
     pub error_pages: FileCache<ErrorPage>,
+    pub scripts: FileCache<String>,
     pub secrets: Arc<SecretFiles>,
     pub loader: Loader,
 }
@@ -39,6 +40,7 @@ impl<'a> Loading<'a> {
             previous,
             passwords: FileCache::default(),
             error_pages: FileCache::default(),
+            scripts: FileCache::default(),
             secrets: super::web::secret_files(config).into(),
             loader: Loader {
                 is_refresh: matches!(reason, LoadReason::Refresh(_)),

@@ -9,6 +9,7 @@ mod handler;
 mod headers;
 mod rewrite;
 mod route;
+mod script;
 mod when;
 
 use super::Loading;
@@ -18,8 +19,8 @@ use manyshake_config::{Config, Site};
 use manyshake_os::reader::Grant;
 use manyshake_upstream::{Scheme, Upstream, Upstreams};
 use manyshake_web::{
-    ALPN, AccessRules, CopiedHeaders, HttpRouter, RouteHandler, RouteScope, RouteTimeouts,
-    SecretFiles,
+    ALPN, AccessRules, CopiedHeaders, HttpRouter, RouteHandler, RouteScope, RouteScript,
+    RouteTimeouts, SecretFiles,
 };
 use route::timeouts;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ impl Service {
             loading,
             site,
             copied: forward_auth::copied_headers(site),
+            site_script: None,
             upstreams,
         };
         // An error has the line of its route, if it is about one.
@@ -102,6 +104,7 @@ struct ServiceLoader<'a, 'b> {
     loading: &'a mut Loading<'b>,
     site: &'a Site,
     copied: CopiedHeaders,
+    site_script: Option<Arc<RouteScript>>,
     upstreams: &'a mut Upstreams,
 }
 

@@ -29,6 +29,8 @@ mod reload_command;
 mod renewal;
 mod root_files;
 mod rules;
+#[cfg(feature = "lua")]
+mod scripts;
 mod shutdown;
 mod signing;
 mod sites;

@@ -11,6 +11,7 @@ mod headers;
 mod http1;
 mod http2;
 mod interim;
+mod internal_redirects;
 mod logins;
 mod messages;
 mod methods;

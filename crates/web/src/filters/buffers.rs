@@ -1,7 +1,7 @@
 //! `buffer = true`: the spools between a slow client and its backend.
 
 use crate::spool::{Spool, SpoolSettings};
-use manyshake_http::{Client, Error, Piece};
+use manyshake_http::{Client, Error, Piece, Response};
 use manyshake_metrics::log_limits::FILE_FAILURES;
 use std::io;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ pub struct BodyBuffers {
     response: Spool,
     /// The client has taken all so far, so the next piece need not be copied.
     is_drained: bool,
-    /// The disk has no room, so the backend waits for the client.
-    is_full: bool,
+    /// The backend waits for the client, since the disk has no room or it has asked to.
+    is_streaming: bool,
 }
 
 impl BodyBuffers {
@@ -26,7 +26,7 @@ impl BodyBuffers {
             request: None,
             response: Spool::default(),
             is_drained: true,
-            is_full: false,
+            is_streaming: false,
         })
     }
 
@@ -40,6 +40,11 @@ impl BodyBuffers {
             let piece = piece.inspect_err(|error| report(&self.settings, "read a request", error));
             piece?.ok_or(Error::Closed)
         }))
+    }
+
+    pub(super) fn note_head(&mut self, response: &Response) {
+        let wish = response.fields.get("x-accel-buffering");
+        self.is_streaming |= wish.is_some_and(|it| it.eq_ignore_ascii_case(b"no"));
     }
 
     pub(super) fn send(&mut self, client: &mut dyn Client, piece: Piece) {
@@ -56,7 +61,7 @@ impl BodyBuffers {
         client: &mut dyn Client,
     ) -> Poll<Result<(), Error>> {
         let drained = self.poll_drain(cx, client);
-        if drained.is_ready() || self.is_full {
+        if drained.is_ready() || self.is_streaming {
             return drained;
         }
         // A response can do without the disk and a request cannot, so half is kept for those.
@@ -67,7 +72,7 @@ impl BodyBuffers {
                 "keep a response, whose backend waits for its client,",
                 &error,
             );
-            self.is_full = true;
+            self.is_streaming = true;
             return self.poll_drain(cx, client);
         }
         Poll::Ready(Ok(()))

@@ -46,6 +46,7 @@ impl ServiceLoader<'_, '_> {
         headers.compress = compress::settings(layers);
         headers.error_pages = error_pages::load(self.loading, layers)?;
         let mut route = Route::new(scope, handler, headers, access);
+        route.script = self.script(layers)?;
         route.rewrite = rewrite.map(Box::new);
         route.timeouts = timeouts(layers);
         match (&route.handler, last(layers, |layer| layer.buffer)) {
