@@ -1,6 +1,7 @@
 //! `script`.
 
 use crate::backend::Backend;
+use crate::forms::parse;
 use crate::values::{List, Size, Time};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use std::str::FromStr;
 pub struct Script {
     pub file: PathBuf,
     pub time_limit: Option<Time>,
-    pub memory_limit: Option<Size>,
+    pub memory_limit: Option<ScriptMemory>,
     #[serde(default)]
     pub backends: BTreeMap<String, List<Backend>>,
 }
@@ -39,3 +40,12 @@ impl FromStr for Script {
         })
     }
 }
+
+/// In bytes.
+#[derive(Clone, Copy)]
+pub struct ScriptMemory(pub u64);
+
+parse!(ScriptMemory, |text| match text.parse() {
+    Ok(Size(bytes @ 1_048_576..)) => Ok(Self(bytes)),
+    _ => Err(r#"give a size of 1MiB or more, such as "32MiB""#.into()),
+});

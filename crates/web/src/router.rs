@@ -239,7 +239,9 @@ impl HttpRouter {
     fn describe_route(&self, route: &Route) -> String {
         let rules = MatchedRules::around(&self.access, &route.scope);
         let rewrite = route.rewrite.as_ref().map(|it| format!(", {it}"));
-        format!("{}{}{rules}", route.handler, rewrite.unwrap_or_default())
+        let script = route.script.as_ref().map(|it| format!(", {it}"));
+        let steps: String = script.into_iter().chain(rewrite).collect();
+        format!("{}{steps}{rules}", route.handler)
     }
 }
 

@@ -241,3 +241,54 @@ fn check_compiles_it() {
         setup.run("check").fails(1, &["config.toml:", hint]);
     }
 }
+
+#[test]
+fn a_path_that_reads_two_ways_does_not_get_round_it() {
+    let backend = HttpBackend::saying("in");
+    let site = format!(
+        "to = '{}'\n[[site.route]]\npath = '/app'\nscript = 'edge.lua'",
+        backend.url()
+    );
+    let source = "function on_request(request)
+          if not request.path:find('^/app/public/') then return { status = 403 } end
+        end";
+    let check = Setup::site("", &site).file("edge.lua", source).run("check");
+    assert_contains(&check.succeeds(), "through the script edge.lua");
+    let server = start(&site, source);
+    for (target, status) in [
+        ("/other", 200),
+        ("/app/public/a", 200),
+        ("/app/secret", 403),
+        ("/%61pp//secret", 403),
+        ("/other/..;/app/secret", 400),
+        ("/app;a/secret", 400),
+        ("/app/public/..;/secret", 400),
+        ("/app/secret/../public/a", 400),
+    ] {
+        assert_eq!(
+            Version::Http2.fetch(&server, &Message::get(target)).status,
+            status,
+            "{target}"
+        );
+    }
+}
+
+#[test]
+fn on_response_sees_the_route_that_a_backend_redirects_to() {
+    let source = "function on_response(response, request) response.headers.seen = request.path end";
+    let (server, backend) = proxy(
+        "[[site.route]]\npath = '/inner'\ninternal = true\nreply = 'inner'",
+        source,
+    );
+    let mut front = Version::Http1
+        .connect(&server)
+        .send(&Message::get("/outer"));
+    backend
+        .accept()
+        .respond(&Message::ok("").field("x-accel-redirect", "/inner"));
+    let response = front.response();
+    assert_eq!(
+        (response.text(), response.fields.get("seen")),
+        ("inner", Some("/inner"))
+    );
+}

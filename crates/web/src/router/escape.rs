@@ -60,7 +60,7 @@ pub fn is_possible<'a>(
 pub struct HidingRoutes {
     /// Some route answers by itself.
     from_all: bool,
-    /// Those with request headers of their own, by the address of their backends.
+    /// Those with request headers of their own or a script, by the address of their backends.
     by_upstream: HashMap<usize, usize>,
 }
 
@@ -71,7 +71,7 @@ impl HidingRoutes {
         for route in routes {
             match &route.handler {
                 Reply(_) | Redirect(_) | NotFound => all.from_all = true,
-                Proxy(to) if route.headers.has_own_request_edits => {
+                Proxy(to) if edits_requests(route) => {
                     *all.by_upstream.entry(Arc::as_ptr(to).addr()).or_default() += 1;
                 }
                 _ => {}
@@ -85,7 +85,7 @@ impl HidingRoutes {
             return false;
         };
         let count = self.by_upstream.get(&Arc::as_ptr(to).addr()).unwrap_or(&0);
-        self.from_all || *count > usize::from(chosen.headers.has_own_request_edits)
+        self.from_all || *count > usize::from(edits_requests(chosen))
     }
 }
 
@@ -99,12 +99,18 @@ fn hides_from(other: &Route, chosen: &Route) -> bool {
     }
 }
 
-/// Whether `other` has request headers of its own for the backend of `chosen`.
+/// Whether `other` has request headers or a script of its own for the backend of `chosen`.
 pub fn guards_headers(other: &Route, chosen: &Route) -> bool {
     let backends = other.handler.upstream().zip(chosen.handler.upstream());
-    other.headers.has_own_request_edits
+    let script = |route: &Route| route.script.as_ref().map(Arc::as_ptr);
+    let has_own_script = other.script.is_some() && script(other) != script(chosen);
+    (other.headers.has_own_request_edits || has_own_script)
         && backends.is_some_and(|(a, b)| Arc::ptr_eq(a, b))
         && !ptr::eq(other, chosen)
+}
+
+fn edits_requests(route: &Route) -> bool {
+    route.headers.has_own_request_edits || route.script.is_some()
 }
 
 /// Whether it names no path, and so has all that the others leave.

@@ -8,6 +8,7 @@ use crate::headers::Downstream;
 use anyhow::{Result, bail};
 use manyshake_http::{Cause, Request, Response};
 use manyshake_net::ConnectionInfo;
+use std::fmt;
 use std::sync::Arc;
 
 /// There is none.
@@ -27,6 +28,12 @@ impl RouteScript {
         _: &mut Request,
         _: &mut FilteredClient<'_>,
     ) -> Option<()> {
+        match *self {}
+    }
+}
+
+impl fmt::Display for RouteScript {
+    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {}
     }
 }

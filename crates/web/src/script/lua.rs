@@ -1,13 +1,14 @@
 //! Takes a request through its route's script, and does the script's I/O.
 
 use super::ScriptSettings;
+use crate::access::ambiguous_path;
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::handlers::RouteHandler;
 use crate::headers::{self, CopiedHeaders, Downstream, client_address, spelling};
 use crate::subrequest::{Subrequest, SubrequestError};
 use anyhow::Result;
-use manyshake_http::{Cause, Client, Request, Response};
+use manyshake_http::{Cause, Client, Request, Response, path};
 use manyshake_metrics::log_limits::{
     BACKEND_FAILURES as SCRIPT_FAILURES, FILE_FAILURES as SCRIPT_LINES,
 };
@@ -20,6 +21,7 @@ use manyshake_upstream::{BackendUrl, Upstream};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
+use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -54,6 +56,12 @@ impl RouteScript {
         request: &mut Request,
         client: &mut FilteredClient<'_>,
     ) -> Option<()> {
+        // A script decides by `request.path`, and a backend may resolve dots otherwise than that.
+        let given = request.path().as_bytes();
+        if !path::is_plain(given) && path::has_dot_segment(given) {
+            client.reply(ambiguous_path()).await;
+            return None;
+        }
         // A 0-RTT request may have a forged address, or be a replay.
         if let Some(handshake) = request.early.take() {
             Box::pin(handshake.completes()).await.then_some(())?;
@@ -163,6 +171,12 @@ impl RouteScript {
             }
         };
         position.ok_or_else(|| fail(&format!("`request.backend` is none of {upstream}")))
+    }
+}
+
+impl fmt::Display for RouteScript {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "through the script {}", self.script.path.display())
     }
 }
 

@@ -45,7 +45,7 @@ impl ServiceLoader<'_, '_> {
         if let Some(Switch(rule)) = &own.forward_auth {
             let rule = rule
                 .as_ref()
-                .map(|rule| self.forward_auth(rule).map(Box::new));
+                .map(|rule| self.forward_auth(scope, rule).map(Box::new));
             rules.forward_auth = Some(rule.transpose()?);
         }
         Ok((!rules.is_empty()).then_some(rules))

@@ -5,13 +5,17 @@ use anyhow::{Result, anyhow, bail};
 use manyshake_config::forward_auth as config;
 use manyshake_template::UrlTemplate;
 use manyshake_upstream::{BackendTls, Scheme, UpstreamSettings};
-use manyshake_web::{CopiedHeaders, ForwardAuth, HeaderEdits, SignIn};
+use manyshake_web::{CopiedHeaders, ForwardAuth, HeaderEdits, RouteScope, SignIn};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl ServiceLoader<'_, '_> {
-    pub(super) fn forward_auth(&mut self, rule: &config::ForwardAuth) -> Result<ForwardAuth> {
+    pub(super) fn forward_auth(
+        &mut self,
+        scope: &RouteScope,
+        rule: &config::ForwardAuth,
+    ) -> Result<ForwardAuth> {
         let urls = &rule.url.0;
         let Some(first) = urls.first() else {
             bail!("`forward_auth` needs a `url`, such as http://127.0.0.1:9091/verify");
@@ -26,6 +30,7 @@ impl ServiceLoader<'_, '_> {
         rule.copied().try_for_each(|(_, name)| copied.add(name))?;
         let (mut edits, mut host) = (HeaderEdits::for_requests(), None);
         for (name, value) in &rule.headers {
+            scope.check_groups(&value.0)?;
             if name.0.eq_ignore_ascii_case("host") {
                 host = Some(value.0.clone());
                 continue;
@@ -53,7 +58,7 @@ impl ServiceLoader<'_, '_> {
             host,
             edits,
             copied: rule.copied().map(|(a, b)| (a.into(), b.into())).collect(),
-            sign_in: sign_in(&rule.sign_in)?,
+            sign_in: sign_in(scope, &rule.sign_in)?,
             timeout: rule.timeout.map_or(TIMEOUT, |time| time.0),
             site_names: self.site.names.0.iter().map(|it| it.0.clone()).collect(),
         })
@@ -77,11 +82,12 @@ pub(super) fn copied_headers(site: &manyshake_config::Site) -> CopiedHeaders {
     copied
 }
 
-fn sign_in(setting: &config::SignIn) -> Result<Option<SignIn>> {
+fn sign_in(scope: &RouteScope, setting: &config::SignIn) -> Result<Option<SignIn>> {
     Ok(match setting {
         config::SignIn::Off => None,
         config::SignIn::Given => Some(SignIn::Given),
         config::SignIn::Url(text) => {
+            scope.check_groups(&text.0)?;
             let url = UrlTemplate::new(&text.0);
             let url = url.map_err(|what| anyhow!("give `forward_auth.sign_in` {what}"))?;
             Some(SignIn::Url(url.into()))

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 const TIME_LIMIT: Duration = Duration::from_millis(100);
 const MEMORY_LIMIT: u64 = 32 << 20;
-const LEAST_MEMORY: u64 = 1 << 20;
 
 impl ServiceLoader<'_, '_> {
     /// The routes that inherit their site's script share it, with its globals.
@@ -51,8 +50,6 @@ impl ServiceLoader<'_, '_> {
         let memory_limit = table.memory_limit.map_or(MEMORY_LIMIT, |size| size.0);
         if table.file.as_os_str().is_empty() || table.file.is_dir() {
             bail!("give `script` the name of a Lua file");
-        } else if memory_limit < LEAST_MEMORY {
-            bail!("give a `script.memory_limit` of 1MiB or more");
         }
         let mut backends = Vec::new();
         for (name, list) in &table.backends {

@@ -369,3 +369,68 @@ fn a_bad_rule_says_what_to_write() {
         outcome.fails(1, &["config.toml:", hint]);
     }
 }
+
+#[test]
+fn it_holds_on_a_when_route_and_after_a_rewrite() {
+    let (service, backend) = (
+        service(Backend::tcp(), Protocol::Http),
+        HttpBackend::saying("in"),
+    );
+    let site = format!(
+        "to = '{0}'\n[[site.route]]\npath = '/admin'\nforward_auth = {{ url = '{1}', copy = 'Remote-User' }}\n\
+        [[site.route]]\nwhen.method = 'DELETE'\nforward_auth = '{1}'\n\
+        [[site.route]]\nwhen.header.Remote-User = true\nreply = 418\n\
+        [[site.route]]\npath = '/old/'\nrewrite = '/'",
+        backend.url(),
+        service.url()
+    );
+    assert_statuses(
+        &Setup::site("", &site).start(),
+        &[
+            (Message::request("DELETE", "/old/a"), 401),
+            (Message::get("/old/a"), 200),
+            (Message::get("/old/admin/a"), 401),
+            (signed_in("/old/admin/a"), 200),
+            (Message::get("/").field("remote-user", "root"), 200),
+        ],
+    );
+}
+
+#[test]
+fn a_request_is_asked_about_once_though_a_backend_redirects_it() {
+    let routes = "[[site.route]]\npath = '/inner'\ninternal = true";
+    let (server, service, backend) = played("", "copy = 'Remote-User'", routes);
+    let mut front = Version::Http2.connect(&server).send(&Message::get("/"));
+    answer(
+        &service,
+        &Message::ok("")
+            .field("remote-user", "ann")
+            .field("set-cookie", "a=1"),
+    );
+    answer(
+        &backend,
+        &Message::ok("").field("x-accel-redirect", "/inner"),
+    );
+    assert_eq!(
+        answer(&backend, &Message::ok("")).fields.get("remote-user"),
+        Some("ann")
+    );
+    assert_eq!(front.response().fields.all("set-cookie"), ["a=1"]);
+}
+
+#[test]
+fn a_websocket_on_http2_is_asked_about_as_a_get() {
+    let (server, service, backend) = played("", "", "");
+    let request = Message::request("CONNECT", "/chat").field(":protocol", "websocket");
+    let _front = Version::Http2.connect(&server).start(&request);
+    assert_eq!(
+        answer(&service, &Message::ok(""))
+            .fields
+            .get("x-forwarded-method"),
+        Some("GET")
+    );
+    assert_eq!(
+        backend.accept().request.fields.get("upgrade"),
+        Some("websocket")
+    );
+}

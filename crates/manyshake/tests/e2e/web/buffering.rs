@@ -173,6 +173,27 @@ fn a_full_disk_refuses_a_request_and_only_slows_a_response() {
 }
 
 #[test]
+fn a_backend_can_ask_that_its_response_is_not_spooled() {
+    let full = |setup| start_without(setup, &[libc::SYS_pwrite64], libc::ENOSPC);
+    let (proxy, body) = (spooling("", full), random_bytes(4, LARGE));
+    for (wish, is_spooled) in [("no", false), ("yes", true)] {
+        let (mut front, mut back) = proxy.ask(Version::Http2, &Message::get("/"));
+        let response = Message::ok(&body).field("x-accel-buffering", wish);
+        std::thread::scope(|scope| {
+            scope.spawn(|| back.respond(&response));
+            if is_spooled {
+                proxy.server.wait_for_log("cannot keep a response");
+            }
+            assert_same(&front.response().body, &body);
+        });
+        assert_eq!(
+            proxy.server.log().contains("cannot keep a response"),
+            is_spooled
+        );
+    }
+}
+
+#[test]
 fn all_files_together_stay_under_their_limit() {
     let proxy = spooling("limits.buffer_files = '2MiB'", Setup::start);
     let upload = |len| Message::post("/").body(vec![7; len]);

@@ -3,7 +3,7 @@
 mod tcp;
 
 use super::Proxy;
-use crate::support::http::{Connection, Exchange, Message, Protocol, Version};
+use crate::support::http::{Connection, Exchange, HttpBackend, Message, Protocol, Version};
 use crate::support::*;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex};
@@ -199,8 +199,14 @@ fn early_data_is_off_by_default_and_where_certificates_are_asked_for() {
 
 #[test]
 fn a_request_that_is_judged_by_its_address_waits() {
-    let route = "[[site.route]]\npath = '/office'\nallow = '127.0.0.1'";
-    let proxy = Proxy::with(Protocol::Http, "early_data = true", route);
+    let service = HttpBackend::saying("");
+    waits_for("allow = '127.0.0.1'");
+    waits_for(&format!("forward_auth = '{}'", service.url()));
+}
+
+fn waits_for(rule: &str) {
+    let route = format!("[[site.route]]\npath = '/office'\n{rule}");
+    let proxy = Proxy::with(Protocol::Http, "early_data = true", &route);
     let (mut client, gate) = resume(&proxy).unwrap();
     let _guarded = client.send(&Message::get("/office"));
     let _open = ["/page", "/later"].map(|target| {
