@@ -16,6 +16,7 @@ mod flags;
 mod forms;
 pub mod forward_auth;
 pub mod limits;
+pub mod listeners;
 mod log;
 mod named;
 mod providers;
@@ -35,7 +36,7 @@ pub use named::named_files;
 pub use site::Site;
 pub use source::Source;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::error::ErrorKind;
 use serde::Deserialize;
 use std::collections::HashSet;
@@ -85,6 +86,12 @@ pub struct Config {
     /// Neither the file nor a flag has set `listen`.
     #[serde(skip)]
     pub has_default_listen: bool,
+    /// The file has set `listen`.
+    #[serde(skip)]
+    has_listen_in_file: bool,
+    /// Never empty once loaded.
+    #[serde(skip)]
+    pub listeners: Vec<listeners::Listener>,
     #[serde(skip)]
     pub source: Source,
     /// Where the relative paths of sites and routes start.
@@ -148,7 +155,7 @@ impl Config {
         config.take_server_flags(flags.clone());
         config.take_site_flags(flags)?;
         config.roots = config.find_roots();
-        config.check_addresses()?;
+        config.plan_listeners()?;
         Ok(config)
     }
 
@@ -186,7 +193,7 @@ impl Config {
     /// Whether the authority is to issue the certificates of `site`.
     pub fn orders_for(&self, site: &Site) -> bool {
         let has_own = !site.cert.0.is_empty() || !site.key.0.is_empty();
-        self.acme.is_some() && !has_own && !site.names.0.is_empty()
+        self.acme.is_some() && site.tls.ends_tls() && !has_own && !site.names.0.is_empty()
     }
 
     /// Whether files in `folder`, which need not exist yet, could be downloaded.
@@ -203,16 +210,13 @@ impl Config {
         false
     }
 
-    /// The addresses for TLS, and then those for plain HTTP.
+    /// The addresses of `listeners`.
     pub fn all_listeners(&self) -> impl Iterator<Item = SocketAddr> {
-        self.listen
-            .0
-            .iter()
-            .chain(&self.listen_http.0)
-            .map(|address| address.0)
+        self.listeners.iter().map(|listener| listener.address)
     }
 
     fn take_server_flags(&mut self, flags: ServeFlags) {
+        self.has_listen_in_file = !self.listen.0.is_empty();
         if !flags.listen.is_empty() {
             self.listen = List(flags.listen);
         }
@@ -269,26 +273,6 @@ impl Config {
         });
         let real = |root| self.folder.join(root).canonicalize();
         roots.flat_map(real).collect()
-    }
-
-    /// Finds what would fail to bind on any machine, so that `check` can tell.
-    fn check_addresses(&self) -> Result<()> {
-        let admin = self.admin.map(|admin| admin.0);
-        let all: Vec<_> = self.all_listeners().chain(admin).collect();
-        for (position, one) in all.iter().enumerate().filter(|(_, one)| one.port() != 0) {
-            let overlaps = |other: &&SocketAddr| {
-                let is_wide = one.ip().is_unspecified() || other.ip().is_unspecified();
-                let is_alike = one.port() == other.port() && one.is_ipv4() == other.is_ipv4();
-                one == *other || (is_alike && is_wide)
-            };
-            if let Some(other) = all[..position].iter().find(overlaps) {
-                bail!(
-                    "the addresses {other} and {one} overlap; give each of `listen`, `listen_http` \
-                     and `admin` its own, once"
-                );
-            }
-        }
-        Ok(())
     }
 
     fn read(path: &Path) -> Result<Self> {

@@ -7,13 +7,14 @@ use crate::forward_auth::ForwardAuth;
 use crate::rewrite::{ResponseCookies, Rewrite};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
 use crate::script::Script;
-use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName};
+use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName, TlsMode};
 use crate::values::{
-    Delay, FieldName, FieldText, FieldValue, Key, List, Name, PathPrefix, Protocol, ProxyVersion,
-    Size, Time,
+    Address, Delay, FieldName, FieldText, FieldValue, Key, List, Name, PathPrefix, Protocol,
+    ProxyVersion, Size, Time,
 };
 use crate::when::When;
 use manyshake_credentials::{KeyFiles, KeySource};
+use manyshake_upstream::Scheme;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -82,6 +83,8 @@ tables! {
     /// A `[[site]]`.
     Site {
         pub names: List<Name>,
+        pub listen: Option<List<Address>>,
+        pub tls: TlsMode,
         pub cert: List<PathBuf>,
         pub key: List<Key>,
         pub key_password_file: Option<PathBuf>,
@@ -107,6 +110,11 @@ tables! {
 }
 
 impl Site {
+    /// Whether it passes bytes through, rather than speak HTTP.
+    pub fn is_relay(&self) -> bool {
+        (self.to.0.iter()).any(|backend| backend.0.url.scheme == Scheme::Tcp)
+    }
+
     pub fn key_files(&self) -> KeyFiles {
         KeyFiles {
             certs: self.cert.0.clone(),

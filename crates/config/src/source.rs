@@ -73,7 +73,12 @@ impl Source {
         self.environment.conceal(message)
     }
 
-    pub fn line(&self, span: &Range<usize>) -> usize {
+    /// For a message that speaks of another place than its own.
+    pub fn line_name(&self, span: &Range<usize>) -> String {
+        format!("line {}", self.line(span))
+    }
+
+    fn line(&self, span: &Range<usize>) -> usize {
         self.line_starts
             .partition_point(|&start| start <= span.start)
     }

@@ -20,7 +20,7 @@ use std::time::Duration;
 use tracing::Level;
 
 /// An address to listen on. As in nginx and HAProxy, no host or `*` is every IPv4 address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct Address(pub SocketAddr);
 
 parse!(Address, |text| {

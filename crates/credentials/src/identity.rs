@@ -27,7 +27,7 @@ pub struct KeyFiles {
 pub struct SiteIdentities {
     /// Its `names`, or else those of its certificates.
     pub names: Vec<Pattern>,
-    /// Never empty. Sites that name the same files share them.
+    /// Empty unless it ends TLS. Sites that name the same files share them.
     pub identities: Arc<[Identity]>,
     /// Whether no client will trust it.
     pub is_made_up: bool,
@@ -41,7 +41,7 @@ impl SiteIdentities {
             let certified = identities.iter().flat_map(|own| &own.certificate.names);
             names.extend(certified.filter(|name| seen.insert(*name)).cloned());
         }
-        let is_made_up = identities[0].key_file.is_none();
+        let is_made_up = identities.first().is_some_and(|own| own.key_file.is_none());
         Self {
             names,
             identities,

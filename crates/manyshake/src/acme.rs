@@ -1,4 +1,4 @@
-//! The process's ACME client, and its answers to challenges in a handshake.
+//! The process's ACME client, and its answers to challenges.
 
 use manyshake_acme::CertificateManager;
 use manyshake_metrics::Page;
@@ -15,6 +15,11 @@ pub fn answer(hello: &ClientHello, ciphers: Ciphers) -> Result<Handshake, Handsh
     let proof = KEEPER.answers().certificate(name);
     let proof = proof.ok_or(HandshakeError::NoChallenge)?;
     Handshake::for_challenge(hello, proof, ciphers)
+}
+
+/// The answer to the http-01 challenge for `host` and `target`, if one is under way.
+pub fn answer_http(host: &str, target: &str) -> Option<String> {
+    KEEPER.answers().text(host, target)
 }
 
 pub fn report(page: &mut Page<'_>) {

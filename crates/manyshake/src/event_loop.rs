@@ -7,8 +7,9 @@ use crate::listeners::{ListenerSocket, Role};
 use crate::snapshot::Snapshot;
 use crate::trim::{MemoryTrimmer, TICK};
 use crate::worker::Worker;
+use manyshake_config::listeners::ListenerKind;
 use manyshake_metrics::Metrics;
-use manyshake_net::{ConnectionLimits, Phase};
+use manyshake_net::{ConnectionLimits, ListenerId, Phase};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -89,7 +90,10 @@ async fn serve(
             update = updates.recv() => {
                 let Some(update) = update else { break };
                 worker.reload(update.snapshot);
-                let is_udp = |socket: &ListenerSocket| socket.role == Role::Quic;
+                if update.phase == Phase::Serving {
+                    worker.http.set_https_ports(update.sockets.iter().filter_map(https_port));
+                }
+                let is_udp = |socket: &ListenerSocket| matches!(socket.role, Role::Quic(_));
                 let (udp, others) = update.sockets.into_iter().partition(is_udp);
                 quic.update(udp, update.phase)?;
                 tcp.update(others, update.phase).await?;
@@ -103,6 +107,13 @@ async fn serve(
         }
     }
     Ok(())
+}
+
+fn https_port(socket: &ListenerSocket) -> Option<(ListenerId, u16)> {
+    match socket.role {
+        Role::Tcp(ListenerKind::Tls, id) => Some((id, socket.bound.address.port())),
+        _ => None,
+    }
 }
 
 /// Closes connections that are of no more use, and frees kept blocks. Its timer also spares a

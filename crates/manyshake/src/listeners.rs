@@ -5,21 +5,22 @@ mod binder;
 
 pub use binder::stands_for;
 
+use crate::snapshot::Snapshot;
 use anyhow::{Context, Result};
 use binder::Binder;
 use manyshake_config::Config;
+use manyshake_config::listeners::ListenerKind;
+use manyshake_net::ListenerId;
 use manyshake_os::listen::{BoundSocket, Protocol};
 use std::net::SocketAddr;
 
 /// What a socket is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    Tls,
-    Quic,
-    /// Plain HTTP, which is redirected.
-    Redirect {
-        https_port: u16,
-    },
+    Tcp(ListenerKind, ListenerId),
+    Quic(ListenerId),
+    /// Plain HTTP with no site, which is redirected.
+    Redirect(ListenerId),
     Admin,
 }
 
@@ -39,7 +40,8 @@ pub struct Listeners(Vec<Listener>);
 struct Listener {
     /// As the configuration has it.
     asked: SocketAddr,
-    role: Role,
+    /// `None` while it is only inherited.
+    role: Option<Role>,
     /// Never empty.
     sockets: Vec<BoundSocket>,
     /// systemd has bound it, in its own way.
@@ -59,7 +61,7 @@ impl Listeners {
                 Some(listener) => listener.sockets.push(socket),
                 None => listeners.push(Listener {
                     asked: socket.address,
-                    role: Role::Tls,
+                    role: None,
                     is_activated: activated.contains(&socket.address),
                     sockets: vec![socket],
                 }),
@@ -69,17 +71,16 @@ impl Listeners {
     }
 
     /// The sockets for `config`: those of ours that fit, and new ones for the rest.
-    pub fn updated(&self, config: &Config, serves_quic: bool) -> Result<Self> {
+    pub fn updated(&self, config: &Config, snapshot: &Snapshot) -> Result<Self> {
         let mut binder = Binder::new(config, &self.0);
         let mut listeners = Vec::new();
-        for address in &config.listen.0 {
-            listeners.extend(binder.tls_listeners(address.0, serves_quic)?);
-        }
-        let redirect = Role::Redirect {
-            https_port: listeners[0].address().port(),
-        };
-        for address in &config.listen_http.0 {
-            listeners.push(binder.bind_or_reuse(address.0, redirect)?);
+        for (listener, &id) in config.listeners.iter().zip(&snapshot.listeners.ids) {
+            let role = match listener.only_redirects() {
+                true => Role::Redirect(id),
+                false => Role::Tcp(listener.kind, id),
+            };
+            let quic = (snapshot.listeners.get(id).serves_http3).then_some(Role::Quic(id));
+            listeners.extend(binder.tcp_and_udp(listener.address, role, quic)?);
         }
         if let Some(address) = config.admin {
             listeners.push(binder.bind_or_reuse(address.0, Role::Admin)?);
@@ -99,24 +100,18 @@ impl Listeners {
         let share = |listener: &Listener| {
             let first = number % listener.sockets.len();
             let own = listener.sockets.iter().skip(first).step_by(count);
-            own.map(|bound| ListenerSocket {
-                role: listener.role,
-                bound: bound.clone(),
-            })
-            .collect::<Vec<_>>()
+            let role = listener.role.filter(|role| *role != Role::Admin)?;
+            let socket = |bound| ListenerSocket { role, bound };
+            Some(own.cloned().map(socket).collect::<Vec<_>>())
         };
-        let listeners = self
-            .0
-            .iter()
-            .filter(|listener| listener.role != Role::Admin);
-        listeners.flat_map(share).collect()
+        self.0.iter().filter_map(share).flatten().collect()
     }
 
     pub fn admin(&self) -> Option<&BoundSocket> {
         let listener = self
             .0
             .iter()
-            .find(|listener| listener.role == Role::Admin)?;
+            .find(|listener| listener.role == Some(Role::Admin))?;
         listener.sockets.first()
     }
 
@@ -124,19 +119,22 @@ impl Listeners {
         self.0.iter().flat_map(|listener| &listener.sockets)
     }
 
-    /// The first address for TLS.
-    pub fn first(&self) -> SocketAddr {
-        self.0[0].address()
+    /// The TCP addresses that may have sites.
+    pub fn addresses(&self) -> impl Iterator<Item = (ListenerId, SocketAddr)> {
+        self.0.iter().filter_map(|listener| match listener.role? {
+            Role::Tcp(_, id) => Some((id, listener.address())),
+            _ => None,
+        })
     }
 
     /// A line for each TCP address.
     pub fn describe(&self) -> Vec<String> {
         let line = |listener: &Listener| {
-            let verb = match listener.role {
-                Role::Tls => "listening",
-                Role::Redirect { .. } => "redirecting",
+            let verb = match listener.role? {
+                Role::Tcp(..) => "listening",
+                Role::Redirect(_) => "redirecting",
                 Role::Admin => "admin",
-                Role::Quic => return None,
+                Role::Quic(_) => return None,
             };
             Some(format!("{verb} on {}", listener.address()))
         };

@@ -2,6 +2,7 @@
 
 mod access_log;
 mod acme;
+mod listeners;
 mod loading;
 pub mod quic;
 mod sites;
@@ -10,6 +11,7 @@ pub mod upstream;
 mod web;
 
 pub use acme::{confirm_store, follow, hand_store_to};
+pub use listeners::ListenerTable;
 pub use loading::{LoadReason, Loading};
 pub use web::Service;
 
@@ -76,13 +78,16 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
     };
     let log = access_log::load(&mut loading, &all.summaries)?;
     let generation = previous.map_or(0, |previous| previous.generation.wrapping_add(1));
-    let http3 = all.sites.iter().map(|site| site.http3).collect();
+    let http3: Vec<_> = all.sites.iter().map(|site| site.http3).collect();
     let sites = Arc::new(Sites::new(
         all.sites,
         options,
         previous.map(|it| &*it.sites),
     ));
+    let (listeners, views) = ListenerTable::load(&loading, &sites, &all.names, &http3)?;
     let http = HttpSites {
+        listeners: views,
+        challenge: acme.is_some().then_some(crate::acme::answer_http),
         generation,
         tls: sites.clone(),
         routers: all.services.iter().map(Service::router).collect(),
@@ -101,6 +106,7 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
             previous.map(|previous| &previous.plan),
         )?,
         http: http.into(),
+        listeners,
         sites,
         is_observed: log.is_some() || config.admin.is_some(),
         log,
@@ -112,6 +118,7 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         resolve_interval: (config.resolve_interval).map_or(RESOLVE_INTERVAL, |time| time.0),
     };
     (loading.warnings).extend(ech_keys.warnings(&server.sites, &all.summaries));
+    loading.warnings.extend(config.unused_listen());
     if let Some(acme) = &acme {
         loading.secrets.add_tree(acme.settings.store.root());
     }

@@ -1,11 +1,11 @@
 //! All that the workers share: keys loaded, names resolved, and the fastest code chosen.
 
-use crate::load::Service;
+use crate::load::{ListenerTable, Service};
 use manyshake_batch::Plan;
 use manyshake_config::Timeouts;
 use manyshake_config::limits::Capacity;
 use manyshake_http::Limits;
-use manyshake_net::AccessLog;
+use manyshake_net::{AccessLog, ListenerId};
 use manyshake_quic::CongestionControl;
 use manyshake_tls::Sites;
 use manyshake_upstream::Upstreams;
@@ -18,7 +18,9 @@ use std::time::Duration;
 pub struct Snapshot {
     /// Counts the loads.
     pub generation: u32,
+    /// Those of all listeners. A client's is chosen among [`Self::sites_of`] its own.
     pub sites: Arc<Sites>,
+    pub listeners: ListenerTable,
     /// One for each site.
     pub services: Vec<Service>,
     pub upstreams: Upstreams,
@@ -43,7 +45,10 @@ impl Snapshot {
         (self.http.settings.accept_proxy_from.iter()).any(|network| network.contains(&peer))
     }
 
-    /// If so, the TLS addresses have UDP sockets too.
+    pub fn sites_of(&self, listener: ListenerId) -> &Sites {
+        &self.http.listener(listener).sites
+    }
+
     pub fn serves_http3(&self) -> bool {
         self.http.http3.contains(&true)
     }

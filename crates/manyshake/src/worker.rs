@@ -3,7 +3,7 @@
 use crate::snapshot::Snapshot;
 use manyshake_batch::Queue;
 use manyshake_metrics::Metrics;
-use manyshake_net::{ConnectionLimits, Context, Settings};
+use manyshake_net::{ConnectionLimits, Context, ListenerId, Settings};
 use manyshake_tls::Sites;
 use manyshake_tls::quic::HasSites;
 use manyshake_upstream::Pools;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub struct Worker {
     context: Rc<Context>,
     snapshot: RefCell<Arc<Snapshot>>,
-    sites: RefCell<Arc<CountedSites>>,
+    sites: RefCell<Vec<Arc<CountedSites>>>,
     pub queue: Rc<Queue>,
     pub pools: Rc<Pools>,
     pub http: HttpServer,
@@ -36,7 +36,7 @@ impl Worker {
             queue: Queue::install(&snapshot.plan, counters, context.concurrency_probe()),
             http: HttpServer::new(context.clone(), pools.clone(), snapshot.http.clone()),
             pools,
-            sites: CountedSites::new(&snapshot, &context).into(),
+            sites: CountedSites::of_each_listener(&snapshot, &context).into(),
             snapshot: snapshot.into(),
             context,
         }
@@ -47,9 +47,9 @@ impl Worker {
         self.snapshot.borrow()
     }
 
-    /// What a hello is opened with, on TCP and QUIC.
-    pub fn sites(&self) -> Ref<'_, Arc<CountedSites>> {
-        self.sites.borrow()
+    /// What a hello to `listener` is opened with, on TCP and QUIC.
+    pub fn sites(&self, listener: ListenerId) -> Ref<'_, Arc<CountedSites>> {
+        Ref::map(self.sites.borrow(), |all| &all[listener.index()])
     }
 
     /// Puts `snapshot` in force.
@@ -57,7 +57,8 @@ impl Worker {
         self.queue.forget_keys();
         self.queue.set_limit(snapshot.capacity.signatures);
         (self.context).reload(settings(&snapshot), snapshot.log.as_ref());
-        self.sites.replace(CountedSites::new(&snapshot, self));
+        self.sites
+            .replace(CountedSites::of_each_listener(&snapshot, self));
         self.http.reload(snapshot.http.clone());
         self.snapshot.replace(snapshot);
     }
@@ -88,12 +89,15 @@ fn settings(snapshot: &Snapshot) -> Settings {
     }
 }
 
-/// The sites of one snapshot, whose ECH outcomes go to one worker's counters.
+/// The sites of one listener, whose ECH outcomes go to one worker's counters.
 pub struct CountedSites(Arc<Sites>, Arc<Metrics>);
 
 impl CountedSites {
-    fn new(snapshot: &Snapshot, context: &Context) -> Arc<Self> {
-        Arc::new(Self(snapshot.sites.clone(), context.metrics.clone()))
+    fn of_each_listener(snapshot: &Snapshot, context: &Context) -> Vec<Arc<Self>> {
+        let sites = snapshot.http.listeners.iter().map(|it| it.sites.clone());
+        sites
+            .map(|sites| Arc::new(Self(sites, context.metrics.clone())))
+            .collect()
     }
 }
 

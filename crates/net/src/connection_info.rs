@@ -6,8 +6,18 @@ use manyshake_accesslog::{Connection, Tls};
 use manyshake_tls::{ClientHello, Negotiated, SignatureSchemes, Transport};
 use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
-use std::num::NonZeroU16;
 use std::time::Instant;
+
+/// Stands for a listener in every configuration that a process loads.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ListenerId(pub u16);
+
+impl ListenerId {
+    /// Its position in a table of listeners.
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
 
 /// Who a client is, and how it came.
 pub struct ConnectionInfo {
@@ -17,14 +27,14 @@ pub struct ConnectionInfo {
     pub source: IpAddr,
     /// Its port there.
     pub source_port: u16,
+    /// What it came to, which has its own sites.
+    pub listener: ListenerId,
     /// The port of ours that it came to.
     pub port: u16,
     /// What it connected to, if an HTTP backend wanted to be told that when it did.
     pub destination: Option<Box<SocketAddr>>,
-    /// `None` on a listener without TLS.
+    /// `None` unless we end its TLS.
     pub tls: Option<TlsInfo>,
-    /// The port that it came to, if it may be told of HTTP/3 there.
-    pub alt_svc_port: Option<NonZeroU16>,
     /// `None` if it was made while the access log was off.
     pub log: Option<Box<LogFields>>,
 }
@@ -41,12 +51,20 @@ impl ConnectionInfo {
     }
 
     /// The PROXY header that names it. A destination that is not known is given as `0.0.0.0:0`.
+    /// `passed_name` is that in a ClientHello which we pass through.
     pub fn proxy_header(
         &self,
         version: Version,
         destination: Option<SocketAddr>,
-    ) -> Option<Vec<u8>> {
-        Some(self.header_with(version, destination, self.negotiated()?))
+        passed_name: Option<&str>,
+    ) -> Vec<u8> {
+        let name = self.server_name().or(passed_name);
+        proxy_protocol::header(
+            version,
+            self.addresses(destination),
+            name,
+            self.negotiated(),
+        )
     }
 
     /// Likewise for a request. Its site may not be that of the handshake, and vouches for a client's
@@ -56,24 +74,26 @@ impl ConnectionInfo {
         version: Version,
         asks_for_certificate: bool,
     ) -> Option<Vec<u8>> {
-        let mut tls = Cow::Borrowed(self.negotiated()?);
-        if !asks_for_certificate && tls.client.is_some() {
+        let mut tls = self.negotiated().map(Cow::Borrowed);
+        if let Some(tls) =
+            (tls.as_mut()).filter(|tls| !asks_for_certificate && tls.client.is_some())
+        {
             tls.to_mut().client = None;
         }
-        Some(self.header_with(version, self.destination.as_deref().copied(), &tls))
+        let addresses = self.addresses(self.destination.as_deref().copied());
+        Some(proxy_protocol::header(
+            version,
+            addresses,
+            self.server_name(),
+            tls.as_deref(),
+        ))
     }
 
-    fn header_with(
-        &self,
-        version: Version,
-        destination: Option<SocketAddr>,
-        tls: &Negotiated,
-    ) -> Vec<u8> {
-        let addresses = Addresses {
+    fn addresses(&self, destination: Option<SocketAddr>) -> Addresses {
+        Addresses {
             source: (self.source, self.source_port).into(),
             destination: destination.unwrap_or(([0; 4], 0).into()),
-        };
-        proxy_protocol::header(version, addresses, self.server_name(), tls)
+        }
     }
 
     /// Whether that was HTTP/2.
@@ -90,15 +110,18 @@ pub struct TlsInfo {
     pub schemes: SignatureSchemes,
     /// What it agreed on.
     pub negotiated: Negotiated,
+    /// Whether the client may be told of HTTP/3.
+    pub may_use_quic: bool,
 }
 
 impl TlsInfo {
     /// For the handshake that `hello` began.
-    pub fn new(hello: &ClientHello, negotiated: Negotiated) -> Self {
+    pub fn new(hello: &ClientHello, negotiated: Negotiated, may_use_quic: bool) -> Self {
         Self {
             server_name: hello.server_name().map(Into::into),
             schemes: SignatureSchemes::of(hello),
             negotiated,
+            may_use_quic,
         }
     }
 }

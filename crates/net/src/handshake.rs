@@ -1,13 +1,14 @@
 //! Carries a handshake over a socket, from the first byte to the client's Finished.
 
 mod failure;
+mod preface;
 
 pub use failure::HandshakeFailure;
+pub use preface::Preface;
 
 use crate::context::{Context, HandshakePermit};
 use crate::proxy_protocol::{self, Addresses};
 use manyshake_batch::Queue;
-use manyshake_budget::Owner;
 use manyshake_os::fiber;
 use manyshake_os::stream::Stream;
 use manyshake_tls::{
@@ -68,23 +69,16 @@ pub async fn within_limits<T>(
     }
 }
 
-/// Reads a PROXY header if `is_proxy`, has `select` choose the site for the hello, and shakes hands.
+/// Has `select` choose the site for the hello that follows `preface`, and shakes hands.
 pub async fn accept<S>(
     context: &Context,
     queue: &Queue,
     permit: &HandshakePermit,
     client: &Stream,
-    is_proxy: bool,
-    select: impl Fn(&mut ClientHello, Option<Addresses>) -> Result<Selected<S>, HandshakeFailure>,
+    preface: Preface,
+    select: impl Fn(&mut ClientHello) -> Result<Selected<S>, HandshakeFailure>,
 ) -> Result<Accepted<S>, HandshakeFailure> {
-    let mut early = Vec::new();
-    let forwarded = match is_proxy {
-        true => read_proxy_header(context, client, &mut early).await?,
-        false => None,
-    };
-
-    forwarded.inspect(|addresses| permit.set_owner(Owner::client(addresses.source.ip())));
-
+    let forwarded = preface.forwarded;
     let mut reader = ClientHelloReader::default();
     let mut gather = |mut bytes: &[u8]| -> Result<_, HandshakeFailure> {
         if proxy_protocol::starts(bytes) && reader.is_empty() {
@@ -93,11 +87,11 @@ pub async fn accept<S>(
         let Some(mut hello) = reader.push(&mut bytes)? else {
             return Ok(None);
         };
-        let mut selected = permit.with_fair_share(queue, || select(&mut hello, forwarded))?;
+        let mut selected = permit.with_fair_share(queue, || select(&mut hello))?;
         selected.handshake.receive(bytes);
         Ok(Some((selected, hello)))
     };
-    let mut started = gather(&std::mem::take(&mut early))?;
+    let mut started = gather(&{ preface.unread })?;
     let (
         Selected {
             site,
@@ -192,21 +186,6 @@ async fn send_last(client: &Stream, flight: Vec<u8>) {
     // A client may send its data and close without waiting for our tickets. That data is still to
     // be delivered, so it is the relay that notices the failure.
     let _ = client.write_all(&flight).await;
-}
-
-/// Reads a PROXY header. Leaves what follows it in `bytes`.
-pub async fn read_proxy_header(
-    context: &Context,
-    client: &Stream,
-    bytes: &mut Vec<u8>,
-) -> Result<Option<Addresses>, HandshakeFailure> {
-    loop {
-        read(context, client, |more| bytes.extend_from_slice(more)).await?;
-        if let Some((addresses, len)) = proxy_protocol::parse(bytes)? {
-            bytes.drain(..len);
-            return Ok(addresses);
-        }
-    }
 }
 
 /// Runs one step. If that waits long for a signature and the client leaves, the job is withdrawn.

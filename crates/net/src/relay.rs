@@ -1,16 +1,18 @@
-//! Moves bytes between a TLS client and its backend.
+//! Moves bytes between a client and its backend.
 //!
-//! Each direction reads into the worker's buffer, opens or seals in place, and writes it out with
-//! one call. It keeps only what the socket would not take, and reads no more until that has gone,
+//! Each direction reads into the worker's buffer, opens or seals any TLS in place, and writes it out
+//! with one call. It keeps only what the socket would not take, and reads no more until that has gone,
 //! so a slow reader slows the sender and an idle connection holds no buffer.
 
+mod client;
 mod log_entry;
 
+pub use client::RelayClient;
 pub use log_entry::RelayLogEntry;
 
 use crate::context::{BUFFER_LEN, Context, ReloadWatch, Stage};
 use crate::socket::{BufferedSocket, CloseMode, Turn};
-use crate::tls_socket::{ReadState, TlsSocket};
+use crate::tls_socket::ReadState;
 use manyshake_budget::read_size;
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::{Alert, MAX_RECORD_LEN};
@@ -22,18 +24,16 @@ use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-/// The most records whose contents go to the backend in one call.
-const SLICES: usize = 64;
 /// After a client's bare FIN the backend is reset. Until it pauses for this long, it can read what
 /// has come and answer.
 const CUT_OFF_GRACE: Duration = Duration::from_secs(2);
 
 /// A client joined to its backend.
-pub struct Relay<'a, F> {
+pub struct Relay<'a, C, F> {
     log_entry: RelayLogEntry<'a>,
     reloads: ReloadWatch<'a>,
     is_refused: F,
-    client: TlsSocket,
+    client: C,
     backend: BufferedSocket,
     /// How much to read from the backend at once. It shrinks for a client that falls behind.
     batch_len: usize,
@@ -45,11 +45,11 @@ pub struct Relay<'a, F> {
     last_moved: Instant,
 }
 
-impl<'a, F: Fn() -> bool> Relay<'a, F> {
+impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
     /// `header` goes to the backend first. After each reload, `is_refused` is asked whether the
     /// client is to be cut off.
     pub fn new(
-        client: TlsSocket,
+        client: C,
         backend: Stream,
         header: Vec<u8>,
         log_entry: RelayLogEntry<'a>,
@@ -72,7 +72,9 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
 
     /// Until both have closed, or nothing has moved for `idle_limit`.
     pub async fn run(mut self: Box<Self>, context: &Context, idle_limit: Duration) {
-        context.set_stage(Stage::SilentRelay);
+        if self.log_entry.is_empty() {
+            context.set_stage(Stage::SilentRelay);
+        }
         let mut timer = pin!(sleep(idle_limit));
         let mut undelivered = 0;
         loop {
@@ -112,7 +114,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
     /// `None` if nothing has moved for too long. `undelivered` is kept from one check to the next.
     fn next_check(&mut self, undelivered: &mut usize, idle_limit: Duration) -> Option<Instant> {
         let (now, before) = (Instant::now(), *undelivered);
-        *undelivered = self.client.socket.undelivered() + self.backend.undelivered();
+        *undelivered = self.client.socket().undelivered() + self.backend.undelivered();
         // A peer that slowly takes what the kernel holds for it is not idle.
         if *undelivered != before && (*undelivered != 0 || self.is_cut_off) {
             self.last_moved = now;
@@ -135,13 +137,17 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
     fn close(mut self: Box<Self>, context: &Context) -> impl Future<Output = ((), ())> {
         let is_cut = self.is_broken || self.is_cut_off;
         self.log_entry.is_complete =
-            !(is_cut || self.client.socket.has_failed() || self.backend.has_failed());
+            !(is_cut || self.client.socket().has_failed() || self.backend.has_failed());
         let mode = if is_cut {
             CloseMode::Reset
         } else {
             CloseMode::Prompt
         };
-        let client = self.client.socket.close(context, CloseMode::Lingering);
+        let for_client = match self.is_broken {
+            true => C::WHEN_BROKEN,
+            false => CloseMode::Lingering,
+        };
+        let client = self.client.into_socket().close(context, for_client);
         let backend = self.backend.close(context, mode);
         async { tokio::join!(client, backend) }
     }
@@ -162,12 +168,12 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             self.poll_upload(cx, context),
             self.poll_download(cx, context),
         ];
-        let (client, limit) = (&mut self.client.socket, context.settings().send_time);
+        let (client, limit) = (self.client.socket(), context.settings().send_time);
         if client.has_backlog() && client.poll_stalled(cx, limit).is_ready() {
             (self.log_entry.status, self.is_broken) = (408, true);
         }
-        let is_uploading = self.client.socket.is_sending() && self.backend.is_receiving();
-        let is_downloading = self.backend.is_sending() && self.client.socket.is_receiving();
+        let is_uploading = self.client.socket().is_sending() && self.backend.is_receiving();
+        let is_downloading = self.backend.is_sending() && self.client.socket().is_receiving();
         if self.is_broken || !(is_uploading || is_downloading) {
             Poll::Ready(Turn::Over)
         } else if has_more.iter().any(Poll::is_ready) {
@@ -184,14 +190,14 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
                 self.backend
                     .poll_flush(cx, || self.last_moved = Instant::now())
             );
-            if self.is_broken || !self.client.socket.is_sending() {
+            if self.is_broken || !self.client.socket().is_sending() {
                 return Poll::Pending;
             }
             if !self.backend.is_receiving() {
                 // The client may read the backend's answer only once it has written all it has.
-                return self.client.socket.poll_discard(cx, context);
+                return self.client.socket().poll_discard(cx, context);
             }
-            ready!(self.client.poll_readable(cx));
+            ready!(self.client.poll_ready(cx));
             if has_read {
                 break;
             }
@@ -201,7 +207,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
                 self.backend.send(slices);
                 (self.last_moved, self.has_client_spoken_last) = (Instant::now(), true);
             };
-            match ready!(self.client.poll_receive::<SLICES>(
+            match ready!(self.client.poll_data(
                 cx,
                 context,
                 &mut context.buffer()[..piece_len(BUFFER_LEN)],
@@ -225,7 +231,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
         (self.is_cut_off, self.last_moved) = (true, Instant::now());
         // Otherwise the backend has its time, to read the last bytes if not to answer them.
         if !self.has_client_spoken_last {
-            self.client.probe();
+            self.client.probe_presence();
         }
     }
 
@@ -234,16 +240,16 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
         for has_read in [false, true] {
             ready!(
                 self.client
-                    .socket
+                    .socket()
                     .poll_flush(cx, || self.last_moved = Instant::now())
             );
             if self.is_broken || !self.backend.is_sending() {
                 return Poll::Pending;
             }
-            if !self.client.socket.is_receiving() {
+            if !self.client.socket().is_receiving() {
                 return self.backend.poll_discard(cx, context);
             }
-            if !self.client.session.owes_reply() {
+            if !self.client.owes_reply() {
                 ready!(self.backend.stream.poll_readable(cx));
             }
             if has_read {
@@ -256,7 +262,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
 
     fn download(&mut self, cx: &mut task::Context<'_>, buffer: &mut [u8]) {
         let (now, mut read) = (Instant::now(), Poll::Pending);
-        let sealed = self.client.session.seal(buffer, now, |contents| {
+        let sealed = self.client.encode(buffer, now, |contents| {
             read = self.backend.stream.poll_read(cx, contents);
             if let Poll::Ready(Ok(count)) = read {
                 count
@@ -271,7 +277,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             return self.abort(Alert::InternalError);
         };
         if !records.is_empty() {
-            let is_keeping_up = self.client.socket.send(&[IoSlice::new(records)]);
+            let is_keeping_up = self.client.socket().send(&[IoSlice::new(records)]);
             let batch_len = if is_keeping_up {
                 self.batch_len * 2
             } else {
@@ -287,7 +293,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
             }
             Poll::Ready(Ok(0)) => {
                 self.backend.end_input();
-                self.client.end_output(None);
+                self.client.finish(None);
             }
             Poll::Ready(Err(_)) => {
                 self.log_entry.status = 502;
@@ -299,7 +305,7 @@ impl<'a, F: Fn() -> bool> Relay<'a, F> {
     /// Ends both directions. The client gets `alert` after the data that is on its way.
     fn abort(&mut self, alert: Alert) {
         self.is_broken = true;
-        self.client.end_output(Some(alert));
+        self.client.finish(Some(alert));
     }
 }
 

@@ -5,10 +5,11 @@ use crate::context::Context;
 use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::Stream;
 use std::future::poll_fn;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::pin::{Pin, pin};
 use std::task::{self, Poll, ready};
 use std::time::{Duration, Instant};
+use tokio::io::AsyncWrite;
 use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep};
 
@@ -167,7 +168,7 @@ impl BufferedSocket {
     fn send_with(
         &mut self,
         slices: &[IoSlice<'_>],
-        write: impl FnOnce(&Stream) -> std::io::Result<usize>,
+        write: impl FnOnce(&Stream) -> io::Result<usize>,
     ) -> bool {
         if self.output != Output::Open {
             return false;
@@ -176,11 +177,7 @@ impl BufferedSocket {
             let held = std::mem::take(&mut self.backlog);
             return self.send(&[&[IoSlice::new(&held)], slices].concat());
         }
-        let len = slices.iter().map(|slice| slice.len()).sum::<usize>();
-        if len >= UNSENT_BYTES / 4 && !self.is_limited && pressure() != Pressure::Normal {
-            self.stream.limit_unsent(UNSENT_BYTES as u32);
-            self.is_limited = true;
-        }
+        let len = self.prepare_for(slices);
         let Ok(mut taken) = (if self.backlog.is_empty() {
             write(&self.stream)
         } else {
@@ -200,6 +197,42 @@ impl BufferedSocket {
             taken = taken.saturating_sub(slice.len());
         }
         false
+    }
+
+    /// Returns their length.
+    fn prepare_for(&mut self, slices: &[IoSlice<'_>]) -> usize {
+        let len = slices.iter().map(|slice| slice.len()).sum::<usize>();
+        if len >= UNSENT_BYTES / 4 && !self.is_limited && pressure() != Pressure::Normal {
+            self.stream.limit_unsent(UNSENT_BYTES as u32);
+            self.is_limited = true;
+        }
+        len
+    }
+
+    /// Writes some of `slices`, and leaves the rest with the caller, so there is never a backlog.
+    /// It fails once the peer has taken nothing for `limit`.
+    pub(crate) fn poll_write_through(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        slices: &[IoSlice<'_>],
+        limit: Duration,
+    ) -> Poll<io::Result<usize>> {
+        if self.output != Output::Open {
+            return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
+        }
+        self.prepare_for(slices);
+        let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+        else {
+            let stalled = self.poll_stalled(cx, limit);
+            return stalled.map(|()| Err(ErrorKind::TimedOut.into()));
+        };
+        self.stall = None;
+        Poll::Ready(written.inspect_err(|_| self.fail()))
+    }
+
+    /// Whether a write waits for the peer.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.stall.is_some()
     }
 
     /// Ready once nothing waits here any more. Calls `moved` if the peer took something.

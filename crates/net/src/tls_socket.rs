@@ -5,7 +5,7 @@ use crate::socket::BufferedSocket;
 use manyshake_metrics::Event;
 use manyshake_os::stream::Stream;
 use manyshake_tls::RecordLayer;
-use manyshake_tls::record::{Alert, MIN_SEAL_BUFFER, Opened, ReceiveError};
+use manyshake_tls::record::{Alert, MAX_RECORD_LEN, MIN_SEAL_BUFFER, Opened, ReceiveError};
 use std::io::{IoSlice, IoSliceMut};
 use std::task::{self, Poll, ready};
 
@@ -25,7 +25,7 @@ pub struct TlsSocket {
 
 /// The state of the client's stream.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum ReadState {
+pub enum ReadState {
     Open,
     /// It has ended with `close_notify`.
     Closed,
@@ -53,6 +53,18 @@ impl TlsSocket {
     /// Whether bytes have come that have not been delivered.
     pub fn has_unopened(&self) -> bool {
         !self.unopened.is_empty()
+    }
+
+    /// Waits for data, and adds it to `data`. Returns whether the client's stream is still open.
+    pub async fn read_into(&mut self, context: &Context, data: &mut Vec<u8>) -> bool {
+        let read = std::future::poll_fn(|cx| {
+            ready!(self.poll_readable(cx));
+            let buffer = &mut context.buffer()[..2 * MAX_RECORD_LEN];
+            self.poll_receive::<1>(cx, context, buffer, |slices| {
+                (slices.iter()).for_each(|slice| data.extend_from_slice(slice));
+            })
+        });
+        read.await == ReadState::Open
     }
 
     /// Ready when [`Self::poll_receive`] may find something.

@@ -35,9 +35,18 @@ pub struct ClientHelloReader {
     /// Bytes still to come in the current record.
     record_left: usize,
     message: Vec<u8>,
+    takes_any_version: bool,
 }
 
 impl ClientHelloReader {
+    /// For a hello that may be for another server, which may speak older versions than we do.
+    pub fn for_any_version() -> Self {
+        Self {
+            takes_any_version: true,
+            ..Self::default()
+        }
+    }
+
     /// Whether it has been given no byte yet.
     pub fn is_empty(&self) -> bool {
         self.header_len == 0 && self.record_left == 0 && self.message.is_empty()
@@ -56,7 +65,8 @@ impl ClientHelloReader {
             self.record_left -= piece.len();
             self.message.extend_from_slice(piece);
             if self.is_complete()? {
-                return ClientHello::parse(std::mem::take(&mut self.message)).map(Some);
+                let message = std::mem::take(&mut self.message);
+                return ClientHello::read(message, self.takes_any_version).map(Some);
             }
         }
         Ok(None)
@@ -187,6 +197,10 @@ impl ClientHello {
 
     /// Reads a handshake message, with its header of four bytes.
     pub fn parse(message: Vec<u8>) -> Result<Self, HelloError> {
+        Self::read(message, false)
+    }
+
+    fn read(message: Vec<u8>, takes_any_version: bool) -> Result<Self, HelloError> {
         let mut hello = Self::default();
         hello
             .read_body(WireReader(&message))
@@ -195,7 +209,7 @@ impl ClientHello {
         let legacy_version = message
             .get(MESSAGE_HEADER_LEN..)
             .and_then(<[u8]>::first_chunk);
-        if !hello.lists_versions && legacy_version < Some(&[3, 3]) {
+        if !takes_any_version && !hello.lists_versions && legacy_version < Some(&[3, 3]) {
             return Err(HelloError::Malformed(Alert::ProtocolVersion));
         }
         Ok(Self { message, ..hello })

@@ -35,6 +35,15 @@ impl Pattern {
         Some(Self(format!("*.{}", self.0.split_once('.')?.1)))
     }
 
+    /// Tells it from the `earlier` sites that have the same name on other listeners. No host has
+    /// the result for its name, unless `earlier` is 0.
+    pub(crate) fn numbered(&self, earlier: usize) -> Self {
+        match earlier {
+            0 => self.clone(),
+            _ => Self(format!("{self}#{earlier}")),
+        }
+    }
+
     /// Whether every name that `other` stands for matches this pattern too.
     pub fn covers(&self, other: &Self) -> bool {
         let parent = other.0.split_once('.').map(|(_, parent)| parent);

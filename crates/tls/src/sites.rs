@@ -16,6 +16,7 @@ use crate::{
 };
 use configs::{SessionStores, SiteConfigs};
 use rustls::ServerConfig;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -29,7 +30,8 @@ const COMPRESSED_AT_LOAD: usize = 8;
 pub struct TlsSite {
     /// What clients ask for to get this site.
     pub names: Vec<Pattern>,
-    /// Not empty. Among several, the name and the client's abilities choose.
+    /// Among several, the name and the client's abilities choose. A site that does not end TLS has
+    /// none, and only holds its position.
     pub certificates: Vec<Certificate>,
     /// The dates of each certificate. One outside them is the last choice.
     pub validity: Vec<RangeInclusive<SystemTime>>,
@@ -86,15 +88,18 @@ pub struct SiteChoice {
     pub config: Arc<ServerConfig>,
 }
 
-/// Every site of a server.
+/// The sites of a server, or of one of its listeners. A site has the same position in all of them.
 pub struct Sites {
-    sites: Vec<SiteConfigs>,
-    /// For each site, whether all its keys are RSA keys that the workers sign with.
-    is_rsa_only: Vec<bool>,
     by_name: NameIndex,
-    sessions: SessionStores,
-    ech: Option<ech::EchKeys>,
-    options: TlsOptions,
+    /// The site for the names that none has.
+    default: Option<usize>,
+    refuses_unknown_names: bool,
+    sites: Arc<[SiteConfigs]>,
+    /// For each site, whether all its keys are RSA keys that the workers sign with.
+    is_rsa_only: Arc<[bool]>,
+    sessions: Arc<SessionStores>,
+    ech: Option<Arc<ech::EchKeys>>,
+    ciphers: Ciphers,
 }
 
 impl Sites {
@@ -108,20 +113,57 @@ impl Sites {
         let ech = ech::EchKeys::new(&options.ech_keys, most_credentials);
         let is_rsa = |own: &Certificate| own.key.algorithm().is_rsa() && !own.key.is_in_token();
         let is_rsa_only = |site: &TlsSite| site.certificates.iter().all(is_rsa);
-        let prepare = |site| SiteConfigs::new(site, ech.is_some(), options.ciphers);
+        let mut namesakes = HashMap::<_, usize>::new();
+        let prepare = |site: TlsSite| {
+            let session_name = site.names.first().map(|name| {
+                let earlier = namesakes.entry(name.clone()).and_modify(|it| *it += 1);
+                name.numbered(*earlier.or_default())
+            });
+            SiteConfigs::new(site, session_name, ech.is_some(), options.ciphers)
+        };
+        let first = sites.iter().position(|site| !site.certificates.is_empty());
+        let sessions = SessionStores::new(&options, previous.map(|previous| &*previous.sessions));
         let sites = Self {
+            default: first.or(Some(0)),
+            refuses_unknown_names: options.refuse_unknown_names,
             is_rsa_only: sites.iter().map(is_rsa_only).collect(),
             sites: sites.into_iter().map(prepare).collect(),
-            ech,
+            ech: ech.map(Arc::new),
             by_name,
-            sessions: SessionStores::new(&options, previous.map(|previous| &previous.sessions)),
-            options,
+            sessions: sessions.into(),
+            ciphers: options.ciphers,
         };
         sites
             .chains()
             .take(COMPRESSED_AT_LOAD)
             .for_each(|chain| chain.prepare());
         sites
+    }
+
+    /// Those of one listener: no site is found but by `names`, or as the `default`.
+    pub fn subset<'a>(
+        &self,
+        names: impl IntoIterator<Item = (&'a Pattern, usize)>,
+        default: Option<usize>,
+        refuses_unknown_names: bool,
+    ) -> Self {
+        let mut by_name = NameIndex::default();
+        (names.into_iter()).for_each(|(name, site)| by_name.insert(name, site));
+        Self {
+            by_name,
+            default,
+            refuses_unknown_names,
+            sites: self.sites.clone(),
+            is_rsa_only: self.is_rsa_only.clone(),
+            sessions: self.sessions.clone(),
+            ech: self.ech.clone(),
+            ciphers: self.ciphers,
+        }
+    }
+
+    /// The position of the site that unknown names go to, or would if they were not refused.
+    pub fn default_site(&self) -> Option<usize> {
+        self.default
     }
 
     pub(crate) fn chains(&self) -> impl Iterator<Item = &Arc<CompressedChain>> {
@@ -136,8 +178,8 @@ impl Sites {
 
     /// The position of the site that answers a client that asks for `name`, unless it is refused.
     pub fn answering(&self, name: Option<&str>) -> Option<usize> {
-        let first = (!self.options.refuse_unknown_names).then_some(0);
-        name.and_then(|name| self.find(name)).or(first)
+        let default = self.default.filter(|_| !self.refuses_unknown_names);
+        name.and_then(|name| self.find(name)).or(default)
     }
 
     /// Whether there is an ECH key.
@@ -175,7 +217,7 @@ impl Sites {
     /// be advanced.
     pub fn accept(&self, hello: &ClientHello) -> Result<(usize, Handshake), HandshakeError> {
         let choice = self.choose(hello, Transport::Tcp)?;
-        let ciphers = self.options.ciphers;
+        let ciphers = self.ciphers;
         let handshake = Handshake::new(choice.config, hello, choice.has_slow_key, ciphers)?;
         Ok((choice.site, handshake))
     }
@@ -194,7 +236,12 @@ impl Sites {
 
     /// Whose code seals records and packets.
     pub fn ciphers(&self) -> Ciphers {
-        self.options.ciphers
+        self.ciphers
+    }
+
+    /// Whether the site at `position` has certificates.
+    pub fn ends_tls(&self, position: usize) -> bool {
+        (self.sites.get(position)).is_some_and(|site| site.ends_tls)
     }
 
     /// Whether the site at `position` asks for client certificates.

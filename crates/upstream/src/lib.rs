@@ -10,6 +10,7 @@ mod affinity;
 mod backend;
 mod balance;
 mod balancer;
+mod broadcast;
 mod check;
 mod connection;
 mod connector;

@@ -12,6 +12,7 @@ use crate::server::HttpServer;
 use manyshake_http::{Cause, Client, Handler, InvalidRequest, PendingHandshake, Request, Response};
 use manyshake_net::{ConnectionInfo, Context, Owner};
 use std::cell::Cell;
+use std::num::NonZeroU16;
 use std::pin::pin;
 
 /// Answers the requests of one connection.
@@ -33,11 +34,13 @@ impl<'a> HttpConnection<'a> {
     pub fn new(server: &'a HttpServer, site: SiteRef, info: ConnectionInfo) -> Self {
         let chain = info.negotiated().and_then(|tls| tls.client.as_deref());
         let is_trusted = server.context.settings.borrow().trusts(info.source);
+        let mut downstream = Downstream::new(info.source, chain, is_trusted);
+        downstream.is_plain = info.tls.is_none();
         Self {
             server,
             site: Cell::new(Some(site)),
             is_expiring: Cell::new(false),
-            downstream: Downstream::new(info.source, chain, is_trusted),
+            downstream,
             handshake: None,
             info,
         }
@@ -71,9 +74,17 @@ impl<'a> HttpConnection<'a> {
 
     fn site_filters(&self, site: usize) -> SiteFilters {
         let sites = self.server.sites();
-        let own_port = self.info.alt_svc_port.filter(|_| sites.http3[site]);
+        let is_told = sites.http3[site] && self.info.tls.as_ref().is_some_and(|it| it.may_use_quic);
+        let own_port = NonZeroU16::new(self.info.port).filter(|_| is_told);
+        let is_top_level = |_: &_| sites.listener(self.info.listener).is_top_level;
         SiteFilters {
-            http3_port: own_port.map(|own| sites.settings.http3_port.unwrap_or(own)),
+            http3_port: own_port.map(|own| {
+                sites
+                    .settings
+                    .http3_port
+                    .filter(is_top_level)
+                    .unwrap_or(own)
+            }),
             asks_for_certificate: sites.tls.is_guarded(site),
         }
     }
@@ -115,7 +126,11 @@ impl Handler for HttpConnection<'_> {
                 client
             };
             let Some(choice) = &choice else {
-                return client.reply(Response::plain(421, None)).await;
+                let response = match self.info.tls {
+                    Some(_) => Response::plain(421, None),
+                    None => self.server.answer_plain(self.info.listener, &request),
+                };
+                return client.reply(response).await;
             };
             choice.router.remove_forged_headers(&mut request);
             let Some(route) = choice.router.choose(&request) else {

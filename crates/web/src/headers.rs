@@ -125,6 +125,8 @@ pub struct Downstream {
     pub address: Box<str>,
     /// It is a proxy whose word on earlier hops counts.
     pub is_trusted: Cell<bool>,
+    /// It has no TLS.
+    pub is_plain: bool,
     /// It has sent what proxies send.
     is_proxy: Cell<bool>,
     pub certificate: Option<Box<ClientCertHeaders>>,
@@ -137,6 +139,7 @@ impl Downstream {
         Self {
             address: address.to_string().into(),
             is_trusted: is_trusted.into(),
+            is_plain: false,
             is_proxy: Cell::new(false),
             certificate: chain.and_then(ClientCertHeaders::new),
             private_connections: PrivateConnections::default(),
@@ -163,7 +166,10 @@ pub fn prepare_request(
     if policy.forwarding_headers {
         append(fields, "X-Forwarded-For", address);
         if !is_trusted || fields.get("x-forwarded-proto").is_none() {
-            fields.push("X-Forwarded-Proto", "https");
+            fields.push(
+                "X-Forwarded-Proto",
+                if downstream.is_plain { "http" } else { "https" },
+            );
         }
     }
     if policy.via {

@@ -47,13 +47,12 @@ pub use handlers::proxy::{Buffering, parse_grpc_timeout};
 pub use handlers::redirect::Redirect;
 pub use handlers::reply::FixedReply;
 pub use headers::{CookieFlags, CopiedHeaders, HeaderEdits, HeaderPolicy};
-pub use https_redirect::HttpsRedirect;
 pub use rewrite::{BadTarget, Rewrite};
 pub use route::Route;
 pub use router::HttpRouter;
 pub use scope::{Condition, Conditions, RouteScope, Subject};
 pub use script::{RouteScript, ScriptSettings};
-pub use server::{HttpServer, HttpSites};
+pub use server::{HttpServer, HttpSites, ListenerSites};
 pub use spool::SpoolSettings;
 
 /// The protocols that an HTTP site offers, the preferred one first.

@@ -2,7 +2,7 @@
 
 use crate::context::{HttpSettings, WebContext};
 use crate::router::HttpRouter;
-use manyshake_net::Context;
+use manyshake_net::{Context, ListenerId};
 use manyshake_tls::Sites;
 use manyshake_upstream::Pools;
 use std::cell::{Ref, RefCell};
@@ -13,8 +13,12 @@ use std::sync::Arc;
 pub struct HttpSites {
     /// Counts the loads.
     pub generation: u32,
-    /// Their names and TLS policies.
+    /// Their TLS policies.
     pub tls: Arc<Sites>,
+    /// By their IDs.
+    pub listeners: Vec<ListenerSites>,
+    /// With ACME, answers http-01.
+    pub challenge: Option<ChallengeLookup>,
     /// One for each site; `None` for a site that passes bytes through.
     pub routers: Vec<Option<Arc<HttpRouter>>>,
     /// Whether each site is served over HTTP/3.
@@ -23,11 +27,45 @@ pub struct HttpSites {
     pub settings: HttpSettings,
 }
 
+/// The answer to the challenge for a host and a target, if one is under way.
+pub type ChallengeLookup = fn(&str, &str) -> Option<String>;
+
+/// What one listener answers.
+#[derive(Clone)]
+pub struct ListenerSites {
+    /// Its sites, by their names.
+    pub sites: Arc<Sites>,
+    /// It is in the top-level `listen`, for which `http3_port` stands.
+    pub is_top_level: bool,
+    /// It sends to HTTPS what its sites do not take.
+    pub redirects: bool,
+}
+
+impl ListenerSites {
+    /// For one that a reload has removed, and so has none of `all`.
+    pub fn retired(all: &Sites) -> Self {
+        Self {
+            sites: all.subset([], None, true).into(),
+            is_top_level: false,
+            redirects: false,
+        }
+    }
+}
+
+impl HttpSites {
+    /// What `listener` answers.
+    pub fn listener(&self, listener: ListenerId) -> &ListenerSites {
+        &self.listeners[listener.index()]
+    }
+}
+
 /// What one worker's HTTP connections share.
 pub struct HttpServer {
     pub(crate) context: WebContext,
     sites: RefCell<Arc<HttpSites>>,
     routers: RefCell<Vec<Option<LocalRouter>>>,
+    /// Where clients can be redirected to, the best first.
+    pub(crate) https_ports: RefCell<Vec<(ListenerId, u16)>>,
 }
 
 /// Each request keeps its router alive, and to count that in the `Arc` would have all workers
@@ -47,6 +85,7 @@ impl HttpServer {
             },
             routers: vec![None; sites.routers.len()].into(),
             sites: sites.into(),
+            https_ports: RefCell::default(),
         }
     }
 

@@ -3,23 +3,42 @@
 use crate::load::Loaded;
 use anyhow::Result;
 use manyshake_batch::Algorithm;
+use manyshake_config::listeners::ListenerKind;
+use manyshake_config::tls::TlsMode;
 use manyshake_config::{Config, ServeFlags};
 use std::io::Write;
+use std::net::SocketAddr;
 
 pub fn check(flags: ServeFlags) -> Result<()> {
     let config = super::configure(flags)?;
     let loaded = super::load(&config)?;
     let out = &mut std::io::stdout().lock();
     print_server(out, &config, &loaded)?;
-    (0..config.sites.len()).try_for_each(|number| print_site(out, &config, &loaded, number))
+    let mut listeners = vec![Vec::new(); config.sites.len()];
+    for listener in &config.listeners {
+        let default = config.default_site(listener);
+        for &site in &listener.sites {
+            listeners[site].push((listener.address, default == Some(site)));
+        }
+    }
+    let mut sites = listeners.iter().enumerate();
+    sites.try_for_each(|(number, own)| print_site(out, &config, &loaded, number, own))
 }
 
 fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Result<()> {
-    for address in &config.listen.0 {
-        writeln!(out, "listen   {}", address.0)?;
-    }
-    for address in &config.listen_http.0 {
-        writeln!(out, "redirect {}", address.0)?;
+    for listener in &config.listeners {
+        let (address, kind) = (listener.address, listener.kind);
+        match kind {
+            ListenerKind::Tls if listener.sites.is_empty() => {
+                writeln!(out, "listen   {address} (only for ACME)")?
+            }
+            ListenerKind::Tls => writeln!(out, "listen   {address}")?,
+            _ if listener.sites.is_empty() => {}
+            _ => writeln!(out, "listen   {address} ({})", kind.name())?,
+        }
+        if listener.redirects {
+            writeln!(out, "redirect {address}")?;
+        }
     }
     if let Some(address) = config.admin {
         writeln!(out, "admin    {}", address.0)?;
@@ -53,11 +72,45 @@ fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Resul
     Ok(())
 }
 
-fn print_site(out: &mut impl Write, config: &Config, loaded: &Loaded, number: usize) -> Result<()> {
+/// `listeners` are the site's addresses, each with whether it is the default there.
+fn print_site(
+    out: &mut impl Write,
+    config: &Config,
+    loaded: &Loaded,
+    number: usize,
+    listeners: &[(SocketAddr, bool)],
+) -> Result<()> {
     let summary = &loaded.summaries[number];
     let mut names: Vec<_> = summary.names.iter().map(ToString::to_string).collect();
-    names.extend((number == 0).then(|| "(default)".into()));
+    names.extend(
+        listeners
+            .iter()
+            .any(|&(_, is_default)| is_default)
+            .then(|| "(default)".into()),
+    );
     writeln!(out, "\nsite     {}", names.join(" "))?;
+    let site = config.sites[number].get_ref();
+    if config
+        .listeners
+        .iter()
+        .any(|it| !it.is_top_level && !it.sites.is_empty())
+        || site.listen.is_some()
+    {
+        let differs = listeners.iter().any(|it| it.1 != listeners[0].1);
+        let shown = listeners
+            .iter()
+            .map(|&(address, is_default)| match is_default && differs {
+                true => format!("{address} (default)"),
+                false => address.to_string(),
+            });
+        writeln!(out, "  listen {}", shown.collect::<Vec<_>>().join(", "))?;
+    }
+    match site.tls {
+        TlsMode::On => {}
+        TlsMode::Off => writeln!(out, "  tls    none")?,
+        TlsMode::Passthrough => writeln!(out, "  tls    passed through undecrypted")?,
+        TlsMode::Postgres => writeln!(out, "  tls    after PostgreSQL's SSLRequest, or direct")?,
+    }
     for identity in &summary.identities[..] {
         let (key, certificate) = (&identity.certificate.key, &identity.description);
         let (algorithm, provider) = (key.algorithm().name(), loaded.server.plan.describe(key));
@@ -66,7 +119,7 @@ fn print_site(out: &mut impl Write, config: &Config, loaded: &Loaded, number: us
             "  cert   {algorithm}, {certificate}; signed by {provider}"
         )?;
     }
-    let alpn = config.sites[number].get_ref().alpn.0.iter();
+    let alpn = site.alpn.0.iter();
     let alpn: Vec<_> = alpn.map(|protocol| protocol.0.as_str()).collect();
     if !alpn.is_empty() {
         writeln!(out, "  alpn   {}", alpn.join(", "))?;

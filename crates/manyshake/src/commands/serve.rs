@@ -6,11 +6,12 @@ use crate::supervisor::handover::{FailureReport, Launcher};
 use crate::supervisor::{Signals, Supervisor};
 use crate::{event_loop, log};
 use anyhow::{Context, Result};
-use manyshake_config::ServeFlags;
+use manyshake_config::listeners::ListenerKind;
+use manyshake_config::{Config, ServeFlags};
 use manyshake_os::process;
 use manyshake_os::reader::Reader;
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 pub fn serve(flags: ServeFlags) -> Result<()> {
@@ -29,8 +30,8 @@ fn run(mut flags: ServeFlags, report: &FailureReport) -> Result<()> {
     let mut config = super::configure(flags.clone())?;
     launcher.assign(&inherited, &mut flags, &mut config)?;
     let loaded = super::load(&config)?;
-    let listeners = Listeners::inherited(inherited, &launcher.activated)
-        .updated(&config, loaded.server.serves_http3())?;
+    let listeners =
+        Listeners::inherited(inherited, &launcher.activated).updated(&config, &loaded.server)?;
     let access = loaded.server.log.as_ref();
     let owner = loaded.account.as_ref().filter(|_| process::is_root());
     let opened =
@@ -43,7 +44,7 @@ fn run(mut flags: ServeFlags, report: &FailureReport) -> Result<()> {
     load::confirm_store(&loaded)?;
 
     let lines = listeners.describe().join("\n");
-    let greeting = format!("{lines}\n{}", usage_hint(&loaded, listeners.first()));
+    let greeting = format!("{lines}\n{}", usage_hint(&config, &loaded, &listeners));
     // Serving does not depend on anyone reading this.
     let greet = || {
         report.close();
@@ -85,18 +86,31 @@ fn drop_privileges(flags: &ServeFlags, loaded: &Loaded) -> Result<()> {
     manyshake_credentials::confirm_tokens(&loaded.summaries, user)
 }
 
-/// How to try the first site at `address`.
-fn usage_hint(loaded: &Loaded, address: SocketAddr) -> String {
+/// How to try the first site.
+fn usage_hint(config: &Config, loaded: &Loaded, listeners: &Listeners) -> String {
     let (site, (routes, destination)) =
         (&loaded.summaries[0], loaded.server.services[0].describe());
+    let has_it = |&(id, _): &_| loaded.server.listeners.get(id).sites.first() == Some(&0);
+    let Some((_, address)) = listeners.addresses().find(has_it) else {
+        return String::new();
+    };
     let name = site.names.first().map_or("localhost".into(), |name| {
         name.to_string().replace('*', "www")
     });
-    let url = format!("https://{name}:{}/", address.port());
     let host = match address.ip() {
         ip if ip.is_unspecified() => "localhost".into(),
         IpAddr::V4(ip) => ip.to_string(),
         IpAddr::V6(ip) => format!("[{ip}]"),
+    };
+    let (port, ip) = (address.port(), host.trim_matches(['[', ']']));
+    let relay = |command| format!("serving {address} from {destination}\ntry: {command}\n");
+    let url = match config.sites[0].get_ref().listener_kind() {
+        ListenerKind::Tls => format!("https://{name}:{port}/"),
+        ListenerKind::PlainHttp => format!("http://{name}:{port}/"),
+        ListenerKind::PlainTcp => return relay(format!("nc {ip} {port}")),
+        ListenerKind::Postgres => {
+            return relay(format!("psql 'host={ip} port={port} sslmode=require'"));
+        }
     };
     let is_direct = name == "localhost" && (host == "localhost" || host == "127.0.0.1");
     let detour = if is_direct {

@@ -1,9 +1,10 @@
 //! The life of one QUIC connection: the handshake, and then HTTP/3.
 
+use super::Arrival;
 use crate::worker::Worker;
 use manyshake_http::h3::{self, Code};
 use manyshake_net::handshake::{self, HandshakeFailure};
-use manyshake_net::{Admission, ConnectionGuard, HandshakePermit, Owner, Phase, Stage};
+use manyshake_net::{Admission, ConnectionGuard, HandshakePermit, ListenerId, Owner, Phase, Stage};
 use manyshake_quic::{ConnectError, Connecting, Connection, ConnectionDriver};
 use manyshake_tls::Transport;
 use manyshake_tls::quic::HandshakeData;
@@ -18,6 +19,7 @@ use tokio::time::{Sleep, sleep};
 /// All that is held only until the handshake is over.
 pub struct Accepted {
     pub peer: SocketAddr,
+    pub listener: ListenerId,
     pub local: Option<SocketAddr>,
     pub handshake: Box<Connecting>,
     /// The configuration that it is made under.
@@ -63,6 +65,7 @@ async fn open(
     let accepted = worker.now_if_observed();
     let Accepted {
         peer,
+        listener,
         local,
         handshake,
         generation,
@@ -90,9 +93,14 @@ async fn open(
     }
     worker.set_stage(Stage::Unused);
     let tls = Some((&hello, negotiated));
-    let mut info = super::info(worker, Transport::Quic, accepted, peer, || local, tls);
-    info.port = local.map_or(0, |local| local.port());
-    info.alt_svc_port = info.port.try_into().ok();
+    let arrival = Arrival {
+        transport: Transport::Quic,
+        peer,
+        listener,
+        port: local.map_or(0, |local| local.port()),
+        accepted,
+    };
+    let info = arrival.describe(worker, peer, || local, None, tls);
     let http = HttpConnection::new(&worker.http, SiteRef { generation, site }, info);
     let pending = Box::new(PendingHandshake {
         accepted,

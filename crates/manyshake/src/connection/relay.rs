@@ -4,41 +4,109 @@ use super::Serving;
 use crate::load::Service;
 use crate::snapshot::Snapshot;
 use crate::worker::Worker;
-use manyshake_metrics::Event;
-use manyshake_net::{CloseMode, ConnectionInfo, Relay, RelayLogEntry, ReloadWatch, TlsSocket};
+use manyshake_net::proxy_protocol::Addresses;
+use manyshake_net::{ConnectionInfo, Relay, RelayClient, RelayLogEntry, ReloadWatch};
 use manyshake_tls::record::Alert;
-use manyshake_upstream::Upstream;
-use manyshake_web::RouteTimeouts;
 
-/// `header` is what the backend gets first, or else why the client is refused. `generation` is that
-/// of the snapshot which let it in.
+/// What a relay starts from.
+pub struct Start {
+    /// That of the snapshot which has chosen `service`.
+    generation: u32,
+    pub service: Service,
+    pub info: ConnectionInfo,
+    /// What the client's PROXY header has said.
+    pub forwarded: Option<Addresses>,
+    /// What has been read from the client already.
+    pub data: Vec<u8>,
+}
+
+impl Start {
+    pub fn new(
+        generation: u32,
+        service: Service,
+        info: ConnectionInfo,
+        forwarded: Option<Addresses>,
+    ) -> Self {
+        Self {
+            generation,
+            service,
+            info,
+            forwarded,
+            data: Vec::new(),
+        }
+    }
+}
+
+/// The name in a ClientHello that is passed through. For a relay that ends TLS it is `()`, which
+/// takes no room.
+pub trait PassedName {
+    fn get(&self) -> Option<&str>;
+}
+
+impl PassedName for () {
+    fn get(&self) -> Option<&str> {
+        None
+    }
+}
+
+impl PassedName for Option<Box<str>> {
+    fn get(&self) -> Option<&str> {
+        self.as_deref()
+    }
+}
+
+/// Refuses `client` by its site's rules, or connects to a backend for it.
 pub async fn open<'a>(
     worker: &'a Worker,
-    generation: u32,
-    client: TlsSocket,
-    mut info: ConnectionInfo,
-    (upstream, timeouts): (&Upstream, &RouteTimeouts),
-    header: Result<Vec<u8>, Event>,
+    mut client: impl RelayClient + 'a,
+    start: Start,
+    name: impl PassedName + 'a,
 ) -> Option<Serving<'a>> {
+    let Start {
+        generation,
+        mut info,
+        ..
+    } = start;
+    let Service::Relay {
+        upstream,
+        access,
+        timeouts,
+    } = start.service
+    else {
+        return None;
+    };
     let mut log_entry = RelayLogEntry::new(worker, info.log.take(), 502);
-    let Ok(header) = header.inspect_err(|&refusal| worker.metrics.count(refusal)) else {
+    if let Some(Err(refusal)) = access.map(|access| access.admit_connection(info.source)) {
+        worker.metrics.count(refusal);
         log_entry.status = 403;
         drop(log_entry);
         return refuse(worker, client, Alert::AccessDenied).await;
-    };
-    let writes_at_once = !header.is_empty() || client.has_unopened();
+    }
+    let mut header = start.data;
+    let data_len = header.len();
+    if let Some(version) = upstream.send_proxy() {
+        let destination = super::tcp::local(&client.socket().stream, start.forwarded)?;
+        header.splice(
+            ..0,
+            info.proxy_header(version, Some(destination), name.get()),
+        );
+    }
+    let writes_at_once = !header.is_empty() || client.has_unread();
     let connect = upstream.connect(&worker.pools, info.source, writes_at_once, timeouts.connect);
     let Some((backend, in_flight)) = connect.await else {
         return refuse(worker, client, Alert::InternalError).await;
     };
     log_entry.status = 200;
+    if data_len > 0 {
+        log_entry.count_received(data_len);
+    }
     // A relay is not judged by it, and need not keep it.
     info.tls
         .iter_mut()
         .for_each(|tls| tls.negotiated.alpn = None);
     let idle_time = timeouts.idle.unwrap_or(worker.settings().idle_time);
     let reloads = ReloadWatch::new(worker, generation);
-    let is_refused = move || is_refused(&worker.snapshot(), &info);
+    let is_refused = move || is_refused(&worker.snapshot(), &info, name.get());
     let relay = Relay::new(client, backend, header, log_entry, reloads, is_refused);
     if upstream.requires_checks() {
         return Some(Box::pin(async move {
@@ -54,15 +122,20 @@ pub async fn open<'a>(
     }))
 }
 
-async fn refuse(worker: &Worker, mut client: TlsSocket, alert: Alert) -> Option<Serving<'_>> {
-    client.end_output(Some(alert));
-    client.socket.close(worker, CloseMode::Lingering).await;
+pub async fn refuse<C: RelayClient>(
+    worker: &Worker,
+    mut client: C,
+    alert: Alert,
+) -> Option<Serving<'_>> {
+    client.finish(Some(alert));
+    client.into_socket().close(worker, C::WHEN_BROKEN).await;
     None
 }
 
 /// By the site that answers its name now. If none does, it runs to its end.
-fn is_refused(snapshot: &Snapshot, info: &ConnectionInfo) -> bool {
-    let Some(site) = snapshot.sites.answering(info.server_name()) else {
+fn is_refused(snapshot: &Snapshot, info: &ConnectionInfo, passed_name: Option<&str>) -> bool {
+    let name = info.server_name().or(passed_name);
+    let Some(site) = snapshot.sites_of(info.listener).answering(name) else {
         return false;
     };
     let is_denied = matches!(

@@ -1,41 +1,40 @@
 //! A TCP connection, from its accept to the service that its listener and its hello lead to.
 
 mod early_data;
+mod passthrough;
+mod plain;
+mod postgres;
 
-use super::{Serving, relay};
+use super::{Arrival, Serving, relay};
 use crate::acme;
 use crate::listeners::Role;
 use crate::load::Service;
 use crate::worker::Worker;
 use early_data::UnfinishedHandshake;
+use manyshake_config::listeners::ListenerKind;
 use manyshake_http::{Ending, Limits, h1, h2};
-use manyshake_net::handshake::{self, HandshakeFailure, HandshakeProgress, Selected};
+use manyshake_net::handshake::{self, HandshakeFailure, HandshakeProgress, Preface, Selected};
+use manyshake_net::postgres::{Opening, Refusal};
 use manyshake_net::proxy_protocol::Addresses;
 use manyshake_net::{
-    Admission, BufferedSocket, CloseMode, ConnectionGuard, Owner, RelayLogEntry, Stage, TlsSocket,
-    TlsStream,
+    Admission, BufferedSocket, CloseMode, ConnectionGuard, ConnectionInfo, HandshakePermit,
+    ListenerId, Owner, RelayLogEntry, Stage, TlsSocket, TlsStream,
 };
 use manyshake_os::stream::Stream;
 use manyshake_tls::quic::HasSites;
 use manyshake_tls::record::Alert;
-use manyshake_tls::{ClientHello, HelloError, Transport};
-use manyshake_web::{HttpConnection, HttpsRedirect, SiteRef};
+use manyshake_tls::{ClientHello, HandshakeError, HelloError, Negotiated, Transport};
+use manyshake_web::{HttpConnection, SiteRef};
 use std::io::IoSlice;
 use std::net::SocketAddr;
-use std::num::NonZeroU16;
 use std::pin::{Pin, pin};
 use std::time::Duration;
-use tokio::io::AsyncReadExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 /// What TCP may hold unsent on an HTTP/2 connection, where an urgent response waits behind it.
 const H2_UNSENT_BYTES: u32 = 64 << 10;
-
-/// For a client of a listener without TLS, at `limits.connections`.
-pub const UNAVAILABLE: &[u8] =
-    b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 /// A connection that has just been accepted.
 pub struct Incoming {
@@ -68,62 +67,172 @@ pub fn spawn(
     });
 }
 
+/// Says why a client is refused for overload, as far as its protocol can, without waiting for it.
+pub fn turn_away(client: &Stream, role: Role) {
+    const UNAVAILABLE: &[u8] =
+        b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+    let write = |reply: &[u8]| drop(client.try_write(&[IoSlice::new(reply)]));
+    match role {
+        Role::Redirect(_) | Role::Tcp(ListenerKind::PlainHttp, _) => write(UNAVAILABLE),
+        Role::Tcp(ListenerKind::PlainTcp, _) => client.reset_on_drop(),
+        Role::Tcp(ListenerKind::Postgres, _) => write(&Refusal::TooManyConnections.to_message()),
+        _ => write(&Alert::InternalError.to_plain_record()),
+    }
+}
+
+/// A connection until it has its service.
+struct Newcomer {
+    stream: Stream,
+    arrival: Arrival,
+    admission: Admission,
+    role: Role,
+}
+
+impl Newcomer {
+    /// `forwarded` is what its PROXY header has said.
+    fn describe(
+        &self,
+        worker: &Worker,
+        forwarded: Option<Addresses>,
+        site: Option<usize>,
+        tls: Option<(&ClientHello, Negotiated)>,
+    ) -> ConnectionInfo {
+        let source = forwarded.map_or(self.arrival.peer, |addresses| addresses.source);
+        let local = || local(&self.stream, forwarded);
+        self.arrival.describe(worker, source, local, site, tls)
+    }
+
+    /// Counts it as a handshake in flight.
+    fn begin_handshake(&self, worker: &Worker) -> Option<HandshakePermit> {
+        worker.begin_handshake(Owner::client(self.arrival.peer.ip()))
+    }
+
+    async fn read_preface(
+        &self,
+        worker: &Worker,
+        permit: &HandshakePermit,
+    ) -> Result<Preface, HandshakeFailure> {
+        let is_proxy = worker.snapshot().is_proxy(self.arrival.peer.ip());
+        Preface::read(worker, permit, &self.stream, is_proxy).await
+    }
+
+    /// Whether `limits.connections` lets it stay, now that its client and any site are known. If
+    /// not, it is counted and told.
+    fn confirm(&self, worker: &Worker, preface: &Preface, site: Option<usize>) -> bool {
+        let client = Owner::client(preface.source(self.arrival.peer).ip());
+        let owner = site.map_or(client, |site| client.at_site(site));
+        let is_confirmed = worker.confirm_connection(self.admission, owner);
+        if !is_confirmed {
+            HandshakeFailure::TooManyConnections.count(worker);
+            turn_away(&self.stream, self.role);
+        }
+        is_confirmed
+    }
+}
+
 #[expect(clippy::boxed_local, reason = "it frees the box")]
 fn begin(
     worker: &Worker,
     incoming: Box<Incoming>,
 ) -> Pin<Box<dyn Future<Output = Option<Serving<'_>>> + '_>> {
-    let incoming = *incoming;
-    match incoming.role {
-        Role::Redirect { https_port } => Box::pin(async move {
-            redirect(worker, incoming, https_port).await;
-            None
-        }),
-        _ => Box::pin(open(worker, incoming)),
+    let Incoming {
+        role,
+        handshake_time,
+        ..
+    } = *incoming;
+    let (Role::Tcp(_, listener) | Role::Redirect(listener)) = role else {
+        return Box::pin(async { None });
+    };
+    let client = Newcomer {
+        stream: incoming.stream,
+        arrival: Arrival {
+            transport: Transport::Tcp,
+            peer: incoming.peer,
+            listener,
+            port: incoming.port,
+            accepted: worker.now_if_observed(),
+        },
+        admission: incoming.admission,
+        role,
+    };
+    match role {
+        Role::Tcp(ListenerKind::PlainHttp, _) => Box::pin(plain::open_http(worker, client)),
+        Role::Tcp(ListenerKind::PlainTcp, _) => Box::pin(plain::open_tcp(worker, client)),
+        Role::Redirect(_) => Box::pin(plain::redirect(worker, client)),
+        _ => Box::pin(open(worker, client, Instant::now() + handshake_time)),
     }
 }
 
-async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
-    let Incoming { stream, peer, .. } = incoming;
-    let (began, is_proxy) = (
-        worker.now_if_observed(),
-        worker.snapshot().is_proxy(peer.ip()),
-    );
-    let deadline = Instant::now() + incoming.handshake_time;
-    let permit = worker.begin_handshake(Owner::client(peer.ip()));
+/// Where a client's first bytes have led.
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
+enum Opened {
+    /// With how a PostgreSQL client has asked for it.
+    Tls(handshake::Accepted<(SiteRef, Service)>, Option<Opening>),
+    /// To the site at this position, by this name.
+    Passthrough(Preface, usize, Option<Box<str>>),
+    /// A PostgreSQL cancel request of this length.
+    Cancel(Preface, usize),
+}
+
+async fn shake_hands(
+    worker: &Worker,
+    client: &Newcomer,
+    permit: &HandshakePermit,
+) -> Result<Opened, HandshakeFailure> {
+    let (stream, Arrival { peer, listener, .. }) = (&client.stream, client.arrival);
+    let (mut preface, mut opening) = (client.read_preface(worker, permit).await?, None);
+    if matches!(client.role, Role::Tcp(ListenerKind::Postgres, _)) {
+        opening = Some(Box::pin(preface.open_postgres(worker, stream)).await?);
+        if let Some(Opening::CancelRequest(len)) = opening {
+            return Ok(Opened::Cancel(preface, len));
+        }
+    } else if worker.snapshot().listeners.get(listener).passes_tls {
+        let hello = Box::pin(preface.peek_hello(worker, stream)).await?;
+        if let Some(site) = passthrough::site_for(worker, listener, &hello) {
+            let name = hello.server_name().map(Into::into);
+            return Ok(Opened::Passthrough(preface, site, name));
+        }
+    }
+    let owner = Owner::client(preface.source(peer).ip());
+    let select = |hello: &mut _| select(worker, hello, listener, client.admission, owner);
+    let accepted = handshake::accept(worker, &worker.queue, permit, stream, preface, select);
+    Ok(Opened::Tls(accepted.await?, opening))
+}
+
+async fn open(worker: &Worker, client: Newcomer, deadline: Instant) -> Option<Serving<'_>> {
+    let permit = client.begin_handshake(worker);
     let result = match &permit {
         Some(permit) => {
-            let select = |hello: &mut _, forwarded: Option<Addresses>| {
-                let source = forwarded.map_or(peer, |addresses| addresses.source);
-                select(
-                    worker,
-                    hello,
-                    incoming.admission,
-                    Owner::client(source.ip()),
-                )
-            };
-            let steps = handshake::accept(worker, &worker.queue, permit, &stream, is_proxy, select);
-            handshake::within_limits(permit, sleep_until(deadline), pin!(steps)).await
+            let steps = pin!(shake_hands(worker, &client, permit));
+            handshake::within_limits(permit, sleep_until(deadline), steps).await
         }
         None => Err(HandshakeFailure::TooManyHandshakes),
     };
-    let accepted = match result {
-        Ok(accepted) => accepted,
+    let (accepted, opening) = match result {
+        Ok(Opened::Tls(accepted, opening)) => (accepted, opening),
+        Ok(Opened::Passthrough(preface, site, name)) => {
+            drop(permit);
+            return Box::pin(passthrough::open(worker, client, preface, site, name)).await;
+        }
+        Ok(Opened::Cancel(preface, len)) => {
+            Box::pin(postgres::cancel(worker, client, permit?, preface, len)).await;
+            return None;
+        }
         Err(failure) => {
             drop(permit);
-            Box::pin(refuse(worker, stream, peer, failure)).await;
+            Box::pin(refuse(worker, client, failure)).await;
             return None;
         }
     };
     let ((site, service), forwarded) = (accepted.site, accepted.forwarded);
-    let source = forwarded.map_or(peer, |addresses| addresses.source);
+    let Arrival {
+        peer,
+        accepted: began,
+        ..
+    } = client.arrival;
     let describe = |negotiated| {
-        let (own, tls) = (|| local(&stream, forwarded), (&accepted.hello, negotiated));
-        let mut info = super::info(worker, Transport::Tcp, began, source, own, Some(tls));
-        info.port = incoming.port;
-        // A balancer's datagrams would most likely come from it too, and be refused.
-        info.alt_svc_port = NonZeroU16::new(incoming.port).filter(|_| !is_proxy);
-        info
+        let tls = Some((&accepted.hello, negotiated));
+        client.describe(worker, forwarded, None, tls)
     };
     let (established, unsent) = match accepted.progress {
         HandshakeProgress::Complete {
@@ -138,72 +247,70 @@ async fn open(worker: &Worker, incoming: Incoming) -> Option<Serving<'_>> {
                 began,
                 peer,
             };
-            let limits = begin_http(worker, &http);
+            let limits = begin_http(worker, http.info.is_h2());
             return Some(early_data::serve(
-                http, stream, handshake, unfinished, limits,
+                http,
+                client.stream,
+                handshake,
+                unfinished,
+                limits,
             ));
         }
     };
-    drop(permit);
     (worker.metrics).count_handshake(Transport::Tcp, &established.negotiated, began);
     let info = describe(established.negotiated);
-    let mut client = TlsSocket::new(stream, established.session, established.unread);
+    let mut client = TlsSocket::new(client.stream, established.session, established.unread);
     if let Some(last_flight) = unsent {
         client.socket.hold(last_flight);
     }
-
-    let Service::Relay {
-        upstream,
-        access,
-        timeouts,
-    } = service
-    else {
+    if let Service::Web(_) = service {
+        drop(permit);
         let http = HttpConnection::new(&worker.http, site, info);
-        let limits = begin_http(worker, &http);
+        let limits = begin_http(worker, http.info.is_h2());
         return Some(serve_http(http, client, limits));
-    };
-    let mut header = Vec::new();
-    if let Some(version) = upstream.send_proxy() {
-        let destination = local(&client.socket.stream, forwarded)?;
-        header = info.proxy_header(version, Some(destination))?;
     }
-    let admitted = access.map_or(Ok(()), |access| access.admit_connection(source.ip()));
-    let header = admitted.map(|()| header);
-    Box::pin(relay::open(
-        worker,
-        site.generation,
-        client,
-        info,
-        (&upstream, &timeouts),
-        header,
-    ))
-    .await
+    let mut start = relay::Start::new(site.generation, service, info, forwarded);
+    match opening {
+        Some(opening) => {
+            let limits = (permit?, deadline);
+            (client, start) =
+                Box::pin(postgres::admit(worker, client, start, opening, limits)).await?;
+        }
+        None => drop(permit),
+    }
+    Box::pin(relay::open(worker, client, start, ())).await
 }
 
 /// Opens ECH, and chooses the site.
 fn select(
     worker: &Worker,
     hello: &mut ClientHello,
+    listener: ListenerId,
     admission: Admission,
     client: Owner,
 ) -> Result<Selected<(SiteRef, Service)>, HandshakeFailure> {
     let snapshot = worker.snapshot();
+    let sites = snapshot.sites_of(listener);
     if snapshot.answers_challenges && hello.is_challenge() {
-        let handshake = Box::new(acme::answer(hello, snapshot.sites.ciphers())?);
+        let handshake = Box::new(acme::answer(hello, sites.ciphers())?);
         return Ok(Selected {
             site: None,
             is_http: false,
             handshake,
         });
     }
-    let ech = snapshot.sites.open_ech(hello)?;
+    let ech = sites.open_ech(hello)?;
     ech.as_ref()
-        .inspect(|ech| worker.sites().note_ech(ech.is_accepted()));
+        .inspect(|ech| worker.sites(listener).note_ech(ech.is_accepted()));
+    // An encrypted hello cannot be passed on as its backend could read it.
+    if passthrough::is_asked_for(&snapshot, listener, hello) {
+        return Err(HandshakeError::NoSite.into());
+    }
     // Before the key exchange, which would take the time that the queue needs.
-    if worker.queue.is_full() && snapshot.sites.needs_the_queue(hello) {
+    if worker.queue.is_full() && sites.needs_the_queue(hello) {
         return Err(HandshakeFailure::SigningQueueFull);
     }
-    let (site, handshake) = snapshot.sites.accept(hello)?;
+    let (site, handshake) = sites.accept(hello)?;
     if !worker.confirm_connection(admission, client.at_site(site)) {
         return Err(HandshakeFailure::TooManyConnections);
     }
@@ -222,10 +329,10 @@ fn select(
 }
 
 /// Starts the wait for a first request, and returns the limits to serve with.
-fn begin_http(worker: &Worker, http: &HttpConnection<'_>) -> Limits {
+fn begin_http(worker: &Worker, is_h2: bool) -> Limits {
     worker.set_stage(Stage::Unused);
     let mut limits = worker.snapshot().limits;
-    if !http.info.is_h2() {
+    if !is_h2 {
         // Only the socket can hold HTTP/1 up, and that knows better whether its client takes data.
         limits.send_time = limits.idle_time;
     }
@@ -248,18 +355,10 @@ fn serve_http(http: HttpConnection<'_>, client: TlsSocket, limits: Limits) -> Se
     })
 }
 
-async fn refuse(worker: &Worker, stream: Stream, peer: SocketAddr, failure: HandshakeFailure) {
-    failure.report(worker, Transport::Tcp, peer);
+async fn refuse(worker: &Worker, client: Newcomer, failure: HandshakeFailure) {
+    failure.report(worker, Transport::Tcp, client.arrival.peer);
     if matches!(failure, HandshakeFailure::Hello(HelloError::PlainHttp)) {
-        let info = super::info(
-            worker,
-            Transport::Tcp,
-            None,
-            peer,
-            || local(&stream, None),
-            None,
-        );
-        drop(RelayLogEntry::new(worker, info.log, 400));
+        RelayLogEntry::write_plain_http(worker, client.describe(worker, None, None, None).log);
     }
     let (is_overload, reply) = (failure.is_overload(), failure.into_reply());
     if reply.is_empty() {
@@ -267,77 +366,21 @@ async fn refuse(worker: &Worker, stream: Stream, peer: SocketAddr, failure: Hand
     }
     // While it lingers it is a stalled handshake still, and can be made to give way.
     match (!is_overload)
-        .then(|| worker.begin_handshake(Owner::client(peer.ip())))
+        .then(|| client.begin_handshake(worker))
         .flatten()
     {
         Some(permit) => {
-            let close =
-                pin!(BufferedSocket::new(stream, reply).close(worker, CloseMode::Lingering));
-            permit.hold(close).await;
+            let socket = BufferedSocket::new(client.stream, reply);
+            permit
+                .hold(pin!(socket.close(worker, CloseMode::Lingering)))
+                .await;
         }
-        None => drop(stream.try_write(&[IoSlice::new(&reply)])),
+        None => drop(client.stream.try_write(&[IoSlice::new(&reply)])),
     }
-}
-
-/// Serves a connection to a listener without TLS. It counts as a handshake, so that silent clients
-/// on this port cannot take all connections either.
-async fn redirect(worker: &Worker, incoming: Incoming, https_port: u16) {
-    let Some(permit) = worker.begin_handshake(Owner::client(incoming.peer.ip())) else {
-        return HandshakeFailure::TooManyHandshakes.count(worker);
-    };
-    let serving = pin!(serve_plain(worker, incoming, https_port));
-    if permit.hold(serving).await.is_none() {
-        HandshakeFailure::Evicted.count(worker);
-    }
-}
-
-async fn serve_plain(worker: &Worker, incoming: Incoming, https_port: u16) {
-    let Incoming {
-        mut stream, peer, ..
-    } = incoming;
-    let (accepted, mut early, mut forwarded) = (worker.now_if_observed(), Vec::new(), None);
-    if worker.snapshot().is_proxy(peer.ip()) {
-        let header = handshake::read_proxy_header(worker, &stream, &mut early);
-        let Ok(Ok(addresses)) = timeout(worker.settings().handshake_time, header).await else {
-            return;
-        };
-        forwarded = addresses;
-    }
-    let source = forwarded.map_or(peer, |addresses| addresses.source);
-    if !worker.confirm_connection(incoming.admission, Owner::client(source.ip())) {
-        HandshakeFailure::TooManyConnections.count(worker);
-        return drop(stream.try_write(&[IoSlice::new(UNAVAILABLE)]));
-    }
-    let info = super::info(
-        worker,
-        Transport::Tcp,
-        accepted,
-        source,
-        || local(&stream, forwarded),
-        None,
-    );
-    let handler = HttpsRedirect {
-        server: &worker.http,
-        info,
-        port: https_port,
-        challenge: |host, target| acme::KEEPER.answers().text(host, target),
-    };
-    // A redirected client has no reason to stay.
-    let limits = worker.snapshot().limits;
-    let limits = Limits {
-        idle_time: limits.head_time,
-        ..limits
-    };
-    let (reader, writer) = tokio::io::split(&mut stream);
-    let mut joined = tokio::io::join(early.as_slice().chain(reader), writer);
-    h1::serve(&mut joined, &handler, &limits).await;
-    drop(joined);
-    let socket = BufferedSocket::new(stream, Vec::new());
-    socket.close(worker, CloseMode::Lingering).await;
 }
 
 /// The address that the client connected to.
-fn local(stream: &Stream, forwarded: Option<Addresses>) -> Option<SocketAddr> {
+pub(super) fn local(stream: &Stream, forwarded: Option<Addresses>) -> Option<SocketAddr> {
     let told = forwarded.map(|addresses| addresses.destination);
     told.or_else(|| stream.local_address().ok())
 }

@@ -3,15 +3,15 @@
 use crate::connection::tcp;
 use crate::listeners::{ListenerSocket, Role};
 use crate::worker::Worker;
+use manyshake_config::listeners::ListenerKind;
 use manyshake_metrics::{Event, log_limits};
 use manyshake_net::{Admission, ConnectionGuard, Owner, Phase};
 use manyshake_os::listen::{DEFERRAL, Listener, is_exhaustion};
 use manyshake_os::stream::Stream;
-use manyshake_tls::record::Alert;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -103,6 +103,7 @@ impl TcpAcceptors {
 impl Acceptor {
     async fn accept(self: Rc<Self>, socket: ListenerSocket, listener: Listener) -> io::Result<()> {
         let role = socket.role;
+        let is_tls = matches!(role, Role::Tcp(ListenerKind::Tls, _));
         // The process before us may have left it on.
         let mut defers = false;
         listener.defer_accepts(defers);
@@ -121,7 +122,7 @@ impl Acceptor {
                 if defers {
                     self.deferred_at.set(Some(Instant::now()));
                 }
-                if defers != (role == Role::Tls && self.should_defer()) {
+                if defers != (is_tls && self.should_defer()) {
                     defers = !defers;
                     listener.defer_accepts(defers);
                 }
@@ -133,7 +134,7 @@ impl Acceptor {
                 {
                     self.start(&socket, accepted, admission, permit);
                 } else {
-                    refuse(&accepted.0, role);
+                    tcp::turn_away(&accepted.0, role);
                 }
             }
             yield_now().await;
@@ -213,14 +214,6 @@ impl Acceptor {
         };
         tcp::spawn(worker, incoming, permit);
     }
-}
-
-/// Says why before the connection is closed, without waiting for the client.
-fn refuse(client: &Stream, role: Role) {
-    let _ = match role {
-        Role::Redirect { .. } => client.try_write(&[IoSlice::new(tcp::UNAVAILABLE)]),
-        _ => client.try_write(&[IoSlice::new(&Alert::InternalError.to_plain_record())]),
-    };
 }
 
 fn report_pause(why: impl Display) {

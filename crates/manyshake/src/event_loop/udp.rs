@@ -1,12 +1,12 @@
 //! A worker's UDP sockets, and which attempts at a QUIC connection they take.
 
 use crate::connection::quic;
-use crate::listeners::ListenerSocket;
+use crate::listeners::{ListenerSocket, Role};
 use crate::worker::Worker;
 use manyshake_http::h3;
 use manyshake_metrics::Event;
 use manyshake_net::handshake::HandshakeFailure;
-use manyshake_net::{ConnectionGuard, Owner, Phase};
+use manyshake_net::{ConnectionGuard, ListenerId, Owner, Phase};
 use manyshake_os::udp::Socket;
 use manyshake_quic::{AcceptConfig, Dispatcher, Incoming, UdpListener, WorkerEndpoint};
 use manyshake_tls::Transport;
@@ -57,10 +57,13 @@ impl QuicAcceptors {
         }
         sockets.retain(|socket| self.listeners.iter().all(|(own, _)| own != socket));
         for socket in sockets {
+            let Role::Quic(id) = socket.role else {
+                continue;
+            };
             let udp = Socket::new(socket.bound.to_udp()?.into())?;
             let (acceptor, port) = (self.acceptor.clone(), socket.bound.address.port());
             let listener =
-                (self.dispatcher).listen(udp, move |incoming| acceptor.accept(incoming, port));
+                (self.dispatcher).listen(udp, move |incoming| acceptor.accept(incoming, id, port));
             self.listeners.push((socket, listener));
         }
         Ok(())
@@ -68,7 +71,7 @@ impl QuicAcceptors {
 }
 
 impl Acceptor {
-    fn accept(&self, incoming: Incoming<'_>, port: u16) {
+    fn accept(&self, incoming: Incoming<'_>, listener: ListenerId, port: u16) {
         let (worker, peer) = (&self.worker, incoming.peer());
         worker.note_work();
         // Whom a balancer passes on is unknown, and must not be let in under the balancer's address.
@@ -98,10 +101,11 @@ impl Acceptor {
         };
         let accepted = Box::new(quic::Accepted {
             peer,
+            listener,
             local: incoming.local_ip().map(|ip| (ip, port).into()),
             unvalidated: (!incoming.is_validated()).then(|| self.unvalidated.clone()),
             handshake: incoming.accept(AcceptConfig {
-                sites: worker.sites().clone(),
+                sites: worker.sites(listener).clone(),
                 idle_time: worker.settings().idle_time.saturating_add(IDLE_MARGIN),
                 congestion_control: worker.snapshot().quic_congestion_control,
                 allows_migration: worker.snapshot().allows_quic_migration,

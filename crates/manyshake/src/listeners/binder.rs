@@ -6,6 +6,7 @@ use manyshake_config::Config;
 use manyshake_os::listen::{self, BindOptions, BoundSocket, Protocol};
 use socket2::SockRef;
 use std::io::{self, ErrorKind};
+use std::mem::discriminant;
 use std::net::SocketAddr;
 
 /// With port 0, the port that TCP gets may be taken for UDP.
@@ -27,18 +28,23 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// The listener for TLS, and the one for QUIC beside it.
-    pub fn tls_listeners(&mut self, asked: SocketAddr, serves_quic: bool) -> Result<Vec<Listener>> {
+    /// The listener for TCP, and any for QUIC beside it.
+    pub fn tcp_and_udp(
+        &mut self,
+        asked: SocketAddr,
+        role: Role,
+        quic: Option<Role>,
+    ) -> Result<Vec<Listener>> {
         let mut tries = 1..TRIES_FOR_A_FREE_PORT;
         loop {
             let spare = self.spare.len();
-            let tcp = self.bind_or_reuse(asked, Role::Tls)?;
-            if !serves_quic {
+            let tcp = self.bind_or_reuse(asked, role)?;
+            let Some(quic) = quic else {
                 return Ok(vec![tcp]);
-            }
+            };
             let may_move = asked.port() == 0 && self.spare.len() == spare;
             let address = SocketAddr::new(asked.ip(), tcp.address().port());
-            match self.bind_or_reuse(address, Role::Quic) {
+            match self.bind_or_reuse(address, quic) {
                 Err(_) if may_move && tries.next().is_some() => {}
                 udp => return Ok(vec![tcp, udp?]),
             }
@@ -47,10 +53,10 @@ impl<'a> Binder<'a> {
 
     pub fn bind_or_reuse(&mut self, asked: SocketAddr, role: Role) -> Result<Listener> {
         let protocol = match role {
-            Role::Quic => Protocol::Udp,
+            Role::Quic(_) => Protocol::Udp,
             _ => Protocol::Tcp,
         };
-        let spare = self.take_spare(asked, protocol);
+        let spare = self.take_spare(asked, role, protocol);
         let sockets = match spare {
             // The kernel would go on giving the others their share of the clients.
             Some(listener) if role == Role::Admin => listener.sockets[..1].into(),
@@ -60,13 +66,18 @@ impl<'a> Binder<'a> {
         };
         Ok(Listener {
             asked,
-            role,
+            role: Some(role),
             sockets,
             is_activated: spare.is_some_and(|listener| listener.is_activated),
         })
     }
 
-    fn take_spare(&mut self, asked: SocketAddr, protocol: Protocol) -> Option<&'a Listener> {
+    fn take_spare(
+        &mut self,
+        asked: SocketAddr,
+        role: Role,
+        protocol: Protocol,
+    ) -> Option<&'a Listener> {
         let is_named = |listener: &Listener| {
             let admin = self.config.admin.map(|admin| admin.0);
             let mut all = self.config.all_listeners().chain(admin);
@@ -76,10 +87,17 @@ impl<'a> Binder<'a> {
             0 => listener.address().ip() == asked.ip(),
             _ => listener.is_activated && stands_for(listener.address(), asked),
         };
+        // A free port that is in use for one thing does not turn into that of another.
+        let is_free = |listener: &Listener| {
+            asked.port() != 0 || listener.role.is_none_or(|own| own.is_like(role))
+        };
         let find = |fits: &dyn Fn(&Listener) -> bool| {
             let mut spare = self.spare.iter();
             spare.position(|listener| {
-                listener.protocol() == protocol && fits(listener) && !self.differs(listener)
+                listener.protocol() == protocol
+                    && is_free(listener)
+                    && fits(listener)
+                    && !self.differs(listener)
             })
         };
         let position = find(&|listener| listener.asked == asked || listener.address() == asked)
@@ -143,6 +161,15 @@ impl<'a> Binder<'a> {
             Protocol::Udp => " (UDP, for HTTP/3; `http3 = false` does without)",
         };
         anyhow!("cannot listen on {address}{which}: {error}{advice}")
+    }
+}
+
+impl Role {
+    fn is_like(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Tcp(kind, _), Self::Tcp(other, _)) => kind == other,
+            _ => discriminant(&self) == discriminant(&other),
+        }
     }
 }
 

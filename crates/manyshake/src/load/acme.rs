@@ -9,6 +9,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use manyshake_acme::{AcmeSettings, AcmeStore, Challenge, ExternalAccount};
 use manyshake_config::Config;
 use manyshake_config::acme::Acme;
+use manyshake_config::listeners::ListenerKind;
 use manyshake_credentials::{AcmeCertificate, Identity, new_key_algorithm};
 use manyshake_os::process::{self, Account};
 use manyshake_tls::Pattern;
@@ -205,10 +206,23 @@ fn external_account(table: &Acme) -> Result<Option<ExternalAccount>> {
 }
 
 fn challenges(table: &Acme, config: &Config) -> Result<Vec<Challenge>> {
-    let has_http = !config.listen_http.0.is_empty();
+    let of_kind = |kind| config.listeners.iter().filter(move |it| it.kind == kind);
+    let has_http = of_kind(ListenerKind::PlainHttp).next().is_some();
     let Some(listed) = &table.challenges else {
-        let http = has_http.then_some(Challenge::Http);
-        return Ok([Challenge::TlsAlpn].into_iter().chain(http).collect());
+        let has_tls = of_kind(ListenerKind::Tls).next().is_some();
+        let has_port_80 =
+            of_kind(ListenerKind::PlainHttp).any(|it| it.redirects || it.address.port() == 80);
+        let wants_any = (config.sites.iter()).any(|site| config.orders_for(site.get_ref()));
+        if wants_any && !has_tls && !has_port_80 {
+            bail!(
+                "the authority must reach port 443 or 80; set the top-level `listen`, or `listen_http`"
+            );
+        }
+        let tls = (has_tls || !has_port_80).then_some(Challenge::TlsAlpn);
+        return Ok(tls
+            .into_iter()
+            .chain(has_port_80.then_some(Challenge::Http))
+            .collect());
     };
     let listed: Vec<_> = listed.0.iter().map(|challenge| challenge.0).collect();
     if listed.is_empty() {

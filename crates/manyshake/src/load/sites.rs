@@ -3,13 +3,17 @@
 mod names;
 
 use super::acme::Managed;
+use super::listeners::NameTable;
 use super::{Loading, Service, tls, upstream};
 use anyhow::Result;
-use manyshake_config as config;
+use manyshake_config::{self as config, tls::TlsMode};
 use manyshake_credentials::{KeyRing, SiteIdentities, new_key_algorithm};
 use manyshake_http::h3;
+use manyshake_net::postgres;
 use manyshake_tls::{Pattern, TlsSite};
 use manyshake_upstream::Upstreams;
+use std::collections::HashSet;
+use std::sync::Arc;
 use toml::Spanned;
 
 type Entry = Spanned<config::Site>;
@@ -19,6 +23,8 @@ pub struct SiteLoader {
     pub sites: Vec<TlsSite>,
     pub services: Vec<Service>,
     pub summaries: Vec<SiteIdentities>,
+    /// One for each listener.
+    pub names: Vec<NameTable>,
     pub upstreams: Upstreams,
     pub ring: KeyRing,
     pub tls_files: tls::TlsFiles,
@@ -35,6 +41,7 @@ impl SiteLoader {
             sites: Vec::new(),
             services: Vec::new(),
             summaries: Vec::new(),
+            names: Vec::new(),
             tls_files: Default::default(),
         };
         for entry in &loading.config.sites {
@@ -44,7 +51,14 @@ impl SiteLoader {
             let service = all.service(entry, loading)?;
             all.services.push(service);
         }
-        for names in all.assign_names(loading)? {
+        all.names = all.assign_names(loading)?;
+        let tables = all.names.clone();
+        let owned: HashSet<_> = (tables.iter().flat_map(|table| &table[..]))
+            .map(|(name, site)| (name, *site))
+            .collect();
+        for position in 0..all.summaries.len() {
+            let mut names = all.summaries[position].names.clone();
+            names.retain(|name| owned.contains(&(name, position)));
             all.add_tls(names, loading)?;
         }
         Ok(all)
@@ -63,7 +77,11 @@ impl SiteLoader {
             alpn: (settings.alpn.0.iter().map(|name| name.0.clone().into())).collect(),
             ..TlsSite::default()
         };
-        if matches!(service, Service::Web(_)) {
+        if !settings.tls.ends_tls() {
+            site.names.clear();
+        } else if settings.tls == TlsMode::Postgres {
+            site.alpn = vec![postgres::ALPN.into()];
+        } else if matches!(service, Service::Web(_)) {
             if site.alpn.is_empty() {
                 site.alpn = manyshake_web::ALPN.map(Vec::from).into();
             }
@@ -85,6 +103,9 @@ impl SiteLoader {
     ) -> Result<SiteIdentities> {
         let (config, settings) = (loading.config, entry.get_ref());
         let names: Vec<_> = settings.names.0.iter().map(|name| name.0.clone()).collect();
+        if !settings.tls.ends_tls() {
+            return Ok(SiteIdentities::new(names, Arc::default()));
+        }
         let acme = acme.filter(|_| config.orders_for(settings));
         let previous =
             (loading.previous).map(|old| (&old.keys, &*old.server.sites, &old.summaries[..]));

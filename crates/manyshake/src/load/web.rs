@@ -17,7 +17,7 @@ use anyhow::{Result, bail};
 use manyshake_config::site::Options;
 use manyshake_config::{Config, Site};
 use manyshake_os::reader::Grant;
-use manyshake_upstream::{Scheme, Upstream, Upstreams};
+use manyshake_upstream::{Upstream, Upstreams};
 use manyshake_web::{
     ALPN, AccessRules, CopiedHeaders, HttpRouter, RouteHandler, RouteScope, RouteScript,
     RouteTimeouts, SecretFiles,
@@ -56,7 +56,7 @@ impl Service {
             let span = route.map_or(entry.span(), |route| site.routes[route].span());
             config.source.error(&span, error)
         };
-        match (site.to.0.iter()).any(|backend| backend.0.url.scheme == Scheme::Tcp) {
+        match site.is_relay() {
             true => loader.relay().map_err(|error| locate((None, error))),
             false => Ok(Self::Web(loader.router().map_err(locate)?.into())),
         }

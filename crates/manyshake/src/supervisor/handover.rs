@@ -12,6 +12,7 @@ use crate::listeners::{Listeners, stands_for};
 use anyhow::{Context, Result, anyhow, bail};
 use manyshake_config::Config;
 use manyshake_config::ServeFlags;
+use manyshake_config::listeners::Listener;
 use manyshake_config::values::Address;
 use manyshake_os::inherit::Grandchild;
 use manyshake_os::listen::{BoundSocket, Protocol};
@@ -90,13 +91,23 @@ impl Launcher {
         if self.predecessor.is_some() {
             return Ok(());
         }
-        let named = config.all_listeners();
-        let named = named.skip(usize::from(config.has_default_listen));
+        let is_named = |it: &&Listener| !(it.is_top_level && config.has_default_listen);
+        let named = config
+            .listeners
+            .iter()
+            .filter(is_named)
+            .map(|it| it.address);
         let named: Vec<_> = named.chain(config.admin.map(|admin| admin.0)).collect();
+        let is_used = config.listeners.iter().any(|it| it.is_top_level);
         for BoundSocket { address, .. } in sockets.iter().filter(|s| s.protocol == Protocol::Tcp) {
             let mut known = named.iter().chain(flags.listen.iter().map(|own| &own.0));
             if known.any(|asked| stands_for(*address, *asked)) {
                 continue;
+            } else if !is_used {
+                bail!(
+                    "systemd passed a socket on {address}, which no site uses; add it to a site's \
+                     `listen`, or stop passing it"
+                );
             } else if !config.has_default_listen {
                 bail!(
                     "systemd passed a socket on {address}; add it to `listen`, or stop passing it"
@@ -106,7 +117,7 @@ impl Launcher {
             self.command.push(format!("--listen={address}").into());
             config.listen.0.clone_from(&flags.listen);
         }
-        Ok(())
+        config.plan_listeners()
     }
 
     pub fn report_ready(&mut self, quic: &Arc<Endpoint>) {

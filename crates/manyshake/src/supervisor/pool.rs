@@ -5,6 +5,7 @@ use crate::listeners::Listeners;
 use crate::snapshot::Snapshot;
 use anyhow::{Context, Result, anyhow};
 use manyshake_config::Config;
+use manyshake_config::listeners::ListenerKind;
 use manyshake_metrics::Metrics;
 use manyshake_metrics::admin;
 use manyshake_net::{ConnectionLimits, Phase};
@@ -101,7 +102,8 @@ fn connections_by_descriptors(config: &Config) -> Result<usize> {
     let free = limit.saturating_sub(process::descriptors_beyond_stdio());
     // Each listening socket may hold one accepted connection that waits for room, and a worker has
     // a descriptor of its own for each UDP socket.
-    let for_a_worker = FOR_A_RUNTIME + config.all_listeners().count() + config.listen.0.len();
+    let for_tls = (config.listeners.iter()).filter(|it| it.kind == ListenerKind::Tls);
+    let for_a_worker = FOR_A_RUNTIME + config.listeners.len() + for_tls.count();
     let for_admin = config.admin.map_or(0, |_| admin::MOST_CONNECTIONS);
     // Its runtime, the lock, a socket and a file.
     let for_acme = config.acme.as_ref().map_or(0, |_| FOR_A_RUNTIME + 3);

@@ -77,7 +77,7 @@ impl Supervisor {
         let (result, bytes) = spawn_blocking(move || ALLOCATOR.exempt(|| load(&previous))).await?;
         running.reloaded_memory.add(bytes);
         let (config, loaded) = result?;
-        match (self.listeners).updated(&config, loaded.server.serves_http3()) {
+        match (self.listeners).updated(&config, &loaded.server) {
             Ok(listeners) => Ok(Candidate {
                 config,
                 loaded,

@@ -14,6 +14,7 @@ mod files;
 mod firefox;
 mod htpasswd;
 mod http3;
+mod listeners;
 mod network;
 mod oauth2_proxy;
 mod openssl;

@@ -67,6 +67,18 @@ impl Program {
         });
     }
 
+    /// Sends a signal, such as `INT`.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.child.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
     /// Closes the program's input, and waits until it exits.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {

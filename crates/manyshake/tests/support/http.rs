@@ -54,6 +54,16 @@ impl Version {
         }
     }
 
+    /// Without TLS, and so HTTP/2 with prior knowledge.
+    #[track_caller]
+    pub fn plain(self, socket: TcpStream) -> Connection {
+        Connection(match self {
+            Self::Http1 => Link::Http1(h1::Link::new(socket)),
+            Self::Http2 => Link::Http2(h2::connect_plain(socket)),
+            Self::Http3 => panic!("HTTP/3 always has TLS"),
+        })
+    }
+
     /// One request on a connection of its own.
     #[track_caller]
     pub fn fetch(self, server: &Server, request: &Message) -> Message {

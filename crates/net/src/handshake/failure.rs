@@ -37,6 +37,8 @@ pub enum HandshakeFailure {
     #[error(transparent)]
     Hello(#[from] HelloError),
     #[error(transparent)]
+    Postgres(#[from] crate::postgres::Refusal),
+    #[error(transparent)]
     Quic(ConnectError),
     #[error("{error}")]
     Tls {
@@ -111,7 +113,9 @@ impl HandshakeFailure {
             Self::Challenge => Event::TlsChallenge,
             Self::Io(_) => Event::HandshakeAbandoned,
             Self::ProxyHeader(_) | Self::UnlistedProxy | Self::ProxiedQuic => Event::BadProxyHeader,
-            Self::Hello(HelloError::PlainHttp | HelloError::NotTls) => Event::NotTls,
+            Self::Hello(HelloError::PlainHttp | HelloError::NotTls) | Self::Postgres(_) => {
+                Event::NotTls
+            }
             Self::Hello(_) | Self::Tls { .. } => Event::HandshakeRefused,
         }
     }
@@ -128,6 +132,7 @@ impl HandshakeFailure {
                 Alert::InternalError.to_plain_record().into()
             }
             Self::Tls { alert, .. } => alert,
+            Self::Postgres(refusal) => refusal.to_message(),
             _ => Vec::new(),
         }
     }

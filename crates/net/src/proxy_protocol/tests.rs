@@ -54,7 +54,7 @@ fn both_directions_agree_with_the_specification() {
 
         for (version, theirs) in [(Version::V1, theirs_v1), (Version::V2, theirs_v2)] {
             assert_eq!(
-                header(version, addresses, Some("a.test"), &negotiated),
+                header(version, addresses, Some("a.test"), Some(&negotiated)),
                 theirs
             );
             assert!((0..theirs.len()).all(|len| parse(&theirs[..len]) == Ok(None)));

@@ -16,12 +16,12 @@ pub enum Version {
 }
 
 /// Version 2 also carries the server name, the application protocol, the TLS version and who
-/// the client is.
+/// the client is, as far as we know them: `negotiated` is `None` unless we have ended TLS.
 pub fn header(
     version: Version,
     addresses: Addresses,
     server_name: Option<&str>,
-    negotiated: &Negotiated,
+    negotiated: Option<&Negotiated>,
 ) -> Vec<u8> {
     let as_v6 = |address: SocketAddr| match address.ip() {
         IpAddr::V4(ip) => (ip.to_ipv6_mapped(), address.port()).into(),
@@ -50,7 +50,7 @@ pub fn local_header(version: Version) -> &'static [u8] {
 }
 
 /// Section 2.2.
-fn v2_fields(server_name: Option<&str>, negotiated: &Negotiated) -> Vec<u8> {
+fn v2_fields(server_name: Option<&str>, negotiated: Option<&Negotiated>) -> Vec<u8> {
     const ALPN: u8 = 0x01;
     const AUTHORITY: u8 = 0x02;
     const SSL: u8 = 0x20;
@@ -64,6 +64,10 @@ fn v2_fields(server_name: Option<&str>, negotiated: &Negotiated) -> Vec<u8> {
     fn bounded(name: &str) -> Option<&[u8]> {
         (name.len() <= MAX_NAME_LEN).then_some(name.as_bytes())
     }
+    let Some(negotiated) = negotiated else {
+        let name = server_name.and_then(bounded);
+        return name.map_or(Vec::new(), |name| field(AUTHORITY, name));
+    };
     let holder = (negotiated.client.as_ref()).and_then(|chain| ClientIdentity::of(chain.leaf()));
     let holder = holder.as_ref();
     let mut ssl = ssl_start(negotiated).to_vec();

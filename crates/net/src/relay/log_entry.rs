@@ -14,6 +14,7 @@ pub struct RelayLogEntry<'a> {
     pub status: u16,
     /// Both sides have closed in order.
     pub(super) is_complete: bool,
+    is_relay: bool,
     received: Cell<u64>,
     sent: Cell<u64>,
 }
@@ -26,9 +27,15 @@ impl<'a> RelayLogEntry<'a> {
             fields,
             status,
             is_complete: false,
+            is_relay: true,
             received: Cell::new(0),
             sent: Cell::new(0),
         }
+    }
+
+    /// Writes the line for plain HTTP that was sent to a TLS port.
+    pub fn write_plain_http(context: &'a Context, fields: Option<Box<LogFields>>) {
+        Self::new(context, fields, 400).is_relay = false;
     }
 
     /// Whether no byte has moved.
@@ -42,7 +49,8 @@ impl<'a> RelayLogEntry<'a> {
         }
     }
 
-    pub(super) fn count_received(&self, bytes: usize) {
+    /// For bytes that the client has sent.
+    pub fn count_received(&self, bytes: usize) {
         self.note_data();
         self.received.update(|sum| sum + bytes as u64);
         self.context.metrics.add(Event::ByteReceived, bytes as u64);
@@ -64,7 +72,7 @@ impl Drop for RelayLogEntry<'_> {
         (entry.status, entry.received, entry.sent) =
             (Some(self.status), self.received.get(), self.sent.get());
         entry.add(Slot::CLIENT, fields.address.as_bytes());
-        if fields.connection.tls.is_some() {
+        if self.is_relay {
             entry.set_relay(fields.connection.site.as_deref());
         }
         if self.is_complete {

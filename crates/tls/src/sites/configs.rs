@@ -43,10 +43,12 @@ pub(super) struct SiteConfigs {
     pub(super) policy: Policy,
     pub(super) has_slow_key: bool,
     pub(super) http3: bool,
+    pub(super) ends_tls: bool,
     is_http: bool,
     has_ech: bool,
     ciphers: Ciphers,
-    first_name: Option<Pattern>,
+    /// What its sessions know it by.
+    session_name: Option<Pattern>,
     pub(super) resolver: Arc<CertificateResolver>,
     pub(super) alpn: Vec<Vec<u8>>,
     /// For TCP and QUIC, the same for clients that bring a ticket, and for TCP clients without
@@ -57,7 +59,13 @@ pub(super) struct SiteConfigs {
 }
 
 impl SiteConfigs {
-    pub(super) fn new(site: TlsSite, has_ech: bool, ciphers: Ciphers) -> Self {
+    pub(super) fn new(
+        site: TlsSite,
+        session_name: Option<Pattern>,
+        has_ech: bool,
+        ciphers: Ciphers,
+    ) -> Self {
+        let ends_tls = !site.certificates.is_empty();
         let resolver = Arc::new(CertificateResolver::new(
             site.certificates,
             site.validity,
@@ -67,10 +75,11 @@ impl SiteConfigs {
             policy: site.policy,
             has_slow_key: resolver.has_slow_key(),
             http3: site.http3,
+            ends_tls,
             is_http: site.is_http,
             has_ech,
             ciphers,
-            first_name: site.names.into_iter().next(),
+            session_name,
             resolver,
             alpn: site.alpn,
             configs: Default::default(),
@@ -179,7 +188,7 @@ impl SiteConfigs {
         store: Option<&Arc<SessionCache>>,
         keys: Option<&Arc<TicketKeys>>,
     ) {
-        let (name, policy) = (self.first_name.as_ref(), &self.policy);
+        let (name, policy) = (self.session_name.as_ref(), &self.policy);
         config.session_storage = Arc::new(NoServerSessionStorage {});
         match (store, keys) {
             (Some(store), _) => {

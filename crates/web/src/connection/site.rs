@@ -16,7 +16,7 @@ use std::time::{Instant, SystemTime};
 pub struct SiteRef {
     /// That of the configuration.
     pub generation: u32,
-    /// Its position there.
+    /// Its position there. Without TLS it is not used, since each request has its own.
     pub site: usize,
 }
 
@@ -32,6 +32,9 @@ impl HttpConnection<'_> {
     /// `None` if `request` must come on another connection.
     pub(super) fn choose_site(&self, request: &Request) -> Option<SiteChoice> {
         let sites = self.server.sites();
+        if self.info.tls.is_none() {
+            return self.choose_by_host(request, &sites);
+        }
         if self.site.get()?.generation != sites.generation || self.has_expired() {
             self.site.set(self.site_after_reload(&sites));
         }
@@ -47,6 +50,29 @@ impl HttpConnection<'_> {
         })
     }
 
+    /// For a connection without TLS. `None` also if its listener answers `request` by itself.
+    fn choose_by_host(&self, request: &Request, sites: &HttpSites) -> Option<SiteChoice> {
+        let (listener, host) = (sites.listener(self.info.listener), request.host_name());
+        let (own, generation) = (self.site.get()?, sites.generation);
+        if own.generation != generation {
+            (self.downstream.is_trusted).set(sites.settings.trusts(self.info.source));
+            let is_served = listener.redirects || listener.sites.default_site().is_some();
+            self.site
+                .set(is_served.then_some(SiteRef { generation, ..own }));
+        }
+        let site = match listener.sites.find(host) {
+            _ if sites.challenge_for(request).is_some() => return None,
+            Some(site) => site,
+            None if listener.redirects && self.server.https_port(host).is_some() => return None,
+            None => listener.sites.answering(None)?,
+        };
+        Some(SiteChoice {
+            site,
+            router: self.server.router(site)?,
+            other_host: Some(host.into()),
+        })
+    }
+
     /// Whether the client's certificate has. Well before that the connection is closed in order, so
     /// that a client with a renewed one loses no request.
     fn has_expired(&self) -> bool {
@@ -58,10 +84,14 @@ impl HttpConnection<'_> {
     }
 
     fn site_for(&self, host: &str, own: usize, sites: &HttpSites) -> Option<usize> {
-        let Some(site) = sites.tls.find(host) else {
-            // Such a name is the first site's. A backend that both share may think so too.
-            let has_rules = (sites.routers[0].as_ref()).is_some_and(|it| it.has_access_rules());
-            return (own == 0 || !(has_rules || sites.tls.is_guarded(0))).then_some(own);
+        let listener = &sites.listener(self.info.listener).sites;
+        let Some(site) = listener.find(host) else {
+            // Such a name is the default site's. A backend that both share may think so too.
+            let default = listener.default_site()?;
+            let router = sites.routers[default].as_ref();
+            let is_guarded =
+                router.is_some_and(|it| it.has_access_rules()) || sites.tls.is_guarded(default);
+            return (own == default || !is_guarded).then_some(own);
         };
         if site == own {
             return Some(site);
@@ -108,7 +138,7 @@ impl HttpConnection<'_> {
     /// By the site that answers its name now. If none does, what is under way runs to its end.
     fn is_refused(&self, choice: &SiteChoice, route: &Route, sites: &HttpSites) -> bool {
         let name = choice.other_host.as_deref().or(self.info.server_name());
-        let Some(site) = sites.tls.answering(name) else {
+        let Some(site) = sites.listener(self.info.listener).sites.answering(name) else {
             return false;
         };
         let source = self.info.source;
@@ -123,13 +153,14 @@ impl HttpConnection<'_> {
         let mut balancers = sites.settings.accept_proxy_from.iter();
         let is_quic = matches!(self.info.transport, Transport::Quic);
         !(is_quic && balancers.any(|network| network.contains(&self.info.source)))
-            && (self.info.negotiated()).is_some_and(|tls| sites.tls.admits(site, tls))
+            && (self.info.negotiated()).is_none_or(|tls| sites.tls.admits(site, tls))
     }
 
     /// The site that a new handshake would get, if this connection may use it.
     fn site_after_reload(&self, sites: &HttpSites) -> Option<SiteRef> {
+        let listener = &sites.listener(self.info.listener).sites;
         let (site, generation) = (
-            sites.tls.answering(self.info.server_name())?,
+            listener.answering(self.info.server_name())?,
             sites.generation,
         );
         (self.downstream.is_trusted).set(sites.settings.trusts(self.info.source));

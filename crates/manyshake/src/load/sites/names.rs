@@ -1,10 +1,12 @@
-//! Decides which site has each name. A site without `names` takes those of its certificates, and
-//! that must neither hide a site nor lead round its guard, at the start or when a file changes.
+//! Decides which of a listener's sites has each name. A site without `names` takes those of its
+//! certificates, and that must neither hide a site nor lead round its guard, at the start or when a
+//! file changes.
 
 use super::SiteLoader;
+use crate::load::listeners::NameTable;
 use crate::load::{Loaded, Loading, Service};
 use anyhow::{Error, Result};
-use manyshake_config::Config;
+use manyshake_config::{Config, Site};
 use manyshake_credentials::{Identity, SiteIdentities};
 use manyshake_tls::Pattern;
 use std::collections::{HashMap, HashSet};
@@ -20,16 +22,18 @@ struct Conflict {
 }
 
 impl SiteLoader {
-    /// The names of each site. In a refresh, a site whose new certificates would bring about a
+    /// The names of each listener. In a refresh, a site whose new certificates would bring about a
     /// conflict gets its old ones back.
-    pub(super) fn assign_names(&mut self, loading: &mut Loading<'_>) -> Result<Vec<Vec<Pattern>>> {
+    pub(super) fn assign_names(&mut self, loading: &mut Loading<'_>) -> Result<Vec<NameTable>> {
         loop {
-            let names = Names {
+            let mut names = Names {
                 all: self,
                 config: loading.config,
                 previous: loading.previous,
+                sites: &[],
+                default: None,
             };
-            let Conflict { error, sites } = match names.assign() {
+            let Conflict { error, sites } = match names.assign_all() {
                 Ok(names) => return Ok(names),
                 Err(conflict) => conflict,
             };
@@ -58,25 +62,43 @@ struct Names<'a> {
     all: &'a SiteLoader,
     config: &'a Config,
     previous: Option<&'a Loaded>,
+    /// Those of the listener at hand.
+    sites: &'a [usize],
+    default: Option<usize>,
 }
 
 impl<'a> Names<'a> {
-    fn assign(&self) -> Result<Vec<Vec<Pattern>>, Conflict> {
-        let owners = self.owners()?;
-        let names_of = |site: usize| {
-            let mut names = self.wanted(site).to_vec();
-            names.retain(|name| owners[name] == site);
-            if names.is_empty() && site > 0 {
+    fn assign_all(&mut self) -> Result<Vec<NameTable>, Conflict> {
+        let (mut tables, mut known) = (Vec::new(), HashMap::<_, NameTable>::new());
+        for listener in &self.config.listeners {
+            (self.sites, self.default) = (&listener.sites, self.config.default_site(listener));
+            let table = match known.get(&(self.sites, self.default)) {
+                Some(table) => table.clone(),
+                None => self.assign()?,
+            };
+            known.insert((self.sites, self.default), table.clone());
+            tables.push(table);
+        }
+        Ok(tables)
+    }
+
+    fn assign(&self) -> Result<NameTable, Conflict> {
+        let (owners, mut table) = (self.owners()?, Vec::new());
+        for &site in self.sites {
+            let before = table.len();
+            let own = self.wanted(site).iter().filter(|name| owners[name] == site);
+            table.extend(own.map(|name| (name.clone(), site)));
+            if table.len() == before && self.default != Some(site) {
                 return Err(self.unreachable(site, &owners));
             }
-            self.check_change(site, &owners).map(|()| names)
-        };
-        (0..self.config.sites.len()).map(names_of).collect()
+            self.check_change(site, &owners)?;
+        }
+        Ok(table.into())
     }
 
     /// A name in `names` comes before one from a certificate, and then the earlier site.
     fn owners(&self) -> Result<Owners<'a>, Conflict> {
-        let all = 0..self.config.sites.len();
+        let all = self.sites.iter().copied();
         let (named, unnamed): (Vec<_>, Vec<_>) = all.partition(|&site| self.has_names(site));
         let mut owners = Owners::new();
         for site in named.into_iter().chain(unnamed) {
@@ -91,7 +113,7 @@ impl<'a> Names<'a> {
                     false => continue,
                 };
                 let line = self.line(owner);
-                let message = format!("the site on line {line} has the name {name} too{advice}");
+                let message = format!("the site on {line} has the name {name} too{advice}");
                 return Err(self.conflict([site, owner], message));
             }
         }
@@ -100,10 +122,16 @@ impl<'a> Names<'a> {
 
     fn unreachable(&self, site: usize, owners: &Owners<'_>) -> Conflict {
         let taken = self.wanted(site).first().map(|name| (name, owners[name]));
-        let why = taken.map(|(name, owner)| {
-            format!(", since the site on line {} has {name}", self.line(owner))
-        });
-        let why = why.unwrap_or_default();
+        let why = taken
+            .map(|(name, owner)| format!(", since the site on {} has {name}", self.line(owner)));
+        let catch_all = self.default.filter(|_| self.site(site).is_catch_all());
+        let by_default = |other| {
+            format!(
+                ", since the site on {} has no `names` either",
+                self.line(other)
+            )
+        };
+        let why = why.or(catch_all.map(by_default)).unwrap_or_default();
         let message = format!("no client can reach this site{why}: give it `names`");
         self.conflict([site, taken.map_or(site, |(_, owner)| owner)], message)
     }
@@ -116,8 +144,9 @@ impl<'a> Names<'a> {
         let by_wildcard = |name: &Pattern| owners.get(&name.wildcard()?).copied();
         let before = SiteIdentities::new(Vec::new(), earlier.clone()).names;
         let was_own = |name: &&Pattern| {
-            let owner = previous.server.sites.find(&name.to_string());
-            owner.is_some_and(|owner| Arc::ptr_eq(&previous.summaries[owner].identities, earlier))
+            let listeners = previous.server.http.listeners.iter();
+            let mut owners = listeners.filter_map(|it| it.sites.find(&name.to_string()));
+            owners.any(|owner| Arc::ptr_eq(&previous.summaries[owner].identities, earlier))
         };
         for name in before
             .iter()
@@ -127,12 +156,12 @@ impl<'a> Names<'a> {
             let heir = match owners.get(name) {
                 Some(&owner) if self.has_names(owner) => continue,
                 Some(&owner) => owner,
-                None => by_wildcard(name).unwrap_or(0),
+                None => by_wildcard(name).or(self.default).unwrap_or(site),
             };
             if heir != site {
                 let line = self.line(heir);
                 let message = format!(
-                    "the new certificate of this site lacks {name}, which the site on line {line} \
+                    "the new certificate of this site lacks {name}, which the site on {line} \
                      would then answer without this site's `client_ca` or rules; put the old \
                      certificate back, or give this site `names`"
                 );
@@ -145,7 +174,7 @@ impl<'a> Names<'a> {
             let loser = by_wildcard(name).filter(|&other| other != site && self.is_guarded(other));
             if let Some(line) = loser.map(|loser| self.line(loser)) {
                 let message = format!(
-                    "the new certificate of this site would take {name} from the site on line \
+                    "the new certificate of this site would take {name} from the site on \
                      {line}, and from its `client_ca` or rules; put the old certificate back, or \
                      give this site `names`"
                 );
@@ -157,10 +186,9 @@ impl<'a> Names<'a> {
 
     /// The certificates that gave the site its names until now, if they have changed.
     fn earlier(&self, site: usize) -> Option<&'a Arc<[Identity]>> {
-        let previous = self.previous.filter(|_| !self.has_names(site))?;
-        let earlier = previous
-            .keys
-            .held(self.config.sites[site].get_ref().key_files())?;
+        let previous =
+            (self.previous).filter(|_| !self.has_names(site) && self.site(site).tls.ends_tls())?;
+        let earlier = previous.keys.held(self.site(site).key_files())?;
         (!Arc::ptr_eq(earlier, &self.all.summaries[site].identities)).then_some(earlier)
     }
 
@@ -169,7 +197,7 @@ impl<'a> Names<'a> {
     }
 
     fn has_names(&self, site: usize) -> bool {
-        !self.config.sites[site].get_ref().names.0.is_empty()
+        !self.site(site).names.0.is_empty()
     }
 
     fn is_guarded(&self, site: usize) -> bool {
@@ -177,11 +205,17 @@ impl<'a> Names<'a> {
             Service::Relay { access, .. } => access.is_some(),
             Service::Web(router) => router.has_access_rules(),
         };
-        has_rules || self.config.sites[site].get_ref().client_ca.is_some()
+        has_rules || self.site(site).client_ca.is_some()
     }
 
-    fn line(&self, site: usize) -> usize {
-        self.config.source.line(&self.config.sites[site].span())
+    fn site(&self, position: usize) -> &'a Site {
+        self.config.sites[position].get_ref()
+    }
+
+    fn line(&self, site: usize) -> String {
+        self.config
+            .source
+            .line_name(&self.config.sites[site].span())
     }
 
     /// The error points at the first of `sites`.

@@ -22,7 +22,8 @@ impl ServiceLoader<'_, '_> {
         let mut rules = AccessRules::new(scope, index, allow, deny)?;
         rules.internal = internal.map(|is_on| is_on.then_some(()));
         // The same from one load to the next, and different for each site and route.
-        let key = (&self.site.names.0, &self.site.cert.0, scope);
+        let listen = self.site.listen.as_ref().map(|list| &list.0);
+        let key = (&self.site.names.0, &self.site.cert.0, listen, scope);
         rules.rate_limit = own.rate_limit.as_ref().map(|Switch(limit)| {
             limit.map(|it| RateLimiter::new(it.rate.count, it.rate.period, it.burst, key))
         });

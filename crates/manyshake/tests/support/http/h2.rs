@@ -33,15 +33,25 @@ pub(super) fn connect(tls: &Tls, socket: TcpStream) -> Link {
     let connector = TlsConnector::from(Arc::new(tls.clone().alpn(&["h2"]).config));
     let link = wait(async {
         let name = tls.name.clone().try_into()?;
-        let stream = connector.connect(name, adopt(socket)?).await?;
-        let (sender, driver) = h2::client::Builder::new()
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .handshake(stream)
-            .await?;
-        tokio::spawn(driver);
-        Ok(Link(sender))
+        handshake(connector.connect(name, adopt(socket)?).await?).await
     });
     link.unwrap()
+}
+
+#[track_caller]
+pub(super) fn connect_plain(socket: TcpStream) -> Link {
+    wait(async { handshake(adopt(socket)?).await }).unwrap()
+}
+
+async fn handshake(
+    stream: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send + 'static,
+) -> Result<Link, Failure> {
+    let (sender, driver) = h2::client::Builder::new()
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .handshake(stream)
+        .await?;
+    tokio::spawn(driver);
+    Ok(Link(sender))
 }
 
 impl Link {
