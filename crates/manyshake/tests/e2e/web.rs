@@ -19,6 +19,7 @@ mod multiplexing;
 mod pools;
 mod resends;
 mod routes;
+mod routing;
 mod settings;
 mod streaming;
 mod time_limits;
