@@ -12,6 +12,7 @@ pub mod compress;
 pub mod environment;
 pub mod error_pages;
 mod explain;
+pub mod files;
 mod flags;
 mod forms;
 pub mod forward_auth;

@@ -3,6 +3,7 @@
 use crate::backend::{Backend, Balance, HealthCheck, StickyCookie};
 use crate::compress::Compress;
 use crate::error_pages::ErrorPageFiles;
+use crate::files::{Fallback, FastCgi};
 use crate::forward_auth::ForwardAuth;
 use crate::rewrite::{ResponseCookies, Rewrite};
 use crate::rules::{BasicAuth, Clients, FixedReply, RateLimit, Redirect, Short, Switch};
@@ -10,7 +11,7 @@ use crate::script::Script;
 use crate::tls::{ClientCert, GroupName, MinVersion, SuiteName, TlsMode};
 use crate::values::{
     Address, Delay, FieldName, FieldText, FieldValue, Key, List, Name, PathPrefix, Protocol,
-    ProxyVersion, Size, Time,
+    ProxyVersion, Size, Text, Time,
 };
 use crate::when::When;
 use manyshake_credentials::{KeyFiles, KeySource};
@@ -56,7 +57,12 @@ tables! {
         backend_key: Option<PathBuf>,
         backend_http2: Option<bool>,
         root: Option<PathBuf>,
+        strip_prefix: Option<bool>,
         index: Option<List<String>>,
+        try_files: Option<List<Text>>,
+        fallback: Option<Fallback>,
+        listing: Option<bool>,
+        fastcgi: Option<FastCgi>,
         request_headers: HeaderRules,
         response_headers: HeaderRules,
         forwarding_headers: Option<bool>,
@@ -205,6 +211,11 @@ impl Options {
             ("server_timing", self.server_timing.is_some()),
             ("index", self.index.is_some()),
             ("root", self.root.is_some()),
+            ("strip_prefix", self.strip_prefix.is_some()),
+            ("try_files", self.try_files.is_some()),
+            ("fallback", self.fallback.is_some()),
+            ("listing", self.listing.is_some()),
+            ("fastcgi", self.fastcgi.is_some()),
             ("response_cookies", self.response_cookies.is_some()),
             ("rewrite", self.rewrite.is_some()),
             ("redirect", self.redirect.is_some()),

@@ -4,16 +4,19 @@
 use crate::recycle::BUFFER_SIZES;
 use rustix::fs::{self, CWD, FsWord, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-const TO_SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const TO_FIND: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+const TO_SEARCH: OFlags = TO_FIND.union(OFlags::DIRECTORY);
 /// Opening a FIFO must not wait for a writer, nor a terminal become ours.
 const TO_READ: OFlags = OFlags::NONBLOCK
     .union(OFlags::NOCTTY)
@@ -53,6 +56,13 @@ impl Root {
     /// As it was given.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether the caches know that there is nothing at the relative `path`. One system call.
+    pub fn lacks(&self, path: &Path) -> bool {
+        let (path, resolve) = (self.path.join(path), ResolveFlags::CACHED);
+        self.is_local.load(Relaxed)
+            && fs::openat2(CWD, path, TO_FIND, Mode::empty(), resolve).err() == Some(Errno::NOENT)
     }
 
     /// The folder that the path leads to now.
@@ -95,29 +105,24 @@ pub enum Entry {
     Nothing,
 }
 
+/// What a path leads to, without opening that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    /// A regular file.
+    File,
+    /// A folder.
+    Folder,
+    /// The path goes on after a file.
+    PastFile,
+    /// As [`Entry::Nothing`].
+    Nothing,
+}
+
 impl Folder {
     /// Opens the relative `path`. Links are followed if they end beneath this folder.
     pub fn open(&self, path: &Path) -> io::Result<Entry> {
-        let beneath = |more| {
-            let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS | more;
-            fs::openat2(&self.fd, path, TO_READ, Mode::empty(), resolve)
-        };
-        let opened = match self.reach {
-            // Another mount may not be local.
-            Reach::Cache => match beneath(ResolveFlags::CACHED | ResolveFlags::NO_XDEV) {
-                Err(error) if !is_absence(error) => return Err(ErrorKind::WouldBlock.into()),
-                opened => opened,
-            },
-            Reach::Disk => match beneath(ResolveFlags::empty()) {
-                // An old kernel, a seccomp filter, a link that is absolute or leads out, and a
-                // rename that raced with the lookup.
-                Err(Errno::NOSYS | Errno::PERM | Errno::XDEV | Errno::AGAIN) => self.walk(path),
-                opened => opened,
-            },
-        };
-        let file = match opened {
-            Err(error) if is_absence(error) => return Ok(Entry::Nothing),
-            opened => std::fs::File::from(opened?),
+        let Ok(file) = self.resolve(path, TO_READ)?.map(std::fs::File::from) else {
+            return Ok(Entry::Nothing);
         };
         let metadata = file.metadata()?;
         Ok(match metadata.file_type() {
@@ -131,9 +136,55 @@ impl Folder {
         })
     }
 
+    /// What [`Self::open`] would find. It need not be readable.
+    pub fn kind(&self, path: &Path) -> io::Result<EntryKind> {
+        Ok(match self.resolve(path, TO_FIND)? {
+            Ok(fd) => match fs::FileType::from_raw_mode(fs::fstat(fd)?.st_mode) {
+                fs::FileType::RegularFile => EntryKind::File,
+                fs::FileType::Directory => EntryKind::Folder,
+                _ => EntryKind::Nothing,
+            },
+            Err(Errno::NOTDIR) => EntryKind::PastFile,
+            Err(_) => EntryKind::Nothing,
+        })
+    }
+
+    /// The names in the folder at `path`, with `.` and `..`, in no order. Reading them may block.
+    pub fn names(&self, path: &Path) -> io::Result<impl Iterator<Item = io::Result<OsString>>> {
+        let entries = fs::Dir::new(self.resolve(path, TO_READ | OFlags::DIRECTORY)??)?;
+        Ok(entries.map(|entry| Ok(OsString::from_vec(entry?.file_name().to_bytes().into()))))
+    }
+
+    /// The inner error says why nothing is there.
+    fn resolve(&self, path: &Path, flags: OFlags) -> io::Result<Result<OwnedFd, Errno>> {
+        let beneath = |more| {
+            let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS | more;
+            fs::openat2(&self.fd, path, flags, Mode::empty(), resolve)
+        };
+        let opened = match self.reach {
+            // Another mount may not be local.
+            Reach::Cache => match beneath(ResolveFlags::CACHED | ResolveFlags::NO_XDEV) {
+                Err(error) if !is_absence(error) => return Err(ErrorKind::WouldBlock.into()),
+                opened => opened,
+            },
+            Reach::Disk => match beneath(ResolveFlags::empty()) {
+                // An old kernel, a seccomp filter, a link that is absolute or leads out, and a
+                // rename that raced with the lookup.
+                Err(Errno::NOSYS | Errno::PERM | Errno::XDEV | Errno::AGAIN) => {
+                    self.walk(path, flags)
+                }
+                opened => opened,
+            },
+        };
+        match opened {
+            Err(error) if !is_absence(error) => Err(error.into()),
+            opened => Ok(opened),
+        }
+    }
+
     /// Works out where `path` ends, and then goes there a name at a time without following any
     /// link. So a link that is planted between the two steps makes it fail, and not leave.
-    fn walk(&self, path: &Path) -> Result<OwnedFd, Errno> {
+    fn walk(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         let resolve = |path: &Path| {
             let resolved = path.canonicalize();
             resolved.map_err(|error| match Errno::from_io_error(&error) {
@@ -154,7 +205,7 @@ impl Folder {
         for name in names {
             parent = Some(step(&parent, name, TO_SEARCH)?);
         }
-        step(&parent, last, TO_READ)
+        step(&parent, last, flags)
     }
 }
 

@@ -1,14 +1,18 @@
 //! What answers a route's requests. Each handler has a file of its own.
 
+pub mod fastcgi;
 pub mod files;
 pub mod proxy;
 pub mod redirect;
 pub mod reply;
+pub mod try_files;
 mod welcome;
 
-use crate::context::{RouteTimeouts, WebContext};
+use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::headers::Downstream;
+use crate::route::Route;
+use crate::router::HttpRouter;
 use files::FileServer;
 use manyshake_http::{Cause, Request, Response};
 use manyshake_net::ConnectionInfo;
@@ -17,6 +21,7 @@ use redirect::Redirect;
 use reply::FixedReply;
 use std::fmt;
 use std::sync::Arc;
+use try_files::{RouteContext, TryFiles};
 
 /// One of the handlers, with its settings.
 #[derive(Clone)]
@@ -25,6 +30,8 @@ pub enum RouteHandler {
     Proxy(Arc<Upstream>),
     /// `root`.
     Files(Arc<FileServer>),
+    /// `root` beside `to`, `try_files`, `fallback` or `listing`; and FastCGI.
+    TryFiles(Arc<TryFiles>),
     /// `redirect`.
     Redirect(Arc<Redirect>),
     /// `reply`.
@@ -35,36 +42,51 @@ pub enum RouteHandler {
     NotFound,
 }
 
-impl RouteHandler {
+impl Route {
     /// Returns the status that says why, if the response was cut short and its client had not left.
-    pub(crate) async fn serve(
-        &self,
-        context: &WebContext,
-        timeouts: &RouteTimeouts,
+    pub(crate) async fn run_handler<'a>(
+        &'a self,
+        context: &'a WebContext,
+        router: &'a HttpRouter,
         peer: (&ConnectionInfo, &Downstream),
         request: &mut Request,
-        client: &mut FilteredClient<'_>,
+        client: &mut FilteredClient<'a>,
     ) -> Option<u16> {
-        let whole = match self {
-            Self::Proxy(to) => {
+        let timeouts = &self.timeouts;
+        let whole = match &self.handler {
+            RouteHandler::Proxy(to) => {
                 return proxy::serve(to, context, timeouts, peer, request, client).await;
             }
-            Self::Files(files) => return files.serve(context, timeouts, request, client).await,
-            Self::Redirect(redirect) => {
+            RouteHandler::Files(files) => {
+                return files.serve(context, timeouts, request, client).await;
+            }
+            RouteHandler::TryFiles(files) => {
+                let at = RouteContext {
+                    context,
+                    router,
+                    route: self,
+                    peer,
+                };
+                return Box::pin(files.serve(at, request, client)).await;
+            }
+            RouteHandler::Redirect(redirect) => {
                 redirect.response(&client.variables(context, peer, request))
             }
-            Self::Reply(reply) => reply.response(&client.variables(context, peer, request)),
-            Self::Welcome => welcome::response(request),
-            Self::NotFound => Response::error(404, Cause::NoRoute),
+            RouteHandler::Reply(reply) => reply.response(&client.variables(context, peer, request)),
+            RouteHandler::Welcome => welcome::response(request),
+            RouteHandler::NotFound => Response::error(404, Cause::NoRoute),
         };
         client.reply(whole).await;
         None
     }
+}
 
+impl RouteHandler {
     /// Its backends, if it has any.
     pub fn upstream(&self) -> Option<&Arc<Upstream>> {
         match self {
             Self::Proxy(upstream) => Some(upstream),
+            Self::TryFiles(it) => it.backend.as_ref(),
             _ => None,
         }
     }
@@ -73,6 +95,7 @@ impl RouteHandler {
     pub fn files(&self) -> Option<&FileServer> {
         match self {
             Self::Files(files) => Some(files),
+            Self::TryFiles(it) => it.files.as_ref(),
             _ => None,
         }
     }
@@ -90,7 +113,8 @@ impl RouteHandler {
             || self.files().zip(other.files()).is_some_and(has_files)
     }
 
-    /// The names of the files that a folder may stand for. A backend's are not known.
+    /// The names of the files that a folder may stand for. A backend's are not known, and
+    /// [`TryFiles`] applies the rules of whichever it finds.
     pub fn index(&self) -> &[String] {
         match self {
             Self::Files(files) => &files.index,
@@ -104,6 +128,7 @@ impl fmt::Display for RouteHandler {
         match self {
             Self::Proxy(upstream) => upstream.fmt(f),
             Self::Files(files) => files.fmt(f),
+            Self::TryFiles(files) => files.fmt(f),
             Self::Redirect(redirect) => redirect.fmt(f),
             Self::Reply(reply) => reply.fmt(f),
             Self::Welcome => f.write_str("the built-in page"),

@@ -74,9 +74,9 @@ impl Route {
 
     /// Tells its backends from all others. A route without any stands for itself.
     pub(crate) fn backend_id(&self) -> usize {
-        match &self.handler {
-            RouteHandler::Proxy(upstream) => Arc::as_ptr(upstream).addr(),
-            _ => std::ptr::from_ref(self).addr(),
+        match self.handler.upstream() {
+            Some(upstream) => Arc::as_ptr(upstream).addr(),
+            None => std::ptr::from_ref(self).addr(),
         }
     }
 
@@ -151,10 +151,9 @@ impl Route {
         if let Some(interceptor) = &mut client.interceptor {
             interceptor.is_at_handler = true;
         }
-        let cut = (self
-            .handler
-            .serve(context, &self.timeouts, peer, request, client))
-        .await;
+        let cut = self
+            .run_handler(context, router, peer, request, client)
+            .await;
         if let Some(withheld) = client
             .interceptor
             .as_mut()
@@ -204,7 +203,7 @@ impl Route {
         let of_file = self
             .aliases
             .iter()
-            .filter_map(|it| it.rules(router, request));
+            .filter_map(|it| it.rules(router, request, request.path()));
         let of_path = is_elsewhere.map(|keeps_lifted| (of_path(), keeps_lifted));
         (of_path
             .into_iter()

@@ -3,6 +3,7 @@
 mod aliases;
 mod escape;
 mod exposure;
+mod other_paths;
 #[cfg(test)]
 mod properties;
 mod rewritten;

@@ -62,7 +62,13 @@ impl RecordDecoder {
                 let len = self.content.min(input.len());
                 self.content -= len;
                 match self.kind {
-                    STDOUT => stdout.unsplit(input.split_to(len)),
+                    STDOUT if stdout.is_empty() => *stdout = input.split_to(len),
+                    STDOUT => {
+                        // For the records that follow too.
+                        stdout.reserve(input.len());
+                        stdout.extend_from_slice(&input[..len]);
+                        input.advance(len);
+                    }
                     STDERR => self.read_stderr(&input.split_to(len), log),
                     _ => input.advance(len),
                 }

@@ -4,6 +4,7 @@ mod access;
 mod buffering;
 mod compress;
 mod error_pages;
+mod files;
 mod forward_auth;
 mod handler;
 mod headers;
@@ -86,9 +87,10 @@ impl Service {
 
 /// Has the configuration's own file, and what the sites name.
 pub fn secret_files(config: &Config) -> SecretFiles {
-    let secrets = SecretFiles::default();
+    let mut secrets = SecretFiles::default();
     config.source.path().inspect(|path| secrets.add_file(path));
     for site in config.sites.iter().map(Spanned::get_ref) {
+        files::hide_sources(site, &config.folder, &mut secrets);
         (site.cert.0.iter()).for_each(|path| secrets.add_certificates(path));
         for (path, grant) in site.key.0.iter().filter_map(|key| key.0.named_file()) {
             match grant {

@@ -40,5 +40,6 @@ mod text_files;
 mod ticket_keys;
 mod time_limits;
 mod tls_policy;
+mod try_files;
 mod upgrade;
 mod web;

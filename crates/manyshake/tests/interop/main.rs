@@ -3,6 +3,7 @@
 use test_support as support;
 
 mod acme;
+mod apps;
 mod authority;
 mod chromium;
 mod clients;
@@ -19,6 +20,7 @@ mod network;
 mod oauth2_proxy;
 mod openssl;
 mod package;
+mod php;
 mod pkcs11;
 mod program;
 mod proxies;

@@ -7,16 +7,22 @@ mod contents;
 mod disk;
 pub mod encoding;
 mod head;
+mod listing;
 mod lookup;
 pub mod media_type;
 mod memo;
 mod path;
 mod precompressed;
 mod range;
+mod search;
 mod secrets;
+mod sources;
 
+pub(super) use head::plain_with;
 pub use path::FilePath;
+pub(super) use path::{is_served, with_slash};
 pub use range::ByteRange;
+pub(super) use search::{FileSearch, FoundFile, Presence};
 pub use secrets::SecretFiles;
 
 use crate::context::{RouteTimeouts, WebContext};
@@ -25,7 +31,6 @@ use body::FileBody;
 use bytes::Bytes;
 use cache::{CacheKey, CacheTime, CachedFile};
 use disk::DiskPool;
-use head::plain_with;
 use lookup::LookupResult;
 use manyshake_http::{Cause, Client, Method, Piece, Request, Response};
 use manyshake_os::files::{Reach, Root};
@@ -78,6 +83,16 @@ impl FileServer {
         Ok(())
     }
 
+    /// The files that stand for a folder, the preferred one first.
+    pub fn index(&self) -> &[String] {
+        &self.index
+    }
+
+    /// As it was given.
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
     /// The folder, and how much of a request's path stands for it.
     pub(crate) fn mount(&self) -> (&Path, usize) {
         (self.root.path(), self.prefix.len())
@@ -95,7 +110,10 @@ impl FileServer {
             client.reply(plain_with(405, "Allow", b"GET, HEAD")).await;
             return None;
         }
-        let (key, arrived) = (CacheKey::new(self.id, request), cache::now());
+        let (key, arrived) = (
+            CacheKey::new(self.id, request.path(), request),
+            cache::now(),
+        );
         if cache::get(&key).is_some() {
             // So that the worker reads all that has come, and one check serves all of it.
             yield_now().await;
@@ -108,10 +126,7 @@ impl FileServer {
                 // Boxed, so that no other request has room in it for this.
                 match Box::pin(self.answer(request, (&key, arrived), client, disk)).await {
                     Ok(cut) => return cut,
-                    Err(error) => {
-                        self.report(request, &error);
-                        Response::error(status_of(&error), cause_of(&error))
-                    }
+                    Err(error) => self.failure(request, &error),
                 }
             }
         };
@@ -127,9 +142,23 @@ impl FileServer {
         client: &mut dyn Client,
         disk: DiskPool<'_>,
     ) -> io::Result<Option<u16>> {
-        let whole = match self.check(key, arrived, client, disk).await? {
+        let found = self.check(key, arrived, client, disk).await?;
+        self.respond(request, found, client, disk).await
+    }
+
+    /// Likewise.
+    async fn respond(
+        &self,
+        request: &Request,
+        found: Result<Rc<CachedFile>, LookupResult>,
+        client: &mut dyn Client,
+        disk: DiskPool<'_>,
+    ) -> io::Result<Option<u16>> {
+        let whole = match found {
             Ok(file) => file.response(request),
-            Err(LookupResult::Folder) => plain_with(301, "Location", &path::with_slash(request)),
+            Err(LookupResult::Folder) => {
+                plain_with(301, "Location", with_slash(&request.target).as_bytes())
+            }
             Err(LookupResult::File(info, file)) => match info.head(request) {
                 Ok((head, range)) if head.has_body(request.method == Method::HEAD) => {
                     let body = FileBody::new(&info, file, range);
@@ -242,6 +271,12 @@ impl FileServer {
         }
         let _ = client.write(Piece::last(data)).await;
         Ok(None)
+    }
+
+    /// Logs `error`, and gives the answer for it.
+    pub(super) fn failure(&self, request: &Request, error: &io::Error) -> (Response, Bytes) {
+        self.report(request, error);
+        Response::error(status_of(error), cause_of(error))
     }
 
     fn report(&self, request: &Request, error: &io::Error) {

@@ -72,9 +72,14 @@ impl FileAlias {
         router.iter().map(of_route).collect()
     }
 
-    /// Those of the other path of the file that `request` names, if it has one.
-    pub fn rules<'a>(&self, router: &'a HttpRouter, request: &Request) -> Option<MatchedRules<'a>> {
-        let path = path::normalize(request.path().as_bytes());
+    /// Those of the other path of the file at `url`, if it has one.
+    pub fn rules<'a>(
+        &self,
+        router: &'a HttpRouter,
+        request: &Request,
+        url: &str,
+    ) -> Option<MatchedRules<'a>> {
+        let path = path::normalize(url.as_bytes());
         let rest =
             (path.strip_prefix(&self.from.prefix[..])).filter(|_| self.from.has_path(&path))?;
         let paths = [[&self.to.prefix, rest].concat()];

@@ -33,7 +33,7 @@ pub fn is_possible<'a>(
     if readings.iter().any(is_hidden) {
         return true;
     }
-    if let (RouteHandler::Proxy(_), Some(rest)) = (&chosen.handler, path::after_host(path)) {
+    if let (Some(_), Some(rest)) = (chosen.handler.upstream(), path::after_host(path)) {
         // Whatever takes `rest` for a path has made a slash of its first byte.
         let Some(more) = path::readings(&[b"/", &rest[1..]].concat()) else {
             return true;
@@ -66,12 +66,12 @@ pub struct HidingRoutes {
 
 impl HidingRoutes {
     pub fn new<'a>(routes: impl Iterator<Item = &'a Route>) -> Self {
-        use RouteHandler::{NotFound, Proxy, Redirect, Reply};
+        use RouteHandler::{NotFound, Redirect, Reply};
         let mut all = Self::default();
         for route in routes {
-            match &route.handler {
-                Reply(_) | Redirect(_) | NotFound => all.from_all = true,
-                Proxy(to) if edits_requests(route) => {
+            match (&route.handler, route.handler.upstream()) {
+                (Reply(_) | Redirect(_) | NotFound, _) => all.from_all = true,
+                (_, Some(to)) if edits_requests(route) => {
                     *all.by_upstream.entry(Arc::as_ptr(to).addr()).or_default() += 1;
                 }
                 _ => {}
@@ -81,7 +81,7 @@ impl HidingRoutes {
     }
 
     fn may_hide_from(&self, chosen: &Route) -> bool {
-        let RouteHandler::Proxy(to) = &chosen.handler else {
+        let Some(to) = chosen.handler.upstream() else {
             return false;
         };
         let count = self.by_upstream.get(&Arc::as_ptr(to).addr()).unwrap_or(&0);
@@ -92,9 +92,9 @@ impl HidingRoutes {
 /// Whether `other` keeps its paths, or a client's own headers for them, from the backend of
 /// `chosen`.
 fn hides_from(other: &Route, chosen: &Route) -> bool {
-    use RouteHandler::{NotFound, Proxy, Redirect, Reply};
-    match (&other.handler, &chosen.handler) {
-        (Reply(_) | Redirect(_) | NotFound, Proxy(_)) => true,
+    use RouteHandler::{NotFound, Redirect, Reply};
+    match (&other.handler, chosen.handler.upstream()) {
+        (Reply(_) | Redirect(_) | NotFound, Some(_)) => true,
         _ => guards_headers(other, chosen),
     }
 }
@@ -114,7 +114,7 @@ fn edits_requests(route: &Route) -> bool {
 }
 
 /// Whether it names no path, and so has all that the others leave.
-fn takes_the_rest(route: &Route) -> bool {
+pub fn takes_the_rest(route: &Route) -> bool {
     route.scope.stem().is_empty() && !route.scope.when.iter().any(|when| when.require_path())
 }
 

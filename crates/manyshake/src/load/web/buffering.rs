@@ -25,12 +25,13 @@ impl ServiceLoader<'_, '_> {
         let backends = last(layers, |layer| {
             Some(&layer.to.0).filter(|to| !to.is_empty())
         });
+        let speaks = |scheme| (backends.into_iter().flatten()).any(|it| it.0.url.scheme == scheme);
         Ok(Buffering {
             spool: Arc::new(SpoolSettings {
                 folder,
                 max_disk_bytes,
             }),
-            passes_grpc: (backends.into_iter().flatten()).any(|it| it.0.url.scheme != Scheme::Http),
+            passes_grpc: speaks(Scheme::Https) || speaks(Scheme::H2c),
         })
     }
 }

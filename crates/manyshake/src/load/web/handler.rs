@@ -6,15 +6,14 @@ use anyhow::{Result, bail};
 use manyshake_config::rules::Short;
 use manyshake_config::site::Options;
 use manyshake_upstream::Upstream;
-use manyshake_web::{Destination, FileServer, FixedReply, Redirect, RouteHandler, RouteScope};
+use manyshake_web::{Destination, FixedReply, Redirect, RouteHandler, RouteScope};
 use std::sync::Arc;
 
 impl ServiceLoader<'_, '_> {
-    /// `mount` is the start of a path that a `root` stands for.
+    /// Without any `root`, which [`Self::with_files`] adds.
     pub(super) fn handler(
         &mut self,
         scope: &RouteScope,
-        mount: &[u8],
         own: &Options,
     ) -> Result<Option<RouteHandler>> {
         let has_to = !own.to.0.is_empty();
@@ -22,17 +21,11 @@ impl ServiceLoader<'_, '_> {
             bail!("`{name}` belongs beside a `to`");
         }
         Ok(Some(match (has_to, &own.root, &own.redirect, &own.reply) {
-            (true, None, None, None) => match self.upstream(own)? {
+            (true, _, None, None) => match self.upstream(own)? {
                 upstream if upstream.is_http() => RouteHandler::Proxy(upstream),
                 _ => bail!("a route's backend must speak HTTP: put http:// before it"),
             },
-            (false, Some(root), None, None) if root.as_os_str().is_empty() => {
-                bail!("`root` is empty; give a folder")
-            }
-            (false, Some(root), None, None) => {
-                let secrets = self.loading.secrets.clone();
-                RouteHandler::Files(FileServer::new(root, mount, secrets)?.into())
-            }
+            (false, Some(_), None, None) => RouteHandler::NotFound,
             (false, None, Some(Short(it)), None) => {
                 let to = Destination::new("redirect", &it.to.0, scope, it.keep_path, it.keep_query);
                 RouteHandler::Redirect(Redirect::new(to?, it.status)?.into())
@@ -44,8 +37,7 @@ impl ServiceLoader<'_, '_> {
                 RouteHandler::Reply(reply.into())
             }
             (false, None, None, None) => return Ok(None),
-            (true, Some(_), ..) => bail!("give `to` or `root`, not both"),
-            _ => bail!("give only one of `to`, `root`, `redirect` and `reply`"),
+            _ => bail!("give only one of `redirect`, `reply`, and `to` or `root`"),
         }))
     }
 

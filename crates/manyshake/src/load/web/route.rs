@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use manyshake_config::site::{Options, SiteTimeouts};
 use manyshake_config::values::Time;
 use manyshake_web::{Rewrite, Route, RouteHandler, RouteScope, RouteTimeouts};
-use std::sync::Arc;
 
 impl ServiceLoader<'_, '_> {
     /// `layers` are the site's options and then the route's own. If the last names no handler, it
@@ -25,19 +24,8 @@ impl ServiceLoader<'_, '_> {
             true => &[],
             false => scope.stem(),
         };
-        let mut handler = self
-            .handler(&scope, mount, own)?
-            .unwrap_or_else(|| unset.clone());
-        match (&mut handler, last(layers, |layer| layer.index.as_ref())) {
-            (RouteHandler::Files(files), Some(index)) => {
-                Arc::make_mut(files).set_index(&index.0)?
-            }
-            // A site may have it just for its routes.
-            _ if own.index.is_some() && layers.len() > 1 => {
-                bail!("`index` is for files, but this route has no `root`")
-            }
-            _ => {}
-        }
+        let handler = self.handler(&scope, own)?.unwrap_or_else(|| unset.clone());
+        let handler = self.with_files(handler, (&scope, mount), layers)?;
         let access = self.access(&scope, own, handler.index(), internal)?;
         let mut headers = header_policy(&scope, layers)?;
         headers.cookies = rewrite::cookie_flags(layers)?;
@@ -51,6 +39,7 @@ impl ServiceLoader<'_, '_> {
         route.timeouts = timeouts(layers);
         match (&route.handler, last(layers, |layer| layer.buffer)) {
             (RouteHandler::Proxy(_), Some(true)) => route.buffering = Some(self.buffering(layers)?),
+            (handler, _) if handler.upstream().is_some() => {}
             _ if own.buffer == Some(true) && layers.len() > 1 => {
                 bail!("`buffer` is for backends, but this route has no `to`")
             }

@@ -56,11 +56,17 @@ fn assert_outcomes(server: &Server, rows: &[(Message, &str)]) {
 
 #[track_caller]
 fn assert_gets(server: &Server, rows: &[(&str, &str)]) {
-    let rows = rows.iter().map(|&(target, wanted)| (Message::get(target), wanted));
+    let rows = rows
+        .iter()
+        .map(|&(target, wanted)| (Message::get(target), wanted));
     assert_outcomes(server, &Vec::from_iter(rows));
 }
 
 /// For what the clients of HTTP/2 and 3 will not send.
 fn get_raw(server: &Server, target: &str) -> Message {
-    RawHttp1::send(server, format!("GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n")).response()
+    RawHttp1::send(
+        server,
+        format!("GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+    )
+    .response()
 }

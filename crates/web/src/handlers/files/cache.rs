@@ -52,8 +52,9 @@ pub struct CacheKey<'a> {
 }
 
 impl<'a> CacheKey<'a> {
-    pub fn new(server: u64, request: &'a Request) -> Self {
-        let (path, accepted) = (request.path(), AcceptEncoding::new(&request.fields));
+    /// For the file at `path`, as `request` may have it.
+    pub fn new(server: u64, path: &'a str, request: &Request) -> Self {
+        let accepted = AcceptEncoding::new(&request.fields);
         let mut hasher = rustc_hash::FxHasher::default();
         (server, path, accepted).hash(&mut hasher);
         let slot = hasher.finish() as usize % SLOTS;

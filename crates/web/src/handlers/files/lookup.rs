@@ -52,14 +52,17 @@ pub fn find(
     Ok(LookupResult::Nothing)
 }
 
-struct FileLookup<'a> {
-    folder: &'a Folder,
-    secrets: &'a SecretFiles,
-    reach: Reach,
+pub struct FileLookup<'a> {
+    pub folder: &'a Folder,
+    pub secrets: &'a SecretFiles,
+    pub reach: Reach,
 }
 
 impl FileLookup<'_> {
     fn select(&self, path: &Path, accepted: &AcceptEncoding) -> io::Result<LookupResult> {
+        if self.secrets.is_source(path) {
+            return Ok(LookupResult::Nothing);
+        }
         let found = |file: File, form| {
             let (stat, media_type) = (file.stat, media_type::type_of(path));
             let info = |digest| FileInfo {
@@ -111,7 +114,7 @@ impl FileLookup<'_> {
         }
     }
 
-    fn is_secret(&self, path: &Path, file: &File) -> io::Result<bool> {
+    pub fn is_secret(&self, path: &Path, file: &File) -> io::Result<bool> {
         if self.secrets.may_be_at(path) {
             memo::get(FileFact::IsScanned, &[file], || {
                 contents::needs_disk(self.reach)?;

@@ -1,6 +1,6 @@
 //! From the path of a request to a path beneath the root.
 
-use manyshake_http::{Request, path};
+use manyshake_http::path;
 use manyshake_template::percent_encode;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -43,21 +43,19 @@ pub fn is_served(name: &[u8]) -> bool {
 
 /// The target with a slash after its path. Browsers take `//x` and `/\x` for the host `x`, and
 /// skip tabs, so none of those is left in it.
-pub fn with_slash(request: &Request) -> Vec<u8> {
-    let (path, query) = request.target.split_at(request.path().len());
-    let mut location = vec![b'/'];
+pub fn with_slash(target: &str) -> String {
+    let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+    let mut location = String::from("/");
     for segment in path.split('/').filter(|segment| !segment.is_empty()) {
-        location.extend(percent_encode(segment.as_bytes(), b"#").bytes());
-        location.push(b'/');
+        location += &percent_encode(segment.as_bytes(), b"#");
+        location.push('/');
     }
-    location.extend(query.bytes());
-    location
+    location + query
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use manyshake_http::Method;
 
     #[test]
     fn a_path_is_decoded_once_and_loses_its_prefix() {
@@ -103,8 +101,7 @@ mod tests {
             ("/\\a.example", "/%5Ca.example/"),
             ("/\t/a.example", "/%09/a.example/"),
         ] {
-            let request = Request::new(Method::GET, target.into(), "localhost".into());
-            assert_eq!(with_slash(&request), expected.as_bytes(), "{target}");
+            assert_eq!(with_slash(target), expected, "{target}");
         }
     }
 }

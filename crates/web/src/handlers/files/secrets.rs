@@ -8,6 +8,7 @@
 
 mod copies;
 
+use super::sources;
 use manyshake_os::files::{File, Reach, Stat};
 use manyshake_os::listen::is_exhaustion;
 use manyshake_os::reader::{self, Kind};
@@ -55,6 +56,8 @@ pub struct SecretFiles {
     scanned_at: AtomicU64,
     /// The last names of the paths, as of the scan that ends a load.
     names: OnceLock<HashSet<OsString>>,
+    /// Those of the scripts that a FastCGI backend runs, with their dots.
+    script_extensions: Vec<String>,
 }
 
 struct SecretPaths {
@@ -79,6 +82,18 @@ impl SecretFiles {
     /// Likewise for all files beneath `folder`.
     pub fn add_tree(&self, folder: &Path) {
         lock(&self.paths).trees.push(folder.into());
+    }
+
+    /// Keeps the source of such scripts from being served.
+    pub fn add_script_extension(&mut self, extension: &str) {
+        if !self.script_extensions.iter().any(|it| it == extension) {
+            self.script_extensions.push(extension.into());
+        }
+    }
+
+    /// Whether the name of the file at `path` is that of a script, or of a copy of one.
+    pub(super) fn is_source(&self, path: &Path) -> bool {
+        (self.script_extensions.iter()).any(|extension| sources::is_source(path, extension))
     }
 
     /// For a file that has just been opened, which a scan may not find: a log may be renamed first.

@@ -58,7 +58,10 @@ fn many_routes_keep_their_order_and_their_rules() {
     };
     let routes = (0..200).map(|number| {
         let rule = if number % 2 == 1 { "deny = 'all'" } else { "" };
-        format!("[[site.route]]\n{}\nreply = 'r{number}'\n{rule}\n", route(number))
+        format!(
+            "[[site.route]]\n{}\nreply = 'r{number}'\n{rule}\n",
+            route(number)
+        )
     });
     let site = format!("reply = 'site'\n{}", String::from_iter(routes));
     #[rustfmt::skip]
@@ -130,8 +133,15 @@ fn it_adds_a_rule_and_replaces_none() {
     let site = "reply = 'in'\nallow = '10.0.0.0/8'
         [[site.route]]\nwhen.method = 'POST'\nallow = ['10.1.0.0/16', '11.0.0.0/8']";
     let from = |client| Message::post("/").field("x-forwarded-for", client);
-    let rows = [(from("10.1.0.1"), "in"), (from("10.2.0.1"), "403"), (from("11.0.0.1"), "403")];
-    assert_outcomes(&Setup::site("trusted_proxies = '127.0.0.1'", site).start(), &rows);
+    let rows = [
+        (from("10.1.0.1"), "in"),
+        (from("10.2.0.1"), "403"),
+        (from("11.0.0.1"), "403"),
+    ];
+    assert_outcomes(
+        &Setup::site("trusted_proxies = '127.0.0.1'", site).start(),
+        &rows,
+    );
 }
 
 #[test]
@@ -154,8 +164,16 @@ fn a_file_keeps_its_rules_under_every_path() {
         path = "/dl/"
         root = "data"
         rewrite = "/""#;
-    let files = ["www/docs/a.pdf", "www/docs/a.txt", "www/docs/index.html", "data/private/b", "data/public/c"];
-    let setup = files.iter().fold(echoing("", site).0, |setup, file| setup.file(file, "file"));
+    let files = [
+        "www/docs/a.pdf",
+        "www/docs/a.txt",
+        "www/docs/index.html",
+        "data/private/b",
+        "data/public/c",
+    ];
+    let setup = files
+        .iter()
+        .fold(echoing("", site).0, |setup, file| setup.file(file, "file"));
     let server = setup.start();
     #[rustfmt::skip]
     assert_gets(&server, &[

@@ -11,7 +11,8 @@ fn assert_mapped(site: &str, name: &str, rows: &[(&str, &str, &str)]) {
         let mut client = version.connect(&server);
         for (target, sent, wanted) in rows {
             let [sent, wanted] = [sent, wanted].map(|it| it.replace("ECHO", backend.url()));
-            let response = client.fetch(&Message::get(target).field(&format!("x-send-{name}"), &sent));
+            let response =
+                client.fetch(&Message::get(target).field(&format!("x-send-{name}"), &sent));
             assert_eq!(response.fields.get(name), Some(&*wanted), "{target} {sent}");
         }
     }
@@ -42,7 +43,11 @@ fn a_location_is_mapped_back() {
         ("/same/a", "/\\evil.test", "/%5Cevil.test"),
         ("/u/7/a", "/user/8", "/u/8"),
     ]);
-    assert_mapped(ROUTES, "refresh", &[("/all/a", "5; URL=/b", "5; URL=/all/b")]);
+    assert_mapped(
+        ROUTES,
+        "refresh",
+        &[("/all/a", "5; URL=/b", "5; URL=/all/b")],
+    );
     let rows = [("/a", "ECHO/v2//evil.test", "/evil.test")];
     assert_mapped("to = 'ECHO'\nrewrite = '/v2'", "location", &rows);
 }
@@ -61,7 +66,8 @@ fn a_cookies_path_is_mapped_back() {
 
 #[test]
 fn cookies_get_the_flags_that_they_lack() {
-    let site = "to = 'ECHO'\nresponse_cookies = { secure = true, http_only = true, same_site = 'lax' }
+    let site =
+        "to = 'ECHO'\nresponse_cookies = { secure = true, http_only = true, same_site = 'lax' }
         [[site.route]]\npath = '/named'\nresponse_cookies = { secure = true, names = 'id' }
         [[site.route]]\npath = '/off'\nresponse_cookies = {}";
     #[rustfmt::skip]

@@ -41,13 +41,18 @@ impl Guard {
 #[test]
 fn no_request_reaches_a_guarded_path_or_leaves_a_rewrites_prefix() {
     let backend = echo();
-    let sites: Vec<_> = (0..SITES).map(|seed| site(&mut Rng::with_seed(seed))).collect();
+    let sites: Vec<_> = (0..SITES)
+        .map(|seed| site(&mut Rng::with_seed(seed)))
+        .collect();
     let tables = sites.iter().enumerate().map(|(number, (routes, _))| {
         let url = backend.url();
         format!("[[site]]\nnames = 's{number}.p.test'\ncert = 'all.pem'\nto = '{url}'\n{routes}")
     });
     let setup = Setup::new().cert("all.pem", Key::P256, &["localhost", "*.p.test"]);
-    let server = setup.file("users", USERS).config(String::from_iter(tables)).start();
+    let server = setup
+        .file("users", USERS)
+        .config(String::from_iter(tables))
+        .start();
     let (client, rng) = (RawHttp1::send(&server, ""), &mut Rng::with_seed(1));
     let (mut refused, mut passed, mut rewritten) = (0, 0, 0);
     for (number, (routes, guards)) in sites.iter().enumerate() {
@@ -64,15 +69,23 @@ fn no_request_reaches_a_guarded_path_or_leaves_a_rewrites_prefix() {
             let (sent, base) = (response.text(), response.fields.get("x-base"));
             let story = || format!("{asked} with {hop} became {sent} at\n{routes}");
             for reading in readings(sent).iter().chain([&nginx(&asked)]) {
-                assert!(!guards.iter().any(|it| it.covers(reading)), "{reading}: {}", story());
+                assert!(
+                    !guards.iter().any(|it| it.covers(reading)),
+                    "{reading}: {}",
+                    story()
+                );
             }
-            let is_inside = |it: &String| base.is_none_or(|base| format!("{it}/").starts_with(base));
+            let is_inside =
+                |it: &String| base.is_none_or(|base| format!("{it}/").starts_with(base));
             assert!(readings(sent).iter().all(is_inside), "{}", story());
             passed += 1;
             rewritten += usize::from(sent != asked);
         }
     }
-    assert!(refused > 500 && passed > 1000 && rewritten > 300, "{refused} {passed} {rewritten}");
+    assert!(
+        refused > 500 && passed > 1000 && rewritten > 300,
+        "{refused} {passed} {rewritten}"
+    );
 }
 
 fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
@@ -81,10 +94,20 @@ fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
     let mut opened = Vec::new();
     for _ in 0..rng.u8(3..9) {
         let prefix = names(rng, 1..3);
-        let rule = pick(rng, &["deny = 'all'", "basic_auth = 'users'", "internal = true"]);
-        let base: String = names(rng, 0..3).iter().map(|name| format!("/{name}")).collect();
-        let rewrite = |to: &str| format!("rewrite = '{base}/{to}'\nresponse_headers.set.X-Base = '{base}/'");
-        let (is_new, at) = (!taken.contains(&prefix), format!("path = '/{}'", prefix.join("/")));
+        let rule = pick(
+            rng,
+            &["deny = 'all'", "basic_auth = 'users'", "internal = true"],
+        );
+        let base: String = names(rng, 0..3)
+            .iter()
+            .map(|name| format!("/{name}"))
+            .collect();
+        let rewrite =
+            |to: &str| format!("rewrite = '{base}/{to}'\nresponse_headers.set.X-Base = '{base}/'");
+        let (is_new, at) = (
+            !taken.contains(&prefix),
+            format!("path = '/{}'", prefix.join("/")),
+        );
         routes.push(match rng.u8(..10) {
             0 | 1 if is_new => {
                 match rule.starts_with("basic_auth") {
@@ -99,7 +122,11 @@ fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
                 opened.extend(lifts.then(|| prefix.clone()));
                 taken.push(prefix);
                 let to = pick(rng, &["", "", "${header.x-hop}/"]);
-                format!("{at}\n{}\n{}", rewrite(to), if lifts { "basic_auth = false" } else { "" })
+                format!(
+                    "{at}\n{}\n{}",
+                    rewrite(to),
+                    if lifts { "basic_auth = false" } else { "" }
+                )
             }
             5 => {
                 guards.push(Guard::Extension);
@@ -109,8 +136,15 @@ fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
                 guards.push(Guard::Second(prefix[0]));
                 format!("when.path = '^/[^/]+/{}(/|$)'\n{rule}", prefix[0])
             }
-            7 => format!("{at}\nwhen.header.X-Hop = '(.*)'\n{}", rewrite("${match.1}")),
-            _ => format!("when.path = '^/{}(.*)'\n{}", prefix[0], rewrite("${match.1}")),
+            7 => format!(
+                "{at}\nwhen.header.X-Hop = '(.*)'\n{}",
+                rewrite("${match.1}")
+            ),
+            _ => format!(
+                "when.path = '^/{}(.*)'\n{}",
+                prefix[0],
+                rewrite("${match.1}")
+            ),
         });
     }
     for prefix in locked {
@@ -118,7 +152,13 @@ fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
         let inside = inside.cloned().collect();
         guards.push(Guard::Prefix(prefix, inside));
     }
-    (routes.iter().map(|route| format!("[[site.route]]\n{route}\n")).collect(), guards)
+    (
+        routes
+            .iter()
+            .map(|route| format!("[[site.route]]\n{route}\n"))
+            .collect(),
+        guards,
+    )
 }
 
 fn path(rng: &mut Rng) -> String {
@@ -142,16 +182,35 @@ fn pick(rng: &mut Rng, choices: &[&'static str]) -> &'static str {
 fn readings(target: &str) -> [String; 5] {
     let whole = target.split('?').next().unwrap();
     let path = whole.split('#').next().unwrap();
-    let each = |path: &str, change: fn(&str) -> &str| Vec::from_iter(path.split('/').map(change)).join("/");
+    let each = |path: &str, change: fn(&str) -> &str| {
+        Vec::from_iter(path.split('/').map(change)).join("/")
+    };
     let tomcat = nginx(&each(path, |name| name.split(';').next().unwrap()));
     let iis = nginx(&decode(path).replace('\\', "/").replace('%', "%25")).to_lowercase();
-    let iis = each(iis.split('\0').next().unwrap(), |name| name.trim_end_matches(['.', ' ']));
-    let url = path.replace('\\', "/").replace("%2e", ".").replace("%2E", ".");
+    let iis = each(iis.split('\0').next().unwrap(), |name| {
+        name.trim_end_matches(['.', ' '])
+    });
+    let url = path
+        .replace('\\', "/")
+        .replace("%2e", ".")
+        .replace("%2E", ".");
     let node = match url.strip_prefix("//") {
-        Some(rest) => format!("/{}", rest.trim_start_matches('/').split_once('/').unwrap_or_default().1),
+        Some(rest) => format!(
+            "/{}",
+            rest.trim_start_matches('/')
+                .split_once('/')
+                .unwrap_or_default()
+                .1
+        ),
         None => url,
     };
-    [whole.into(), nginx(path), tomcat, iis, resolve(&node, false)]
+    [
+        whole.into(),
+        nginx(path),
+        tomcat,
+        iis,
+        resolve(&node, false),
+    ]
 }
 
 fn nginx(path: &str) -> String {
@@ -175,7 +234,10 @@ fn decode(path: &str) -> String {
     let mut pieces = path.split('%');
     let first = pieces.next().unwrap().to_owned();
     pieces.fold(first, |decoded, piece| {
-        match piece.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
+        match piece
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok())
+        {
             Some(byte) => format!("{decoded}{}{}", char::from(byte), &piece[2..]),
             None => format!("{decoded}%{piece}"),
         }

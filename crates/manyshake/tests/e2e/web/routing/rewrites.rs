@@ -38,7 +38,10 @@ fn it_replaces_the_prefix_and_keeps_the_escapes() {
         ("/t/a", "/tenant/none/a"),
     ]);
     let tenant = |name| Message::get("/t/a").field("x-tenant", name);
-    let rows = [(tenant("a/b?c#"), "/tenant/a%2Fb%3Fc%23/a"), (tenant(".."), "400")];
+    let rows = [
+        (tenant("a/b?c#"), "/tenant/a%2Fb%3Fc%23/a"),
+        (tenant(".."), "400"),
+    ];
     assert_outcomes(&server, &rows);
     assert_eq!(outcome(&get_raw(&server, "/api/\\a/admin")), "400");
 }
@@ -50,7 +53,12 @@ fn a_sites_rewrite_goes_with_its_backend() {
         [[site.route]]\npath = '/own'\nto = 'ECHO'
         [[site.route]]\npath = '/off'\nrewrite = false";
     let (setup, _backend) = echoing("", site);
-    let rows = [("/", "/app/"), ("/same/a", "/app/same/a"), ("/own", "/own"), ("/off", "/off")];
+    let rows = [
+        ("/", "/app/"),
+        ("/same/a", "/app/same/a"),
+        ("/own", "/own"),
+        ("/off", "/off"),
+    ];
     assert_gets(&setup.start(), &rows);
 }
 
@@ -130,8 +138,14 @@ fn a_lifted_rule_comes_back_for_the_backend_that_it_guards() {
         [[site.route]]\npath = '/same/'\nrewrite = '/'\nbasic_auth = false\nmax_body_bytes = 9
         [[site.route]]\npath = '/other/'\nrewrite = '/'\nbasic_auth = false\nto = 'OTHER'";
     let (setup, _backend) = echoing("", &site.replace("OTHER", other.url()));
-    let upload = Message::post("/same/a").field("authorization", ANN).body("abc");
-    let rows = [(Message::get("/same/a"), "401"), (Message::get("/other/a"), "/a"), (upload, "/a")];
+    let upload = Message::post("/same/a")
+        .field("authorization", ANN)
+        .body("abc");
+    let rows = [
+        (Message::get("/same/a"), "401"),
+        (Message::get("/other/a"), "/a"),
+        (upload, "/a"),
+    ];
     assert_outcomes(&setup.start(), &rows);
 }
 
@@ -140,6 +154,7 @@ fn a_rewritten_request_counts_once_against_a_rate() {
     let site = "to = 'ECHO'\nrate_limit = '2/h'\n[[site.route]]\npath = '/a'\nrewrite = '/b'";
     let (setup, _backend) = echoing("", site);
     let server = setup.start();
-    let statuses = Version::each().map(|version| version.fetch(&server, &Message::get("/a")).status);
+    let statuses =
+        Version::each().map(|version| version.fetch(&server, &Message::get("/a")).status);
     assert_eq!(Vec::from_iter(statuses), [200, 200, 429]);
 }

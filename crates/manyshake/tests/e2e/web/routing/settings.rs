@@ -11,9 +11,15 @@ fn check(route: &str) -> Outcome {
 #[test]
 fn a_variable_of_nginx_is_an_error_that_names_ours() {
     for (setting, ours) in [
-        ("request_headers.set.X-Real-IP = '$remote_addr'", "${client.address}"),
+        (
+            "request_headers.set.X-Real-IP = '$remote_addr'",
+            "${client.address}",
+        ),
         ("request_headers.set.Host = '$host'", "${request.host}"),
-        ("response_headers.add.X-A = ['a', 'b $http_x_b']", "${header.x-b}"),
+        (
+            "response_headers.add.X-A = ['a', 'b $http_x_b']",
+            "${header.x-b}",
+        ),
         ("redirect = 'https://a.test$request_uri'", "${request.url}"),
         ("reply = '$arg_a'", "${query.a}"),
         ("request_headers.set.X-A = '$upstream_addr'", "none like it"),
@@ -76,7 +82,11 @@ fn guarded_files_that_a_plain_route_would_serve_are_refused() {
 
 #[test]
 fn check_shows_conditions_and_rewrites() {
-    let report = check("when.method = 'GET'\nwhen.not.path = 'a'\nrewrite = '/${query.b}'").succeeds();
-    assert_contains(&report, "/api/ when method GET and not path ~ a to http://127.0.0.1:1");
+    let report =
+        check("when.method = 'GET'\nwhen.not.path = 'a'\nrewrite = '/${query.b}'").succeeds();
+    assert_contains(
+        &report,
+        "/api/ when method GET and not path ~ a to http://127.0.0.1:1",
+    );
     assert_contains(&report, "rewritten to /${query.b}");
 }

@@ -31,7 +31,8 @@ fn headers_get_each_variable() {
         ("x-empty", "forged"),
         ("cookie", "cc=0; c=3"),
     ];
-    let request = (fields.iter()).fold(request, |request, (name, value)| request.field(name, value));
+    let request =
+        (fields.iter()).fold(request, |request, (name, value)| request.field(name, value));
     for (version, protocol) in Version::each().zip(["1.1", "2.0", "3.0"]) {
         let fields = version.fetch(&server, &request).fields;
         let id = fields.get("seen-x-id").unwrap();
@@ -41,16 +42,26 @@ fn headers_get_each_variable() {
             ("seen-host", "localhost.internal:81"),
             ("seen-x-real-ip", "192.0.2.9"),
             ("seen-x-chain", "192.0.2.9, 127.0.0.1 / 127.0.0.1"),
-            ("seen-x-server", &format!("https://localhost:{port} LocalHost:7")),
+            (
+                "seen-x-server",
+                &format!("https://localhost:{port} LocalHost:7"),
+            ),
             ("seen-x-parts", "/a%20b b=1+%32&b=3 /x/../a%20b?b=1+%32&b=3"),
             ("seen-x-named", "1, 2|1 2|3"),
-            ("seen-x-tls", &format!("TLSv1.3 localhost NONE HTTP/{protocol}")),
+            (
+                "seen-x-tls",
+                &format!("TLSv1.3 localhost NONE HTTP/{protocol}"),
+            ),
             ("x-back", &format!("GET 1, 2 ann {id}")),
         ] {
             assert_eq!(fields.get(name), Some(wanted), "{name}");
         }
         assert_eq!(fields.get("seen-x-empty"), None);
-        let (port, time) = fields.get("seen-x-numbers").unwrap().split_once(' ').unwrap();
+        let (port, time) = fields
+            .get("seen-x-numbers")
+            .unwrap()
+            .split_once(' ')
+            .unwrap();
         assert!(port.parse::<u16>().unwrap() > 0 && time.parse::<f64>().unwrap() > 1.7e9);
     }
 }
@@ -68,18 +79,26 @@ fn a_clients_text_stays_inside_its_header() {
     let (setup, _backend) = echoing("", site);
     let server = setup.start();
     for version in Version::each() {
-        let fields = version.fetch(&server, &Message::get("/u/%5Ca%22;b%0D%0AEvil:%201")).fields;
+        let fields = version
+            .fetch(&server, &Message::get("/u/%5Ca%22;b%0D%0AEvil:%201"))
+            .fields;
         for (name, wanted) in [
             ("seen-x-id", r#"\a";b%0D%0AEvil: 1"#),
             ("set-cookie", "id=%5Ca%22%3Bb%0D%0AEvil:%201; Path=/"),
-            ("content-disposition", r#"attachment; filename="\\a\";b%0D%0AEvil: 1""#),
+            (
+                "content-disposition",
+                r#"attachment; filename="\\a\";b%0D%0AEvil: 1""#,
+            ),
             ("location", "/%5Ca%22;b%0D%0AEvil:%201"),
         ] {
             assert_eq!(fields.get(name), Some(wanted));
         }
         assert_eq!((fields.get("evil"), fields.get("seen-evil")), (None, None));
     }
-    assert_gets(&server, &[("/u/a?host=b%0D%0Ac", "400"), ("/u/a?host=b/", "400")]);
+    assert_gets(
+        &server,
+        &[("/u/a?host=b%0D%0Ac", "400"), ("/u/a?host=b/", "400")],
+    );
 }
 
 #[test]
@@ -112,7 +131,10 @@ fn a_redirect_goes_only_where_the_operator_wrote() {
         ("/shop?name=evil.test%23", "400"),
         ("/in/a?b&c=d", "to https://sso.test/?next=/in/a%3Fb%26c%3Dd"),
     ]);
-    assert_eq!(outcome(&get_raw(&server, "/local\\evil.test")), "to /%5Cevil.test");
+    assert_eq!(
+        outcome(&get_raw(&server, "/local\\evil.test")),
+        "to /%5Cevil.test"
+    );
 }
 
 #[test]
@@ -155,6 +177,9 @@ fn some_headers_are_only_for_success_and_a_refusal_has_the_others() {
         ("/closed?a=1", [None, None, Some("/closed")]),
     ] {
         let fields = Version::Http2.fetch(&server, &Message::get(target)).fields;
-        assert_eq!(["cache-control", "x-a", "x-b"].map(|name| fields.get(name)), wanted);
+        assert_eq!(
+            ["cache-control", "x-a", "x-b"].map(|name| fields.get(name)),
+            wanted
+        );
     }
 }

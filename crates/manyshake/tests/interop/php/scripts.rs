@@ -1,0 +1,187 @@
+//! Which script runs for a path, and which files are never sent.
+
+use super::{DUMP, Fpm, get, param};
+use crate::support::http::{Message, Version};
+use crate::support::*;
+use std::os::unix::fs::symlink;
+
+const SECRET: &str = "<?php echo 'r', 'an'; # the source";
+
+/// Each target must run that script, with that `PATH_INFO` after it.
+#[track_caller]
+fn assert_runs(server: &Server, cases: &[(&str, &str)]) {
+    for (target, expected) in cases {
+        let response = get(server, target);
+        let ran = ["SCRIPT_NAME", "PATH_INFO"].map(|name| param(&response, name).unwrap_or(""));
+        assert_eq!(ran.join(" ").trim(), *expected, "{target}");
+    }
+}
+
+#[test]
+fn scripts_run_files_are_served_and_the_rest_goes_to_the_front_controller() {
+    let fpm = Fpm::new();
+    let server = (fpm.site(""))
+        .file("www/admin/index.php", DUMP)
+        .file("www/admin/index.html", "loses")
+        .file("www/odd.php/inner.php", DUMP)
+        .file("www/docs/index.html", "docs")
+        .file("www/a.css", "css")
+        .start();
+    let cases = [
+        ("/", "/index.php"),
+        ("/blog/first-post?x=/y.php", "/index.php"),
+        ("/.well-known/webfinger", "/index.php"),
+        ("/missing.php", "/index.php"),
+        ("/admin/", "/admin/index.php"),
+        ("/admin/missing/", "/index.php"),
+        ("/admin/index.php/a/", "/admin/index.php /a/"),
+        ("/odd.php/inner.php/a", "/odd.php/inner.php /a"),
+        ("/index.php/../admin/index%2Ephp", "/admin/index.php"),
+    ];
+    assert_runs(&server, &cases);
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        for (target, text) in [("/a.css", "css"), ("/docs/", "docs")] {
+            assert_eq!(client.fetch(&Message::get(target)).text(), text);
+        }
+        let folder = client.fetch(&Message::get("/admin?a"));
+        assert_eq!(
+            (folder.status, folder.fields.get("location")),
+            (301, Some("/admin/?a"))
+        );
+        let posted = client.fetch(&Message::post("/a.css").body("x"));
+        assert_eq!(param(&posted, "REQUEST_URI"), Some("/a.css"));
+    }
+}
+
+#[test]
+fn nothing_runs_but_a_script_beneath_the_root_and_no_source_is_sent() {
+    let fpm = Fpm::new();
+    let routes = "[[site.route]]\npath = '/static/'\nroot = 'www'\nlisting = true\nindex = ['lib.php']\n\
+        [[site.route]]\npath = '/tried/'\nroot = 'www'\ntry_files = '${request.path}.php'\nfallback = '/lib.php'\n\
+        [[site.route]]\npath = '/uploads/'\nfastcgi.scripts = []\n\
+        [[site]]\nnames = 'cdn.test'\ncert = 'cdn.pem'\nroot = 'www'";
+    let mut setup = fpm.site(routes).cert("cdn.pem", Key::P256, &["cdn.test"]);
+    let names = "upload.jpg lib.php LIB.PHP lib.php.gz lib.php.bak lone.php.gz lib.php~ .hidden.php \
+        .git/x.php uploads/x.php uploads/index.php ../outside.php";
+    for name in names.split(' ') {
+        setup = setup.file(&format!("www/{name}"), SECRET);
+    }
+    symlink("../outside.php", setup.path("www/link.php")).unwrap();
+    let server = setup.start();
+    assert_eq!(get(&server, "/lib.php").text(), "ran");
+    for target in [
+        "/upload.jpg/x.php",
+        "/upload.jpg/a/x.php/b",
+        "/upload.jpg%2fx.php",
+    ] {
+        assert_eq!(get(&server, target).status, 404, "{target}");
+    }
+    let targets = "/LIB.PHP /lib.php.gz /lib.php.bak /lib.php~ /lone.php /lib.php%00 /lib.php%00.css \
+        /upload.jpg%00.php /.hidden.php /.git/x.php /link.php /../outside.php /%2e%2e/outside.php \
+        /uploads/x.php /uploads/x.php/a /uploads/ /static/lib.php /static/lib.ph%70 /static/LIB.PHP \
+        /static/lone.php /static/lib.php.gz /static/ /tried/lib /tried/other";
+    for target in targets.split(' ') {
+        let request = Message::get(target).field("accept-encoding", "gzip");
+        let response = Version::Http1.fetch(&server, &request);
+        let text = response.text();
+        assert!(
+            text != "ran" && !text.contains("the source"),
+            "{target}: {response:?}"
+        );
+    }
+    assert!(!get(&server, "/static/").text().contains("lib.php"));
+    let mut cdn = Version::Http1.connect_as(&Tls::new().name("cdn.test"), server.address);
+    for (target, status) in [("/upload.jpg", 200), ("/lib.php", 404)] {
+        assert_eq!(
+            cdn.fetch(&Message::get(target).host("cdn.test")).status,
+            status
+        );
+    }
+}
+
+#[test]
+fn a_script_has_its_rules_however_it_is_reached() {
+    let fpm = Fpm::new();
+    let routes = "allow = '192.0.2.1'\n\
+        [[site.route]]\npath = '/open/'\nallow = 'all'\n\
+        [[site.route]]\npath = '/open/tried/'\ntry_files = '/open/admin/index.php'\n\
+        [[site.route]]\npath = '/open/front/'\nfallback = '/open/admin/index.php'\n\
+        [[site.route]]\nwhen.path = '^/open/admin/.*\\.php$'\ndeny = 'all'\n\
+        [[site.route]]\npath = '/open/'\nwhen.path = '^/open/up/.*\\.php$'\nreply = 403";
+    let setup = fpm.site(routes).file("www/open/admin/index.php", SECRET);
+    let server = setup.file("www/open/up/index.php", SECRET).start();
+    let closed =
+        "/ /open/admin/index.php /open/admin/index.php/a /open/admin/ /open/tried/a /open/front/a";
+    for target in closed.split(' ') {
+        assert_eq!(get(&server, target).status, 403, "{target}");
+    }
+    let open = ["/open/hook", "/open/up/index.php/a", "/open/up/"];
+    assert_runs(&server, &open.map(|target| (target, "/index.php")));
+}
+
+#[test]
+fn settings_choose_the_scripts_and_the_front_controller() {
+    let fpm = Fpm::new();
+    let routes = "fastcgi.scripts = ['/cron.php', '/ocs']\n\
+        [[site.route]]\npath = '/info/'\nfallback = '/index.php${request.path}'\n\
+        [[site.route]]\npath = '/q/'\nfallback = '/index.php?q=${request.path}&${request.query}'\n\
+        [[site.route]]\npath = '/none/'\nfallback = false\n\
+        [[site.route]]\npath = '/one/'\ntry_files = []\nfallback = '/other.php'\n\
+        [[site.route]]\npath = '/old/'\nrewrite = '/cron.php/'\n\
+        [[site.route]]\npath = '/alias/'\nroot = 'www/ocs'\nfastcgi.index = 'v1.php'\nto = 'URL'";
+    let mut setup = fpm.site(&routes.replace("URL", &fpm.url));
+    for name in ["cron", "other", "ocs/v1", "ocs2/v1"] {
+        setup = setup.file(&format!("www/{name}.php"), DUMP);
+    }
+    let server = setup.file("www/one/a.txt", "file").start();
+    let cases = [
+        ("/cron.php/a", "/cron.php /a"),
+        ("/ocs/v1.php", "/ocs/v1.php"),
+        ("/ocs2/v1.php", "/index.php"),
+        ("/other.php", "/index.php"),
+        ("/info/a%20b", "/index.php /info/a b"),
+        ("/one/a.txt", "/other.php"),
+        ("/old/a", "/cron.php /a"),
+        ("/alias/a", "/alias/v1.php"),
+    ];
+    assert_runs(&server, &cases);
+    let query = get(&server, "/q/a&b?c=1");
+    assert_eq!(param(&query, "QUERY_STRING"), Some("q=/q/a%26b&c=1"));
+    assert_eq!(
+        param(&get(&server, "/old/a?b"), "REQUEST_URI"),
+        Some("/old/a?b")
+    );
+    assert_eq!(get(&server, "/none/a").status, 404);
+}
+
+#[test]
+fn the_backend_may_see_the_files_elsewhere() {
+    let fpm = Fpm::new();
+    let theirs = Setup::new().file("index.php", DUMP).file("cron.php", DUMP);
+    let theirs = theirs.file("other.php", DUMP);
+    let (url, root) = (&fpm.url, theirs.path("").display().to_string());
+    let site = format!(
+        "to = '{url}'\nfastcgi = {{ root = '{root}', scripts = '/cron.php' }}\n\
+         [[site.route]]\npath = '/both/'\nroot = 'ours'\nto = '{url}'\n\
+         fastcgi = {{ root = '{root}', scripts = '/' }}\n\
+         [[site.route]]\npath = '/real/'\nroot = 'current'\nto = '{url}'\nfastcgi.resolve_root = true"
+    );
+    let setup = Setup::site("", &site).file("ours/other.php", "not run");
+    let setup = setup.file("release/index.php", DUMP);
+    symlink("release", setup.path("current")).unwrap();
+    let server = setup.start();
+    let cases = [
+        ("/cron.php/a", "/cron.php /a"),
+        ("/other.php", "/index.php"),
+        ("/a/", "/index.php"),
+        ("/both/other.php", "/both/other.php"),
+    ];
+    assert_runs(&server, &cases);
+    assert_eq!(get(&server, "/both/cron.php").status, 404);
+    let real = server.path("release/index.php").canonicalize().unwrap();
+    assert_eq!(
+        param(&get(&server, "/real/"), "SCRIPT_FILENAME"),
+        real.to_str()
+    );
+}

@@ -1,0 +1,58 @@
+//! What keeps a request from a file that it reaches without naming it.
+
+use super::{ACCESS_RULES, Choice, HttpRouter, escape};
+use crate::access::MatchedRules;
+use crate::handlers::RouteHandler;
+use crate::route::Route;
+use manyshake_http::{Request, path};
+use std::ptr;
+
+impl HttpRouter {
+    /// The rules of the file at `url` in the root of `route`, under each path that it has.
+    pub(crate) fn rules_of_file<'a>(
+        &'a self,
+        route: &Route,
+        url: &str,
+        request: &Request,
+    ) -> Vec<Option<MatchedRules<'a>>> {
+        let aliases = (route.aliases.iter()).filter_map(|it| it.rules(self, request, url));
+        let own = MatchedRules::find(&self.access, request, url);
+        [own].into_iter().chain(aliases.map(Some)).collect()
+    }
+
+    /// Whether a `reply` refuses the normalised `path`, and not that of `request` as well.
+    pub(crate) fn hides(&self, path: &[u8], request: &Request) -> bool {
+        if self.routes.is_empty() || path == request.path().as_bytes() {
+            return false;
+        }
+        let host = self.trie.host(request.host_name());
+        let find = |path: &[u8]| self.find(host.as_ref(), path, Choice::For(request));
+        let route = find(path);
+        matches!(&route.handler, RouteHandler::Reply(reply) if reply.status() >= 400)
+            && !escape::takes_the_rest(route)
+            && !ptr::eq(route, find(&path::normalize(request.path().as_bytes())))
+    }
+
+    /// Tells whether whoever may see the `folder` of `route` may see the entry at a path too.
+    pub(crate) fn is_open_within(
+        &self,
+        route: &Route,
+        folder: &str,
+        request: &Request,
+    ) -> impl Fn(String) -> bool {
+        let guards = move |url: &str| {
+            let mut guards = Vec::new();
+            for matched in self.rules_of_file(route, url, request) {
+                let rules = matched?.rules().into_iter();
+                let rules = rules.filter(|(rule, _)| ACCESS_RULES.contains(rule));
+                guards.extend(rules.map(|(rule, set)| (rule, ptr::from_ref(set))));
+            }
+            Some(guards)
+        };
+        let passed = guards(folder).unwrap_or_default();
+        move |url| {
+            guards(&url).is_some_and(|own| own.iter().all(|it| passed.contains(it)))
+                && !self.hides(&path::normalize(url.as_bytes()), request)
+        }
+    }
+}
