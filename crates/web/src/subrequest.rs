@@ -46,6 +46,8 @@ impl Subrequest<'_> {
             private: &downstream.private_connections,
         };
         let (upstream, request) = (self.upstream, &mut self.request);
+        // At that deadline the proxy answers 200 by itself, which would pass for the backend's word.
+        request.fields.remove("grpc-timeout");
         let mut requirements = Requirements::new(upstream, request, requester);
         let timeouts = RouteTimeouts {
             connect: Some(self.timeout),

@@ -54,7 +54,8 @@ impl CopiedHeaders {
     }
 }
 
-/// Those of `request`, less what a service would take for our word, or as meant for itself.
+/// Those of `request`, less what a service would take for our word, or as meant for itself: a gRPC
+/// server answers 200 to any call.
 pub fn for_auth_service(
     request: &Request,
     client: &FilteredClient<'_>,
@@ -65,7 +66,9 @@ pub fn for_auth_service(
         is_forwarding(name)
             || is_identity(name)
             || ["x-original-", "if-"].iter().any(|it| starts_as(name, it))
-            || ["expect", "range"].iter().any(|it| reads_as(name, it))
+            || ["content-type", "expect", "range"]
+                .iter()
+                .any(|it| reads_as(name, it))
     });
     let certificate = downstream.certificate.as_ref();
     if let Some(certificate) = certificate.filter(|_| client.site.asks_for_certificate) {

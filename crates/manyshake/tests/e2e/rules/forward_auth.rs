@@ -434,3 +434,18 @@ fn a_websocket_on_http2_is_asked_about_as_a_get() {
         Some("websocket")
     );
 }
+
+#[test]
+fn a_grpc_deadline_is_not_taken_for_the_services_yes() {
+    let silent = HttpBackend::new(Protocol::H2c);
+    let site = format!(
+        "reply = 'in'\nforward_auth = {{ url = '{}', timeout = '300ms' }}",
+        silent.url()
+    );
+    let server = Setup::site("", &site).start();
+    for deadline in ["1n", "1H"] {
+        let call = Message::post("/a.B/C").field("content-type", "application/grpc");
+        let response = Version::Http2.fetch(&server, &call.field("grpc-timeout", deadline));
+        assert_eq!(response.status, 504, "{deadline}");
+    }
+}
