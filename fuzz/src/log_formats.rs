@@ -3,7 +3,9 @@
 //! Input: a byte of flags, the format, a zero byte, and the value of every field.
 
 use crate::tools::{byte, within_memory};
-use manyshake_accesslog::{Connection, Entry, Escape, Format, Lines, Slot, Timing, Tls};
+use manyshake_accesslog::{
+    Connection, Entry, Escape, Format, Labels, Lines, Slot, Timing, Tls, trace_id,
+};
 use serde::de::IgnoredAny;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +20,9 @@ pub fn check(mut input: &[u8]) {
     let flags = byte(&mut input);
     let mut parts = input.splitn(2, |&byte| byte == 0);
     let (text, value) = (parts.next().unwrap(), parts.next().unwrap_or_default());
+    if let Some(id) = trace_id(value) {
+        assert!(id == &value[3..35] && id.iter().all(u8::is_ascii_hexdigit));
+    }
     let Ok(text) = str::from_utf8(text) else {
         return;
     };
@@ -27,11 +32,20 @@ pub fn check(mut input: &[u8]) {
         return;
     };
     let (connection, entry) = request(&format, flags, &value[..value.len().min(200)]);
+    let label = String::from_utf8_lossy(&value[..value.len().min(200)]);
+    let label = (flags & SPARSE == 0).then_some(&*label);
+    let labels = Labels {
+        site: label,
+        route: label,
+        backend: label,
+        error: label,
+        request_id: label.map(|_| [b'f'; 32]),
+    };
     let mut lines = Lines::new(Arc::new(format));
-    lines.push(&connection, &entry);
+    lines.push(&connection, &labels, &entry);
     let first = String::from_utf8(lines.as_bytes().into()).unwrap();
     // The second line uses what the first has cached.
-    lines.push(&connection, &entry);
+    lines.push(&connection, &labels, &entry);
     assert_eq!(lines.as_bytes(), first.repeat(2).as_bytes());
 
     let line = first.strip_suffix('\n').unwrap();
@@ -53,6 +67,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let formats = [
         "combined",
         "json",
+        "%{route}x %{backend}x %{backend-status}x %{backend-time}x %{error}x %{request-id}x",
         "%m|%U|%q|%H|%r %s %<s %>s %b %B 100%%",
         "%D %T %{ms}T %{duration}x %{sec}t.%{msec_frac}t %{end:usec}t",
         "%{%Y-%m %S}t %{end:%S%n}t %l %u %v %V %A %p %{remote}p %{b}o %{ssl.cipher}x",
@@ -62,7 +77,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let value = "1,\"x\":2\\\n\u{85}\u{2028}é".as_bytes();
     let seed = |flags, format: &str| [&[flags], format.as_bytes(), b"\0", value, b"\xff"].concat();
     let all_ways = |format| [0, 1, SPARSE].map(|flags| seed(flags, format));
-    formats.into_iter().flat_map(all_ways).collect()
+    let traced = format!("\0%{{trace-id}}x\x0000-{0}{0}-{0}-01", "0123456789abcdef");
+    let seeds = formats.into_iter().flat_map(all_ways);
+    seeds.chain([traced.into()]).collect()
 }
 
 fn request(format: &Format, flags: u8, value: &[u8]) -> (Connection, Entry) {

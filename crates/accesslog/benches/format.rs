@@ -4,7 +4,7 @@
 //!
 //! Before any timing, it sees that both write the same line.
 
-use manyshake_accesslog::{Connection, Entry, Format, Lines, Slot};
+use manyshake_accesslog::{Connection, Entry, Format, Labels, Lines, Slot};
 use std::fmt::{self, Display, Write};
 use std::hint::black_box;
 use std::sync::Arc;
@@ -60,7 +60,8 @@ fn compare(name: &str, fields: &Fields) {
     let (mut lines, connection) = (Lines::new(format.clone()), Connection::default());
     let (mut entry, mut text) = (Entry::default(), String::new());
     note(&mut entry, &format, fields);
-    lines.push(&connection, &entry);
+    let labels = Labels::default();
+    lines.push(&connection, &labels, &entry);
     let ours = String::from_utf8(lines.as_bytes().into()).unwrap();
     let time = &ours[ours.find('[').unwrap()..=ours.find(']').unwrap()];
     let date = Date::read(time);
@@ -72,11 +73,11 @@ fn compare(name: &str, fields: &Fields) {
     for _ in 0..ROUNDS {
         let times = [
             round(&mut lines, Lines::clear, |lines| {
-                lines.push(black_box(&connection), black_box(&entry))
+                lines.push(black_box(&connection), &labels, black_box(&entry))
             }),
             round(&mut lines, Lines::clear, |lines| {
                 note(&mut entry, &format, black_box(fields));
-                lines.push(black_box(&connection), &entry);
+                lines.push(black_box(&connection), &labels, &entry);
             }),
             round(&mut text, String::clear, |text| {
                 with_write(text, black_box(fields), black_box(&date), Escaped)

@@ -19,6 +19,21 @@ pub struct Connection {
     pub tls: Option<Tls>,
 }
 
+/// The names of what has served a request. They outlast it, and so are not copied into its entry.
+#[derive(Debug, Default)]
+pub struct Labels<'a> {
+    /// The first name of the site that answers, unless that is the connection's.
+    pub site: Option<&'a str>,
+    /// Its route's host, path and conditions.
+    pub route: Option<&'a str>,
+    /// The address that was tried last.
+    pub backend: Option<&'a str>,
+    /// The cause of an error that we made.
+    pub error: Option<&'a str>,
+    /// Needs no escape.
+    pub request_id: Option<[u8; 32]>,
+}
+
 /// What a handshake agreed on.
 #[derive(Debug)]
 #[allow(missing_docs)]
@@ -49,8 +64,8 @@ impl Slot {
     pub(crate) const METHOD: Self = Self(5);
     pub(crate) const PATH: Self = Self(6);
     pub(crate) const QUERY: Self = Self(7);
-    /// The first name of the site that answers, if that is not the connection's.
-    pub const SITE: Self = Self(8);
+    /// That of a valid `traceparent`.
+    pub const TRACE_ID: Self = Self(8);
     pub(crate) const COMPLETION: Self = Self(9);
     pub(crate) const FIRST_FOR_FIELDS: usize = 10;
 }
@@ -70,6 +85,12 @@ pub enum Timing {
     Process,
     /// Sending the response.
     Response,
+    /// From the first try at a backend until a connection was at hand.
+    BackendConnect,
+    /// From then too, to the head of the backend's response.
+    BackendFirstByte,
+    /// From then too, to its end.
+    BackendTotal,
     /// From the first byte of the request to the last of the response.
     Total,
 }
@@ -85,6 +106,10 @@ pub struct Entry {
     pub received: u64,
     /// The bytes of the response's body that were sent.
     pub sent: u64,
+    /// The status that the backend gave.
+    pub backend_status: Option<u16>,
+    /// How often a backend was tried.
+    pub tries: u16,
     pub(crate) is_relay: bool,
     pub(crate) micros: [Option<u64>; Timing::Total as usize + 1],
     text: Vec<u8>,
@@ -96,7 +121,7 @@ impl Entry {
     /// Forgets all, and keeps its memory. Only after this can it be filled in for `format`.
     pub fn clear(&mut self, format: &Format) {
         (self.began, self.status, self.is_relay, self.micros) = Default::default();
-        (self.received, self.sent) = (0, 0);
+        (self.received, self.sent, self.backend_status, self.tries) = Default::default();
         self.text.clear();
         self.text.shrink_to(KEPT_LEN);
         self.slots.clear();

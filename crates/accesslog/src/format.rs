@@ -9,7 +9,9 @@ const JSON: &str = concat!(
     r#"{"time":"%{%Y-%m-%dT%H:%M:%S}t.%{msec_frac}t%{%z}t","client":"%h","user":"%u","#,
     r#""host":"%V","method":"%m","path":"%U","query":"%q","protocol":"%H","status":%s,"#,
     r#""received":%I,"sent":%O,"seconds":%{duration}x,"referer":"%{referer}i","#,
-    r#""agent":"%{user-agent}i","tls":"%{ssl.protocol-version}x"}"#,
+    r#""agent":"%{user-agent}i","tls":"%{ssl.protocol-version}x","site":"%v","#,
+    r#""route":"%{route}x","backend":"%{backend}x","error":"%{error}x","#,
+    r#""request_id":"%{request-id}x"}"#,
 );
 
 /// A compiled format.
@@ -120,6 +122,11 @@ impl Format {
         let is_phase =
             |source| matches!(source, ValueSource::Seconds(timing) if timing != Timing::Total);
         self.steps.iter().any(|step| is_phase(step.source))
+    }
+
+    /// Whether it shows the text in `slot`.
+    pub fn shows(&self, slot: Slot) -> bool {
+        (self.steps.iter()).any(|step| step.source == ValueSource::Slot(slot))
     }
 
     pub(crate) fn slots(&self) -> usize {

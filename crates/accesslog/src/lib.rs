@@ -14,10 +14,12 @@ mod lines;
 mod output;
 mod sink;
 mod specifier;
+mod trace;
 
-pub use entry::{Connection, Entry, Slot, Timing, Tls};
+pub use entry::{Connection, Entry, Labels, Slot, Timing, Tls};
 pub use escape::Escape;
 pub use format::{Format, FormatError};
 pub use lines::Lines;
 pub use output::Destination;
 pub use sink::{Sink, SinkStats};
+pub use trace::trace_id;

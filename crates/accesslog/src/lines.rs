@@ -4,7 +4,7 @@ use crate::cursor::Cursor;
 use crate::escape::specials;
 use crate::format::{FormatStep, Style};
 use crate::specifier::{ConnectionField, LONGEST_TIME, NumberField, TimeField, ValueSource};
-use crate::{Connection, Entry, Escape, Format, Slot, Timing};
+use crate::{Connection, Entry, Escape, Format, Labels, Slot, Timing};
 use manyshake_os::clock::local_time;
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ impl Lines {
     }
 
     /// Appends the line for `entry`.
-    pub fn push(&mut self, connection: &Connection, entry: &Entry) {
+    pub fn push(&mut self, connection: &Connection, labels: &Labels<'_>, entry: &Entry) {
         loop {
             let mut line = LineWriter {
                 format: &self.format,
@@ -52,6 +52,7 @@ impl Lines {
                 clocks: &mut self.clocks,
                 escaped: &mut self.escaped,
                 connection,
+                labels,
                 entry,
             };
             for step in &self.format.steps {
@@ -82,6 +83,7 @@ struct LineWriter<'a> {
     escaped: &'a mut Vec<u8>,
     clocks: &'a mut [TimeCache],
     connection: &'a Connection,
+    labels: &'a Labels<'a>,
     entry: &'a Entry,
 }
 
@@ -111,6 +113,10 @@ impl<'a> LineWriter<'a> {
             ValueSource::Nothing => {}
             ValueSource::Missing => return None,
             ValueSource::Slot(slot) => self.text(self.entry.get(slot)?),
+            ValueSource::Route => self.text(self.labels.route?.as_bytes()),
+            ValueSource::Backend => self.text(self.labels.backend?.as_bytes()),
+            ValueSource::Error => self.text(self.labels.error?.as_bytes()),
+            ValueSource::RequestId => self.out.block(self.labels.request_id.as_ref()?, 32),
             ValueSource::Connection(fact) => self.text(self.fact(fact)?),
             ValueSource::Time(moment, clock) => self.time(moment, clock),
             ValueSource::Number(number) => self.out.number(self.number(number)?),
@@ -140,10 +146,7 @@ impl<'a> LineWriter<'a> {
         let text = match (fact, self.entry.get(Slot::HOST)) {
             (ConnectionField::Host, Some(host)) => return Some(host),
             (ConnectionField::Host, None) => server_name().or(connection.site.as_deref())?,
-            (ConnectionField::Site, _) => match self.entry.get(Slot::SITE) {
-                Some(site) => return Some(site),
-                None => connection.site.as_deref()?,
-            },
+            (ConnectionField::Site, _) => self.labels.site.or(connection.site.as_deref())?,
             (ConnectionField::LocalAddress, _) => connection.local_address.as_deref()?,
             (ConnectionField::TlsVersion, _) => tls?.version,
             (ConnectionField::Suite, _) => tls?.suite,
@@ -160,6 +163,8 @@ impl<'a> LineWriter<'a> {
             NumberField::LocalPort => connection.local_port?.into(),
             NumberField::RemotePort => connection.remote_port?.into(),
             NumberField::Status => entry.status?.into(),
+            NumberField::BackendStatus => entry.backend_status?.into(),
+            NumberField::Tries => entry.tries.into(),
             NumberField::SentIfAny if entry.sent == 0 && self.format.escape == Escape::Apache => {
                 return None;
             }

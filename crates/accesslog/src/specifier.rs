@@ -16,6 +16,10 @@ pub(crate) enum ValueSource {
     Nothing,
     Missing,
     Slot(Slot),
+    Route,
+    Backend,
+    Error,
+    RequestId,
     Connection(ConnectionField),
     /// With the position of its format among the clocks.
     Time(TimeField, usize),
@@ -45,6 +49,8 @@ pub(crate) enum NumberField {
     LocalPort,
     RemotePort,
     Status,
+    BackendStatus,
+    Tries,
     Sent,
     SentIfAny,
     Received,
@@ -62,7 +68,7 @@ pub(crate) enum TimeField {
     End,
 }
 
-const EXTENSIONS: [(&str, ValueSource); 14] = [
+const EXTENSIONS: [(&str, ValueSource); 24] = [
     (
         "ssl.protocol-version",
         ValueSource::Connection(ConnectionField::TlsVersion),
@@ -92,11 +98,34 @@ const EXTENSIONS: [(&str, ValueSource); 14] = [
     ("response-time", ValueSource::Seconds(Timing::Response)),
     ("duration", ValueSource::Seconds(Timing::Total)),
     ("request-completion", ValueSource::Slot(Slot::COMPLETION)),
+    ("request-id", ValueSource::RequestId),
+    ("trace-id", ValueSource::Slot(Slot::TRACE_ID)),
+    ("route", ValueSource::Route),
+    ("error", ValueSource::Error),
+    ("backend", ValueSource::Backend),
+    (
+        "backend-status",
+        ValueSource::Number(NumberField::BackendStatus),
+    ),
+    ("backend-tries", ValueSource::Number(NumberField::Tries)),
+    (
+        "backend-connect-time",
+        ValueSource::Seconds(Timing::BackendConnect),
+    ),
+    (
+        "backend-first-byte-time",
+        ValueSource::Seconds(Timing::BackendFirstByte),
+    ),
+    ("backend-time", ValueSource::Seconds(Timing::BackendTotal)),
 ];
 
 impl ValueSource {
     pub(crate) fn is_text(self) -> bool {
         matches!(self, Self::Slot(_) | Self::Connection(_) | Self::Time(..))
+            || matches!(
+                self,
+                Self::Route | Self::Backend | Self::Error | Self::RequestId
+            )
     }
 }
 
@@ -118,7 +147,7 @@ impl SpecifierArguments {
     pub(crate) fn take(&mut self, rest: &mut &str) -> Result<ValueSource, FormatError> {
         let whole = *rest;
         let after_percent = &whole[1..];
-        // There are no internal redirects, so the first request is the last.
+        // A line has the request as it came, and the status that left.
         let bare = after_percent
             .strip_prefix(['<', '>'])
             .unwrap_or(after_percent);

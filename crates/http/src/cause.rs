@@ -90,6 +90,22 @@ causes! {
 }
 
 impl Cause {
+    /// Whether a rule or a limit turned the client away. A login begins with a refusal for want of
+    /// a password or a session, so those are none.
+    pub fn is_refusal(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            AddressDenied
+                | RateLimit
+                | BasicAuthBusy
+                | BodyTooLarge
+                | RefusedByReload
+                | TooManyRequests
+                | Evicted
+        )
+    }
+
     /// All that can be told from a `status` of our own. `None` if that is no error.
     pub fn of_status(status: u16) -> Option<Self> {
         Some(match status {

@@ -7,6 +7,8 @@ use std::time::Duration;
 /// What neither the request nor its response shows.
 #[derive(Default)]
 pub struct RequestRecord {
+    /// The position of its route among those of its site.
+    pub route: Option<usize>,
     /// The first that was noted, since what fails after it only follows from it.
     pub cause: Option<Cause>,
     /// Empty if no backend was tried.

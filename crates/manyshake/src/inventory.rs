@@ -2,7 +2,7 @@
 
 use crate::load::Loaded;
 use crate::{acme, log};
-use manyshake_metrics::{BackendState, CertificateInfo, Certificates, Inventory, Page};
+use manyshake_metrics::{BackendState, CertificateInfo, Certificates, Inventory, Page, SiteTable};
 use manyshake_net::ConnectionLimits;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,6 +10,10 @@ use std::sync::Arc;
 pub struct LoadedInventory(pub Arc<Loaded>, pub Arc<ConnectionLimits>);
 
 impl Inventory for LoadedInventory {
+    fn sites(&self) -> &SiteTable {
+        &self.0.server.http.metrics
+    }
+
     fn backends(&self) -> Vec<BackendState> {
         self.0.server.upstreams.states()
     }

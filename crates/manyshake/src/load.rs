@@ -4,6 +4,7 @@ mod access_log;
 mod acme;
 mod listeners;
 mod loading;
+mod metrics;
 pub mod quic;
 mod sites;
 mod tls;
@@ -76,6 +77,7 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         early_data: config.early_data,
         ..TlsOptions::new(ciphers)
     };
+    let metrics = metrics::load(&loading, &mut all);
     let log = access_log::load(&mut loading, &all.summaries)?;
     let generation = previous.map_or(0, |previous| previous.generation.wrapping_add(1));
     let http3: Vec<_> = all.sites.iter().map(|site| site.http3).collect();
@@ -91,6 +93,7 @@ pub fn load(config: &Config, reason: LoadReason<'_>) -> Result<Loaded> {
         generation,
         tls: sites.clone(),
         routers: all.services.iter().map(Service::router).collect(),
+        metrics,
         http3,
         settings: http_settings(config),
     };

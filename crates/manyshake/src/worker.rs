@@ -31,7 +31,7 @@ impl Worker {
     ) -> Self {
         let context = Rc::new(Context::with_limits(metrics, settings(&snapshot), limits));
         let counters = context.metrics.signing.clone();
-        let pools = Rc::<Pools>::default();
+        let pools = Rc::new(Pools::new(context.metrics.worker));
         Self {
             queue: Queue::install(&snapshot.plan, counters, context.concurrency_probe()),
             http: HttpServer::new(context.clone(), pools.clone(), snapshot.http.clone()),

@@ -1,11 +1,15 @@
-//! The metrics of what the configuration names: backends and certificates.
+//! What the configuration names, and the metrics of its certificates.
 
-use super::page::Page;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{SystemTime, UNIX_EPOCH};
+use super::page::{Page, timestamp};
+use crate::{BackendState, SiteTable};
+use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 /// The configuration in force.
 pub trait Inventory {
+    /// Its sites, with their counts.
+    fn sites(&self) -> &SiteTable;
+
     /// One for each account that a route keeps of a backend.
     fn backends(&self) -> Vec<BackendState>;
 
@@ -14,20 +18,6 @@ pub trait Inventory {
 
     /// Adds the metrics that are kept elsewhere.
     fn report(&self, page: &mut Page<'_>);
-}
-
-/// One account of a backend.
-pub struct BackendState {
-    /// As in `to`.
-    pub url: String,
-    /// How many its name has.
-    pub addresses: usize,
-    /// How many of them are up.
-    pub addresses_up: usize,
-    /// Of connects and requests.
-    pub failures: u64,
-    /// The requests that wait for its `max_requests`.
-    pub queued: usize,
 }
 
 /// The certificates and revocation lists in force.
@@ -63,42 +53,6 @@ impl Certificates {
 }
 
 impl Page<'_> {
-    pub(super) fn backends(&mut self, states: Vec<BackendState>) {
-        // Several routes may each keep their own account of one backend.
-        let mut backends = BTreeMap::<String, [u64; 4]>::new();
-        for state in states {
-            let [up, down, failures, queued] = backends.entry(state.url).or_insert([1, 0, 0, 0]);
-            *up &= u64::from(state.addresses_up > 0);
-            *down = (*down).max((state.addresses - state.addresses_up) as u64);
-            *failures += state.failures;
-            *queued += state.queued as u64;
-        }
-        let families = [
-            (
-                "backend_up",
-                "0 while a backend is set aside or fails its checks.",
-            ),
-            (
-                "backend_addresses_down",
-                "Addresses of a backend that are set aside or fail their checks.",
-            ),
-            (
-                "backend_failures_total",
-                "Failed connects to a backend, and requests that one failed.",
-            ),
-            (
-                "backend_queued_requests",
-                "Requests and TCP connections that wait for a backend's max_requests.",
-            ),
-        ];
-        for (column, (family, help)) in families.into_iter().enumerate() {
-            self.family(family, help);
-            for (name, values) in &backends {
-                self.sample(&[("backend", name)], values[column]);
-            }
-        }
-    }
-
     pub(super) fn certificates(&mut self, certificates: &Certificates, most: usize) {
         let all = &certificates.issued;
         self.family("certificates", "Certificates in force.");
@@ -132,10 +86,4 @@ impl Page<'_> {
             self.sample(&[("name", name)], 1_u64);
         }
     }
-}
-
-fn timestamp(time: &SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_secs()
 }

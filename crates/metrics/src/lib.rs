@@ -4,38 +4,45 @@
 #![forbid(unsafe_code)]
 
 pub mod admin;
+mod backends;
 mod counter;
+mod incident;
 mod inventory;
+mod latency;
 pub mod log_limits;
 mod page;
+mod per_worker;
 mod process;
 mod report;
 mod signing;
+mod sites;
 mod text;
 mod traffic;
 
-pub use inventory::{BackendState, CertificateInfo, Certificates, Inventory};
+pub use backends::{AddressMetrics, AddressState, BackendState, Outage};
+pub use incident::{Incident, Tally, handshake_failures, request_errors};
+pub use inventory::{CertificateInfo, Certificates, Inventory};
+pub use latency::{Latencies, Latency};
 pub use page::Page;
+pub use per_worker::WorkerId;
 pub use process::ProcessState;
 pub use report::{Reading, Report};
+pub use sites::{
+    RouteMetrics, SiteCounters, SiteEntry, SiteLabels, SiteMetrics, SiteReading, SiteTable,
+};
 pub use text::describe;
+pub use traffic::{Traffic, TrafficReading, handshake_latencies, request_latencies};
 
 use counter::{Counter, events};
-use manyshake_tls::{Negotiated, Transport, Version};
+use incident::{ByCause, Failures};
+use manyshake_http::Cause;
+use manyshake_tls::{HandshakeCause, Negotiated, Transport, Version};
+use page::Output;
 use std::sync::Arc;
 use std::time::Instant;
 
 // A metric's name and help, and then its events, each with its label if it has one.
 events! {
-    "handshake_failures_total", "Handshakes that failed.":
-        HandshakeTimedOut reason = "timeout",
-        HandshakeAbandoned reason = "abandoned",
-        HandshakeRefused reason = "tls",
-        HandshakeEvicted reason = "evicted",
-        TooManyHandshakes reason = "too_many_handshakes",
-        SigningQueueFull reason = "signing_queue_full",
-        NotTls reason = "not_tls",
-        BadProxyHeader reason = "proxy_protocol";
     "refused_connections_total", "Connections turned away at `limits.connections`.": TooManyConnections;
     "shed_connections_total", "Connections that were closed to make room, or for sending no request.":
         ShedIdle reason = "idle",
@@ -73,21 +80,34 @@ const KINDS: [(&str, Version); 3] = [
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Metrics {
+    /// Whose they are.
+    pub worker: WorkerId,
     events: Events,
     /// By kind, then by whether the session was resumed.
     handshakes: [[Counter; 2]; KINDS.len()],
-    traffic: traffic::Traffic,
+    handshake_failures: ByCause<Failures, { HandshakeCause::ALL.len() }>,
+    errors: ByCause<Failures, { Cause::ALL.len() }>,
+    traffic: traffic::ProcessTraffic,
     /// Those of the worker's signing queue.
     pub signing: Arc<manyshake_batch::Counters>,
 }
 
 impl Metrics {
+    /// All at 0.
+    pub fn new(worker: WorkerId) -> Self {
+        Self {
+            worker,
+            ..Self::default()
+        }
+    }
+
     /// Adds one.
     pub fn count(&self, event: Event) {
         self.add(event, 1);
     }
 
     /// Adds `count`.
+    #[inline]
     pub fn add(&self, event: Event, count: u64) {
         self.events.0[event as usize].add(count);
     }
@@ -108,10 +128,19 @@ impl Metrics {
         began: Option<Instant>,
     ) {
         if let Some(began) = began {
-            self.traffic.handshake_times.add(began.elapsed());
+            self.traffic.handshake_times.add(began.elapsed().into());
         }
         let kind = negotiated.version as usize + usize::from(transport == Transport::Quic);
         self.handshakes[kind][usize::from(negotiated.resumed)].add(1);
+    }
+
+    /// Counts a handshake that has failed. `describe` is called once a second at most.
+    pub fn count_failed_handshake(
+        &self,
+        cause: HandshakeCause,
+        describe: impl FnOnce() -> Incident,
+    ) {
+        self.handshake_failures.0[cause as usize].add(describe);
     }
 
     /// Accepted, and not yet closed.
@@ -127,20 +156,27 @@ impl Metrics {
 
 /// Prometheus's text format.
 fn render(workers: &[Arc<Metrics>], process: &ProcessState) -> String {
-    read(workers, process, usize::MAX).to_string()
+    let mut text = String::new();
+    read(
+        Page::new(workers, Output::Text(&mut text)),
+        process,
+        usize::MAX,
+    );
+    text
 }
 
-/// The same for JSON. The status page asks every second, so it has only so many certificates.
+/// The same for JSON, which has only so many sites, addresses and certificates.
 fn report(workers: &[Arc<Metrics>], process: &ProcessState) -> Report {
-    read(workers, process, 100).into_report()
+    let mut report = Report::new();
+    read(
+        Page::new(workers, Output::Report(&mut report)),
+        process,
+        100,
+    );
+    report
 }
 
-fn read<'a>(
-    workers: &'a [Arc<Metrics>],
-    process: &ProcessState,
-    most_certificates: usize,
-) -> Page<'a> {
-    let mut page = Page::new(workers);
+fn read(mut page: Page<'_>, process: &ProcessState, most: usize) {
     page.connections();
     page.handshakes();
     page.traffic();
@@ -149,11 +185,11 @@ fn read<'a>(
     page.process(process);
     if let Some((inventory, certificates)) = &*process.inventory.borrow() {
         inventory.report(&mut page);
-        page.backends(inventory.backends());
+        page.sites(inventory.sites(), most);
+        page.backends(inventory.backends(), most);
         let certificates = certificates.get_or_init(|| inventory.certificates().sorted());
-        page.certificates(certificates, most_certificates);
+        page.certificates(certificates, most);
     }
-    page
 }
 
 impl Page<'_> {
@@ -179,6 +215,14 @@ impl Page<'_> {
             self.total(&labels, |worker| {
                 worker.handshakes[kind][usize::from(resumed)].get()
             });
+        }
+        self.family("handshake_failures_total", "Handshakes that failed.");
+        for &cause in HandshakeCause::ALL {
+            if let Some(reason) = cause.reason() {
+                self.total(&[("reason", reason), ("cause", cause.name())], |worker| {
+                    worker.handshake_failures.0[cause as usize].count.get()
+                });
+            }
         }
     }
 

@@ -1,15 +1,27 @@
 //! Limits on the log lines that peers can cause.
 
+use manyshake_tls::HandshakeCause;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// For a backend that fails.
 pub static BACKEND_FAILURES: LogLimit = LogLimit::new(20, Duration::from_secs(10));
+/// For one that goes down or comes back, which a flood of failures must not hide.
+pub static BACKEND_CHANGES: LogLimit = LogLimit::new(100, Duration::from_secs(10));
 /// For a file that cannot be read.
 pub static FILE_FAILURES: LogLimit = LogLimit::new(20, Duration::from_secs(10));
+/// For a script that fails.
+pub static SCRIPT_FAILURES: LogLimit = LogLimit::new(20, Duration::from_secs(10));
+/// For what scripts print.
+pub static SCRIPT_LINES: LogLimit = LogLimit::new(1000, Duration::from_secs(10));
+/// For what FastCGI scripts write to stderr.
+pub static FASTCGI_STDERR: LogLimit = LogLimit::new(50, Duration::from_secs(10));
 /// For clients that are turned away.
 pub static OVERLOADS: LogLimit = LogLimit::new(1, Duration::from_secs(10));
+/// For handshakes that fail. Each cause has its own, so that scanners hide no other.
+pub static HANDSHAKE_FAILURES: [LogLimit; HandshakeCause::ALL.len()] =
+    [const { LogLimit::new(10, Duration::from_secs(60)) }; HandshakeCause::ALL.len()];
 /// For running out of descriptors.
 pub static ACCEPT_PAUSES: LogLimit = LogLimit::new(1, Duration::from_secs(60));
 static BAD_CLIENTS: LogLimit = LogLimit::new(100, Duration::from_secs(10));

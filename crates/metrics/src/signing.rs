@@ -65,7 +65,9 @@ impl Page<'_> {
             let sum: u64 = signing.flat_map(signatures).sum();
             self.buckets(
                 &[("provider", id.name())],
-                Counters::BATCH_SIZES.into_iter().map(|size| size as f64),
+                Counters::BATCH_SIZES
+                    .into_iter()
+                    .map(|size| size.to_string()),
                 (0..=Counters::BATCH_SIZES.len()).map(batches),
                 sum.into(),
             );

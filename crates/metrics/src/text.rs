@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Those that have a place of their own start with one of these. The rest are listed.
-const PLACED: [&str; 9] = [
+const PLACED: [&str; 11] = [
     "backend_",
     "build_info",
     "certificate_",
@@ -14,7 +14,9 @@ const PLACED: [&str; 9] = [
     "last_",
     "provider_",
     "request_duration",
+    "route_",
     "signature",
+    "site_",
     "start_time",
 ];
 const SHOWN_CERTIFICATES: usize = 10;

@@ -69,11 +69,7 @@ impl ConnectionInfo {
 
     /// Likewise for a request. Its site may not be that of the handshake, and vouches for a client's
     /// certificate only if it `asks_for_certificate`.
-    pub fn proxy_header_for_site(
-        &self,
-        version: Version,
-        asks_for_certificate: bool,
-    ) -> Option<Vec<u8>> {
+    pub fn proxy_header_for_site(&self, version: Version, asks_for_certificate: bool) -> Vec<u8> {
         let mut tls = self.negotiated().map(Cow::Borrowed);
         if let Some(tls) =
             (tls.as_mut()).filter(|tls| !asks_for_certificate && tls.client.is_some())
@@ -81,12 +77,7 @@ impl ConnectionInfo {
             tls.to_mut().client = None;
         }
         let addresses = self.addresses(self.destination.as_deref().copied());
-        Some(proxy_protocol::header(
-            version,
-            addresses,
-            self.server_name(),
-            tls.as_deref(),
-        ))
+        proxy_protocol::header(version, addresses, self.server_name(), tls.as_deref())
     }
 
     fn addresses(&self, destination: Option<SocketAddr>) -> Addresses {

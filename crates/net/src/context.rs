@@ -23,7 +23,9 @@ use crate::log_writer::{AccessLog, LogWriter};
 use connections::Connections;
 use handshakes::Handshakes;
 use manyshake_budget::Owner;
-use manyshake_metrics::{Event, Metrics, log_limits};
+use manyshake_http::Cause;
+use manyshake_metrics::{Event, Incident, Metrics, log_limits};
+use manyshake_tls::HandshakeCause;
 use requests::Requests;
 use slab::Slab;
 use std::cell::{Cell, RefCell, RefMut};
@@ -128,6 +130,8 @@ pub struct Context {
     reload_watches: RefCell<Slab<Waker>>,
     buffer: RefCell<Box<[u8]>>,
     was_busy: Cell<bool>,
+    /// The work of a connection that was evicted is being dropped.
+    is_evicting: Cell<bool>,
 }
 
 impl Context {
@@ -162,6 +166,7 @@ impl Context {
             reload_watches: RefCell::default(),
             buffer: RefCell::new(vec![0; BUFFER_LEN].into()),
             was_busy: Cell::new(false),
+            is_evicting: Cell::new(false),
         }
     }
 
@@ -206,6 +211,17 @@ impl Context {
     /// What to write lines of the access log with, if that is on.
     pub fn log_writer(&self) -> Option<Rc<LogWriter>> {
         self.log_writer.borrow().clone()
+    }
+
+    /// For work that is dropped before its end: why, unless that is its client's doing.
+    pub fn interruption(&self) -> Option<Cause> {
+        if std::thread::panicking() {
+            Some(Cause::Internal)
+        } else if self.phase() == Phase::Stopping {
+            Some(Cause::Shutdown)
+        } else {
+            self.is_evicting.get().then_some(Cause::Evicted)
+        }
     }
 
     /// Reads the clock only if someone will want the time.
@@ -261,9 +277,19 @@ impl Context {
     /// Counts a client that was turned away at the limit called `name`.
     pub fn report_overload(&self, event: Event, name: &str) {
         self.metrics.count(event);
-        if log_limits::OVERLOADS.allows() {
-            tracing::warn!("overloaded: clients are turned away at `limits.{name}`");
-        }
+        warn_of_overload(name);
+    }
+
+    /// Counts a connection that was turned away at `limits.connections`.
+    pub fn refuse_connection(&self) {
+        (self.metrics).count_failed_handshake(HandshakeCause::TooManyConnections, Incident::now);
+        self.report_overload(Event::TooManyConnections, "connections");
+    }
+}
+
+pub(crate) fn warn_of_overload(limit: &str) {
+    if log_limits::OVERLOADS.allows() {
+        tracing::warn!("overloaded: clients are turned away at `limits.{limit}`");
     }
 }
 

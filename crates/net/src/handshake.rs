@@ -2,6 +2,7 @@
 
 mod failure;
 mod preface;
+mod report;
 
 pub use failure::HandshakeFailure;
 pub use preface::Preface;
@@ -69,37 +70,38 @@ pub async fn within_limits<T>(
     }
 }
 
-/// Has `select` choose the site for the hello that follows `preface`, and shakes hands.
+/// Has `select` choose the site for the hello that follows `preface`, and shakes hands. If
+/// that fails or is given up, the hello is left in `seen`.
 pub async fn accept<S>(
     context: &Context,
     queue: &Queue,
     permit: &HandshakePermit,
     client: &Stream,
     preface: Preface,
+    seen: &mut Option<ClientHello>,
     select: impl Fn(&mut ClientHello) -> Result<Selected<S>, HandshakeFailure>,
 ) -> Result<Accepted<S>, HandshakeFailure> {
     let forwarded = preface.forwarded;
-    let mut reader = ClientHelloReader::default();
+    let mut reader = ClientHelloReader::for_any_version();
     let mut gather = |mut bytes: &[u8]| -> Result<_, HandshakeFailure> {
         if proxy_protocol::starts(bytes) && reader.is_empty() {
             return Err(HandshakeFailure::UnlistedProxy);
         }
-        let Some(mut hello) = reader.push(&mut bytes)? else {
+        let Some(hello) = reader.push(&mut bytes)? else {
             return Ok(None);
         };
-        let mut selected = permit.with_fair_share(queue, || select(&mut hello))?;
+        let hello = seen.insert(hello);
+        hello.check_version()?;
+        let mut selected = permit.with_fair_share(queue, || select(hello))?;
         selected.handshake.receive(bytes);
-        Ok(Some((selected, hello)))
+        Ok(Some(selected))
     };
     let mut started = gather(&{ preface.unread })?;
-    let (
-        Selected {
-            site,
-            is_http,
-            mut handshake,
-        },
-        hello,
-    ) = loop {
+    let Selected {
+        site,
+        is_http,
+        mut handshake,
+    } = loop {
         match started {
             Some(started) => break started,
             None => started = read(context, client, &mut gather).await??,
@@ -127,7 +129,7 @@ pub async fn accept<S>(
                 send(client, output).await?;
                 return Ok(Accepted {
                     site: site.ok_or(HandshakeFailure::Challenge)?,
-                    hello,
+                    hello: seen.take().unwrap_or_default(),
                     forwarded,
                     progress: HandshakeProgress::EarlyData(handshake),
                 });
@@ -156,7 +158,7 @@ pub async fn accept<S>(
                 };
                 return Ok(Accepted {
                     site,
-                    hello,
+                    hello: seen.take().unwrap_or_default(),
                     forwarded,
                     progress: HandshakeProgress::Complete {
                         established,

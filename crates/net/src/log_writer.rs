@@ -1,15 +1,18 @@
 //! The access log, and one worker's lines on their way to it.
 
-use manyshake_accesslog::{Connection, Destination, Entry, Format, Lines, Sink, Timing};
-use std::cell::RefCell;
+use manyshake_accesslog::{
+    Connection, Destination, Entry, Format, Labels, Lines, Sink, Slot, Timing,
+};
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-/// Lines are handed on once they have this many bytes, and at this interval.
-const FULL_LEN: usize = 32 << 10;
+/// Lines are handed on once they have this many bytes, and at this interval. Each time wakes a
+/// thread, which costs as much as dozens of lines.
+const FULL_LEN: usize = 112 << 10;
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 const MOST_SPARE_ENTRIES: usize = 1024;
 
@@ -36,6 +39,9 @@ impl AccessLog {
 pub struct LogWriter {
     log: Arc<AccessLog>,
     shows_phases: bool,
+    shows_trace: bool,
+    /// One moment on both clocks, so that no line has to read the time of day.
+    anchor: Cell<(Instant, Duration)>,
     lines: RefCell<Lines>,
     /// Cleared, and boxed so that they take little room in a request's future.
     #[allow(clippy::vec_box)]
@@ -47,6 +53,8 @@ impl LogWriter {
         let writer = Rc::new(Self {
             log: log.clone(),
             shows_phases: log.format.shows_phases(),
+            shows_trace: log.format.shows(Slot::TRACE_ID),
+            anchor: Cell::new(both_clocks()),
             lines: RefCell::new(Lines::new(log.format.clone())),
             spare: RefCell::default(),
         });
@@ -61,11 +69,17 @@ impl LogWriter {
             sink.send(lines.as_bytes());
         }
         lines.clear();
+        self.anchor.set(both_clocks());
     }
 
     /// Whether the format shows the times of a request's parts.
     pub fn shows_phases(&self) -> bool {
         self.shows_phases
+    }
+
+    /// Whether it shows the ID of a trace.
+    pub fn shows_trace(&self) -> bool {
+        self.shows_trace
     }
 
     /// The first name of the site at `position`.
@@ -87,12 +101,18 @@ impl LogWriter {
         })
     }
 
-    /// Adds the line for something that ends now, and took `time`.
-    pub fn write(&self, connection: &Connection, mut entry: Box<Entry>, time: Duration) {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH);
-        entry.began = now.unwrap_or_default().saturating_sub(time);
+    /// Adds the line for something that has just `ended`, and took `time`.
+    pub fn write(
+        &self,
+        connection: &Connection,
+        labels: &Labels<'_>,
+        mut entry: Box<Entry>,
+        (ended, time): (Instant, Duration),
+    ) {
+        let (anchor, time_of_day) = self.anchor.get();
+        entry.began = (time_of_day + ended.saturating_duration_since(anchor)).saturating_sub(time);
         entry.set_time(Timing::Total, time);
-        self.lines.borrow_mut().push(connection, &entry);
+        self.lines.borrow_mut().push(connection, labels, &entry);
         if self.lines.borrow().as_bytes().len() >= FULL_LEN {
             self.flush();
         }
@@ -108,6 +128,10 @@ impl Drop for LogWriter {
     fn drop(&mut self) {
         self.flush();
     }
+}
+
+fn both_clocks() -> (Instant, Duration) {
+    (Instant::now(), UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 async fn flush_regularly(writer: Weak<LogWriter>) {

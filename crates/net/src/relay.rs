@@ -14,6 +14,7 @@ use crate::context::{BUFFER_LEN, Context, ReloadWatch, Stage};
 use crate::socket::{BufferedSocket, CloseMode, Turn};
 use crate::tls_socket::ReadState;
 use manyshake_budget::read_size;
+use manyshake_http::Cause;
 use manyshake_os::stream::Stream;
 use manyshake_tls::record::{Alert, MAX_RECORD_LEN};
 use std::future::poll_fn;
@@ -72,6 +73,7 @@ impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
 
     /// Until both have closed, or nothing has moved for `idle_limit`.
     pub async fn run(mut self: Box<Self>, context: &Context, idle_limit: Duration) {
+        self.log_entry.is_open = true;
         if self.log_entry.is_empty() {
             context.set_stage(Stage::SilentRelay);
         }
@@ -121,7 +123,7 @@ impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
         }
         let idle_at = self.last_moved + idle_limit;
         if idle_at <= now {
-            self.log_entry.status = 408;
+            self.log_entry.fail(408, Cause::IdleTimeout);
             return None;
         }
         let next = match self.is_cut_off {
@@ -136,6 +138,7 @@ impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
     #[allow(clippy::boxed_local)]
     fn close(mut self: Box<Self>, context: &Context) -> impl Future<Output = ((), ())> {
         let is_cut = self.is_broken || self.is_cut_off;
+        self.log_entry.is_open = false;
         self.log_entry.is_complete =
             !(is_cut || self.client.socket().has_failed() || self.backend.has_failed());
         let mode = if is_cut {
@@ -155,12 +158,12 @@ impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
     fn poll_turn(&mut self, cx: &mut task::Context<'_>, context: &Context) -> Poll<Turn> {
         self.reloads.register(cx);
         if self.reloads.has_reloaded() && (self.is_refused)() {
-            self.log_entry.status = 403;
+            self.log_entry.fail(403, Cause::RefusedByReload);
             self.abort(Alert::AccessDenied);
             return Poll::Ready(Turn::Over);
         }
         if context.is_shed() && self.log_entry.is_empty() {
-            self.log_entry.status = 408;
+            self.log_entry.fail(408, Cause::Evicted);
             self.abort(Alert::InternalError);
             return Poll::Ready(Turn::Over);
         }
@@ -170,7 +173,8 @@ impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
         ];
         let (client, limit) = (self.client.socket(), context.settings().send_time);
         if client.has_backlog() && client.poll_stalled(cx, limit).is_ready() {
-            (self.log_entry.status, self.is_broken) = (408, true);
+            self.log_entry.fail(408, Cause::IdleTimeout);
+            self.is_broken = true;
         }
         let is_uploading = self.client.socket().is_sending() && self.backend.is_receiving();
         let is_downloading = self.backend.is_sending() && self.client.socket().is_receiving();
@@ -296,7 +300,7 @@ impl<'a, C: RelayClient, F: Fn() -> bool> Relay<'a, C, F> {
                 self.client.finish(None);
             }
             Poll::Ready(Err(_)) => {
-                self.log_entry.status = 502;
+                self.log_entry.fail(502, Cause::BackendClosed);
                 self.abort(Alert::InternalError);
             }
         }

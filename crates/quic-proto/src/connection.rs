@@ -63,6 +63,8 @@ pub enum CloseReason {
     Application(u32),
     /// The client has closed it.
     ByPeer,
+    /// It has done so with this TLS alert.
+    PeerAlert(u8),
     /// The client has lost it, and sent a stateless reset.
     Reset,
     /// The client has been silent for too long.

@@ -29,6 +29,11 @@ pub struct TransportError {
     pub reason: Cow<'static, str>,
 }
 
+/// The TLS alert that a transport error's `code` stands for.
+pub(crate) fn alert_of(code: u64) -> Option<u8> {
+    code.checked_sub(FIRST_CRYPTO_ERROR)?.try_into().ok()
+}
+
 impl TransportError {
     pub(crate) const fn new(code: u64, reason: &'static str) -> Self {
         Self {

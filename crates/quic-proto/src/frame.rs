@@ -74,6 +74,7 @@ pub(crate) enum Frame<'a> {
     PathResponse([u8; 8]),
     Close {
         is_by_application: bool,
+        code: u64,
     },
     OnlyForServers,
 }
@@ -149,11 +150,14 @@ impl<'a> Frame<'a> {
             PATH_CHALLENGE => Self::PathChallenge(reader.array()?),
             PATH_RESPONSE => Self::PathResponse(reader.array()?),
             kind @ (CONNECTION_CLOSE | APPLICATION_CLOSE) => {
-                let (is_by_application, _code) = (kind == APPLICATION_CLOSE, reader.varint()?);
+                let (is_by_application, code) = (kind == APPLICATION_CLOSE, reader.varint()?);
                 if !is_by_application {
                     reader.varint()?;
                 }
-                reader.vector().map(|_| Self::Close { is_by_application })?
+                reader.vector().map(|_| Self::Close {
+                    is_by_application,
+                    code,
+                })?
             }
             NEW_TOKEN | HANDSHAKE_DONE => Self::OnlyForServers,
             _ => return None,
@@ -186,6 +190,7 @@ impl<'a> Frame<'a> {
             | Self::Ping
             | Self::Close {
                 is_by_application: false,
+                ..
             } => true,
             Self::Ack(_) | Self::Crypto { .. } => kind != PacketType::ZeroRtt,
             Self::PathResponse(_) | Self::RetireCid(_) => kind == PacketType::OneRtt,

@@ -5,7 +5,7 @@ use crate::driver::ConnectionDriver;
 use crate::recv_queue::Datagram;
 use manyshake_os::fiber;
 use manyshake_quic_proto::{CloseReason, Connection, ConnectionConfig};
-use manyshake_tls::quic::{HandshakeData, HasSites, session};
+use manyshake_tls::quic::{FailedHandshake, HandshakeData, HasSites, session};
 use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
@@ -20,10 +20,13 @@ pub enum ConnectError {
     Junk,
     /// The client closed the connection, or fell silent.
     #[error("the client ended the handshake")]
-    Abandoned,
+    Abandoned(Box<FailedHandshake>),
+    /// It closed it with this TLS alert.
+    #[error("it sent alert {0}")]
+    Alert(u8, Box<FailedHandshake>),
     /// We closed it.
     #[error("{0}")]
-    Refused(String),
+    Refused(String, Box<FailedHandshake>),
     /// There was no fiber for it.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -69,13 +72,15 @@ impl ConnectionDriver {
             self
         };
         let mut driver = fiber::run(step).await?;
-        let failure = match driver.connection().close_reason() {
-            None => {
-                let agreed = HandshakeData::take_from(driver.connection().session());
-                return Ok((driver, agreed));
-            }
-            Some(CloseReason::Error(error)) => ConnectError::Refused(error.to_string()),
-            Some(_) => ConnectError::Abandoned,
+        let Some(reason) = driver.connection().close_reason().cloned() else {
+            let agreed = HandshakeData::take_from(driver.connection().session());
+            return Ok((driver, agreed));
+        };
+        let known = FailedHandshake::take_from(driver.connection().session());
+        let failure = match reason {
+            CloseReason::Error(error) => ConnectError::Refused(error.to_string(), known),
+            CloseReason::PeerAlert(alert) => ConnectError::Alert(alert, known),
+            _ => ConnectError::Abandoned(known),
         };
         driver.linger();
         Err(failure)

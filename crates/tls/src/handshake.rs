@@ -6,7 +6,7 @@ mod ech;
 use crate::cipher::Ciphers;
 use crate::ech::Ech;
 use crate::record::{Alert, HEADER_LEN, MAX_RECORD_LEN};
-use crate::rustls_internals::unbuffered;
+use crate::rustls_internals::{refused_certificate, unbuffered};
 use crate::{ClientHello, Negotiated, RecordLayer};
 use ech::EchRecords;
 use rustls::server::{ServerConnectionData, UnbufferedServerConnection};
@@ -25,7 +25,10 @@ const USUAL_FLIGHT_LEN: usize = 4 << 10;
 #[allow(missing_docs)]
 pub enum HandshakeError {
     #[error(transparent)]
-    Tls(#[from] Error),
+    Tls(Error),
+    /// With the certificate, in DER.
+    #[error("{0}")]
+    ClientCertificate(Error, Vec<u8>),
     #[error("a handshake message is too long")]
     TooLong,
     #[error("the second ClientHello breaks a rule of ECH")]
@@ -42,7 +45,24 @@ pub enum HandshakeError {
     UnknownCipher,
 }
 
+impl From<Error> for HandshakeError {
+    fn from(error: Error) -> Self {
+        match refused_certificate::take(&error) {
+            Some(leaf) => Self::ClientCertificate(error, leaf),
+            None => Self::Tls(error),
+        }
+    }
+}
+
 impl HandshakeError {
+    /// The client's certificate in DER, if that is what was refused.
+    pub fn certificate(&self) -> Option<&[u8]> {
+        match self {
+            Self::ClientCertificate(_, leaf) => Some(leaf),
+            _ => None,
+        }
+    }
+
     /// What to send, if a hello was refused and rustls has sent no alert.
     pub fn alert(&self) -> Option<Alert> {
         match self {

@@ -22,9 +22,23 @@ pub enum HelloError {
     /// They are not TLS.
     #[error("the client does not speak TLS")]
     NotTls,
+    /// They offer only versions that RFC 8996 has retired.
+    #[error("TLS 1.2 is the oldest that is served")]
+    OldVersion,
     /// They start as TLS, and break its rules.
     #[error("malformed ClientHello")]
     Malformed(Alert),
+}
+
+impl HelloError {
+    /// What to tell a client that speaks TLS.
+    pub fn alert(self) -> Option<Alert> {
+        match self {
+            Self::PlainHttp | Self::NotTls => None,
+            Self::OldVersion => Some(Alert::ProtocolVersion),
+            Self::Malformed(alert) => Some(alert),
+        }
+    }
 }
 
 /// The part of a ClientHello that has arrived.
@@ -119,6 +133,8 @@ pub struct ClientHello {
     message: Vec<u8>,
     server_name: Option<String>,
     lists_versions: bool,
+    /// Of those that are known, as on the wire.
+    newest_version: [u8; 2],
     offers_tls13: bool,
     is_challenge: bool,
     has_ticket: bool,
@@ -205,21 +221,38 @@ impl ClientHello {
         hello
             .read_body(WireReader(&message))
             .ok_or(HelloError::Malformed(Alert::DecodeError))?;
-        // RFC 8996, section 5. rustls would complain of a missing extension instead.
-        let legacy_version = message
-            .get(MESSAGE_HEADER_LEN..)
-            .and_then(<[u8]>::first_chunk);
-        if !takes_any_version && !hello.lists_versions && legacy_version < Some(&[3, 3]) {
-            return Err(HelloError::Malformed(Alert::ProtocolVersion));
+        if !takes_any_version {
+            hello.check_version()?;
         }
         Ok(Self { message, ..hello })
+    }
+
+    /// RFC 8996, section 5. rustls would complain of a missing extension instead.
+    pub fn check_version(&self) -> Result<(), HelloError> {
+        match !self.lists_versions && self.newest_version < [3, 3] {
+            true => Err(HelloError::OldVersion),
+            false => Ok(()),
+        }
+    }
+
+    /// The name of the newest version that it offers.
+    pub fn newest_version(&self) -> &'static str {
+        match self.newest_version {
+            [3, 0] => "SSL 3.0",
+            [3, 1] => "TLS 1.0",
+            [3, 2] => "TLS 1.1",
+            [3, 4] if self.offers_tls13 => "TLS 1.3",
+            [3, _] => "TLS 1.2",
+            _ => "an unknown version",
+        }
     }
 
     /// RFC 8446, section 4.1.2.
     fn read_body(&mut self, mut body: WireReader<'_>) -> Option<()> {
         const SIGNATURE_ALGORITHMS: usize = 13;
         let start = body.0.as_ptr().addr();
-        body.take(MESSAGE_HEADER_LEN + VERSION_AND_RANDOM_LEN)?;
+        body.take(MESSAGE_HEADER_LEN)?;
+        self.newest_version = *body.take(VERSION_AND_RANDOM_LEN)?.first_chunk()?;
         let _session_id = body.vector::<1>()?;
         let _cipher_suites = body.vector::<2>()?;
         let _compression_methods = body.vector::<1>()?;
@@ -264,7 +297,10 @@ impl ClientHello {
             SESSION_TICKET | PRE_SHARED_KEY => self.has_ticket |= !data.0.is_empty(),
             SUPPORTED_VERSIONS => {
                 self.lists_versions = true;
-                self.offers_tls13 = data.vector::<1>()?.0.as_chunks().0.contains(&[3, 4]);
+                let versions = data.vector::<1>()?.0.as_chunks().0.iter().copied();
+                let known = versions.filter(|version| matches!(version, [3, ..=4]));
+                self.newest_version = known.max().unwrap_or_default();
+                self.offers_tls13 = self.newest_version == [3, 4];
             }
             KEY_SHARE => {
                 let mut shares = data.vector::<2>()?;

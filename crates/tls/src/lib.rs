@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cause;
 mod certificates;
 mod challenge;
 pub mod cipher;
@@ -27,6 +28,7 @@ mod sites;
 mod suites;
 mod tickets;
 
+pub use cause::HandshakeCause;
 pub use certificates::{Certificate, SignatureSchemes, Staple};
 pub use client_auth::{ClientChain, ClientVerifier, ClientVerifierError, PinnedClient};
 pub use handshake::{Established, Handshake, HandshakeError};

@@ -6,7 +6,7 @@ mod session;
 
 use crate::cipher::{Cipher, CipherKey, Ciphers, NONCE_LEN};
 use crate::ech::Ech;
-use crate::{ClientHello, HelloError, Negotiated, Sites};
+use crate::{ClientHello, HandshakeError, HelloError, Negotiated, Sites};
 use keys::KeyFactory;
 use manyshake_quic_proto::crypto::{self, KeyPair, Tag};
 use rustls::quic::{Suite, Version};
@@ -51,6 +51,23 @@ impl HandshakeData {
     pub fn take_from(session: &mut dyn crypto::TlsHandshake) -> Option<Self> {
         let session: &mut QuicSession = (session as &mut dyn Any).downcast_mut()?;
         session.data.take().map(|data| *data)
+    }
+}
+
+/// What is known of a handshake that has failed.
+#[derive(Debug, Default)]
+pub struct FailedHandshake {
+    /// The inner one, with ECH.
+    pub hello: Option<ClientHello>,
+    /// `None` if it broke off for a reason that is not that of TLS, or for a malformed hello.
+    pub error: Option<HandshakeError>,
+}
+
+impl FailedHandshake {
+    /// Gives it once, after the connection has closed.
+    pub fn take_from(session: &mut dyn crypto::TlsHandshake) -> Box<Self> {
+        let session = (session as &mut dyn Any).downcast_mut();
+        session.map_or_else(Box::default, QuicSession::take_failure)
     }
 }
 

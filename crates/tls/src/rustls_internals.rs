@@ -6,6 +6,7 @@ pub(crate) mod compressor;
 pub(crate) mod early_data;
 pub(crate) mod key_extractor;
 pub(crate) mod random;
+pub(crate) mod refused_certificate;
 pub(crate) mod resumption;
 pub(crate) mod suite_hooks;
 pub(crate) mod unbuffered;

@@ -3,10 +3,13 @@
 use crate::connector::Connector;
 use crate::endpoint::{BackendEndpoint, BackendService};
 use crate::url::BackendAddr;
+use manyshake_http::Cause;
+use manyshake_metrics::{AddressState, Outage};
 use socket2::SockAddr;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 use tokio::sync::watch;
 
 pub(crate) struct Backend {
@@ -15,6 +18,8 @@ pub(crate) struct Backend {
     pub(crate) check_connector: Option<Connector>,
     /// Empty only while its name has never resolved.
     pub(crate) endpoints: watch::Sender<Vec<Arc<BackendEndpoint>>>,
+    /// Why that is, and since when.
+    unresolved: Option<Outage>,
 }
 
 impl Backend {
@@ -24,11 +29,16 @@ impl Backend {
         is_added: bool,
     ) -> io::Result<Self> {
         let service = Arc::new(service);
-        let url = &service.url;
+        let (url, mut unresolved) = (&service.url, None);
         let addresses = match resolve(&url.addr) {
             // It may be a container that has yet to start, and no other backend depends on it.
             Err(error) if url.has_name() => {
                 tracing::warn!("cannot resolve the backend {url}, so it is down: {error}");
+                unresolved = Some(Outage {
+                    cause: Cause::BackendUnresolved.name(),
+                    reason: format!("its name does not resolve: {error}"),
+                    since: SystemTime::now(),
+                });
                 Vec::new()
             }
             result => result?,
@@ -38,7 +48,19 @@ impl Backend {
             endpoints: watch::Sender::new(addresses.into_iter().map(endpoint).collect()),
             service,
             check_connector,
+            unresolved,
         })
+    }
+
+    pub(crate) fn address_states(&self, now: Instant) -> Vec<AddressState> {
+        match &self.endpoints.borrow()[..] {
+            [] => vec![AddressState {
+                address: "".into(),
+                outage: self.unresolved.clone(),
+                metrics: Arc::default(),
+            }],
+            endpoints => endpoints.iter().map(|it| it.state(now)).collect(),
+        }
     }
 
     pub(crate) fn is_resolved(&self) -> bool {

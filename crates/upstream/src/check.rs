@@ -3,6 +3,7 @@
 use crate::connection::{ActiveRequest, BackendConnection};
 use crate::connector::{Connector, connect};
 use crate::endpoint::BackendEndpoint;
+use crate::lease::is_rejection;
 use crate::settings::{CheckKind, ConnectOptions, HealthCheck};
 use crate::url::Scheme;
 use anyhow::{Result, bail, ensure};
@@ -47,18 +48,31 @@ pub(crate) async fn check(
     }
 }
 
-/// Ends once the backend has reacted in any way, and fails if it cannot be reached. The request is
-/// one that reaches the application: many servers answer `OPTIONS *` while that hangs.
-pub(crate) async fn probe(endpoint: &BackendEndpoint, options: &ConnectOptions) -> io::Result<()> {
-    let (url, connector) = (&endpoint.service.url, &endpoint.service.connector);
+/// Ends once the backend has reacted in any way, with whether that was an answer, and fails if it
+/// cannot be reached. The request is one that reaches the application: many servers answer
+/// `OPTIONS *` while that hangs. `host` stands in for the backend's own.
+pub(crate) async fn probe(
+    endpoint: &BackendEndpoint,
+    options: &ConnectOptions,
+    host: Option<&str>,
+) -> io::Result<bool> {
+    let (service, connector) = (&endpoint.service, &endpoint.service.connector);
     if connector.scheme == Scheme::Tcp {
-        return connect(&endpoint.address, options, false).await.map(drop);
+        return connect(&endpoint.address, options, false)
+            .await
+            .map(|_| true);
     }
-    let request = request(Method::GET, "/", url.authority());
+    let check = service.health_check.as_ref();
+    let path = match check.map(|check| &check.kind) {
+        Some(CheckKind::Http(path)) => path,
+        _ => "/",
+    };
+    let host = host.or(check.and_then(|check| check.host.as_deref()));
+    let request = request(Method::GET, path, host.unwrap_or(service.url.authority()));
     let offers_h2 = connector.may_use_h2(&request, false);
     let connection = open(connector, &endpoint.address, options, offers_h2).await?;
-    drop(ask(connection, &request, Vec::new()).await);
-    Ok(())
+    let answer = ask(connection, &request, Vec::new()).await;
+    Ok(answer.err().is_none_or(|error| is_rejection(&error)))
 }
 
 async fn open(

@@ -8,41 +8,46 @@ use crate::group::Upstream;
 use crate::health::HealthStatus;
 use crate::lease::{ConnectionHistory, Lease, Requirements};
 use crate::pool::Pool;
-use crate::select::NoBackend;
+use crate::record::{Tries, connect_cause, failure_cause};
 use crate::settings::ConnectOptions;
 use crate::url::Scheme;
 use crate::worker_pools::Pools;
-use manyshake_http::{Error, Request};
+use manyshake_http::{Cause, Error, Request};
 use std::io::{self, ErrorKind};
 use std::time::Instant;
 use tokio::time::timeout;
 
 impl Upstream {
     /// Gives the head of `request` to the backend that its client is bound to, or else to the one
-    /// whose turn it is, or the next that can be reached. The error is the status for the client.
+    /// whose turn it is, or the next that can be reached. The error is the status for the client, and why.
     pub async fn lease(
         &self,
         pools: &Pools,
         request: &mut Request,
         wanted: &mut Requirements<'_>,
-    ) -> Result<Lease, u16> {
+    ) -> Result<Lease, (u16, Cause)> {
         if let Some(login) = &mut wanted.login {
             let private = wanted.requester.private;
             Box::pin(private.await_turn(&pools.private, login, request.version)).await;
         }
         wanted.criteria.tried.clear();
-        let mut status = 502;
+        let mut failure = (502, Cause::BackendUnreachable);
         loop {
             let balancer = pools.balancer(self);
             let (bound, signed_in) = take_signed_in(&balancer, request, wanted).unzip();
             wanted.criteria.bound =
                 bound.or_else(|| self.named_by_cookie(&balancer, request, wanted));
-            let selection = match self.select(pools, balancer, &wanted.criteria).await {
+            let selection = match self
+                .select(pools, balancer, &wanted.criteria, wanted.site)
+                .await
+            {
                 Ok(selection) => selection,
-                Err(NoBackend::Unreachable) => return Err(status),
-                Err(NoBackend::Unavailable) => return Err(503),
+                Err(None) => return Err(failure),
+                Err(Some(cause @ Cause::BackendUnresolved)) => return Err((502, cause)),
+                Err(Some(cause)) => return Err((503, cause)),
             };
             let (pool, endpoint) = (&*selection.in_flight.pool, selection.endpoint());
+            (wanted.tries.iter_mut()).for_each(|tries| tries.note_chosen(pool));
             let signed_in = signed_in.filter(|_| bound == Some(endpoint.number));
             let has_login = signed_in.is_some() || wanted.login.is_some();
             let pooled = signed_in.or_else(|| take_pooled(pool, request, wanted));
@@ -62,6 +67,7 @@ impl Upstream {
             }
             match connection.map(|connection| connection.start(request)) {
                 Ok(Ok(active)) => {
+                    wanted.tries.iter_mut().for_each(Tries::note_connected);
                     return Ok(Lease::new(
                         (active, history),
                         selection,
@@ -71,12 +77,18 @@ impl Upstream {
                     ));
                 }
                 // It is valid HTTP/1.1 that HTTP/2 cannot express.
-                Ok(Err(Error::Malformed(_))) => return Err(400),
-                Ok(Err(Error::TooLarge)) => return Err(431),
-                Ok(Err(error)) => endpoint.report_failure(error),
-                Err(error) if error.kind() == ErrorKind::TimedOut => status = 504,
-                Err(_) => status = 502,
+                Ok(Err(Error::Malformed(_))) => return Err((400, Cause::BadRequest)),
+                Ok(Err(Error::TooLarge)) => return Err((431, Cause::HeadTooLarge)),
+                Ok(Err(error)) => {
+                    failure = (502, failure_cause(&error));
+                    endpoint.report_failure(failure.1, error);
+                }
+                Err(error) if error.kind() == ErrorKind::TimedOut => {
+                    failure = (504, connect_cause(&error))
+                }
+                Err(error) => failure = (502, connect_cause(&error)),
             }
+            wanted.tries.iter_mut().for_each(Tries::note_unreachable);
             wanted.criteria.tried.push(endpoint.number);
         }
     }

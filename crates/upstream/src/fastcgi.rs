@@ -13,7 +13,7 @@ use crate::endpoint::BackendEndpoint;
 use crate::pool::Pool;
 use crate::stream::BackendStream;
 use manyshake_http::{Error, Request, fastcgi};
-use manyshake_metrics::log_limits::BACKEND_FAILURES;
+use manyshake_metrics::log_limits::FASTCGI_STDERR;
 use socket2::SockAddr;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -145,14 +145,8 @@ fn is_kept(
 }
 
 fn log_stderr(address: &SockAddr, text: &[u8]) {
-    if BACKEND_FAILURES.allows() {
-        let name = match address.as_socket() {
-            Some(address) => address.to_string(),
-            None => format!(
-                "unix:{}",
-                address.as_pathname().unwrap_or("".as_ref()).display()
-            ),
-        };
+    if FASTCGI_STDERR.allows() {
+        let name = crate::endpoint::label(address);
         let text = String::from_utf8_lossy(text.trim_ascii());
         tracing::warn!("the backend fastcgi://{name} wrote to stderr: {text:?}");
     }

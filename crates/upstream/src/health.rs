@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 const FAILURES: u32 = 3;
 /// Responses in a row with status 502, 503 or 504 that do, if another address is healthy.
 const GATEWAY_ERRORS: u32 = 5;
+/// The least time, unless it answers a request.
 const SET_ASIDE_FOR: Duration = Duration::from_secs(5);
 /// Failed checks in a row that take an address out. One good check brings it back.
 const FAILED_CHECKS: u32 = 2;
@@ -70,7 +71,10 @@ impl Health {
         let available_at = self.available_at.load(Relaxed);
         if self.is_silent() {
             HealthStatus::Silent
-        } else if self.fails_checks() || (available_at > 0 && self.millis(now) < available_at) {
+        } else if self.fails_checks()
+            || self.is_failing()
+            || (available_at > 0 && self.millis(now) < available_at)
+        {
             HealthStatus::Down
         } else {
             HealthStatus::Up
@@ -82,7 +86,7 @@ impl Health {
         !self.is_suspect() && self.status(now) == HealthStatus::Up
     }
 
-    /// Whether it has been set aside for its failures, and has not done well since.
+    /// Whether it has been set aside for its failures, and has answered nothing since.
     pub(crate) fn is_failing(&self) -> bool {
         self.failures.load(Relaxed) >= FAILURES
     }
@@ -118,10 +122,14 @@ impl Health {
 
 /// What requests show.
 impl Health {
-    pub(crate) fn succeed(&self, now: impl FnOnce() -> Instant) {
-        if self.failures.load(Relaxed) != 0 && self.failures.swap(0, Relaxed) >= FAILURES {
-            self.available_at.fetch_min(self.millis(now()), Relaxed);
+    /// Returns whether it was failing.
+    pub(crate) fn succeed(&self, now: impl FnOnce() -> Instant) -> bool {
+        let was_failing =
+            self.failures.load(Relaxed) != 0 && self.failures.swap(0, Relaxed) >= FAILURES;
+        if was_failing {
+            self.available_at.store(self.millis(now()), Relaxed);
         }
+        was_failing
     }
 
     pub(crate) fn fail(&self, now: Instant) {
@@ -172,15 +180,18 @@ impl Health {
         has_been_checked.then(|| self.failed_checks.load(Relaxed) == 0)
     }
 
-    /// Returns whether that takes it out, or brings it back.
-    pub(crate) fn record_check(&self, has_passed: bool, now: Instant) -> bool {
+    /// Returns whether that takes it out, or brings it back. A check that `is_request` to the
+    /// address's own port makes up for its failures too.
+    pub(crate) fn record_check(&self, has_passed: bool, is_request: bool, now: Instant) -> bool {
         let was_out = self.fails_checks();
         let failed = FAILED_CHECKS.min(self.failed_checks.load(Relaxed) + 1);
         (self.failed_checks).store(if has_passed { 0 } else { failed }, Relaxed);
         self.has_been_checked.store(true, Release);
         match (was_out, self.fails_checks()) {
             (true, false) => {
-                self.failures.store(0, Relaxed);
+                if is_request {
+                    self.failures.store(0, Relaxed);
+                }
                 self.available_at.store(self.millis(now), Relaxed);
             }
             (false, true) => self.retire_connections(),
@@ -192,6 +203,17 @@ impl Health {
 
 /// What probes show.
 impl Health {
+    /// Whether at `time` only the lack of an answer will keep it aside.
+    pub(crate) fn awaits_probe(&self, time: Instant) -> bool {
+        self.is_failing() && self.available_at.load(Relaxed) <= self.millis(time)
+    }
+
+    /// It has answered a probe, and so gets one more chance. Returns whether it was failing.
+    pub(crate) fn recover(&self, now: Instant) -> bool {
+        self.available_at.fetch_max(self.millis(now), Relaxed);
+        self.failures.fetch_min(FAILURES - 1, Relaxed) >= FAILURES
+    }
+
     pub(crate) fn is_suspect(&self) -> bool {
         self.is_suspect.load(Relaxed)
     }
@@ -247,7 +269,7 @@ mod tests {
     }
 
     #[test]
-    fn three_failures_in_a_row_set_a_backend_aside_for_a_while() {
+    fn three_failures_in_a_row_set_a_backend_aside_until_it_answers() {
         let (health, now) = start();
         let fail = |times| (0..times).for_each(|_| health.fail(now));
         fail(2);
@@ -258,8 +280,12 @@ mod tests {
         assert_eq!(health.status(now + SET_ASIDE_FOR / 2), Down);
         assert_eq!(health.generation(), 1);
 
+        let later = now + 100 * SET_ASIDE_FOR;
+        assert_eq!(health.status(later), Down);
+        assert!(!health.awaits_probe(now) && health.awaits_probe(later));
+
         // It then gets one more chance.
-        let later = now + SET_ASIDE_FOR;
+        assert!(health.recover(later) && !health.awaits_probe(later));
         assert_eq!(health.status(later), Up);
         health.fail(later);
         assert_eq!(health.status(later), Down);
@@ -271,10 +297,10 @@ mod tests {
     fn two_failed_checks_take_a_backend_out_until_one_passes() {
         let (health, now) = start();
         assert_eq!(health.passed_last_check(), None);
-        let changes = [(); 3].map(|()| health.record_check(false, now));
+        let changes = [(); 3].map(|()| health.record_check(false, true, now));
         assert_eq!(changes, [false, true, false]);
         assert_eq!(health.status(now + 100 * SET_ASIDE_FOR), Down);
-        assert!(health.record_check(true, now) && !health.record_check(true, now));
+        assert!(health.record_check(true, true, now) && !health.record_check(true, true, now));
         assert_eq!(health.status(now), Up);
     }
 
@@ -309,6 +335,7 @@ mod tests {
         assert_eq!(shares(&health, now), [100; 3]);
         assert_eq!(shares(&Health::new(now, true), now), [5, 50, 100]);
         health.fail_to_connect(now);
-        assert_eq!(shares(&health, now + SET_ASIDE_FOR), [5, 50, 100]);
+        health.recover(now + 9 * SET_ASIDE_FOR);
+        assert_eq!(shares(&health, now + 9 * SET_ASIDE_FOR), [5, 50, 100]);
     }
 }

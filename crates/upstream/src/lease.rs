@@ -3,17 +3,18 @@
 use crate::affinity::cookie;
 use crate::balancer::Criteria;
 use crate::connection::{ActiveRequest, BackendConnection};
-use crate::endpoint::warn;
 use crate::fastcgi::FastCgiPool;
 use crate::group::Upstream;
 use crate::private::{Login, PrivateConnections};
+use crate::record::{Tries, failure_cause};
 use crate::select::Selection;
 use crate::worker_pools::Pools;
-use manyshake_http::{Channel, Error, Origin, Piece, Request, Response};
+use manyshake_http::{Cause, Channel, Error, Origin, Piece, Request, Response};
+use manyshake_metrics::SiteCounters;
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 /// Who sent a request.
 pub struct Requester<'a> {
@@ -37,6 +38,10 @@ pub struct Requirements<'a> {
     pub connect_timeout: Option<Duration>,
     /// What a new connection starts with. Such a one is its client's alone.
     pub proxy_header: Vec<u8>,
+    /// `None` if nobody wants to know of them.
+    pub tries: Option<Tries>,
+    /// Where its time in a queue is counted.
+    pub site: Option<&'a SiteCounters>,
     pub(crate) requester: Requester<'a>,
     pub(crate) login: Option<Box<Login>>,
     pub(crate) criteria: Criteria,
@@ -55,6 +60,8 @@ impl<'a> Requirements<'a> {
             http1: false,
             connect_timeout: None,
             proxy_header: Vec::new(),
+            tries: None,
+            site: None,
             login: Login::of(request).map(Box::new),
             criteria: upstream.criteria(requester.address, Some(request)),
             requester,
@@ -169,11 +176,19 @@ impl Lease {
         fails_over
     }
 
+    /// Brings `tries` up to date, after each poll of this one.
+    pub fn note_progress(&self, tries: &mut Tries, is_over: bool) {
+        tries.note_progress(&self.selection.in_flight, is_over);
+    }
+
     /// Logs `error`, and holds it against the backend unless it concerns just this request.
     pub fn report(&self, error: &Error) {
         match is_rejection(error) || self.is_abandoned {
             true => self.log_failure(error),
-            false => self.selection.endpoint().report_failure(error),
+            false => self
+                .selection
+                .endpoint()
+                .report_failure(failure_cause(error), error),
         }
     }
 
@@ -181,7 +196,9 @@ impl Lease {
     pub fn report_timeout(&self) {
         // Its peer may have vanished, which TCP takes many minutes to notice.
         self.retire();
-        self.selection.endpoint().report_failure("timed out");
+        self.selection
+            .endpoint()
+            .report_failure(Cause::BackendTimeout, "timed out");
     }
 
     /// Logs a failure that says nothing of the backend's health.
@@ -201,7 +218,7 @@ impl Lease {
     pub fn release(self, pools: &Pools, wanted: &mut Requirements<'_>, is_challenged: bool) {
         let login = wanted.login.take();
         let pool = &self.selection.in_flight.pool;
-        pool.endpoint.health.succeed(Instant::now);
+        pool.endpoint.succeed();
         let mut connection = self.active.finish();
         if let BackendConnection::FastCgi(connection) = connection {
             return FastCgiPool::put(pool, connection, wanted.proxy_header.is_empty());
@@ -239,16 +256,13 @@ impl Lease {
         if let Some(cookie) = self.set_cookie.take() {
             response.fields.push("Set-Cookie", cookie);
         }
+        self.selection.in_flight.status = Some(response.status);
         let endpoint = self.selection.endpoint();
         let others = || self.selection.healthy_alternatives();
         if endpoint.health.respond(response.status)
             && others().any(|other| !other.health().has_gateway_errors())
-            && endpoint.health.set_aside(Instant::now())
         {
-            let (name, status) = (&endpoint.name, response.status);
-            warn(format_args!(
-                "the backend {name} is set aside: it keeps answering {status}"
-            ));
+            endpoint.set_aside(response.status);
         }
     }
 }
@@ -278,10 +292,15 @@ impl Origin for Lease {
 
 impl Channel for Lease {
     fn poll_receive(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<Result<Piece, Error>> {
-        self.active.origin().poll_receive(cx, size)
+        let piece = ready!(self.active.origin().poll_receive(cx, size))?;
+        (self.selection.in_flight.pool.traffic()).add_received(piece.data.len() as u64);
+        Poll::Ready(Ok(piece))
     }
 
     fn send(&mut self, piece: Piece) {
+        if !piece.data.is_empty() {
+            (self.selection.in_flight.pool.traffic()).add_sent(piece.data.len() as u64);
+        }
         self.active.origin().send(piece);
     }
 
@@ -305,7 +324,7 @@ fn is_answer(error: &Error) -> bool {
 
 /// Whether an HTTP/2 backend has looked at a request and reset its stream. Like an error status,
 /// that is something that a client can bring about.
-fn is_rejection(error: &Error) -> bool {
+pub(crate) fn is_rejection(error: &Error) -> bool {
     matches!(error, Error::H2(error) if error.is_reset() && error.is_remote())
         && !error.is_refusal()
 }

@@ -24,6 +24,8 @@ mod limiter;
 mod monitor;
 mod pool;
 mod private;
+mod record;
+mod recovery;
 mod registry;
 pub mod roots;
 mod select;
@@ -41,6 +43,7 @@ pub use lease::{Lease, Requester, Requirements};
 pub use monitor::monitor;
 pub use pool::InFlight;
 pub use private::{Leg, PrivateConnections, is_challenge, is_credentials};
+pub use record::{Tries, failure_cause};
 pub use registry::Upstreams;
 pub use settings::{
     BackendSettings, BackendTls, Balance, CheckKind, ConcurrencyLimit, ConnectOptions, HashKey,

@@ -1,14 +1,15 @@
-//! Keeps an eye on the backends from the main thread: health checks, and names that move.
+//! Keeps an eye on the backends from the main thread: health checks, probes, and names that move.
 
 use crate::backend::{Backend, resolve};
 use crate::check::check;
 use crate::endpoint::{BackendEndpoint, warn};
+use crate::recovery::recover;
 use crate::registry::Upstreams;
 use crate::settings::{ConnectOptions, HealthCheck};
 use anyhow::bail;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
@@ -18,9 +19,10 @@ const UNRESOLVED_INTERVAL: Duration = Duration::from_secs(2);
 /// Starts the tasks on the current runtime. They end when the result is dropped. Names are looked
 /// up every `interval`, and after a reload at once, or frequent ones would put that off for ever.
 pub fn monitor(upstreams: &Upstreams, interval: Duration, is_reload: bool) -> JoinSet<()> {
-    let (mut tasks, mut named) = (JoinSet::new(), Vec::new());
+    let (mut tasks, mut named, mut all) = (JoinSet::new(), Vec::new(), Vec::new());
     for upstream in upstreams.iter() {
         for backend in &upstream.backends {
+            all.push((backend.clone(), upstream.connect));
             named.extend(backend.service.url.has_name().then(|| backend.clone()));
             if !backend.is_resolved() {
                 tasks.spawn_local(await_name(backend.clone(), interval));
@@ -31,6 +33,7 @@ pub fn monitor(upstreams: &Upstreams, interval: Duration, is_reload: bool) -> Jo
         }
     }
     tasks.spawn_local(follow_names(named, interval, is_reload));
+    tasks.spawn_local(recover(all));
     tasks
 }
 
@@ -90,15 +93,7 @@ async fn keep_checking(
         let check = check(&endpoint, connector, &settings, &options);
         let result = timeout(options.timeout, check).await;
         let result = result.unwrap_or_else(|_| bail!("no answer in time"));
-        if endpoint.health.record_check(result.is_ok(), Instant::now()) {
-            match result {
-                Ok(()) => tracing::info!("the backend {} is up again", endpoint.name),
-                Err(cause) => {
-                    tracing::warn!("the backend {} is down: {cause}", endpoint.name);
-                    endpoint.taken_out.notify_waiters();
-                }
-            }
-        }
+        endpoint.record_check(result);
         sleep(settings.interval).await;
     }
 }

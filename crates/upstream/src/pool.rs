@@ -6,6 +6,7 @@ use crate::fastcgi::FastCgiPool;
 use crate::limiter::BackendPermit;
 use crate::watchdog::Watchdog;
 use manyshake_http::h2;
+use manyshake_metrics::{AddressMetrics, Traffic, WorkerId};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,6 +18,9 @@ const MOST_IDLE: usize = 512;
 
 pub(crate) struct Pool {
     pub(crate) endpoint: Arc<BackendEndpoint>,
+    /// The label of that, which this worker can share at no cost.
+    pub(crate) address: Rc<str>,
+    worker: WorkerId,
     pub(crate) watchdog: Rc<Watchdog>,
     /// Its requests or TCP connections under way.
     pub(crate) active: Cell<u32>,
@@ -36,16 +40,25 @@ pub(crate) struct Pool {
 /// Counts a request or a connection as under way, for as long as it is held.
 pub struct InFlight {
     pub(crate) pool: Rc<Pool>,
+    /// That of the final response. 200 for a TCP connection that was made.
+    pub(crate) status: Option<u16>,
     _permit: Option<BackendPermit>,
 }
 
 impl InFlight {
     pub(crate) fn new(pool: &Rc<Pool>, permit: Option<BackendPermit>) -> Self {
         pool.active.update(|active| active + 1);
+        pool.traffic().begin();
         Self {
             pool: pool.clone(),
+            status: None,
             _permit: permit,
         }
+    }
+
+    /// Those of its address.
+    pub fn metrics(&self) -> &Arc<AddressMetrics> {
+        &self.pool.endpoint.metrics
     }
 
     /// Ends when health checks take its address out.
@@ -61,13 +74,16 @@ impl InFlight {
 impl Drop for InFlight {
     fn drop(&mut self) {
         self.pool.active.update(|active| active - 1);
+        self.pool.traffic().end(self.status, None);
     }
 }
 
 impl Pool {
-    pub(crate) fn new(endpoint: &Arc<BackendEndpoint>) -> Self {
+    pub(crate) fn new(endpoint: &Arc<BackendEndpoint>, worker: WorkerId) -> Self {
         Self {
             endpoint: endpoint.clone(),
+            address: (*endpoint.metrics.address).into(),
+            worker,
             watchdog: Rc::default(),
             active: Cell::new(0),
             idle: RefCell::default(),
@@ -77,6 +93,11 @@ impl Pool {
             prefers_h2: Cell::new(false),
             connecting: Mutex::new(()),
         }
+    }
+
+    #[inline]
+    pub(crate) fn traffic(&self) -> &Traffic {
+        self.endpoint.metrics.of(self.worker)
     }
 
     pub(crate) fn sweep(&self, now: Instant, limit: Duration) {

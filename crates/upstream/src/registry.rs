@@ -2,9 +2,8 @@
 
 use crate::backend::Backend;
 use crate::connector::Connector;
-use crate::endpoint::BackendService;
+use crate::endpoint::{BackendService, KnownAddresses};
 use crate::group::Upstream;
-use crate::health::HealthStatus;
 use crate::limiter::Limiter;
 use crate::settings::{BackendSettings, ConcurrencyLimit, ConnectOptions, UpstreamSettings};
 use crate::tls::BackendTlsFiles;
@@ -23,6 +22,8 @@ pub struct Upstreams {
     groups: HashMap<UpstreamSettings, Arc<Upstream>>,
     /// Whether any HTTP backend wants a PROXY header.
     pub sends_proxy_header: bool,
+    /// The groups that have been asked for since [`Self::finish_site`].
+    requested: Vec<Arc<Upstream>>,
     current: Reusable,
     /// While a reload is under way, what is in force.
     earlier: Option<Reusable>,
@@ -35,6 +36,7 @@ struct Reusable {
     backends: HashMap<BackendKey, Arc<Backend>>,
     /// One cap holds for all the sites and routes that give it for the same URL.
     limiters: HashMap<(BackendUrl, ConcurrencyLimit), Arc<Limiter>>,
+    addresses: HashMap<BackendUrl, Arc<KnownAddresses>>,
 }
 
 /// A backend outlives a reload, with its connections and its health, if these stay the same.
@@ -56,6 +58,7 @@ impl Upstreams {
             connect,
             groups: HashMap::new(),
             sends_proxy_header: false,
+            requested: Vec::new(),
             current: Reusable::default(),
             earlier: previous.map(|previous| previous.current.clone()),
         }
@@ -76,6 +79,7 @@ impl Upstreams {
         loader: &mut Loader,
     ) -> Result<Arc<Upstream>> {
         if let Some(upstream) = self.groups.get(&settings) {
+            self.requested.push(upstream.clone());
             return Ok(upstream.clone());
         }
         settings.validate()?;
@@ -90,7 +94,22 @@ impl Upstreams {
         });
         self.sends_proxy_header |= upstream.is_http() && settings.send_proxy.is_some();
         self.groups.insert(settings, upstream.clone());
+        self.requested.push(upstream.clone());
         Ok(upstream)
+    }
+
+    /// The URLs in the groups that have been asked for since the last call, all for one site.
+    /// Probes may ask them for its `name`.
+    pub fn finish_site(&mut self, name: Option<&str>) -> Vec<String> {
+        let mut urls = Vec::new();
+        for backend in std::mem::take(&mut self.requested)
+            .iter()
+            .flat_map(|it| &it.backends)
+        {
+            name.map(|name| backend.service.site_name.get_or_init(|| name.into()));
+            urls.push(backend.service.url.to_string());
+        }
+        urls
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Upstream>> {
@@ -101,16 +120,13 @@ impl Upstreams {
     pub fn states(&self) -> Vec<BackendState> {
         let (now, mut limiters) = (Instant::now(), self.current.limiters.clone());
         let state = |(key, backend): (&BackendKey, &Arc<Backend>)| {
-            let endpoints = backend.endpoints.borrow();
             let limiter = (key.limit).and_then(|limit| limiters.remove(&(key.url.clone(), limit)));
-            let up = (endpoints.iter()).filter(|it| it.health.status(now) == HealthStatus::Up);
-            BackendState {
-                url: key.url.to_string(),
-                addresses: endpoints.len(),
-                addresses_up: up.count(),
-                failures: backend.service.failures.load(Relaxed),
-                queued: limiter.map_or(0, |limiter| limiter.queued()),
-            }
+            BackendState::new(
+                key.url.to_string(),
+                backend.address_states(now),
+                backend.service.failures.load(Relaxed),
+                limiter.map_or(0, |limiter| limiter.queued()),
+            )
         };
         self.current.backends.iter().map(state).collect()
     }
@@ -134,6 +150,12 @@ impl Upstreams {
             let new = || kept.unwrap_or_else(|| Limiter::new(limit));
             current.limiters.entry(key).or_insert_with(new).clone()
         });
+        let known = || earlier.addresses.get(url).cloned().unwrap_or_default();
+        let addresses = current
+            .addresses
+            .entry(url.clone())
+            .or_insert_with(known)
+            .clone();
         let mut key = BackendKey {
             url: url.clone(),
             limit: own.limit,
@@ -163,6 +185,9 @@ impl Upstreams {
                     connector: connector(url.scheme, settings.send_proxy),
                     limiter,
                     failures: 0.into(),
+                    health_check: check.cloned(),
+                    site_name: Default::default(),
+                    addresses,
                 };
                 // Another port is taken to be another program, which wants no PROXY header.
                 let is_same_port = check.is_none_or(|check| check.port.is_none());

@@ -6,10 +6,12 @@ use crate::endpoint::{BackendEndpoint, warn};
 use crate::group::Upstream;
 use crate::limiter::Waiter;
 use crate::pool::InFlight;
+use crate::record::{Tries, connect_cause};
 use crate::settings::Balance;
 use crate::watchdog::Watched;
 use crate::worker_pools::Pools;
-use manyshake_http::Request;
+use manyshake_http::{Cause, Request};
+use manyshake_metrics::SiteCounters;
 use manyshake_os::stream::Stream;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -32,13 +34,8 @@ pub(crate) struct Selection {
     watched: Option<Watched>,
 }
 
-/// Why a request gets no address.
-pub(crate) enum NoBackend {
-    /// Each has been tried, or has no address.
-    Unreachable,
-    /// Each is full, drained, or fails its required checks.
-    Unavailable,
-}
+/// Why a request gets no address. `None` if each has been tried.
+type NoBackend = Option<Cause>;
 
 impl Upstream {
     /// Connects to the backend whose turn it is, or else to the next that answers.
@@ -48,18 +45,31 @@ impl Upstream {
         client: IpAddr,
         writes_at_once: bool,
         timeout: Option<Duration>,
-    ) -> Option<(Stream, InFlight)> {
+        (site, tries): (Option<&SiteCounters>, &mut Option<Tries>),
+    ) -> Result<(Stream, InFlight), Cause> {
         let mut options = self.connect;
         options.timeout = timeout.unwrap_or(options.timeout);
         let mut criteria = self.criteria(client, None);
+        let mut failure = Cause::BackendUnreachable;
         loop {
-            let balancer = pools.balancer(self);
-            let mut selection = self.select(pools, balancer, &criteria).await.ok()?;
+            let selection = self
+                .select(pools, pools.balancer(self), &criteria, site)
+                .await;
+            let mut selection = selection.map_err(|cause| cause.unwrap_or(failure))?;
+            (tries.iter_mut()).for_each(|tries| tries.note_chosen(&selection.in_flight.pool));
             let connect = connect(&selection.endpoint().address, &options, writes_at_once);
-            if let Ok(stream) = selection.attempt(connect).await {
-                selection.hear();
-                selection.endpoint().health.succeed(Instant::now);
-                return Some((stream, selection.in_flight));
+            match selection.attempt(connect).await {
+                Ok(stream) => {
+                    selection.hear();
+                    selection.endpoint().succeed();
+                    selection.in_flight.status = Some(200);
+                    if let Some(tries) = tries {
+                        tries.note_connected();
+                        tries.note_progress(&selection.in_flight, false);
+                    }
+                    return Ok((stream, selection.in_flight));
+                }
+                Err(error) => failure = connect_cause(&error),
             }
             criteria.tried.push(selection.endpoint().number);
         }
@@ -84,10 +94,11 @@ impl Upstream {
         pools: &Pools,
         balancer: Rc<Balancer>,
         criteria: &Criteria,
+        site: Option<&SiteCounters>,
     ) -> Result<Selection, NoBackend> {
         match self.try_select(balancer, criteria, None) {
             Ok(selection) => Ok(selection),
-            Err(reason) => Box::pin(self.wait_to_select(pools, criteria, reason)).await,
+            Err(reason) => Box::pin(self.wait_to_select(pools, criteria, site, reason)).await,
         }
     }
 
@@ -112,21 +123,32 @@ impl Upstream {
         &self,
         pools: &Pools,
         criteria: &Criteria,
+        site: Option<&SiteCounters>,
         mut reason: Unavailable,
     ) -> Result<Selection, NoBackend> {
         let began = Instant::now();
         loop {
             let granted = match reason {
-                Unavailable::Full(full) => self.queue(&full, criteria.client, began).await?,
+                Unavailable::Full(full) => {
+                    let _queued = site.map(SiteCounters::enter_queue);
+                    self.queue(&full, criteria.client, began).await?
+                }
                 Unavailable::Unchecked if began.elapsed() < self.connect.timeout => {
                     sleep(CHECK_POLL_INTERVAL).await;
                     None
                 }
-                _ if !criteria.tried.is_empty() => return Err(NoBackend::Unreachable),
-                _ => return Err(self.report_none_left()),
+                _ if !criteria.tried.is_empty() => return Err(None),
+                _ => return Err(Some(self.report_none_left())),
             };
             match self.try_select(pools.balancer(self), criteria, granted) {
-                Ok(selection) => return Ok(selection),
+                Ok(selection) => {
+                    selection
+                        .in_flight
+                        .pool
+                        .traffic()
+                        .add_queue_time(began.elapsed());
+                    return Ok(selection);
+                }
                 Err(next) => reason = next,
             }
         }
@@ -160,24 +182,27 @@ impl Upstream {
                 false => Poll::Pending,
             }
         });
-        let cause = match timeout(longest.saturating_sub(began.elapsed()), first).await {
+        let (cause, why) = match timeout(longest.saturating_sub(began.elapsed()), first).await {
             Ok(Some(granted)) => return Ok(Some(granted)),
-            Ok(None) => "the queue is full",
-            Err(_) => "it has waited for `queue_timeout`",
+            Ok(None) => (Cause::BackendQueueFull, "the queue is full"),
+            Err(_) => (
+                Cause::BackendQueueTimeout,
+                "it has waited for `queue_timeout`",
+            ),
         };
-        warn(format_args!("a request for {self} is turned away: {cause}"));
-        Err(NoBackend::Unavailable)
+        warn(format_args!("a request for {self} is turned away: {why}"));
+        Err(Some(cause))
     }
 
-    fn report_none_left(&self) -> NoBackend {
+    fn report_none_left(&self) -> Cause {
         let Some(unresolved) = self.backends.iter().find(|it| !it.is_resolved()) else {
             warn(format_args!("no backend is in use among {self}"));
-            return NoBackend::Unavailable;
+            return Cause::NoBackend;
         };
         let (service, cause) = (&unresolved.service, "its name does not resolve");
         let url = &service.url;
         service.count_failure(format_args!("cannot connect to the backend {url}: {cause}"));
-        NoBackend::Unreachable
+        Cause::BackendUnresolved
     }
 }
 

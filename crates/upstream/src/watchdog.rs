@@ -5,7 +5,7 @@
 //! two more. Even then no request fails: those that are safe to repeat go elsewhere.
 
 use crate::check::probe;
-use crate::endpoint::{BackendEndpoint, warn};
+use crate::endpoint::BackendEndpoint;
 use crate::health::{Health, Suspicion};
 use crate::settings::ConnectOptions;
 use slab::Slab;
@@ -27,7 +27,7 @@ const LONG_POLL_TICKS: u32 = 40;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A silent address gets a new probe after this, since TCP may have all but given up on the last.
 const PROBE_RENEWAL: Duration = Duration::from_secs(5);
-/// After this it gets requests again, in case it is only our probe that it never answers.
+/// After this it is left to [`crate::recovery`], like any that is down.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// One worker's requests that wait for one address.
@@ -162,33 +162,31 @@ async fn investigate(
     let (health, began) = (&endpoint.health, Instant::now());
     // Returns whether there is still no sign of life.
     let miss = || {
-        if health.miss_probe(suspicion) {
-            warn(format_args!(
-                "the backend {} has gone silent",
-                endpoint.name
-            ));
-        }
+        endpoint.miss_probe(suspicion);
         health.holds(suspicion)
     };
     while health.holds(suspicion) {
         if began.elapsed() > LONGEST_SILENCE {
+            health.fail_to_connect(Instant::now());
             health.hear(Instant::now);
             return;
         }
         // It does not wait for `max_requests`, or a backend that is only full would look silent.
-        let mut probe = pin!(probe(&endpoint, &options));
+        let mut probe = pin!(probe(&endpoint, &options, None));
         let result = match timeout(PROBE_TIMEOUT, &mut probe).await {
             Err(_) if miss() => timeout(PROBE_RENEWAL - PROBE_TIMEOUT, probe).await,
             result => result,
         };
-        match result.map(|result| result.map_err(|error| error.kind())) {
-            Ok(Err(TimedOut | HostUnreachable | NetworkUnreachable)) => {
+        match result {
+            Ok(Err(error))
+                if [TimedOut, HostUnreachable, NetworkUnreachable].contains(&error.kind()) =>
+            {
                 miss();
                 sleep(PROBE_TIMEOUT).await;
             }
             // One that is shutting down refuses it, and may still finish its requests.
-            Ok(Err(ConnectionRefused)) => {
-                health.fail_to_connect(Instant::now());
+            Ok(Err(error)) if error.kind() == ConnectionRefused => {
+                endpoint.fail_to_connect(&error);
                 health.hear(Instant::now);
             }
             Ok(_) => endpoint.hear(),

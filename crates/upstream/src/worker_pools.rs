@@ -6,6 +6,7 @@ use crate::group::Upstream;
 use crate::pool::Pool;
 use crate::private::PrivatePools;
 use crate::settings::UpstreamSettings;
+use manyshake_metrics::WorkerId;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 /// One worker's connections, and its counts for balancing.
 #[derive(Default)]
 pub struct Pools {
+    worker: WorkerId,
     /// By the number of the address. They outlive a reload.
     pools: RefCell<BTreeMap<usize, Rc<Pool>>>,
     /// By the address of the group's settings, which cannot be used again while this holds them.
@@ -25,6 +27,14 @@ pub struct Pools {
 struct GroupEntry(Weak<UpstreamSettings>, Rc<Balancer>);
 
 impl Pools {
+    /// None yet.
+    pub fn new(worker: WorkerId) -> Self {
+        Self {
+            worker,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn balancer(&self, upstream: &Upstream) -> Rc<Balancer> {
         let key = Arc::as_ptr(&upstream.settings).addr();
         let balancers = &mut *self.balancers.borrow_mut();
@@ -38,7 +48,9 @@ impl Pools {
     }
 
     fn pool(&self, endpoint: &Arc<BackendEndpoint>) -> Rc<Pool> {
-        let (pools, new) = (&mut *self.pools.borrow_mut(), || Pool::new(endpoint).into());
+        let (pools, new) = (&mut *self.pools.borrow_mut(), || {
+            Pool::new(endpoint, self.worker).into()
+        });
         pools.entry(endpoint.number).or_insert_with(new).clone()
     }
 

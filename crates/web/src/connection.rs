@@ -96,7 +96,9 @@ impl Handler for HttpConnection<'_> {
     }
 
     async fn refuse(&self, refused: InvalidRequest, client: &mut dyn Client) {
-        LoggedClient::refuse(&self.server.context, &self.info, refused, client).await;
+        let router = self.own_router();
+        let site = router.as_ref().map(|it| &*it.metrics);
+        LoggedClient::refuse(&self.server.context, &self.info, site, refused, client).await;
     }
 
     #[expect(
@@ -113,13 +115,11 @@ impl Handler for HttpConnection<'_> {
             }
             let context = &self.server.context;
             let choice = self.choose_site(&request);
-            let (mut logged, mut began) = (None, None);
+            let (mut logged, mut began, mut metrics) = (None, None, None);
             let client: &mut dyn Client = if context.net.settings().is_observed {
                 let logged =
                     logged.insert(LoggedClient::new(context, &self.info, &request, client));
-                if let Some(choice) = choice.as_ref().filter(|choice| choice.other_host.is_some()) {
-                    logged.note_site(choice.site);
-                }
+                metrics = (choice.as_ref()).map(|it| logged.note_site(&it.router.metrics));
                 began = Some(logged.read_at);
                 logged
             } else {
@@ -137,6 +137,11 @@ impl Handler for HttpConnection<'_> {
                 let pages = choice.router.error_pages();
                 return client.reply(pages.apply(&request, ambiguous_path())).await;
             };
+            if metrics.is_some()
+                && let Some(record) = client.record()
+            {
+                record.route = Some(choice.router.position(route));
+            }
             let owner = self.client(&request).at_site(choice.site);
             let Some(permit) = context
                 .net
@@ -151,6 +156,7 @@ impl Handler for HttpConnection<'_> {
                 let site = self.site_filters(choice.site);
                 let mut client =
                     FilteredClient::new(client, site, &route.headers, &request, &permit);
+                client.metrics = metrics;
                 let (peer, id) = ((&self.info, &self.downstream), request.id);
                 let outcome = {
                     let phases =

@@ -27,6 +27,7 @@ use interceptor::Interceptor;
 use manyshake_http::{
     Channel, Client, ClientStatus, Error, Piece, Request, RequestRecord, Response,
 };
+use manyshake_metrics::SiteCounters;
 use manyshake_net::RequestPermit;
 use output::Output;
 use server_timing::ServerTiming;
@@ -83,6 +84,8 @@ pub struct SiteFilters {
 pub struct FilteredClient<'a> {
     client: &'a mut dyn Client,
     pub site: SiteFilters,
+    /// Those of its site, if requests are counted.
+    pub metrics: Option<&'a SiteCounters>,
     pub body_limit: Option<BodyLimit<'a>>,
     pub headers: &'a HeaderPolicy,
     pub state: Option<Box<RequestState>>,
@@ -113,6 +116,7 @@ impl<'a> FilteredClient<'a> {
         Self {
             client,
             site,
+            metrics: None,
             body_limit: None,
             buffers: None,
             headers,

@@ -3,7 +3,7 @@
 use crate::handlers::redirect;
 use crate::server::{HttpServer, HttpSites};
 use bytes::Bytes;
-use manyshake_http::{Request, Response};
+use manyshake_http::{Cause, Request, Response};
 use manyshake_metrics::Event;
 use manyshake_net::ListenerId;
 
@@ -49,7 +49,7 @@ impl HttpServer {
         let location = match self.https_port(host).or_else(first) {
             Some(443) => format!("https://{host}{target}"),
             Some(port) => format!("https://{host}:{port}{target}"),
-            None => return Response::plain(404, None),
+            None => return Response::error(404, Cause::NoRoute),
         };
         redirect::response(request, None, location)
     }

@@ -2,15 +2,16 @@
 
 use crate::context::WebContext;
 use crate::headers::client_address;
-use manyshake_accesslog::{Connection, Entry, Slot, Timing};
+use manyshake_accesslog::{Connection, Entry, Labels, Slot, Timing, trace_id};
 use manyshake_http::{
-    Channel, Client, ClientStatus, Error, InvalidRequest, Length, Method, Piece, Request, Response,
-    Version,
+    Cause, Channel, Client, ClientStatus, Error, InvalidRequest, Length, Method, Piece, Request,
+    RequestId, RequestRecord, Response, Version,
 };
-use manyshake_metrics::{Event, Metrics};
-use manyshake_net::{ConnectionInfo, LogFields, LogWriter};
+use manyshake_metrics::{Event, Incident, RouteMetrics, SiteCounters, SiteEntry};
+use manyshake_net::{ConnectionInfo, LogWriter};
 use std::fmt::Display;
-use std::io::{Cursor, Write};
+use std::io::{Cursor, ErrorKind, Write};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -18,24 +19,36 @@ use std::time::{Duration, Instant};
 /// nginx's status for a request that ended before it was answered.
 const UNANSWERED: u16 = 499;
 
+/// The label of the route that takes what no `[[site.route]]` does.
+pub const WHOLE_SITE: &str = "/";
+
 /// The request is counted when this is dropped, however its task ends.
 pub struct LoggedClient<'a> {
     client: &'a mut dyn Client,
-    metrics: &'a Metrics,
-    fields: Option<&'a LogFields>,
+    net: &'a manyshake_net::Context,
+    info: &'a ConnectionInfo,
+    /// The site that answers, and this worker's counters for it.
+    site: Option<(&'a SiteEntry, &'a SiteCounters)>,
+    id: RequestId,
+    /// Behind any trusted proxy.
+    address: IpAddr,
     began: Instant,
     /// When its head was whole.
     pub read_at: Instant,
     version: Version,
     status: Option<u16>,
+    /// Stands in for that, to say why the response was cut.
+    cut_status: Option<u16>,
+    record: RequestRecord,
     /// No data that it is sent will leave.
     drops_data: bool,
     /// The response's last piece is queued, and has yet to be flushed.
     is_ending: bool,
+    is_complete: bool,
     line: Option<PendingLine>,
 }
 
-/// What only the access log requirements.
+/// What only the access log needs.
 struct PendingLine {
     writer: Rc<LogWriter>,
     entry: Box<Entry>,
@@ -48,17 +61,15 @@ impl<'a> LoggedClient<'a> {
         request: &Request,
         client: &'a mut dyn Client,
     ) -> Self {
-        let mut logged = Self::begin(context, info, request.version, client);
+        let mut logged = Self::begin(context, info, (request.id, request.version), client);
         logged.drops_data = request.method == Method::HEAD;
+        let proxies = &context.settings.borrow().trusted_proxies;
+        logged.address =
+            client_address(info.source, &request.fields, proxies).unwrap_or(info.source);
         if let Some(line) = &mut logged.line {
-            let behind = client_address(
-                info.source,
-                &request.fields,
-                &context.settings.borrow().trusted_proxies,
-            );
-            match behind.filter(|&behind| behind != info.source) {
-                Some(behind) => add_shown(&mut line.entry, Slot::CLIENT, behind),
-                None => line.source(info),
+            match logged.address == info.source {
+                true => line.source(info),
+                false => add_shown(&mut line.entry, Slot::CLIENT, logged.address),
             }
             line.request(request);
         }
@@ -72,10 +83,17 @@ impl<'a> LoggedClient<'a> {
     pub async fn refuse(
         context: &'a WebContext,
         info: &'a ConnectionInfo,
+        site: Option<&'a SiteEntry>,
         refused: InvalidRequest,
         client: &'a mut dyn Client,
     ) {
-        let mut logged = Self::begin(context, info, refused.version, client);
+        let mut logged = Self::begin(
+            context,
+            info,
+            (RequestId::generate(), refused.version),
+            client,
+        );
+        site.inspect(|site| _ = logged.note_site(site));
         if let Some(line) = &mut logged.line {
             line.source(info);
             line.entry
@@ -90,7 +108,7 @@ impl<'a> LoggedClient<'a> {
     fn begin(
         context: &'a WebContext,
         info: &'a ConnectionInfo,
-        version: Version,
+        (id, version): (RequestId, Version),
         client: &'a mut dyn Client,
     ) -> Self {
         let (now, fields) = (Instant::now(), info.log.as_deref());
@@ -105,31 +123,95 @@ impl<'a> LoggedClient<'a> {
         });
         Self {
             client,
-            metrics: &context.net.metrics,
-            fields,
+            net: &context.net,
+            info,
+            site: None,
+            id,
+            address: info.source,
             began,
             read_at: now,
             version,
             status: None,
+            cut_status: None,
+            record: RequestRecord::default(),
             drops_data: false,
             is_ending: false,
+            is_complete: false,
             line,
         }
     }
 
-    /// The site at `position` answers, and not that of the connection.
-    pub fn note_site(&mut self, position: usize) {
-        if let Some(PendingLine { writer, entry }) = &mut self.line
-            && let Some(name) = writer.site_name(position)
-        {
-            entry.set(Slot::SITE, name.as_bytes());
+    /// Counts the request with `site`. Returns the counters that it goes into.
+    pub fn note_site(&mut self, site: &'a SiteEntry) -> &'a SiteCounters {
+        let counters = site.metrics.of(self.net.metrics.worker);
+        counters.traffic.begin();
+        self.site = Some((site, counters));
+        counters
+    }
+
+    /// The label of its route, and the counts of that if its site has routes.
+    fn route(&self) -> Option<(&'a str, Option<&'a RouteMetrics>)> {
+        let route = self.site?.0.routes.get(self.record.route?);
+        Some(route.map_or((WHOLE_SITE, None), |it| (&it.label, Some(it))))
+    }
+
+    /// Has the log and the site's counts show `status` in place of the response's, to say why that
+    /// was cut.
+    pub fn note_cut(&mut self, status: u16) {
+        self.cut_status = Some(status);
+    }
+
+    /// Why it has not ended well, unless that is a backend's status.
+    fn cause(&self) -> Option<Cause> {
+        let noted = (self.record.cause).or(self.cut_status.and_then(Cause::of_status));
+        if noted.is_some() || self.is_complete {
+            return noted;
+        }
+        // Either end may drop a tunnel, and that is how most end.
+        (self.net.interruption()).or((self.status != Some(101)).then_some(Cause::ClientLeft))
+    }
+
+    fn incident(&self) -> Incident {
+        Incident {
+            client: Some(self.address),
+            site: self.site.map(|(site, _)| site.metrics.name.to_string()),
+            route: self.route().map(|(label, _)| label.into()),
+            backend: self.record.backend.address.as_deref().map(Into::into),
+            request_id: Some(self.id.to_string()),
+            ..Incident::now()
         }
     }
 
-    /// Has the log show `status` in place of the response's, to say why that was cut.
-    pub fn note_cut(&mut self, status: u16) {
-        if let Some(line) = &mut self.line {
-            line.entry.status = Some(status);
+    fn write_line(&self, mut line: PendingLine, cause: Option<Cause>, end: (Instant, Duration)) {
+        let backend = &self.record.backend;
+        (line.entry.backend_status, line.entry.tries) = (backend.status, backend.tries);
+        if self.is_complete {
+            line.entry.set_complete();
+        }
+        if line.writer.shows_phases() {
+            line.phases(end.1);
+            for (timing, time) in [
+                (Timing::BackendConnect, backend.connect),
+                (Timing::BackendFirstByte, backend.first_byte),
+                (Timing::BackendTotal, backend.total),
+            ] {
+                time.inspect(|&time| line.entry.set_time(timing, time));
+            }
+        }
+        let labels = Labels {
+            site: self.site.map(|(site, _)| &*site.metrics.name),
+            route: self.route().map(|(label, _)| label),
+            backend: backend.address.as_deref(),
+            error: cause.map(Cause::name),
+            request_id: Some(self.id.text()),
+        };
+        match &self.info.log {
+            Some(fields) => line
+                .writer
+                .write(&fields.connection, &labels, line.entry, end),
+            None => line
+                .writer
+                .write(&Connection::default(), &labels, line.entry, end),
         }
     }
 
@@ -159,6 +241,11 @@ impl PendingLine {
         );
         if !request.host.is_empty() {
             entry.add(Slot::HOST, request.host_name().as_bytes());
+        }
+        if self.writer.shows_trace() {
+            let mut headers = request.fields.values("traceparent");
+            let only = headers.next().filter(|_| headers.next().is_none());
+            (only.and_then(trace_id)).inspect(|id| entry.set(Slot::TRACE_ID, id));
         }
         for &(slot, ref name) in self.writer.format().request_fields() {
             match (name.as_str(), request.length, &request.upgrade) {
@@ -215,18 +302,23 @@ fn add_shown(entry: &mut Entry, slot: Slot, value: impl Display) {
 
 impl Drop for LoggedClient<'_> {
     fn drop(&mut self) {
-        let (status, time) = (self.status.unwrap_or(UNANSWERED), self.began.elapsed());
-        self.metrics.count_request(self.version, status, time);
-        let Some(mut line) = self.line.take() else {
-            return;
-        };
-        line.entry.status.get_or_insert(status);
-        if line.writer.shows_phases() {
-            line.phases(time);
+        let (metrics, ended) = (&self.net.metrics, Instant::now());
+        let (sent, time) = (self.status.unwrap_or(UNANSWERED), ended - self.began);
+        let (status, cause) = (self.cut_status.unwrap_or(sent), self.cause());
+        // A tunnel lasts as long as its ends like, which says nothing of speed.
+        let latency = (sent != 101).then(|| time.into());
+        let counters = self.site.map(|(_, counters)| counters);
+        if cause.is_some() || status >= 500 {
+            metrics.count_error(counters, (status, cause), || self.incident());
         }
-        match self.fields {
-            Some(fields) => line.writer.write(&fields.connection, line.entry, time),
-            None => line.writer.write(&Connection::default(), line.entry, time),
+        if let Some((_, Some(route))) = self.route() {
+            route.count(metrics.worker, status, latency);
+        }
+        counters.inspect(|site| site.traffic.end(Some(status), latency));
+        metrics.count_request(self.version, sent, latency);
+        if let Some(mut line) = self.line.take() {
+            line.entry.status = Some(status);
+            self.write_line(line, cause, (ended, time));
         }
     }
 }
@@ -235,6 +327,7 @@ impl Client for LoggedClient<'_> {
     fn respond(&mut self, response: Response) {
         if !response.is_interim() {
             self.status = Some(response.status);
+            self.record.cause = self.record.cause.or(response.cause);
             self.drops_data = response.status != 101 && !response.has_body(self.drops_data);
             self.mark(Timing::Response);
             if let Some(line) = &mut self.line {
@@ -253,6 +346,10 @@ impl Client for LoggedClient<'_> {
             line.entry.set(Slot::USER, name);
         }
     }
+
+    fn record(&mut self) -> Option<&mut RequestRecord> {
+        Some(&mut self.record)
+    }
 }
 
 impl Channel for LoggedClient<'_> {
@@ -263,7 +360,9 @@ impl Channel for LoggedClient<'_> {
     ) -> Poll<Result<Piece, Error>> {
         let piece = ready!(self.client.poll_receive(cx, read_size_hint))?;
         let len = piece.data.len() as u64;
-        self.metrics.add(Event::ByteReceived, len);
+        self.net.metrics.add(Event::ByteReceived, len);
+        self.site
+            .inspect(|(_, site)| site.traffic.add_received(len));
         if let Some(line) = &mut self.line {
             line.entry.received += len;
             if piece.end.is_some() && line.entry.time(Timing::Request).is_none() {
@@ -276,7 +375,8 @@ impl Channel for LoggedClient<'_> {
     fn send(&mut self, piece: Piece) {
         if !self.drops_data {
             let len = piece.data.len() as u64;
-            self.metrics.add(Event::ByteSent, len);
+            self.net.metrics.add(Event::ByteSent, len);
+            self.site.inspect(|(_, site)| site.traffic.add_sent(len));
             if let Some(line) = &mut self.line {
                 line.entry.sent += len;
             }
@@ -286,13 +386,15 @@ impl Channel for LoggedClient<'_> {
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        ready!(self.client.poll_flush(cx))?;
-        if std::mem::take(&mut self.is_ending)
-            && let Some(line) = &mut self.line
-        {
-            line.entry.set_complete();
+        let result = ready!(self.client.poll_flush(cx));
+        match &result {
+            Ok(()) => self.is_complete |= std::mem::take(&mut self.is_ending),
+            Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => {
+                self.note_cause(Cause::IdleTimeout);
+            }
+            Err(_) => {}
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(result)
     }
 
     fn read_size_hint(&self) -> usize {

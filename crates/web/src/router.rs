@@ -14,6 +14,7 @@ pub(crate) use aliases::FileAlias;
 
 use crate::access::{AccessIndex, MatchedRules};
 use crate::handlers::RouteHandler;
+use crate::log::WHOLE_SITE;
 use crate::route::Route;
 use crate::scope::{ConditionIndex, PathTrie, Reading, RouteScope, ScopeTrie};
 use anyhow::{Error, Result, bail};
@@ -177,6 +178,19 @@ impl HttpRouter {
     /// The site's own, for a request that gets no route.
     pub(crate) fn error_pages(&self) -> &crate::ErrorPages {
         &self.fallback.headers.error_pages
+    }
+
+    /// What the log and the metrics call each route, by position. Empty if there is only the site's own.
+    pub fn labels(&self) -> Vec<String> {
+        let labels = self.routes.iter().map(|route| format!("{:#}", route.scope));
+        labels
+            .chain(self.routes.first().map(|_| WHOLE_SITE.into()))
+            .collect()
+    }
+
+    /// That of one of its routes.
+    pub(crate) fn position(&self, route: &Route) -> usize {
+        (self.routes.element_offset(route)).unwrap_or(self.routes.len())
     }
 
     fn iter(&self) -> impl Iterator<Item = &Route> {

@@ -67,11 +67,13 @@ impl RouteScope {
     }
 }
 
+/// With `{:#}`, for logs and metrics, a header's pattern is left out: it may hold a secret.
 impl fmt::Display for RouteScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.host.iter().try_for_each(|host| host.fmt(f))?;
         f.write_str(&String::from_utf8_lossy(&self.prefix))?;
-        (self.when.iter()).try_for_each(|conditions| write!(f, " when {conditions}"))
+        (self.when.iter())
+            .try_for_each(|conditions| f.write_str(" when ").and_then(|()| conditions.fmt(f)))
     }
 }
 

@@ -2,10 +2,12 @@
 
 use crate::context::{HttpSettings, WebContext};
 use crate::router::HttpRouter;
+use manyshake_metrics::{SiteEntry, SiteTable};
 use manyshake_net::{Context, ListenerId};
 use manyshake_tls::Sites;
 use manyshake_upstream::Pools;
 use std::cell::{Ref, RefCell};
+use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -21,6 +23,8 @@ pub struct HttpSites {
     pub challenge: Option<ChallengeLookup>,
     /// One for each site; `None` for a site that passes bytes through.
     pub routers: Vec<Option<Arc<HttpRouter>>>,
+    /// Their counts.
+    pub metrics: SiteTable,
     /// Whether each site is served over HTTP/3.
     pub http3: Vec<bool>,
     /// What holds for all of them.
@@ -70,8 +74,21 @@ pub struct HttpServer {
 
 /// Each request keeps its router alive, and to count that in the `Arc` would have all workers
 /// write to one cache line.
-#[allow(clippy::redundant_allocation)]
-pub type LocalRouter = Rc<Arc<HttpRouter>>;
+pub type LocalRouter = Rc<CountedRouter>;
+
+/// A site's routes, and its counts.
+pub struct CountedRouter {
+    router: Arc<HttpRouter>,
+    pub metrics: Arc<SiteEntry>,
+}
+
+impl Deref for CountedRouter {
+    type Target = HttpRouter;
+
+    fn deref(&self) -> &HttpRouter {
+        &self.router
+    }
+}
 
 impl HttpServer {
     /// With `sites` in force.
@@ -104,7 +121,11 @@ impl HttpServer {
     pub(crate) fn router(&self, site: usize) -> Option<LocalRouter> {
         let local = &mut self.routers.borrow_mut()[site];
         if local.is_none() {
-            *local = self.sites().routers[site].clone().map(Rc::new);
+            let sites = self.sites();
+            *local = Some(Rc::new(CountedRouter {
+                router: sites.routers[site].clone()?,
+                metrics: sites.metrics.get(site)?.clone(),
+            }));
         }
         local.clone()
     }

@@ -1,4 +1,4 @@
-use manyshake_accesslog::{Connection, Entry, Escape, Format, Lines, Slot, Timing};
+use manyshake_accesslog::{Connection, Entry, Escape, Format, Labels, Lines, Slot, Timing};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ fn line_in(format: Format, value: Option<&[u8]>) -> String {
         value.inspect(|value| entry.add(slot, value));
     }
     let mut lines = Lines::new(Arc::new(format));
-    lines.push(&Connection::default(), &entry);
+    lines.push(&Connection::default(), &Labels::default(), &entry);
     let text = String::from_utf8(lines.as_bytes().into()).unwrap();
     assert_eq!(text.find(['\n', '\r']), Some(text.len() - 1));
     text.trim_end_matches('\n').into()

@@ -76,7 +76,7 @@ async fn open(
     let mut deadline = Box::pin(sleep(worker.settings().handshake_time));
     let steps = pin!(shake_hands(worker, handshake, &permit));
     let result = handshake::within_limits(&permit, &mut deadline, steps).await;
-    let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Quic, peer);
+    let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Quic, peer, None);
     let (
         mut driver,
         HandshakeData {
@@ -170,7 +170,7 @@ impl H3Transport<'_> {
         } else if pending.deadline.is_elapsed() {
             HandshakeFailure::TimedOut.count(worker);
         } else {
-            HandshakeFailure::Quic(ConnectError::Abandoned).count(worker);
+            HandshakeFailure::Quic(ConnectError::Abandoned(Box::default())).count(worker);
         }
     }
 }

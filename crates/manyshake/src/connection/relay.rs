@@ -4,9 +4,11 @@ use super::Serving;
 use crate::load::Service;
 use crate::snapshot::Snapshot;
 use crate::worker::Worker;
+use manyshake_http::BackendRecord;
 use manyshake_net::proxy_protocol::Addresses;
 use manyshake_net::{ConnectionInfo, Relay, RelayClient, RelayLogEntry, ReloadWatch};
 use manyshake_tls::record::Alert;
+use manyshake_upstream::Tries;
 
 /// What a relay starts from.
 pub struct Start {
@@ -75,11 +77,10 @@ pub async fn open<'a>(
     else {
         return None;
     };
-    let mut log_entry = RelayLogEntry::new(worker, info.log.take(), 502);
-    if let Some(Err(refusal)) = access.map(|access| access.admit_connection(info.source)) {
-        worker.metrics.count(refusal);
-        log_entry.status = 403;
-        drop(log_entry);
+    let mut log_entry = log_entry(worker, &mut info, name.get());
+    if let Some(Err((event, cause))) = access.map(|access| access.admit_connection(info.source)) {
+        worker.metrics.count(event);
+        log_entry.refuse((403, cause), info.source, BackendRecord::default());
         return refuse(worker, client, Alert::AccessDenied).await;
     }
     let mut header = start.data;
@@ -92,11 +93,19 @@ pub async fn open<'a>(
         );
     }
     let writes_at_once = !header.is_empty() || client.has_unread();
-    let connect = upstream.connect(&worker.pools, info.source, writes_at_once, timeouts.connect);
-    let Some((backend, in_flight)) = connect.await else {
-        return refuse(worker, client, Alert::InternalError).await;
+    let mut tries = worker.settings().is_observed.then(Tries::begin);
+    let (pools, counts) = (&worker.pools, (log_entry.site(), &mut tries));
+    let connect = upstream.connect(pools, info.source, writes_at_once, timeouts.connect, counts);
+    let result = connect.await;
+    let tries = tries.map(|tries| tries.record).unwrap_or_default();
+    let (backend, in_flight) = match result {
+        Ok(connected) => connected,
+        Err(cause) => {
+            log_entry.refuse((502, cause), info.source, tries);
+            return refuse(worker, client, Alert::InternalError).await;
+        }
     };
-    log_entry.status = 200;
+    log_entry.note_backend(in_flight.metrics(), tries);
     if data_len > 0 {
         log_entry.count_received(data_len);
     }
@@ -120,6 +129,19 @@ pub async fn open<'a>(
         relay.run(worker, idle_time).await;
         drop(in_flight);
     }))
+}
+
+/// For the site that answers the name in `info`, or else `passed_name`.
+pub fn log_entry<'a>(
+    worker: &'a Worker,
+    info: &mut ConnectionInfo,
+    passed_name: Option<&str>,
+) -> RelayLogEntry<'a> {
+    let snapshot = worker.snapshot();
+    let name = info.server_name().or(passed_name);
+    let site = (snapshot.is_observed).then(|| snapshot.sites_of(info.listener).answering(name));
+    let site = site.flatten().and_then(|it| snapshot.http.metrics.get(it));
+    RelayLogEntry::new(worker, info.log.take(), site.map(|it| it.metrics.clone()))
 }
 
 pub async fn refuse<C: RelayClient>(

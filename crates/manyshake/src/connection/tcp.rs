@@ -174,13 +174,21 @@ enum Opened {
     Cancel(Preface, usize),
 }
 
+/// What a client has shown of itself, in case its handshake fails.
+struct Seen {
+    source: SocketAddr,
+    hello: Option<ClientHello>,
+}
+
 async fn shake_hands(
     worker: &Worker,
     client: &Newcomer,
     permit: &HandshakePermit,
+    seen: &mut Seen,
 ) -> Result<Opened, HandshakeFailure> {
     let (stream, Arrival { peer, listener, .. }) = (&client.stream, client.arrival);
     let (mut preface, mut opening) = (client.read_preface(worker, permit).await?, None);
+    seen.source = preface.source(peer);
     if matches!(client.role, Role::Tcp(ListenerKind::Postgres, _)) {
         opening = Some(Box::pin(preface.open_postgres(worker, stream)).await?);
         if let Some(Opening::CancelRequest(len)) = opening {
@@ -193,17 +201,29 @@ async fn shake_hands(
             return Ok(Opened::Passthrough(preface, site, name));
         }
     }
-    let owner = Owner::client(preface.source(peer).ip());
+    let (owner, hello) = (Owner::client(seen.source.ip()), &mut seen.hello);
     let select = |hello: &mut _| select(worker, hello, listener, client.admission, owner);
-    let accepted = handshake::accept(worker, &worker.queue, permit, stream, preface, select);
+    let accepted = handshake::accept(
+        worker,
+        &worker.queue,
+        permit,
+        stream,
+        preface,
+        hello,
+        select,
+    );
     Ok(Opened::Tls(accepted.await?, opening))
 }
 
 async fn open(worker: &Worker, client: Newcomer, deadline: Instant) -> Option<Serving<'_>> {
     let permit = client.begin_handshake(worker);
+    let mut seen = Seen {
+        source: client.arrival.peer,
+        hello: None,
+    };
     let result = match &permit {
         Some(permit) => {
-            let steps = pin!(shake_hands(worker, &client, permit));
+            let steps = pin!(shake_hands(worker, &client, permit, &mut seen));
             handshake::within_limits(permit, sleep_until(deadline), steps).await
         }
         None => Err(HandshakeFailure::TooManyHandshakes),
@@ -220,6 +240,12 @@ async fn open(worker: &Worker, client: Newcomer, deadline: Instant) -> Option<Se
         }
         Err(failure) => {
             drop(permit);
+            failure.report(
+                worker,
+                Transport::Tcp,
+                seen.source,
+                seen.hello.take().as_ref(),
+            );
             Box::pin(refuse(worker, client, failure)).await;
             return None;
         }
@@ -356,7 +382,6 @@ fn serve_http(http: HttpConnection<'_>, client: TlsSocket, limits: Limits) -> Se
 }
 
 async fn refuse(worker: &Worker, client: Newcomer, failure: HandshakeFailure) {
-    failure.report(worker, Transport::Tcp, client.arrival.peer);
     if matches!(failure, HandshakeFailure::Hello(HelloError::PlainHttp)) {
         RelayLogEntry::write_plain_http(worker, client.describe(worker, None, None, None).log);
     }

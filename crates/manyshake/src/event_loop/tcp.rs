@@ -4,7 +4,7 @@ use crate::connection::tcp;
 use crate::listeners::{ListenerSocket, Role};
 use crate::worker::Worker;
 use manyshake_config::listeners::ListenerKind;
-use manyshake_metrics::{Event, log_limits};
+use manyshake_metrics::log_limits;
 use manyshake_net::{Admission, ConnectionGuard, Owner, Phase};
 use manyshake_os::listen::{DEFERRAL, Listener, is_exhaustion};
 use manyshake_os::stream::Stream;
@@ -156,7 +156,7 @@ impl Acceptor {
             let waited = shortage.map_or(Duration::ZERO, |(_, waited)| waited);
             if !self.worker.free_descriptors(client) && waited >= DESCRIPTOR_WAIT {
                 self.shortage.set(Some((began, waited)));
-                self.worker.metrics.count(Event::TooManyConnections);
+                self.worker.refuse_connection();
                 return None;
             }
             let permit = timeout(ACCEPT_PAUSE, self.descriptors.clone().acquire_owned()).await;

@@ -76,7 +76,7 @@ impl Acceptor {
         worker.note_work();
         // Whom a balancer passes on is unknown, and must not be let in under the balancer's address.
         if worker.snapshot().is_proxy(peer.ip()) {
-            HandshakeFailure::ProxiedQuic.report(worker, Transport::Quic, peer);
+            HandshakeFailure::ProxiedQuic.report(worker, Transport::Quic, peer, None);
             return incoming.refuse();
         }
         // Forged addresses must not crowd out other clients, on TCP either.

@@ -18,11 +18,13 @@ use toml::Spanned;
 
 type Entry = Spanned<config::Site>;
 
-/// Three lists with a member for each site, and what the sites share.
+/// Four lists with a member for each site, and what the sites share.
 pub struct SiteLoader {
     pub sites: Vec<TlsSite>,
     pub services: Vec<Service>,
     pub summaries: Vec<SiteIdentities>,
+    /// Their URLs.
+    pub backends: Vec<Vec<String>>,
     /// One for each listener.
     pub names: Vec<NameTable>,
     pub upstreams: Upstreams,
@@ -41,6 +43,7 @@ impl SiteLoader {
             sites: Vec::new(),
             services: Vec::new(),
             summaries: Vec::new(),
+            backends: Vec::new(),
             names: Vec::new(),
             tls_files: Default::default(),
         };
@@ -50,6 +53,10 @@ impl SiteLoader {
             all.summaries.push(summary.map_err(located)?);
             let service = all.service(entry, loading)?;
             all.services.push(service);
+            let mut names = all.summaries.last().into_iter().flat_map(|it| &it.names);
+            let name = names.find(|it| !it.is_wildcard()).map(ToString::to_string);
+            all.backends
+                .push(all.upstreams.finish_site(name.as_deref()));
         }
         all.names = all.assign_names(loading)?;
         let tables = all.names.clone();

@@ -6,8 +6,8 @@ use crate::snapshot::Snapshot;
 use anyhow::{Context, Result, anyhow};
 use manyshake_config::Config;
 use manyshake_config::listeners::ListenerKind;
-use manyshake_metrics::Metrics;
 use manyshake_metrics::admin;
+use manyshake_metrics::{Metrics, WorkerId};
 use manyshake_net::{ConnectionLimits, Phase};
 use manyshake_os::process;
 use manyshake_quic::Endpoint;
@@ -31,7 +31,9 @@ impl WorkerPool {
     pub fn start(config: &Config, snapshot: &Arc<Snapshot>) -> Result<(Self, WorkerExits)> {
         let descriptors = Arc::new(Semaphore::new(connections_by_descriptors(config)?));
         let limits = Arc::new(ConnectionLimits::new(crate::allocator::HEAP));
-        let metrics: Arc<[Arc<Metrics>]> = (0..config.workers.0).map(|_| Arc::default()).collect();
+        let count = config.workers.0;
+        let each = (0..count).map(|number| Arc::new(Metrics::new(WorkerId { number, count })));
+        let metrics: Arc<[Arc<Metrics>]> = each.collect();
         let (report, ends) = mpsc::unbounded_channel();
         let mut senders = Vec::new();
         let host_key = crate::load::quic::host_key(snapshot.serves_http3());

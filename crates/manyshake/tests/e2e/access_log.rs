@@ -129,11 +129,13 @@ fn the_json_format_is_json_whatever_the_client_sends() {
     let response = Version::Http1.fetch(&server, &Message::get("/\"").field("user-agent", agent));
     let mut line: Value = serde_json::from_str(&lines(&server, 1)[0]).unwrap();
     assert!(line["time"].take().is_string() && line["seconds"].take().is_f64());
+    assert!(line["request_id"].take().is_string());
     let wanted = json!({
         "time": null, "client": "127.0.0.1", "user": null, "host": "localhost", "method": "GET",
         "path": "/\"", "query": "", "protocol": "HTTP/1.1", "status": 200, "received": 0,
         "sent": response.body.len(), "seconds": null, "referer": null, "agent": "\"}\\\tÿé",
-        "tls": "TLSv1.3",
+        "tls": "TLSv1.3", "site": "localhost", "route": "/", "backend": null, "error": null,
+        "request_id": null,
     });
     assert_eq!(line, wanted);
 }

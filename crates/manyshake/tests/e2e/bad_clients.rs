@@ -54,7 +54,12 @@ fn garbage_and_damaged_hellos_cost_that_connection_only() {
     server.connect().assert_echoes(b"and new");
     server.wait_for_metric("open_connections", 1);
     assert_eq!(server.metric("handshake_failures_total"), 301);
-    assert_eq!(server.log(), log);
+    let added = server.log().replace(&log, "");
+    assert!(
+        added.lines().all(|line| line.contains(" cause=")),
+        "{added}"
+    );
+    assert_eq!(added.matches("cause=not_tls").count(), 10);
 }
 
 #[test]

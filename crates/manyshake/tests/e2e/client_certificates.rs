@@ -2,7 +2,7 @@
 
 mod files;
 mod identity;
-mod pki;
+pub mod pki;
 mod reuse;
 mod under_way;
 mod ways_round;

@@ -18,6 +18,7 @@ mod files;
 mod flow;
 mod gpu;
 mod handshakes;
+mod incidents;
 mod listeners;
 mod overload;
 mod process;

@@ -71,6 +71,9 @@ fn a_client_makes_no_series() {
             .map(|line| line.rsplit_once(' ').unwrap().0.into())
             .collect()
     };
+    // A site has series from its first request on.
+    Version::Http1.fetch(&server, &Message::get("/"));
+    server.wait_for_metric("requests_total", 1);
     let before = series();
     Version::Http1.fetch(&server, &Message::request("ODD", "/odd").host("odd.test"));
     assert!(
@@ -80,7 +83,7 @@ fn a_client_makes_no_series() {
             .handshake()
             .is_err()
     );
-    server.wait_for_metric("requests_total status=5xx", 1);
+    server.wait_for_metric("requests_total status=5xx", 2);
     assert_eq!(series(), before);
 }
 

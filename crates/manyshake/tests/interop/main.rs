@@ -16,6 +16,7 @@ mod firefox;
 mod htpasswd;
 mod http3;
 mod listeners;
+mod monitoring;
 mod network;
 mod oauth2_proxy;
 mod openssl;

@@ -31,6 +31,14 @@ fn the_package_serves_and_its_parts_are_sound() {
     systemd_accepts_the_units(root);
     the_gpus_driver_is_loaded_if_it_is_there(root);
     the_manual_and_completions_know_the_flags(root);
+    run(
+        root,
+        "promtool check rules usr/share/manyshake/prometheus-alerts.yml",
+    );
+    assert!(
+        root.join("usr/share/manyshake/grafana-dashboard.json")
+            .is_file()
+    );
 }
 
 fn serves_and_reloads_as_its_unit_says(root: &Path) {

@@ -77,7 +77,7 @@ impl Context {
         } else if client.is_none() || self.settings().has_several_sites {
             Some(Admission::Provisional)
         } else {
-            self.report_overload(Event::TooManyConnections, "connections");
+            self.refuse_connection();
             None
         }
     }
@@ -189,9 +189,18 @@ impl<W: Deref<Target = Context>> ConnectionGuard<W> {
     /// Runs `work` as the current connection. `None` if that is evicted first.
     pub fn run<T, F: Future<Output = T> + ?Sized>(
         &self,
-        mut work: Pin<Box<F>>,
+        work: Pin<Box<F>>,
     ) -> impl Future<Output = Option<T>> {
-        poll_fn(move |cx| self.poll_connection(self.key, cx, work.as_mut()))
+        let mut work = Some(work);
+        poll_fn(move |cx| {
+            let poll = (work.as_mut()).map(|it| self.poll_connection(self.key, cx, it.as_mut()));
+            if let Some(Poll::Ready(None)) = poll {
+                self.is_evicting.set(true);
+                work = None;
+                self.is_evicting.set(false);
+            }
+            poll.unwrap_or(Poll::Ready(None))
+        })
     }
 }
 

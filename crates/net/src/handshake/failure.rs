@@ -1,16 +1,18 @@
 //! Why a handshake fails, on TCP or QUIC, and how that is counted and told.
 
-use crate::context::Context;
+use super::report;
+use crate::context::{Context, warn_of_overload};
 use crate::proxy_protocol::BadHeader;
 use manyshake_batch::Queue;
-use manyshake_metrics::Event;
+use manyshake_metrics::{Event, Incident};
 use manyshake_quic::ConnectError;
+use manyshake_tls::quic::FailedHandshake;
 use manyshake_tls::record::Alert;
-use manyshake_tls::{HandshakeError, HelloError, Transport};
+use manyshake_tls::{ClientHello, HandshakeCause, HandshakeError, HelloError, Transport};
 use std::io;
 use std::net::SocketAddr;
 
-/// Each says what the debug log does.
+/// Each says what the log does.
 #[allow(missing_docs)]
 #[derive(Debug, thiserror::Error)]
 pub enum HandshakeFailure {
@@ -66,27 +68,47 @@ impl HandshakeFailure {
         }
     }
 
-    /// Counts it, and logs it if that is asked for.
-    pub fn report(&self, context: &Context, transport: Transport, peer: SocketAddr) {
-        self.count(context);
-        if manyshake_metrics::log_limits::tells_of_bad_clients() {
-            match transport {
-                Transport::Tcp => tracing::debug!("handshake with {peer} failed: {self}"),
-                Transport::Quic => tracing::debug!("QUIC handshake with {peer} failed: {self}"),
-            }
+    /// Counts it, and logs it unless there have been too many. `hello` is the client's, if that has
+    /// come on TCP.
+    pub fn report(
+        &self,
+        context: &Context,
+        transport: Transport,
+        client: SocketAddr,
+        hello: Option<&ClientHello>,
+    ) {
+        let hello = hello.or(self.of_quic().and_then(|it| it.hello.as_ref()));
+        let certificate = self.tls_error().and_then(HandshakeError::certificate);
+        let describe = || report::incident(client, hello, certificate);
+        if let Some(cause) = self.count_as(context, describe) {
+            report::log(cause, self, (transport, client), hello, describe);
         }
     }
 
     /// Counts it.
     pub fn count(&self, context: &Context) {
-        match (self, self.event()) {
-            (Self::Evicted | Self::TooManyHandshakes, event) => {
-                context.report_overload(event, "handshakes")
+        self.count_as(context, Incident::now);
+    }
+
+    fn count_as(
+        &self,
+        context: &Context,
+        describe: impl FnOnce() -> Incident,
+    ) -> Option<HandshakeCause> {
+        let Some(cause) = self.cause() else {
+            context.metrics.count(Event::TlsChallenge);
+            return None;
+        };
+        context.metrics.count_failed_handshake(cause, describe);
+        match self {
+            Self::Evicted | Self::TooManyHandshakes => warn_of_overload("handshakes"),
+            Self::SigningQueueFull => warn_of_overload("signatures"),
+            Self::TooManyConnections => {
+                context.report_overload(Event::TooManyConnections, "connections")
             }
-            (Self::TooManyConnections, event) => context.report_overload(event, "connections"),
-            (Self::SigningQueueFull, event) => context.report_overload(event, "signatures"),
-            (_, event) => context.metrics.count(event),
+            _ => {}
         }
+        Some(cause)
     }
 
     /// Whether to spend nothing more on the client.
@@ -100,23 +122,40 @@ impl HandshakeFailure {
         )
     }
 
-    fn event(&self) -> Event {
-        match self {
-            Self::Evicted => Event::HandshakeEvicted,
-            Self::TooManyHandshakes => Event::TooManyHandshakes,
-            Self::TooManyConnections => Event::TooManyConnections,
-            Self::SigningQueueFull => Event::SigningQueueFull,
-            Self::Quic(ConnectError::Junk) => Event::NotTls,
-            Self::Quic(ConnectError::Refused(_)) => Event::HandshakeRefused,
-            Self::Quic(_) => Event::HandshakeAbandoned,
-            Self::TimedOut => Event::HandshakeTimedOut,
-            Self::Challenge => Event::TlsChallenge,
-            Self::Io(_) => Event::HandshakeAbandoned,
-            Self::ProxyHeader(_) | Self::UnlistedProxy | Self::ProxiedQuic => Event::BadProxyHeader,
-            Self::Hello(HelloError::PlainHttp | HelloError::NotTls) | Self::Postgres(_) => {
-                Event::NotTls
+    /// `None` for an ACME challenge, which has not failed.
+    fn cause(&self) -> Option<HandshakeCause> {
+        use HandshakeCause as Cause;
+        Some(match self {
+            Self::Challenge => return None,
+            Self::TimedOut => Cause::Timeout,
+            Self::Evicted => Cause::Evicted,
+            Self::TooManyHandshakes => Cause::TooManyHandshakes,
+            Self::TooManyConnections => Cause::TooManyConnections,
+            Self::SigningQueueFull => Cause::SigningQueueFull,
+            Self::ProxyHeader(_) | Self::ProxiedQuic => Cause::BadProxyHeader,
+            Self::UnlistedProxy => Cause::UnlistedProxy,
+            Self::Hello(error) => error.cause(),
+            Self::Postgres(_) | Self::Quic(ConnectError::Junk) => Cause::NotTls,
+            Self::Quic(ConnectError::Alert(alert, _)) => Cause::of_alert(*alert),
+            Self::Tls { .. } | Self::Quic(ConnectError::Refused(..)) => {
+                (self.tls_error()).map_or(Cause::Malformed, HandshakeError::cause)
             }
-            Self::Hello(_) | Self::Tls { .. } => Event::HandshakeRefused,
+            Self::Io(_) | Self::Quic(_) => Cause::Abandoned,
+        })
+    }
+
+    fn tls_error(&self) -> Option<&HandshakeError> {
+        match self {
+            Self::Tls { error, .. } => Some(error),
+            _ => self.of_quic()?.error.as_ref(),
+        }
+    }
+
+    fn of_quic(&self) -> Option<&FailedHandshake> {
+        use ConnectError::{Abandoned, Alert, Refused};
+        match self {
+            Self::Quic(Abandoned(known) | Alert(_, known) | Refused(_, known)) => Some(known),
+            _ => None,
         }
     }
 
@@ -127,7 +166,9 @@ impl HandshakeFailure {
             This port speaks TLS. Use https:// in place of http://.\n";
         match self {
             Self::Hello(HelloError::PlainHttp) => USE_HTTPS.into(),
-            Self::Hello(HelloError::Malformed(alert)) => alert.to_plain_record().into(),
+            Self::Hello(error) => (error.alert().into_iter())
+                .flat_map(Alert::to_plain_record)
+                .collect(),
             Self::TooManyHandshakes | Self::TooManyConnections | Self::SigningQueueFull => {
                 Alert::InternalError.to_plain_record().into()
             }

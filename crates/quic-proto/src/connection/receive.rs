@@ -227,7 +227,13 @@ impl Connection {
                     self.start_over(info.time);
                 }
             }
-            Frame::Close { .. } => self.end(CloseReason::ByPeer),
+            Frame::Close {
+                is_by_application,
+                code,
+            } => {
+                let alert = crate::error::alert_of(code).filter(|_| !is_by_application);
+                self.end(alert.map_or(CloseReason::ByPeer, CloseReason::PeerAlert));
+            }
         }
         Ok(true)
     }

@@ -1,6 +1,7 @@
 //! Accepts a client whose own certificate is among the trusted ones. webpki would want an issuer
 //! for it, and refuses one that says it is an authority's, as those of `openssl req -x509` do.
 
+use crate::rustls_internals::refused_certificate;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -45,12 +46,13 @@ impl ClientCertVerifier for PinnedVerifier {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         let time = UNIX_EPOCH + Duration::from_secs(now.as_secs());
-        match self.pinned.get(&leaf[..]) {
+        let verdict = match self.pinned.get(&leaf[..]) {
             None => self.webpki.verify_client_cert(leaf, intermediates, now),
             Some(valid) if time < *valid.start() => Err(CertificateError::NotValidYet.into()),
             Some(valid) if time > *valid.end() => Err(CertificateError::Expired.into()),
             Some(_) => Ok(ClientCertVerified::assertion()),
-        }
+        };
+        refused_certificate::note(leaf, verdict)
     }
 
     fn client_auth_mandatory(&self) -> bool {
@@ -67,7 +69,8 @@ impl ClientCertVerifier for PinnedVerifier {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.webpki.verify_tls12_signature(message, leaf, signature)
+        let verdict = self.webpki.verify_tls12_signature(message, leaf, signature);
+        refused_certificate::note(leaf, verdict)
     }
 
     fn verify_tls13_signature(
@@ -76,7 +79,8 @@ impl ClientCertVerifier for PinnedVerifier {
         leaf: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.webpki.verify_tls13_signature(message, leaf, signature)
+        let verdict = self.webpki.verify_tls13_signature(message, leaf, signature);
+        refused_certificate::note(leaf, verdict)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -2,7 +2,7 @@
 //! into that site's configuration. rustls's state is dropped as soon as the handshake is over.
 
 use super::keys::{HeaderKeys, KeyFactory};
-use super::{HandshakeData, HasSites};
+use super::{FailedHandshake, HandshakeData, HasSites};
 use crate::cipher::{Cipher, Ciphers};
 use crate::ech::Ech;
 use crate::hello::{CLIENT_HELLO, MAX_BODY_LEN, MESSAGE_HEADER_LEN};
@@ -25,13 +25,25 @@ pub(super) struct QuicSession {
 enum State {
     ReadingHello(Box<ReadingHello>),
     Handshaking(Box<Handshaking>),
+    Failed(Box<FailedHandshake>),
     Over,
+}
+
+/// What the client is told, and why if that is known.
+struct Refusal(TransportError, Option<Box<HandshakeError>>);
+
+impl From<TransportError> for Refusal {
+    fn from(error: TransportError) -> Self {
+        Self(error, None)
+    }
 }
 
 struct ReadingHello {
     sites: Arc<dyn HasSites>,
     parameters: Vec<u8>,
     message: Vec<u8>,
+    /// Stays here if it is refused.
+    hello: Option<ClientHello>,
 }
 
 struct Handshaking {
@@ -53,9 +65,37 @@ impl QuicSession {
                 sites,
                 parameters,
                 message: Vec::new(),
+                hello: None,
             })),
             data: None,
             next: None,
+        }
+    }
+
+    pub(super) fn take_failure(&mut self) -> Box<FailedHandshake> {
+        let hello = match &mut self.state {
+            State::Failed(failure) => return std::mem::take(failure),
+            State::ReadingHello(reading) => reading.hello.take(),
+            State::Handshaking(handshaking) => handshaking.choice.take().map(|(_, hello)| hello),
+            State::Over => None,
+        };
+        Box::new(FailedHandshake { hello, error: None })
+    }
+
+    fn try_read(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        match &mut self.state {
+            State::ReadingHello(reading) => {
+                if let Some(hello) = read_hello(&mut reading.message, bytes)? {
+                    self.state = State::Handshaking(Box::new(reading.start(hello)?));
+                }
+                Ok(())
+            }
+            State::Handshaking(handshaking) => handshaking.read(bytes),
+            // QUIC has no KeyUpdate, and no authentication after the handshake.
+            State::Failed(_) | State::Over => {
+                let why = "a TLS message after the handshake";
+                Err(refusal(AlertDescription::UnexpectedMessage, why).into())
+            }
         }
     }
 
@@ -74,10 +114,11 @@ impl QuicSession {
 
 impl ReadingHello {
     /// The hello goes in here.
-    fn start(&mut self, mut hello: ClientHello) -> Result<Handshaking, TransportError> {
-        let ech = self.sites.open_ech(&mut hello).map_err(malformed)?;
+    fn start(&mut self, hello: ClientHello) -> Result<Handshaking, Refusal> {
+        let hello = self.hello.insert(hello);
+        let ech = self.sites.open_ech(hello).map_err(malformed)?;
         let is_ech = ech.as_ref().is_some_and(Ech::is_accepted);
-        let choice = self.sites.sites().choose(&hello, Transport::Quic);
+        let choice = self.sites.sites().choose(hello, Transport::Quic);
         let choice = choice.map_err(|error| without_reason(refusal_of(error), is_ech))?;
         let parameters = std::mem::take(&mut self.parameters);
         let tls = ServerConnection::new(choice.config, Version::V1, parameters);
@@ -89,14 +130,14 @@ impl ReadingHello {
             second_hello: Vec::new(),
         };
         handshaking.read(hello.message())?;
-        handshaking.choice = Some((choice.site, hello));
+        handshaking.choice = self.hello.take().map(|hello| (choice.site, hello));
         Ok(handshaking)
     }
 }
 
 impl Handshaking {
     /// All of the client's handshake bytes go in here. It may suspend the fiber.
-    fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         let Some(ech) = self.ech.as_mut().filter(|ech| ech.awaits_second_hello()) else {
             return self.show(bytes);
         };
@@ -107,17 +148,17 @@ impl Handshaking {
         self.show(inner.map_err(refusal_of)?.message())
     }
 
-    fn show(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
+    fn show(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         let mut step = || self.tls.read_hs_in_space(bytes, self.space);
         let (result, is_ech) = match &mut self.ech {
             Some(ech) => (ech.during(step), ech.is_accepted()),
             None => (step(), false),
         };
-        let refuse = |error| match self.tls.alert() {
-            Some(alert) => refusal(alert, error),
-            None => refusal_of(HandshakeError::Tls(error)),
+        let refuse = |error: HandshakeError| match self.tls.alert() {
+            Some(alert) => Refusal(refusal(alert, &error), Some(error.into())),
+            None => refusal_of(error),
         };
-        result.map_err(|error| without_reason(refuse(error), is_ech))
+        result.map_err(|error| without_reason(refuse(error.into()), is_ech))
     }
 
     /// All of ours come out here, up to the next change of keys.
@@ -147,17 +188,13 @@ impl Handshaking {
 
 impl crypto::TlsHandshake for QuicSession {
     fn read(&mut self, bytes: &[u8]) -> Result<(), TransportError> {
-        match &mut self.state {
-            State::ReadingHello(reading) => match read_hello(&mut reading.message, bytes)? {
-                Some(hello) => self.state = State::Handshaking(Box::new(reading.start(hello)?)),
-                None => return Ok(()),
-            },
-            State::Handshaking(handshaking) => handshaking.read(bytes)?,
-            // QUIC has no KeyUpdate, and no authentication after the handshake.
-            State::Over => {
-                let why = "a TLS message after the handshake";
-                return Err(refusal(AlertDescription::UnexpectedMessage, why));
+        if let Err(Refusal(told, error)) = self.try_read(bytes) {
+            if self.is_handshaking() {
+                let mut failure = self.take_failure();
+                failure.error = error.map(|error| *error);
+                self.state = State::Failed(failure);
             }
+            return Err(told);
         }
         if let State::Handshaking(handshaking) = &mut self.state
             && let Some(data) = handshaking.take_data()
@@ -214,7 +251,7 @@ impl crypto::TlsHandshake for QuicSession {
 
     fn is_handshaking(&self) -> bool {
         match &self.state {
-            State::ReadingHello(_) => true,
+            State::ReadingHello(_) | State::Failed(_) => true,
             State::Handshaking(handshaking) => handshaking.tls.is_handshaking(),
             State::Over => false,
         }
@@ -244,22 +281,20 @@ fn read_hello(message: &mut Vec<u8>, bytes: &[u8]) -> Result<Option<ClientHello>
 }
 
 fn malformed(error: HelloError) -> TransportError {
-    match error {
-        HelloError::Malformed(alert) => refusal(alert as u8, error),
-        _ => refusal(AlertDescription::DecodeError, error),
-    }
+    refusal(error.alert().unwrap_or(Alert::DecodeError) as u8, error)
 }
 
 /// An observer can read the first packets, so they say no more of a hidden site than the alert.
-fn without_reason(mut error: TransportError, is_ech: bool) -> TransportError {
+fn without_reason(mut error: Refusal, is_ech: bool) -> Refusal {
     if is_ech {
-        error.reason = "".into();
+        error.0.reason = "".into();
     }
     error
 }
 
-fn refusal_of(error: HandshakeError) -> TransportError {
-    refusal(error.alert().unwrap_or(Alert::InternalError) as u8, error)
+fn refusal_of(error: HandshakeError) -> Refusal {
+    let alert = error.alert().unwrap_or(Alert::InternalError);
+    Refusal(refusal(alert as u8, &error), Some(error.into()))
 }
 
 /// The peer is told `why`.

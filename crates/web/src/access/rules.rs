@@ -3,6 +3,7 @@
 use super::{AddressSet, BasicAuth, ForwardAuth, MatchedRules, RateLimiter};
 use crate::scope::{LenientPrefix, RouteScope};
 use anyhow::{Result, bail};
+use manyshake_http::Cause;
 use manyshake_metrics::Event;
 use std::net::IpAddr;
 
@@ -116,9 +117,9 @@ impl AccessRules {
     }
 
     /// For a connection to a TCP site.
-    pub fn admit_connection(&self, client: IpAddr) -> Result<(), Event> {
+    pub fn admit_connection(&self, client: IpAddr) -> Result<(), (Event, Cause)> {
         let verdict = MatchedRules::alone(self).admit_address(Some(client), client);
-        verdict.map_err(|denial| denial.event())
+        verdict.map_err(|denial| (denial.event(), denial.cause()))
     }
 
     /// Whether `allow` and `deny` let in `client`, which is not counted against its rate.

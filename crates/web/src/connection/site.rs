@@ -50,6 +50,13 @@ impl HttpConnection<'_> {
         })
     }
 
+    /// That of the handshake's site, unless a reload has come since the last request.
+    pub(super) fn own_router(&self) -> Option<LocalRouter> {
+        let own = self.site.get().filter(|_| self.info.tls.is_some())?;
+        let is_current = own.generation == self.server.sites().generation;
+        is_current.then(|| self.server.router(own.site))?
+    }
+
     /// For a connection without TLS. `None` also if its listener answers `request` by itself.
     fn choose_by_host(&self, request: &Request, sites: &HttpSites) -> Option<SiteChoice> {
         let (listener, host) = (sites.listener(self.info.listener), request.host_name());

@@ -14,9 +14,9 @@ use crate::context::{RouteTimeouts, WebContext};
 use crate::filters::FilteredClient;
 use crate::headers::{self, Downstream};
 use exchange::{Abort, HALF_CLOSED_TIMEOUT, ProxyExchange};
-use manyshake_http::{Client, ClientStatus, Request, Response};
+use manyshake_http::{Cause, Client, ClientStatus, Request, Response};
 use manyshake_net::ConnectionInfo;
-use manyshake_upstream::{Lease, Requester, Requirements, Upstream, is_grpc};
+use manyshake_upstream::{Requester, Requirements, Tries, Upstream, failure_cause, is_grpc};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
@@ -70,8 +70,12 @@ pub async fn serve(
     let mut requirements = Requirements::new(upstream, request, requester);
     if let Some(version) = upstream.send_proxy() {
         requirements.proxy_header =
-            info.proxy_header_for_site(version, client.site.asks_for_certificate)?;
+            info.proxy_header_for_site(version, client.site.asks_for_certificate);
     }
+    if let Some(position) = client.state.as_ref().and_then(|it| it.backend) {
+        requirements.restrict_to(position);
+    }
+    requirements.site = client.metrics;
     let sent = (request, &mut retry);
     forward(upstream, context, timeouts, &mut requirements, sent, client).await
 }
@@ -103,9 +107,10 @@ pub async fn forward(
     // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
     let is_repeatable = request.method.is_idempotent() && !request.has_body();
     requirements.connect_timeout = timeouts.connect;
+    requirements.tries = context.net.settings().is_observed.then(Tries::begin);
     let mut resends = 0;
     early_data::mark(request);
-    let status = loop {
+    let (status, cause) = loop {
         let lease = match upstream.has_queue() {
             true => {
                 let lease = upstream.lease(&context.pools, request, requirements);
@@ -115,7 +120,10 @@ pub async fn forward(
         };
         let mut lease = match lease {
             Ok(lease) => lease,
-            Err(status) => break status,
+            Err(failure) => {
+                note_tries(client, requirements.tries.as_ref());
+                break failure;
+            }
         };
         client.note_connected();
         retry.keeps_first_only = !lease.is_http2();
@@ -129,6 +137,10 @@ pub async fn forward(
             let result = exchange.poll(cx, client, &mut lease, timer.as_mut(), timeouts);
             if !lease.may_be_refused() {
                 exchange.retry.forget();
+            }
+            if let Some(tries) = &mut requirements.tries {
+                lease.note_progress(tries, result.is_ready());
+                note_tries(client, Some(tries));
             }
             result
         })
@@ -148,7 +160,7 @@ pub async fn forward(
                 }
             }
         }
-        let status = match result {
+        let failure = match result {
             Ok(()) => {
                 lease.release(&context.pools, requirements, exchange.is_challenged);
                 return None;
@@ -161,7 +173,7 @@ pub async fn forward(
                 }
                 // A backend may close an idle connection at any time, and be none the worse.
                 lease.log_failure(&error);
-                Some(502)
+                Some((502, failure_cause(&error)))
             }
             Err(Abort::TooEarly) => {
                 drop(lease);
@@ -177,7 +189,7 @@ pub async fn forward(
                     *retry = RetryBuffer::empty_body();
                     continue;
                 }
-                Some(502)
+                Some((502, failure_cause(&error)))
             }
             Err(Abort::BackendTimeout) => {
                 lease.report_timeout();
@@ -185,37 +197,51 @@ pub async fn forward(
                     *retry = RetryBuffer::empty_body();
                     continue;
                 }
-                Some(504)
+                Some((504, Cause::BackendTimeout))
             }
             Err(Abort::GrpcDeadline) if exchange.status.is_none() => {
                 drop(lease);
+                client.note_cause(Cause::GrpcDeadline);
                 <dyn Client>::reply(client, grpc::deadline_exceeded()).await;
                 return None;
             }
-            Err(Abort::GrpcDeadline) => Some(504),
+            Err(Abort::GrpcDeadline) => Some((504, Cause::GrpcDeadline)),
             Err(Abort::Idle) if exchange.status.is_none() => {
                 // A quiet call is no failure, but its peer may have vanished.
                 lease.retire();
-                Some(504)
+                Some((504, Cause::IdleTimeout))
             }
-            Err(Abort::Idle) => return Some(408),
-            Err(Abort::Client(status)) => status,
+            Err(Abort::Idle) => {
+                client.note_cause(Cause::IdleTimeout);
+                return Some(408);
+            }
+            Err(Abort::Client(status)) => status.zip(status.and_then(Cause::of_status)),
         };
         // Once a response has begun, to return without its end is all that can be done.
-        match status {
-            Some(status) if exchange.status.is_none() => break status,
-            _ => return status.filter(|_| exchange.download.is_some()),
+        let (status, cause) = failure?;
+        if exchange.status.is_none() {
+            break (status, cause);
         }
+        exchange.download?;
+        client.note_cause(cause);
+        return Some(status);
     };
-    <dyn Client>::reply(client, Response::plain(status, None)).await;
+    <dyn Client>::reply(client, Response::error(status, cause)).await;
     None
 }
 
+/// As they go, since a request may be dropped at any wait.
+fn note_tries(client: &mut dyn Client, tries: Option<&Tries>) {
+    if let Some((tries, record)) = tries.zip(client.record()) {
+        record.backend.clone_from(&tries.record);
+    }
+}
+
 /// A client that leaves gives up its place in a backend's queue.
-async fn unless_client_leaves(
-    lease: impl Future<Output = Result<Lease, u16>>,
+async fn unless_client_leaves<T>(
+    lease: impl Future<Output = T>,
     client: &mut dyn Client,
-) -> Option<Result<Lease, u16>> {
+) -> Option<T> {
     let (mut lease, mut half_closed) = (pin!(lease), None);
     poll_fn(|cx| {
         if let Poll::Ready(lease) = lease.as_mut().poll(cx) {

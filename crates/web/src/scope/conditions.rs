@@ -138,8 +138,15 @@ fn has_method(all: &[Method], of: Reading<'_>, is_same: impl Fn(&str, &str) -> b
 
 impl fmt::Display for Conditions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let wanted = self.wanted.iter().map(|it| it.to_string());
-        let unwanted = self.unwanted.iter().map(|it| format!("not {it}"));
+        let text = |condition: &Condition| match condition {
+            Condition::Matches {
+                subject: subject @ Subject::Header(_),
+                ..
+            } if f.alternate() => format!("{subject} ~ …"),
+            _ => condition.to_string(),
+        };
+        let wanted = self.wanted.iter().map(text);
+        let unwanted = self.unwanted.iter().map(|it| format!("not {}", text(it)));
         f.write_str(&wanted.chain(unwanted).collect::<Vec<_>>().join(" and "))
     }
 }

@@ -58,7 +58,7 @@ async fn finish(
 ) -> Result<(), ()> {
     let (context, deadline) = (http.context(), sleep_until(unfinished.deadline));
     let result = within_limits(&unfinished.permit, deadline, pin!(stream.complete())).await;
-    result.map_err(|failure| failure.report(context, Transport::Tcp, unfinished.peer))?;
+    result.map_err(|failure| failure.report(context, Transport::Tcp, unfinished.peer, None))?;
     if let Some(negotiated) = http.info.negotiated() {
         (context.metrics).count_handshake(Transport::Tcp, negotiated, unfinished.began);
     }

@@ -103,6 +103,6 @@ async fn read_preface(worker: &Worker, client: &Newcomer) -> Option<Preface> {
         pin!(client.read_preface(worker, &permit)),
     )
     .await;
-    let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Tcp, peer);
+    let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Tcp, peer, None);
     result.inspect_err(report).ok()
 }

@@ -7,9 +7,10 @@ use super::Newcomer;
 use crate::connection::relay::{self, Start};
 use crate::load::Service;
 use crate::worker::Worker;
+use manyshake_http::Cause;
 use manyshake_net::handshake::{HandshakeFailure, Preface, within_limits};
 use manyshake_net::postgres::{self, Opening};
-use manyshake_net::{CloseMode, ConnectionInfo, HandshakePermit, RelayLogEntry, TlsSocket};
+use manyshake_net::{CloseMode, ConnectionInfo, HandshakePermit, TlsSocket};
 use manyshake_tls::record::Alert;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -53,7 +54,12 @@ pub async fn admit(
     // Without it, a client of another protocol could be led here (the ALPACA attack).
     if opening == Opening::DirectTls && start.info.negotiated()?.alpn.is_none() {
         drop(permit);
-        drop(RelayLogEntry::new(worker, start.info.log, 400));
+        let log_entry = relay::log_entry(worker, &mut start.info, None);
+        log_entry.refuse(
+            (400, Cause::BadRequest),
+            start.info.source,
+            Default::default(),
+        );
         relay::refuse(worker, client, Alert::NoApplicationProtocol).await;
         return None;
     }
@@ -99,7 +105,7 @@ async fn broadcast(
     destination: Option<SocketAddr>,
     request: &[u8],
 ) {
-    let mut log_entry = RelayLogEntry::new(worker, info.log.take(), 403);
+    let log_entry = relay::log_entry(worker, &mut info, None);
     log_entry.count_received(request.len());
     let (mut tasks, mut refusal) = (JoinSet::new(), None);
     for service in services {
@@ -109,20 +115,22 @@ async fn broadcast(
         else {
             continue;
         };
-        if let Some(Err(event)) = access.as_ref().map(|it| it.admit_connection(info.source)) {
-            refusal = Some(event);
+        if let Some(Err(denial)) = access.as_ref().map(|it| it.admit_connection(info.source)) {
+            refusal = Some(denial);
             continue;
         }
         let header = upstream.send_proxy();
         let header = header.map(|version| info.proxy_header(version, destination, None));
         let message = [&header.unwrap_or_default(), request].concat();
         upstream.broadcast(&message.into(), &mut tasks);
-        log_entry.status = 502;
     }
-    if let Some(event) = refusal.filter(|_| log_entry.status == 403) {
-        worker.metrics.count(event);
-    }
-    if tasks.join_all().await.contains(&true) {
-        log_entry.status = 200;
-    }
+    let failure = match refusal.filter(|_| tasks.is_empty()) {
+        Some((event, cause)) => {
+            worker.metrics.count(event);
+            (403, cause)
+        }
+        None if tasks.join_all().await.contains(&true) => return,
+        None => (502, Cause::BackendUnreachable),
+    };
+    log_entry.refuse(failure, info.source, Default::default());
 }

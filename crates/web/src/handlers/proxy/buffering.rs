@@ -3,7 +3,7 @@
 use super::retry_buffer::RetryBuffer;
 use crate::filters::{BodyBuffers, FilteredClient, buffers};
 use crate::spool::{Spool, SpoolSettings};
-use manyshake_http::{Channel, Client, Length, Piece, Request, Response};
+use manyshake_http::{Cause, Channel, Client, Length, Piece, Request, Response};
 use manyshake_upstream::is_grpc;
 use std::future::poll_fn;
 use std::io::ErrorKind;
@@ -43,7 +43,11 @@ impl Buffering {
             match self.read(request, client, pause).await {
                 Ok(body) => buffers.request = Some(body),
                 Err(status) => {
-                    client.reply(Response::plain(status?, None)).await;
+                    let whole = match status? {
+                        status @ 500.. => Response::error(status, Cause::BufferFailed),
+                        status => Response::plain(status, None),
+                    };
+                    client.reply(whole).await;
                     return None;
                 }
             }
