@@ -18,6 +18,7 @@ pub mod lua_pattern;
 pub mod quic_packets;
 pub mod records;
 pub mod short_inputs;
+pub mod templates;
 pub mod trust_files;
 
 use helpers::*;
