@@ -1,7 +1,7 @@
 //! Files that have rules under one path and are served under another, where a `when` or a rewrite
 //! keeps [`super::exposure`] from telling at load. A request for one must pass those rules too.
 
-use super::exposure::{folder, folder_at, real_root};
+use super::exposure::{carries_over, folder, folder_at, real_root};
 use super::{ACCESS_RULES, HttpRouter};
 use crate::access::{AccessRules, MatchedRules};
 use crate::route::Route;
@@ -52,8 +52,10 @@ impl FileAlias {
                     Some(conditions) => conditions.depend_on_path() || is_dynamic(route),
                     None => is_dynamic(route) && !replaces(router, route, set),
                 };
-                let paths = (is_relevant && !ptr::eq(*own, route))
-                    .then(|| same_files((mount, &root), (set.scope.stem(), hidden)));
+                let carries = |rule: &&str| set.has(rule) && carries_over(rule, hidden, &root);
+                let paths =
+                    (is_relevant && ACCESS_RULES.iter().any(carries) && !ptr::eq(*own, route))
+                        .then(|| same_files((mount, &root), (set.scope.stem(), hidden)));
                 let Some((from, to)) = paths.flatten() else {
                     continue;
                 };

@@ -81,7 +81,10 @@ impl<'a> ServedFolders<'a> {
                 continue;
             };
             let is_open = |&&(rule, set): &&_| {
-                !setters(self.router, &alias, rule).any(|own| settles(own, &alias, set))
+                shown
+                    .as_ref()
+                    .is_some_and(|shown| carries_over(rule, hidden, shown))
+                    && !setters(self.router, &alias, rule).any(|own| settles(own, &alias, set))
             };
             if let Some((rule, _)) = rules.iter().find(is_open) {
                 let off = match *rule {
@@ -114,6 +117,12 @@ impl<'a> ServedFolders<'a> {
         }
         suspects
     }
+}
+
+/// Whether `rule`, which is for the files in `hidden`, must also hold where `shown` is served. It is
+/// usual to give a public folder a second, `internal` path, which hides nothing.
+pub fn carries_over(rule: &str, hidden: &Path, shown: &Path) -> bool {
+    rule != "internal" || !shown.starts_with(hidden)
 }
 
 /// The sets of the routes around `scope` that have `rule`, or lift it.

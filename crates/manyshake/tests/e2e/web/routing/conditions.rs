@@ -185,3 +185,18 @@ fn a_file_keeps_its_rules_under_every_path() {
     let as_ann = Message::get("/dl/private/b").field("authorization", ANN);
     assert_outcomes(&server, &[(as_ann, "file")]);
 }
+
+#[test]
+fn a_public_folder_may_have_an_internal_path_too() {
+    let site = "root = 'www'
+        [[site.route]]\npath = '/downloads/'\nroot = 'www'\ninternal = true
+        [[site.route]]\nwhen.path = 'css$'\nroot = 'www'";
+    let server = Setup::site("", site)
+        .file("www/a", "a")
+        .file("www/b.css", "b")
+        .start();
+    assert_gets(
+        &server,
+        &[("/a", "a"), ("/b.css", "b"), ("/downloads/a", "404")],
+    );
+}
