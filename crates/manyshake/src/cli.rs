@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::commands::{
-    EchKeyFlags, ProvidersFlags, ReaderFlags, ReloadFlags, SpeedFlags, StatusFlags,
+    EchKeyFlags, ExplainFlags, ProvidersFlags, ReaderFlags, ReloadFlags, SpeedFlags, StatusFlags,
 };
 use clap::{Parser, Subcommand};
 use manyshake_config::ServeFlags;
@@ -19,6 +19,8 @@ pub enum Command {
     Serve(ServeFlags),
     /// Load every file and key, bind nothing, and print what would be served
     Check(ServeFlags),
+    /// Show the site, route, rules, rewrite and backend that a request would get, and send nothing
+    Explain(ExplainFlags),
     /// Have the running server load its configuration again, and print the result
     Reload(ReloadFlags),
     /// List what can sign on this machine

@@ -2,6 +2,7 @@
 
 mod check;
 mod ech_key;
+mod explain;
 mod manual;
 mod providers;
 mod reader;
@@ -12,6 +13,7 @@ mod status;
 
 pub use check::check;
 pub use ech_key::{EchKeyFlags, ech_key};
+pub use explain::{ExplainFlags, explain};
 pub use manual::{completions, man};
 pub use providers::{ProvidersFlags, providers};
 pub use reader::{ReaderFlags, reader};

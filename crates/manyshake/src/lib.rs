@@ -41,6 +41,7 @@ fn run() -> ExitCode {
     let result = match cli.command {
         Command::Serve(flags) => commands::serve(flags),
         Command::Check(flags) => commands::check(flags),
+        Command::Explain(flags) => commands::explain(flags),
         Command::Providers(flags) => commands::providers(&flags),
         Command::EchKey(flags) => commands::ech_key(&flags),
         Command::Reload(flags) => commands::reload(flags),

@@ -8,6 +8,7 @@
 mod addresses;
 mod basic_auth;
 mod denial;
+mod explain;
 mod forward_auth;
 mod hash_pool;
 mod htpasswd;
@@ -29,6 +30,7 @@ pub use rate_limit::RateLimiter;
 pub use rules::AccessRules;
 
 use crate::context::WebContext;
+use crate::explain::is_dry_run;
 use crate::filters::{BodyLimit, FilteredClient};
 use crate::headers::{Downstream, client_address};
 use crate::scope::Reading;
@@ -59,7 +61,9 @@ pub async fn admit<'a>(
         client.reply(ambiguous_path()).await;
         return None;
     };
-    if matched.is_internal() && !client.state.as_ref().is_some_and(|it| it.is_internal) {
+    let is_barred =
+        matched.is_internal() && !client.state.as_ref().is_some_and(|it| it.is_internal);
+    if is_barred && !is_dry_run() {
         client
             .reply(Response::error(404, Cause::InternalRoute))
             .await;
@@ -88,7 +92,19 @@ pub async fn admit<'a>(
         }
         Ok::<_, Denial>(())
     };
-    let Err(denial) = verdict.await else {
+    let verdict = verdict.await;
+    if is_dry_run() {
+        explain::note(
+            &matched,
+            request,
+            address,
+            is_barred,
+            verdict.err().as_ref(),
+        );
+        client.passed = matched;
+        return Some(());
+    }
+    let Err(denial) = verdict else {
         for service in matched.auth_services() {
             Box::pin(service.admit(context, (info, downstream), request, client)).await?;
         }

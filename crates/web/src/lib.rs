@@ -15,6 +15,7 @@ mod blocking;
 mod connection;
 mod context;
 mod destination;
+mod explain;
 mod filters;
 mod handlers;
 mod headers;
@@ -38,6 +39,7 @@ pub use access::{
 pub use connection::{HttpConnection, SiteRef};
 pub use context::{HttpSettings, RequestTimeouts, RouteTimeouts};
 pub use destination::Destination;
+pub use explain::Explanation;
 pub use filters::compression::{CompressionSettings, MediaTypes, free_spare_encoders};
 pub use filters::error_pages::{ErrorPage, ErrorPages};
 pub use handlers::RouteHandler;

@@ -2,6 +2,7 @@
 
 use crate::access::{self, AccessRules, MatchedRules};
 use crate::context::{RouteTimeouts, WebContext};
+use crate::explain;
 use crate::filters::{FilteredClient, Withheld};
 use crate::handlers::RouteHandler;
 use crate::handlers::proxy::Buffering;
@@ -90,6 +91,10 @@ impl Route {
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<u16> {
+        explain::note("route", || match self.scope.prefix.is_empty() {
+            true => format!("none, so the site's own: {}", self.handler),
+            false => format!("{} to {}", self.scope, self.handler),
+        });
         self.render_response_headers(context, peer, request, client);
         if router.has_access_rules() {
             let mut matched = MatchedRules::find(&router.access, request, request.path());
@@ -101,6 +106,7 @@ impl Route {
             }
         }
         if let Some(script) = &self.script {
+            explain::note("script", || script);
             Box::pin(script.run(&self.handler, context, peer, request, client)).await?;
         }
         if self.rewrite.is_some() || client.is_rewritten() || !self.aliases.is_empty() {

@@ -1,6 +1,7 @@
 //! A request of our own to a backend, through the proxy's pools, balancing and retries.
 
 use crate::context::{RouteTimeouts, WebContext};
+use crate::explain;
 use crate::handlers::proxy::{self, Recipient, RetryBuffer};
 use crate::headers::Downstream;
 use bytes::Bytes;
@@ -38,6 +39,13 @@ impl Subrequest<'_> {
         (info, downstream): (&ConnectionInfo, &Downstream),
         client: &mut dyn Client,
     ) -> Result<(Response, Bytes), SubrequestError> {
+        if explain::is_dry_run() {
+            let (upstream, target) = (self.upstream, &self.request.target);
+            explain::note("script", || {
+                format!("asks {upstream} for {target}, on which the rest depends")
+            });
+            return Err(SubrequestError::ClientLeft);
+        }
         let requester = Requester {
             address: info.source,
             // So a connection on which one user has signed in serves no other.

@@ -83,6 +83,7 @@ impl FilteredClient<'_> {
 
     /// Gives `request` another target, which must be a valid one.
     pub fn set_target(&mut self, request: &mut Request, target: String) {
+        crate::explain::note("rewrite", || format!("to {target}"));
         let earlier = std::mem::replace(&mut request.target, target);
         request.raw_target = None;
         (self.state.get_or_insert_default().original_target).get_or_insert(earlier);

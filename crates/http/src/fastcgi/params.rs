@@ -30,12 +30,17 @@ impl Params {
     /// Adds one, unless its name has been [fixed](Self::fix). `value` is in parts.
     pub fn push(&mut self, name: impl AsRef<[u8]>, value: &[&[u8]]) {
         let (name, pairs) = (name.as_ref(), &mut self.pairs);
-        if !each_pair(&pairs[..self.fixed]).any(|(fixed, _)| fixed == name) {
+        if !each_pair(&pairs[..self.fixed]).any(|(fixed, ..)| fixed == name) {
             put_length(name.len(), pairs);
             put_length(value.iter().map(|part| part.len()).sum(), pairs);
             pairs.extend_from_slice(name);
             value.iter().for_each(|part| pairs.extend_from_slice(part));
         }
+    }
+
+    /// Each name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        each_pair(&self.pairs).map(|(name, value, _)| (name, value))
     }
 
     /// Has those so far replace any that follow, and those that the request itself would give.
@@ -115,7 +120,7 @@ pub(super) fn put_head(request: &Request, out: &mut Vec<u8>) -> Result<bool, Err
         // PHP reads no pair that spans two records.
         let mut len = rest.len();
         if len > MAX_CONTENT_LEN {
-            let ends = each_pair(rest).map(|(_, end)| end);
+            let ends = each_pair(rest).map(|(.., end)| end);
             let last = ends.take_while(|&end| end <= MAX_CONTENT_LEN).last();
             len = last.ok_or(Error::TooLarge)?;
         }
@@ -147,14 +152,14 @@ fn put_length(len: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// The name of each, and where the pair ends.
-fn each_pair(pairs: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+/// The name and the value of each, and where the pair ends.
+fn each_pair(pairs: &[u8]) -> impl Iterator<Item = (&[u8], &[u8], usize)> {
     let mut rest = pairs;
     std::iter::from_fn(move || {
         let (name_len, value_len) = (take_length(&mut rest)?, take_length(&mut rest)?);
         let name = rest.split_off(..name_len)?;
-        rest.split_off(..value_len)?;
-        Some((name, pairs.len() - rest.len()))
+        let value = rest.split_off(..value_len)?;
+        Some((name, value, pairs.len() - rest.len()))
     })
 }
 

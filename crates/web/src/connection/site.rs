@@ -29,6 +29,11 @@ pub(super) struct SiteChoice {
 }
 
 impl HttpConnection<'_> {
+    /// The position of the site that answers `request`, if one does.
+    pub fn site_of(&self, request: &Request) -> Option<usize> {
+        Some(self.choose_site(request)?.site)
+    }
+
     /// `None` if `request` must come on another connection.
     pub(super) fn choose_site(&self, request: &Request) -> Option<SiteChoice> {
         let sites = self.server.sites();

@@ -11,6 +11,7 @@ pub use grpc::parse_grpc_timeout;
 pub use retry_buffer::RetryBuffer;
 
 use crate::context::{RouteTimeouts, WebContext};
+use crate::explain;
 use crate::filters::FilteredClient;
 use crate::headers::{self, Downstream};
 use exchange::{Abort, HALF_CLOSED_TIMEOUT, ProxyExchange};
@@ -46,6 +47,10 @@ pub async fn serve(
         address = headers::client_address(address, &request.fields, trusted).unwrap_or(address);
     }
     headers::prepare_request(request, client, downstream);
+    if explain::is_dry_run() {
+        explain::note_backend(upstream, request);
+        return None;
+    }
     let mut retry = RetryBuffer::default();
     if RetryBuffer::may_lack_body(request) {
         let body_timeout = context.timeouts(timeouts).request_body;

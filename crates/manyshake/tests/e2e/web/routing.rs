@@ -1,6 +1,7 @@
 //! Variables, routes by condition, and rewrites.
 
 mod conditions;
+mod explain;
 mod mapping;
 mod properties;
 mod rewrites;

@@ -7,6 +7,7 @@ use super::memo::{self, FileFact};
 use super::path::FilePath;
 use super::secrets::{Secrecy, SecretFiles};
 use super::{FileServer, contents, media_type, precompressed};
+use crate::explain;
 use manyshake_os::files::{Entry, File, Folder, Reach};
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -36,15 +37,27 @@ pub fn find(
         secrets: &files.secrets,
         reach,
     };
+    let select = |path: &Path| {
+        let found = lookup.select(path, accepted)?;
+        explain::note("file", || {
+            let verdict = match found {
+                LookupResult::Folder => ", which is a folder",
+                LookupResult::Nothing => ", which is missing or not served",
+                _ => "",
+            };
+            format!("{}{verdict}", files.root.path().join(path).display())
+        });
+        Ok::<_, io::Error>(found)
+    };
     if !target.has_slash {
         return match target.path.as_os_str().is_empty() {
             true => Ok(LookupResult::Folder),
-            false => lookup.select(&target.path, accepted),
+            false => select(&target.path),
         };
     }
     for name in files.index.iter() {
         if let found @ (LookupResult::File(..) | LookupResult::SmallFile(..)) =
-            lookup.select(&target.path.join(name), accepted)?
+            select(&target.path.join(name))?
         {
             return Ok(found);
         }
