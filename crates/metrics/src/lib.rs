@@ -67,6 +67,7 @@ events! {
         RefusedRate rule = "rate_limit",
         RefusedPassword rule = "basic_auth",
         RefusedHashing rule = "basic_auth_busy",
+        RefusedForwardAuth rule = "forward_auth",
         RefusedBody rule = "max_body_bytes";
 }
 

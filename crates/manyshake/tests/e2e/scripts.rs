@@ -134,6 +134,35 @@ fn a_changed_path_meets_the_rules_of_where_it_leads() {
 }
 
 #[test]
+fn it_picks_a_backend_and_gets_no_other() {
+    let (a, b, dead) = (
+        HttpBackend::saying("a"),
+        HttpBackend::saying("b"),
+        Backend::dead(),
+    );
+    let site = format!(
+        "to = ['{}', {{ url = '{}', weight = 0 }}, 'http://{}']\nscript = 'edge.lua'",
+        a.url(),
+        b.url(),
+        dead.url()
+    );
+    let source = "function on_request(request)\nrequest.backend = tonumber(request.query) or request.query end";
+    let server = start(&site, source);
+    for (choice, answer) in [
+        ("1", "a"),
+        ("2", "b"),
+        ("2", "b"),
+        (b.url(), "b"),
+        ("3", "502"),
+        ("4", "500"),
+    ] {
+        let text = text(&server, &format!("/?{choice}"));
+        assert!(text.starts_with(answer), "{choice}: {text}");
+    }
+    server.wait_for_log("edge.lua:2: `request.backend` is none of");
+}
+
+#[test]
 fn a_fetch_holds_no_worker() {
     let (api, dead) = (HttpBackend::new(Protocol::H2c), Backend::dead());
     let site = format!(
@@ -291,4 +320,12 @@ fn on_response_sees_the_route_that_a_backend_redirects_to() {
         (response.text(), response.fields.get("seen")),
         ("inner", Some("/inner"))
     );
+}
+
+#[test]
+fn print_writes_one_line_to_the_log() {
+    let source = "function on_request(request)\nprint('asked for', request.path, nil) end";
+    let server = start("reply = 'a'\nscript = 'edge.lua'", source);
+    assert_eq!(text(&server, "/a%0Ab"), "a");
+    server.wait_for_log(r"edge.lua:2: asked for /a\nb nil");
 }

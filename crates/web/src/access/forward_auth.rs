@@ -8,6 +8,7 @@ use crate::subrequest::{Subrequest, SubrequestError};
 use crate::variables::Variables;
 use bytes::Bytes;
 use manyshake_http::{Cause, Client, Method, Request, Response, is_authority, path};
+use manyshake_metrics::Event;
 use manyshake_net::ConnectionInfo;
 use manyshake_template::{Place, Template, UrlTemplate, Values, Variable};
 use manyshake_tls::Pattern;
@@ -64,6 +65,7 @@ impl ForwardAuth {
                     return Some(());
                 }
                 Ok(answer) => {
+                    context.net.metrics.count(Event::RefusedForwardAuth);
                     client.note_cause(Cause::ForwardAuthDenied);
                     self.refusal(answer, client.variables(context, peer, request))
                 }

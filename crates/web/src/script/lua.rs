@@ -9,9 +9,7 @@ use crate::headers::{self, CopiedHeaders, Downstream, client_address, spelling};
 use crate::subrequest::{Subrequest, SubrequestError};
 use anyhow::Result;
 use manyshake_http::{Cause, Client, Request, Response, path};
-use manyshake_metrics::log_limits::{
-    BACKEND_FAILURES as SCRIPT_FAILURES, FILE_FAILURES as SCRIPT_LINES,
-};
+use manyshake_metrics::log_limits::{SCRIPT_FAILURES, SCRIPT_LINES};
 use manyshake_net::ConnectionInfo;
 use manyshake_script::{
     BackendChoice, BackendName, Fetch, FetchResult, Host, Interpreter, RequestState, Script,

@@ -31,7 +31,7 @@ impl ServiceLoader<'_, '_> {
     /// A file that goes bad while it is in use keeps its last good text.
     fn compile(&mut self, table: &Script) -> Result<RouteScript> {
         let settings = self.script_settings(table)?;
-        let earlier = None;
+        let earlier = self.loading.previous.map(|loaded| &loaded.scripts);
         let (sources, loader) = (&mut self.loading.scripts, &mut self.loading.loader);
         let mut compiled = None;
         let read = |path: &Path| {

@@ -182,6 +182,7 @@ fn any_other_answer_goes_to_the_client() {
         }
     }
     assert_eq!(backend.connections(), 0);
+    assert_eq!(server.metric("rule_refusals_total rule=forward_auth"), 12);
 }
 
 #[test]
