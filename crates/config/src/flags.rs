@@ -18,12 +18,12 @@ pub struct ServeFlags {
     /// Where to accept plain HTTP, and redirect it to HTTPS; repeatable
     #[arg(long, value_name = "ADDR")]
     pub listen_http: Vec<Address>,
-    /// The backend: http://, https:// or h2c:// proxies HTTP, and HOST:PORT, tcp:// or unix:PATH
-    /// passes bytes through; repeatable [default: a built-in page]
+    /// The backend: http://, https:// or h2c:// proxies HTTP, fastcgi:// runs the PHP in --root, and
+    /// HOST:PORT, tcp:// or unix:PATH passes bytes through; repeatable [default: a built-in page]
     #[arg(long, value_name = "URL")]
     pub to: Vec<BackendUrl>,
-    /// Serve the files in this folder
-    #[arg(long, value_name = "DIR", conflicts_with = "to")]
+    /// Serve the files in this folder, ahead of any backend
+    #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
     /// A file or folder of certificates, which may hold the keys too; repeatable [default: a
     /// made-up one for localhost]

@@ -2,14 +2,13 @@
 //!
 //! A php-fpm child serves nobody else while its connection is open, and further connections wait
 //! unseen in its listener's queue. So a new connection counts as waiting until it is answered, and
-//! every worker gives up its kept ones while one has waited for long. None is kept beyond
+//! every worker gives up its kept ones while one waits. None is kept beyond
 //! [`LIFETIME`], for the sake of those that this cannot see: other groups, programs and checks.
 
 mod waiting;
 
 pub(crate) use waiting::{Waiting, WaitingList};
 
-use crate::endpoint::BackendEndpoint;
 use crate::pool::Pool;
 use crate::stream::BackendStream;
 use manyshake_http::{Error, Request, fastcgi};
@@ -23,11 +22,14 @@ use tokio::task::spawn_local;
 use tokio::time::sleep;
 
 const LIFETIME: Duration = Duration::from_secs(1);
-/// A connection that is idle for this long, while another waits for as long, is closed.
+/// Between looks at the idle connections.
 const TICK: Duration = Duration::from_millis(10);
-/// Busy connections too are closed once another has waited for this long. A backend that is only
-/// under load answers sooner, and so keeps its connections.
+/// Under load some new connection nearly always waits, if only for its script, and to close others
+/// for it would make more. So a busy worker closes only those that have been idle for a tick, until
+/// one has waited for this long.
 const LONG_WAIT: Duration = Duration::from_millis(50);
+/// Responses within [`LONG_WAIT`] that make a worker busy. With fewer, connecting costs little.
+const BUSY_RESPONSES: u32 = 32;
 
 pub(crate) struct FastCgiConnection {
     pub(crate) cgi: fastcgi::Connection<BackendStream>,
@@ -39,6 +41,8 @@ pub(crate) struct FastCgiConnection {
     expires: Instant,
     /// That of its last request.
     script_id: u64,
+    /// That request could have had a kept one, so it is likely that the next can.
+    is_wanted: bool,
 }
 
 impl FastCgiConnection {
@@ -57,12 +61,14 @@ impl FastCgiConnection {
             is_unix,
             expires: Instant::now() + LIFETIME,
             script_id: 0,
+            is_wanted: false,
         })
     }
 
     pub(crate) fn start(&mut self, request: &Request) -> Result<(), Error> {
         self.resets.set(false);
         self.script_id = request.fastcgi.as_ref().map_or(0, |it| it.script_id);
+        self.is_wanted = may_reuse(request);
         self.cgi.start(request)
     }
 }
@@ -73,6 +79,34 @@ pub(crate) struct FastCgiPool {
     /// The longest idle first. Each with whether a tick has found it here.
     idle: RefCell<VecDeque<(Box<FastCgiConnection>, bool)>>,
     is_ticking: Cell<bool>,
+    load: Cell<Load>,
+}
+
+/// Counts responses, over one [`LONG_WAIT`] after another.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    until: Option<Instant>,
+    responses: u32,
+    was_busy: bool,
+}
+
+impl Load {
+    fn with_response(mut self, now: Instant) -> Self {
+        if self.until.is_none_or(|until| now >= until) {
+            let follows = self.until.is_some_and(|until| now < until + LONG_WAIT);
+            self = Self {
+                until: Some(now + LONG_WAIT),
+                responses: 0,
+                was_busy: follows && self.responses >= BUSY_RESPONSES,
+            };
+        }
+        self.responses += 1;
+        self
+    }
+
+    fn is_busy(self) -> bool {
+        self.was_busy || self.responses >= BUSY_RESPONSES
+    }
 }
 
 impl FastCgiPool {
@@ -83,10 +117,7 @@ impl FastCgiPool {
     /// shows. TCP does not, so there a script can at least hold up no other.
     pub(crate) fn take(&self, request: &Request) -> Option<Box<FastCgiConnection>> {
         let idle = &mut *self.idle.borrow_mut();
-        // After `pm.max_requests`, a child closes its connection without a word.
-        let is_repeatable = request.method.is_idempotent() && !request.has_body();
-        let params = request.fastcgi.as_ref();
-        while let Some(params) = params.filter(|it| it.keep_alive && is_repeatable)
+        while let Some(params) = request.fastcgi.as_ref().filter(|_| may_reuse(request))
             && let Some(position) =
                 (idle.iter()).position(|(it, _)| it.is_unix || it.script_id == params.script_id)
         {
@@ -104,8 +135,9 @@ impl FastCgiPool {
     pub(crate) fn put(pool: &Rc<Pool>, mut connection: Box<FastCgiConnection>, may_keep: bool) {
         // So that its port does not stay in TIME_WAIT.
         connection.resets.set(!connection.is_unix);
-        if may_keep && is_kept(&mut connection, &pool.endpoint, Some(LONG_WAIT)) {
-            let own = &pool.fastcgi;
+        let (own, now) = (&pool.fastcgi, Instant::now());
+        own.load.update(|load| load.with_response(now));
+        if may_keep && connection.is_wanted && is_kept(&mut connection, pool, LONG_WAIT, now) {
             own.idle.borrow_mut().push_back((connection, false));
             if !own.is_ticking.replace(true) {
                 spawn_local(tick_while_any_is_idle(pool.clone()));
@@ -123,24 +155,36 @@ async fn tick_while_any_is_idle(pool: Rc<Pool>) {
     while own.is_ticking.get() {
         sleep(TICK).await;
         let idle = &mut *own.idle.borrow_mut();
+        let now = Instant::now();
         idle.retain_mut(|(connection, was_found)| {
-            let longest_wait = std::mem::replace(was_found, true).then_some(TICK);
-            is_kept(connection, &pool.endpoint, longest_wait)
+            let longest_wait = match std::mem::replace(was_found, true) {
+                true => TICK,
+                false => LONG_WAIT,
+            };
+            is_kept(connection, &pool, longest_wait, now)
         });
         own.is_ticking.set(!idle.is_empty());
     }
 }
 
-/// Not if another has waited for over `longest_wait`.
+/// After `pm.max_requests`, a child closes its connection without a word. So only a request that
+/// can be repeated may have a kept one.
+fn may_reuse(request: &Request) -> bool {
+    let is_repeatable = request.method.is_idempotent() && !request.has_body();
+    is_repeatable && request.fastcgi.as_ref().is_some_and(|it| it.keep_alive)
+}
+
+/// Not if another waits, or on a busy worker, has done so for `longest_wait`.
 fn is_kept(
     connection: &mut FastCgiConnection,
-    endpoint: &BackendEndpoint,
-    longest_wait: Option<Duration>,
+    pool: &Pool,
+    longest_wait: Duration,
+    now: Instant,
 ) -> bool {
-    let now = Instant::now();
+    let wait = pool.endpoint.waiting.longest(now);
     now < connection.expires
-        && longest_wait.is_none_or(|limit| endpoint.waiting.longest(now) < limit)
-        && !endpoint.is_withdrawn()
+        && (wait.is_zero() || (pool.fastcgi.load.get().is_busy() && wait < longest_wait))
+        && !pool.endpoint.is_withdrawn()
         && connection.cgi.is_reusable()
 }
 
@@ -149,5 +193,24 @@ fn log_stderr(address: &SockAddr, text: &[u8]) {
         let name = crate::endpoint::label(address);
         let text = String::from_utf8_lossy(text.trim_ascii());
         tracing::warn!("the backend fastcgi://{name} wrote to stderr: {text:?}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_is_busy_only_while_responses_come_fast() {
+        let (mut load, mut now) = (Load::default(), Instant::now());
+        let mut after = |count, millis| {
+            for _ in 0..count {
+                now += Duration::from_millis(millis);
+                load = load.with_response(now);
+            }
+            load.is_busy()
+        };
+        let states = [after(20, 0), after(100, 5), after(101, 1), after(1, 200)];
+        assert_eq!(states, [false, false, true, false]);
     }
 }

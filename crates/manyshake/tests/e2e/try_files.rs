@@ -4,7 +4,7 @@ mod fastcgi;
 mod listing;
 
 use crate::support::http::{HttpBackend, Message, Protocol, Version};
-use crate::support::{Server, Setup, assert_contains, assert_same, random_bytes};
+use crate::support::{Key, Server, Setup, assert_contains, assert_same, random_bytes};
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -157,6 +157,34 @@ fn confinement_secrets_and_rules_hold_for_the_file_that_is_served() {
 }
 
 #[test]
+fn a_folder_gets_its_slash_at_the_path_that_the_client_knows() {
+    let site = "[[site.route]]\npath = '/v1/'\nrewrite = '/'\nroot = 'www'\nlisting = true";
+    let server = with_files(site, "a/b").start();
+    let folder = Version::Http1.fetch(&server, &Message::get("/v1/a?q"));
+    assert_eq!(folder.fields.get("location"), Some("/v1/a/?q"));
+    let page = Version::Http1.fetch(&server, &Message::get("/v1/a/"));
+    assert_contains(page.text(), "<h1>Index of /v1/a/</h1>");
+}
+
+#[test]
+fn the_flags_give_a_root_and_a_backend_together() {
+    let backend = backend();
+    let setup = Setup::new().key(Key::P256).file("www/a", "file");
+    let flags = [
+        "--cert",
+        "localhost.pem",
+        "--root",
+        "www",
+        "--to",
+        backend.url(),
+    ];
+    assert_gets(
+        &setup.args(flags).start(),
+        &[("/a", "file"), ("/b", "GET /b")],
+    );
+}
+
+#[test]
 fn check_shows_the_steps_and_names_each_mistake() {
     let check = |site: &str| with_files(site, "a").run("check");
     let report = check("root = 'www'\nto = 'fastcgi://127.0.0.1:9000'").succeeds();
@@ -216,6 +244,6 @@ fn check_shows_the_steps_and_names_each_mistake() {
             "`strip_prefix`",
         ),
     ] {
-        check(&format!("{site}\n{rest}")).fails(2, &[message]);
+        check(&format!("{site}\n{rest}")).fails(1, &[message]);
     }
 }

@@ -162,6 +162,21 @@ fn bodies_pass_both_ways_whether_buffered_or_not() {
 }
 
 #[test]
+fn output_that_is_flushed_is_not_held_back() {
+    let fpm = Fpm::new();
+    let script = "<?php echo 'a'; flush(); while (!@unlink('../go')) usleep(1000); echo 'b';";
+    let server = fpm.site("").file("www/events.php", script).start();
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        let mut events = client.send(&Message::get("/events.php"));
+        assert_eq!(events.head().status, 200);
+        events.assert_receives("a");
+        std::fs::write(server.path("go"), "").unwrap();
+        assert_eq!(events.body().unwrap(), b"b");
+    }
+}
+
+#[test]
 fn a_script_is_told_of_its_request_and_a_client_cannot_forge_that() {
     let fpm = Fpm::new();
     let params = "fastcgi.params = { APP = 'on ${header.x-app}', SERVER_SOFTWARE = 'other' }";

@@ -75,6 +75,8 @@ impl TryFiles {
             }
             (Ok(None), None, _) if !reads_files(request) => plain_with(405, "Allow", b"GET, HEAD"),
             (Ok(Some(Choice::AddSlash)), ..) => {
+                // It is the client's own path already.
+                client.map_back = None;
                 let location = with_slash(client.original_target(request));
                 redirect::response(request, None, location)
             }
@@ -89,6 +91,15 @@ impl TryFiles {
         };
         client.reply(whole).await;
         None
+    }
+
+    /// Whether `fastcgi.scripts` keeps the script at the normalised `path` from running.
+    pub(crate) fn bars_script(&self, path: &[u8]) -> bool {
+        (self
+            .fastcgi
+            .as_ref()
+            .zip(path.strip_prefix(&self.prefix[..])))
+        .is_some_and(|(fastcgi, script)| fastcgi.is_script(script) && !fastcgi.may_run(script))
     }
 
     /// Whether a path that has no file gets more than 404.

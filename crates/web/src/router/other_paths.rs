@@ -20,7 +20,8 @@ impl HttpRouter {
         [own].into_iter().chain(aliases.map(Some)).collect()
     }
 
-    /// Whether a `reply` refuses the normalised `path`, and not that of `request` as well.
+    /// Whether the route of the normalised `path` refuses it, by a `reply` or by `fastcgi.scripts`,
+    /// and is not that of `request` as well.
     pub(crate) fn hides(&self, path: &[u8], request: &Request) -> bool {
         if self.routes.is_empty() || path == request.path().as_bytes() {
             return false;
@@ -28,7 +29,12 @@ impl HttpRouter {
         let host = self.trie.host(request.host_name());
         let find = |path: &[u8]| self.find(host.as_ref(), path, Choice::For(request));
         let route = find(path);
-        matches!(&route.handler, RouteHandler::Reply(reply) if reply.status() >= 400)
+        let refuses = match &route.handler {
+            RouteHandler::Reply(reply) => reply.status() >= 400,
+            RouteHandler::TryFiles(files) => files.bars_script(path),
+            _ => false,
+        };
+        refuses
             && !escape::takes_the_rest(route)
             && !ptr::eq(route, find(&path::normalize(request.path().as_bytes())))
     }

@@ -32,6 +32,7 @@ impl ServiceLoader<'_, '_> {
                 max_disk_bytes,
             }),
             passes_grpc: speaks(Scheme::Https) || speaks(Scheme::H2c),
+            needs_length: speaks(Scheme::FastCgi),
         })
     }
 }

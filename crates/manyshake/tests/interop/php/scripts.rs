@@ -121,6 +121,36 @@ fn a_script_has_its_rules_however_it_is_reached() {
 }
 
 #[test]
+fn only_a_fallback_that_names_a_script_gets_past_what_hides_it() {
+    let fpm = Fpm::new();
+    let routes = "[[site.route]]\npath = '/index.php'\ninternal = true\n\
+        [[site.route]]\nwhen.path = '^/up/.*\\.php$'\nfastcgi.scripts = []\n\
+        [[site.route]]\npath = '/any/'\nfastcgi.scripts = []\nfallback = '${request.path}.php'";
+    let setup = fpm.site(routes).file("www/up/x.php", SECRET);
+    let server = setup.file("www/any/x.php", SECRET).start();
+    let targets = ["/post", "/up/x.php", "/up/x.php/a"];
+    assert_runs(&server, &targets.map(|target| (target, "/index.php")));
+    for target in ["/index.php", "/index.php/a", "/any/x"] {
+        assert_eq!(get(&server, target).status, 404, "{target}");
+    }
+}
+
+#[test]
+fn a_script_hands_a_download_over_to_an_internal_route() {
+    let fpm = Fpm::new();
+    let routes = "[[site.route]]\npath = '/private/'\ninternal = true\nroot = 'vault'";
+    let script = "<?php header('X-Accel-Redirect: /private/a'); echo 'unwanted';";
+    let setup = fpm.site(routes).file("www/get.php", script);
+    let server = setup.file("vault/a", "file").start();
+    for version in Version::each() {
+        assert_eq!(
+            version.fetch(&server, &Message::get("/get.php")).text(),
+            "file"
+        );
+    }
+}
+
+#[test]
 fn settings_choose_the_scripts_and_the_front_controller() {
     let fpm = Fpm::new();
     let routes = "fastcgi.scripts = ['/cron.php', '/ocs']\n\

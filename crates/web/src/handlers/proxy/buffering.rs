@@ -24,6 +24,8 @@ pub struct Buffering {
     pub spool: Arc<SpoolSettings>,
     /// Its backends may speak gRPC, whose streams have no end to wait for.
     pub passes_grpc: bool,
+    /// They speak FastCGI, which has no trailers and must be given a length.
+    pub needs_length: bool,
 }
 
 impl Buffering {
@@ -84,7 +86,7 @@ impl Buffering {
             body.push(piece);
             if let Some(has_trailers) = has_trailers {
                 // Many backends need a length, but only chunks can carry trailers.
-                if request.length == Length::Unknown && !has_trailers {
+                if request.length == Length::Unknown && (self.needs_length || !has_trailers) {
                     request.length = if len > 0 {
                         Length::Known(len)
                     } else {
