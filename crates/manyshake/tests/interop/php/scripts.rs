@@ -215,3 +215,25 @@ fn the_backend_may_see_the_files_elsewhere() {
         real.to_str()
     );
 }
+
+#[test]
+fn a_script_can_have_a_file_sent_by_x_accel_redirect() {
+    let (fpm, route) = (
+        Fpm::new(),
+        "[[site.route]]\npath = '/private/'\nroot = 'private'\ninternal = true",
+    );
+    let script = "<?php header('X-Accel-Redirect: /private/a.txt'); header('Content-Type: a/b');";
+    let setup = fpm.site(route).file("www/get.php", script);
+    let server = setup.file("private/a.txt", "0123456789").start();
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        let part = client.fetch(
+            &Message::post("/get.php")
+                .field("range", "bytes=7-")
+                .body("a=1"),
+        );
+        assert_eq!((part.status, part.text()), (206, "789"));
+        assert_eq!(part.fields.get("content-type"), Some("a/b"));
+        assert_eq!(client.fetch(&Message::get("/private/a.txt")).status, 404);
+    }
+}
