@@ -4,11 +4,12 @@ use crate::renewal::RenewalRun;
 use crate::schedule::now;
 use crate::shared::{ManagerState, Reload};
 use crate::{AcmeSettings, ChallengeResponses, StoreError};
+use std::collections::HashSet;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -76,6 +77,18 @@ impl CertificateManager {
     pub fn failures(&self) -> u64 {
         self.shared.failures.load(Relaxed)
     }
+
+    /// The names whose last attempt has failed, each with its cause and time. A fault of the store
+    /// has the empty name.
+    pub fn failing(&self) -> Vec<(String, (String, SystemTime))> {
+        let Some(settings) = self.settings.borrow().clone() else {
+            return Vec::new();
+        };
+        let wanted: HashSet<_> = settings.names.iter().collect();
+        let mut failing = self.shared.failing();
+        failing.retain(|name, _| name.is_empty() || wanted.contains(name));
+        failing.clone().into_iter().collect()
+    }
 }
 
 async fn run(mut wanted: SettingsWatch, shared: &ManagerState) {
@@ -109,10 +122,12 @@ async fn renew_all(
     shared: &ManagerState,
 ) -> u64 {
     let report = |error: StoreError| {
-        shared.failures.fetch_add(1, Relaxed);
+        shared.count_failure("", error.to_string());
         tracing::error!("acme: {error}");
         u64::MAX
     };
+    // Each run meets a fault of the store anew.
+    shared.failing().remove("");
     let locked = settings.store.lock();
     if !matches!(locked, Ok(Some(_))) {
         shared.reload().is_new |= reload.is_new;

@@ -12,7 +12,6 @@ use http::StatusCode;
 use instant_acme::Account;
 use std::fmt::Display;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 pub struct RenewalRun<'a> {
@@ -89,6 +88,7 @@ impl<'a> RenewalRun<'a> {
         let life = issued.validity.start.max(arrival)..issued.validity.end;
         state.schedule = Schedule::new(issued.id.to_string(), life, chance());
         state.order = None;
+        self.shared.failing().remove(name);
         self.store.save_state(name, state)
     }
 
@@ -117,7 +117,8 @@ impl<'a> RenewalRun<'a> {
         }
         let next = moment(state.schedule.fail(now(), retry_after, chance()));
         let saved = self.store.save_state(name, state).and(self.save_backoff());
-        self.shared.failures.fetch_add(1, Relaxed);
+        self.shared
+            .count_failure(name, format!("{error}; next attempt at {next}"));
         tracing::warn!("acme: no new certificate for {name}: {error}; next attempt at {next}");
         if error.is_problem("accountDoesNotExist") && self.account.take().is_some() {
             let why = "the authority no longer knows this account";

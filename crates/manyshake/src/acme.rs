@@ -1,7 +1,7 @@
 //! The process's ACME client, and its answers to challenges.
 
 use manyshake_acme::CertificateManager;
-use manyshake_metrics::Page;
+use manyshake_metrics::{Page, Problem, Severity};
 use manyshake_tls::cipher::Ciphers;
 use manyshake_tls::{ClientHello, Handshake, HandshakeError};
 use std::sync::LazyLock;
@@ -20,6 +20,16 @@ pub fn answer(hello: &ClientHello, ciphers: Ciphers) -> Result<Handshake, Handsh
 /// The answer to the http-01 challenge for `host` and `target`, if one is under way.
 pub fn answer_http(host: &str, target: &str) -> Option<String> {
     KEEPER.answers().text(host, target)
+}
+
+pub fn problems() -> impl Iterator<Item = Problem> {
+    KEEPER.failing().into_iter().map(|(name, (cause, time))| {
+        let title = match name.is_empty() {
+            true => "ACME cannot use its store".into(),
+            false => format!("ACME has got no new certificate for {name}"),
+        };
+        Problem::new(Severity::Warning, title, cause, Some(time))
+    })
 }
 
 pub fn report(page: &mut Page<'_>) {

@@ -2,7 +2,9 @@
 
 use crate::load::Loaded;
 use crate::{acme, log};
-use manyshake_metrics::{BackendState, CertificateInfo, Certificates, Inventory, Page, SiteTable};
+use manyshake_metrics::{
+    BackendState, CertificateInfo, Certificates, Inventory, Page, Problem, Severity, SiteTable,
+};
 use manyshake_net::ConnectionLimits;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -29,6 +31,7 @@ impl Inventory for LoadedInventory {
                 None => all.made_up_names.extend(names),
                 Some((file, expiry)) => all.issued.push(CertificateInfo {
                     expiry: *expiry,
+                    start: *identity.valid.start(),
                     labels: [
                         names.next().unwrap_or_default(),
                         identity.certificate.key.algorithm().name().into(),
@@ -41,6 +44,16 @@ impl Inventory for LoadedInventory {
             all.crls.push((file.display().to_string(), expiry));
         }
         all
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        let dropped = log::ACCESS_LINES.dropped_lines();
+        let of_log = (dropped > 0).then(|| {
+            let title = format!("Lines dropped from the access log: {dropped}");
+            let cause = "it could not be written, or not as fast as they came".into();
+            Problem::new(Severity::Warning, title, cause, None)
+        });
+        of_log.into_iter().chain(acme::problems()).collect()
     }
 
     fn report(&self, page: &mut Page<'_>) {

@@ -1,227 +1,225 @@
-// Asks for the metrics once a second, and shows them and how they change.
+// Asks for the overview every two seconds, and shows it. The server has ranked and judged it all.
 
-import { SPAN, chart, element, isUsed, refresh, table } from "./widgets.js";
+import { bytes, count, DAY, distance, duration, moment, percent, rate, several, time } from "./format.js";
+import { chart, element, isUsed, refresh, table } from "./widgets.js";
 
-const INTERVAL_MS = 1000;
-const PATIENCE_MS = 4000;
-const DAY = 86400;
-const DAYS_OF_WARNING = 14;
+const INTERVAL_MS = 2000;
+const PATIENCE_MS = 8000;
+const FIRST_ROWS = 10;
+const MOST_ROWS = 1000;
+/** The seconds that a chart spans at least. */
+const LEAST_SPAN = 60;
 
-const digits = (notation) => new Intl.NumberFormat("en", { notation, maximumSignificantDigits: 3 }).format;
-const [plain, compact] = [digits("standard"), digits("compact")];
-const orDash = (show) => (value) => (Number.isFinite(value) ? show(value) : "–");
-const count = (value) => value.toLocaleString("en");
-const rate = orDash(compact);
-const time = orDash((seconds) => (seconds < 1 ? `${plain(seconds * 1000)} ms` : `${plain(seconds)} s`));
-const bytes = orDash((value) => {
-  const power = Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), 4);
-  return `${plain(value / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-});
+const COLOURS = {
+  error: "red", warning: "amber",
+  down: "red", failing: "red", degraded: "amber", slow: "amber", ok: "green", idle: "grey", up: "green",
+  expired: "red", "not yet valid": "red", expiring: "amber", valid: "green",
+};
 
-// A line is a name, a colour, and its value for a `Change`.
-const perSecond = (name, labels) => (change) => change.of(name, labels) / change.seconds;
-const batches = (provider) => (change) =>
-  change.of("signatures_total", { provider }) / change.of("signature_batches_total", { provider });
-const latency = (name, share) => (change) => change.quantile(`${name}_duration_seconds`, share);
-
+// A line is a name, a colour, and its key in a point of the history.
 const CHARTS = [
-  { title: "Handshakes", unit: "a second", show: rate, least: 2, lines: [
-    ["full", "blue", perSecond("handshakes_total", { resumed: "false" })],
-    ["resumed", "green", perSecond("handshakes_total", { resumed: "true" })],
-  ] },
-  { title: "Batch sizes", unit: "signatures in a batch", show: rate, least: 2, hidesUnused: true, lines: [
-    ["scalar", "blue", batches("scalar")],
-    ["simd", "violet", batches("simd")],
-    ["gpu", "green", batches("gpu")],
-    ["pkcs11", "amber", batches("pkcs11")],
+  { title: "Requests", unit: "a second", show: rate, least: 2, lines: [
+    ["HTTP/1", "blue", "http1"], ["HTTP/2", "green", "http2"], ["HTTP/3", "violet", "http3"],
   ] },
   { title: "Errors", unit: "a second", show: rate, least: 2, lines: [
-    ["5xx", "red", perSecond("requests_total", { status: "5xx" })],
-    ["4xx", "amber", perSecond("requests_total", { status: "4xx" })],
-    ["handshake", "violet", perSecond("handshake_failures_total")],
-    ["backend", "blue", perSecond("backend_failures_total")],
-  ] },
-  { title: "Requests", unit: "a second", show: rate, least: 2, lines: [
-    ["HTTP/1", "blue", perSecond("requests_total", { version: "HTTP/1." })],
-    ["HTTP/2", "green", perSecond("requests_total", { version: "HTTP/2" })],
-    ["HTTP/3", "violet", perSecond("requests_total", { version: "HTTP/3" })],
-  ] },
-  { title: "Traffic", unit: "a second", show: bytes, least: 1000, lines: [
-    ["sent", "blue", perSecond("sent_bytes_total")],
-    ["received", "green", perSecond("received_bytes_total")],
+    ["5xx", "red", "server_errors"], ["4xx", "amber", "client_errors"], ["handshakes", "violet", "failed_handshakes"],
   ] },
   { title: "Latency", unit: "of requests", show: time, least: 0.001, lines: [
-    ["median", "blue", latency("request", 0.5)],
-    ["99th percentile", "amber", latency("request", 0.99)],
+    ["median", "blue", "median"], ["99th percentile", "amber", "p99"],
+  ] },
+  { title: "Traffic", unit: "a second", show: bytes, least: 1000, lines: [
+    ["sent", "blue", "sent"], ["received", "green", "received"],
+  ] },
+  { title: "Handshakes", unit: "a second", show: rate, least: 2, lines: [
+    ["full", "blue", "full_handshakes"], ["resumed", "green", "resumed_handshakes"],
+  ] },
+  { title: "Batch sizes", unit: "signatures in a batch", show: rate, least: 2, hidesUnused: true, lines: [
+    ["scalar", "blue", "scalar"], ["simd", "violet", "simd"], ["gpu", "green", "gpu"], ["pkcs11", "amber", "pkcs11"],
   ] },
 ];
 
-/** The metrics at one moment. */
-class Report {
-  constructor(metrics, date) {
-    this.metrics = metrics;
-    this.at = performance.now() / 1000;
-    // The server's clock, since the browser's may differ.
-    this.unixTime = (Date.parse(date) || Date.now()) / 1000;
-  }
-
-  all(name) {
-    return this.metrics[`manyshake_${name}`] ?? [];
-  }
-
-  /** Adds up the samples whose labels start as `wanted` says. */
-  of(name, wanted = {}) {
-    const fits = ({ labels }) => Object.entries(wanted).every(([label, start]) => labels[label].startsWith(start));
-    return this.all(name).filter(fits).reduce((sum, { value }) => sum + value, 0);
-  }
-}
-
-/** What happened between two reports. */
-class Change {
-  constructor(before, after) {
-    Object.assign(this, { before, after, seconds: after.at - before.at });
-  }
-
-  of(name, labels) {
-    // A reload may take a backend away, and its failures with it.
-    return Math.max(0, this.after.of(name, labels) - this.before.of(name, labels));
-  }
-
-  /** Takes the values in a bucket to be spread evenly, as Prometheus does. */
-  quantile(name, share) {
-    const [rank, earlier] = [share * this.of(`${name}_count`), this.before.all(`${name}_bucket`)];
-    let [low, below] = [0, 0];
-    for (const [position, { labels, value }] of this.after.all(`${name}_bucket`).entries()) {
-      const [high, within] = [Number(labels.le), value - earlier[position].value];
-      if (within >= rank) return Number.isNaN(high) ? low : low + ((high - low) * (rank - below)) / (within - below);
-      [low, below] = [high, within];
-    }
-    return NaN;
-  }
-}
-
 const byId = (id) => document.getElementById(id);
-const badge = (colour, text) => element("span", `dot ${colour}`, text);
-/** For each moment, its time and the value of each line of each chart. */
-let moments = [];
+const badge = (state, text = state) => element("span", `dot ${COLOURS[state]}`, text);
+const withNote = (name, note) => element("div", "", name, ...(note ? [element("small", "", note)] : []));
+
 let latest;
-let isLost = false;
+let rows = FIRST_ROWS;
+let timer;
+/** Counts the requests, so that an answer to an earlier filter is dropped. */
+let asked = 0;
 
 async function poll() {
-  const report = await ask().catch(() => undefined);
-  const isSameRun = report && !isLost && latest?.of("start_time_seconds") === report.of("start_time_seconds");
-  remember(isSameRun ? new Change(latest, report) : undefined);
-  [latest, isLost] = [report ?? latest, !report];
-  showState();
-  showCharts();
-  if (report) showTables(report);
-  setTimeout(poll, INTERVAL_MS);
+  clearTimeout(timer);
+  asked += 1;
+  const number = asked;
+  const overview = await ask().catch(() => undefined);
+  if (number !== asked) return;
+  timer = setTimeout(poll, INTERVAL_MS);
+  latest = overview ?? latest;
+  showProblems(!overview);
+  if (overview) show(overview);
 }
 
 async function ask() {
-  const response = await fetch("status.json", { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const query = `rows=${rows}&filter=${encodeURIComponent(byId("filter").value.trim())}`;
+  const response = await fetch(`overview.json?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
   if (!response.ok) throw new Error(response.statusText);
-  return new Report(await response.json(), response.headers.get("date"));
+  return response.json();
 }
 
-function remember(change) {
-  const at = performance.now() / 1000;
-  const values = CHARTS.map(({ lines }) => lines.map(([, , value]) => (change ? value(change) : NaN)));
-  moments = [...moments.filter((moment) => at - moment.at <= SPAN.most), { at, values }];
-}
-
-function showState() {
-  const isDraining = latest?.of("draining");
-  const state = isLost ? ["red", "Not answering"] : isDraining ? ["amber", "Shutting down"] : ["green", "Live"];
+function showProblems(isLost) {
+  const since = latest ? ` since ${moment(latest.now, latest.now)}` : "";
+  const lost = { severity: "error", title: `The server has not answered${since}`, cause: "This page keeps asking." };
+  const problems = [...(isLost ? [lost] : []), ...(latest?.problems ?? [])];
+  let state = problems.length > 0 ? [problems[0].severity, "Needs attention"] : ["ok", "All is well"];
+  if (latest?.is_draining) state = ["warning", "Shutting down"];
+  if (isLost) state = ["error", "Not answering"];
   refresh(byId("state"), badge(...state));
+  document.title = `${state[1]} · manyshake`;
   document.querySelector("main").classList.toggle("lost", isLost);
-
-  const since = latest ? ` since ${new Date(performance.timeOrigin + latest.at * 1000).toLocaleTimeString()}` : "";
-  const dropped = latest?.of("access_log_dropped_lines_total");
-  const alerts = [
-    isLost && ["red", `The server has not answered${since}. This page keeps asking.`],
-    latest?.of("configuration_stale") && ["amber", "A bad file keeps old settings or keys in force. The log names it."],
-    dropped && ["amber", `Lines dropped from the access log: ${count(dropped)}.`],
-  ];
-  refresh(byId("alerts"), ...alerts.filter(Boolean).map(([colour, text]) => element("p", colour, text)));
+  refresh(byId("problems"), ...problems.map(banner));
 }
 
-function showCharts() {
-  const now = moments.at(-1).at;
-  const span = Math.max(SPAN.least, now - moments[0].at);
-  const charts = CHARTS.map((spec, number) => {
-    const lines = spec.lines.map(([name, colour], line) => ({
-      name,
-      colour,
-      points: moments.map(({ at, values }) => [at, values[number][line]]),
-    }));
-    return chart(spec, spec.hidesUnused ? lines.filter(isUsed) : lines, now, span);
+function banner({ severity, title, cause, time: at }) {
+  const when = at ? [element("time", "", `${moment(at, latest.now)} · ${distance(at, latest.now)}`)] : [];
+  return element("article", COLOURS[severity], element("h2", "", title), element("p", "", cause), ...when);
+}
+
+function show(overview) {
+  const { now, totals } = overview;
+  refresh(byId("summary"), [
+    overview.version,
+    `up ${duration(now - overview.started)}`,
+    several(overview.workers, "worker"),
+    several(overview.open_connections, "open connection"),
+  ].join(" · "));
+  const recently = `in the last ${duration(overview.recent_seconds)}`;
+  showSites(overview, recently);
+  showRoutes(overview, recently);
+  showBackends(overview);
+  showTotals(totals);
+  showCharts(overview);
+  showCauses(overview);
+  showCertificates(overview);
+  showProviders(overview);
+}
+
+/** Says how much of a list is shown, if not all. */
+function part({ rows, total }, order) {
+  return rows.length < total ? `${count(rows.length)} of ${count(total)}, ${order}` : order;
+}
+
+function showSites({ sites, now }, recently) {
+  const cells = sites.rows.map((site) => [
+    badge(site.state),
+    withNote(site.name, site.cause && `${site.cause}${site.time ? ` (${distance(site.time, now)})` : ""}`),
+    rate(site.rate),
+    site.error_share > 0 ? element("span", "red", percent(site.error_share)) : percent(site.error_share),
+    time(site.median),
+    time(site.p99),
+    count(site.requests),
+  ]);
+  const columns = [
+    ["State", "state"], ["Site", "name"], ["Requests/s", "number minor"], ["5xx", "number"],
+    ["Median", "number minor"], ["p99", "number minor"], ["Since the start", "number minor"],
+  ];
+  refresh(byId("sites"), table(columns, cells, "No site matches."));
+  refresh(byId("sites-note"), `${part(sites, "worst first")}, ${recently}`);
+  byId("more").hidden = sites.rows.length >= Math.min(sites.total, MOST_ROWS);
+}
+
+function showRoutes({ routes }, recently) {
+  const cells = routes.map((route) => [
+    withNote(route.route, route.site),
+    count(route.requests),
+    route.is_slow ? element("span", "amber", time(route.median)) : time(route.median),
+    time(route.p99),
+  ]);
+  const columns = [["Route", "name"], ["Requests", "number minor"], ["Median", "number"], ["p99", "number"]];
+  refresh(byId("routes"), table(columns, cells, "No request has ended."));
+  refresh(byId("routes-note"), recently);
+}
+
+function showBackends({ backends, now }) {
+  const cells = backends.rows.map((backend) => [
+    badge(backend.state),
+    withNote(backend.url, backend.cause && `${backend.cause} (since ${moment(backend.time, now)})`),
+    count(backend.queued),
+    count(backend.failures),
+  ]);
+  const columns = [["State", "state"], ["Backend", "name"], ["Queued", "number minor"], ["Failures", "number"]];
+  refresh(byId("backends"), table(columns, cells, "There is no backend."));
+  refresh(byId("backends-note"), part(backends, "worst first"));
+}
+
+function showTotals(totals) {
+  const tiles = [
+    ["requests", count(totals.http1 + totals.http2 + totals.http3)],
+    ["5xx", count(totals.server_errors)],
+    ["median", time(totals.median)],
+    ["99th percentile", time(totals.p99)],
+    ["handshakes", count(totals.full_handshakes + totals.resumed_handshakes)],
+    ["failed handshakes", count(totals.failed_handshakes)],
+    ["sent", bytes(totals.sent)],
+    ["received", bytes(totals.received)],
+  ];
+  refresh(byId("totals"), ...tiles.map(([name, value]) => element("div", "", element("b", "", value), name)));
+}
+
+function showCharts({ history, now }) {
+  const end = history.at(-1)?.time ?? now;
+  const span = Math.max(LEAST_SPAN, end - (history[0]?.time ?? end));
+  const charts = CHARTS.map((spec) => {
+    const line = ([name, colour, key]) => ({ name, colour, points: history.map((it) => [it.time, it[key] ?? NaN]) });
+    const lines = spec.lines.map(line);
+    return chart(spec, spec.hidesUnused ? lines.filter(isUsed) : lines, end, span);
   });
   refresh(byId("charts"), ...charts);
 }
 
-function showTables(report) {
-  byId("summary").textContent = [
-    report.all("build_info")[0].labels.version,
-    `up ${age(report.unixTime - report.of("start_time_seconds"))}`,
-    several(report.all("connections_total").length, "worker"),
-    several(report.of("open_connections"), "open connection"),
-  ].join(" · ");
-
-  const providerColumns = ["Provider", ">Signatures", ">Mean batch", ">Mean wait", ">Faults"];
-  refresh(byId("providers"), table(providerColumns, providers(report), "Nothing has been signed yet."));
-  refresh(byId("backends"), table(["Backend", "State", ">Failures"], backends(report), "There is no backend."));
-  const [rows, total] = [certificates(report), report.of("certificates")];
-  const certificateColumns = ["Name", "Expires", "Date (UTC)", "Key", "File"];
-  refresh(byId("certificates"), table(certificateColumns, rows, "Only made-up certificates are in use."));
-  refresh(byId("certificate-count"), rows.length < total ? `the first ${rows.length} to expire, of ${count(total)}` : "");
-}
-
-function providers(report) {
-  return report.all("provider_faults_total").flatMap(({ labels, value: faults }) => {
-    const signatures = report.of("signatures_total", labels);
-    const row = [
-      labels.provider,
-      count(signatures),
-      rate(signatures / report.of("signature_batches_total", labels)),
-      time(report.of("signature_queue_seconds_total", labels) / signatures),
-      faults ? badge("red", count(faults)) : "0",
-    ];
-    return signatures || faults ? [row] : [];
-  });
-}
-
-function backends(report) {
-  const failures = report.all("backend_failures_total");
-  return report.all("backend_up").map(({ labels, value: isUp }, position) => [
-    labels.backend,
-    isUp ? badge("green", "up") : badge("red", "down"),
-    count(failures[position].value),
+function showCauses({ causes, now }) {
+  const cells = causes.map((it) => [
+    withNote(element("code", "", it.cause), it.detail),
+    it.stage,
+    count(it.count),
+    it.time ? distance(it.time, now) : "",
   ]);
+  const columns = [["Cause", "name"], ["Of a", "minor"], ["Count", "number"], ["Last", "number minor"]];
+  refresh(byId("causes"), table(columns, cells, "There have been none."));
 }
 
-function certificates(report) {
-  return report.all("certificate_expiry_timestamp_seconds").map(({ labels, value }) => {
-    const days = Math.floor((value - report.unixTime) / DAY);
-    const left = days === 0 ? "within a day" : `in ${several(days, "day")}`;
-    return [
-      labels.name,
-      days < 0 ? badge("red", "expired") : badge(days < DAYS_OF_WARNING ? "amber" : "green", left),
-      new Date(value * 1000).toISOString().slice(0, 10),
-      labels.algorithm,
-      labels.file,
-    ];
-  });
+function showCertificates({ certificates, now }) {
+  const cells = certificates.rows.map(({ state, name, algorithm, file, expiry }) => [
+    badge(state),
+    withNote(name, `${algorithm} · ${file}`),
+    expiry - now > 400 * DAY ? new Date(expiry * 1000).toISOString().slice(0, 10) : distance(expiry, now),
+  ]);
+  const columns = [["State", "state"], ["Name", "name"], ["Expires", "number"]];
+  refresh(byId("certificates"), table(columns, cells, "None comes from a file or an authority."));
+  refresh(byId("certificates-note"), part(certificates, "the first to expire first"));
 }
 
-function several(number, noun) {
-  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+function showProviders({ providers }) {
+  const cells = providers.map(({ name, signatures, batches, queue_seconds, faults }) => [
+    name,
+    count(signatures),
+    rate(signatures / batches),
+    time(queue_seconds / signatures),
+    faults ? element("span", "red", count(faults)) : "0",
+  ]);
+  const columns = [
+    ["Provider", "name"], ["Signatures", "number"], ["Mean batch", "number minor"], ["Mean wait", "number"],
+    ["Faults", "number"],
+  ];
+  refresh(byId("providers"), table(columns, cells, "Nothing has been signed yet."));
 }
 
-function age(seconds) {
-  const units = [[DAY, "day"], [3600, "hour"], [60, "minute"], [1, "second"]];
-  const [length, name] = units.find(([length]) => seconds >= 2 * length) ?? units.at(-1);
-  return several(Math.floor(Math.max(0, seconds) / length), name);
-}
-
+byId("filter").addEventListener("input", () => {
+  rows = FIRST_ROWS;
+  poll();
+});
+byId("more").addEventListener("click", () => {
+  rows = Math.min(rows * 5, MOST_ROWS);
+  poll();
+});
 poll();

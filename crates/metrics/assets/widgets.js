@@ -1,7 +1,6 @@
 // Charts and tables. Text enters the page only as text nodes, so no name can become markup.
 
-/** The seconds that a chart spans at first, and at most. */
-export const SPAN = { least: 30, most: 300 };
+import { duration } from "./format.js";
 
 export function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -55,7 +54,7 @@ export function chart({ title, unit, show, least }, lines, now, span) {
       "plot",
       labels("heights", [show(top), show(top / 2), "0"]),
       svg,
-      labels("times", [`${Math.round(span)} s ago`, "now"]),
+      labels("times", [`${duration(Math.round(span))} ago`, "now"]),
     ),
   );
 }
@@ -80,16 +79,14 @@ function runs(points) {
   return all.filter((run) => run.length > 0);
 }
 
-/** A heading that starts with `>` is that of a column of numbers. A cell is text or an element. */
-export function table(headings, rows, whenEmpty) {
+/** A column is a heading and the classes of its cells. A cell is text or an element. */
+export function table(columns, rows, whenEmpty) {
   if (rows.length === 0) return element("p", "empty", whenEmpty);
-  const side = (column) => (headings[column].startsWith(">") ? "number" : "");
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell, column) => element(tag, side(column), cell)));
-  const titles = headings.map((heading) => heading.replace(">", ""));
+  const row = (tag, cells) => element("tr", "", ...cells.map((cell, column) => element(tag, columns[column][1], cell)));
   return element(
     "table",
     "",
-    element("thead", "", row("th", titles)),
+    element("thead", "", row("th", columns.map(([heading]) => heading))),
     element("tbody", "", ...rows.map((cells) => row("td", cells))),
   );
 }

@@ -2,15 +2,17 @@
 
 mod routes;
 
+use crate::overview::{History, INTERVAL};
 use crate::{Metrics, ProcessState};
 use manyshake_http::{Limits, h1};
 use manyshake_os::listen::{BoundSocket, Listener};
 use routes::Admin;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::task::{JoinHandle, spawn_local};
 
 /// Keeps the admin port from taking the workers' descriptors. One more closes the oldest.
@@ -28,6 +30,7 @@ pub struct AdminPort {
     /// What it shows of the process.
     pub state: Rc<ProcessState>,
     workers: Arc<[Arc<Metrics>]>,
+    history: Rc<RefCell<History>>,
     listening: Option<(BoundSocket, JoinHandle<()>)>,
 }
 
@@ -37,6 +40,7 @@ impl AdminPort {
         Self {
             state: Rc::default(),
             workers,
+            history: Rc::default(),
             listening: None,
         }
     }
@@ -51,12 +55,24 @@ impl AdminPort {
             let admin = Admin {
                 workers: self.workers.clone(),
                 process: self.state.clone(),
+                history: self.history.clone(),
                 listening: Weak::new(),
             };
-            let task = spawn_local(run(Listener::new(socket.clone())?, admin));
+            let listener = Listener::new(socket.clone())?;
+            let task = spawn_local(async move {
+                tokio::join!(run(listener, admin.clone()), keep_history(admin));
+            });
             self.listening = Some((socket.clone(), task));
         }
         Ok(())
+    }
+}
+
+async fn keep_history(admin: Admin) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let history = &mut admin.history.borrow_mut();
+        history.sample(&admin.workers, &admin.process, Instant::now());
     }
 }
 

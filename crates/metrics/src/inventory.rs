@@ -1,7 +1,7 @@
 //! What the configuration names, and the metrics of its certificates.
 
 use super::page::{Page, timestamp};
-use crate::{BackendState, SiteTable};
+use crate::{BackendState, Problem, SiteTable};
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
@@ -15,6 +15,9 @@ pub trait Inventory {
 
     /// Asked for once at most, since there may be thousands.
     fn certificates(&self) -> Certificates;
+
+    /// What is wrong with the parts that keep their own state.
+    fn problems(&self) -> Vec<Problem>;
 
     /// Adds the metrics that are kept elsewhere.
     fn report(&self, page: &mut Page<'_>);
@@ -36,6 +39,8 @@ pub struct Certificates {
 pub struct CertificateInfo {
     /// Its `notAfter`.
     pub expiry: SystemTime,
+    /// Its `notBefore`.
+    pub start: SystemTime,
     /// Its first name, its key's algorithm and its file.
     pub labels: [String; 3],
 }
@@ -61,7 +66,7 @@ impl Page<'_> {
             "certificate_expiry_timestamp_seconds",
             "When a certificate expires.",
         );
-        for CertificateInfo { expiry, labels } in all.iter().take(most) {
+        for CertificateInfo { expiry, labels, .. } in all.iter().take(most) {
             let [name, algorithm, file] = labels.each_ref().map(String::as_str);
             self.sample(
                 &[("name", name), ("algorithm", algorithm), ("file", file)],

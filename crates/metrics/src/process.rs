@@ -16,12 +16,14 @@ pub struct ProcessState {
     is_draining: Cell<bool>,
     /// In seconds since the Unix epoch.
     started: OnceCell<u64>,
+    /// When the configuration in force was loaded.
+    pub(super) loaded: Cell<Option<SystemTime>>,
     pub(super) inventory: RefCell<Option<Listed>>,
 }
 
 /// A change to the running server.
 #[derive(Clone, Copy)]
-pub enum Attempt {
+pub(super) enum Attempt {
     /// On request.
     Reload,
     /// Of files that have changed.
@@ -30,7 +32,7 @@ pub enum Attempt {
 }
 
 #[derive(Clone)]
-pub struct Failure {
+pub(super) struct Failure {
     pub cause: String,
     pub time: SystemTime,
     /// No attempt has succeeded since.
@@ -45,6 +47,7 @@ impl ProcessState {
     pub fn show(&self, inventory: Box<dyn Inventory>) {
         self.started
             .get_or_init(|| UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        self.loaded.set(Some(SystemTime::now()));
         self.inventory.replace(Some((inventory, OnceCell::new())));
     }
 
@@ -89,10 +92,14 @@ impl ProcessState {
     }
 
     /// Why the last such attempt failed, if it did.
-    pub fn failure(&self, attempt: Attempt) -> Option<Failure> {
+    pub(super) fn failure(&self, attempt: Attempt) -> Option<Failure> {
         self.failures.borrow()[attempt as usize]
             .clone()
             .filter(|it| it.is_current)
+    }
+
+    pub(super) fn started(&self) -> u64 {
+        self.started.get().copied().unwrap_or(0)
     }
 
     /// Has `/healthz` fail from now on.
@@ -111,7 +118,7 @@ impl Page<'_> {
         self.family("build_info", "1, with the version as its label.");
         self.sample(&[("version", env!("CARGO_PKG_VERSION"))], 1);
         self.family("start_time_seconds", "When the process began to serve.");
-        self.sample(&[], process.started.get().copied().unwrap_or(0));
+        self.sample(&[], process.started());
         self.family(
             "reloads_total",
             "Loads of the configuration after the first.",

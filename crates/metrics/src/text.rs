@@ -1,6 +1,6 @@
 //! A server's metrics, laid out for a person.
 
-use crate::{Reading, Report};
+use crate::{Problem, Reading, Report, Severity, Summary};
 use indicatif::{BinaryBytes, HumanCount};
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -25,7 +25,7 @@ const DAY: f64 = 86_400.0;
 type Row = Vec<String>;
 
 /// What `manyshake status` prints.
-pub fn describe(report: &Report) -> String {
+pub fn describe(summary: &Summary, report: &Report) -> String {
     let view = View(report);
     let now = SystemTime::now()
         .duration_since(UNIX_EPOCH)
@@ -33,8 +33,9 @@ pub fn describe(report: &Report) -> String {
         .as_secs_f64();
     let parts = [
         view.heading(now),
+        problems(&summary.problems),
         table("", "<><", view.counters()),
-        table("time|mean|half within|99% within", "<>>>", view.times()),
+        table("time|mean|median|99th percentile", "<>>>", times(summary)),
         table(
             "provider|signatures|mean batch|mean wait|faults",
             "<>>>>",
@@ -49,6 +50,43 @@ pub fn describe(report: &Report) -> String {
     ];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
     parts.join("\n")
+}
+
+fn problems(all: &[Problem]) -> String {
+    let entry = |problem: &Problem| {
+        let severity = match problem.severity {
+            Severity::Error => "ERROR",
+            Severity::Warning => "WARNING",
+        };
+        // The last that can be written: the end of the year 9999.
+        let time =
+            (problem.time).map(|time| UNIX_EPOCH + Duration::from_secs(time.min(253_402_300_799)));
+        let time = time.map(|time| format!(" ({})", humantime::format_rfc3339_seconds(time)));
+        [
+            vec![
+                severity.into(),
+                problem.title.clone() + &time.unwrap_or_default(),
+            ],
+            vec![String::new(), problem.cause.clone()],
+        ]
+    };
+    match all.is_empty() {
+        true => "No problem is known.\n".into(),
+        false => table("", "<<", all.iter().flat_map(entry).collect()),
+    }
+}
+
+fn times(summary: &Summary) -> Vec<Row> {
+    let named = ["handshake", "request"].into_iter().zip(&summary.times);
+    let rows = named.filter_map(|(name, it)| {
+        Some(vec![
+            name.into(),
+            time(it.mean?),
+            time(it.median?),
+            time(it.p99?),
+        ])
+    });
+    rows.collect()
 }
 
 struct View<'a>(&'a Report);
@@ -80,28 +118,6 @@ impl View<'_> {
             is_listed.then(|| vec![title, shown, shares(readings)])
         });
         rows.collect()
-    }
-
-    fn times(&self) -> Vec<Row> {
-        let row = |name: &str| {
-            let part = |suffix| format!("{name}_duration_seconds_{suffix}");
-            let total = self.sum(&part("count"), None);
-            let within = |share: f64| {
-                let mut buckets = self.all(&part("bucket")).iter();
-                let bucket = buckets.find(|bucket| value(bucket) >= share * total);
-                time(
-                    bucket
-                        .and_then(|bucket| label(bucket, "le").parse().ok())
-                        .unwrap_or(f64::NAN),
-                )
-            };
-            let mean = self.sum(&part("sum"), None) / total;
-            (total > 0.0).then(|| vec![name.into(), time(mean), within(0.5), within(0.99)])
-        };
-        ["handshake", "request"]
-            .into_iter()
-            .filter_map(row)
-            .collect()
     }
 
     fn providers(&self) -> Vec<Row> {
@@ -235,7 +251,7 @@ fn count(number: f64) -> String {
     HumanCount(number as u64).to_string()
 }
 
-fn time(seconds: f64) -> String {
+pub(crate) fn time(seconds: f64) -> String {
     match seconds {
         ..1.0 => format!("{:.2} ms", seconds * 1e3),
         _ if seconds.is_finite() => format!("{seconds:.2} s"),

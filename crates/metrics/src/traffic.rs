@@ -72,6 +72,22 @@ impl Metrics {
         self.traffic.requests[version as usize][class(status)].add(1);
         time.inspect(|&time| self.traffic.request_times.add(time));
     }
+
+    pub(crate) fn requests_in(&self, version: Version) -> u64 {
+        self.traffic.requests[version as usize]
+            .iter()
+            .map(Counter::get)
+            .sum()
+    }
+
+    /// Those in the class of `status`.
+    pub(crate) fn requests_with(&self, status: u16) -> u64 {
+        self.traffic
+            .requests
+            .iter()
+            .map(|it| it[class(status)].get())
+            .sum()
+    }
 }
 
 impl Traffic {

@@ -6,6 +6,7 @@ use clap::Args;
 use manyshake_config::values::Address;
 use manyshake_http::{Channel, Method, Origin, Piece, Request, h1};
 use manyshake_metrics::Report;
+use serde::de::DeserializeOwned;
 use std::future::poll_fn;
 use std::io::Write;
 use std::net::SocketAddr;
@@ -29,30 +30,46 @@ pub struct StatusFlags {
 
 pub fn status(flags: &StatusFlags) -> Result<()> {
     let address = flags.admin.0;
-    let report = event_loop::runtime()?.block_on(async {
+    let text = event_loop::runtime()?.block_on(async {
         let is_late = |_| anyhow!("{address} has not answered in {TIMEOUT:?}");
-        timeout(TIMEOUT, ask(address)).await.map_err(is_late)?
+        timeout(TIMEOUT, text(address, flags.json))
+            .await
+            .map_err(is_late)?
     })?;
-    let text = match flags.json {
-        true => serde_json::to_string_pretty(&report)? + "\n",
-        false => manyshake_metrics::describe(&report),
-    };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
-async fn ask(address: SocketAddr) -> Result<Report> {
+async fn text(address: SocketAddr, is_json: bool) -> Result<String> {
+    let report: Report = ask(address, "/status.json").await?;
+    ensure!(
+        report.contains_key("manyshake_build_info"),
+        "{address} is not the admin port of a manyshake: its answer has no version"
+    );
+    Ok(match is_json {
+        true => serde_json::to_string_pretty(&report)? + "\n",
+        false => {
+            manyshake_metrics::describe(&ask(address, "/overview.json?rows=0").await?, &report)
+        }
+    })
+}
+
+async fn ask<T: DeserializeOwned>(address: SocketAddr, target: &str) -> Result<T> {
     let stream = TcpStream::connect(address).await.map_err(|error| {
         anyhow!("cannot reach {address}: {error}; give the address of a running server's --admin")
     })?;
-    let report = read(stream, address).await;
-    report.with_context(|| format!("{address} is not the admin port of a manyshake"))
+    let answer = read(stream, address, target).await;
+    answer.with_context(|| format!("{address} is not the admin port of a manyshake"))
 }
 
-async fn read(stream: TcpStream, address: SocketAddr) -> Result<Report> {
+async fn read<T: DeserializeOwned>(
+    stream: TcpStream,
+    address: SocketAddr,
+    target: &str,
+) -> Result<T> {
     let mut connection = h1::Connection::new(Box::new(stream), LONGEST_HEAD);
     connection.start(&Request::new(
         Method::GET,
-        "/status.json".into(),
+        target.into(),
         address.to_string(),
     ));
     connection.send(Piece::last(""));
@@ -67,12 +84,7 @@ async fn read(stream: TcpStream, address: SocketAddr) -> Result<Report> {
         body.extend_from_slice(&piece.data);
         ensure!(body.len() <= LONGEST_BODY, "its answer is too long");
         if piece.end.is_some() {
-            let report: Report = serde_json::from_slice(&body)?;
-            ensure!(
-                report.contains_key("manyshake_build_info"),
-                "its answer has no version"
-            );
-            return Ok(report);
+            return Ok(serde_json::from_slice(&body)?);
         }
     }
 }

@@ -7,6 +7,7 @@ mod handshakes;
 
 use crate::access_log::lines;
 use crate::client_certificates::pki::{Authority, DAY, now};
+use crate::status::overview::wait_for_problem;
 use crate::support::handshake::Handshake;
 use crate::support::http::{HttpBackend, Message, Protocol, Version};
 use crate::support::*;
@@ -66,6 +67,10 @@ fn a_failing_site_is_named() {
         backend.url()
     );
     assert_eq!(server.metric(&query), 1);
+    wait_for_problem(
+        &server,
+        &["shop.test is failing", "the backend answered 500"],
+    );
 }
 
 #[test]
@@ -98,6 +103,7 @@ fn a_slow_route_is_named() {
     assert_contains(&scrape, &format!("{sum} {seconds}\n"));
     assert_eq!(server.metric("route_request_duration_seconds_count"), 2);
     assert!(!(scrape + &lines(&server, 2)[0]).contains("hunter2"));
+    wait_for_problem(&server, &["/search of shop.test is slow", backend.url()]);
 }
 
 #[test]
@@ -124,6 +130,7 @@ fn a_dead_backend_is_named() {
         1
     );
     assert!(server.metric("backend_down_since_timestamp_seconds cause=backend_refused") > 0);
+    wait_for_problem(&server, &[&url, "is down", "refused", "shop.test"]);
 }
 
 #[test]
@@ -138,6 +145,10 @@ fn a_refused_client_certificate_is_named() {
     server.wait_for_line(&["WARN handshake with 127.0.0.1:", end]);
     let query = "handshake_failures_total reason=tls cause=client_certificate_expired";
     assert_eq!(server.metric(query), 1);
+    wait_for_problem(
+        &server,
+        &["client_certificate_expired", "shop.test", "CN=alice"],
+    );
 }
 
 #[test]
@@ -149,4 +160,5 @@ fn a_failed_reload_is_named() {
     server.wait_for_log("unknown setting `rpely`");
     assert_eq!(server.metric("last_reload_successful"), 0);
     assert_eq!(server.metric("configuration_stale"), 1);
+    wait_for_problem(&server, &["The reload failed", "unknown setting `rpely`"]);
 }

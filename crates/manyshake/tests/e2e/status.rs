@@ -1,5 +1,7 @@
 //! The metrics, `manyshake status`, and what the admin port serves.
 
+pub mod overview;
+
 use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
 use serde_json::{Value, json};

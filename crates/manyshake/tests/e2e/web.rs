@@ -25,6 +25,7 @@ mod streaming;
 mod time_limits;
 pub mod tunnels;
 mod websockets;
+mod welcome;
 
 use crate::support::http::{Exchange, HttpBackend, Message, Protocol, Version};
 use crate::support::{Server, Setup};

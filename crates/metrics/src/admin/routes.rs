@@ -1,8 +1,10 @@
 //! What the admin port answers.
 
+use crate::overview::{self, History, SiteQuery};
 use crate::{Metrics, ProcessState};
 use bytes::Bytes;
-use manyshake_http::{Client, Handler, Method, Request, Response};
+use manyshake_http::{Client, Handler, Method, Request, Response, path};
+use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The status page: each file's path, type and contents.
-const FILES: [(&str, &str, &str); 4] = [
+const FILES: [(&str, &str, &str); 5] = [
     (
         "/",
         "text/html; charset=utf-8",
@@ -22,6 +24,7 @@ const FILES: [(&str, &str, &str); 4] = [
         "text/css; charset=utf-8",
         include_str!("../../assets/status.css"),
     ),
+    ("/format.js", SCRIPT, include_str!("../../assets/format.js")),
     ("/status.js", SCRIPT, include_str!("../../assets/status.js")),
     (
         "/widgets.js",
@@ -38,6 +41,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 pub(super) struct Admin {
     pub(super) workers: Arc<[Arc<Metrics>]>,
     pub(super) process: Rc<ProcessState>,
+    pub(super) history: Rc<RefCell<History>>,
     /// Gone once this process no longer accepts on the socket.
     pub(super) listening: Weak<()>,
 }
@@ -78,10 +82,30 @@ impl Admin {
                 let report = serde_json::to_vec(&crate::report(workers, process));
                 (200, "application/json", report.unwrap_or_default().into())
             }
+            "/overview.json" => {
+                let history = self.history.borrow();
+                let json = overview::render(workers, process, &history, &site_query(request));
+                (200, "application/json", json.unwrap_or_default().into())
+            }
             path => match FILES.into_iter().find(|file| file.0 == path) {
                 Some((_, media_type, contents)) => (200, media_type, contents.into()),
                 None => (404, TEXT, "Try /, /metrics or /healthz.\n".into()),
             },
         }
+    }
+}
+
+fn site_query(request: &Request) -> SiteQuery {
+    const MOST_ROWS: usize = 1000;
+    let query = request
+        .target
+        .split_once('?')
+        .map_or("", |(_, query)| query);
+    let value = |name| query.split('&').find_map(|it| it.strip_prefix(name));
+    let filter = path::decode(value("filter=").unwrap_or_default().as_bytes());
+    let rows = value("rows=").and_then(|rows| rows.parse().ok());
+    SiteQuery {
+        filter: String::from_utf8_lossy(&filter).to_lowercase(),
+        rows: rows.unwrap_or(MOST_ROWS).min(MOST_ROWS),
     }
 }

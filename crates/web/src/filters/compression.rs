@@ -1,7 +1,8 @@
 //! `compress`: encodes a response on its way to the client.
 //!
-//! The head waits for the first piece of the body if that is at hand, so that a whole body gets a
-//! length, and a short one stays as it is. Nothing else waits: a flush empties the encoder.
+//! The head waits for the first piece of the body if that is at hand or known to be small, so that
+//! a whole body gets a length, and a short one stays as it is. Nothing else waits: a flush empties
+//! the encoder.
 
 mod encoder;
 mod head;
@@ -101,7 +102,11 @@ impl<'a> Compression<'a> {
         is_flush: bool,
         output: &mut Output<'_>,
     ) -> Poll<Result<(), Error>> {
-        self.begin(None, output);
+        // Many backends write a head and its body apart.
+        let small = self.settings.min_bytes.max(1)..=SLICE as u64;
+        if !self.remaining.is_some_and(|len| small.contains(&len)) {
+            self.begin(None, output);
+        }
         loop {
             ready!(output.poll_flush(cx))?;
             if self.is_wrong_length {

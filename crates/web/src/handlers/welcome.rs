@@ -4,7 +4,7 @@ use bytes::Bytes;
 use manyshake_http::{Request, Response};
 
 const HTML: &str = include_str!("welcome.html");
-const TEXT: &str = "manyshake is working: this page reached you over TLS.\n\n\
+const TEXT: &str = "manyshake is working: this site has nothing to serve yet.\n\n\
     To put it in front of your own server:\n\n    \
     manyshake serve --listen '[::]:443' --cert site.pem --key site.key --to http://127.0.0.1:8080\n";
 

@@ -256,6 +256,23 @@ fn events_are_not_held_back_and_a_cut_is_not_hidden() {
 }
 
 #[test]
+fn a_small_body_gets_a_length_though_its_head_came_first() {
+    let proxy = Proxy::with(Protocol::Http, "", ON);
+    for version in Version::each() {
+        let (mut front, mut back) = proxy.ask(version, &accepting("gzip"));
+        back.start_response(&html(0).field("content-length", "999"));
+        // The only worker has read that head by the time that it has passed on a later response.
+        proxy.pass(version, &Message::get("/"), &Message::ok(""));
+        back.send(text(999));
+        back.finish();
+        let got = front.response();
+        assert_encoded(&got, "gzip", &text(999));
+        let len = got.body.len().to_string();
+        assert_eq!(got.fields.get("content-length"), Some(&*len));
+    }
+}
+
+#[test]
 fn a_body_that_falls_short_of_its_length_fails() {
     each_pair("", ON, |version, proxy| {
         let (mut front, mut back) = proxy.ask(version, &accepting("gzip"));
