@@ -3,9 +3,9 @@
 //! Input: a byte that chooses the pieces, and the bytes from the backend.
 
 use crate::support::{Message, WIDE, next_head, run, write};
-use crate::tools::{byte, pieces, within_memory};
+use crate::tools::{byte, pieces, send_each, within_memory};
 use manyshake_http::{Method, Piece, Request, fastcgi};
-use tokio::io::{AsyncWriteExt, duplex};
+use tokio::io::duplex;
 
 /// Small enough for an input to pass it.
 const HEAD_LIMIT: usize = 1024;
@@ -90,19 +90,12 @@ async fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<(Message
     let request = Request::new(Method::GET, "/".into(), "a.test".into());
     origin.start(&request).unwrap();
     write(&mut origin, Piece::last("")).await.unwrap();
-    let backend = async {
-        for piece in pieces {
-            far.write_all(piece).await.unwrap();
-            tokio::task::yield_now().await;
-        }
-        far.shutdown().await.unwrap();
-    };
     let reader = async {
         let head = next_head(&mut origin).await.ok()?;
         let message = Message::read(head.status.to_string(), &head.fields, &mut origin);
         Some((message.await.ok()?, head.length))
     };
-    tokio::join!(backend, reader).1
+    tokio::join!(send_each(&mut far, pieces), reader).1
 }
 
 crate::tools::test_seeds!();

@@ -5,11 +5,11 @@
 use crate::generate;
 use crate::readers::{backend, responses_by_hyper, responses_by_us, unfolded};
 use crate::support::{Message, WIDE, fields, next_head, run, serve_h1, write};
-use crate::tools::{byte, pieces, within_memory};
+use crate::tools::{byte, pieces, send_each, within_memory};
 use fastrand::Rng;
 use manyshake_http::{Client, Handler, Method, Piece, Request, Response, h1};
 use std::rc::Rc;
-use tokio::io::{AsyncWriteExt, duplex};
+use tokio::io::duplex;
 
 /// Small enough for an input to pass it.
 const HEAD_LIMIT: usize = 1024;
@@ -85,13 +85,6 @@ async fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<Relay> {
     let mut origin = h1::Connection::new(Box::new(near), HEAD_LIMIT);
     origin.start(&Request::new(Method::GET, "/".into(), "a.test".into()));
     write(&mut origin, Piece::last("")).await.unwrap();
-    let backend = async {
-        for piece in pieces {
-            far.write_all(piece).await.unwrap();
-            tokio::task::yield_now().await;
-        }
-        far.shutdown().await.unwrap();
-    };
     let reader = async {
         loop {
             let head = next_head(&mut origin).await.ok()?;
@@ -102,7 +95,7 @@ async fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<Relay> {
             }
         }
     };
-    tokio::join!(backend, reader).1
+    tokio::join!(send_each(&mut far, pieces), reader).1
 }
 
 crate::tools::test_seeds!();

@@ -1,6 +1,7 @@
 //! What the targets share.
 
 use fastrand::Rng;
+use tokio::io::{AsyncWriteExt, DuplexStream};
 
 /// Takes a byte from the front of `input`, or 0 at its end.
 pub fn byte(input: &mut &[u8]) -> u8 {
@@ -15,6 +16,15 @@ pub fn pieces(mut bytes: &[u8], seed: u8) -> impl Iterator<Item = &[u8]> {
         let piece = bytes.split_off(..rng.usize(1..=most).min(bytes.len()));
         piece.filter(|piece| !piece.is_empty())
     })
+}
+
+/// Writes `pieces` so that the other end reads each by itself, and then closes.
+pub async fn send_each<'a>(io: &mut DuplexStream, pieces: impl IntoIterator<Item = &'a [u8]>) {
+    for piece in pieces {
+        io.write_all(piece).await.unwrap();
+        tokio::task::yield_now().await;
+    }
+    io.shutdown().await.unwrap();
 }
 
 /// Runs `work`, which may have `most` bytes allocated at one time.

@@ -157,6 +157,12 @@ fn bodies_pass_both_ways_whether_buffered_or_not() {
             ] {
                 assert_same(&client.fetch(&request).body, &request.body);
             }
+            let head = Message::request("PUT", target).field("content-length", "1");
+            let mut upload = client.start(&head.field("expect", "100-continue"));
+            assert_eq!(upload.head().status, 100);
+            upload.send("b");
+            upload.finish();
+            assert_eq!(upload.response().text(), "b");
         }
     }
 }

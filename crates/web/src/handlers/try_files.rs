@@ -102,6 +102,16 @@ impl TryFiles {
         .is_some_and(|(fastcgi, script)| fastcgi.is_script(script) && !fastcgi.may_run(script))
     }
 
+    /// Applications take `/index.php/admin` for `/admin`. This gives that path, if the normalised
+    /// `script` is a folder's index or the fallback.
+    fn routed_path(&self, script: &[u8], path_info: &[u8]) -> Option<Vec<u8>> {
+        let slash = script.iter().rposition(|&byte| byte == b'/');
+        let (folder, name) = script.split_at(slash.filter(|_| !path_info.is_empty())?);
+        let is_front_controller = self.index.iter().any(|it| *it.as_bytes() == name[1..])
+            || (self.fallback.as_ref()).is_some_and(|it| it.fixed_start == script);
+        is_front_controller.then(|| [folder, path_info].concat())
+    }
+
     /// Whether a path that has no file gets more than 404.
     fn takes_misses(&self) -> bool {
         self.fallback.is_some() || self.backend.is_some()
@@ -119,9 +129,12 @@ impl TryFiles {
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<()> {
-        if at.may_guard(script.name(), request) {
-            let path = percent_encode(script.name(), b"%?#;");
-            Box::pin(at.admit(&path, script.is_named, request, client)).await?;
+        let routed = script.routed_path.as_deref().map(|path| (path, false));
+        for (path, is_named) in [(script.name(), script.is_named)].into_iter().chain(routed) {
+            if at.may_guard(path, request) {
+                let url = percent_encode(path, b"%?#");
+                Box::pin(at.admit(&url, is_named, request, client)).await?;
+            }
         }
         let (info, downstream) = at.peer;
         let forwarded = (request.fields.get("x-forwarded-proto"))
@@ -146,6 +159,8 @@ impl TryFiles {
         {
             let pause = at.context.timeouts(&at.route.timeouts).request_body;
             buffering.begin(request, client, pause).await?;
+        } else if self.fastcgi.is_some() {
+            Buffering::ask_for_body(request, client).await?;
         }
         proxy::serve(
             backend,

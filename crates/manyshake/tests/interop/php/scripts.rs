@@ -121,6 +121,28 @@ fn a_script_has_its_rules_however_it_is_reached() {
 }
 
 #[test]
+fn a_path_has_its_rules_behind_a_front_controller_too() {
+    let fpm = Fpm::new();
+    let routes = "fallback = '/app.php'\n\
+        [[site.route]]\npath = '/admin'\ndeny = 'all'\n\
+        [[site.route]]\npath = '/blog/gone'\nreply = 410";
+    let setup = fpm
+        .site(routes)
+        .file("www/app.php", DUMP)
+        .file("www/dav.php", DUMP);
+    let server = setup.file("www/blog/index.php", DUMP).start();
+    for (target, status) in [
+        ("/index.php/admin", 403),
+        ("/app.php//%61dmin/a", 403),
+        ("/blog/index.php/gone", 404),
+        ("/blog/index.php/admin", 200),
+        ("/dav.php/admin", 200),
+    ] {
+        assert_eq!(get(&server, target).status, status, "{target}");
+    }
+}
+
+#[test]
 fn only_a_fallback_that_names_a_script_gets_past_what_hides_it() {
     let fpm = Fpm::new();
     let routes = "[[site.route]]\npath = '/index.php'\ninternal = true\n\

@@ -58,6 +58,16 @@ impl Buffering {
         Some(())
     }
 
+    /// Sends the 100 that `request` may expect, in its backend's place. `None` if the client has left.
+    pub(crate) async fn ask_for_body(request: &mut Request, client: &mut dyn Client) -> Option<()> {
+        if request.has_body() && expects_continue(request) {
+            request.fields.remove("expect");
+            client.respond(Response::new(100));
+            poll_fn(|cx| client.poll_flush(cx)).await.ok()?;
+        }
+        Some(())
+    }
+
     async fn read(
         &self,
         request: &mut Request,
@@ -68,13 +78,7 @@ impl Buffering {
         if matches!(request.length, Length::Known(len) if len > max_len) {
             return Err(Some(413));
         }
-        if expects_continue(request) {
-            request.fields.remove("expect");
-            client.respond(Response::new(100));
-            poll_fn(|cx| client.poll_flush(cx))
-                .await
-                .map_err(|_| None)?;
-        }
+        Self::ask_for_body(request, client).await.ok_or(None)?;
         let (mut body, mut len) = (Spool::default(), 0);
         loop {
             let piece = receive(client, pause).await?;

@@ -13,8 +13,8 @@ pub struct Candidate {
     source: Source,
     /// It is written with a slash at its end.
     pub(super) is_folder: bool,
-    /// So many bytes at the start of its path, once that is decoded, come from no variable.
-    pub(super) fixed_len: usize,
+    /// Its path up to the first variable, normalised.
+    pub(super) fixed_start: Vec<u8>,
 }
 
 enum Source {
@@ -65,12 +65,9 @@ impl Candidate {
             .path()
             .as_literal()
             .filter(|_| !template.to_string().contains('?'));
-        let fixed_len = match (fixed, path.first()) {
-            (Some(_), _) => usize::MAX,
-            (_, Some(Part::Text(text))) => {
-                path::normalize((before.clone() + text).as_bytes()).len()
-            }
-            _ => 0,
+        let fixed_start = match path.first() {
+            Some(Part::Text(text)) => path::normalize((before.clone() + text).as_bytes()).into(),
+            _ => Vec::new(),
         };
         let source = match (parts, fixed) {
             (_, Some(fixed)) => Source::Fixed(before + fixed),
@@ -82,7 +79,7 @@ impl Candidate {
             text: template.to_string(),
             source,
             is_folder,
-            fixed_len,
+            fixed_start,
         })
     }
 
@@ -92,9 +89,17 @@ impl Candidate {
             text: String::new(),
             source: Source::Own,
             is_folder,
-            fixed_len: 0,
+            fixed_start: Vec::new(),
         };
         vec![own(false), own(true)]
+    }
+
+    /// So many bytes at the start of a path that it leads to come from no variable.
+    pub(super) fn fixed_len(&self) -> usize {
+        match self.source {
+            Source::Fixed(_) => usize::MAX,
+            _ => self.fixed_start.len(),
+        }
     }
 
     pub(super) fn is_own(&self) -> bool {

@@ -68,7 +68,7 @@ impl Chooser<'_, '_> {
         let fallback = settings
             .fallback
             .iter()
-            .map(|it| (it, Origin::Fallback(it.fixed_len)));
+            .map(|it| (it, Origin::Fallback(it.fixed_len())));
         for (candidate, origin) in tried.chain(fallback) {
             let RouteContext { context, peer, .. } = self.at;
             let variables = self.client.variables(context, peer, request);
@@ -122,7 +122,13 @@ impl Chooser<'_, '_> {
                 Presence::PastFile if origin == Origin::Own => return Ok(Some(Choice::Refusal)),
                 Presence::PastFile | Presence::Nothing => break,
             };
-            if origin == Origin::Own && self.at.router.hides(&path[..file.end], self.request) {
+            let (name, path_info) = path.split_at(file.end);
+            let routed_path = self.settings.routed_path(name, path_info);
+            let is_hidden =
+                |path| origin == Origin::Own && self.at.router.hides(path, self.request);
+            if routed_path.as_deref().is_some_and(is_hidden) {
+                return Ok(Some(Choice::Refusal));
+            } else if is_hidden(name) {
                 break;
             }
             return Ok(Some(Choice::Script(Script {
@@ -131,6 +137,7 @@ impl Chooser<'_, '_> {
                 real_root,
                 query: None,
                 is_named,
+                routed_path,
             })));
         }
         Ok(None)
