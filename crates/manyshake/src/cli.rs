@@ -1,7 +1,8 @@
 //! The command line.
 
 use crate::commands::{
-    EchKeyFlags, ExplainFlags, ProvidersFlags, ReaderFlags, ReloadFlags, SpeedFlags, StatusFlags,
+    EchKeyFlags, ExplainFlags, ImportSource, ProvidersFlags, ReaderFlags, ReloadFlags, SpeedFlags,
+    StatusFlags,
 };
 use clap::{Parser, Subcommand};
 use manyshake_config::ServeFlags;
@@ -21,6 +22,9 @@ pub enum Command {
     Check(ServeFlags),
     /// Show the site, route, rules, rewrite and backend that a request would get, and send nothing
     Explain(ExplainFlags),
+    /// Translate another server's configuration, and print the result
+    #[command(subcommand)]
+    Import(ImportSource),
     /// Have the running server load its configuration again, and print the result
     Reload(ReloadFlags),
     /// List what can sign on this machine

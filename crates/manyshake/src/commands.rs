@@ -3,6 +3,7 @@
 mod check;
 mod ech_key;
 mod explain;
+mod import;
 mod manual;
 mod providers;
 mod reader;
@@ -14,6 +15,7 @@ mod status;
 pub use check::check;
 pub use ech_key::{EchKeyFlags, ech_key};
 pub use explain::{ExplainFlags, explain};
+pub use import::{ImportSource, import};
 pub use manual::{completions, man};
 pub use providers::{ProvidersFlags, providers};
 pub use reader::{ReaderFlags, reader};

@@ -42,6 +42,7 @@ fn run() -> ExitCode {
         Command::Serve(flags) => commands::serve(flags),
         Command::Check(flags) => commands::check(flags),
         Command::Explain(flags) => commands::explain(flags),
+        Command::Import(source) => commands::import(&source),
         Command::Providers(flags) => commands::providers(&flags),
         Command::EchKey(flags) => commands::ech_key(&flags),
         Command::Reload(flags) => commands::reload(flags),
