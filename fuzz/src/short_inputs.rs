@@ -1,5 +1,5 @@
 //! The small parsers: PROXY headers, priorities, paths, ranges, variables, password hashes,
-//! logins, cookies and `grpc-timeout`.
+//! logins, cookies, `grpc-timeout`, and the first message of a PostgreSQL client.
 //!
 //! Input: a byte that chooses the parser, and its text.
 
@@ -8,7 +8,7 @@ mod settings;
 use crate::tools::{byte, within_memory};
 use manyshake_http::Priority;
 use manyshake_http::path;
-use manyshake_net::proxy_protocol;
+use manyshake_net::{postgres, proxy_protocol};
 use manyshake_upstream::{Leg, is_challenge};
 use manyshake_web::{ByteRange, FilePath, parse_grpc_timeout};
 use percent_encoding::percent_decode;
@@ -16,7 +16,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
-const PARSERS: [fn(&[u8]); 9] = [
+const PARSERS: [fn(&[u8]); 10] = [
     proxy_header,
     priority,
     request_path,
@@ -26,6 +26,7 @@ const PARSERS: [fn(&[u8]); 9] = [
     login,
     cookie,
     grpc_timeout,
+    postgres_opening,
 ];
 
 /// See each parser's function.
@@ -70,13 +71,37 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let hashes = hashes
         .into_iter()
         .chain([format!("\x05{{SHA}}{}=", "A".repeat(27))]);
+    let openings: [&[u8]; 3] = [
+        b"\x09\0\0\0\x08\x04\xd2\x16\x2f",
+        b"\x09\0\0\0\x10\x04\xd2\x16\x2epid!key!",
+        b"\x09\0\0\0\x09\0\x03\0\0\0",
+    ];
     let binary = [b"\x21\x11\0\x0c", b"\x21\x21\0\x28", b"\x20\0\0\0"].map(|rest| v2(rest));
     texts
         .map(Into::into)
         .into_iter()
         .chain(binary)
+        .chain(openings.map(Vec::from))
         .chain(hashes.map(Into::into))
         .collect()
+}
+
+/// The verdict comes within the longest cancel request, and TLS starts with nothing left over.
+fn postgres_opening(bytes: &[u8]) {
+    use postgres::Opening::*;
+    match postgres::parse(bytes) {
+        Ok(None) => assert!(bytes.len() < 268),
+        Ok(Some(SslRequest | GssEncRequest)) => assert_eq!(bytes.len(), 8),
+        Ok(Some(CancelRequest(len))) => {
+            assert_eq!(postgres::parse(&bytes[..len]), Ok(Some(CancelRequest(len))));
+            assert_eq!(postgres::parse(&bytes[..len - 1]), Ok(None));
+        }
+        Ok(Some(DirectTls)) => assert_eq!(bytes[0], 0x16),
+        Err(refusal) => {
+            let message = refusal.to_message();
+            assert_eq!(message[1..5], (message.len() as u32 - 1).to_be_bytes());
+        }
+    }
 }
 
 /// One that is taken is digits and a unit, and can be added to any time.

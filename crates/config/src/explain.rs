@@ -1,5 +1,7 @@
 //! Puts the errors of serde and toml into the operator's words.
 
+mod foreign;
+
 use crate::forms::unknown_name;
 use serde::de::DeserializeOwned;
 
@@ -43,6 +45,11 @@ pub fn explain<T: DeserializeOwned>(message: &str, line: &str) -> String {
         return wrong_kind(found, wanted);
     }
     let code = line.split('#').next().unwrap_or_default();
+    let is_syntax =
+        message.contains("expected `=`") || message.starts_with("unexpected key or value");
+    if let Some(advice) = foreign::advice_for_line(code).filter(|_| is_syntax) {
+        return format!("{message}; this line is in another server's syntax, and here {advice}");
+    }
     let hint = if code.contains(['\u{a0}', '\u{202f}']) {
         "; this line has a no-break space, so type it again"
     } else if code.contains(['“', '”', '‘', '’']) {
@@ -56,10 +63,7 @@ pub fn explain<T: DeserializeOwned>(message: &str, line: &str) -> String {
 }
 
 fn unknown_setting<T: DeserializeOwned>(name: &str, valid: &[&str]) -> String {
-    let has = |table: &str, name: &str| {
-        let probe = toml::from_str::<T>(&format!("{table}\n{name:?} = 0"));
-        !probe.is_err_and(|error| error.message().starts_with("unknown field"))
-    };
+    let has = |table: &str, name: &str| has::<T>(table, &format!("{name:?}"));
     // In any other table, such as that of `basic_auth`, a name is wrong rather than misplaced.
     let is_in_one = (TABLES.iter()).any(|table| valid.iter().all(|name| has(table, name)));
     match TABLES.iter().find(|table| is_in_one && has(table, name)) {
@@ -68,8 +72,18 @@ fn unknown_setting<T: DeserializeOwned>(name: &str, valid: &[&str]) -> String {
             let heading = table.lines().last().unwrap_or(table);
             format!("`{name}` belongs under {heading}")
         }
-        None => unknown_name("setting", name, valid),
+        None => match foreign::advice(name) {
+            Some(advice) if is_in_one => format!("unknown setting `{name}`; here {advice}"),
+            Some(advice) => format!("{}; here {advice}", unknown_name("setting", name, valid)),
+            None => unknown_name("setting", name, valid),
+        },
     }
+}
+
+/// Whether `key`, as TOML has it, is known under the heading `table`.
+fn has<T: DeserializeOwned>(table: &str, key: &str) -> bool {
+    let probe = toml::from_str::<T>(&format!("{table}\n{key} = 0"));
+    !probe.is_err_and(|error| error.message().starts_with("unknown field"))
 }
 
 /// `found` is as in "invalid type: map".

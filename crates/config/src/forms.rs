@@ -162,12 +162,28 @@ pub fn one_of<T: Copy>(
         .ok_or_else(|| unknown_name(kind, text, &names))
 }
 
-/// Says that `name` is no `kind` of thing that we know, and which of `valid` is nearest.
+/// Says that `name` is no `kind` of thing that we know, and which of `valid` is close, if one is.
 pub fn unknown_name(kind: &str, name: &str, valid: &[&str]) -> String {
-    let likeness = |candidate: &&&str| strsim::jaro_winkler(&name.to_lowercase(), candidate);
-    let nearest = valid
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let (nearest, all) = (nearest.unwrap_or(&""), valid.join(", "));
-    format!("unknown {kind} `{name}`; did you mean `{nearest}`? (valid: {all})")
+    let close =
+        (valid.iter()).filter_map(|candidate| Some((distance(name, candidate)?, candidate)));
+    let guess = close
+        .min()
+        .map(|(_, nearest)| format!("; did you mean `{nearest}`?"));
+    let (guess, all) = (guess.unwrap_or_default(), valid.join(", "));
+    format!("unknown {kind} `{name}`{guess} (valid: {all})")
+}
+
+/// In edits. `None` unless `name` is a slip of the hand for `candidate`, or most of its start.
+fn distance(name: &str, candidate: &str) -> Option<usize> {
+    const LONGEST_NAME: usize = 100;
+    let bare = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    let (name, candidate) = (bare(name), bare(candidate));
+    let edits = (name.len() <= LONGEST_NAME).then(|| strsim::osa_distance(&name, &candidate))?;
+    let shared = (name.bytes().zip(candidate.bytes()))
+        .take_while(|(a, b)| a == b)
+        .count();
+    let is_slip =
+        edits <= (name.len() / 4).clamp(1, 2) && 2 * edits < name.len().max(candidate.len());
+    let is_start = shared >= 4 && shared + 1 >= name.len() && 2 * shared >= candidate.len();
+    (is_slip || is_start).then_some(edits)
 }

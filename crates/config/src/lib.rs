@@ -35,7 +35,7 @@ pub use flags::ServeFlags;
 pub use forms::{one_of, unknown_name};
 pub use named::named_files;
 pub use site::Site;
-pub use source::Source;
+pub use source::{Included, Source};
 
 use anyhow::Result;
 use clap::error::ErrorKind;
@@ -53,6 +53,8 @@ use values::{
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// [`Source`] has followed it.
+    pub include: List<String>,
     pub listen: List<Address>,
     pub listen_http: List<Address>,
     pub listen_nonlocal: bool,
@@ -277,7 +279,7 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let mut source = Source::read(path)?;
+        let mut source = Source::read(path, &mut |_| true)?;
         let mut config: Self = source.parse()?;
         let folder = path.parent().unwrap_or(Path::new(""));
         for path in &mut config.ech_key.0 {

@@ -5,7 +5,7 @@
 use crate::forward_auth::ForwardAuth;
 use crate::rules::{BasicAuth, Switch};
 use crate::script::Script;
-use crate::source::Source;
+use crate::source::{Included, Source};
 use crate::values::{Key, List};
 use anyhow::Result;
 use manyshake_os::reader::Grant;
@@ -38,10 +38,13 @@ struct Table {
     route: Vec<Table>,
 }
 
-/// Each path as the server spells it.
-pub fn named_files(config: &Path) -> Result<Vec<(PathBuf, Grant)>> {
+/// Each path as the server spells it. Those of an included file count only if `admit` takes that.
+pub fn named_files(
+    config: &Path,
+    admit: &mut dyn FnMut(Included<'_>) -> bool,
+) -> Result<Vec<(PathBuf, Grant)>> {
     let mut named = Vec::new();
-    let table: Table = Source::read(config)?.parse()?;
+    let table: Table = Source::read(config, admit)?.parse()?;
     table.collect(&mut named);
     // An empty one would stand for the configuration's folder.
     named.retain(|(path, _)| !path.as_os_str().is_empty());

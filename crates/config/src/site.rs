@@ -133,10 +133,10 @@ impl Site {
     pub(crate) fn anchor_keys(&mut self, folder: &Path) -> Result<(), &'static str> {
         // It would stand for the folder, with whatever keys are there.
         let empty = PathBuf::new();
-        if self.cert.0.contains(&empty)
-            || (self.key.0.iter()).any(|key| key.0 == KeySource::File(empty.clone()))
-        {
-            return Err("`cert` or `key` is empty; give a file, or leave it out");
+        if self.cert.0.contains(&empty) {
+            return Err("`cert` is empty; give a file, or leave it out");
+        } else if (self.key.0.iter()).any(|key| key.0 == KeySource::File(empty.clone())) {
+            return Err("`key` is empty; give a file, or leave it out");
         }
         let keys = self.key.0.iter_mut().map(|key| key.0.path_mut());
         for path in (self.cert.0.iter_mut().chain(keys)).chain(&mut self.key_password_file) {

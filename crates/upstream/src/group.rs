@@ -27,6 +27,11 @@ impl Upstream {
         self.settings.backends.iter().map(|backend| &backend.url)
     }
 
+    /// What it was made from.
+    pub fn settings(&self) -> &UpstreamSettings {
+        &self.settings
+    }
+
     /// Whether it runs scripts, which a request must name.
     pub fn is_fastcgi(&self) -> bool {
         (self.settings.backends.iter()).all(|backend| backend.url.scheme == Scheme::FastCgi)

@@ -130,7 +130,7 @@ impl HttpRouter {
             return own.try_for_each(|set| set.check_adds_only(&around));
         }
         if !std::ptr::eq(self.serving(&route.scope), route) {
-            bail!("an earlier route has the same host and path");
+            bail!("an earlier route has the same `host` and `path`");
         }
         if let RouteHandler::Redirect(redirect) = &route.handler
             && let Some(path) = redirect.local_path()
@@ -140,7 +140,7 @@ impl HttpRouter {
             )
         {
             bail!(
-                "this would redirect its own target again; give that path a route with a `to` or `root`"
+                "this `redirect` would apply to its own target too; give that path a route with a `to` or `root`"
             );
         }
         Ok(())
@@ -193,7 +193,8 @@ impl HttpRouter {
         (self.routes.element_offset(route)).unwrap_or(self.routes.len())
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Route> {
+    /// Its routes, the most particular first, and then the site's own.
+    pub fn iter(&self) -> impl Iterator<Item = &Route> {
         self.routes.iter().chain([&self.fallback])
     }
 

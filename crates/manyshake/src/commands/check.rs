@@ -1,5 +1,7 @@
 //! `manyshake check`.
 
+mod details;
+
 use crate::load::Loaded;
 use anyhow::Result;
 use manyshake_batch::Algorithm;
@@ -52,6 +54,13 @@ fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Resul
     if let Some(acme) = &loaded.acme {
         writeln!(out, "acme     {acme}")?;
     }
+    for (pattern, count) in &config.source.patterns {
+        let (pattern, plural) = (
+            config.source.conceal(pattern.clone()),
+            if *count == 1 { "" } else { "s" },
+        );
+        writeln!(out, "include  {pattern} ({count} file{plural})")?;
+    }
     writeln!(out, "workers  {}", config.workers.0)?;
     let capacity = loaded.server.capacity;
     writeln!(
@@ -60,6 +69,11 @@ fn print_server(out: &mut impl Write, config: &Config, loaded: &Loaded) -> Resul
         capacity.connections, capacity.requests, capacity.handshakes, capacity.signatures
     )?;
     writeln!(out, "memory   {} MiB", capacity.memory >> 20)?;
+    writeln!(
+        out,
+        "timeouts {}",
+        details::timeouts(&config.timeouts).join("\n         ")
+    )?;
     writeln!(out, "aes-gcm  {}", loaded.ciphers.name())?;
     writeln!(out, "chacha20 {}", loaded.ciphers.chacha_name())?;
     for algorithm in Algorithm::ALL.into_iter().filter(|each| !each.signs()) {
@@ -90,12 +104,7 @@ fn print_site(
     );
     writeln!(out, "\nsite     {}", names.join(" "))?;
     let site = config.sites[number].get_ref();
-    if config
-        .listeners
-        .iter()
-        .any(|it| !it.is_top_level && !it.sites.is_empty())
-        || site.listen.is_some()
-    {
+    if site.listen.is_some() {
         let differs = listeners.iter().any(|it| it.1 != listeners[0].1);
         let shown = listeners
             .iter()
@@ -128,8 +137,16 @@ fn print_site(
         writeln!(out, "  {line}")?;
     }
     let (routes, rest) = loaded.server.services[number].describe();
-    for route in routes {
-        writeln!(out, "  route  {route}")?;
+    let lines = routes
+        .iter()
+        .map(|route| ("route", route))
+        .chain([("to", &rest)]);
+    let details = details::of_each(&loaded.server.services[number], site.tls);
+    for ((label, line), details) in lines.zip(details) {
+        writeln!(out, "  {label:6} {line}")?;
+        for detail in details {
+            writeln!(out, "           {detail}")?;
+        }
     }
-    Ok(writeln!(out, "  to     {rest}")?)
+    Ok(())
 }

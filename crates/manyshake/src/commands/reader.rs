@@ -4,11 +4,12 @@
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use manyshake_config::{ServeFlags, named_files};
+use manyshake_config::{Included, ServeFlags, named_files};
 use manyshake_os::files::Stat;
 use manyshake_os::process::{self, Account};
 use manyshake_os::reader::{self, Found, Grant, Reader, Writers};
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -40,7 +41,8 @@ pub fn reader(flags: ReaderFlags) -> Result<()> {
     let mut grants = Grants {
         config: flags.config,
         paths: paths.map(|path| (path, Grant::FileOrFolder)).collect(),
-        version: None,
+        versions: Vec::new(),
+        distrust: None,
     };
     // Before it is edited. A fault is reported when a file is refused for it.
     let _ = grants.update();
@@ -86,37 +88,86 @@ struct Grants {
     config: Option<PathBuf>,
     /// None is ever taken back, since the server may still be on an earlier configuration.
     paths: HashMap<PathBuf, Grant>,
-    /// Tells the configuration that was read last from any other.
-    version: Option<Stat>,
+    /// The files and folders of the configuration that was read last, as they were then.
+    versions: Vec<(PathBuf, Option<Stat>)>,
+    /// Why one of those that it includes was left out.
+    distrust: Option<String>,
 }
 
 impl Grants {
     fn get(&mut self, path: &Path) -> Result<Grant, String> {
-        if !self.paths.contains_key(path) {
-            self.update().map_err(|error| format!("{error:#}"))?;
+        let update = match self.paths.get(path) {
+            // A folder may have new files, and what was missing may have come.
+            None | Some(Grant::Listing) => self.update(),
+            Some(_) => Ok(()),
+        };
+        match (self.paths.get(path), update, &self.distrust) {
+            (Some(grant), ..) => Ok(*grant),
+            (None, Err(error), _) => Err(format!("{error:#}")),
+            (None, Ok(()), Some(why)) => Err(format!("it cannot trust an included file: {why}")),
+            (None, Ok(()), None) => Err("its configuration does not name that path".into()),
         }
-        let grant = self.paths.get(path).copied();
-        grant.ok_or_else(|| "its configuration does not name that path".into())
     }
 
     fn update(&mut self) -> Result<()> {
-        let Some(config) = &self.config else {
+        let Some(config) = self.config.clone() else {
             return Ok(());
         };
-        let found = reader::open_guarded(config, Writers::Root);
-        let Found::File(file) = found.context("it cannot trust the configuration")? else {
+        let found = reader::open_guarded(&config, Writers::Root);
+        let Found::File(_) = found.context("it cannot trust the configuration")? else {
             bail!("the configuration is not a regular file");
         };
-        let version = Some(Stat::from(&file.metadata()?));
-        if version != self.version {
-            self.paths.entry(config.clone()).or_insert(Grant::File);
-            // Only root can change where the path leads, so it is safe to open it again.
-            for (path, grant) in named_files(config)? {
-                let known = self.paths.entry(path).or_insert(grant);
-                *known = grant.max(*known);
-            }
-            self.version = version;
+        let is_current = |(path, then): &(PathBuf, _)| version(path) == *then;
+        if !self.versions.is_empty()
+            && self.distrust.is_none()
+            && self.versions.iter().all(is_current)
+        {
+            return Ok(());
         }
+        let mut versions = vec![(config.clone(), version(&config))];
+        (self.versions, self.distrust) = (Vec::new(), None);
+        self.grant(config.clone(), Grant::File);
+        // Only root can change where each path leads, so it is safe to open it again.
+        let named = named_files(&config, &mut |included| {
+            let (path, grant) = match included {
+                Included::File(path) => (path, Grant::File),
+                Included::Folder(path) => (path, Grant::Listing),
+            };
+            versions.push((path.into(), version(path)));
+            self.admit(path, grant)
+        })?;
+        named
+            .into_iter()
+            .for_each(|(path, grant)| self.grant(path, grant));
+        self.versions = versions;
         Ok(())
     }
+
+    /// Whether `path`, which `include` leads to, is there and can be believed.
+    fn admit(&mut self, path: &Path, grant: Grant) -> bool {
+        let found = reader::open_guarded(path, Writers::Root);
+        match &found {
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                self.distrust.get_or_insert(error.to_string());
+            }
+            // The server is to hear that it is missing.
+            Err(_) => self.grant(path.into(), Grant::Listing),
+            Ok(_) => self.grant(path.into(), grant),
+        }
+        matches!(
+            (found, grant),
+            (Ok(Found::File(_)), Grant::File) | (Ok(Found::Folder(_)), Grant::Listing)
+        )
+    }
+
+    fn grant(&mut self, path: PathBuf, grant: Grant) {
+        let known = self.paths.entry(path).or_insert(grant);
+        *known = grant.max(*known);
+    }
+}
+
+fn version(path: &Path) -> Option<Stat> {
+    Some(Stat::from(&path.metadata().ok()?))
 }

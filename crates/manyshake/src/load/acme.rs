@@ -53,13 +53,14 @@ impl Managed {
         };
         if !table.agree_to_terms {
             bail!(
-                "read the terms of service that {} links to, and then set `agree_to_terms = true`",
+                "set `agree_to_terms = true`, once you have read the terms of service that {} links to",
                 directory.0
             );
         }
         let ca = table.directory_ca.as_ref().map(|ca| config.folder.join(ca));
         let trust = Trust::load(ca, earlier.map(|earlier| &earlier.trust), loading)?;
-        let store = AcmeStore::open(&store_path(table, config)?, &directory.0).map_err(Into::into);
+        let store = AcmeStore::open(&store_path(table, config)?, &directory.0);
+        let store = store.map_err(|error| anyhow!("`store`: {error}"));
         let store = loading.or_last_good(store, earlier.map(|earlier| &earlier.settings.store))?;
         let algorithm = new_key_algorithm(config.provider.0, &config.providers.0);
         let mut held = HashMap::new();
@@ -228,7 +229,9 @@ fn challenges(table: &Acme, config: &Config) -> Result<Vec<Challenge>> {
     if listed.is_empty() {
         bail!("`challenges` is empty; list tls-alpn-01, http-01 or both");
     } else if listed.contains(&Challenge::Http) && !has_http {
-        bail!("the challenge http-01 needs `listen_http`, which the authority reaches on port 80");
+        bail!(
+            "http-01 in `challenges` needs `listen_http`, which the authority reaches on port 80"
+        );
     }
     Ok(listed)
 }

@@ -85,7 +85,8 @@ fn client_auth(site: &config::Site, folder: &Path) -> Result<Option<ClientAuth>>
             is_required: site.client_cert != Some(ClientCert::Optional),
         })),
         _ => bail!(
-            "to check client certificates, set `client_ca` to a file of the authorities that sign them"
+            "`client_cert` and `client_crl` check nothing alone; set `client_ca` to a file of the \
+             authorities that sign client certificates"
         ),
     }
 }

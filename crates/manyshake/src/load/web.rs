@@ -85,17 +85,20 @@ impl Service {
     }
 }
 
-/// Has the configuration's own file, and what the sites name.
+/// Has the configuration's own files, and what the sites name.
 pub fn secret_files(config: &Config) -> SecretFiles {
     let mut secrets = SecretFiles::default();
-    config.source.path().inspect(|path| secrets.add_file(path));
+    config
+        .source
+        .paths()
+        .for_each(|path| secrets.add_file(path));
     for site in config.sites.iter().map(Spanned::get_ref) {
         files::hide_sources(site, &config.folder, &mut secrets);
         (site.cert.0.iter()).for_each(|path| secrets.add_certificates(path));
         for (path, grant) in site.key.0.iter().filter_map(|key| key.0.named_file()) {
             match grant {
                 Grant::FileOrFolder => secrets.add_certificates(&path),
-                Grant::File => secrets.add_file(&path),
+                Grant::File | Grant::Listing => secrets.add_file(&path),
             }
         }
     }

@@ -36,7 +36,7 @@ fn mistakes_are_explained_with_their_lines() {
     let with = |lines: &str| format!("{table}{lines}");
     let site = |name: &str| with(&format!("[[site]]\nnames = '{name}'"));
     for (config, line, complaint) in [
-        (table.replace("true", "false"), 1, "`agree_to_terms = true`"),
+        (table.replace("true", "false"), 4, "`agree_to_terms = true`"),
         ("[acme]".into(), 1, "needs the authority's `directory`"),
         (
             table.replace("https", "http"),
@@ -48,19 +48,19 @@ fn mistakes_are_explained_with_their_lines() {
             2,
             "must not have a user",
         ),
-        (table.replace("ca.pem", "no.pem"), 1, "no.pem"),
-        (table.replace("'store'", "'.'"), 1, "a folder of its own"),
-        (table.replace("'store'", "'newer'"), 1, "a newer manyshake"),
+        (table.replace("ca.pem", "no.pem"), 3, "no.pem"),
+        (table.replace("'store'", "'.'"), 5, "a folder of its own"),
+        (table.replace("'store'", "'newer'"), 5, "a newer manyshake"),
         (with("contact = 'me'"), 6, "an email address"),
         (with("challenges = 'dns-01'"), 6, "unknown challenge"),
-        (with("challenges = 'http-01'"), 1, "needs `listen_http`"),
-        (with("eab_id = 'me'"), 1, "go together"),
+        (with("challenges = 'http-01'"), 6, "needs `listen_http`"),
+        (with("eab_id = 'me'"), 6, "go together"),
         (with("eab_key = 'hunter2!'"), 6, "in base64"),
-        (with("[[site]]\nroot = '.'"), 1, "a folder that is served"),
+        (with("[[site]]\nroot = '.'"), 5, "a folder that is served"),
         (with("[[site]]\neab_id = 'me'"), 7, "belongs under [acme]"),
-        (site("*.a.test"), 6, "only through DNS"),
-        (site("10.0.0.1"), 6, "an address"),
-        (site("a_b.test"), 6, "letters, digits"),
+        (site("*.a.test"), 7, "only through DNS"),
+        (site("10.0.0.1"), 7, "an address"),
+        (site("a_b.test"), 7, "letters, digits"),
     ] {
         let setup = Setup::new().file("newer/format", "manyshake acme store 2\n");
         let outcome = setup.config(config).run("check");

@@ -1,5 +1,8 @@
 //! The configuration file, and its errors.
 
+mod explanations;
+mod include;
+
 use crate::support::*;
 
 fn check(toml: impl AsRef<[u8]>) -> Outcome {
@@ -41,16 +44,16 @@ fn an_error_gives_the_line_and_what_to_write() {
         ("\nhttp3 = 'no'", 2, "true or false"),
         ("\nlog = 'access.log'", 2, "a table"),
         ("\n[site]", 2, "[[site]]"),
-        ("\n[[site]]\ncert = ''", 2, "is empty"),
+        ("\n[[site]]\ncert = ''", 3, "is empty"),
         ("\nworkers =\u{a0}2", 2, "no-break space"),
         ("\nadmin = “:9090”", 2, "curly quotes"),
         ("```toml\nworkers = 2\n```", 1, "Markdown fence"),
         ("\n\nadmin = 'unclosed", 3, "'"),
         ("\nuser = 'no-such-user'", 2, "no-such-user"),
-        ("\n[[site]]\ncert = 'missing.pem'", 2, "missing.pem"),
+        ("\n[[site]]\ncert = 'missing.pem'", 3, "missing.pem"),
         (
             "[[site]]\nnames = 'a.test'\n[[site]]\nnames = 'A.test'",
-            3,
+            4,
             "line 1",
         ),
     ] {

@@ -66,10 +66,7 @@ fn an_error_gives_the_line_and_the_variable_and_never_its_value() {
         ("\ntickets = '${QUOTED}'", "$QUOTED"),
         ("\ntimeouts = '${SECRET}'", "$SECRET"),
         ("\nuser = '${SECRET}'", "no user `${SECRET}`"),
-        (
-            "\n[[site]]\ncert = 'tls/${SECRET}.pem'",
-            "tls/${SECRET}.pem",
-        ),
+        ("[[site]]\ncert = 'tls/${SECRET}.pem'", "tls/${SECRET}.pem"),
         ("\nadmin = '${BINARY}'", "not UTF-8"),
     ] {
         let variables = r#"SECRET=Hunter2 QUOTED='"Hunter2\' BINARY="$(printf 'Hunter2\377')""#;

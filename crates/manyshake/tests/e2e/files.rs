@@ -181,7 +181,7 @@ fn bad_settings_fail_at_the_start() {
         ("root = 'ca.pem'", "Not a directory"),
         (
             "[[site.route]]\nroot = 'gone'",
-            "config.toml:3: cannot serve files",
+            "config.toml:4: cannot serve files",
         ),
         ("root = ''", "`root` is empty"),
         ("root = '.'\nindex = '../a'", "no slash"),

@@ -87,3 +87,22 @@ fn a_containers_first_process_refuses_to_upgrade_and_serves_on() {
     server.wait_for_log("a container's first process");
     server.connect();
 }
+
+#[test]
+fn a_passed_socket_goes_to_the_site_that_names_it() {
+    let options = "--config config.toml --admin 127.0.0.1:0 --workers 2";
+    let site = |listen: &str| format!("[[site]]\nlisten = '{listen}'\ntls = false\nreply = 'own'");
+    let (setup, address) = activated(Setup::new(), "127.0.0.9", options);
+    let server = setup.config(site(&address.to_string())).start();
+    assert_eq!(server.addresses, [address]);
+    server.reload();
+    let mut client = Version::Http1.plain(dial(address));
+    assert_eq!(client.fetch(&Message::get("/")).text(), "own");
+
+    let (setup, _) = activated(
+        Setup::new().config(site("127.0.0.1:0")),
+        "127.0.0.9",
+        options,
+    );
+    setup.run("serve").fails(1, &["which no site uses"]);
+}

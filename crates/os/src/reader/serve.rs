@@ -13,6 +13,8 @@ use std::path::Path;
 /// What root has allowed at a path.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Grant {
+    /// The names in a folder, and none of its files.
+    Listing,
     /// One file.
     File,
     /// That, or the visible files directly in a folder.
@@ -55,6 +57,7 @@ fn find(
     })?;
     match open_guarded(path, Writers::AllBut(user))? {
         Found::Folder(_) if granted == Grant::File => Ok(Found::Other),
+        Found::File(_) if granted == Grant::Listing => Ok(Found::Other),
         found => Ok(found),
     }
 }
@@ -100,12 +103,22 @@ mod tests {
     fn only_what_is_granted_is_opened_and_it_ends_with_its_last_asker() {
         let top = tempfile::tempdir().unwrap();
         let at = |path: &str| top.path().join(path);
-        for file in ["key", "other", "certs/a", "certs/.b", "certs/in/c", "dir/d"] {
+        for file in [
+            "key",
+            "other",
+            "certs/a",
+            "certs/.b",
+            "certs/in/c",
+            "dir/d",
+            "listed/e",
+            "listed/f",
+        ] {
             fs::create_dir_all(at(file).parent().unwrap()).unwrap();
             fs::write(at(file), file).unwrap();
         }
         let grant = |path: &Path| match path {
             _ if path == at("key") || path == at("dir") => Ok(Grant::File),
+            _ if path == at("listed") || path == at("listed/f") => Ok(Grant::Listing),
             _ if path == at("certs") => Ok(Grant::FileOrFolder),
             _ => Err("not named".into()),
         };
@@ -122,10 +135,12 @@ mod tests {
             assert_eq!(["key", "certs/a"].map(ask), ["key", "certs/a"]);
             assert_eq!(["certs", "certs/in"].map(ask), ["3 names", "other"]);
             assert_eq!(ask("dir"), "other");
+            assert_eq!(["listed", "listed/f"].map(ask), ["2 names", "other"]);
             for path in [
                 "",
                 "other",
                 "dir/d",
+                "listed/e",
                 "certs/.b",
                 "certs/in/c",
                 "certs/..",

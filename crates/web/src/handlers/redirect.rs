@@ -18,7 +18,7 @@ impl Redirect {
     /// With no `status`, it is a permanent one.
     pub fn new(to: Destination, status: Option<u16>) -> Result<Self> {
         if !matches!(status, None | Some(301..=303 | 307 | 308)) {
-            bail!("a redirect's status is 301, 302, 303, 307 or 308");
+            bail!("the status of a `redirect` is 301, 302, 303, 307 or 308");
         }
         Ok(Self { to, status })
     }

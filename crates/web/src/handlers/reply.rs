@@ -22,7 +22,9 @@ impl FixedReply {
         let body = text.map(|it| it.as_literal().unwrap_or_default().to_owned().into());
         let (mut response, body) = match status {
             ..200 | 600.. => bail!("give `reply` a status from 200 to 599"),
-            204 | 205 | 304 if body.is_some() => bail!("a reply with status {status} has no body"),
+            204 | 205 | 304 if body.is_some() => {
+                bail!("a `reply` with status {status} has no body")
+            }
             204 | 205 | 304 => (
                 Response {
                     length: (status == 205).then_some(0),

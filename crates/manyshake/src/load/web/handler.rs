@@ -23,7 +23,7 @@ impl ServiceLoader<'_, '_> {
         Ok(Some(match (has_to, &own.root, &own.redirect, &own.reply) {
             (true, _, None, None) => match self.upstream(own)? {
                 upstream if upstream.is_http() => RouteHandler::Proxy(upstream),
-                _ => bail!("a route's backend must speak HTTP: put http:// before it"),
+                _ => bail!("a route's `to` must speak HTTP: put http:// before it"),
             },
             (false, Some(_), None, None) => RouteHandler::NotFound,
             (false, None, Some(Short(it)), None) => {

@@ -15,7 +15,7 @@ fn settings_and_files_that_would_guard_nothing_are_errors() {
         "client_ca = []",
     ] {
         let outcome = site(&backend, &root, "", settings).run("check");
-        outcome.fails(1, &["config.toml:2", "set `client_ca`"]);
+        outcome.fails(1, &["config.toml:5", "set `client_ca`"]);
     }
     for (path, contents, why) in [
         ("clients.pem", Vec::new(), "holds no certificate"),
@@ -26,7 +26,8 @@ fn settings_and_files_that_would_guard_nothing_are_errors() {
         ("revoked.crl", forged, "is not signed by the authority"),
     ] {
         let setup = site(&backend, &root, "", WITH_LIST).file(path, contents);
-        setup.run("check").fails(1, &["config.toml:2", path, why]);
+        let place = format!("config.toml:{}:", 5 + usize::from(path == "revoked.crl"));
+        setup.run("check").fails(1, &[&place, path, why]);
     }
 }
 

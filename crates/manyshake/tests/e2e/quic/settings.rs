@@ -116,7 +116,7 @@ fn bad_settings_and_a_taken_port_are_explained() {
         .fails(1, &["config.toml:1"]);
     Setup::site("", "alpn = 'h3'")
         .run("check")
-        .fails(1, &["config.toml:2", "TCP"]);
+        .fails(1, &["config.toml:4", "TCP"]);
     wait_until("a port is taken for UDP alone", || {
         let taken = UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = taken.local_addr().unwrap().to_string();

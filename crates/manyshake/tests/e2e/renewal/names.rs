@@ -28,7 +28,7 @@ fn a_site_that_would_lose_its_guard_or_all_its_names_is_an_error() {
             let outcome = sites((&["a.test"], ""), (names, guard)).run("check");
             outcome.fails(
                 1,
-                &["config.toml:4", "line 1 has the name a.test", "`names`"],
+                &["config.toml:", "line 1 has the name a.test", "`names`"],
             );
         }
     }

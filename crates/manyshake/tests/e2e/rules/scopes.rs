@@ -138,10 +138,12 @@ fn guarded_files_that_another_route_would_serve_are_an_error() {
         ),
         ("|host = 'a.test', allow = '10.0.0.1'".into(), "/"),
     ] {
+        // That of `allow`, in the first route.
+        let before = routes.split("allow").next().unwrap().matches(',').count();
         check(&routes).fails(
             1,
             &[
-                "config.toml:7:",
+                &format!("config.toml:{}:", 8 + before),
                 &format!("served at {alias}, without its `allow`"),
             ],
         );

@@ -71,6 +71,19 @@ fn http_is_tried_when_tls_alpn_fails_and_is_then_kept_to() {
 }
 
 #[test]
+fn a_plain_site_answers_the_challenge_whatever_its_rules() {
+    let pebble = Pebble::start();
+    let world = World::new(&pebble);
+    let plain = format!(
+        "[[site]]\nlisten = '{}:{HTTP_PORT}'\ntls = false\ndeny = 'all'",
+        pebble.ip
+    );
+    let sites = format!("challenges = 'http-01'\n{}\n{plain}", site("a.test"));
+    let server = Setup::new().config(world.config("", &sites)).start();
+    world.wait_for_first(&server, "a.test");
+}
+
+#[test]
 fn a_short_lived_certificate_is_renewed_by_itself() {
     let pebble = Pebble::with("", json!({"certificateValidityPeriod": 20}));
     let world = World::new(&pebble);
