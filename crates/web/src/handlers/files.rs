@@ -88,6 +88,11 @@ impl FileServer {
         &self.index
     }
 
+    /// The start of a request's path, which stands for the folder.
+    pub fn prefix(&self) -> &[u8] {
+        &self.prefix
+    }
+
     /// As it was given.
     pub fn root(&self) -> &Path {
         self.root.path()

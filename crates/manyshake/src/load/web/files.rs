@@ -48,10 +48,12 @@ impl ServiceLoader<'_, '_> {
         let mut backend = handler.upstream().cloned();
         let is_fastcgi = backend.as_ref().is_some_and(|it| it.is_fastcgi());
         let has_to = !own.to.0.is_empty();
-        let has_own_root = own.root.is_some() || (has_to && remote_root(own).is_some());
-        let prefix = match own.strip_prefix {
-            Some(_) if !has_own_root => bail!("`strip_prefix` belongs beside a `root`"),
-            None | Some(true) if has_own_root => mount,
+        let has_own_root = has_root(own);
+        let prefix = match (own.strip_prefix, &handler) {
+            (Some(_), _) if !has_own_root => bail!("`strip_prefix` belongs beside a `root`"),
+            (None | Some(true), _) if has_own_root => mount,
+            (_, RouteHandler::Files(inherited)) => inherited.prefix(),
+            (_, RouteHandler::TryFiles(inherited)) => &inherited.prefix,
             _ => &[],
         };
         let mut files = match (&own.root, &site.root) {
@@ -71,8 +73,10 @@ impl ServiceLoader<'_, '_> {
         if let (Some(files), Some(index)) = (&mut files, last(layers, |it| it.index.as_ref())) {
             files.set_index(&index.0)?;
         }
-        let from = |has_own: bool| &layers[if has_own { layers.len() - 1 } else { 0 }..];
-        let inherited = from(has_to || own.root.is_some());
+        let from = |has: fn(&Options) -> bool| {
+            &layers[layers.iter().rposition(|it| has(it)).unwrap_or(0)..]
+        };
+        let inherited = from(|layer| !layer.to.0.is_empty() || layer.root.is_some());
         let tried = last(inherited, |layer| layer.try_files.as_ref());
         let fallback = last(inherited, |layer| layer.fallback.as_ref());
         let listing = last(layers, |layer| layer.listing).unwrap_or(false);
@@ -90,7 +94,7 @@ impl ServiceLoader<'_, '_> {
         let mut index: Vec<_> = files.as_ref().map_or(Vec::new(), |it| it.index().into());
         let mut fastcgi = None;
         if is_fastcgi {
-            let remote = last(from(has_own_root), remote_root);
+            let remote = last(from(has_root), remote_root);
             let settings = fastcgi.insert(load_fastcgi(scope, layers, files.as_ref(), remote)?);
             let script = index_script(layers, settings)?;
             fallback.get_or_insert(Some(Template::literal(&format!("/{script}"))));
@@ -131,6 +135,11 @@ impl ServiceLoader<'_, '_> {
         }
         FileServer::new(root, prefix, self.loading.secrets.clone())
     }
+}
+
+/// Here, or at its own backend.
+fn has_root(layer: &Options) -> bool {
+    layer.root.is_some() || (!layer.to.0.is_empty() && remote_root(layer).is_some())
 }
 
 fn remote_root(layer: &Options) -> Option<&Path> {

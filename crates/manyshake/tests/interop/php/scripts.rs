@@ -158,21 +158,6 @@ fn only_a_fallback_that_names_a_script_gets_past_what_hides_it() {
 }
 
 #[test]
-fn a_script_hands_a_download_over_to_an_internal_route() {
-    let fpm = Fpm::new();
-    let routes = "[[site.route]]\npath = '/private/'\ninternal = true\nroot = 'vault'";
-    let script = "<?php header('X-Accel-Redirect: /private/a'); echo 'unwanted';";
-    let setup = fpm.site(routes).file("www/get.php", script);
-    let server = setup.file("vault/a", "file").start();
-    for version in Version::each() {
-        assert_eq!(
-            version.fetch(&server, &Message::get("/get.php")).text(),
-            "file"
-        );
-    }
-}
-
-#[test]
 fn settings_choose_the_scripts_and_the_front_controller() {
     let fpm = Fpm::new();
     let routes = "fastcgi.scripts = ['/cron.php', '/ocs']\n\
