@@ -32,5 +32,6 @@ export function moment(seconds, now) {
 }
 
 export function distance(seconds, now) {
-  return seconds > now + 1 ? `in ${duration(seconds - now)}` : `${duration(now - seconds)} ago`;
+  if (Math.abs(now - seconds) < 2) return "just now";
+  return seconds > now ? `in ${duration(seconds - now)}` : `${duration(now - seconds)} ago`;
 }

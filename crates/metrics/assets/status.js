@@ -40,7 +40,9 @@ const CHARTS = [
 
 const byId = (id) => document.getElementById(id);
 const badge = (state, text = state) => element("span", `dot ${COLOURS[state]}`, text);
-const withNote = (name, note) => element("div", "", name, ...(note ? [element("small", "", note)] : []));
+/** The server's messages have the names of settings between backticks. */
+const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", "", part) : part));
+const withNote = (name, note) => element("div", "", name, ...(note ? [element("small", "", ...prose(note))] : []));
 
 let latest;
 let rows = FIRST_ROWS;
@@ -82,7 +84,7 @@ function showProblems(isLost) {
 
 function banner({ severity, title, cause, time: at }) {
   const when = at ? [element("time", "", `${moment(at, latest.now)} · ${distance(at, latest.now)}`)] : [];
-  return element("article", COLOURS[severity], element("h2", "", title), element("p", "", cause), ...when);
+  return element("article", COLOURS[severity], element("h2", "", title), element("p", "", ...prose(cause)), ...when);
 }
 
 function show(overview) {
@@ -112,7 +114,7 @@ function part({ rows, total }, order) {
 function showSites({ sites, now }, recently) {
   const cells = sites.rows.map((site) => [
     badge(site.state),
-    withNote(site.name, site.cause && `${site.cause}${site.time ? ` (${distance(site.time, now)})` : ""}`),
+    withNote(site.name, site.cause && `${site.cause}${site.time ? ` · ${distance(site.time, now)}` : ""}`),
     rate(site.rate),
     site.error_share > 0 ? element("span", "red", percent(site.error_share)) : percent(site.error_share),
     time(site.median),
@@ -121,7 +123,7 @@ function showSites({ sites, now }, recently) {
   ]);
   const columns = [
     ["State", "state"], ["Site", "name"], ["Requests/s", "number minor"], ["5xx", "number"],
-    ["Median", "number minor"], ["p99", "number minor"], ["Since the start", "number minor"],
+    ["Median", "number minor"], ["p99", "number minor"], ["All requests", "number minor"],
   ];
   refresh(byId("sites"), table(columns, cells, "No site matches."));
   refresh(byId("sites-note"), `${part(sites, "worst first")}, ${recently}`);
@@ -130,7 +132,7 @@ function showSites({ sites, now }, recently) {
 
 function showRoutes({ routes }, recently) {
   const cells = routes.map((route) => [
-    withNote(route.route, route.site),
+    element("div", "", route.site, " ", element("b", "", route.route)),
     count(route.requests),
     route.is_slow ? element("span", "amber", time(route.median)) : time(route.median),
     time(route.p99),
@@ -143,7 +145,7 @@ function showRoutes({ routes }, recently) {
 function showBackends({ backends, now }) {
   const cells = backends.rows.map((backend) => [
     badge(backend.state),
-    withNote(backend.url, backend.cause && `${backend.cause} (since ${moment(backend.time, now)})`),
+    withNote(backend.url, backend.cause && `${backend.cause} · since ${moment(backend.time, now)}`),
     count(backend.queued),
     count(backend.failures),
   ]);

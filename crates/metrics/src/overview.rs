@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-/// In each table but that of the sites.
+/// In a table of backends or certificates.
 const MOST_ROWS: usize = 10;
 
 /// Which sites are wanted.

@@ -251,7 +251,7 @@ fn count(number: f64) -> String {
     HumanCount(number as u64).to_string()
 }
 
-pub(crate) fn time(seconds: f64) -> String {
+fn time(seconds: f64) -> String {
     match seconds {
         ..1.0 => format!("{:.2} ms", seconds * 1e3),
         _ if seconds.is_finite() => format!("{seconds:.2} s"),

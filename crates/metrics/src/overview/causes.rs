@@ -11,7 +11,7 @@ use std::sync::Arc;
 /// Any server on the internet refuses a few scanners, so a lesser share gets no banner.
 const NOTABLE_SHARE: f64 = 0.01;
 const SEVERE_SHARE: f64 = 0.5;
-/// Only one who has been given a certificate can fail with one, so each such client counts.
+/// A site that asks for certificates may have too few clients to reach any share.
 const ALWAYS_NOTABLE: [&str; 2] = ["client_certificate_", "client_crl_"];
 
 #[derive(Serialize)]

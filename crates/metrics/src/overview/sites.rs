@@ -3,9 +3,8 @@
 use super::backends::outage;
 use super::history::Baseline;
 use super::problems::{Problem, Problems, Severity, particulars, several};
-use super::{MOST_ROWS, SiteQuery, Table, Times};
+use super::{SiteQuery, Table, Times};
 use crate::page::timestamp;
-use crate::text::time;
 use crate::{BackendState, Incident, SiteEntry, SiteTable, TrafficReading};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -16,6 +15,7 @@ const FAILING_SHARE: f64 = 0.05;
 const DEGRADED_SHARE: f64 = 0.01;
 /// A site that has answered well for this long is no longer failing.
 const RECOVERY_TIME: Duration = Duration::from_secs(60);
+const MOST_ROUTES: usize = 8;
 /// In seconds.
 const SLOW_MEDIAN: f64 = 1.0;
 
@@ -103,7 +103,7 @@ pub(super) fn tables<'a>(
     }
     let mut routes = survey.routes;
     routes.sort_by_key(|it| Reverse((it.is_slow, it.times.p99.map(f64::to_bits))));
-    routes.truncate(MOST_ROWS);
+    routes.truncate(MOST_ROUTES);
     let rows = ranked.into_iter().map(|(_, row)| row).collect();
     (Table::new(rows, query.rows), routes)
 }
@@ -228,10 +228,8 @@ impl<'a, 'b> Survey<'a, 'b> {
                 _ => None,
             };
             if let Some(cause) = &cause {
-                let title = format!(
-                    "The route {route} of {name} is slow: its median is {}",
-                    time(median)
-                );
+                let title =
+                    format!("The route {route} of {name} is slow: its median is {median:.1} s");
                 let problem = Problem::new(Severity::Warning, title, cause.clone(), None);
                 self.slow.push((latencies.micros, problem));
                 finding.get_or_insert((State::Slow, format!("{route}: {cause}"), None));

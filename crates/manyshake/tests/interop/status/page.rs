@@ -86,6 +86,8 @@ fn check(sites: usize) {
     });
 
     for width in [390, 1280] {
+        // A site that has had no error for a minute has recovered.
+        assert_eq!(fetch("shop.test", "/"), 500);
         let seen = browse(&server, width);
         let has = |list: &str, parts: &[&str]| {
             let mut texts = seen[list]
@@ -98,22 +100,22 @@ fn check(sites: usize) {
         };
         has(
             "banners",
-            &["shop.test is failing", "the backend answered 500", "ago"],
+            &["shop.test is failing", "the backend answered 500", " · "],
         );
         has("banners", &[ODD_ROUTE, "shop.test is slow", to]);
-        has("banners", &[&dead_url, "is down", "refused", LONG, "ago"]);
+        has("banners", &[&dead_url, "is down", "refused", LONG, " · "]);
         has(
             "banners",
             &[
                 "Clients are refused",
-                "not from `client_ca`",
+                "not from client_ca",
                 "img src=x",
-                "ago",
+                " · ",
             ],
         );
         has(
             "banners",
-            &["The reload failed", "unknown setting `tickts`", "ago"],
+            &["The reload failed", "unknown setting tickts", " · "],
         );
         has("routes", &[ODD_ROUTE, "shop.test"]);
         has("totals", &["1 failed handshakes"]);

@@ -77,8 +77,18 @@ impl Encoder {
             }
             ContentCoding::Zstd => {
                 let mut context = CCtx::try_create()?;
-                let level = CParameter::CompressionLevel(level.into());
-                for parameter in [level, CParameter::WindowLog(WINDOW_BITS.into())] {
+                // Higher levels would size their tables for megabytes of window. 0 is the default.
+                let table_bits = if level > 2 {
+                    u32::from(WINDOW_BITS) - 1
+                } else {
+                    0
+                };
+                for parameter in [
+                    CParameter::CompressionLevel(level.into()),
+                    CParameter::WindowLog(WINDOW_BITS.into()),
+                    CParameter::HashLog(table_bits),
+                    CParameter::ChainLog(table_bits),
+                ] {
                     context.set_parameter(parameter).ok()?;
                 }
                 Codec::Zstd(context)
@@ -141,7 +151,7 @@ fn most_bytes(coding: ContentCoding, level: u8) -> usize {
     let kib = match (coding, level) {
         (ContentCoding::Gzip, _) => 400,
         (ContentCoding::Zstd, ..=1) => 1100,
-        (ContentCoding::Zstd, _) => 3000,
+        (ContentCoding::Zstd, _) => 2000,
         (ContentCoding::Brotli, ..=4) => 2000,
         (ContentCoding::Brotli, _) => 6000,
     };
