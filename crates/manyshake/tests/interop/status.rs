@@ -44,7 +44,10 @@ fn prometheus_reads_the_metrics_as_our_json_has_them() {
         value: f64,
     }
     let read = |json: &str| -> std::collections::BTreeMap<String, Vec<Sample>> {
-        serde_json::from_str(json).unwrap()
+        let mut all: std::collections::BTreeMap<_, _> = serde_json::from_str(json).unwrap();
+        // It includes the scrape itself.
+        all.remove("manyshake_memory_bytes").unwrap();
+        all
     };
     let server = start(&HttpBackend::saying("hello"));
     std::fs::write(

@@ -117,6 +117,8 @@ fn a_mutated_hello_is_read_as_rustls_reads_it_or_refused() {
                 assert_eq!(handshake.take_output()[..6], [21, 3, 3, 0, 2, 2]);
                 invalid += 1;
             }
+            // rustls would refuse it only in its next step.
+            (Err(HelloError::OldVersion), _) => {}
             // rustls also takes record versions that no TLS has, such as SSL 2's.
             (_, Some(_)) => assert!(has_foreign_version(&wire), "{wire:02x?}"),
             (_, None) => {}
