@@ -1,6 +1,6 @@
 //! Why a handshake has failed, as the log and the metrics name it.
 
-use crate::{HandshakeError, HelloError};
+use crate::{ClientHello, HandshakeError, HelloError};
 use rustls::{AlertDescription, CertificateError, Error, PeerIncompatible};
 
 /// Each line is a variant, its name, and what it means.
@@ -104,6 +104,15 @@ impl HandshakeCause {
             }
             ProtocolVersion => Self::ProtocolVersion,
             _ => Self::AlertOther,
+        }
+    }
+
+    /// As `hello` explains it. A client that has no ECDHE suite lists no group either, and rustls
+    /// misses the group first.
+    pub fn for_hello(self, hello: &ClientHello) -> Self {
+        match self {
+            Self::NoSharedGroup if !hello.has_groups() => Self::NoSharedCipher,
+            _ => self,
         }
     }
 

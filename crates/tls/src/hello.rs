@@ -184,6 +184,10 @@ impl ClientHello {
         }
     }
 
+    pub(crate) fn has_groups(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
     pub(crate) fn supports(&self, group: NamedGroup) -> bool {
         self.groups.contains(&u16::from(group).to_be_bytes())
     }

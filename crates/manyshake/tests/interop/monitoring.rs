@@ -1,10 +1,12 @@
-//! The alert rules and the dashboard that are shipped, and a real scrape, before `promtool`.
+//! The alert rules, the dashboard and a real scrape before `promtool`, and the causes that other
+//! people's clients are counted under.
 
 use crate::program::run;
 use crate::support::http::{HttpBackend, Message, Version};
 use crate::support::*;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/monitoring");
 
@@ -102,4 +104,41 @@ fn every_metric_and_label_that_they_name_is_in_a_scrape() {
     }
     assert!(named.len() > 40, "{named:?}");
     assert_eq!(Vec::from_iter(named.difference(&known)), [&""; 0]);
+}
+
+#[test]
+fn real_clients_fail_for_the_right_causes() {
+    let (now, day) = (SystemTime::now(), Duration::from_secs(24 * 3600));
+    let expired = Key::P256.dated_pem("old.test", now - 2 * day..now - day);
+    let setup = Setup::site("", "[[site]]\ncert = 'old.pem'");
+    let server = setup.file("old.pem", expired).start();
+    let (address, port) = (server.address, server.address.port());
+    let openssl = format!("openssl s_client -connect {address} -servername localhost </dev/null");
+    let curl = |name| format!("curl --resolve {name}:{port}:127.0.0.1 https://{name}:{port}/");
+    for (command, words) in [
+        (
+            format!("{openssl} -tls1 -cipher DEFAULT@SECLEVEL=0"),
+            r#"TLS 1.0 at most) cause=protocol_version name="localhost""#,
+        ),
+        (
+            format!("{openssl} -tls1_2 -cipher AES128-SHA"),
+            "cause=no_shared_cipher",
+        ),
+        (
+            format!("{openssl} -groups ffdhe2048 -tls1_3"),
+            "cause=no_shared_group",
+        ),
+        (
+            curl("localhost"),
+            r#"cause=alert_unknown_ca name="localhost""#,
+        ),
+        (
+            curl("old.test") + " --cacert ca.pem",
+            r#"cause=alert_certificate_expired name="old.test""#,
+        ),
+    ] {
+        run(&server, &format!("sh -c '! {command}'"));
+        server.wait_for_log(words);
+    }
+    assert_eq!(server.metric("handshake_failures_total reason=tls"), 5);
 }

@@ -80,25 +80,27 @@ impl HandshakeFailure {
         let hello = hello.or(self.of_quic().and_then(|it| it.hello.as_ref()));
         let certificate = self.tls_error().and_then(HandshakeError::certificate);
         let describe = || report::incident(client, hello, certificate);
-        if let Some(cause) = self.count_as(context, describe) {
+        if let Some(cause) = self.count_as(context, hello, describe) {
             report::log(cause, self, (transport, client), hello, describe);
         }
     }
 
     /// Counts it.
     pub fn count(&self, context: &Context) {
-        self.count_as(context, Incident::now);
+        self.count_as(context, None, Incident::now);
     }
 
     fn count_as(
         &self,
         context: &Context,
+        hello: Option<&ClientHello>,
         describe: impl FnOnce() -> Incident,
     ) -> Option<HandshakeCause> {
         let Some(cause) = self.cause() else {
             context.metrics.count(Event::TlsChallenge);
             return None;
         };
+        let cause = hello.map_or(cause, |hello| cause.for_hello(hello));
         context.metrics.count_failed_handshake(cause, describe);
         match self {
             Self::Evicted | Self::TooManyHandshakes => warn_of_overload("handshakes"),

@@ -49,6 +49,8 @@ pub(super) fn log(
     let mut line = format!("{kind}handshake with {client} failed: {meaning}");
     let _ = match hello.filter(|_| cause == HandshakeCause::ProtocolVersion) {
         Some(hello) => write!(line, " (it offers {} at most)", hello.newest_version()),
+        // There rustls may speak of groups.
+        None if cause == HandshakeCause::NoSharedCipher => Ok(()),
         None if detail != meaning => write!(line, " ({detail})"),
         None => Ok(()),
     };

@@ -112,3 +112,36 @@ fn a_queue_shows_with_its_site_and_its_address() {
         );
     }
 }
+
+#[test]
+fn of_many_sites_those_with_traffic_are_scraped_and_the_worst_are_in_the_json() {
+    let site = |number| {
+        let status = if number == 299 { 500 } else { 200 };
+        format!("[[site]]\nnames = 's{number}.test'\ncert = 'all.pem'\nreply.status = {status}\n")
+    };
+    let names = Vec::from_iter((0..500).map(|number| format!("s{number}.test")));
+    let setup = Setup::new().cert(
+        "all.pem",
+        Key::P256,
+        &Vec::from_iter(names.iter().map(|it| &**it)),
+    );
+    let server = setup.config(String::from_iter((0..500).map(site))).start();
+    let mut client = Version::Http1.connect_as(&Tls::new().name("s0.test"), server.address);
+    for name in &names[..300] {
+        client.fetch(&Message::get("/").host(name));
+    }
+    server.wait_for_metric("site_requests_total", 300);
+    let scrape = server.admin_get("/metrics");
+    assert_eq!(
+        scrape.matches("manyshake_site_active_requests{").count(),
+        300
+    );
+    let response = server.admin_get("/status.json");
+    let report: serde_json::Value =
+        serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap();
+    let listed = report["manyshake_site_active_requests"].as_array().unwrap();
+    assert_eq!(
+        (listed.len(), &listed[0]["labels"]["site"]),
+        (100, &"s299.test".into())
+    );
+}

@@ -228,3 +228,21 @@ fn a_tcp_connection_has_its_site_its_backend_and_its_cause() {
     );
     assert_eq!(server.metric("site_errors_total"), 3);
 }
+
+#[test]
+fn a_request_that_a_reload_or_a_shutdown_cuts_says_so() {
+    let backend = HttpBackend::new(Protocol::Http);
+    let log = "log.access = 'access.log'\nlog.format = '%s %{error}x %{backend-tries}x'";
+    let site = format!("to = '{}'\ndeny = '127.0.0.9'", backend.url());
+    let server = Setup::site(&format!("{log}\ntimeouts.shutdown = '50ms'"), &site).start();
+    let hold = |version: Version, host| {
+        let mut client = version.connect_as(&Tls::new().source(host), server.address);
+        (client.send(&Message::get("/")), backend.accept(), client)
+    };
+    let _held = Vec::from_iter(Version::each().flat_map(|it| [hold(it, 1), hold(it, 2)]));
+    server.edit("127.0.0.9", "127.0.0.2");
+    server.reload();
+    assert_eq!(lines(&server, 3), ["403 refused_by_reload 1"; 3]);
+    server.signal("TERM");
+    assert_eq!(lines(&server, 6)[3..], ["499 shutdown 1"; 3]);
+}
