@@ -61,7 +61,7 @@ def build(servers: list[int]) -> None:
 
 
 def take_virtual_address(host: int) -> None:
-    """As docs/fleet.md has it."""
+    """As docs/operating.md has it."""
     arp = "net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2"
     shell(f"{enter(host)} sysctl -qw {arp}", f"{enter(host)} ip address add {VIRTUAL}/32 dev lo")
 

@@ -37,14 +37,18 @@ impl StandIns {
             "to" | "to.url" => return on_loopback(value),
             "user" => return Some("nobody".into()),
             "key" if value.starts_with("pkcs11:") => return Some(self.token(value)),
-            "key" => self.write(path, key_for(path).key_pem()),
+            "key" | "backend_key" => self.write(path, key_for(path).key_pem()),
             "cert" | "backend_cert" => self.certificate(path),
             "key_password_file" => self.write(path, "password"),
             "acme.store" => {}
             "acme.directory" => return Some("https://127.0.0.1:9/directory".into()),
             "config" => self.write(path, "[[site]]"),
             "root" => self.write(&format!("{path}/index.html"), ""),
-            "backend_ca" | "client_ca" => self.shell(path, "cp ca.pem $out"),
+            "script" | "script.file" => self.write(path, "function on_request() end"),
+            _ if setting.starts_with("error_pages.") => self.write(path, "an error"),
+            "backend_ca" | "client_ca" | "forward_auth.ca" | "acme.directory_ca" => {
+                self.shell(path, "cp ca.pem $out")
+            }
             "ech_key" => self.shell(
                 path,
                 "$manyshake ech-key --public-name example.com --out $out",
