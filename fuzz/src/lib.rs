@@ -1,4 +1,4 @@
-//! Fuzz targets for the parsers that this project wrote itself. See `docs/fuzzing.md`.
+//! Fuzz targets for the parsers that this project wrote itself. See `docs/internals/testing.md`.
 //!
 //! Each module has `check`, which panics if an input breaks a property, and `seeds`.
 

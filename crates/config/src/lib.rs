@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 #![allow(
     missing_docs,
-    reason = "a field is a setting, which docs/configuration.md describes"
+    reason = "a field is a setting, which docs/reference.md describes"
 )]
 
 pub mod acme;

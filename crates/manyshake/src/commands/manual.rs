@@ -27,7 +27,7 @@ Hand the sockets to a new binary.
 What the packaged service gives to \fB\-\-config\fR.
 .TP
 .I /usr/share/doc/manyshake/docs/
-The manual. Every setting is in \fIconfiguration.md\fR.
+The manual. Every setting is in \fIreference.md\fR.
 ";
 
 pub fn completions(mut cli: Command, shell: Shell) -> Result<()> {

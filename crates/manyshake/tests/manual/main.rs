@@ -5,6 +5,7 @@ use test_support as support;
 
 mod links;
 mod markdown;
+mod monitoring;
 #[allow(dead_code, reason = "the interop tests use the rest")]
 #[path = "../interop/program.rs"]
 mod program;

@@ -1,4 +1,4 @@
-//! The reference against the schema, the variables, the command line and the metrics.
+//! The reference against the schema, the variables and the command line.
 //!
 //! A setting's entry is a row in a table whose first column is "Setting". The chapter says which
 //! of the configuration's tables it belongs to.
@@ -87,25 +87,6 @@ fn the_commands_and_flags_are_those_of_the_binary() {
         }
     }
     assert_eq!(flags(&text), real);
-}
-
-#[test]
-#[ignore = "the manual is catching up"]
-fn every_metric_is_described() {
-    let backend = http::HttpBackend::saying("hello");
-    let server = Setup::site("", &format!("to = '{}'", backend.url())).start();
-    http::Version::Http1.fetch(&server, &http::Message::get("/"));
-    let metrics = server.admin_get("/metrics");
-    let families = metrics.split("\n# TYPE manyshake_").skip(1);
-    let real: BTreeSet<_> = families.flat_map(|rest| rest.split(' ').next()).collect();
-    let monitoring = page("docs/monitoring.md");
-    let tables = monitoring.iter().flat_map(Section::tables);
-    let rows = tables
-        .filter(|rows| rows[0].get(1) == Some(&"Labels"))
-        .flatten();
-    let documented: BTreeSet<_> = rows.flat_map(|row| code_spans(row[0])).collect();
-    let different: Vec<_> = real.symmetric_difference(&documented).collect();
-    assert!(different.is_empty() && !real.is_empty(), "{different:?}");
 }
 
 struct Entry<'a> {

@@ -1,8 +1,8 @@
 //! Follows the tutorial as it is written, in one shell with a network of its own.
 //!
-//! A `toml` block starts with the comment `# FILE` or `# Add to FILE`. In a `console` block, each
-//! command must print the lines that follow it, in that order, where `...` stands for any text.
-//! It must succeed too, unless the page shows an error.
+//! In a `console` block, each command must print the lines that follow it, in that order, where
+//! `...` stands for any text. It must succeed too, unless the page shows an error. Any other block
+//! is a file, and starts with the comment `# FILE` or `# Add to FILE`.
 
 use crate::markdown::page;
 use crate::program::Program;
@@ -34,7 +34,6 @@ fn it_works_as_written() {
                 count += 1;
             }
         } else {
-            assert_eq!(language, "toml", "this block would not be tested");
             write(folder.path(), &text);
         }
     }
@@ -71,7 +70,7 @@ fn run(shell: &mut Program, command: &str, shown: &[&str]) {
         Some(output.split_once(STATUS)?.1.split_once('.')?.0 == "0")
     };
     shell.wait_until("the command ends", |shell| status(shell).is_some());
-    // These print when they are ready, or when the log has been written.
+    // A server prints when it is ready.
     if command.ends_with('&') {
         shell.wait_until("it has printed what the page shows", |shell| {
             has_lines(&output(shell), shown)
