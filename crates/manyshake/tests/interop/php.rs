@@ -286,3 +286,21 @@ fn a_script_sets_its_status_and_its_errors_are_logged() {
     let line = r#"wrote to stderr: "PHP message: one\ntwo\u{1b}[31m""#;
     wait_until("the error is logged", || server.log().contains(line));
 }
+
+#[test]
+fn a_scripts_output_is_compressed_unless_it_is_shorter_than_it_says() {
+    let fpm = Fpm::new();
+    let script = "<?php if ($_GET) header('Content-Length: 5000'); echo str_repeat('ab', 2000);";
+    let server = fpm
+        .site("compress = true")
+        .file("www/page.php", script)
+        .start();
+    let request = |target| Message::get(target).field("accept-encoding", "gzip");
+    for version in Version::each() {
+        let page = version.fetch(&server, &request("/page.php"));
+        let text = std::io::read_to_string(flate2::read::GzDecoder::new(&page.body[..]));
+        assert_eq!(text.unwrap(), "ab".repeat(2000));
+        let mut short = version.connect(&server).send(&request("/page.php?short"));
+        assert!(short.try_head().and_then(|_| short.body()).is_err());
+    }
+}
