@@ -94,7 +94,8 @@ pub fn has_dot_segment(path: &[u8]) -> bool {
     };
     let has = |path: &[u8]| path.split(|byte| b"/\\".contains(byte)).any(is_dots);
     match path.contains(&b'%') {
-        true => has(&decode(path)),
+        // Twice, as behind a second proxy.
+        true => has(&decode(&decode(path))),
         false => has(path),
     }
 }

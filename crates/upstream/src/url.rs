@@ -99,7 +99,8 @@ impl FromStr for BackendUrl {
         let mut authority = rest.strip_suffix('/').unwrap_or(rest).to_owned();
         if authority.contains('/') {
             return Err(
-                "a backend's URL takes no path, since targets are passed on as they are".into(),
+                "a backend's URL takes no path; give that to `rewrite`, as in rewrite = \"/app/\""
+                    .into(),
             );
         }
         if let Some(port) =

@@ -1,8 +1,10 @@
-//! The rewrite phase: gives a request another target, once, before its route's handler.
+//! A route's `rewrite`, which gives a request another target, once, before its handler.
 
 mod map_back;
+mod phase;
 
 pub(crate) use map_back::MapBack;
+pub(crate) use phase::run;
 
 use crate::destination::Destination;
 use crate::scope::RouteScope;

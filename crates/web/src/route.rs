@@ -8,11 +8,10 @@ use crate::handlers::RouteHandler;
 use crate::handlers::proxy::Buffering;
 use crate::headers::{Downstream, HeaderPolicy};
 use crate::internal_redirect;
-use crate::rewrite::{MapBack, Rewrite};
+use crate::rewrite::{self, Rewrite};
 use crate::router::{FileAlias, HttpRouter};
 use crate::scope::RouteScope;
 use crate::script::RouteScript;
-use bytes::Bytes;
 use manyshake_http::{Cause, Channel, Client, Error, Request, Response};
 use manyshake_net::ConnectionInfo;
 use std::future::poll_fn;
@@ -110,27 +109,7 @@ impl Route {
             Box::pin(script.run(&self.handler, context, peer, request, client)).await?;
         }
         if self.rewrite.is_some() || client.is_rewritten() || !self.aliases.is_empty() {
-            let is_elsewhere = match self.apply_rewrite(context, router, peer, request, client) {
-                Ok(is_elsewhere) => is_elsewhere,
-                Err(refusal) => {
-                    client.reply(*refusal).await;
-                    return None;
-                }
-            };
-            if router.has_access_rules() {
-                Box::pin(async {
-                    for (rules, keeps_lifted) in self.further_rules(router, request, is_elsewhere) {
-                        access::admit_again(rules, keeps_lifted, context, peer, request, client)
-                            .await?;
-                    }
-                    Some(())
-                })
-                .await?;
-            }
-            if let Some(rewrite) = &self.rewrite {
-                let variables = client.variables(context, peer, request);
-                client.map_back = Some(MapBack::new(self, rewrite, &variables).into());
-            }
+            Box::pin(rewrite::run(self, context, router, peer, request, client)).await?;
         }
         if client.user().is_some() {
             self.render_response_headers(context, peer, request, client);
@@ -175,46 +154,6 @@ impl Route {
             Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut => Some(408),
             _ => None,
         }
-    }
-
-    /// If the target has been changed, now or by a script, returns whether its path belongs only to
-    /// routes with other backends and folders. The error is the answer.
-    pub(crate) fn apply_rewrite(
-        &self,
-        context: &WebContext,
-        router: &HttpRouter,
-        peer: (&ConnectionInfo, &Downstream),
-        request: &mut Request,
-        client: &mut FilteredClient<'_>,
-    ) -> Result<Option<bool>, Box<(Response, Bytes)>> {
-        if let Some(rewrite) = &self.rewrite {
-            let target = rewrite.apply(&request.target, &client.variables(context, peer, request));
-            if let Some(target) = target.map_err(|_| Response::error(400, Cause::BadRewrite))? {
-                client.set_target(request, target);
-            }
-        }
-        let check = || router.check_rewritten(self, request);
-        client.is_rewritten().then(check).transpose()
-    }
-
-    /// Those of the new path, if [there is one](Self::apply_rewrite), and those that its file has
-    /// under other paths. Each is for [`access::admit_again`].
-    pub(crate) fn further_rules<'a>(
-        &self,
-        router: &'a HttpRouter,
-        request: &Request,
-        is_elsewhere: Option<bool>,
-    ) -> Vec<(Option<MatchedRules<'a>>, bool)> {
-        let of_path = || MatchedRules::find(&router.access, request, request.path());
-        let of_file = self
-            .aliases
-            .iter()
-            .filter_map(|it| it.rules(router, request, request.path()));
-        let of_path = is_elsewhere.map(|keeps_lifted| (of_path(), keeps_lifted));
-        (of_path
-            .into_iter()
-            .chain(of_file.map(|it| (Some(it), false))))
-        .collect()
     }
 
     /// Ahead of the response, since a handler changes the request, and a refusal has them too.

@@ -139,9 +139,10 @@ impl ServiceLoader<'_, '_> {
         let fallback = check_for_http(site)
             .and_then(|()| self.route(RouteScope::default(), &[&of_site], &unset, None))
             .map_err(|error| (None, error))?;
-        let mut routes = Vec::new();
+        let (mut routes, plain) = (Vec::new(), when::PlainRoutes::new(site));
         for entry in site.routes.iter().map(Spanned::get_ref) {
-            let layers = [&of_site, &entry.options(folder)];
+            let own = plain.layers(entry, folder);
+            let layers = Vec::from_iter([&of_site].into_iter().chain(&own));
             let route = when::scope(entry)
                 .and_then(|scope| self.route(scope, &layers, &fallback.handler, entry.internal));
             routes.push(route.map_err(|error| (Some(routes.len()), error))?);

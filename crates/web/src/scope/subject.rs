@@ -84,6 +84,9 @@ impl Subject {
         }
         match self {
             Self::Path => any_lenient_path(of.path, index, test),
+            Self::Header(name) if name.eq_ignore_ascii_case("host") => {
+                test(of.request.host_name().trim_end_matches('.').as_bytes())
+            }
             Self::Header(name) if of.request.fields.values(name).nth(1).is_some() => {
                 let joined = |separator| of.request.fields.joined(name, separator);
                 [",", ", ", "; "]

@@ -107,6 +107,34 @@ fn the_backend_gets_the_verified_identity_and_nothing_that_a_client_claims() {
 }
 
 #[test]
+fn variables_describe_the_verified_certificate() {
+    let authority = Authority::new("root");
+    let alice = authority.issue("alice");
+    let names = ["verify", "subject", "issuer", "fingerprint", "certificate"];
+    let reply = names
+        .map(|name| format!("${{tls.client.{name}}}"))
+        .join("|");
+    let site = format!("{GUARD}\nclient_cert = 'optional'\nreply = '{reply}'");
+    let server = Setup::site("", &site)
+        .file("clients.pem", authority.pem())
+        .start();
+    let encoded = String::from_iter(alice.pem.lines().filter(|line| !line.starts_with('-')));
+    let known = format!("SUCCESS|CN=alice|CN=root|{}|{encoded}", fingerprint(&alice));
+    for version in Version::each() {
+        for (tls, wanted) in [(alice.on(Tls::new()), &*known), (Tls::new(), "NONE||||")] {
+            let request = Message::get("/").field("x-client-cert-subject", "forged");
+            assert_eq!(
+                version
+                    .connect_as(&tls, server.address)
+                    .fetch(&request)
+                    .text(),
+                wanted
+            );
+        }
+    }
+}
+
+#[test]
 fn a_response_that_varies_by_certificate_is_not_cached_in_front() {
     let (backend, authority) = (HttpBackend::new(Protocol::Http), Authority::new("root"));
     let optional = format!("{GUARD}\nclient_cert = 'optional'");

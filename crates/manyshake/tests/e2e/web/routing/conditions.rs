@@ -200,3 +200,41 @@ fn a_public_folder_may_have_an_internal_path_too() {
         &[("/a", "a"), ("/b.css", "b"), ("/downloads/a", "404")],
     );
 }
+
+#[test]
+fn one_that_names_no_answer_varies_the_plain_route_of_its_path() {
+    let site = "reply = 'site'
+        [[site.route]]\npath = '/api/'\nwhen.method = 'POST'\nbasic_auth = 'users'
+        request_headers.set.X-B = 'own'
+        [[site.route]]\npath = '/api/'\nto = 'ECHO'\nrewrite = '/v2/'
+        request_headers.set = { X-A = 'plain', X-B = 'plain' }
+        [[site.route]]\npath = '/api/'\nwhen.method = 'PUT'\nto = 'ECHO'
+        [[site.route]]\npath = '/docs'\nroot = 'www'
+        [[site.route]]\npath = '/docs'\nwhen.path = 'css$'\nresponse_headers.set.X-C = '1'";
+    let (setup, _backend) = echoing("", site);
+    let server = setup.file("www/a.css", "css").start();
+    for (request, body, headers) in [
+        (
+            Message::post("/api/a").field("authorization", ANN),
+            "/v2/a",
+            [Some("plain"), Some("own"), None],
+        ),
+        (Message::request("PUT", "/api/a"), "/api/a", [None; 3]),
+        (Message::get("/docs/a.css"), "css", [None, None, Some("1")]),
+    ] {
+        let response = Version::Http2.fetch(&server, &request);
+        let seen = ["seen-x-a", "seen-x-b", "x-c"].map(|name| response.fields.get(name));
+        assert_eq!((response.text(), seen), (body, headers));
+    }
+}
+
+#[test]
+fn a_rule_for_a_host_covers_its_other_spellings() {
+    let site = r"reply = 'in'
+        [[site.route]]
+        when.header.Host = '^a\.test$'
+        deny = 'all'";
+    let rows = [("A.test.:443", "403"), ("b.test", "in")];
+    let rows = rows.map(|(host, wanted)| (Message::get("/").host(host), wanted));
+    assert_outcomes(&Setup::site("", site).start(), &rows);
+}

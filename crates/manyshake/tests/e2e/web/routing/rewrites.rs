@@ -32,7 +32,7 @@ fn it_replaces_the_prefix_and_keeps_the_escapes() {
         ("//%61pi//evil.test/a", "/evil.test/a"), ("/api%2Fa%20b", "/a%20b"),
         ("/old", "/v2?k=1"), ("/old/", "/v2/?k=1"), ("/old/a?b", "/v2/a?k=1&b"),
         ("/old/a/../%62%2Fc", "/v2/%62%2Fc?k=1"), ("/old/../old/a", "/v2/a?k=1"),
-        ("/old/..;/a", "400"), ("/old/%2e%2e%5Ca", "400"),
+        ("/old/..;/a", "400"), ("/old/%252e%252e/a", "400"), ("/old/%2e%2e%5Ca", "400"),
         ("/u/7?b", "/user?id=7"), ("/u/a&admin=1%23%0D%0A", "/user?id=a%26admin%3D1%23%0D%0A"),
         ("/f/a%2Fb%3F%25-end?c", "/files/a%2Fb%3F%25/data?c"), ("/f/..-end", "400"),
         ("/t/a", "/tenant/none/a"),

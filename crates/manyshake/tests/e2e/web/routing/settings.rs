@@ -57,6 +57,7 @@ fn a_mistake_gets_its_cause() {
         ("when.method = 'GET'\nbasic_auth = false", "only add"),
         ("when.method = 'GET'\nallow = 'all'", "only add"),
         ("when.method = 'GET'\nmax_body_bytes = 10", "only add"),
+        ("to = 'http://127.0.0.1:2/v2/'", "give that to `rewrite`"),
         ("rewrite = 'v2'", "starts with one /"),
         ("rewrite = 'https://a.test/'", "`redirect`"),
         ("rewrite = '/a/../b'", "no . or .."),

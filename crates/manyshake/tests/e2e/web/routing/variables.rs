@@ -67,6 +67,20 @@ fn headers_get_each_variable() {
 }
 
 #[test]
+fn plain_http_has_its_scheme_and_no_tls() {
+    let site = "[[site]]\nlisten = '127.0.0.1:0'\ntls = false
+        reply = '${request.scheme} ${server.port} ${tls.version:-none}${tls.client.verify}'";
+    let server = Setup::new().config(site).start();
+    let response = Version::Http1
+        .plain(dial(server.address))
+        .fetch(&Message::get("/"));
+    assert_eq!(
+        response.text(),
+        format!("http {} none", server.address.port())
+    );
+}
+
+#[test]
 fn a_clients_text_stays_inside_its_header() {
     let site = r#"to = "ECHO"
         [[site.route]]
