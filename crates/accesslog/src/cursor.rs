@@ -32,10 +32,7 @@ impl Cursor<'_> {
             return 0;
         };
         let (Some(last), Some(room_for_last)) = (text.last_chunk(), room.last_chunk_mut()) else {
-            return text.iter().zip(room).fold(0, |found, (&byte, room)| {
-                *room = byte;
-                found | inspect(u64::from_ne_bytes([byte; 8]))
-            });
+            return copy_short(text, room).map_or(0, inspect);
         };
         let copy = |word: &[u8; 8], room: &mut [u8; 8]| {
             *room = *word;
@@ -71,4 +68,22 @@ impl Cursor<'_> {
         self.at += len;
         self.room.get_mut(start..self.at)
     }
+}
+
+/// Copies fewer than eight bytes with no loop. Returns a word that has each of them, and no other.
+#[inline(always)]
+fn copy_short(text: &[u8], room: &mut [u8]) -> Option<u64> {
+    let [first, last] = match (text.first_chunk::<4>(), text.last_chunk::<4>()) {
+        (Some(&first), Some(&last)) => {
+            *room.first_chunk_mut()? = first;
+            *room.last_chunk_mut()? = last;
+            [first, last]
+        }
+        _ => {
+            let places = [0, text.len() / 2, text.len().checked_sub(1)?, 0];
+            places.into_iter().for_each(|at| room[at] = text[at]);
+            [places.map(|at| text[at]); 2]
+        }
+    };
+    Some(u64::from(u32::from_ne_bytes(first)) << 32 | u64::from(u32::from_ne_bytes(last)))
 }
