@@ -12,4 +12,5 @@ mod program;
 mod recipes;
 mod reference;
 mod schema;
+mod scripts;
 mod tutorial;
