@@ -385,6 +385,9 @@ async fn refuse(worker: &Worker, client: Newcomer, failure: HandshakeFailure) {
     if matches!(failure, HandshakeFailure::Hello(HelloError::PlainHttp)) {
         RelayLogEntry::write_plain_http(worker, client.describe(worker, None, None, None).log);
     }
+    if matches!(failure, HandshakeFailure::TooManyHandshakes) {
+        return turn_away(&client.stream, client.role);
+    }
     let (is_overload, reply) = (failure.is_overload(), failure.into_reply());
     if reply.is_empty() {
         return;

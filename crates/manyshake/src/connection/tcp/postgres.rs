@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep_until};
 pub async fn cancel(
     worker: &Worker,
     client: Newcomer,
-    _permit: HandshakePermit,
+    permit: HandshakePermit,
     preface: Preface,
     len: usize,
 ) {
@@ -40,7 +40,9 @@ pub async fn cancel(
     drop(snapshot);
     let info = client.describe(worker, preface.forwarded, only_site, None);
     let destination = super::local(&client.stream, preface.forwarded);
-    broadcast(worker, &services, info, destination, &preface.unread[..len]).await;
+    let sending = broadcast(worker, &services, info, destination, &preface.unread[..len]);
+    // It gives way to handshakes, or a backend that hangs would let such requests shut them out.
+    permit.hold(pin!(sending)).await;
 }
 
 /// Returns the client of a complete handshake, unless it is refused or only came to cancel.
@@ -83,14 +85,9 @@ pub async fn admit(
         return Some((client, start));
     };
     let destination = super::local(&client.socket.stream, start.forwarded);
-    broadcast(
-        worker,
-        &[start.service],
-        start.info,
-        destination,
-        &start.data[..len],
-    )
-    .await;
+    let (services, request) = ([start.service], &start.data[..len]);
+    let sending = broadcast(worker, &services, start.info, destination, request);
+    permit.hold(pin!(sending)).await?;
     drop(permit);
     client.end_output(None);
     client.socket.close(worker, CloseMode::Lingering).await;

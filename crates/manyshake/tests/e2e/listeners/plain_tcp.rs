@@ -119,3 +119,33 @@ fn a_client_beyond_the_limit_is_sent_nothing_and_an_idle_one_is_closed() {
     server.reload();
     assert_eq!(read_to_end(echoed()).0, b"");
 }
+
+#[test]
+fn clients_that_read_nothing_are_shed_for_memory_on_tcp_and_http() {
+    let backend = Backend::tcp().serve(|mut socket| {
+        socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        loop {
+            socket.write_all(&[0; 64 << 10])?;
+        }
+    });
+    for scheme in ["tcp", "http"] {
+        let site = format!(
+            "listen = '127.0.0.1:0'\ntls = false\nto = '{scheme}://{}'",
+            backend.url()
+        );
+        let server = Setup::new()
+            .config(format!("limits.memory = '16MiB'\n[[site]]\n{site}"))
+            .start();
+        let stalled: Vec<_> = (0..180).map(|_| dial(server.address)).collect();
+        for mut socket in &stalled {
+            // It may have been shed already.
+            let _ = socket.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+        }
+        wait_until("some are shed", || {
+            server.metric("shed_connections_total reason=memory") > 0
+        });
+        wait_until("it is within its limit", || {
+            server.metric("memory_bytes") <= 16 << 20
+        });
+    }
+}

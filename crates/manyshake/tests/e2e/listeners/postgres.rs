@@ -123,3 +123,24 @@ fn a_cancel_request_reaches_each_backend_that_may_run_the_query() {
     let _serving = [one.serve(echo), two.serve(echo)];
     assert_eq!(read_exactly(with_tls(STARTUP), STARTUP.len()), STARTUP);
 }
+
+#[test]
+fn a_cancel_request_that_hangs_gives_way_and_a_client_beyond_the_limit_is_told() {
+    let backend = Backend::tcp();
+    let own = site("127.0.0.1:0", &format!("to = '{}'", backend.url()));
+    let server = setup(&format!("limits.handshakes = 1\n{own}")).start();
+    let mut canceller = dial(server.address);
+    canceller.write_all(CANCEL_REQUEST).unwrap();
+    let hanging = backend.accept();
+    read_exactly(&hanging, CANCEL_REQUEST.len());
+    let socket = negotiate(&server, &[(SSL_REQUEST, b"S")]);
+    let mut client = Tls::new().over(socket).handshake().unwrap();
+    client.write_all(STARTUP).unwrap();
+    let far = backend.accept();
+    assert_eq!(read_exactly(&far, STARTUP.len()), STARTUP);
+
+    server.edit("limits.handshakes", "limits.connections");
+    server.reload();
+    let (reply, _) = read_to_end(dial(server.address));
+    assert!(has_bytes(&reply, b"C53300\0Mtoo many connections"));
+}

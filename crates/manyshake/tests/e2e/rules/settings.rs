@@ -35,7 +35,7 @@ fn a_bad_rule_gets_its_line_and_what_to_write() {
         ("reply = 101", 2, "200 to 599"),
         ("reply = false", 2, "`to` or `root`"),
         ("reply = { status = 204, body = 'a' }", 2, "no body"),
-        ("reply = 'a'\nroot = '.'", 3, "only one of"),
+        ("reply = 'a'\nroot = '.'", 2, "only one of"),
         ("to = '127.0.0.1:1'\nbasic_auth = 'plain'", 3, "for HTTP"),
         ("to = '127.0.0.1:1'\nmax_body_bytes = 1", 3, "for HTTP"),
         ("to = '127.0.0.1:1'\nredirect = '/'", 3, "for HTTP"),
