@@ -1,6 +1,6 @@
 //! A FastCGI connection to a backend.
 
-use super::record::{self, MAX_CONTENT_LEN, RecordDecoder, STDIN};
+use super::record::{MAX_CONTENT_LEN, RecordDecoder, RequestId, STDIN};
 use super::{head, params};
 use crate::h1::HeadScanner;
 use crate::length::RemainingLength;
@@ -24,6 +24,7 @@ pub struct Connection<T> {
     reader: AdaptiveReader,
     unread: BytesMut,
     is_at_eof: bool,
+    id: RequestId,
     upload: Upload,
     download: Download,
     is_head: bool,
@@ -43,7 +44,6 @@ struct Upload {
 
 #[derive(Default)]
 struct Download {
-    has_begun: bool,
     records: RecordDecoder,
     stdout: BytesMut,
     search: HeadScanner,
@@ -61,6 +61,7 @@ impl<T: Transport> Connection<T> {
             reader: AdaptiveReader::default(),
             unread: BytesMut::new(),
             is_at_eof: false,
+            id: RequestId::default(),
             upload: Upload::default(),
             download: Download::default(),
             is_head: false,
@@ -72,13 +73,15 @@ impl<T: Transport> Connection<T> {
     /// [`Channel::send`], even if it is empty.
     pub fn start(&mut self, request: &Request) -> Result<(), Error> {
         (self.upload, self.download) = Default::default();
+        self.id = self.id.next();
+        self.download.records = RecordDecoder::new(self.id);
         self.upload.remaining.0 = Some(match request.length {
             Length::Absent => 0,
             Length::Known(len) => len,
             Length::Unknown => return Err(Error::Malformed("length")),
         });
         self.is_head = request.method == Method::HEAD;
-        self.keep_alive = params::put_head(request, &mut self.upload.queued)?;
+        self.keep_alive = params::put_head(self.id, request, &mut self.upload.queued)?;
         Ok(())
     }
 
@@ -92,7 +95,7 @@ impl<T: Transport> Connection<T> {
     pub fn is_reusable(&mut self) -> bool {
         let has_sent_all = self.upload.has_ended && self.upload.queued.is_empty();
         let is_over = has_sent_all && self.download.records.is_done() && self.unread.is_empty();
-        self.keep_alive && is_over && !self.is_at_eof && {
+        self.keep_alive && !self.id.is_last() && is_over && !self.is_at_eof && {
             // A task that has spent its budget is told to wait, whatever has come.
             let read = pin!(unconstrained(poll_fn(|cx| self.poll_read(cx, 1))));
             (read.poll(&mut Context::from_waker(Waker::noop()))).is_pending()
@@ -106,7 +109,7 @@ impl<T: Transport> Connection<T> {
 
     /// Whether any of the response has come.
     pub fn has_heard(&self) -> bool {
-        self.download.has_begun
+        self.download.records.has_heard()
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<Result<(), Error>> {
@@ -124,7 +127,6 @@ impl<T: Transport> Connection<T> {
             return Poll::Ready(Err(Error::Closed));
         }
         let download = &mut self.download;
-        download.has_begun = true;
         (download.records).decode(&mut self.unread, &mut download.stdout, &*self.log)?;
         // What is left is less than a record's header, and must not keep a whole buffer.
         self.unread = BytesMut::from(&self.unread[..]);
@@ -195,10 +197,10 @@ impl<T: Transport> Channel for Connection<T> {
         upload.is_wrong |= !upload.remaining.take(data.len(), end.is_some());
         upload.has_ended = end.is_some();
         for content in data.chunks(MAX_CONTENT_LEN) {
-            record::put(STDIN, content, &mut upload.queued);
+            self.id.put(STDIN, content, &mut upload.queued);
         }
         if upload.has_ended {
-            record::put(STDIN, &[], &mut upload.queued);
+            self.id.put(STDIN, &[], &mut upload.queued);
         }
     }
 

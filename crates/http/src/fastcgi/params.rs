@@ -1,6 +1,6 @@
 //! The parameters of a request (RFC 3875, section 4.1), as pairs (FastCGI 1.0, section 3.4).
 
-use super::record::{self, MAX_CONTENT_LEN, PARAMS};
+use super::record::{MAX_CONTENT_LEN, PARAMS, RequestId};
 use crate::fields::is_same;
 use crate::{Error, Request};
 
@@ -103,7 +103,7 @@ impl Params {
 }
 
 /// Writes all that comes before the body of `request`, and returns whether it keeps the connection.
-pub(super) fn put_head(request: &Request, out: &mut Vec<u8>) -> Result<bool, Error> {
+pub(super) fn put_head(id: RequestId, request: &Request, out: &mut Vec<u8>) -> Result<bool, Error> {
     let mut params = match request.fastcgi.as_deref() {
         Some(given) => {
             let mut pairs = Vec::with_capacity(given.pairs.len() + 400);
@@ -114,7 +114,7 @@ pub(super) fn put_head(request: &Request, out: &mut Vec<u8>) -> Result<bool, Err
     };
     params.push_request(request);
     out.reserve(params.pairs.len() + 64);
-    record::put_begin_request(params.keep_alive, out);
+    id.put_begin_request(params.keep_alive, out);
     let mut rest = &params.pairs[..];
     while !rest.is_empty() {
         // PHP reads no pair that spans two records.
@@ -124,10 +124,10 @@ pub(super) fn put_head(request: &Request, out: &mut Vec<u8>) -> Result<bool, Err
             let last = ends.take_while(|&end| end <= MAX_CONTENT_LEN).last();
             len = last.ok_or(Error::TooLarge)?;
         }
-        record::put(PARAMS, &rest[..len], out);
+        id.put(PARAMS, &rest[..len], out);
         rest = &rest[len..];
     }
-    record::put(PARAMS, &[], out);
+    id.put(PARAMS, &[], out);
     Ok(params.keep_alive)
 }
 

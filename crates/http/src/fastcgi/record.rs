@@ -4,8 +4,6 @@ use crate::Error;
 use bytes::{Buf, BytesMut};
 
 const VERSION: u8 = 1;
-/// A connection carries one request at a time.
-const REQUEST_ID: u8 = 1;
 const HEADER_LEN: usize = 8;
 pub(super) const MAX_CONTENT_LEN: usize = u16::MAX as usize;
 /// The rest of a record of stderr is dropped.
@@ -18,25 +16,48 @@ pub(super) const STDIN: u8 = 5;
 const STDOUT: u8 = 6;
 const STDERR: u8 = 7;
 
+/// In place of the type of a record that belongs to an earlier request.
+const STALE: u8 = 0;
+
 const RESPONDER: u8 = 1;
 const REQUEST_COMPLETE: u8 = 0;
 
-/// Section 5.1.
-pub(super) fn put_begin_request(keep_alive: bool, out: &mut Vec<u8>) {
-    let body = [0, RESPONDER, keep_alive.into(), 0, 0, 0, 0, 0];
-    put(BEGIN_REQUEST, &body, out);
-}
+/// Tells the records of a request from those of the ones before it on its connection. After
+/// `fastcgi_finish_request()`, php-fpm still sends what a script writes, and by then the connection
+/// may carry another client's request.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RequestId(u16);
 
-/// `content` must fit. If it is empty, that ends the stream.
-pub(super) fn put(kind: u8, content: &[u8], out: &mut Vec<u8>) {
-    let [high, low] = (content.len() as u16).to_be_bytes();
-    out.extend_from_slice(&[VERSION, kind, 0, REQUEST_ID, high, low, 0, 0]);
-    out.extend_from_slice(content);
+impl RequestId {
+    /// None is used twice, so a connection [has a last one](Self::is_last).
+    pub(super) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    pub(super) fn is_last(self) -> bool {
+        self.0 == u16::MAX
+    }
+
+    /// Section 5.1.
+    pub(super) fn put_begin_request(self, keep_alive: bool, out: &mut Vec<u8>) {
+        let body = [0, RESPONDER, keep_alive.into(), 0, 0, 0, 0, 0];
+        self.put(BEGIN_REQUEST, &body, out);
+    }
+
+    /// `content` must fit. If it is empty, that ends the stream.
+    pub(super) fn put(self, kind: u8, content: &[u8], out: &mut Vec<u8>) {
+        let (id, len) = (self.0.to_be_bytes(), (content.len() as u16).to_be_bytes());
+        out.extend_from_slice(&[VERSION, kind, id[0], id[1], len[0], len[1], 0, 0]);
+        out.extend_from_slice(content);
+    }
 }
 
 /// Reads the records of one response.
 #[derive(Default)]
 pub(super) struct RecordDecoder {
+    id: RequestId,
+    /// Whether a record with that ID has come.
+    has_heard: bool,
     /// The type of the current record, and what has yet to come of it.
     kind: u8,
     content: usize,
@@ -45,6 +66,17 @@ pub(super) struct RecordDecoder {
 }
 
 impl RecordDecoder {
+    pub(super) fn new(id: RequestId) -> Self {
+        Self {
+            id,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn has_heard(&self) -> bool {
+        self.has_heard
+    }
+
     /// Whether all of the last record has been read.
     pub(super) fn is_done(&self) -> bool {
         self.kind == END_REQUEST && self.content + self.padding == 0
@@ -93,8 +125,8 @@ impl RecordDecoder {
         let [
             VERSION,
             kind @ (END_REQUEST | STDOUT | STDERR),
-            0,
-            REQUEST_ID,
+            id_high,
+            id_low,
             high,
             low,
             padding,
@@ -104,9 +136,16 @@ impl RecordDecoder {
             return Err(Error::Malformed("FastCGI record"));
         };
         let content = u16::from_be_bytes([high, low]).into();
+        let id = u16::from_be_bytes([id_high, id_low]);
+        self.has_heard |= id == self.id.0;
+        let kind = match kind {
+            _ if !(1..=self.id.0).contains(&id) => return Err(Error::Malformed("FastCGI record")),
+            STDOUT | END_REQUEST if id < self.id.0 => STALE,
+            kind => kind,
+        };
         // Section 5.5: four bytes of exit status, and then whether the request was taken at all.
         match (kind, content, body.get(4)) {
-            (STDOUT | STDERR, ..) | (_, 8, Some(&REQUEST_COMPLETE)) => {}
+            (STDOUT | STDERR | STALE, ..) | (_, 8, Some(&REQUEST_COMPLETE)) => {}
             (_, 8, None) => return Ok(false),
             _ => return Err(Error::Malformed("end of a FastCGI request")),
         }

@@ -34,8 +34,8 @@ pub struct Script {
     pub query: Option<String>,
     /// The route's `fallback` names it.
     pub is_named: bool,
-    /// The path that a front controller takes its `PATH_INFO` for.
-    pub routed_path: Option<Vec<u8>>,
+    /// The paths that a front controller may take the request for, with their escapes.
+    pub routed_paths: Vec<String>,
 }
 
 impl Script {

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod choice;
+mod front_controller;
 mod guard;
 
 pub use candidate::Candidate;
@@ -102,16 +103,6 @@ impl TryFiles {
         .is_some_and(|(fastcgi, script)| fastcgi.is_script(script) && !fastcgi.may_run(script))
     }
 
-    /// Applications take `/index.php/admin` for `/admin`. This gives that path, if the normalised
-    /// `script` is a folder's index or the fallback.
-    fn routed_path(&self, script: &[u8], path_info: &[u8]) -> Option<Vec<u8>> {
-        let slash = script.iter().rposition(|&byte| byte == b'/');
-        let (folder, name) = script.split_at(slash.filter(|_| !path_info.is_empty())?);
-        let is_front_controller = self.index.iter().any(|it| *it.as_bytes() == name[1..])
-            || (self.fallback.as_ref()).is_some_and(|it| it.fixed_start == script);
-        is_front_controller.then(|| [folder, path_info].concat())
-    }
-
     /// Whether a path that has no file gets more than 404.
     fn takes_misses(&self) -> bool {
         self.fallback.is_some() || self.backend.is_some()
@@ -129,11 +120,13 @@ impl TryFiles {
         request: &mut Request,
         client: &mut FilteredClient<'a>,
     ) -> Option<()> {
-        let routed = script.routed_path.as_deref().map(|path| (path, false));
-        for (path, is_named) in [(script.name(), script.is_named)].into_iter().chain(routed) {
-            if at.may_guard(path, request) {
-                let url = percent_encode(path, b"%?#");
-                Box::pin(at.admit(&url, is_named, request, client)).await?;
+        if at.may_guard(script.name(), request) {
+            let url = percent_encode(script.name(), b"%?#");
+            Box::pin(at.admit(&url, script.is_named, request, client)).await?;
+        }
+        for url in &script.routed_paths {
+            if at.may_guard(url.as_bytes(), request) {
+                Box::pin(at.admit(url, false, request, client)).await?;
             }
         }
         let (info, downstream) = at.peer;

@@ -102,11 +102,15 @@ fn hides_from(other: &Route, chosen: &Route) -> bool {
 /// Whether `other` has request headers or a script of its own for the backend of `chosen`.
 pub fn guards_headers(other: &Route, chosen: &Route) -> bool {
     let backends = other.handler.upstream().zip(chosen.handler.upstream());
-    let script = |route: &Route| route.script.as_ref().map(Arc::as_ptr);
-    let has_own_script = other.script.is_some() && script(other) != script(chosen);
-    (other.headers.has_own_request_edits || has_own_script)
+    (other.headers.has_own_request_edits || has_own_script(other, chosen))
         && backends.is_some_and(|(a, b)| Arc::ptr_eq(a, b))
         && !ptr::eq(other, chosen)
+}
+
+/// Whether `other` runs Lua that `chosen` does not.
+pub fn has_own_script(other: &Route, chosen: &Route) -> bool {
+    let script = |route: &Route| route.script.as_ref().map(Arc::as_ptr);
+    other.script.is_some() && script(other) != script(chosen)
 }
 
 fn edits_requests(route: &Route) -> bool {

@@ -21,7 +21,7 @@ impl HttpRouter {
     }
 
     /// Whether the route of the normalised `path` refuses it, by a `reply` or by `fastcgi.scripts`,
-    /// and is not that of `request` as well.
+    /// or may do so by its Lua, and is not that of `request` as well.
     pub(crate) fn hides(&self, path: &[u8], request: &Request) -> bool {
         if self.routes.is_empty() || path == request.path().as_bytes() {
             return false;
@@ -34,9 +34,27 @@ impl HttpRouter {
             RouteHandler::TryFiles(files) => files.bars_script(path),
             _ => false,
         };
-        refuses
-            && !escape::takes_the_rest(route)
-            && !ptr::eq(route, find(&path::normalize(request.path().as_bytes())))
+        if (!refuses && route.script.is_none()) || escape::takes_the_rest(route) {
+            return false;
+        }
+        let own = find(&path::normalize(request.path().as_bytes()));
+        !ptr::eq(route, own) && (refuses || escape::has_own_script(route, own))
+    }
+
+    /// Whether it [hides](Self::hides) any path that an application may take `url` for.
+    pub(crate) fn hides_a_reading(&self, url: &str, request: &Request) -> bool {
+        let hides = |path: &[u8]| self.hides(path, request);
+        match path::is_plain(url.as_bytes()) {
+            true => hides(url.as_bytes()),
+            false => {
+                (path::readings(url.as_bytes())).is_none_or(|all| all.iter().any(|it| hides(it)))
+            }
+        }
+    }
+
+    /// Whether one path may be treated otherwise than another.
+    pub(crate) fn has_routes(&self) -> bool {
+        !self.routes.is_empty()
     }
 
     /// Tells whether whoever may see the `folder` of `route` may see the entry at a path too.

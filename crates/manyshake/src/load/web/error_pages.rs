@@ -2,7 +2,7 @@
 
 use super::last;
 use crate::load::Loading;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use manyshake_config::site::Options;
 use manyshake_web::{ErrorPage, ErrorPages};
 
@@ -12,6 +12,11 @@ pub(super) fn load(loading: &mut Loading<'_>, layers: &[&Options]) -> Result<Err
     let mut pages = Vec::new();
     let files = last(layers, |layer| layer.error_pages.as_ref());
     for (statuses, path) in files.into_iter().flatten() {
+        ensure!(
+            !loading.secrets.is_source(path),
+            "the error page {} is a script, whose source would be sent; give a page such as 404.html, or have a `fallback` run the script",
+            path.display()
+        );
         let page = cache.get(path, earlier, loader, ErrorPage::read)?;
         pages.push((statuses.range(), page));
     }

@@ -112,6 +112,13 @@ fn pages_in_any_encoding_and_format_load() {
 }
 
 #[test]
+fn a_script_is_no_page_since_its_source_would_be_sent() {
+    let site = "root = 'www'\nto = 'fastcgi://unix:/php.sock'\nerror_pages.404 = 'www/404.php'";
+    let setup = Setup::site("", site).file("www/404.php", "<?php $password = 'a';");
+    setup.run("check").fails(1, &["404.php", "is a script"]);
+}
+
+#[test]
 fn bad_settings_name_their_cause() {
     for (site, cause) in [
         ("error_pages.302 = 'ca.pem'", "from 400 to 599"),

@@ -89,6 +89,26 @@ fn a_script_that_works_on_after_its_response_holds_up_no_request() {
 }
 
 #[test]
+fn what_a_script_writes_after_its_response_reaches_no_other_client() {
+    // It writes once the next request waits unread on its connection, or that has been closed.
+    let script = r#"<?php echo $_GET['who']; if ($_GET['who'] == 'first') {
+        fastcgi_finish_request(); $port = sprintf(':%04X', PORT);
+        do { usleep(1000); preg_match_all("/^ *\d+: \w+$port \S+ 01 \w+:(\w+)/m", file_get_contents('/proc/net/tcp'), $open); }
+        while ($open[1] && hexdec(max($open[1])) < 100);
+        echo "Set-Cookie: session=first\r\n\r\n"; flush(); }"#;
+    let fpm = Fpm::with(Socket::Tcp, "pm.max_children = 1");
+    let script = script.replace("PORT", fpm.url.rsplit(':').next().unwrap());
+    let setup = fpm.site("").file("www/a.php", script);
+    let server = setup.args(["--workers", "1"]).start();
+    let mut clients = ["first", "second"].map(|who| (who, Version::Http1.connect(&server)));
+    for (who, client) in &mut clients {
+        let response = client.fetch(&Message::get(&format!("/a.php?who={who}")));
+        let cookie = response.fields.get("set-cookie");
+        assert_eq!((response.text(), cookie), (*who, None));
+    }
+}
+
+#[test]
 fn balancing_checks_and_time_limits_are_those_of_any_backend() {
     let (fpm, dead) = (Fpm::new(), Backend::dead());
     let site = format!(

@@ -143,6 +143,84 @@ fn a_path_has_its_rules_behind_a_front_controller_too() {
 }
 
 #[test]
+fn a_front_controller_that_is_the_fallback_reads_the_target_itself() {
+    let fpm = Fpm::new();
+    let routes = "[[site.route]]\npath = '/admin'\ndeny = 'all'\n\
+        [[site.route]]\npath = '/gone/'\nreply = 410";
+    for settings in [
+        "fastcgi.scripts = []",
+        "try_files = []",
+        "try_files = []\nfallback = '/index.php${request.path}'",
+        "",
+    ] {
+        let server = fpm.site(&format!("{settings}\n{routes}")).start();
+        for (target, status) in [
+            ("/index.php/admin", 403),
+            ("/index.ph%70//admin/a?b", 403),
+            ("/./index.php/admin", 403),
+            ("/index.phpadmin", 403),
+            ("/index.php/admin/..", 403),
+            ("/index.php/gone/a", 404),
+            ("/index.php/gone/a%2f..%2f..%2fb", 404),
+            ("/index.php/other/admin", 200),
+            ("/index.php?/admin", 200),
+        ] {
+            assert_eq!(get(&server, target).status, status, "{settings}: {target}");
+        }
+    }
+}
+
+#[test]
+fn what_hides_a_script_holds_when_try_files_completes_its_name() {
+    let fpm = Fpm::new();
+    let routes = "try_files = ['${request.path}', '${request.path}.php']\n\
+        [[site.route]]\nwhen.path = '^/up/.*\\.php$'\nreply = 403\n\
+        [[site.route]]\nwhen.path = '^/lib/.*\\.php$'\nfastcgi.scripts = []";
+    let mut setup = fpm.site(routes);
+    for name in ["up/x", "lib/x", "about"] {
+        setup = setup.file(&format!("www/{name}.php"), DUMP);
+    }
+    let cases = [
+        ("/about", "/about.php"),
+        ("/up/x", "/index.php"),
+        ("/lib/x", "/index.php"),
+    ];
+    assert_runs(&setup.start(), &cases);
+}
+
+#[test]
+fn no_path_gets_round_the_lua_that_guards_a_script_or_a_page() {
+    let fpm = Fpm::new();
+    let routes = "[[site.route]]\nwhen.path = '^/tools/.*\\.php$'\nscript = 'no.lua'\n\
+        [[site.route]]\npath = '/admin'\nscript = 'no.lua'";
+    let lua = "function on_request() return { status = 403 } end";
+    let setup = fpm.site(routes).file("no.lua", lua);
+    let server = setup.file("www/tools/index.php", SECRET).start();
+    for (target, status) in [("/tools/index.php", 403), ("/index.php/admin", 404)] {
+        assert_eq!(get(&server, target).status, status, "{target}");
+    }
+    let targets = ["/tools/", "/tools/index.php/a"];
+    assert_runs(&server, &targets.map(|target| (target, "/index.php")));
+}
+
+#[test]
+fn routes_that_share_a_root_each_resolve_it_or_not() {
+    let fpm = Fpm::new();
+    let site = format!(
+        "root = 'current'\nto = '{}'\n[[site.route]]\npath = '/real/'\nfastcgi.resolve_root = true",
+        fpm.url
+    );
+    let setup = Setup::site("", &site).file("release/index.php", DUMP);
+    symlink("release", setup.path("current")).unwrap();
+    let server = setup.start();
+    let mut client = Version::Http1.connect(&server);
+    for (target, root) in [("/a", "/current"), ("/real/a", "/release")].repeat(20) {
+        let response = client.fetch(&Message::get(target));
+        assert!(param(&response, "DOCUMENT_ROOT").unwrap().ends_with(root));
+    }
+}
+
+#[test]
 fn only_a_fallback_that_names_a_script_gets_past_what_hides_it() {
     let fpm = Fpm::new();
     let routes = "[[site.route]]\npath = '/index.php'\ninternal = true\n\

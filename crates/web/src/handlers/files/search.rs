@@ -25,7 +25,8 @@ thread_local! {
 }
 
 struct KnownScript {
-    server: u64,
+    /// Its server, and whether the root was resolved, on which the routes of one may differ.
+    key: (u64, bool),
     path: Box<[u8]>,
     real_root: Option<Rc<Path>>,
     expires: Instant,
@@ -119,11 +120,11 @@ impl<'a> FileSearch<'a> {
         resolves_root: bool,
         client: &mut dyn Client,
     ) -> io::Result<Presence<Option<Rc<Path>>>> {
-        let (server, now) = (self.files.id, Instant::now());
-        let slot = rustc_hash::FxBuildHasher.hash_one((server, path)) as usize % SCRIPT_SLOTS;
+        let (key, now) = ((self.files.id, resolves_root), Instant::now());
+        let slot = rustc_hash::FxBuildHasher.hash_one((key, path)) as usize % SCRIPT_SLOTS;
         let known = SCRIPTS.with_borrow(|scripts| {
             let known = scripts[slot].as_ref().filter(|it| now < it.expires)?;
-            (known.server == server && *known.path == *path).then(|| known.real_root.clone())
+            (known.key == key && *known.path == *path).then(|| known.real_root.clone())
         });
         if let Some(real_root) = known {
             return Ok(Presence::Found(real_root));
@@ -138,7 +139,7 @@ impl<'a> FileSearch<'a> {
             (EntryKind::File, real_root) => {
                 let real_root = real_root.map(Rc::from);
                 let known = KnownScript {
-                    server,
+                    key,
                     path: path.into(),
                     real_root: real_root.clone(),
                     expires: now + SCRIPT_LIFETIME,

@@ -92,7 +92,7 @@ impl SecretFiles {
     }
 
     /// Whether the name of the file at `path` is that of a script, or of a copy of one.
-    pub(super) fn is_source(&self, path: &Path) -> bool {
+    pub fn is_source(&self, path: &Path) -> bool {
         (self.script_extensions.iter()).any(|extension| sources::is_source(path, extension))
     }
 

@@ -42,12 +42,18 @@ pub(super) struct Chooser<'a, 'b> {
 enum Origin {
     /// The request has it.
     Own,
-    TryFiles,
     /// So many bytes at its start are the operator's own.
+    TryFiles(usize),
+    /// Likewise.
     Fallback(usize),
 }
 
 impl Origin {
+    /// Whether the client has had no say in so many bytes of the path.
+    fn fixes(self, len: usize) -> bool {
+        matches!(self, Self::TryFiles(fixed) | Self::Fallback(fixed) if len <= fixed)
+    }
+
     /// Whether a `fallback` names the file whose path has this length.
     fn names(self, len: usize) -> bool {
         matches!(self, Self::Fallback(fixed) if len <= fixed)
@@ -61,7 +67,7 @@ impl Chooser<'_, '_> {
             if it.is_own() {
                 Origin::Own
             } else {
-                Origin::TryFiles
+                Origin::TryFiles(it.fixed_len())
             }
         };
         let tried = settings.candidates.iter().map(|it| (it, origin(it)));
@@ -96,6 +102,12 @@ impl Chooser<'_, '_> {
         Ok(None)
     }
 
+    /// As the client has sent it.
+    fn asked_path(&self) -> &str {
+        let target = self.client.original_target(self.request);
+        target.split_once('?').map_or(target, |(path, _)| path)
+    }
+
     /// One that `url` names, or goes on after.
     async fn script(&mut self, url: &str, origin: Origin) -> io::Result<Option<Choice>> {
         let (Some(fastcgi), prefix) = (&self.settings.fastcgi, &self.settings.prefix) else {
@@ -123,12 +135,14 @@ impl Chooser<'_, '_> {
                 Presence::PastFile | Presence::Nothing => break,
             };
             let (name, path_info) = path.split_at(file.end);
-            let routed_path = self.settings.routed_path(name, path_info);
-            let is_hidden =
-                |path| origin == Origin::Own && self.at.router.hides(path, self.request);
-            if routed_path.as_deref().is_some_and(is_hidden) {
+            let (router, request) = (self.at.router, self.request);
+            let routed_paths = match router.has_routes() {
+                true => (self.settings).routed_paths(name, path_info, self.asked_path()),
+                false => Vec::new(),
+            };
+            if (routed_paths.iter()).any(|url| router.hides_a_reading(url, request)) {
                 return Ok(Some(Choice::Refusal));
-            } else if is_hidden(name) {
+            } else if !origin.fixes(file.end) && router.hides(name, request) {
                 break;
             }
             return Ok(Some(Choice::Script(Script {
@@ -137,7 +151,7 @@ impl Chooser<'_, '_> {
                 real_root,
                 query: None,
                 is_named,
-                routed_path,
+                routed_paths,
             })));
         }
         Ok(None)
@@ -201,8 +215,7 @@ impl Chooser<'_, '_> {
             choice = Some(Choice::Listing(folder));
         }
         // Its relative links need the slash. After a rewrite, they go by the client's path.
-        let asked = self.client.original_target(self.request).split('?').next();
-        let lacks_slash = !url.ends_with('/') && asked.is_some_and(|path| !path.ends_with('/'));
+        let lacks_slash = !url.ends_with('/') && !self.asked_path().ends_with('/');
         Ok(
             choice.map(|choice| match origin == Origin::Own && lacks_slash {
                 true => Choice::AddSlash,
