@@ -50,6 +50,8 @@ pub struct Compression<'a> {
     /// What the head has promised, less what has come. The client can no longer check that.
     remaining: Option<u64>,
     is_wrong_length: bool,
+    /// The encoder has had all of the body.
+    is_finished: bool,
     /// The encoder holds input that its output does not show yet.
     is_behind: bool,
     output: Vec<u8>,
@@ -67,6 +69,7 @@ impl<'a> Compression<'a> {
             end: None,
             remaining: None,
             is_wrong_length: false,
+            is_finished: false,
             is_behind: false,
             output: Vec::new(),
             encoded_this_turn: 0,
@@ -84,7 +87,13 @@ impl<'a> Compression<'a> {
     pub(super) fn send(&mut self, piece: Piece, output: &mut Output<'_>) {
         let len = piece.data.len() as u64;
         self.begin(piece.end.is_some().then_some(len), output);
-        if self.encoder.is_none() {
+        if self.is_finished {
+            self.is_wrong_length |= len > 0;
+            if let Some(trailers) = piece.end.filter(|_| !self.is_wrong_length) {
+                self.emit(Some(head::without_digests(trailers)), output);
+            }
+            return;
+        } else if self.encoder.is_none() {
             return output.send(piece);
         }
         if let Some(remaining) = &mut self.remaining {
@@ -152,8 +161,12 @@ impl<'a> Compression<'a> {
             return Ok(());
         };
         let len = self.input.len().min(SLICE);
+        // A script may work on once it has sent its length. Ours tells the client not to wait.
+        let can_tell_length = |head: &Response| head.fields.get("trailer").is_none();
+        let is_complete =
+            || self.remaining == Some(0) && self.head.as_ref().is_some_and(can_tell_length);
         let flush = match len == self.input.len() {
-            true if self.end.is_some() => Flush::Finish,
+            true if self.end.is_some() || (is_flush && is_complete()) => Flush::Finish,
             true if is_flush => Flush::Sync,
             _ => Flush::None,
         };
@@ -165,7 +178,8 @@ impl<'a> Compression<'a> {
         }
         self.encoded_this_turn += len;
         self.is_behind = flush == Flush::None;
-        if flush == Flush::Finish {
+        self.is_finished = flush == Flush::Finish;
+        if self.is_finished {
             self.encoder.take().into_iter().for_each(Encoder::recycle);
             let trailers = self.end.take().map(head::without_digests);
             self.emit(trailers, output);
@@ -178,7 +192,7 @@ impl<'a> Compression<'a> {
     fn emit(&mut self, end: Option<Fields>, output: &mut Output<'_>) {
         let data = Bytes::from(std::mem::take(&mut self.output));
         if let Some(mut head) = self.head.take() {
-            let is_whole = end.as_ref().is_some_and(Fields::is_empty);
+            let is_whole = self.is_finished && end.as_ref().is_none_or(Fields::is_empty);
             head.length = is_whole.then_some(data.len() as u64);
             output.respond(head);
         }

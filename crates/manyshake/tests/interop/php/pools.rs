@@ -89,6 +89,30 @@ fn a_script_that_works_on_after_its_response_holds_up_no_request() {
 }
 
 #[test]
+fn a_script_that_works_on_after_its_content_length_has_that_compressed_at_once() {
+    let script = "<?php header('Content-Length: 999'); echo str_repeat('a', 999); flush();
+        while (!@unlink('../go')) usleep(1000);";
+    let fpm = Fpm::new();
+    let server = fpm
+        .site("compress = true")
+        .file("www/a.php", script)
+        .start();
+    let request = Message::get("/a.php").field("accept-encoding", "gzip");
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        let mut exchange = client.send(&request);
+        let head = exchange.head();
+        std::fs::write(server.path("go"), "").unwrap();
+        let body = exchange.body().unwrap();
+        let len = body.len().to_string();
+        assert_eq!(head.fields.get("content-length"), Some(&*len));
+        let text = std::io::read_to_string(flate2::read::GzDecoder::new(&body[..]));
+        assert_eq!(text.unwrap(), "a".repeat(999));
+        wait_until("the script has ended", || !server.path("go").exists());
+    }
+}
+
+#[test]
 fn what_a_script_writes_after_its_response_reaches_no_other_client() {
     // It writes once the next request waits unread on its connection, or that has been closed.
     let script = r#"<?php echo $_GET['who']; if ($_GET['who'] == 'first') {
