@@ -239,7 +239,7 @@ impl Channel for FilteredClient<'_> {
         cx: &mut Context<'_>,
         read_size_hint: usize,
     ) -> Poll<Result<Piece, Error>> {
-        if self.is_redirected() {
+        if (self.interceptor.as_ref()).is_some_and(|it| it.hides_upload()) {
             return Poll::Ready(Ok(Piece::last(Bytes::new())));
         }
         // That has been through the filters.

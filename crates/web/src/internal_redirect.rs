@@ -29,7 +29,11 @@ pub async fn follow<'a>(
     if request.method != Method::HEAD {
         request.method = Method::GET;
     }
-    (request.length, request.upgrade) = (Length::Absent, None);
+    // A tunnel would begin with what is left of the body.
+    if request.has_body() {
+        request.upgrade = None;
+    }
+    request.length = Length::Absent;
     for name in ["expect", "content-type", "content-encoding"] {
         request.fields.remove(name);
     }

@@ -31,6 +31,8 @@ pub struct Interceptor {
     withheld: Option<Withheld>,
     dropped_bytes: usize,
     has_dropped_all: bool,
+    /// The client has been given a 101.
+    is_tunnel: bool,
 }
 
 /// Why the client has not been given the handler's response.
@@ -76,7 +78,13 @@ impl Interceptor {
             return false;
         }
         (self.cookies.iter()).for_each(|(name, value)| response.fields.push(name, value));
+        self.is_tunnel = response.status == 101;
         true
+    }
+
+    /// Whether what the client sends is not for the present handler.
+    pub(super) fn hides_upload(&self) -> bool {
+        self.redirects > 0 && !self.is_tunnel
     }
 
     /// Returns whether `piece` goes on.

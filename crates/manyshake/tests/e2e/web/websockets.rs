@@ -137,3 +137,30 @@ fn rules_apply_and_no_other_protocol_is_taken() {
         assert_eq!(connect(&server, target, protocol).head().status, status);
     }
 }
+
+#[test]
+fn a_backend_can_send_one_on_by_x_accel_redirect() {
+    let (gate, chat) = (Backend::tcp(), Backend::tcp());
+    let route = "[[site.route]]\npath = '/chat'\ninternal = true";
+    let server = start(&gate, &format!("{route}\nto = 'http://{}'", chat.url()));
+    let upgrade = Message::get("/")
+        .field("connection", "upgrade")
+        .field("upgrade", "websocket")
+        .field("Sec-WebSocket-Key", "dGhlIHNhbXBsZSBub25jZQ==");
+    for status in [101, 200] {
+        let mut front = match status {
+            101 => Version::Http1.connect(&server).send(&upgrade),
+            _ => connect(&server, "/", "websocket"),
+        };
+        let (mut first, ..) = accept(&gate);
+        let redirect = "X-Accel-Redirect: /chat\r\nConnection: close\r\nContent-Length: 0";
+        write!(first, "HTTP/1.1 200 OK\r\n{redirect}\r\n\r\n").unwrap();
+        let (mut peer, head, switch) = accept(&chat);
+        assert!(head.contains("Upgrade: websocket\r\n"), "{head}");
+        write!(peer, "{switch}\r\ndown").unwrap();
+        assert_eq!(front.head().status, status);
+        front.assert_receives("down");
+        front.send("up");
+        assert_eq!(read_exactly(&peer, 2), b"up");
+    }
+}
