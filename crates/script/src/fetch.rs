@@ -2,7 +2,7 @@
 
 use crate::objects::{Current, headers, reply, request};
 use bytes::Bytes;
-use manyshake_http::{Length, Method, Request, Response};
+use manyshake_http::{Length, Method, Request, Response, path};
 use mlua::{BString, Error, IntoLuaMulti, Lua, MultiValue, Result, Table, Value};
 use std::time::Duration;
 
@@ -50,6 +50,10 @@ pub fn prepare(current: &mut Current, lua: &Lua, arguments: Arguments) -> Result
     };
     let method = method.ok_or_else(|| invalid("give a method such as \"POST\""))?;
     let mut request = Request::new(method, request::escape(&url, b"")?, String::new());
+    // It may have come from a client, and would climb out of the path that the script has written.
+    if path::has_dot_segment(request.path().as_bytes()) {
+        return Err(invalid("a path cannot have a segment such as `..`"));
+    }
     request.fields = headers::from_table(lua, headers, Some(&mut request.host))?;
     request.id = current.request.id;
     if request.host.len() > 300 || !request.host.bytes().all(|byte| byte.is_ascii_graphic()) {

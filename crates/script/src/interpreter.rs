@@ -1,6 +1,7 @@
 //! One worker's Lua state for a script, and the calls into it.
 
 use crate::fetch::{Fetch, FetchResult, Fetched};
+use crate::memory::Memory;
 use crate::objects::{Objects, Phase, RequestState, reply};
 use crate::sandbox::Sandbox;
 use crate::{Script, ScriptError};
@@ -8,8 +9,8 @@ use bytes::Bytes;
 use manyshake_http::{Request, Response};
 use mlua::chunk::ChunkMode;
 use mlua::{Error, Function, IntoLuaMulti, Thread, Value};
-use std::cell::{Cell, RefCell};
-use std::mem::swap;
+use std::cell::RefCell;
+use std::mem::{swap, take};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,13 +20,13 @@ const MAX_IDLE_THREADS: usize = 64;
 pub struct Interpreter {
     script: Arc<Script>,
     on_request: Option<Function>,
+    /// What runs that on a coroutine.
+    coroutine_body: Option<Function>,
     on_response: Option<Function>,
     objects: Objects,
     /// Coroutines whose calls have ended well. Another is needed only while all wait for a fetch.
     idle: RefCell<Vec<Thread>>,
-    /// What it used once it was loaded.
-    loaded_bytes: usize,
-    is_clogged: Cell<bool>,
+    memory: Memory,
     sandbox: Sandbox,
 }
 
@@ -53,11 +54,11 @@ impl Interpreter {
         let mut this = Self {
             script: script.clone(),
             on_request: None,
+            coroutine_body: None,
             on_response: None,
             objects: Objects::install(&sandbox, script.clone()).map_err(explain)?,
             idle: RefCell::default(),
-            loaded_bytes: 0,
-            is_clogged: Cell::new(false),
+            memory: Memory::new(script.memory_limit, 0),
             sandbox,
         };
         this.load().map_err(|error| this.failure(&error, None))?;
@@ -81,7 +82,11 @@ impl Interpreter {
             let hint = "define `function on_request(request)` or `function on_response(response, request)`, without `local`";
             return Err(Error::runtime(hint));
         }
-        self.loaded_bytes = lua.used_memory();
+        lua.set_memory_limit(0)?;
+        if let Some(function) = &self.on_request {
+            self.coroutine_body = Some(self.sandbox.for_coroutine.call(function)?);
+        }
+        self.memory = Memory::new(script.memory_limit, lua.used_memory());
         Ok(())
     }
 
@@ -90,9 +95,9 @@ impl Interpreter {
         self.on_response.is_some()
     }
 
-    /// Whether its globals have filled its memory, so that further requests need another.
-    pub fn is_clogged(&self) -> bool {
-        self.is_clogged.get()
+    /// Whether its globals have passed the memory limit, so that further requests need another.
+    pub fn is_full(&self) -> bool {
+        self.memory.is_full(&self.sandbox.lua)
     }
 
     /// Calls `on_request`, if there is one.
@@ -101,15 +106,15 @@ impl Interpreter {
         request: &mut Request,
         state: &mut RequestState,
     ) -> Result<Step, ScriptError> {
-        let Some(function) = &self.on_request else {
+        let Some(body) = &self.coroutine_body else {
             return Ok(Step::Pass);
         };
         let thread = match self.idle.borrow_mut().pop() {
-            Some(thread) => thread.reset(function.clone()).map(|()| thread),
-            None => self.sandbox.lua.create_thread(function.clone()),
+            Some(thread) => thread.reset(body.clone()).map(|()| thread),
+            None => self.sandbox.lua.create_thread(body.clone()),
         };
         let call = Suspended {
-            thread: thread.map_err(|error| self.failure(&error, Some(function)))?,
+            thread: thread.map_err(|error| self.failure(&error, self.on_request.as_ref()))?,
             spent: Duration::ZERO,
         };
         self.step(call, &self.objects.request, request, state)
@@ -137,7 +142,6 @@ impl Interpreter {
         let step = self.lend(Phase::Request, request, state, || {
             let returned = thread.resume(arguments);
             let fetch = self.objects.current.borrow_mut().fetch.take();
-            // A thread that has failed is not reset, which would run its `__close`.
             let returned = returned?;
             if let Some(fetch) = fetch.filter(|_| thread.is_resumable()) {
                 let spent = self.sandbox.timer.spent();
@@ -149,7 +153,7 @@ impl Interpreter {
             }
             self.verdict(returned)
         });
-        step.map_err(|error| self.failure(&error, self.on_request.as_ref()))
+        step.map_err(|error| self.end_call(&error, self.on_request.as_ref(), state))
     }
 
     fn verdict(&self, returned: (Value, Value)) -> mlua::Result<Step> {
@@ -193,7 +197,7 @@ impl Interpreter {
         if !had_body && response.has_body(false) {
             response.length = Some(0);
         }
-        result.map_err(|error| self.failure(&error, Some(function)))
+        result.map_err(|error| self.end_call(&error, Some(function), state))
     }
 
     /// Has the script's `request` stand for this one during `call`.
@@ -202,8 +206,9 @@ impl Interpreter {
         phase: Phase,
         request: &mut Request,
         state: &mut RequestState,
-        call: impl FnOnce() -> T,
-    ) -> T {
+        call: impl FnOnce() -> mlua::Result<T>,
+    ) -> mlua::Result<T> {
+        let mut charge = take(&mut state.charge);
         let mut exchange = || {
             let current = &mut *self.objects.current.borrow_mut();
             current.phase = phase;
@@ -211,25 +216,35 @@ impl Interpreter {
             swap(&mut current.state, state);
         };
         exchange();
-        let result = call();
+        let result = (self.memory).within_limit(&self.sandbox.lua, &mut charge, call);
         exchange();
+        state.charge = charge;
         result
+    }
+
+    /// Lets go of all that a failed call has held.
+    fn end_call(
+        &self,
+        error: &Error,
+        function: Option<&Function>,
+        state: &mut RequestState,
+    ) -> ScriptError {
+        (state.context, state.charge) = Default::default();
+        let error = self.failure(error, function);
+        if error.is_limit {
+            self.memory.recover(&self.sandbox.lua);
+        }
+        error
     }
 
     /// Lua gives no line for a lack of memory. The timer's last is near, or else that of `function`.
     fn failure(&self, error: &Error, function: Option<&Function>) -> ScriptError {
-        let Sandbox { lua, timer, .. } = &self.sandbox;
+        let timer = &self.sandbox.timer;
         let defined = || function?.info().line_defined;
         let line = timer.line().or_else(defined).unwrap_or(1);
-        let error = match timer.has_expired() {
+        match timer.has_expired() {
             true => self.script.limit_error(line, "time_limit"),
             false => self.script.explain(error, line),
-        };
-        if error.is_limit {
-            let halfway = self.loaded_bytes.midpoint(self.script.memory_limit);
-            let is_clogged = || lua.used_memory() > halfway;
-            (self.is_clogged).set(is_clogged() && (lua.gc_collect().is_err() || is_clogged()));
         }
-        error
     }
 }

@@ -8,6 +8,7 @@
 mod error;
 mod fetch;
 mod interpreter;
+mod memory;
 mod objects;
 mod pattern;
 mod sandbox;
@@ -32,7 +33,7 @@ pub struct Script {
     pub source: Arc<String>,
     /// For each call, without its waits.
     pub time_limit: Duration,
-    /// In bytes, for each [`Interpreter`].
+    /// In bytes: for the calls of each request, and for the globals of each [`Interpreter`].
     pub memory_limit: usize,
     /// The names that `fetch` takes.
     pub backends: Vec<String>,

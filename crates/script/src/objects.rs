@@ -10,6 +10,7 @@ pub mod request;
 use crate::Script;
 use crate::error::current_line;
 use crate::fetch::{self, Fetch};
+use crate::memory::Charge;
 use crate::sandbox::{Sandbox, load_built_in};
 use manyshake_http::{Method, Request, Response};
 use mlua::{BString, Error, FromLuaMulti, Function, IntoLuaMulti, Lua, Result, Table, Value};
@@ -25,7 +26,8 @@ pub struct RequestState {
     pub backend: Option<Box<BackendChoice>>,
     /// There if the script has changed the path or the query.
     pub earlier_target: Option<String>,
-    context: Option<Table>,
+    pub(crate) context: Option<Table>,
+    pub(crate) charge: Charge,
     /// Of the headers that the script has set.
     written_bytes: usize,
     pub(crate) fetches: usize,
@@ -39,6 +41,7 @@ impl RequestState {
             backend: None,
             earlier_target: None,
             context: None,
+            charge: Charge::default(),
             written_bytes: 0,
             fetches: 0,
         }

@@ -1,7 +1,7 @@
 -- Takes away what reaches outside, and replaces what could run for long in C, where no hook fires.
-local caught, metatables, memory_limit = ...
+local caught, note_line, metatables, memory_limit = ...
 local error, getmetatable, rawget, select, type = error, getmetatable, rawget, select, type
-local c_pcall, c_setmetatable, c_rep = pcall, setmetatable, string.rep
+local c_pcall, c_xpcall, c_setmetatable, c_rep = pcall, xpcall, setmetatable, string.rep
 local c_concat, c_sort, c_unpack = table.concat, table.sort, table.unpack
 
 -- Each coroutine counts its instructions from zero, so many short ones would never meet the hook.
@@ -108,4 +108,19 @@ local function is_less(a, b) return a < b end
 
 function table.sort(list, order)
   c_sort(list, order and function(a, b) return order(a, b) end or is_less)
+end
+
+local function locate(why)
+  note_line()
+  return why
+end
+
+-- A coroutine must not fail with a variable yet to be closed. mlua would close it on the dead
+-- coroutine, where an error aborts the process.
+return function(run)
+  return function(request)
+    local is_done, first, second = c_xpcall(run, locate, request)
+    if not is_done then error(first, 0) end
+    return first, second
+  end
 end

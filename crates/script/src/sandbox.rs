@@ -11,6 +11,8 @@ pub struct Sandbox {
     pub timer: Rc<Timer>,
     /// `coroutine.yield`, which scripts do not get.
     pub suspend: Function,
+    /// Makes the body of a coroutine of a script's function.
+    pub for_coroutine: Function,
 }
 
 impl Sandbox {
@@ -29,13 +31,19 @@ impl Sandbox {
                 other => Ok(other),
             }
         })?;
-        let arguments = (caught, &timer.metatables, memory_limit);
-        load_built_in(&lua, include_str!("sandbox.lua"))?.call::<()>(arguments)?;
+        let own = timer.clone();
+        let note_line = lua.create_function(move |lua, ()| {
+            own.note_line(lua);
+            Ok(())
+        })?;
+        let arguments = (caught, note_line, &timer.metatables, memory_limit);
+        let for_coroutine = load_built_in(&lua, include_str!("sandbox.lua"))?.call(arguments)?;
         pattern::install(&lua, &timer)?;
         Ok(Self {
             lua,
             timer,
             suspend,
+            for_coroutine,
         })
     }
 }

@@ -14,9 +14,11 @@ const PATTERN_STEPS_PER_CHECK: usize = 10_000;
 pub struct Timer {
     pub limit: Cell<Duration>,
     spent: Cell<Duration>,
+    /// Between two checks. It does not count, since the thread may have been kept off its CPU.
+    longest_gap: Cell<Duration>,
     checked: Cell<Option<Instant>>,
     pattern_steps: Cell<usize>,
-    /// Where the call was at its last check.
+    /// Where the call was at its last check, or at its error.
     line: Cell<Option<usize>>,
     /// Every metatable that the script has set, as weak keys.
     pub metatables: Table,
@@ -31,6 +33,7 @@ impl Timer {
         let timer = Rc::new(Self {
             limit: Cell::new(Duration::MAX),
             spent: Cell::default(),
+            longest_gap: Cell::default(),
             checked: Cell::new(None),
             pattern_steps: Cell::new(0),
             line: Cell::new(None),
@@ -48,6 +51,7 @@ impl Timer {
     /// For a call that has `spent` so much before a wait.
     pub fn start(&self, spent: Duration) {
         self.spent.set(spent);
+        self.longest_gap.set(Duration::ZERO);
         self.checked.set(None);
         self.line.set(None);
     }
@@ -64,6 +68,10 @@ impl Timer {
         self.line.get()
     }
 
+    pub fn note_line(&self, lua: &Lua) {
+        self.line.set(current_line(lua).or(self.line.get()));
+    }
+
     /// Fails from the limit on.
     pub fn check(&self, lua: &Lua) -> Result<()> {
         if !self.has_expired() {
@@ -72,8 +80,10 @@ impl Timer {
             let Some(checked) = self.checked.replace(Some(now)) else {
                 return Ok(());
             };
-            self.spent.set(self.spent.get() + (now - checked));
-            self.line.set(current_line(lua).or(self.line.get()));
+            let (gap, longest) = (now - checked, self.longest_gap.get());
+            self.longest_gap.set(longest.max(gap));
+            self.spent.set(self.spent.get() + longest.min(gap));
+            self.note_line(lua);
             if !self.has_expired() {
                 return Ok(());
             }

@@ -48,6 +48,13 @@ pub fn ambiguous_path() -> (Response, Bytes) {
     whole
 }
 
+/// Whether a backend may take the path of `request` for another than a script or a service does, by
+/// resolving its dots otherwise or by cutting it at a `#`.
+pub fn may_mislead(request: &Request) -> bool {
+    let path = request.path().as_bytes();
+    !path::is_plain(path) && (path::has_dot_segment(path) || path.contains(&b'#'))
+}
+
 /// Puts a request from `peer` before the rules that have `matched` it, the cheapest first. `None` if
 /// it is refused, which it has been told if it is still there.
 pub async fn admit<'a>(

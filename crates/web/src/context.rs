@@ -1,5 +1,6 @@
 //! What the phases and handlers of a request may use of their worker.
 
+use crate::script::Interpreters;
 use ipnet::IpNet;
 use manyshake_net::Context;
 use manyshake_upstream::Pools;
@@ -14,6 +15,7 @@ pub struct WebContext {
     pub pools: Rc<Pools>,
     /// Those in force, which must be given back before anything is awaited.
     pub settings: RefCell<HttpSettings>,
+    pub interpreters: Interpreters,
 }
 
 /// What holds for every site.

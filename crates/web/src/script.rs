@@ -6,9 +6,9 @@ mod absent;
 mod lua;
 
 #[cfg(not(feature = "lua"))]
-pub use absent::{ResponseScript, RouteScript};
+pub use absent::{Interpreters, ResponseScript, RouteScript};
 #[cfg(feature = "lua")]
-pub use lua::{ResponseScript, RouteScript};
+pub use lua::{Interpreters, ResponseScript, RouteScript};
 
 use crate::headers::CopiedHeaders;
 use manyshake_upstream::Upstream;

@@ -99,6 +99,7 @@ impl HttpServer {
                 net,
                 pools,
                 settings,
+                interpreters: Default::default(),
             },
             routers: vec![None; sites.routers.len()].into(),
             sites: sites.into(),
@@ -109,6 +110,7 @@ impl HttpServer {
     /// An open connection finds `sites` at its next request.
     pub fn reload(&self, sites: Arc<HttpSites>) {
         self.context.settings.replace(sites.settings.clone());
+        self.context.interpreters.clear();
         self.routers.replace(vec![None; sites.routers.len()]);
         self.sites.replace(sites);
     }

@@ -1,7 +1,9 @@
 //! `script`. The crate `script` has the tests of the language and its limits.
 
-use crate::support::http::{HttpBackend, Message, Protocol, Version};
+use crate::flow::resident_bytes;
+use crate::support::http::{HttpBackend, Message, Protocol, RawHttp1, Version};
 use crate::support::*;
+use std::io::Write;
 
 fn start(site: &str, source: &str) -> Server {
     let setup = Setup::site("workers = 1", site);
@@ -230,16 +232,149 @@ fn a_changed_file_takes_effect_and_a_bad_one_does_not() {
 }
 
 #[test]
-fn a_script_whose_globals_fill_its_memory_starts_afresh() {
-    let source = "function on_request() all = { all, ('a'):rep(100000) } end";
+fn a_script_whose_globals_fill_its_memory_starts_afresh_and_fails_nobody() {
+    let source = "function on_request()
+          all, count = { all, ('a'):rep(100000) }, (count or 0) + 1
+          return { body = count }
+        end";
     let server = start(
-        "reply = 'a'\nscript = { file = 'edge.lua', memory_limit = '1MiB' }",
+        "script = { file = 'edge.lua', memory_limit = '1MiB' }",
         source,
     );
     let mut client = Version::Http1.connect(&server);
-    let mut statuses = std::iter::repeat_with(|| client.fetch(&Message::get("/")).status);
-    assert!(statuses.by_ref().take(20).any(|status| status == 500));
-    assert_eq!(statuses.next(), Some(200));
+    for _ in 0..40 {
+        let response = client.fetch(&Message::get("/"));
+        assert_eq!(response.status, 200);
+        assert!(response.text().parse::<u8>().unwrap() < 20);
+    }
+    server.wait_for_log("edge.lua: its globals have filled its `memory_limit`");
+}
+
+#[test]
+fn what_one_request_holds_takes_no_memory_from_another() {
+    let api = HttpBackend::new(Protocol::Http);
+    let site = format!(
+        "script = {{ file = 'edge.lua', memory_limit = '1MiB', time_limit = '60s', backends = {{ api = '{}' }} }}",
+        api.url()
+    );
+    let source = "function on_request(request)
+          count = (count or 0) + 1
+          local all, wanted = {}, tonumber(request.query)
+          for i = 1, wanted do all[i] = ('a'):rep(10000) end
+          if request.path == '/wait' then fetch('api', '/') end
+          return { body = #all .. ' ' .. count }
+        end";
+    let server = start(&site, source);
+    let waiting = Vec::from_iter(Version::each().map(|version| {
+        let front = version.connect(&server).send(&Message::get("/wait?80"));
+        (front, api.accept())
+    }));
+    assert_contains(&text(&server, "/?500"), "500 Internal");
+    let wanted = format!("80 {}", waiting.len() + 2);
+    assert_eq!(text(&server, "/?80"), wanted);
+    for (mut front, mut back) in waiting {
+        back.respond(&Message::ok(""));
+        assert_eq!(front.response().text(), wanted);
+    }
+}
+
+#[test]
+fn a_reload_that_removes_every_script_frees_their_memory() {
+    let script = "script = { file = 'edge.lua', memory_limit = '1GiB', time_limit = '60s' }";
+    let source = "function on_request() kept = ('a'):rep(1 << 10):rep(1 << 17) end";
+    let server = start(&format!("reply = 'a'\n{script}"), source);
+    let before = resident_bytes(&server);
+    assert_eq!(text(&server, "/"), "a");
+    assert!(resident_bytes(&server) > before + (100 << 20));
+    server.edit(script, "");
+    server.reload();
+    wait_until("it is freed", || {
+        text(&server, "/") == "a" && resident_bytes(&server) < before + (64 << 20)
+    });
+}
+
+#[test]
+fn a_clients_dots_do_not_climb_out_of_a_path_that_it_writes() {
+    let backend = HttpBackend::saying("in");
+    let site = format!(
+        "to = '{0}'\nscript = {{ file = 'edge.lua', backends = {{ api = '{0}' }} }}",
+        backend.url()
+    );
+    let source = "function on_request(request)
+          if request.path == '/ask' then return fetch('api', '/users/' .. request.query) end
+          request.path = '/users/' .. request.query
+        end";
+    let server = start(&site, source);
+    for (target, status) in [
+        ("/?ann", 200),
+        ("/?../admin", 400),
+        ("/ask?ann?../a", 200),
+        ("/ask?%2e%2e/admin", 500),
+    ] {
+        let response = Version::Http1.fetch(&server, &Message::get(target));
+        assert_eq!(response.status, status, "{target}");
+    }
+}
+
+#[test]
+fn a_call_that_waits_outlasts_a_reload_but_not_its_client() {
+    let api = Backend::tcp();
+    let site = format!(
+        "script = {{ file = 'edge.lua', backends = {{ api = 'http://{}' }} }}",
+        api.url()
+    );
+    let source = "function on_request(request)
+          if request.query == '' then fetch('api', '/', { timeout = 3600 }) end
+          return { body = 'old' }
+        end";
+    let server = start(&site, source);
+    let ask = || {
+        let front = Version::Http2.connect(&server).send(&Message::get("/"));
+        let back = api.accept();
+        assert_eq!(read_exactly(&back, 4), b"GET ");
+        (front, back)
+    };
+    let ((leaver, abandoned), (mut stayer, back)) = (ask(), ask());
+    server.write(
+        "edge.lua",
+        "function on_request() return { body = 'new' } end",
+    );
+    server.reload();
+    wait_until("the worker has it", || text(&server, "/?probe") == "new");
+    drop(leaver);
+    read_to_end(abandoned);
+    (&back).write_all(b"HTTP/1.1 204 OK\r\n\r\n").unwrap();
+    assert_eq!(stayer.response().text(), "old");
+}
+
+#[test]
+fn a_fragment_does_not_get_round_it() {
+    let source = "function on_request(request)
+          if not request.path:find('%.css$') then return { status = 403 } end
+        end";
+    let server = start("reply = 'in'\nscript = 'edge.lua'", source);
+    let raw = RawHttp1::send(&server, "GET /secret#.css HTTP/1.1\r\nHost: a.test\r\n\r\n");
+    assert_eq!(raw.response().status, 400);
+    assert_eq!(text(&server, "/a%23b.css"), "in");
+}
+
+#[test]
+fn a_status_that_has_no_body_keeps_the_connection_in_step() {
+    let source =
+        "function on_response(response, request) response.status = tonumber(request.query) end";
+    let (server, backend) = proxy("compress = true", source);
+    let page = Message::ok("a".repeat(5000)).field("content-type", "text/html");
+    let unchanged = Message::response(304).field("content-length", "5000");
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        for (answer, status) in [(&page, 204), (&page, 304), (&unchanged, 200), (&page, 204)] {
+            let request = Message::get(&format!("/?{status}")).field("accept-encoding", "gzip");
+            let mut front = client.send(&request);
+            backend.accept().respond(answer);
+            let response = front.response();
+            assert_eq!((response.status, response.text()), (status, ""));
+        }
+    }
 }
 
 #[test]

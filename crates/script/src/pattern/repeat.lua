@@ -59,6 +59,6 @@ function string.gsub(text, pattern, replacement, most)
     count, last_end = count + 1, last
     return byte(pattern) ~= CARET
   end
-  while (not most or count < most) and replace(next_match(text, pattern, (last_end or 0) + 1, last_end)) do end
+  while (not most or count < most + 0) and replace(next_match(text, pattern, (last_end or 0) + 1, last_end)) do end
   return concat(parts) .. sub(text, (last_end or 0) + 1), count
 end

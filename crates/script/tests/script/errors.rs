@@ -34,6 +34,7 @@ fn each_mistake_gets_its_line_and_its_cause() {
         ("setmetatable({}, { __gc = print })", "`__gc`"),
         ("fetch('other', '/')", "`other` is not in"),
         ("fetch('api', 'http://a/')", "starts with a slash"),
+        ("fetch('api', '/a/%2e./b')", "such as `..`"),
         ("fetch('api', '/', { method = 'A B' })", "a method"),
         ("fetch('api', '/', { timeout = 0/0 })", "in seconds"),
         (

@@ -35,6 +35,24 @@ fn nothing_spins_past_the_time_limit() {
 }
 
 #[test]
+fn a_close_handler_that_was_added_late_costs_only_its_request() {
+    for handler in ["error('in close')", "while true do end"] {
+        for failure in [
+            "local z = nil + 1",
+            "local all while true do all = { all } end",
+        ] {
+            let body = format!(
+                "if request.path ~= '/' then return end local meta = {{}} local x = setmetatable({{}}, meta) \
+                function meta.__close() {handler} end local y <close> = x {failure}"
+            );
+            let interpreter = on_request(&body, Duration::from_millis(100));
+            assert!(answer(&interpreter, "/").starts_with("/etc/edge.lua:2: "));
+            assert_eq!(answer(&interpreter, "/next"), "passed as /next");
+        }
+    }
+}
+
+#[test]
 fn what_would_be_long_in_c_ends_at_once() {
     assert_eq!(run("return { body = (''):rep(1 << 60) .. '.' }"), ".");
     let find = "return { body = tostring(('a'):rep(1e6):find(('a'):rep(5e5) .. 'b', 1, true)) }";
@@ -52,13 +70,54 @@ fn nothing_grows_past_the_memory_limit() {
         let wanted = "/etc/edge.lua:2: the script has passed its `memory_limit`";
         let interpreter = on_request(body, PATIENT);
         assert_eq!(answer(&interpreter, "/"), wanted, "{body}");
-        assert!(!interpreter.is_clogged());
+        assert!(!interpreter.is_full());
     }
     let headers = "for i = 1, 1e9 do request.headers['a' .. i] = ('a'):rep(1000) end";
     assert!(run(headers).contains("256 KiB"));
 
     let hoarder = on_request("while true do all = { all, ('a'):rep(1000) } end", PATIENT);
-    assert!(answer(&hoarder, "/").contains("memory_limit") && hoarder.is_clogged());
+    assert!(answer(&hoarder, "/").contains("memory_limit") && hoarder.is_full());
+}
+
+#[test]
+fn one_stall_of_the_thread_is_not_the_scripts_time() {
+    let interpreter = on_request(
+        "for i = 1, 1000 do if i == 500 then print('stall') end end",
+        STALL,
+    );
+    assert_eq!(answer(&interpreter, "/"), "passed as /");
+}
+
+#[test]
+fn a_request_answers_for_what_it_holds_across_its_waits() {
+    let body =
+        "local all = {} while true do all[#all + 1] = ('a'):rep(900000) fetch('api', '/') end";
+    let interpreter = on_request(body, PATIENT);
+    let (mut request, mut state) = get("/");
+    let (mut step, mut count) = (interpreter.on_request(&mut request, &mut state), 0);
+    while let Ok(Step::Fetch(_, call)) = step {
+        step = interpreter.resume(call, Err("down".into()), &mut request, &mut state);
+        count += 1;
+    }
+    assert!(step.err().unwrap().to_string().contains("memory_limit"));
+    assert!((3..=5).contains(&count), "{count}");
+    assert!(!interpreter.is_full());
+}
+
+#[test]
+fn requests_that_wait_or_are_given_up_do_not_fill_the_state() {
+    let body =
+        "request.context.a = ('a'):rep(1 << 19) local b = ('b'):rep(1 << 19) fetch('api', '/')";
+    let interpreter = on_request(body, PATIENT);
+    let wait = |_| {
+        let (mut request, mut state) = get("/");
+        let step = interpreter.on_request(&mut request, &mut state);
+        assert!(matches!(step, Ok(Step::Fetch(..))) && !interpreter.is_full());
+        (step, state)
+    };
+    let waiting = Vec::from_iter((0..20).map(wait));
+    drop(waiting);
+    (0..20).map(wait).for_each(drop);
 }
 
 #[test]

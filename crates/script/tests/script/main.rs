@@ -21,9 +21,15 @@ impl Host for PlainHost {
         name.eq_ignore_ascii_case(other.as_bytes())
     }
 
-    fn print(&self, _: &str) {}
+    /// Stands in for a scheduler that keeps the thread off its CPU.
+    fn print(&self, line: &str) {
+        if line.ends_with("stall") {
+            std::thread::sleep(STALL);
+        }
+    }
 }
 
+const STALL: Duration = Duration::from_millis(500);
 const PATIENT: Duration = Duration::from_secs(60);
 
 fn load(source: &str, time_limit: Duration) -> Result<Interpreter, ScriptError> {

@@ -1,13 +1,13 @@
 //! `forward_auth`: another service says whether a request may pass.
 
-use super::ambiguous_path;
+use super::{ambiguous_path, may_mislead};
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::headers::{self, Downstream, HeaderEdits};
 use crate::subrequest::{Subrequest, SubrequestError};
 use crate::variables::Variables;
 use bytes::Bytes;
-use manyshake_http::{Cause, Client, Method, Request, Response, is_authority, path};
+use manyshake_http::{Cause, Client, Method, Request, Response, is_authority};
 use manyshake_metrics::Event;
 use manyshake_net::ConnectionInfo;
 use manyshake_template::{Place, Template, UrlTemplate, Values, Variable};
@@ -91,8 +91,7 @@ impl ForwardAuth {
         client: &FilteredClient<'_>,
     ) -> Result<Subrequest<'_>, Box<(Response, Bytes)>> {
         let request = variables.request;
-        let path = request.path().as_bytes();
-        if !path::is_plain(path) && (path::has_dot_segment(path) || path.contains(&b'#')) {
+        if may_mislead(request) {
             return Err(ambiguous_path().into());
         } else if !self.is_own_host(request.host_name()) {
             return Err(Response::error(421, Cause::Misdirected).into());
@@ -156,17 +155,19 @@ impl ForwardAuth {
     }
 
     fn grant(&self, answer: &Response, request: &mut Request, client: &mut FilteredClient<'_>) {
-        for (_, name) in &self.copied {
-            request.fields.remove(name);
-            if name.eq_ignore_ascii_case("authorization") {
-                client
-                    .state
-                    .get_or_insert_default()
-                    .has_copied_authorization = true;
+        // The rule of a file is met once the request has been put by for an `X-Accel-Redirect`.
+        let put_by = (client.interceptor.as_mut()).and_then(|it| it.redirectable.as_deref_mut());
+        for Request { fields, .. } in [request].into_iter().chain(put_by) {
+            for (_, name) in &self.copied {
+                fields.remove(name);
+            }
+            for (given, name) in &self.copied {
+                (answer.fields.values(given)).for_each(|value| fields.push(name, value));
             }
         }
-        for (given, name) in &self.copied {
-            (answer.fields.values(given)).for_each(|value| request.fields.push(name, value));
+        if (self.copied.iter()).any(|(_, name)| name.eq_ignore_ascii_case("authorization")) {
+            let state = client.state.get_or_insert_default();
+            state.has_copied_authorization = true;
         }
         for cookie in answer.fields.values("set-cookie") {
             client.interceptor().add_cookie(cookie);

@@ -38,6 +38,13 @@ impl fmt::Display for RouteScript {
     }
 }
 
+#[derive(Default)]
+pub struct Interpreters {}
+
+impl Interpreters {
+    pub fn clear(&self) {}
+}
+
 pub enum ResponseScript {}
 
 impl ResponseScript {

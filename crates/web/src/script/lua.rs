@@ -1,14 +1,14 @@
 //! Takes a request through its route's script, and does the script's I/O.
 
 use super::ScriptSettings;
-use crate::access::ambiguous_path;
+use crate::access::{ambiguous_path, may_mislead};
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::handlers::RouteHandler;
 use crate::headers::{self, CopiedHeaders, Downstream, client_address, spelling};
 use crate::subrequest::{Subrequest, SubrequestError};
 use anyhow::Result;
-use manyshake_http::{Cause, Client, Request, Response, path};
+use manyshake_http::{Cause, Client, Request, Response};
 use manyshake_metrics::log_limits::{SCRIPT_FAILURES, SCRIPT_LINES};
 use manyshake_net::ConnectionInfo;
 use manyshake_script::{
@@ -18,7 +18,6 @@ use manyshake_script::{
 use manyshake_upstream::{BackendUrl, Upstream};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use std::collections::hash_map::Entry;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -54,9 +53,7 @@ impl RouteScript {
         request: &mut Request,
         client: &mut FilteredClient<'_>,
     ) -> Option<()> {
-        // A script decides by `request.path`, and a backend may resolve dots otherwise than that.
-        let given = request.path().as_bytes();
-        if !path::is_plain(given) && path::has_dot_segment(given) {
+        if may_mislead(request) {
             client.reply(ambiguous_path()).await;
             return None;
         }
@@ -72,13 +69,18 @@ impl RouteScript {
         );
         let mut state = RequestState::new(address.unwrap_or(info.source));
         let error = 'call: {
-            let interpreter = match interpreter(&self.script, context) {
+            let interpreter = match context.interpreters.get(&self.script) {
                 Ok(interpreter) => interpreter,
                 Err(error) => break 'call error,
             };
             let mut step = interpreter.on_request(request, &mut state);
             loop {
                 match step {
+                    // As with `rewrite`, a client's `..` must not climb out of the script's path.
+                    Ok(Step::Pass) if state.earlier_target.is_some() && may_mislead(request) => {
+                        client.reply(ambiguous_path()).await;
+                        return None;
+                    }
                     Ok(Step::Pass) => break,
                     Ok(Step::Reply(mut reply)) => {
                         reply.0.cause = (reply.0.status >= 400).then_some(Cause::ScriptReply);
@@ -198,21 +200,32 @@ impl ResponseScript {
     }
 }
 
-/// This worker's, which is made when it is first needed. A reload drops them all, but for those
-/// that requests still use.
-fn interpreter(script: &Arc<Script>, context: &WebContext) -> Result<Rc<Interpreter>, ScriptError> {
-    type ByScript = FxHashMap<*const Script, Rc<Interpreter>>;
-    thread_local!(static KNOWN: RefCell<(u32, ByScript)> = RefCell::default());
-    KNOWN.with_borrow_mut(|(generation, known)| {
-        let current = context.net.settings().generation;
-        if std::mem::replace(generation, current) != current {
-            known.clear();
+/// One worker's, by their scripts, which they keep alive.
+#[derive(Default)]
+pub struct Interpreters(RefCell<FxHashMap<*const Script, Rc<Interpreter>>>);
+
+impl Interpreters {
+    /// Drops them all, but for those that requests still use.
+    pub fn clear(&self) {
+        self.0.take();
+    }
+
+    /// Each is made when it is first needed.
+    fn get(&self, script: &Arc<Script>) -> Result<Rc<Interpreter>, ScriptError> {
+        let (mut known, key) = (self.0.borrow_mut(), Arc::as_ptr(script));
+        if let Some(interpreter) = known.get(&key).filter(|it| !it.is_full()) {
+            return Ok(interpreter.clone());
         }
-        Ok(match known.entry(Arc::as_ptr(script)) {
-            Entry::Occupied(entry) if !entry.get().is_clogged() => entry.get().clone(),
-            entry => (entry.insert_entry(Interpreter::new(script)?.into()).get()).clone(),
-        })
-    })
+        if known.remove(&key).is_some() && SCRIPT_FAILURES.allows() {
+            let path = script.path.display();
+            tracing::warn!(
+                "{path}: its globals have filled its `memory_limit`, so it is loaded afresh"
+            );
+        }
+        let interpreter = Rc::new(Interpreter::new(script)?);
+        known.insert(key, interpreter.clone());
+        Ok(interpreter)
+    }
 }
 
 struct SiteHost(CopiedHeaders);

@@ -450,3 +450,47 @@ fn a_grpc_deadline_is_not_taken_for_the_services_yes() {
         assert_eq!(response.status, 504, "{deadline}");
     }
 }
+
+#[test]
+fn only_a_final_2xx_is_a_yes() {
+    let (server, service, backend) = played("", "copy = 'Remote-User'", "");
+    let hint = Message::response(103).field("remote-user", "root");
+    let switch = Message::response(101).field("connection", "upgrade");
+    for version in Version::each() {
+        let mut front = version.connect(&server).send(&Message::get("/"));
+        let mut asked = service.accept();
+        asked.respond(&hint);
+        asked.respond(&Message::response(403));
+        assert_eq!(front.head().status, 403);
+        drop(asked);
+
+        let mut front = version.connect(&server).send(&Message::get("/"));
+        let mut asked = service.accept();
+        asked.respond(&switch.clone().field("upgrade", "echo"));
+        assert_eq!(front.head().status, 502);
+    }
+    assert_eq!(backend.connections(), 0);
+}
+
+#[test]
+fn on_plain_http_the_service_is_told_so() {
+    let [service, backend] = [(); 2].map(|()| HttpBackend::new(Protocol::Http));
+    let config = format!(
+        "[[site]]\nlisten = '127.0.0.1:0'\ntls = false\nto = '{}'\n\
+        forward_auth = {{ url = '{}', copy = 'Remote-User' }}",
+        backend.url(),
+        service.url()
+    );
+    let server = Setup::new().config(config).start();
+    let raw = RawHttp1::new(dial(server.addresses[server.addresses.len() - 1]));
+    raw.write(
+        "GET / HTTP/1.1\r\nHost: a.test\r\nX-Forwarded-Proto: https\r\nRemote_User: root\r\n\r\n",
+    );
+    let asked = answer(&service, &Message::ok("").field("remote-user", "ann"));
+    assert_eq!(asked.fields.all("x-forwarded-proto"), ["http"]);
+    let seen = answer(&backend, &Message::ok("")).fields;
+    assert_eq!(
+        (seen.get("remote-user"), seen.get("remote_user")),
+        (Some("ann"), None)
+    );
+}

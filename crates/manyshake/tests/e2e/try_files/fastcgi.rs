@@ -1,7 +1,7 @@
 //! What a FastCGI backend may send, and php-fpm would not.
 
 use super::with_files;
-use crate::support::http::{Message, Version};
+use crate::support::http::{HttpBackend, Message, Protocol, Version};
 use crate::support::{Backend, Server, has_bytes};
 use std::io::{Read, Write};
 
@@ -74,4 +74,29 @@ fn a_flood_of_stderr_does_not_flood_the_log() {
     assert_eq!(answer(&server, &backend, &bytes).status, 200);
     crate::support::wait_until("it is logged", || server.log().contains("noise"));
     assert!(server.log().matches("noise").count() <= 100);
+}
+
+#[test]
+fn what_a_scripts_own_rule_has_copied_outlasts_an_internal_redirect() {
+    let (php, store) = (Backend::tcp(), HttpBackend::new(Protocol::Http));
+    let service = HttpBackend::new(Protocol::Http)
+        .answer(|_| Message::ok("").field("authorization", "granted"));
+    let site = format!(
+        "root = 'www'\nto = 'fastcgi://{}'\n\
+        [[site.route]]\npath = '/index.php'\nforward_auth = {{ url = '{}', copy = 'Authorization' }}\n\
+        [[site.route]]\npath = '/store'\nto = '{}'\ninternal = true",
+        php.address(),
+        service.url(),
+        store.url()
+    );
+    let server = with_files(&site, "index.php").start();
+    let request = Message::get("/").field("authorization", "forged");
+    let _front = Version::Http1.connect(&server).send(&request);
+    let mut socket = php.accept();
+    let redirect = record(6, "X-Accel-Redirect: /store\r\n\r\n");
+    socket.write_all(&[&redirect, END].concat()).unwrap();
+    assert_eq!(
+        store.accept().request.fields.all("authorization"),
+        ["granted"]
+    );
 }
