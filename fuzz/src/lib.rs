@@ -15,6 +15,7 @@ pub mod hello;
 pub mod key_files;
 pub mod log_formats;
 pub mod lua_pattern;
+pub mod nginx_import;
 pub mod quic_packets;
 pub mod records;
 pub mod short_inputs;

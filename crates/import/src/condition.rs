@@ -135,3 +135,19 @@ pub fn is_possible(known: &[Condition], more: &[Condition]) -> bool {
 pub fn implies(known: &[Condition], condition: &Condition) -> bool {
     known.contains(condition) || !is_possible(known, &[condition.negated()])
 }
+
+/// The same requests, in fewer conditions.
+pub fn without_implied(mut conditions: Vec<Condition>) -> Vec<Condition> {
+    let mut position = 0;
+    while position < conditions.len() {
+        let condition = conditions.remove(position);
+        // That something absent matches nothing is not weighed, so only paths can imply.
+        let is_implied = conditions.contains(&condition)
+            || (condition.subject == Subject::Path && implies(&conditions, &condition));
+        if !is_implied {
+            conditions.insert(position, condition);
+            position += 1;
+        }
+    }
+    conditions
+}

@@ -15,7 +15,8 @@ const TRANSLATED: &str = "access_log add_header alias allow auth_basic auth_basi
     proxy_set_header proxy_timeout real_ip_header real_ip_recursive return rewrite root satisfy \
     server server_name set set_real_ip_from ssl ssl_certificate ssl_certificate_key \
     ssl_client_certificate ssl_crl ssl_password_file ssl_preread ssl_protocols \
-    ssl_reject_handshake ssl_stapling_file ssl_verify_client stream stub_status try_files \
+    ssl_reject_handshake ssl_stapling_file ssl_verify_client ssl_verify_depth \
+    stream stub_status try_files \
     upstream user zstd *_connect_timeout *_hide_header *_intercept_errors *_read_timeout \
     *_request_buffering *_ssl_certificate *_ssl_certificate_key *_ssl_name \
     *_ssl_trusted_certificate *_ssl_verify";
@@ -86,7 +87,7 @@ const FEATURES: [(&str, &str); 11] = [
 ];
 
 /// Those that do guard, with what to do instead.
-const ADVICE: [(&str, &str); 5] = [
+const ADVICE: [(&str, &str); 4] = [
     (
         "limit_conn",
         "use `rate_limit`, or a backend's `max_requests`",
@@ -98,10 +99,6 @@ const ADVICE: [(&str, &str); 5] = [
     (
         "disable_symlinks",
         "links are followed as long as they end inside the root",
-    ),
-    (
-        "ssl_verify_depth",
-        "any chain that ends at `client_ca` is accepted",
     ),
     (
         "merge_slashes",

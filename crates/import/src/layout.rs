@@ -8,8 +8,9 @@
 mod shared;
 mod when;
 
-use crate::condition::{Condition, Subject, implies, is_possible};
+use crate::condition::{Condition, Subject, Test, implies, is_possible, without_implied};
 use crate::document::{Section, Settings, Value};
+use crate::locations::MAX_ROUTES;
 use crate::route::{Kind, Outcome, Server};
 use crate::tree::Entry;
 
@@ -22,6 +23,9 @@ const RULES: [&str; 7] = [
     "max_body_bytes",
     "rate_limit",
 ];
+
+/// An entry with this many tests is divided no further.
+const MAX_TESTS: usize = 8;
 
 struct Route {
     entry: Entry,
@@ -38,7 +42,7 @@ pub fn arrange(server: &Server<'_, '_>, mut entries: Vec<Entry>, site: &mut Sect
     let common = shared::take_rules(&mut entries);
     let mut routes = Vec::new();
     for entry in entries {
-        routes.extend(place(server, entry, &routes));
+        place(server, entry, &mut routes);
     }
     shorten_paths(&mut routes);
     let mut sections: Vec<_> = routes
@@ -57,16 +61,22 @@ pub fn arrange(server: &Server<'_, '_>, mut entries: Vec<Entry>, site: &mut Sect
     site.routes = sections;
 }
 
-/// `None` if earlier routes take all its requests.
-fn place(server: &Server<'_, '_>, entry: Entry, earlier: &[Route]) -> Option<Route> {
+/// Adds no route if earlier ones take all its requests, and several if one cannot leave those out.
+fn place(server: &Server<'_, '_>, entry: Entry, earlier: &mut Vec<Route>) {
     let mut conditions = without_implied(entry.conditions());
     let overlaps =
         (0..earlier.len()).filter(|&it| is_possible(&earlier[it].conditions, &conditions));
     let overlaps: Vec<_> = overlaps.collect();
     let others = || overlaps.iter().map(|&position| &earlier[position]);
     let longest = longest_path(&conditions);
-    if others().any(|other| other.is_plain && is_within(&longest, &other.path)) {
-        return None;
+    if others().any(|other| {
+        other
+            .entry
+            .conditions()
+            .iter()
+            .all(|it| implies(&conditions, it))
+    }) {
+        return;
     }
     let shortest = others()
         .map(|other| other.path.as_str())
@@ -86,46 +96,60 @@ fn place(server: &Server<'_, '_>, entry: Entry, earlier: &[Route]) -> Option<Rou
         && (conflicts.iter())
             .all(|other| other.is_plain && !lacks(other, "deny") && !lacks(other, "internal"));
     for other in conflicts.into_iter().filter(|_| !is_plain) {
-        if !leave_out(&other.entry, &entry, earlier, &mut conditions) {
-            let text = format!(
-                "the rules of {} also cover a part of {}",
-                outcome.comment, other.entry.outcome.comment
-            );
-            server
-                .context
-                .notes
-                .differs(server.scope.own().problem(text));
+        let Err(divider) = leave_out(&other.entry, &entry, earlier, &mut conditions) else {
+            continue;
+        };
+        if let Some(divider) =
+            divider.filter(|_| entry.tests.len() < MAX_TESTS && earlier.len() < MAX_ROUTES)
+        {
+            for condition in [divider.clone(), divider.negated()] {
+                let mut half = entry.clone();
+                half.tests.push((usize::MAX, Test::All([condition].into())));
+                place(server, half, earlier);
+            }
+            return;
         }
+        let text = format!(
+            "the rules of {} also cover a part of {}",
+            outcome.comment, other.entry.outcome.comment
+        );
+        server
+            .context
+            .notes
+            .differs(server.scope.own().problem(text));
     }
-    Some(Route {
+    let conditions = without_implied(conditions);
+    earlier.push(Route {
         entry,
         conditions,
         path,
         is_plain,
         overlaps,
-    })
+    });
 }
 
 /// Whether `rule` of `later` would refuse what `earlier` lets in.
 fn lacks_rule(earlier: &Outcome, later: &Outcome, rule: &str) -> bool {
+    // A redirect, a refusal or a file takes no body, so a lower limit there is not worth a condition.
+    let takes_body = earlier.has_backend() || matches!(earlier.kind, Kind::Reply(..400));
     match (earlier.settings.get(rule), later.settings.get(rule)) {
         (_, None) => false,
         _ if earlier.kind == Kind::Closed => false,
-        (Some(Value::Bytes(own)), Some(Value::Bytes(limit))) => {
-            own > limit && earlier.has_backend()
-        }
-        (None, Some(Value::Bytes(_))) => earlier.has_backend(),
+        (Some(Value::Bytes(own)), Some(Value::Bytes(limit))) => own > limit && takes_body,
+        (None, Some(Value::Bytes(_))) => takes_body,
         (own, wanted) => own != wanted,
     }
 }
 
 /// Adds to the `conditions` of `entry` that the test fails which would have led to `other`.
+///
+/// A route cannot say that several conditions do not all hold. The error is then one of them.
 fn leave_out(
     other: &Entry,
     entry: &Entry,
     earlier: &[Route],
     conditions: &mut Vec<Condition>,
-) -> bool {
+) -> Result<(), Option<Condition>> {
     let same =
         (other.tests.iter().zip(&entry.tests)).take_while(|(one, another)| one.0 == another.0);
     let test = other
@@ -133,7 +157,7 @@ fn leave_out(
         .get(same.count())
         .map_or(&[][..], |(_, test)| test.conditions());
     if !is_possible(conditions, test) {
-        return true;
+        return Ok(());
     }
     let mut open = without_implied(test.into());
     open.retain(|it| !implies(conditions, it));
@@ -148,23 +172,8 @@ fn leave_out(
     } else {
         open.iter().find(is_taken)
     };
-    conditions.extend(found.map(Condition::negated));
-    found.is_some()
-}
-
-fn without_implied(mut conditions: Vec<Condition>) -> Vec<Condition> {
-    let mut position = 0;
-    while position < conditions.len() {
-        let condition = conditions.remove(position);
-        // That something absent matches nothing is not weighed, so only paths can imply.
-        let is_implied = conditions.contains(&condition)
-            || (condition.subject == Subject::Path && implies(&conditions, &condition));
-        if !is_implied {
-            conditions.insert(position, condition);
-            position += 1;
-        }
-    }
-    conditions
+    conditions.push(found.ok_or_else(|| open.first().cloned())?.negated());
+    Ok(())
 }
 
 /// The longest `path` that takes all requests which meet `conditions`.

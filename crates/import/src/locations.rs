@@ -4,7 +4,7 @@
 //! one's nested locations, and then tries the regular expressions in order, unless the prefix has
 //! `^~`. The prefix is used if none matches.
 
-use crate::condition::{Condition, Test};
+use crate::condition::{Condition, Test, without_implied};
 use crate::notes::Problem;
 use crate::scope::{Context, Scope};
 use crate::syntax::Directive;
@@ -158,7 +158,7 @@ impl<'a> Locations<'a> {
         if self.candidates.len() == MAX_ROUTES {
             return Err(too_many(candidate.scope.own()));
         }
-        let test = Test::All(candidate.conditions.as_slice().into());
+        let test = Test::All(without_implied(candidate.conditions.clone()).into());
         self.candidates.push((test, candidate));
         Ok(())
     }

@@ -45,7 +45,11 @@ pub fn with_final_line_feed(source: &str) -> String {
 
 /// `$host` has no port and no final dot, and is in lower case.
 pub fn for_host_header(source: &str) -> String {
-    let end = |token: &str| (token == "$").then(|| r"\.?(?::\d*)?$".into());
+    let end = |token: &str| match token {
+        "$" => Some(r"\.?(?::\d*)?$".into()),
+        "." => Some("[^:]".into()),
+        _ => None,
+    };
     format!("(?i){}", map_tokens(source.trim_start_matches("(?i)"), end))
 }
 
@@ -184,7 +188,7 @@ fn none_of(words: &[&str], may_end: bool) -> Option<String> {
     firsts.dedup();
     let in_class = firsts.iter().map(|first| regex_syntax::escape(first));
     let mut branches = vec![format!("[^{}]", in_class.collect::<String>())];
-    branches.extend(may_end.then(|| "$".into()));
+    branches.extend(may_end.then(|| r"\z".into()));
     for first in &firsts {
         let rests: Vec<_> = words
             .iter()

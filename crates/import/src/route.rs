@@ -13,6 +13,8 @@ mod proxy;
 mod script;
 mod variables;
 
+pub use files::DEFAULT_INDEX;
+
 use crate::condition::{Condition, Test, implies, is_possible};
 use crate::document::{Section, Settings, Value};
 use crate::locations::{self, Candidate, Locations, PASSES};
@@ -63,6 +65,7 @@ impl Server<'_, '_> {
 }
 
 /// What a route is to do.
+#[derive(Clone)]
 pub struct Outcome {
     pub kind: Kind,
     pub settings: Settings,

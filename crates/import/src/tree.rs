@@ -16,6 +16,7 @@ struct Tree {
 }
 
 /// One of a list in which the first match wins.
+#[derive(Clone)]
 pub struct Entry {
     /// Each held, at the fork with this position, on the way to it.
     pub tests: Vec<(usize, Test)>,

@@ -3,7 +3,7 @@
 use super::{RULES, Route};
 use crate::directives::lists;
 use crate::document::{Section, Settings, Value};
-use crate::route::{Kind, Outcome};
+use crate::route::{DEFAULT_INDEX, Kind, Outcome};
 use crate::text::Part;
 use crate::tree::Entry;
 use std::collections::BTreeSet;
@@ -62,6 +62,9 @@ pub fn move_to_site(routes: &[Route], sections: &mut Vec<Section>, site: &mut Se
         }
         site.0.insert(key, value);
     }
+    if site.get("index") == Some(&Value::list([DEFAULT_INDEX])) {
+        site.remove("index");
+    }
     let fits = |key: &Vec<String>| {
         lists(HANDLER, &key[0])
             || key[0] == "path"
@@ -83,7 +86,7 @@ fn affects(name: &str, outcome: &Outcome) -> bool {
         _ if outcome.kind == Kind::Closed => false,
         "request_headers" | "response_cookies" | "buffer" | "timeouts" => outcome.has_backend(),
         "fastcgi" => outcome.kind == Kind::FastCgi,
-        "index" | "listing" => outcome.settings.get("root").is_some(),
+        "index" | "listing" => outcome.settings.get("index").is_some(),
         "compress" => outcome.has_backend() || outcome.settings.get("root").is_some(),
         "error_pages" => outcome.kind != Kind::Redirect,
         _ => true,

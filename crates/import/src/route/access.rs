@@ -22,6 +22,10 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn has_password(&self) -> bool {
+        self.basic_auth.is_some()
+    }
+
     pub fn admits_like(&self, other: &Self) -> bool {
         (&self.addresses, &self.basic_auth, &self.forward_auth)
             == (&other.addresses, &other.basic_auth, &other.forward_auth)

@@ -220,7 +220,7 @@ impl Run<'_, '_> {
         })
     }
 
-    fn is_of_path(&self, pattern: &Pattern) -> bool {
+    pub(super) fn is_of_path(&self, pattern: &Pattern) -> bool {
         !(self.known.iter()).any(|it| it.subject != Subject::Path && *it.pattern == *pattern)
     }
 

@@ -14,11 +14,14 @@ use crate::upstream::Backends;
 /// A path that names a script.
 const SCRIPT: &str = r"(?i)\.php(?:/|$)";
 
-/// manyshake works these out itself, so they count only where they are fixed text.
-const COMPUTED: &str = "CONTENT_LENGTH CONTENT_TYPE DOCUMENT_ROOT DOCUMENT_URI GATEWAY_INTERFACE \
-    HTTPS HTTP_PROXY PATH_INFO PATH_TRANSLATED QUERY_STRING REDIRECT_STATUS REMOTE_ADDR REMOTE_PORT \
-    REMOTE_USER REQUEST_METHOD REQUEST_SCHEME REQUEST_URI SCRIPT_FILENAME SCRIPT_NAME SERVER_ADDR \
-    SERVER_NAME SERVER_PORT SERVER_PROTOCOL SERVER_SOFTWARE";
+/// manyshake works these out itself.
+const OWN_PARAMETERS: &str = "DOCUMENT_ROOT GATEWAY_INTERFACE HTTP_PROXY PATH_TRANSLATED REDIRECT_STATUS \
+    REMOTE_USER SCRIPT_FILENAME SERVER_ADDR SERVER_SOFTWARE";
+
+/// And these, unless they have another value than in nginx's `fastcgi_params`.
+const USUAL_PARAMETERS: &str = "CONTENT_LENGTH CONTENT_TYPE DOCUMENT_URI HTTPS PATH_INFO QUERY_STRING \
+    REMOTE_ADDR REMOTE_PORT REQUEST_METHOD REQUEST_SCHEME REQUEST_URI SCRIPT_NAME SERVER_NAME SERVER_PORT \
+    SERVER_PROTOCOL";
 
 impl<'a> Run<'_, 'a> {
     pub(super) fn fastcgi(
@@ -48,6 +51,12 @@ impl<'a> Run<'_, 'a> {
         if fixed.is_none() && !self.path_matches(SCRIPT, pass)? {
             self.notes
                 .missing(pass.problem("paths that name no .php file get 404 here"));
+            return Ok(Outcome::reply(404));
+        }
+        // No file has such a path, but we would take a part of it for a script.
+        if tries.is_some_and(|it| it.args == ["$uri", "=404"])
+            && self.path_matches(r"(?i)\.php/", pass)?
+        {
             return Ok(Outcome::reply(404));
         }
         let query = &self.request.query;
@@ -136,17 +145,22 @@ impl<'a> Run<'_, 'a> {
     }
 
     fn parameters(&mut self, scope: &Scope<'a>, settings: &mut Settings) -> Result<()> {
+        // WordPress goes by this name to offer permalinks.
+        settings.set("fastcgi.params.SERVER_SOFTWARE", Text::from("nginx"));
         for line in scope.list(&["fastcgi_param"]) {
-            let (name, is_fixed) = (line.arg(0), !line.arg(1).contains('$'));
-            let is_ours = [
-                "GATEWAY_INTERFACE",
-                "HTTP_PROXY",
-                "REDIRECT_STATUS",
-                "SCRIPT_FILENAME",
-            ]
-            .contains(&name);
-            if !is_ours && (is_fixed || !lists(COMPUTED, name)) {
-                let value = self.expand(line.arg(1), scope)?;
+            let (name, written) = (line.arg(0), line.arg(1));
+            let needs_user =
+                name == "REMOTE_USER" && (self.rules.has_password() || written != "$remote_user");
+            if lists(OWN_PARAMETERS, name) && !needs_user {
+                continue;
+            }
+            let value = self.expand(written, scope)?;
+            let is_usual = written.eq_ignore_ascii_case(&format!("${name}"))
+                || ["$scheme", "$args"].contains(&written)
+                || value.unknown().is_some_and(|it| it.starts_with("fastcgi_"));
+            if !(is_usual && lists(USUAL_PARAMETERS, name))
+                && !(value.is_empty() && line.has("if_not_empty"))
+            {
                 settings.set_in("fastcgi.params", name, self.checked(value, line)?);
             }
         }
@@ -161,14 +175,12 @@ impl<'a> Run<'_, 'a> {
         outcome: &mut Outcome,
         at: &Directive,
     ) -> Result<()> {
-        let folder = Condition::path(self.patterns.starting("", ".*/$"));
         let has_index = has_folders
             && self.request.uri.is("uri")
             && scope
                 .list(&["index"])
                 .iter()
-                .any(|line| line.has("index.php"))
-            && is_possible(&self.known, &[folder]);
+                .any(|line| line.has("index.php"));
         let first = format!("{}index.php", self.folder_prefix());
         let mut target = outcome.settings.get("fallback").cloned();
         if has_index

@@ -1,12 +1,16 @@
 //! `root`, `alias`, `index` and `try_files`.
 
 use super::{Kind, Outcome, Result, Run, Stop, error_pages};
+use crate::condition::{Condition, is_possible};
 use crate::document::{Settings, Value};
 use crate::locations::{self, Match, PASSES};
 use crate::pattern::SEGMENT_END;
 use crate::scope::Scope;
 use crate::syntax::Directive;
 use crate::text::{Part, Text};
+
+/// nginx's, and ours.
+pub const DEFAULT_INDEX: &str = "index.html";
 
 /// The file that a request asks for.
 pub struct Folder {
@@ -81,7 +85,9 @@ impl<'r, 'a> Run<'r, 'a> {
             return otherwise(self)?.map_or_else(|| self.respond(scope, Outcome::reply(404)), Ok);
         };
         let tries = self.entries(scope, entries, &folder, at)?;
-        let has_folders = entries.iter().any(|entry| entry.ends_with('/'));
+        let folder_path = [Condition::path(self.patterns.starting("", ".*/$"))];
+        let has_folders = entries.iter().any(|entry| entry.ends_with('/'))
+            && (!self.request.uri.is("uri") || is_possible(&self.known, &folder_path));
         let mut own = Outcome::new(
             Kind::Files(folder.file()),
             Settings::one("root", folder.root.as_str()),
@@ -294,9 +300,14 @@ impl<'r, 'a> Run<'r, 'a> {
                 names.push(name.as_str());
             }
         }
-        if !lines.is_empty() && names != ["index.html"] {
-            settings.set("index", Value::list(names));
-        }
+        settings.set(
+            "index",
+            Value::list(if lines.is_empty() {
+                vec![DEFAULT_INDEX]
+            } else {
+                names
+            }),
+        );
         if scope.is_on("autoindex") {
             settings.set("listing", true);
         }

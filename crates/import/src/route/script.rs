@@ -122,7 +122,7 @@ impl<'a> Run<'_, 'a> {
                     .strip_suffix("args")
                     .and_then(|it| it.strip_suffix("is_args"));
                 redirect(
-                    self.checked(stem.clone().unwrap_or(url), step)?,
+                    self.location(stem.clone().unwrap_or(url), step)?,
                     status,
                     stem.is_some(),
                 )
@@ -142,6 +142,27 @@ impl<'a> Run<'_, 'a> {
             _ => return Err(step.invalid().into()),
         };
         self.respond(scope, outcome)
+    }
+
+    /// Fails unless `url` is a whole URL or a path, which no client may choose between.
+    fn location(&self, url: Text, at: &Directive) -> Result<Text> {
+        let is_valid = match url.parts().first() {
+            Some(Part::Literal(start)) => {
+                ["/", "http://", "https://"]
+                    .iter()
+                    .any(|it| start.starts_with(it))
+                    && !start.starts_with("//")
+            }
+            Some(Part::Variable(name)) => name == "uri" || name == "request_uri",
+            Some(Part::Group(pattern, _)) => self.is_of_path(pattern),
+            _ => false,
+        };
+        match is_valid {
+            true => self.checked(url, at),
+            false => Err(at
+                .problem("a redirect must start with https://, http:// or one /")
+                .into()),
+        }
     }
 
     /// Answers with `status`, unless an `error_page` takes the request elsewhere.
@@ -182,7 +203,7 @@ impl<'a> Run<'_, 'a> {
             let (own, keeps) = query.map_or((Text::default(), false), |it| {
                 (it.own.clone(), !it.drops_original)
             });
-            let url = self.checked(with_query(&target, &own), step)?;
+            let url = self.location(with_query(&target, &own), step)?;
             let outcome = redirect(url, if flag == "permanent" { 301 } else { 302 }, keeps);
             return self.respond(scope, outcome).map(|it| Break(Some(it)));
         }

@@ -17,9 +17,8 @@ pub fn names<'a>(
             None => vec![name.clone()],
         };
         if forms.iter().any(|it| it.parse::<Name>().is_err()) {
-            // Its requests would go to the default site, and pass that one's rules.
             notes.error(at.problem(format!(
-                "{name} is no name of a site; list the names that it stands for"
+                "{name} would go to the default site; list the names that it stands for"
             )));
             continue;
         } else if name.starts_with(['*', '.']) {

@@ -23,6 +23,15 @@ pub fn tls_settings(context: &Context<'_>, scope: &Scope<'_>) -> Result<Settings
             "optional" => settings.set("client_cert", "optional"),
             _ => return Err(verify.problem("a client's certificate is always verified")),
         }
+        let depth = scope.get("ssl_verify_depth");
+        let problem = depth
+            .unwrap_or(verify)
+            .problem("a client's chain may have any depth, if it ends at `client_ca`");
+        // A greater one is written to let chains in, not to keep them out.
+        if depth.is_some_and(|it| ["0", "1"].contains(&it.arg(0))) {
+            return Err(problem);
+        }
+        context.notes.differs(problem);
         files.extend([
             ("ssl_client_certificate", "client_ca"),
             ("ssl_crl", "client_crl"),

@@ -23,7 +23,7 @@ pub fn import(ImportSource::Nginx { file }: &ImportSource) -> Result<()> {
     let noted = notes.try_for_each(|note| writeln!(std::io::stderr(), "{note}"));
     ensure!(
         import.notes.iter().all(|it| it.severity != Severity::Error),
-        "what is marked `closed` could not be translated, and its requests are refused; \
+        "what is marked `closed` could not be translated, and is not served; \
          change those lines and import again, or edit the result"
     );
     Ok(written.and(noted)?)

@@ -18,6 +18,7 @@ mod files;
 mod flow;
 mod gpu;
 mod handshakes;
+mod import;
 mod incidents;
 mod listeners;
 mod overload;

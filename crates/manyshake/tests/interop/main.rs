@@ -15,6 +15,7 @@ mod files;
 mod firefox;
 mod htpasswd;
 mod http3;
+mod import;
 mod listeners;
 mod monitoring;
 mod network;

@@ -21,14 +21,14 @@ enum Socket {
     Tcp,
 }
 
-struct Fpm {
-    url: String,
+pub struct Fpm {
+    pub url: String,
     program: Option<Program>,
     folder: TempDir,
 }
 
 impl Fpm {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::with(Socket::Unix, "pm.max_children = 2")
     }
 
