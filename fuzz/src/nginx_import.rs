@@ -26,6 +26,7 @@ pub fn check(input: &[u8]) {
     }
 }
 
+/// Configurations that between them reach each part of the translation.
 pub fn seeds() -> Vec<Vec<u8>> {
     let servers = [
         r#"location /a/ { allow 10.0.0.0/8; deny all; proxy_pass http://u/b/; proxy_set_header X-A "${m}x"; }"#,

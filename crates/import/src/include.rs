@@ -212,7 +212,10 @@ fn stock(path: &Path) -> Option<String> {
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     (File::open(path)?.take(MAX_BYTES as u64 + 1)).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    match bytes.len() > MAX_BYTES {
+        true => Err(io::Error::other("it has more than 64 MiB")),
+        false => Ok(bytes),
+    }
 }
 
 /// UTF-8, or what a byte order mark announces. The tokenizer refuses what is neither.

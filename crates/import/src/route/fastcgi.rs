@@ -158,9 +158,8 @@ impl<'a> Run<'_, 'a> {
             let is_usual = written.eq_ignore_ascii_case(&format!("${name}"))
                 || ["$scheme", "$args"].contains(&written)
                 || value.unknown().is_some_and(|it| it.starts_with("fastcgi_"));
-            if !(is_usual && lists(USUAL_PARAMETERS, name))
-                && !(value.is_empty() && line.has("if_not_empty"))
-            {
+            let is_left_out = value.is_empty() && line.has("if_not_empty");
+            if !(is_left_out || is_usual && lists(USUAL_PARAMETERS, name)) {
                 settings.set_in("fastcgi.params", name, self.checked(value, line)?);
             }
         }

@@ -172,10 +172,14 @@ impl Pair {
 
     /// We differ on purpose only by refusing, and only where the manual says so.
     fn may_be_stricter(&self, probe: &Probe, theirs: &Answer, ours: &Answer) -> bool {
-        // A rule covers a name with and without its slash, and the path that a rewrite leads to.
+        // A rule covers a name with and without its slash, also after `/index.php`, and the path that
+        // a rewrite leads to.
         let is_guarded = |path: &str| {
-            let stem = path.trim_end_matches('/');
-            let twins = ["", "/", "/other"].map(|end| format!("{stem}{end}"));
+            let stem = path.trim_start_matches("/index.php").trim_end_matches('/');
+            let stems = [stem, path.trim_end_matches('/')];
+            let twins = stems
+                .into_iter()
+                .flat_map(|stem| ["", "/", "/other"].map(|end| format!("{stem}{end}")));
             let ask = |target: String| {
                 Probe {
                     target,
@@ -184,7 +188,6 @@ impl Pair {
                 .send(self.theirs)
             };
             twins
-                .into_iter()
                 .filter(|it: &String| !it.is_empty())
                 .any(|it| ask(it).status == ours.status)
         };
