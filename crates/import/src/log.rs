@@ -5,7 +5,7 @@ use crate::scope::{Context, Scope};
 use crate::syntax::Directive;
 use manyshake_accesslog::{Escape, Format};
 
-const SPECIFIERS: [(&str, &str); 24] = [
+const SPECIFIERS: [(&str, &str); 30] = [
     ("body_bytes_sent", "%B"),
     ("bytes_sent", "%O"),
     ("host", "%V"),
@@ -15,6 +15,7 @@ const SPECIFIERS: [(&str, &str); 24] = [
     ("remote_user", "%u"),
     ("request", "%r"),
     ("request_completion", "%{request-completion}x"),
+    ("request_id", "%{request-id}x"),
     ("request_length", "%I"),
     ("request_method", "%m"),
     ("request_time", "%{duration}x"),
@@ -29,6 +30,11 @@ const SPECIFIERS: [(&str, &str); 24] = [
     ("status", "%s"),
     ("time_iso8601", "%{%Y-%m-%dT%H:%M:%S%z}t"),
     ("time_local", "%{%d/%b/%Y:%H:%M:%S %z}t"),
+    ("upstream_addr", "%{backend}x"),
+    ("upstream_connect_time", "%{backend-connect-time}x"),
+    ("upstream_header_time", "%{backend-first-byte-time}x"),
+    ("upstream_response_time", "%{backend-time}x"),
+    ("upstream_status", "%{backend-status}x"),
     ("uri", "%U"),
 ];
 

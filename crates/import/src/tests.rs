@@ -124,6 +124,7 @@ fn what_could_guard_closes_its_block_and_has_its_line() {
             "`access_by_lua_block` is not understood",
         ),
         ("return 302 $http_referer;", "a redirect must start with"),
+        ("root $http_x;", "a folder cannot start with"),
         ("auth_jwt x;", "`auth_jwt` is not understood"),
         ("include guard.conf;", "cannot read guard.conf"),
         ("limit_conn z 1;", "`limit_conn` has no equivalent"),
@@ -244,4 +245,14 @@ fn a_look_ahead_matches_what_it_does_in_pcre() {
         pcre::respell(r"[a&&[\w-.]\<", false).unwrap().source,
         r"[a\&\&\[\w\-.]<"
     );
+}
+
+#[test]
+fn a_log_keeps_its_format() {
+    let nginx = r#"log_format f '$remote_addr 5% "$http_user_agent" ' '$upstream_response_time $request_id $pipe';
+        server { access_log /dev/stdout f; return 204; }"#;
+    let expected = r#"log.access = "-"
+log.format = '%h 5%% "%{user-agent}i" %{backend-time}x %{request-id}x -'
+"#;
+    assert!(settings(nginx).starts_with(expected), "{}", settings(nginx));
 }

@@ -108,17 +108,27 @@ impl<'a> Run<'_, 'a> {
             settings.set("fastcgi.resolve_root", true);
         }
         let folder = file.strip_suffix("fastcgi_script_name");
-        Ok(match (after("realpath_root").or(after("document_root")), folder.as_ref().and_then(Text::as_literal), file.as_literal()) {
+        let folder = folder.as_ref().and_then(Text::as_literal);
+        let rest = after("realpath_root").or(after("document_root"));
+        Ok(match (rest, folder, file.as_literal()) {
             _ if file.is("request_filename") => (None, None),
             (Some(rest), ..) if rest.is("fastcgi_script_name") => (None, None),
-            (Some(rest), ..) if rest.as_literal().is_some_and(|it| it.ends_with(".php")) => (None, Some(rest)),
+            (Some(rest), ..) if rest.as_literal().is_some_and(|it| it.ends_with(".php")) => {
+                (None, Some(rest))
+            }
             (None, Some(folder), _) => (Some(folder.into()), None),
             (None, None, Some(file)) if file.ends_with(".php") => {
-                let root = self.folder(scope)?.map(|it| it.root).filter(|it| file.starts_with(&format!("{it}/")));
+                let root = self
+                    .folder(scope)?
+                    .map(|it| it.root)
+                    .filter(|it| file.starts_with(&format!("{it}/")));
                 let length = root.map_or(file.rfind('/').unwrap_or_default(), |it| it.len());
                 (Some(file[..length].into()), Some(file[length..].into()))
             }
-            _ => return Err(line.problem("SCRIPT_FILENAME must be a folder and $fastcgi_script_name, or one .php file").into()),
+            _ => {
+                let text = "SCRIPT_FILENAME must be one .php file, or end in $fastcgi_script_name";
+                return Err(line.problem(text).into());
+            }
         })
     }
 

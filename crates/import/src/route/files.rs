@@ -128,8 +128,13 @@ impl<'r, 'a> Run<'r, 'a> {
             return Ok(None);
         };
         let mut start = self.expand(directive.arg(0), scope)?;
-        if !start.head().starts_with('/') {
-            self.notes.differs(directive.problem("this path is relative to nginx's --prefix, and is taken from the configuration's folder"));
+        if start.head().is_empty() {
+            return Err(directive
+                .problem("a folder cannot start with a part of the request")
+                .into());
+        } else if !start.head().starts_with('/') {
+            let text = "this path starts at the configuration's folder, not at nginx's --prefix";
+            self.notes.differs(directive.problem(text));
             start = Text::from(self.server.context.path("").as_str()).join(&start);
         }
         let (kind, prefix) = locations::parse(location);

@@ -45,7 +45,8 @@ pub fn tls_settings(context: &Context<'_>, scope: &Scope<'_>) -> Result<Settings
         }
     }
     if settings.get("cert").is_none() && !scope.is_on("ssl_reject_handshake") {
-        let text = "this server has no `ssl_certificate`, so it gets a self-signed one; give it `cert` and `key`, or add [acme]";
+        let text = "this server has no `ssl_certificate`, so it gets a self-signed one; \
+            give it `cert` and `key`, or add [acme]";
         context.notes.differs(scope.own().problem(text));
     }
     if scope

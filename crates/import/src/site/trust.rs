@@ -48,7 +48,8 @@ impl Trust {
             ));
         }
         self.senders.extend(senders);
-        notes.differs(listen.problem("the addresses in `accept_proxy_from` must send a PROXY header on every port, and no others may"));
+        let text = "only those in `accept_proxy_from` send a PROXY header, and on every port";
+        notes.differs(listen.problem(text));
         Ok(())
     }
 
