@@ -24,7 +24,7 @@ pub use basic_auth::BasicAuth;
 pub use forward_auth::{ForwardAuth, SignIn};
 pub use htpasswd::PasswordFile;
 pub(crate) use index::AccessIndex;
-pub(crate) use matched::MatchedRules;
+pub(crate) use matched::{MatchedRules, Repeat};
 pub use password_hash::{HashKind, PasswordHash};
 pub use rate_limit::RateLimiter;
 pub use rules::AccessRules;
@@ -124,16 +124,15 @@ pub async fn admit<'a>(
 }
 
 /// Likewise for the rules of another path that the request leads to, less those that it has passed.
-/// A rule that was lifted for its own path comes back, unless it `keeps_lifted` ones.
 pub async fn admit_again<'a>(
     matched: Option<MatchedRules<'a>>,
-    keeps_lifted: bool,
+    repeat: Repeat,
     context: &'a WebContext,
     peer: (&ConnectionInfo, &Downstream),
     request: &mut Request,
     client: &mut FilteredClient<'a>,
 ) -> Option<()> {
-    match matched.map(|matched| client.still_due(matched, keeps_lifted, request)) {
+    match matched.map(|matched| client.still_due(matched, repeat, request)) {
         Some(due) if due.rules().is_empty() => client.passed = due,
         due => Box::pin(admit(due, context, peer, request, client)).await?,
     }
@@ -145,12 +144,12 @@ impl<'a> FilteredClient<'a> {
     pub fn still_due(
         &mut self,
         matched: MatchedRules<'a>,
-        keeps_lifted: bool,
+        repeat: Repeat,
         request: &Request,
     ) -> MatchedRules<'a> {
         let passed = std::mem::take(&mut self.passed);
         let (first, _) = lookup::split(self.original_target(request));
         let first = path::normalize(first.as_bytes());
-        matched.after(passed, Reading::new(request, &first), keeps_lifted)
+        matched.after(passed, Reading::new(request, &first), repeat)
     }
 }

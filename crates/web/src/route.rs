@@ -1,6 +1,6 @@
 //! A route, and the phases through which it takes a request.
 
-use crate::access::{self, AccessRules, MatchedRules};
+use crate::access::{self, AccessRules, MatchedRules, Repeat};
 use crate::context::{RouteTimeouts, WebContext};
 use crate::explain;
 use crate::filters::{FilteredClient, Withheld};
@@ -98,7 +98,7 @@ impl Route {
         if router.has_access_rules() {
             let mut matched = MatchedRules::find(&router.access, request, request.path());
             if client.is_redirected() {
-                matched = matched.map(|matched| client.still_due(matched, false, request));
+                matched = matched.map(|matched| client.still_due(matched, Repeat::Lifted, request));
             }
             if matched.as_ref().is_none_or(|matched| !matched.is_empty()) {
                 Box::pin(access::admit(matched, context, peer, request, client)).await?;

@@ -6,6 +6,7 @@ mod exposure;
 mod other_paths;
 #[cfg(test)]
 mod properties;
+mod repeat;
 mod rewritten;
 #[cfg(test)]
 mod tests;
@@ -39,6 +40,8 @@ pub struct HttpRouter {
     trie: ScopeTrie<RoutePositions>,
     pub(crate) access: AccessIndex,
     hiding: HidingRoutes,
+    /// The routes by the folded names of their lenient prefixes, if a path can change.
+    lenient: ScopeTrie<Vec<usize>>,
     has_internal_routes: bool,
 }
 
@@ -103,6 +106,7 @@ impl HttpRouter {
         let hiding = HidingRoutes::new(routes.iter().chain([&fallback]));
         let router = Self {
             has_internal_routes: routes.iter().any(Route::is_internal),
+            lenient: repeat::index(routes.iter().chain([&fallback])),
             routes,
             fallback,
             trie,

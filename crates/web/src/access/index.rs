@@ -121,8 +121,9 @@ impl AccessIndex {
                 met.push(position);
                 continue;
             };
-            for of in (paths.iter()).filter_map(|path| Some(Reading::new(request?, path.as_ref())))
-            {
+            let whole =
+                (paths.iter()).filter_map(|path| Some(Reading::new(request?, path.as_ref())));
+            for of in whole.flat_map(|of| [of].into_iter().chain(of.without_fragment())) {
                 met.extend(sets.conditions.possible(of, &sets.index).filter(|&it| {
                     let set = &self.sets[it];
                     (set.scope.when.iter()).all(|when| when.may_hold(of, &set.index))

@@ -14,8 +14,24 @@ use std::net::IpAddr;
 use std::ptr;
 use std::time::Instant;
 
-/// The rules that say how much, and not who.
-const LIMITS: [&str; 2] = ["rate_limit", "max_body_bytes"];
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Access,
+    /// It says how much, and not who.
+    Limit,
+    /// Its verdict is another server's.
+    Service,
+}
+
+impl Kind {
+    fn of(rule: &str) -> Self {
+        match rule {
+            "rate_limit" | "max_body_bytes" => Self::Limit,
+            "forward_auth" => Self::Service,
+            _ => Self::Access,
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct MatchedRules<'a> {
@@ -33,8 +49,18 @@ struct Earlier<'a> {
     passed: MatchedRules<'a>,
     /// Those whose `when.not.path` names the first path.
     exempt: Vec<&'a AccessRules>,
-    /// Whether a rule on who may come in stays off if it was lifted there. A limit always does.
-    keeps_lifted: bool,
+    repeat: Repeat,
+}
+
+/// Which of the rules that a request has met under one path it meets again under the next. A limit
+/// that was lifted always stays off.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repeat {
+    None,
+    /// Those that were lifted there.
+    Lifted,
+    /// Also `forward_auth`, since its service has rules of its own by path.
+    LiftedAndServices,
 }
 
 impl<'a> MatchedRules<'a> {
@@ -91,14 +117,14 @@ impl<'a> MatchedRules<'a> {
     }
 
     /// Less the rules that the request has `passed` already, or that its `first` path was free of.
-    pub fn after(self, passed: Self, first: Reading<'_>, keeps_lifted: bool) -> Self {
+    pub fn after(self, passed: Self, first: Reading<'_>, repeat: Repeat) -> Self {
         let is_exempt = |set: &&AccessRules| {
             (set.scope.when.iter()).any(|when| when.exempt(first)) && set.scope.has_path(first.path)
         };
         let earlier = Earlier {
             passed,
             exempt: self.sets().filter(is_exempt).collect(),
-            keeps_lifted,
+            repeat,
         };
         Self {
             earlier: Some(earlier.into()),
@@ -135,7 +161,7 @@ impl<'a> MatchedRules<'a> {
         for &(set, _) in &self.sets {
             for (rule, is_on) in set.rules() {
                 let lifts = |other: &AccessRules| rule != "deny" && other.sets(rule);
-                if is_on == Some(true) && self.applies(set, &lifts, LIMITS.contains(&rule)) {
+                if is_on == Some(true) && self.applies(set, &lifts, Kind::of(rule)) {
                     rules.push((rule, set));
                 }
             }
@@ -160,7 +186,7 @@ impl<'a> MatchedRules<'a> {
     pub fn allows(&self, client: Option<IpAddr>) -> bool {
         let mut denied = self.sets().filter_map(|set| {
             let list = set.deny.as_ref()?.as_ref()?;
-            self.applies(set, &|_| false, false).then_some(list)
+            self.applies(set, &|_| false, Kind::Access).then_some(list)
         });
         let mut allowed = self.in_force(|set| &set.allow);
         !denied.any(|list| client.is_none_or(|client| list.has(client)))
@@ -222,21 +248,22 @@ impl<'a> MatchedRules<'a> {
     }
 
     pub fn auth_services(&self) -> impl Iterator<Item = &'a ForwardAuth> {
-        self.in_force(|set| &set.forward_auth).map(Box::as_ref)
+        self.values(|set| &set.forward_auth, Kind::Service)
+            .map(Box::as_ref)
     }
 
     fn in_force<T: 'a>(&self, rule: Rule<T>) -> impl Iterator<Item = &'a T> {
-        self.values(rule, false)
+        self.values(rule, Kind::Access)
     }
 
     fn limits<T: 'a>(&self, rule: Rule<T>) -> impl Iterator<Item = &'a T> {
-        self.values(rule, true)
+        self.values(rule, Kind::Limit)
     }
 
-    fn values<T: 'a>(&self, rule: Rule<T>, is_limit: bool) -> impl Iterator<Item = &'a T> {
+    fn values<T: 'a>(&self, rule: Rule<T>, kind: Kind) -> impl Iterator<Item = &'a T> {
         self.sets.iter().filter_map(move |&(set, _)| {
             let value = rule(set).as_ref()?.as_ref()?;
-            (self.applies(set, &|other| rule(other).is_some(), is_limit)).then_some(value)
+            (self.applies(set, &|other| rule(other).is_some(), kind)).then_some(value)
         })
     }
 
@@ -245,7 +272,7 @@ impl<'a> MatchedRules<'a> {
         &self,
         set: &AccessRules,
         lifts: &impl Fn(&AccessRules) -> bool,
-        is_limit: bool,
+        kind: Kind,
     ) -> bool {
         if self.gives_way(set, lifts) {
             return false;
@@ -253,7 +280,10 @@ impl<'a> MatchedRules<'a> {
         let Some(earlier) = &self.earlier else {
             return true;
         };
-        let stays_lifted = is_limit || earlier.keeps_lifted;
+        if kind == Kind::Service && earlier.repeat == Repeat::LiftedAndServices {
+            return true;
+        }
+        let stays_lifted = kind == Kind::Limit || earlier.repeat == Repeat::None;
         let passes = successors(Some(&earlier.passed), |it| {
             Some(&it.earlier.as_ref()?.passed)
         });

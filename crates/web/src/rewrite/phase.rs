@@ -1,12 +1,13 @@
 //! The rewrite phase, and the second access phase that follows it.
 
 use super::MapBack;
-use crate::access::{MatchedRules, admit_again};
+use crate::access::{MatchedRules, Repeat, admit_again};
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::headers::Downstream;
 use crate::route::Route;
 use crate::router::HttpRouter;
+use crate::variables::lookup;
 use manyshake_http::{Cause, Request, Response};
 use manyshake_net::ConnectionInfo;
 
@@ -33,11 +34,13 @@ pub async fn run<'a>(
     }
     if client.is_rewritten() {
         match router.check_rewritten(route, request) {
-            Ok(is_elsewhere) if router.has_access_rules() => {
+            Ok(()) if router.has_access_rules() => {
+                let (first, _) = lookup::split(client.original_target(request));
+                let repeat = router.rules_to_repeat(route, first, request);
                 let rules = MatchedRules::find(&router.access, request, request.path());
-                admit_again(rules, is_elsewhere, context, peer, request, client).await?;
+                admit_again(rules, repeat, context, peer, request, client).await?;
             }
-            Ok(_) => {}
+            Ok(()) => {}
             Err(refusal) => {
                 client.reply(*refusal).await;
                 return None;
@@ -46,7 +49,7 @@ pub async fn run<'a>(
     }
     for alias in &route.aliases {
         if let Some(rules) = alias.rules(router, request, request.path()) {
-            admit_again(Some(rules), false, context, peer, request, client).await?;
+            admit_again(Some(rules), Repeat::Lifted, context, peer, request, client).await?;
         }
     }
     if let Some(rewrite) = &route.rewrite {

@@ -10,13 +10,12 @@ use manyshake_http::{Cause, Request, Response, path};
 use std::ptr;
 
 impl HttpRouter {
-    /// Fails with the answer if a route keeps the path of `request` from `chosen`. Otherwise says
-    /// whether that path belongs only to routes with other backends and folders.
+    /// Fails with the answer if a route keeps the path of `request` from `chosen`.
     pub(crate) fn check_rewritten(
         &self,
         chosen: &Route,
         request: &Request,
-    ) -> Result<bool, Box<(Response, Bytes)>> {
+    ) -> Result<(), Box<(Response, Bytes)>> {
         let path = request.path().as_bytes();
         let odd = match path::is_plain(path) {
             true => None,
@@ -31,7 +30,6 @@ impl HttpRouter {
             ptr::eq(other, chosen) || ptr::eq(other, find(&path::normalize(start.as_bytes())))
         };
         let readings = odd.iter().flatten().map(Vec::as_slice);
-        let mut is_elsewhere = true;
         for other in readings.chain(odd.is_none().then_some(path)).map(find) {
             match &other.handler {
                 RouteHandler::Reply(reply) if reply.status() >= 400 && !is_meant(other) => {
@@ -43,9 +41,9 @@ impl HttpRouter {
                 {
                     return Err(ambiguous_path().into());
                 }
-                handler => is_elsewhere &= !handler.may_share_origin(&chosen.handler),
+                _ => {}
             }
         }
-        Ok(is_elsewhere)
+        Ok(())
     }
 }

@@ -58,6 +58,11 @@ impl Conditions {
             && !self.unwanted.iter().filter_map(verdict).any(|holds| holds)
     }
 
+    /// Whether those on the path may hold.
+    pub(crate) fn may_allow_path(&self, of: Reading<'_>) -> bool {
+        (self.wanted.iter()).all(|it| !it.is_on_path() || it.may_hold(of, &[])) && !self.exempt(of)
+    }
+
     /// Whether `when.not.path` names the path.
     pub(crate) fn exempt(&self, of: Reading<'_>) -> bool {
         (self.unwanted.iter()).any(|it| it.is_on_path() && it.surely_holds(of))

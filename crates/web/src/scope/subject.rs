@@ -32,6 +32,13 @@ impl<'a> Reading<'a> {
             query,
         }
     }
+
+    /// With the query of a backend that ends the target at a `#`, if it has one.
+    pub fn without_fragment(self) -> Option<Self> {
+        let (before, _) = self.request.target.split_once('#')?;
+        let (_, query) = lookup::split(before);
+        Some(Self { query, ..self })
+    }
 }
 
 impl Subject {
@@ -55,9 +62,7 @@ impl Subject {
             return true;
         }
         match self {
-            // C stops at a NUL.
-            Self::Path => (of.path.iter().position(|&byte| byte == 0))
-                .is_some_and(|end| test(&of.path[..end])),
+            Self::Path => before_nul(of.path).is_some_and(test),
             Self::Header(name) => (of.request.fields.iter())
                 .any(|(its_name, value)| reads_as(its_name, name) && test(value)),
             // Older parsers also split at `;`. PHP reads ` a.b[]` as `a_b`, and ASP.NET ignores case.
@@ -65,7 +70,8 @@ impl Subject {
                 lookup::arguments(of.query, separators).any(|(its_name, value)| {
                     let stem = its_name.split(|byte| b"[\0".contains(byte)).next();
                     let forms = [&its_name, stem.unwrap_or_default()];
-                    forms.iter().any(|it| reads_as(it.trim_ascii(), name)) && test(&value)
+                    forms.iter().any(|it| reads_as(it.trim_ascii(), name))
+                        && (test(&value) || before_nul(&value).is_some_and(&mut test))
                 })
             }),
         }
@@ -97,6 +103,11 @@ impl Subject {
             Self::Header(_) | Self::Query(_) => false,
         }
     }
+}
+
+/// Where C stops, if that is before the end.
+fn before_nul(text: &[u8]) -> Option<&[u8]> {
+    Some(&text[..text.iter().position(|&byte| byte == 0)?])
 }
 
 fn any_lenient_path(path: &[u8], index: &[String], mut test: impl FnMut(&[u8]) -> bool) -> bool {

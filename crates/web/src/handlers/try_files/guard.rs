@@ -1,6 +1,6 @@
 //! The rules of the file or script that a request is led to.
 
-use crate::access;
+use crate::access::{self, Repeat};
 use crate::context::WebContext;
 use crate::filters::FilteredClient;
 use crate::headers::Downstream;
@@ -38,7 +38,15 @@ impl<'a> RouteContext<'_, 'a> {
         let was_internal = state.is_internal;
         state.is_internal |= is_named;
         for rules in self.router.rules_of_file(self.route, url, request) {
-            access::admit_again(rules, true, self.context, self.peer, request, client).await?;
+            access::admit_again(
+                rules,
+                Repeat::None,
+                self.context,
+                self.peer,
+                request,
+                client,
+            )
+            .await?;
         }
         client.state.as_mut()?.is_internal = was_internal;
         Some(())

@@ -238,3 +238,20 @@ fn a_rule_for_a_host_covers_its_other_spellings() {
     let rows = rows.map(|(host, wanted)| (Message::get("/").host(host), wanted));
     assert_outcomes(&Setup::site("", site).start(), &rows);
 }
+
+#[test]
+fn a_rule_for_a_query_holds_wherever_a_backend_ends_it() {
+    let site = "to = 'ECHO'
+        [[site.route]]\nwhen.query.debug = true\ndeny = 'all'
+        [[site.route]]\nwhen.query.do = '^delete$'\ndeny = 'all'
+        [[site.route]]\npath = '/wiki'\nwhen.not.query.do = '^view$'\ndeny = 'all'";
+    let (setup, _backend) = echoing("", site);
+    let server = setup.start();
+    #[rustfmt::skip]
+    let rows = [
+        ("/?debug#", 403), ("/?do=delete#a", 403), ("/?do=delete%00a", 403), ("/?do=delete%23", 200),
+        ("/wiki?a=#&do=view", 403), ("/wiki/#?do=view", 403), ("/wiki?do=view&a=#", 200),
+    ];
+    let got = rows.map(|(target, _)| (target, get_raw(&server, target).status));
+    assert_eq!(got, rows);
+}

@@ -4,7 +4,7 @@
 use super::*;
 use fastrand::Rng;
 
-const SITES: u64 = 40;
+const SITES: usize = 40;
 const REQUESTS: usize = 100;
 
 const NAMES: [&str; 4] = ["a", "b", "c", "k.sql"];
@@ -40,15 +40,39 @@ impl Guard {
 /// No request has what any rule asks for, so none may reach a path that one covers.
 #[test]
 fn no_request_reaches_a_guarded_path_or_leaves_a_rewrites_prefix() {
-    let backend = echo();
-    let sites: Vec<_> = (0..SITES)
-        .map(|seed| site(&mut Rng::with_seed(seed)))
+    let (backend, other) = (echo(), echo());
+    let [own, other] = [&backend, &other].map(|it| format!("to = '{}'", it.url()));
+    check(Setup::new(), &own, &other, 1000);
+}
+
+/// Each file holds its own path.
+#[test]
+fn no_request_gets_a_guarded_file() {
+    let tried = "try_files = ['${request.path}', '${request.path}.sql', '${request.path}/']";
+    for more in ["", tried] {
+        let (mut setup, mut folders) = (Setup::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for path in ["index.html", "k.sql", "c.sql"].map(|name| format!("{folder}/{name}")) {
+                setup = setup.file(&format!("www{path}"), &path);
+            }
+            if folder.len() < "/a/b/c/a".len() {
+                folders.extend(NAMES[..3].iter().map(|name| format!("{folder}/{name}")));
+            }
+        }
+        check(setup, &format!("root = 'www'\n{more}"), "reply = 404", 250);
+    }
+}
+
+/// The sites serve from `own`, and some of their routes from `other`. So many requests must `pass`.
+fn check(setup: Setup, own: &str, other: &str, pass: usize) {
+    let sites: Vec<_> = (0..)
+        .filter_map(|seed| site(&mut Rng::with_seed(seed), other, own.starts_with("root")))
+        .take(SITES)
         .collect();
     let tables = sites.iter().enumerate().map(|(number, (routes, _))| {
-        let url = backend.url();
-        format!("[[site]]\nnames = 's{number}.p.test'\ncert = 'all.pem'\nto = '{url}'\n{routes}")
+        format!("[[site]]\nnames = 's{number}.p.test'\ncert = 'all.pem'\n{own}\n{routes}")
     });
-    let setup = Setup::new().cert("all.pem", Key::P256, &["localhost", "*.p.test"]);
+    let setup = setup.cert("all.pem", Key::P256, &["localhost", "*.p.test"]);
     let server = setup
         .file("users", USERS)
         .config(String::from_iter(tables))
@@ -62,7 +86,7 @@ fn no_request_reaches_a_guarded_path_or_leaves_a_rewrites_prefix() {
             client.write(format!("GET {asked} HTTP/1.1\r\n{fields}\r\n"));
             let response = client.response();
             if response.status != 200 {
-                assert!(matches!(response.status, 400..=404), "{response:?}");
+                assert!(matches!(response.status, 301 | 400..=404), "{response:?}");
                 refused += 1;
                 continue;
             }
@@ -83,15 +107,16 @@ fn no_request_reaches_a_guarded_path_or_leaves_a_rewrites_prefix() {
         }
     }
     assert!(
-        refused > 500 && passed > 1000 && rewritten > 300,
+        refused > 500 && passed > pass && rewritten > pass / 4,
         "{refused} {passed} {rewritten}"
     );
 }
 
-fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
+/// `None` if it `has_files`, and may be refused for showing a guarded route's under another path.
+fn site(rng: &mut Rng, other: &str, has_files: bool) -> Option<(String, Vec<Guard>)> {
     let (mut routes, mut guards, mut taken) = (Vec::new(), Vec::new(), Vec::new());
     let mut locked: Vec<Vec<&str>> = Vec::new();
-    let mut opened = Vec::new();
+    let (mut opened, mut moved) = (Vec::new(), Vec::new());
     for _ in 0..rng.u8(3..9) {
         let prefix = names(rng, 1..3);
         let rule = pick(
@@ -119,6 +144,7 @@ fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
             }
             2..=4 if is_new => {
                 let lifts = rng.bool();
+                moved.push(prefix.clone());
                 opened.extend(lifts.then(|| prefix.clone()));
                 taken.push(prefix);
                 let to = pick(rng, &["", "", "${header.x-hop}/"]);
@@ -147,18 +173,29 @@ fn site(rng: &mut Rng) -> (String, Vec<Guard>) {
             ),
         });
     }
+    let mut closed = taken.iter().filter(|it| !moved.contains(it));
+    if has_files && closed.any(|it| moved.iter().any(|moved| moved.starts_with(it))) {
+        return None;
+    }
+    if rng.bool() {
+        routes.push(format!("when.header.X-Hop = '^b$'\n{other}"));
+    }
+    if rng.u8(..4) == 0 && !opened.is_empty() {
+        routes.push("path = '/'\nbasic_auth = 'users'".into());
+        locked.push(Vec::new());
+    }
     for prefix in locked {
         let inside = opened.iter().filter(|open| open.starts_with(&prefix));
         let inside = inside.cloned().collect();
         guards.push(Guard::Prefix(prefix, inside));
     }
-    (
+    Some((
         routes
             .iter()
             .map(|route| format!("[[site.route]]\n{route}\n"))
             .collect(),
         guards,
-    )
+    ))
 }
 
 fn path(rng: &mut Rng) -> String {

@@ -158,3 +158,48 @@ fn a_rewritten_request_counts_once_against_a_rate() {
         Version::each().map(|version| version.fetch(&server, &Message::get("/a")).status);
     assert_eq!(Vec::from_iter(statuses), [200, 200, 429]);
 }
+
+#[test]
+fn a_lifted_rule_comes_back_though_another_route_could_take_the_new_path() {
+    let other = echo();
+    let site = "to = 'ECHO'\nbasic_auth = 'users'
+        [[site.route]]\npath = '/pub/'\nrewrite = '/'\nbasic_auth = false
+        [[site.route]]\nwhen.query.beta = true\nto = 'OTHER'
+        [[site.route]]\npath = '/old'\nredirect = '/new'
+        [[site.route]]\npath = '/Admin'\nto = 'OTHER'
+        [[site.route]]\npath = '/other/'\nrewrite = '/'\nbasic_auth = false\nto = 'OTHER'";
+    let (setup, _backend) = echoing("", &site.replace("OTHER", other.url()));
+    #[rustfmt::skip]
+    assert_gets(&setup.start(), &[
+        ("/pub/a?beta", "401"), ("/pub/old", "401"), ("/other/Admin", "401"),
+    ]);
+    let site = site.replace("when.query.beta = true", "when.path = '^/beta'");
+    let (setup, _backend) = echoing("", &site.replace("OTHER", other.url()));
+    let rows = [
+        ("/other/aDMIN./a", "401"),
+        ("/other/BETA", "401"),
+        ("/other/a", "/a"),
+    ];
+    assert_gets(&setup.start(), &rows);
+}
+
+#[test]
+fn forward_auth_is_asked_about_a_new_path_that_a_client_could_ask_for() {
+    let service = HttpBackend::new(Protocol::Http).answer(|request| {
+        let url = request.fields.get("x-forwarded-uri").unwrap();
+        Message::response(if url.starts_with("/admin") { 403 } else { 200 })
+    });
+    let other = echo();
+    let site = format!(
+        "to = 'ECHO'\nforward_auth = '{}'
+        [[site.route]]\npath = '/pub/'\nrewrite = '/'
+        [[site.route]]\npath = '/other/'\nrewrite = '/'\nto = '{}'",
+        service.url(),
+        other.url()
+    );
+    let (setup, _backend) = echoing("", &site);
+    #[rustfmt::skip]
+    assert_gets(&setup.start(), &[
+        ("/admin", "403"), ("/pub/admin", "403"), ("/pub/a", "/a"), ("/other/admin", "/admin"),
+    ]);
+}
