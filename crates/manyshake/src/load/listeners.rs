@@ -98,7 +98,11 @@ impl ListenerTable {
             );
         }
         // The clients of an address that has left the top-level `listen` keep the sites of that.
-        if let Some(heir) = (ids.iter()).find(|id| states[id.index()].is_top_level) {
+        // They must not gain a site that has named another of its addresses.
+        let can_inherit = |state: &ListenerState| {
+            state.is_top_level && state.sites.iter().all(|it| site(it).listen.is_none())
+        };
+        if let Some(heir) = (ids.iter()).find(|id| can_inherit(&states[id.index()])) {
             let heir = views[heir.index()].clone();
             for (view, state) in views.iter_mut().zip(&states) {
                 if state.is_top_level && Arc::ptr_eq(&view.sites, &retired.sites) {

@@ -15,6 +15,7 @@ pub struct Setup {
     folder: TempDir,
     args: Vec<String>,
     prelude: String,
+    has_own_listen: bool,
 }
 
 impl Setup {
@@ -23,6 +24,7 @@ impl Setup {
             folder: TempDir::new().unwrap(),
             args: Vec::new(),
             prelude: String::new(),
+            has_own_listen: false,
         };
         setup.file("ca.pem", AUTHORITY.pem())
     }
@@ -70,6 +72,12 @@ impl Setup {
         self
     }
 
+    /// Leaves the top-level `listen` to the configuration.
+    pub fn own_listen(mut self) -> Self {
+        self.has_own_listen = true;
+        self
+    }
+
     /// Runs a shell command, such as `ulimit` or `export`, in the process before the program.
     pub fn after(mut self, command: &str) -> Self {
         self.prelude += &format!("{command} && ");
@@ -86,7 +94,8 @@ impl Setup {
             ["--admin", "127.0.0.1:0"],
             ["--workers", "1"],
         ] {
-            if !self.args.iter().any(|arg| arg == default[0]) {
+            let is_set = self.has_own_listen && default[0] == "--listen";
+            if !is_set && !self.args.iter().any(|arg| arg == default[0]) {
                 self = self.args(default);
             }
         }

@@ -122,3 +122,21 @@ fn an_upgrade_takes_over_every_kind_of_listener() {
         );
     }
 }
+
+#[test]
+fn the_clients_of_a_dropped_address_do_not_gain_the_own_site_of_another() {
+    let (inner, outer) = (unused_address(), unused_address());
+    let sites = site("a.test", "a", "") + &site("b.test", "b", &format!("listen = '{inner}'"));
+    let config = format!("listen = ['{inner}', '{outer}']\n{sites}");
+    let server = setup(&config).own_listen().start();
+    let tls = Tls::new().name("b.test");
+    let mut clients = [Version::Http1, Version::Http2].map(|it| it.connect_as(&tls, outer));
+    for client in &mut clients {
+        assert_eq!(client.fetch(&get("b.test")).text(), "a");
+    }
+    server.edit(&format!(", '{outer}'"), "");
+    server.reload();
+    for client in &mut clients {
+        assert_eq!(client.fetch(&get("b.test")).status, 421);
+    }
+}
