@@ -69,9 +69,27 @@ pub(crate) async fn probe(
     };
     let host = host.or(check.and_then(|check| check.host.as_deref()));
     let request = request(Method::GET, path, host.unwrap_or(service.url.authority()));
-    let offers_h2 = connector.may_use_h2(&request, false);
+    reacts_to(&request, endpoint, options).await
+}
+
+/// Like [`probe`], but it asks only the server, with `OPTIONS *`.
+pub(crate) async fn probe_server(
+    endpoint: &BackendEndpoint,
+    options: &ConnectOptions,
+) -> io::Result<bool> {
+    let request = request(Method::OPTIONS, "*", endpoint.service.url.authority());
+    reacts_to(&request, endpoint, options).await
+}
+
+async fn reacts_to(
+    request: &Request,
+    endpoint: &BackendEndpoint,
+    options: &ConnectOptions,
+) -> io::Result<bool> {
+    let connector = &endpoint.service.connector;
+    let offers_h2 = connector.may_use_h2(request, false);
     let connection = open(connector, &endpoint.address, options, offers_h2).await?;
-    let answer = ask(connection, &request, Vec::new()).await;
+    let answer = ask(connection, request, Vec::new()).await;
     Ok(answer.err().is_none_or(|error| is_rejection(&error)))
 }
 

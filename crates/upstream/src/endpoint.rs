@@ -205,6 +205,12 @@ impl BackendEndpoint {
         }
     }
 
+    /// Whether it last went down for taking requests and leaving them unanswered.
+    pub(crate) fn has_hung(&self) -> bool {
+        let causes = [manyshake_http::Cause::BackendTimeout.name(), "silent"];
+        (self.lock_outage().as_ref()).is_some_and(|outage| causes.contains(&outage.cause))
+    }
+
     fn note_return(&self) {
         if !self.health.is_failing() && !self.health.fails_checks() && BACKEND_CHANGES.allows() {
             tracing::info!("the backend {} is up again", self.name);

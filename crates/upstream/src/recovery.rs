@@ -2,9 +2,10 @@
 //! they are back.
 
 use crate::backend::Backend;
-use crate::check::probe;
+use crate::check::{probe, probe_server};
 use crate::endpoint::BackendEndpoint;
-use crate::settings::ConnectOptions;
+use crate::settings::{CheckKind, ConnectOptions};
+use crate::url::Scheme;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -36,18 +37,43 @@ pub(crate) async fn recover(backends: Vec<(Arc<Backend>, ConnectOptions)>) {
     }
 }
 
+/// What is asked, in turn.
+#[derive(Clone, Copy, PartialEq)]
+enum Probe {
+    OwnHost,
+    /// Some applications never answer `GET /`.
+    Server,
+    /// Some servers drop a request for a host that they do not know.
+    SiteName,
+}
+
 /// Returns the number of `endpoint`.
 async fn probe_until_up(endpoint: Arc<BackendEndpoint>, options: ConnectOptions) -> usize {
-    let mut asks_for_site = false;
-    while endpoint.health.is_failing() && !endpoint.is_withdrawn() {
-        // Some servers drop a request for a host that they do not know.
-        let host = endpoint.service.site_name.get().filter(|_| asks_for_site);
-        let probe = probe(&endpoint, &options, host.map(String::as_str));
-        match timeout(PROBE_TIMEOUT, probe).await {
+    let service = &endpoint.service;
+    let has_path =
+        matches!(&service.health_check, Some(it) if matches!(it.kind, CheckKind::Http(_)));
+    let is_http = !matches!(service.connector.scheme, Scheme::Tcp | Scheme::FastCgi);
+    for kind in [Probe::OwnHost, Probe::Server, Probe::SiteName]
+        .into_iter()
+        .cycle()
+    {
+        if !endpoint.health.is_failing() || endpoint.is_withdrawn() {
+            break;
+        }
+        let host = service.site_name.get().filter(|_| kind == Probe::SiteName);
+        let answer = match kind {
+            // A server may answer for itself while its application hangs.
+            Probe::Server if !is_http || has_path || endpoint.has_hung() => continue,
+            Probe::Server => timeout(PROBE_TIMEOUT, probe_server(&endpoint, &options)).await,
+            _ => {
+                let probe = probe(&endpoint, &options, host.map(String::as_str));
+                timeout(PROBE_TIMEOUT, probe).await
+            }
+        };
+        match answer {
             Ok(Ok(true)) => endpoint.recover(),
             _ => sleep(INTERVAL).await,
         }
-        asks_for_site = !asks_for_site;
     }
     endpoint.number
 }

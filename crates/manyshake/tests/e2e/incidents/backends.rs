@@ -69,3 +69,23 @@ fn the_probe_of_a_silent_backend_asks_for_what_its_health_check_names() {
     let probe = main.accept().request;
     assert_eq!([probe.host, probe.target], ["app.test", "/alive"]);
 }
+
+#[test]
+fn a_backend_that_drops_requests_for_its_root_is_used_again() {
+    let (dead, backup) = (Backend::dead(), HttpBackend::saying("backup"));
+    let url = format!("http://{}", dead.url());
+    let to = format!(
+        "to = ['{url}', {{ url = '{}', backup = true }}]",
+        backup.url()
+    );
+    let server = Setup::site("", &to).start();
+    let fetch = || Version::Http1.fetch(&server, &Message::get("/api"));
+    assert_eq!(fetch().text(), "backup");
+    let _main = HttpBackend::on(dead.listen(), Protocol::Http).serve(|mut exchange| {
+        if exchange.request.target != "/" {
+            exchange.respond(&Message::ok("main"));
+        }
+    });
+    server.wait_for_line(&[&url, "is up again"]);
+    assert_eq!(fetch().text(), "main");
+}
