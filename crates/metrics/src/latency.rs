@@ -43,6 +43,16 @@ impl From<Duration> for Latency {
     }
 }
 
+impl Latency {
+    /// A route with such a median is slow.
+    pub(crate) const SLOW: Duration = Duration::from_secs(1);
+
+    #[inline]
+    pub(crate) fn is_slow(self) -> bool {
+        self.micros >= Self::SLOW.as_micros() as u64
+    }
+}
+
 /// One thread adds to it. It has memory only for the decades that it has met.
 #[derive(Default)]
 pub(crate) struct Histogram {

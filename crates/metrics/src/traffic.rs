@@ -6,7 +6,8 @@ use crate::latency::{Bound, FEW_BOUNDS, Histogram, Latencies, Latency, PROCESS_B
 use crate::page::{Labels, Page, seconds};
 use manyshake_http::Version;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const VERSIONS: [Version; 4] = [
     Version::Http10,
@@ -36,6 +37,8 @@ pub struct Traffic {
     sent: Counter,
     queue_micros: Counter,
     times: Histogram,
+    /// In seconds from the Unix epoch, or 0.
+    last_slow: AtomicU64,
 }
 
 /// [`Traffic`] as read at one moment, and added up over the workers.
@@ -53,6 +56,8 @@ pub struct TrafficReading {
     pub queue_micros: u64,
     /// The whole of a site's or a route's requests, or a backend's until the response's head.
     pub latencies: Latencies,
+    /// When the last slow request of a site or a route ended.
+    pub last_slow: Option<SystemTime>,
 }
 
 /// The times of all requests but WebSockets.
@@ -102,6 +107,15 @@ impl Traffic {
     pub fn end(&self, status: Option<u16>, time: Option<Latency>) {
         self.requests[status.map_or(UNANSWERED, class)].add(1);
         time.inspect(|&time| self.times.add(time));
+        if time.is_some_and(Latency::is_slow) {
+            self.note_slow();
+        }
+    }
+
+    #[cold]
+    fn note_slow(&self) {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.last_slow.store(now.as_secs(), Relaxed);
     }
 
     /// Adds to [`TrafficReading::latencies`], ahead of the end.
@@ -137,6 +151,9 @@ impl TrafficReading {
     pub(crate) fn read<'a>(each: impl Iterator<Item = &'a Traffic> + Clone) -> Self {
         let mut sum = Self {
             latencies: Latencies::read(each.clone().map(|it| &it.times)),
+            last_slow: (each.clone().map(|it| it.last_slow.load(Relaxed)).max())
+                .filter(|&seconds| seconds > 0)
+                .map(|seconds| UNIX_EPOCH + Duration::from_secs(seconds)),
             ..Self::default()
         };
         for own in each {

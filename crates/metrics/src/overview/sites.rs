@@ -5,7 +5,7 @@ use super::history::Baseline;
 use super::problems::{Problem, Problems, Severity, particulars, several};
 use super::{SiteQuery, Table, Times};
 use crate::page::timestamp;
-use crate::{BackendState, Incident, SiteEntry, SiteTable, TrafficReading};
+use crate::{BackendState, Incident, Latency, SiteEntry, SiteTable, TrafficReading};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::time::{Duration, SystemTime};
@@ -17,7 +17,7 @@ const DEGRADED_SHARE: f64 = 0.01;
 const RECOVERY_TIME: Duration = Duration::from_secs(60);
 const MOST_ROUTES: usize = 8;
 /// In seconds.
-const SLOW_MEDIAN: f64 = 1.0;
+const SLOW_MEDIAN: f64 = Latency::SLOW.as_secs_f64();
 
 /// The worst comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -211,7 +211,8 @@ impl<'a, 'b> Survey<'a, 'b> {
             .filter_map(|it| Some((&*it.label, baseline.recent(it, it.read()?))));
         let whole = site.routes.is_empty().then(|| ("/", of_site.clone()));
         let mut finding = None;
-        for (route, TrafficReading { latencies, .. }) in own.chain(whole) {
+        for (route, reading) in own.chain(whole) {
+            let (latencies, time) = (reading.latencies, reading.last_slow);
             let (name, times, requests) = (
                 &*site.metrics.name,
                 Times::of(&latencies),
@@ -230,9 +231,9 @@ impl<'a, 'b> Survey<'a, 'b> {
             if let Some(cause) = &cause {
                 let title =
                     format!("The route {route} of {name} is slow: its median is {median:.1} s");
-                let problem = Problem::new(Severity::Warning, title, cause.clone(), None);
+                let problem = Problem::new(Severity::Warning, title, cause.clone(), time);
                 self.slow.push((latencies.micros, problem));
-                finding.get_or_insert((State::Slow, format!("{route}: {cause}"), None));
+                finding.get_or_insert((State::Slow, format!("{route}: {cause}"), time));
             }
             self.routes.push(RouteRow {
                 site: name,

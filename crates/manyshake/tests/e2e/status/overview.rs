@@ -20,8 +20,7 @@ fn problems(server: &Server) -> Vec<Value> {
 pub fn wait_for_problem(server: &Server, parts: &[&str]) {
     let has_all = |it: &Value| parts.iter().all(|part| it.to_string().contains(part));
     wait_until(&format!("a problem has {parts:?}"), || {
-        (problems(server).iter())
-            .any(|it| has_all(it) && (it["time"].is_u64() || it.to_string().contains("is slow")))
+        (problems(server).iter()).any(|it| has_all(it) && it["time"].is_u64())
     });
 }
 
