@@ -86,8 +86,15 @@ fn has<T: DeserializeOwned>(table: &str, key: &str) -> bool {
     !probe.is_err_and(|error| error.message().starts_with("unknown field"))
 }
 
-/// `found` is as in "invalid type: map".
+/// `found` is as in "invalid type: map". A string in the wrong place may be a secret, and the status
+/// page shows this error.
 fn wrong_kind(found: &str, wanted: &str) -> String {
+    const STRING: &str = "invalid type: string";
+    let found = if found.starts_with(STRING) {
+        STRING
+    } else {
+        found
+    };
     let found = (found.replace("type: map", "type: table")).replace("type: sequence", "type: list");
     let wanted = match KINDS.iter().find(|(theirs, _)| *theirs == wanted) {
         Some((_, ours)) => ours,

@@ -162,3 +162,24 @@ fn a_failed_reload_is_named() {
     assert_eq!(server.metric("configuration_stale"), 1);
     wait_for_problem(&server, &["The reload failed", "unknown setting `rpely`"]);
 }
+
+#[test]
+fn a_failed_reload_does_not_show_a_misplaced_secret() {
+    for (line, cause) in [
+        (
+            "request_headers.set = 'X-Key: hunter2'",
+            "invalid type: string",
+        ),
+        ("basic_auth = 'bob:hunter2'", "basic_auth"),
+    ] {
+        let server = three_sites("reply = 'c'").start();
+        server.edit("reply = 'c'", &format!("reply = 'c'\n{line}"));
+        assert!(!server.try_reload());
+        wait_for_problem(&server, &["The reload failed"]);
+        let shown = server.admin_get("/overview.json");
+        assert!(
+            shown.contains(cause) && !shown.contains("hunter2"),
+            "{shown}"
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::ServiceLoader;
 use crate::load::Loading;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use manyshake_config::rules::{Clients, Switch};
 use manyshake_config::site::Options;
 use manyshake_config::values::{List, Size};
@@ -38,7 +38,16 @@ impl ServiceLoader<'_, '_> {
             } = &mut *self.loading;
             let earlier = previous.map(|loaded| &loaded.passwords);
             let auth = auth.as_ref().map(|auth| {
-                let users = || PasswordFile::load(&auth.file, passwords, earlier, loader);
+                let users = || {
+                    let users = PasswordFile::load(&auth.file, passwords, earlier, loader);
+                    // That error would show the password, on the status page too.
+                    let is_login = auth.file.to_string_lossy().contains(':') && !auth.file.exists();
+                    ensure!(
+                        users.is_ok() || !is_login,
+                        "`basic_auth` names no file; give a password file, not USER:PASSWORD"
+                    );
+                    users
+                };
                 BasicAuth::new(auth.realm.as_deref(), users)
             });
             rules.basic_auth = Some(auth.transpose()?);
