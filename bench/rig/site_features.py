@@ -70,8 +70,8 @@ request_headers.set = { X-Id = "${match.id}", X-Real-IP = "${client.address}" }"
              ' copy = ["Remote-User"] }'},
     "gzip": {"[[site]]": "[[site]]\ncompress = true"},
     "script": {"[[site]]": '[[site]]\nscript = "{dir}/manyshake.lua"'},
-    "observed": {"serve ": "serve --admin 127.0.0.1:0 --access-log {dir}/{role}.access"
-                 " --access-log-format json "},
+    "observed": {"serve ": "serve --admin 127.0.0.1:0 --access-log {dir}/{role}.access ",
+                 "[[site]]": 'log.format = "json"\n[[site]]'},
 }
 
 SCRIPTS = {
