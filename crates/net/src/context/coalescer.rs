@@ -10,15 +10,17 @@
 use manyshake_tls::record::MAX_PLAINTEXT;
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
+use std::ops::RangeInclusive;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 
-/// 8,000 requests a second. With fewer, most naps would gather nothing.
+/// 4,000 requests a second. With fewer, most naps would gather nothing. With so many under way, a
+/// request lasts for as long as 32 others take to arrive, so a nap may last for a few.
 const REQUESTS: BurstRule = BurstRule {
-    span_len: 128,
+    span_len: 64,
     span_time: Duration::from_millis(16),
-    nap: Duration::from_micros(50),
+    naps: Duration::from_micros(50)..=Duration::from_micros(250),
 };
 /// 4,000 flights a second, which is 2,000 handshakes. A nap is longer, to gather enough for a batch.
 /// Twice as long would save a twentieth more, but a proxied request can meet two naps, and is not to
@@ -26,17 +28,19 @@ const REQUESTS: BurstRule = BurstRule {
 const FLIGHTS: BurstRule = BurstRule {
     span_len: 16,
     span_time: Duration::from_millis(4),
-    nap: Duration::from_micros(450),
+    naps: Duration::from_micros(450)..=Duration::from_micros(450),
 };
 /// About 250 MB a second, in full records. Woken for each record or two, a worker would spend a third
 /// of its time on that.
 const UPLOADS: BurstRule = BurstRule {
     span_len: 128,
     span_time: Duration::from_millis(8),
-    nap: Duration::from_micros(100),
+    naps: Duration::from_micros(100)..=Duration::from_micros(100),
 };
 /// In a burst of requests or handshakes, this many must have been under way at once at some time.
 const LEAST_AT_ONCE: usize = 32;
+/// Within its bounds, a nap lasts for as long as this many arrivals take.
+const ARRIVALS_PER_NAP: u32 = 3;
 /// A burst counts for this long after it was last seen.
 const MEMORY: Duration = Duration::from_millis(16);
 /// So many hellos fill the vectors well enough.
@@ -46,8 +50,8 @@ const ENOUGH_HELLOS: usize = 16;
 struct BurstRule {
     span_len: usize,
     span_time: Duration,
-    /// The kernel's timer slack adds about 50 µs.
-    nap: Duration,
+    /// The shortest and the longest. The kernel's timer slack adds about 50 µs.
+    naps: RangeInclusive<Duration>,
 }
 
 /// Takes the naps of one worker.
@@ -210,6 +214,8 @@ struct BurstDetector {
     span: Cell<Span>,
     /// When the last span ended, if that had a burst.
     seen_at: Cell<Option<Instant>>,
+    /// How long that took.
+    span_time: Cell<Duration>,
 }
 
 /// The latest arrivals.
@@ -226,11 +232,12 @@ impl BurstDetector {
         (span.len, span.most_at_once) = (span.len + 1, span.most_at_once.max(at_once));
         if span.len == rule.span_len {
             let now = now();
-            let is_brisk = span
-                .began
-                .is_some_and(|began| now - began <= rule.span_time);
-            if is_brisk && span.most_at_once >= LEAST_AT_ONCE {
+            if let Some(time) = span.began.map(|began| now - began)
+                && time <= rule.span_time
+                && span.most_at_once >= LEAST_AT_ONCE
+            {
                 self.seen_at.set(Some(now));
+                self.span_time.set(time);
             }
             span = Span {
                 began: Some(now),
@@ -244,7 +251,10 @@ impl BurstDetector {
     fn nap(&self, rule: &BurstRule, now: Instant) -> Option<Duration> {
         self.seen_at
             .update(|seen_at| seen_at.filter(|&at| now - at <= MEMORY));
-        self.seen_at.get().map(|_| rule.nap)
+        self.seen_at.get().map(|_| {
+            let nap = self.span_time.get() * ARRIVALS_PER_NAP / rule.span_len as u32;
+            nap.clamp(*rule.naps.start(), *rule.naps.end())
+        })
     }
 }
 
@@ -256,7 +266,7 @@ mod tests {
 
     #[test]
     fn a_burst_is_both_many_and_brisk_and_does_not_outlast_its_arrivals() {
-        for (rule, least_rate) in [(REQUESTS, 8_000), (FLIGHTS, 4_000)] {
+        for (rule, least_rate) in [(REQUESTS, 4_000), (FLIGHTS, 4_000)] {
             let is_crowd = |at_once, per_second: u32, pause| {
                 let (burst, mut now) = (BurstDetector::default(), Instant::now());
                 for _ in 0..2 * rule.span_len {
@@ -271,6 +281,19 @@ mod tests {
             assert!(!is_crowd(64, 20_000, 2 * MEMORY));
             assert!(is_crowd(64, 20_000, MEMORY));
         }
+    }
+
+    #[test]
+    fn a_nap_is_the_shorter_the_faster_requests_come() {
+        let naps = [5_000, 20_000, 200_000].map(|per_second| {
+            let (burst, mut now) = (BurstDetector::default(), Instant::now());
+            for _ in 0..2 * REQUESTS.span_len {
+                now += Duration::from_secs(1) / per_second;
+                burst.note(&REQUESTS, 64, || now);
+            }
+            burst.nap(&REQUESTS, now).unwrap().as_micros()
+        });
+        assert_eq!(naps, [250, 150, 50]);
     }
 
     #[test]

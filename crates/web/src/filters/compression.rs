@@ -14,7 +14,7 @@ pub use media_types::MediaTypes;
 use super::Output;
 use crate::handlers::files::encoding::ContentCoding;
 use bytes::{Buf, Bytes};
-use encoder::{Encoder, Flush};
+use encoder::{BodyLength, Encoder, Flush};
 use head::Negotiation;
 use manyshake_http::{Cause, Error, Fields, Piece, Request, Response, yield_turn};
 use std::io;
@@ -145,9 +145,15 @@ impl<'a> Compression<'a> {
             return;
         };
         let len = head.length.or(whole);
+        let body = match (whole, len) {
+            (Some(whole), _) if len == Some(whole) && whole <= SLICE as u64 => {
+                BodyLength::Whole(whole)
+            }
+            (_, len) => len.map_or(BodyLength::Unknown, BodyLength::Known),
+        };
         if len.is_none_or(|len| len >= self.settings.min_bytes.max(1))
             && let Some((coding, level)) = self.negotiation.coding
-            && let Some(encoder) = Encoder::take(coding, level, len)
+            && let Some(encoder) = Encoder::take(coding, level, body)
         {
             head::mark_encoded(&mut head, coding);
             (self.head, self.encoder) = (Some(head), Some(encoder));

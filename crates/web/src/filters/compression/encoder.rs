@@ -1,9 +1,10 @@
-//! The three libraries behind one call, and each worker's spare encoders.
+//! The libraries behind one call, and each worker's spare encoders.
 
 use crate::handlers::files::encoding::ContentCoding;
 use brotli::enc::StandardAlloc;
 use brotli::enc::encode::{BrotliEncoderOperation, BrotliEncoderStateStruct};
 use flate2::{Compress, FlushCompress, Status};
+use libdeflater::{CompressionLvl, Compressor};
 use manyshake_budget::{CodecMemory, Pressure, pressure};
 use std::cell::RefCell;
 use std::io;
@@ -37,40 +38,65 @@ pub enum Flush {
     Finish,
 }
 
+/// What is known of a body before it is encoded.
+#[derive(Clone, Copy)]
+pub enum BodyLength {
+    Unknown,
+    Known(u64),
+    /// All of it will come in one call.
+    Whole(u64),
+}
+
+/// A coding, its level, and whether it is gzip in one call.
+type Kind = (ContentCoding, u8, bool);
+
 pub struct Encoder {
-    kind: (ContentCoding, u8),
+    kind: Kind,
     codec: Codec,
     _memory: CodecMemory,
 }
 
 enum Codec {
     Gzip(Compress),
+    /// It cannot stream, and takes half the time for a small body.
+    WholeGzip(Compressor),
     Zstd(CCtx<'static>),
     Brotli(Box<BrotliEncoderStateStruct<StandardAlloc>>),
 }
 
 impl Encoder {
-    /// For a body of `len` bytes, if that is known. `None` if memory is short.
-    pub fn take(coding: ContentCoding, level: u8, len: Option<u64>) -> Option<Self> {
+    /// `None` if memory is short.
+    pub fn take(coding: ContentCoding, level: u8, len: BodyLength) -> Option<Self> {
         if pressure() != Pressure::Normal {
             return None;
         }
+        let is_whole = coding == ContentCoding::Gzip && matches!(len, BodyLength::Whole(_));
+        let kind = (coding, level, is_whole);
         let spare = SPARES.with_borrow_mut(|spares| {
-            let position = spares.iter().rposition(|it| it.kind == (coding, level))?;
+            let position = spares.iter().rposition(|it| it.kind == kind)?;
             Some(spares.remove(position))
         });
-        let mut encoder = spare.or_else(|| Self::new(coding, level))?;
+        let mut encoder = spare.or_else(|| Self::new(kind))?;
         if let Codec::Zstd(context) = &mut encoder.codec {
+            let len = match len {
+                BodyLength::Unknown => None,
+                BodyLength::Known(len) | BodyLength::Whole(len) => Some(len),
+            };
             // It then clears only as much of its tables as such a body needs.
             context.set_pledged_src_size(len).ok()?;
         }
         Some(encoder)
     }
 
-    fn new(coding: ContentCoding, level: u8) -> Option<Self> {
+    fn new(kind @ (coding, level, is_whole): Kind) -> Option<Self> {
         let is_foreign = coding == ContentCoding::Zstd;
         let memory = CodecMemory::reserve(most_bytes(coding, level), is_foreign)?;
         let codec = match coding {
+            ContentCoding::Gzip if is_whole => {
+                // Each of its levels packs about as well as zlib's next.
+                let level = CompressionLvl::new(level.saturating_sub(1).max(1).into()).ok()?;
+                Codec::WholeGzip(Compressor::new(level))
+            }
             ContentCoding::Gzip => {
                 let level = flate2::Compression::new(level.into());
                 Codec::Gzip(Compress::new_gzip(level, GZIP_WINDOW_BITS))
@@ -100,7 +126,7 @@ impl Encoder {
             }
         };
         Some(Self {
-            kind: (coding, level),
+            kind,
             codec,
             _memory: memory,
         })
@@ -117,6 +143,7 @@ impl Encoder {
             output.reserve(input.len() / 2 + LEAST_ROOM);
             let (taken, is_flushed) = match &mut self.codec {
                 Codec::Gzip(state) => gzip_step(state, input, flush, output),
+                Codec::WholeGzip(state) => whole_gzip_step(state, input, flush, output),
                 Codec::Zstd(context) => zstd_step(context, input, flush, output),
                 Codec::Brotli(state) => brotli_step(state, input, flush, output),
             }?;
@@ -134,6 +161,7 @@ impl Encoder {
                 state.reset();
                 true
             }
+            Codec::WholeGzip(_) => true,
             Codec::Zstd(context) => context.reset(ResetDirective::SessionOnly).is_ok(),
             // The format's library has no way to start again.
             Codec::Brotli(_) => false,
@@ -149,7 +177,8 @@ impl Encoder {
 /// What an encoder holds once a long body has passed, rounded up.
 fn most_bytes(coding: ContentCoding, level: u8) -> usize {
     let kib = match (coding, level) {
-        (ContentCoding::Gzip, _) => 400,
+        (ContentCoding::Gzip, ..=2) => 400,
+        (ContentCoding::Gzip, _) => 700,
         (ContentCoding::Zstd, ..=1) => 1100,
         (ContentCoding::Zstd, _) => 2000,
         (ContentCoding::Brotli, ..=4) => 2000,
@@ -174,6 +203,22 @@ fn gzip_step(state: &mut Compress, input: &[u8], flush: Flush, output: &mut Vec<
         _ => output.len() < output.capacity(),
     };
     Ok(((state.total_in() - before) as usize, is_flushed))
+}
+
+fn whole_gzip_step(
+    state: &mut Compressor,
+    input: &[u8],
+    flush: Flush,
+    output: &mut Vec<u8>,
+) -> Step {
+    if flush != Flush::Finish {
+        return Err(io::Error::other("a whole body came in parts"));
+    }
+    let start = output.len();
+    output.resize(start + state.gzip_compress_bound(input.len()), 0);
+    let len = state.gzip_compress(input, &mut output[start..]);
+    output.truncate(start + len.map_err(io::Error::other)?);
+    Ok((input.len(), true))
 }
 
 fn zstd_step(context: &mut CCtx<'_>, input: &[u8], flush: Flush, output: &mut Vec<u8>) -> Step {
@@ -228,7 +273,8 @@ mod tests {
     #[test]
     fn zstd_holds_no_more_than_is_counted_for_it() {
         for level in 1..=9 {
-            let mut encoder = Encoder::take(ContentCoding::Zstd, level, None).unwrap();
+            let mut encoder =
+                Encoder::take(ContentCoding::Zstd, level, BodyLength::Unknown).unwrap();
             (encoder.encode(&[0; 1000], Flush::Sync, &mut Vec::new())).unwrap();
             let Codec::Zstd(context) = &encoder.codec else {
                 panic!("another codec");
@@ -240,9 +286,14 @@ mod tests {
 
     #[test]
     fn an_encoder_that_is_used_again_knows_nothing_of_the_last_body() {
-        for coding in [ContentCoding::Gzip, ContentCoding::Zstd] {
+        let lengths: [fn(u64) -> BodyLength; 2] = [BodyLength::Known, BodyLength::Whole];
+        let codings = [ContentCoding::Gzip, ContentCoding::Zstd];
+        for (coding, length) in codings
+            .into_iter()
+            .flat_map(|it| lengths.map(|length| (it, length)))
+        {
             let encode = |body: &[u8]| {
-                let mut encoder = Encoder::take(coding, 2, Some(body.len() as u64)).unwrap();
+                let mut encoder = Encoder::take(coding, 2, length(body.len() as u64)).unwrap();
                 assert_eq!(SPARES.with_borrow(Vec::len), 0);
                 let mut output = Vec::new();
                 encoder.encode(body, Flush::Finish, &mut output).unwrap();
