@@ -21,8 +21,8 @@ from ..stress.cap import memory_cap
 from ..stress.run import Run
 from ..stress.soak import FEWEST_SECONDS
 
-SCENARIOS = ["reloads", "certificates", "overload", "connections", "limits", "buffers", "shares",
-             "backends", "fleet", "soak"]
+SCENARIOS = ["reloads", "certificates", "scrape", "overload", "connections", "limits", "buffers",
+             "shares", "backends", "fleet", "soak"]
 CAPPED = {"limits", "buffers", "shares", "backends"}
 TOOLS = {"unshare": "util-linux", "ip": "iproute2", "nft": "nftables"}
 LONGEST_SECONDS = 900  # of a scenario, beside the soak's own time
