@@ -124,10 +124,11 @@ impl ForwardAuth {
         ] {
             own.fields.push(name, value);
         }
+        // A service may read the URL from one of these, in place of `X-Forwarded-Uri`.
         let values = self
             .edits
             .has_variables()
-            .then(|| self.edits.render(&variables));
+            .then(|| self.edits.render(&variables.rewritten()));
         (self.edits).apply(&mut own.fields, &values.unwrap_or_default(), false);
         Ok(Subrequest {
             upstream: &self.upstream,

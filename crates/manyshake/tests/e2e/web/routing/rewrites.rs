@@ -187,11 +187,16 @@ fn a_lifted_rule_comes_back_though_another_route_could_take_the_new_path() {
 fn forward_auth_is_asked_about_a_new_path_that_a_client_could_ask_for() {
     let service = HttpBackend::new(Protocol::Http).answer(|request| {
         let url = request.fields.get("x-forwarded-uri").unwrap();
-        Message::response(if url.starts_with("/admin") { 403 } else { 200 })
+        Message::response(match request.fields.get("x-original-url") == Some(url) {
+            true if url.starts_with("/admin") => 403,
+            true => 200,
+            false => 400,
+        })
     });
     let other = echo();
     let site = format!(
-        "to = 'ECHO'\nforward_auth = '{}'
+        "to = 'ECHO'\nforward_auth.url = '{}'
+        forward_auth.headers.X-Original-URL = '${{request.url}}'
         [[site.route]]\npath = '/pub/'\nrewrite = '/'
         [[site.route]]\npath = '/other/'\nrewrite = '/'\nto = '{}'",
         service.url(),
