@@ -25,7 +25,10 @@ const SITE_FOLDERS: [&str; 5] = [
 
 /// What the files that come with nginx or certbot mean to us, where they are absent.
 const STOCK_FILES: [(&str, &str); 6] = [
-    ("mime.types", ""),
+    (
+        "mime.types",
+        "types { text/html html htm; image/svg+xml svg; application/xhtml+xml xhtml; text/xml xml; }",
+    ),
     ("options-ssl-nginx.conf", ""),
     ("fastcgi_params", ""),
     ("fastcgi.conf", ""),
@@ -184,6 +187,14 @@ impl Loader {
             ..MatchOptions::new()
         };
         let compiled = glob::Pattern::new(&pattern).ok()?;
+        // The library takes a folder that it may not even look for to be absent.
+        let folder = self
+            .prefix()
+            .join(name.split(['*', '?', '[']).next()?.to_owned() + "x");
+        let is_barred = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+        if self.may_read && folder.parent()?.read_dir().is_err_and(is_barred) {
+            return None;
+        }
         let all: Vec<_> = match self.may_read {
             // Its own test for a leading dot panics at a name that is not UTF-8.
             true => glob::glob(&pattern).ok()?.collect::<Result<_, _>>().ok()?,

@@ -9,11 +9,12 @@ mod error_pages;
 mod fastcgi;
 mod files;
 mod headers;
+mod index;
 mod proxy;
 mod script;
 mod variables;
 
-pub use files::DEFAULT_INDEX;
+pub use index::DEFAULT_INDEX;
 
 use crate::condition::{Condition, Test, implies, is_possible};
 use crate::document::{Section, Settings, Value};
@@ -200,6 +201,8 @@ struct Request {
     is_subrequest: bool,
     /// It is for the file that `try_files` falls back on.
     is_fallback: bool,
+    /// An `error_page` has handed it on.
+    has_failed: bool,
     redirects: usize,
 }
 

@@ -1,5 +1,6 @@
 //! Which sites answer on which addresses.
 
+mod hosts;
 mod listen;
 mod names;
 mod tls;
@@ -15,7 +16,7 @@ use crate::notes::{Notes, Origin, Problem};
 use crate::scope::Context;
 use crate::syntax::Directive;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 /// A site that lacks only its `listen` and `names`.
 pub struct Draft {
@@ -23,6 +24,8 @@ pub struct Draft {
     pub listeners: Vec<Listener>,
     pub names: Vec<String>,
     pub origin: Origin,
+    /// See [`hosts::missed_hosts`].
+    missed_hosts: Vec<Option<String>>,
 }
 
 impl Draft {
@@ -37,15 +40,13 @@ impl Draft {
     ) -> Self {
         let refused = |why| server.problem(format!("manyshake refuses its translation: {why}"));
         let checked = section.and_then(|it| it.check().map(|()| it).map_err(refused));
-        let mut section = checked.unwrap_or_else(|problem| {
-            let mut closed = Section {
-                comments: vec![format!("CLOSED: {problem}")],
-                ..Section::default()
-            };
-            closed.settings = Settings::one("tls", has_tls).and("deny", "all");
-            context.notes.error(problem);
-            closed
-        });
+        let mut section = checked.unwrap_or_else(|problem| closed(problem, has_tls, context.notes));
+        let is_stream = (context.main.all("stream"))
+            .any(|it| it.all("server").any(|it| std::ptr::eq(it, server)));
+        let missed_hosts = match is_stream {
+            true => Vec::new(),
+            false => hosts::missed_hosts(server, &context.patterns),
+        };
         section
             .comments
             .insert(0, format!("server ({})", server.origin));
@@ -54,8 +55,38 @@ impl Draft {
             listeners,
             names,
             origin: server.origin.clone(),
+            missed_hosts,
         }
     }
+}
+
+fn closed(problem: Problem, has_tls: bool, notes: &Notes) -> Section {
+    let comments = vec![format!("CLOSED: {problem}")];
+    notes.error(problem);
+    Section {
+        comments,
+        settings: Settings::one("tls", has_tls).and("deny", "all"),
+        routes: Vec::new(),
+    }
+}
+
+/// The routes by which the default server, at `position`, refuses the hosts of others on `addresses`.
+fn refusals(drafts: &[Draft], position: usize, addresses: &[SocketAddr]) -> Vec<Section> {
+    let (own, mut seen) = (&drafts[position], HashSet::new());
+    let mut routes = Vec::new();
+    for (at, draft) in drafts.iter().enumerate() {
+        let is_beside = draft
+            .listeners
+            .iter()
+            .any(|it| addresses.contains(&it.address));
+        for host in draft.missed_hosts.iter().filter(|_| is_beside) {
+            // Of servers with one name, nginx uses the first.
+            if seen.insert(host) && at != position {
+                routes.push(hosts::refusal(host.as_deref(), &own.names, &draft.origin));
+            }
+        }
+    }
+    routes
 }
 
 /// A site for each set of addresses on which a server has the same names. Defaults come first.
@@ -84,10 +115,16 @@ pub fn arrange(mut drafts: Vec<Draft>, notes: &Notes) -> Vec<Section> {
                 defaults[address] != position,
                 names.map(String::as_str).collect::<Vec<_>>(),
             );
-            groups.entry(key).or_default().push(address.to_string());
+            groups.entry(key).or_default().push(*address);
         }
         for ((is_named_only, names), addresses) in groups {
             let mut section = draft.section.clone();
+            if !is_named_only && section.settings.get("deny") != Some(&"all".into()) {
+                section
+                    .routes
+                    .extend(refusals(&drafts, position, &addresses));
+            }
+            let addresses: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
             if is_named_only && names.is_empty() {
                 let text = format!(
                     "on {}, this server has no name of its own and is not the default",
@@ -126,12 +163,27 @@ fn drop_covered(drafts: &mut [Draft], notes: &Notes) {
         .filter(|it| it.ip().is_unspecified())
         .map(|it| (it.is_ipv4(), it.port()))
         .collect();
+    // Whoever reaches an address on loopback can reach the port by another too.
+    let narrow = drafts
+        .iter()
+        .flat_map(|it| &it.listeners)
+        .filter(|it| !it.address.ip().is_unspecified() && !it.address.ip().is_loopback());
+    let narrow: Vec<_> = narrow.cloned().collect();
     for draft in drafts {
-        let is_own = |address: SocketAddr, all: &[Listener]| {
-            (all.iter().map(|it| it.address)).any(|it| {
-                it.ip().is_unspecified()
-                    && (it.is_ipv4(), it.port()) == (address.is_ipv4(), address.port())
-            })
+        let has = |address| draft.listeners.iter().any(|it| it.address == address);
+        if let Some(other) = narrow
+            .iter()
+            .find(|it| has(on_all_addresses(it.address)) && !has(it.address))
+        {
+            let text = format!(
+                "this server would answer on {} too, which nginx kept for another ({})",
+                other.address, other.origin
+            );
+            let has_tls = draft.section.settings.get("tls") != Some(&false.into());
+            draft.section = closed(draft.origin.problem(text), has_tls, notes);
+        }
+        let is_own = |address, all: &[Listener]| {
+            all.iter().any(|it| it.address == on_all_addresses(address))
         };
         let all = draft.listeners.clone();
         draft.listeners.retain(
@@ -148,6 +200,13 @@ fn drop_covered(drafts: &mut [Draft], notes: &Notes) {
                 !is_covered
             },
         );
+    }
+}
+
+fn on_all_addresses(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V4(it) => (Ipv4Addr::UNSPECIFIED, it.port()).into(),
+        SocketAddr::V6(it) => (Ipv6Addr::UNSPECIFIED, it.port()).into(),
     }
 }
 

@@ -77,6 +77,19 @@ impl StreamServer<'_, '_> {
         }
         let default = map.all("default").last().map_or("", |it| it.arg(0));
         let has_wildcards = map.all("hostnames").next().is_some();
+        // The names that these stand for would go to the default.
+        let is_lost = |it: &Directive| {
+            it.name.starts_with('~')
+                || it.name == "include"
+                || (has_wildcards && it.name.ends_with('*'))
+        };
+        let lost = map.children().iter().find(|it| is_lost(it));
+        let default = lost.map_or(default, |it| {
+            self.context
+                .notes
+                .error(it.problem("this entry is not translated, so the map's default is closed"));
+            ""
+        });
         let mut drafts = vec![draft(self.section(default, true), Vec::new())];
         for (target, entries) in targets {
             // Without `hostnames`, a star is a character that no name has.

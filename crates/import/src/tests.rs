@@ -256,3 +256,41 @@ log.format = '%h 5%% "%{user-agent}i" %{backend-time}x %{request-id}x -'
 "#;
     assert!(settings(nginx).starts_with(expected), "{}", settings(nginx));
 }
+
+#[test]
+fn a_guard_is_closed_where_it_would_see_something_else() {
+    let rule = "allow 10.0.0.0/8; deny all;";
+    for (nginx, why) in [
+        (format!("server {{ set_real_ip_from balancer; {rule} }}"), "needs addresses, not names"),
+        (format!("server {{ listen 80; listen 81 proxy_protocol; set_real_ip_from 0.0.0.0/0; real_ip_header proxy_protocol; {rule} }}"), "on every port"),
+        ("server { set_real_ip_from 10.0.0.1; location / { proxy_set_header X-Ip $remote_addr; proxy_pass http://b; } }".into(), "would go by X-Forwarded-For"),
+        ("server { location / { proxy_ignore_headers X-Accel-Redirect; proxy_pass http://b; } location /i/ { internal; } }".into(), "X-Accel-Redirect is followed"),
+        ("server { listen 80; listen 192.0.2.1:80; return 204; } server { listen 80; server_name b; return 200 private; }".into(), "would answer on 192.0.2.1:80 too"),
+        ("stream { map $ssl_preread_server_name $b { default private:1; ~^x ''; } server { listen 1; ssl_preread on; proxy_pass $b; } }".into(), "default is closed"),
+    ] {
+        assert!(errors(&nginx).concat().contains(why), "{:?}", errors(&nginx));
+        let toml = settings(&nginx);
+        assert!(toml.contains("deny = \"all\"") || toml.contains("allow = []"), "{toml}");
+        assert!(!toml.contains("private"), "{toml}");
+    }
+}
+
+#[test]
+fn what_nginx_held_back_stays_back() {
+    for (nginx, line) in [
+        (
+            "server { root /srv; location /up/ { types { text/plain html; } } }",
+            "Content-Type = \"text/plain\"",
+        ),
+        (
+            "server { server_name a; return 204; } server { server_name ''; return 444; }",
+            "when.header.host = false\ndeny",
+        ),
+        (
+            "server { root /srv; location ~ \\.php$ { fastcgi_param HTTP_X_USER '' if_not_empty; fastcgi_pass b:1; } }",
+            "HTTP_X_USER = \"\"",
+        ),
+    ] {
+        assert!(settings(nginx).contains(line), "{}", settings(nginx));
+    }
+}

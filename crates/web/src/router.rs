@@ -65,6 +65,7 @@ impl HttpRouter {
             (router.check(route).and_then(|()| folders.check(number)))
                 .map_err(|error| (positions.get(number).copied(), error))?;
         }
+        router.keep_refused_archives();
         let mut aliases = FileAlias::find_all(&router).into_iter();
         for route in router.routes.iter_mut().chain([&mut router.fallback]) {
             route.aliases = aliases.next().unwrap_or_default();

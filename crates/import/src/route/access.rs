@@ -26,6 +26,10 @@ impl Rules {
         self.basic_auth.is_some()
     }
 
+    pub fn refuse_all(&mut self) {
+        self.addresses.allow = Some(Vec::new());
+    }
+
     pub fn admits_like(&self, other: &Self) -> bool {
         (&self.addresses, &self.basic_auth, &self.forward_auth)
             == (&other.addresses, &other.basic_auth, &other.forward_auth)
@@ -78,7 +82,10 @@ impl<'a> Run<'_, 'a> {
             scope.unless_off("auth_basic"),
             scope.unless_off("auth_request"),
         );
-        let basic = basic.zip(scope.get("auth_basic_user_file"));
+        let basic = match basic.zip(scope.get("auth_basic_user_file")) {
+            Some((realm, users)) => self.basic_auth(scope, realm, users)?.map(|it| (it, realm)),
+            None => None,
+        };
         let mut addresses = AddressRules::new(scope)?;
         let mut lines = scope.list(&["allow", "deny"]);
         if let Some(satisfy) = scope.get("satisfy").filter(|it| it.arg(0) == "any")
@@ -108,26 +115,31 @@ impl<'a> Run<'_, 'a> {
             return Ok(false);
         }
         self.limit_rate(scope)?;
-        if let Some((realm, users)) = basic {
-            let mut table = Settings::one("file", self.server.context.file(users)?);
-            match self.expand(realm.arg(0), scope)?.as_literal() {
-                Some("off") => {}
-                Some(text) => {
-                    table.set("realm", text);
-                    keep_one(&mut self.rules.basic_auth, table, realm)?;
-                }
-                None => {
-                    return Err(realm
-                        .problem("the realm of `auth_basic` cannot depend on the request")
-                        .into());
-                }
-            }
+        if let Some((table, realm)) = basic {
+            keep_one(&mut self.rules.basic_auth, table, realm)?;
         }
         if let Some(service) = service {
             let table = self.forward_auth(scope, service)?;
             keep_one(&mut self.rules.forward_auth, table, service)?;
         }
         Ok(true)
+    }
+
+    /// `None` if a variable turns it off.
+    fn basic_auth(
+        &mut self,
+        scope: &Scope<'a>,
+        realm: &Directive,
+        users: &Directive,
+    ) -> Result<Option<Settings>> {
+        let table = Settings::one("file", self.server.context.file(users)?);
+        match self.expand(realm.arg(0), scope)?.as_literal() {
+            Some("off") => Ok(None),
+            Some(text) => Ok(Some(table.and("realm", text))),
+            None => Err(realm
+                .problem("the realm of `auth_basic` cannot depend on the request")
+                .into()),
+        }
     }
 
     /// Only the first location with a limit counts a request.

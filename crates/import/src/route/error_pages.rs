@@ -1,7 +1,7 @@
 //! `error_page`, which may name a file, a place to sign in, or a location that takes over.
 
 use super::access::AUTH_HEADER;
-use super::{Result, Run};
+use super::{Outcome, Result, Run};
 use crate::document::{Settings, Value};
 use crate::locations::PASSES;
 use crate::scope::Scope;
@@ -9,7 +9,7 @@ use crate::syntax::Directive;
 use crate::text::Text;
 
 /// The `error_page` that hands requests with `status` on and takes their new status, and its target.
-pub fn handler<'a>(scope: &Scope<'a>, status: u16) -> Option<(&'a Directive, &'a str)> {
+fn handler<'a>(scope: &Scope<'a>, status: u16) -> Option<(&'a Directive, &'a str)> {
     let (page, target) = page_for(scope, status)?;
     let takes_over = page.has("=") || page.has("=200");
     (takes_over && target.starts_with(['@', '/'])).then_some((page, target))
@@ -22,6 +22,27 @@ fn page_for<'a>(scope: &Scope<'a>, status: u16) -> Option<(&'a Directive, &'a st
 }
 
 impl<'a> Run<'_, 'a> {
+    /// As [`handler`], but nginx hands a request on only once.
+    pub(super) fn handler(
+        &self,
+        scope: &Scope<'a>,
+        status: u16,
+    ) -> Option<(&'a Directive, &'a str)> {
+        handler(scope, status).filter(|_| {
+            !self.request.has_failed || self.server.scope.is_on("recursive_error_pages")
+        })
+    }
+
+    pub(super) fn hand_over(&mut self, target: &str, page: &Directive) -> Result<Outcome> {
+        self.request.has_failed = true;
+        if target.starts_with('/') && !self.method_is(vec!["GET".into(), "HEAD".into()])? {
+            let text = "`error_page`: other methods than GET and HEAD get 405, and are not turned into GET";
+            self.notes.differs(page.problem(text));
+            return Ok(Outcome::reply(405));
+        }
+        self.redirect_internally(target, page)
+    }
+
     pub(super) fn error_pages(&mut self, scope: &Scope<'a>, settings: &mut Settings) -> Result<()> {
         let mut table = Settings::default();
         for page in scope.list(&["error_page"]).into_iter().rev() {

@@ -79,6 +79,8 @@ impl<'a> Run<'_, 'a> {
                     .into());
             }
         }
+        self.check_backend(scope, "fastcgi")?;
+        self.server.trust.check_passed_on(scope, pass)?;
         self.parameters(scope, &mut settings)?;
         headers::hide(scope, "fastcgi", &mut settings);
         proxy::timeouts(scope, "fastcgi", &mut settings)?;
@@ -168,7 +170,9 @@ impl<'a> Run<'_, 'a> {
             let is_usual = written.eq_ignore_ascii_case(&format!("${name}"))
                 || ["$scheme", "$args"].contains(&written)
                 || value.unknown().is_some_and(|it| it.starts_with("fastcgi_"));
-            let is_left_out = value.is_empty() && line.has("if_not_empty");
+            // Even then nginx holds back the client's header of that name.
+            let is_left_out =
+                value.is_empty() && line.has("if_not_empty") && !name.starts_with("HTTP_");
             if !(is_left_out || is_usual && lists(USUAL_PARAMETERS, name)) {
                 settings.set_in("fastcgi.params", name, self.checked(value, line)?);
             }

@@ -1,16 +1,13 @@
-//! `root`, `alias`, `index` and `try_files`.
+//! `root`, `alias` and `try_files`.
 
-use super::{Kind, Outcome, Result, Run, Stop, error_pages};
+use super::{Kind, Outcome, Result, Run, Stop};
 use crate::condition::{Condition, is_possible};
 use crate::document::{Settings, Value};
-use crate::locations::{self, Match, PASSES};
+use crate::locations::{self, Match};
 use crate::pattern::SEGMENT_END;
 use crate::scope::Scope;
 use crate::syntax::Directive;
 use crate::text::{Part, Text};
-
-/// nginx's, and ours.
-pub const DEFAULT_INDEX: &str = "index.html";
 
 /// The file that a request asks for.
 pub struct Folder {
@@ -59,8 +56,8 @@ impl<'r, 'a> Run<'r, 'a> {
             at,
             &mut |run| match last.strip_prefix('=') {
                 _ if is_fallback => Ok(None),
-                Some("404") => match error_pages::handler(scope, 404) {
-                    Some((page, target)) => run.redirect_internally(target, page).map(Some),
+                Some("404") => match run.handler(scope, 404) {
+                    Some((page, target)) => run.hand_over(target, page).map(Some),
                     None => Ok(None),
                 },
                 Some(status) => Ok(Some(Outcome::reply(
@@ -93,14 +90,25 @@ impl<'r, 'a> Run<'r, 'a> {
             Settings::one("root", folder.root.as_str()),
         );
         if has_folders {
-            self.index(scope, &mut own.settings);
+            self.index(scope, &mut own.settings)?;
         }
         let mut own = self.respond(scope, own)?;
         let (request, rules) = (self.request.clone(), self.rules.clone());
         self.request.is_fallback = true;
         let next = otherwise(self)?;
         let mut outcome = match next {
-            Some(next) if next.has_backend() => self.before_backend(own, next, at)?,
+            Some(next) if next.has_backend() => {
+                // nginx's 405 for such a page keeps every write from the backend.
+                let is_page =
+                    |it: &&&str| it.starts_with('/') && it.contains(".htm") && !it.contains('$');
+                if let Some(page) = entries.iter().find(is_page) {
+                    let text = format!(
+                        "{page} would keep only GET and HEAD from the backend; take it out, and use `reply` for maintenance"
+                    );
+                    return Err(at.problem(text).into());
+                }
+                self.before_backend(own, next, at)?
+            }
             next => {
                 self.fall_back(&mut own, next, &folder, at);
                 own
@@ -114,6 +122,7 @@ impl<'r, 'a> Run<'r, 'a> {
         }
         self.request = request;
         self.index_scripts(scope, has_folders, &mut outcome, at)?;
+        self.keep_indexed_folders_unlisted(scope, &mut outcome);
         self.write_entries(tries, &folder, &mut outcome);
         Ok(outcome)
     }
@@ -279,43 +288,6 @@ impl<'r, 'a> Run<'r, 'a> {
             outcome.settings.set("try_files", Value::list(tries));
         }
         outcome.settings.set("strip_prefix", false);
-    }
-
-    fn index(&self, scope: &Scope<'a>, settings: &mut Settings) {
-        let lines = scope.list(&["index"]);
-        let mut names = Vec::new();
-        for (line, name) in lines
-            .iter()
-            .flat_map(|line| line.args.iter().map(move |name| (line, name)))
-        {
-            let location = self
-                .server
-                .locations
-                .at(&format!("{}{name}", self.folder_prefix()));
-            let passes =
-                |block: &Directive| PASSES.iter().any(|pass| block.all(pass).next().is_some());
-            if name.ends_with(".php") {
-                continue;
-            } else if name.contains(['/', '$']) || location.is_some_and(|it| passes(it.scope.own()))
-            {
-                self.notes.differs(line.problem(format!(
-                    "the index {name} is no plain file, and is not looked for"
-                )));
-            } else {
-                names.push(name.as_str());
-            }
-        }
-        settings.set(
-            "index",
-            Value::list(if lines.is_empty() {
-                vec![DEFAULT_INDEX]
-            } else {
-                names
-            }),
-        );
-        if scope.is_on("autoindex") {
-            settings.set("listing", true);
-        }
     }
 
     /// A folder that the request's path is known to be in.

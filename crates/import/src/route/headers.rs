@@ -7,9 +7,13 @@ use crate::document::{Settings, Value};
 use crate::scope::{self, Scope};
 use crate::syntax::Directive;
 use crate::text::{Part, Text};
+use std::collections::BTreeMap;
 
 /// manyshake writes these itself, and lets no rule touch them.
 const MANAGED: &str = "connection content-length expect keep-alive proxy-connection te trailer transfer-encoding upgrade";
+
+/// Of the files whose scripts a browser runs, given their usual types.
+const ACTIVE_EXTENSIONS: &str = "htm html svg xhtml xml";
 
 /// A response that lacks one of these is less safe.
 const PROTECTIVE: &str = "cache-control content-disposition content-security-policy \
@@ -42,6 +46,12 @@ impl<'a> Run<'_, 'a> {
                 continue;
             }
             let value = self.expand(line.arg(1), scope)?;
+            if value
+                .parts()
+                .contains(&Part::Variable("remote_addr".into()))
+            {
+                self.server.trust.check_passed_on(scope, line)?;
+            }
             let is_done_anyway = match lower.as_str() {
                 "host" => value.is("http_host"),
                 "x-forwarded-for" => value.is("proxy_add_x_forwarded_for"),
@@ -75,9 +85,11 @@ impl<'a> Run<'_, 'a> {
             return Ok(outcome);
         }
         let Outcome { kind, settings, .. } = &mut outcome;
-        let has_no_types = scope
-            .get("types")
-            .is_some_and(|it| it.children().is_empty());
+        let types = scope.list(&["types"]);
+        let has_no_types = !types.is_empty() && types.iter().all(|it| it.children().is_empty());
+        if matches!(kind, Kind::Files(_)) && !types.is_empty() && !has_no_types {
+            self.keep_files_inert(scope, &types, settings)?;
+        }
         let default_type = scope.value("default_type").filter(|_| match kind {
             Kind::Reply(_) => matches!(settings.get("reply"), Some(Value::Table(_))),
             Kind::Files(_) => has_no_types,
@@ -101,6 +113,45 @@ impl<'a> Run<'_, 'a> {
             self.error_pages(scope, settings)?;
         }
         Ok(outcome)
+    }
+
+    /// Where `types` keeps a browser from running the scripts in a file, as among uploads.
+    fn keep_files_inert(
+        &mut self,
+        scope: &Scope<'a>,
+        types: &[&Directive],
+        settings: &mut Settings,
+    ) -> Result<()> {
+        // Those of the `http` block are the stock ones, or additions to them.
+        if scope
+            .0
+            .iter()
+            .all(|it| !lists("server location", &it.name) || it.all("types").next().is_none())
+        {
+            return Ok(());
+        }
+        let mut inert = BTreeMap::<_, Vec<_>>::new();
+        for extension in ACTIVE_EXTENSIONS.split(' ') {
+            let mut entries = types.iter().flat_map(|it| it.children()).rev();
+            let name = entries
+                .find(|it| it.has(extension))
+                .map(|it| it.name.as_str())
+                .or(scope.value("default_type"))
+                .unwrap_or("text/plain");
+            if !name.contains("html") && !name.contains("xml") {
+                inert.entry(name).or_default().push(extension);
+            }
+        }
+        for (name, extensions) in inert {
+            if self.path_matches(&format!(r"(?i)\.(?:{})$", extensions.join("|")), types[0])? {
+                settings.set(
+                    "response_headers.on_success.set.Content-Type",
+                    Text::from(name),
+                );
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn added_headers(&mut self, scope: &Scope<'a>, settings: &mut Settings) -> Result<()> {

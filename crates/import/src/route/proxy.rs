@@ -13,6 +13,7 @@ impl<'a> Run<'_, 'a> {
     pub(super) fn proxy(&mut self, scope: &Scope<'a>, pass: &'a Directive) -> Result<Outcome> {
         let module = pass.name.trim_end_matches("_pass");
         self.check_whole_request(scope)?;
+        self.check_backend(scope, module)?;
         let url = self.expand(pass.arg(0), scope)?;
         let (scheme, host, target) = split_url(&url, module)
             .ok_or_else(|| pass.problem("a backend's address cannot depend on the request"))?;
@@ -49,6 +50,21 @@ impl<'a> Run<'_, 'a> {
         let mut outcome = Outcome::new(Kind::Proxy(backends.urls), settings);
         self.write_rewrite(maps_back, pass, &mut outcome)?;
         Ok(outcome)
+    }
+
+    /// Fails if nginx kept this backend from leading to `internal` locations.
+    pub(super) fn check_backend(&self, scope: &Scope<'a>, module: &str) -> Result<()> {
+        let is_redirect = |name: &String| name.eq_ignore_ascii_case("x-accel-redirect");
+        let mut lines = scope
+            .list(&[&format!("{module}_ignore_headers")])
+            .into_iter();
+        match lines.find(|it| it.args.iter().any(is_redirect)) {
+            Some(line) if self.server.has("internal") && !self.request.is_subrequest => {
+                let text = "on a site with an `internal` route, every backend's X-Accel-Redirect is followed";
+                Err(line.problem(text).into())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// These keep parts of the request from the backend.

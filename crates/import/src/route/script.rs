@@ -1,7 +1,7 @@
 //! `return`, `rewrite`, `if`, `set` and `break`, which run in their order before any access rule.
 
 use super::{Kind, Outcome, Query, Result, Run};
-use crate::condition::Test;
+use crate::condition::{Subject, Test};
 use crate::document::Settings;
 use crate::scope::Scope;
 use crate::syntax::Directive;
@@ -167,10 +167,11 @@ impl<'a> Run<'_, 'a> {
 
     /// Answers with `status`, unless an `error_page` takes the request elsewhere.
     pub(super) fn fail(&mut self, status: u16, scope: &Scope<'a>) -> Result<Outcome> {
-        if let Some((page, target)) =
-            super::error_pages::handler(scope, status).filter(|_| !self.request.is_fallback)
+        if let Some((page, target)) = self
+            .handler(scope, status)
+            .filter(|_| !self.request.is_fallback)
         {
-            return self.redirect_internally(target, page);
+            return self.hand_over(target, page);
         }
         let mut outcome = Outcome::reply(status);
         // As rules, these also keep the path from a folder's index script and from PATH_INFO.
@@ -184,7 +185,32 @@ impl<'a> Run<'_, 'a> {
                 _ => {}
             }
         }
+        self.refuse_by_rule(status, scope.own());
         self.respond(scope, outcome)
+    }
+
+    /// A reply takes only the exact spelling. A rule also takes `delete` for DELETE, `?A=` for `?a=`,
+    /// and either of two values.
+    fn refuse_by_rule(&mut self, status: u16, at: &Directive) {
+        let is_own = !self.request.is_fallback && !self.request.is_subrequest;
+        let Some(last) = self.known.last().filter(|_| is_own) else {
+            return;
+        };
+        // A whole folder has no other spelling, and its rule would cover rewritten paths too.
+        let is_name = last.matches && !last.pattern.is_prefix() && last.pattern.source != "^/$";
+        match (status, &last.subject) {
+            (_, Subject::Path) if !is_name => {}
+            (403, _) => self.rules.refuse_all(),
+            (404, _) => self.rules.is_internal = true,
+            (400.., Subject::Method | Subject::Query(_)) if last.matches => {
+                let text = format!(
+                    "`return {status}` answers with 403, as a rule that covers other spellings too"
+                );
+                self.notes.differs(at.problem(text));
+                self.rules.refuse_all();
+            }
+            _ => {}
+        }
     }
 
     fn rewrite(&mut self, step: &'a Directive, scope: &Scope<'a>) -> Result<Flow> {
@@ -251,6 +277,23 @@ impl Query {
         Self {
             own: parts.into_iter().collect(),
             drops_original: false,
+        }
+    }
+
+    /// `$arg_NAME`, which is the first of that name.
+    pub(super) fn argument(&self, name: &str) -> Text {
+        let start = format!("{name}=");
+        let mut literals = self.own.parts().iter().filter_map(|part| match part {
+            Part::Literal(text) => Some(text),
+            _ => None,
+        });
+        let is_it = |pair: &&str| pair.to_ascii_lowercase().starts_with(&start);
+        match literals.find_map(|text| text.split('&').find(is_it)) {
+            Some(pair) if self.own.as_literal().is_some() => pair[start.len()..].into(),
+            // No variable of ours has this name, so using it is an error.
+            Some(_) => Text::variable(&format!("{{arg_{name}}} of a rewritten query")),
+            None if self.drops_original => Text::default(),
+            None => Text::variable(&format!("arg_{name}")),
         }
     }
 

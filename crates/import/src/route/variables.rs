@@ -1,6 +1,7 @@
 //! The values of nginx's variables, of `set` and of `map`.
 
 use super::{Result, Run};
+use crate::condition::Condition;
 use crate::pattern::escape;
 use crate::scope::Scope;
 use crate::syntax::Directive;
@@ -64,12 +65,28 @@ impl<'a> Run<'_, 'a> {
                 .strip_prefix('$')
                 .is_some_and(|it| it.eq_ignore_ascii_case(name))
         };
-        let mut maps = scope.0.iter().flat_map(|block| block.all("map"));
-        if let Some(map) = maps.find(|map| is_named(map.arg(1))) {
+        let all = |name| scope.0.iter().flat_map(move |block| block.all(name));
+        if let Some(map) = all("map").filter(|map| is_named(map.arg(1))).last() {
             let value = self.map(map, scope, depth + 1)?;
-            self.request.variables.insert(name.into(), value.clone());
+            if map.all("volatile").next().is_none() {
+                self.request.variables.insert(name.into(), value.clone());
+            }
             return Ok(value);
+        } else if let Some(argument) = name.strip_prefix("arg_") {
+            return Ok(request.query.argument(argument));
         }
+        // `set` may override these for some requests, and they keep their value for the others.
+        let has_own_value = || {
+            let mut blocks = ["geo", "split_clients"].into_iter().flat_map(all);
+            name == "invalid_referer"
+                || ["cookie_", "geoip_", "http_"]
+                    .iter()
+                    .any(|it| name.starts_with(it))
+                || blocks.any(|it| it.args.last().is_some_and(|it| is_named(it)))
+                || all("geoip2")
+                    .flat_map(Directive::children)
+                    .any(|it| is_named(&it.name))
+        };
         Ok(match name {
             "uri" | "document_uri" => request.uri.clone(),
             "args" | "query_string" => request.query.text(),
@@ -94,6 +111,7 @@ impl<'a> Run<'_, 'a> {
                         .into(),
                 }
             }
+            _ if has_own_value() => Text::variable(name),
             // It is set for other requests than this one.
             _ if (server.directives.iter()).any(|it| it.name == "set" && is_named(it.arg(0))) => {
                 Text::default()
@@ -146,7 +164,13 @@ impl<'a> Run<'_, 'a> {
                 }
                 _ => self.equals(&source, key.strip_prefix('\\').unwrap_or(key), true, entry)?,
             };
-            if is_taken {
+            // nginx tries no expression on an empty value.
+            let takes_empty = |pcre: &str| {
+                Condition::of_pcre(self.patterns, pcre.trim_start_matches('*'), false)
+                    .is_ok_and(|all| all[0].pattern.captures("").is_some())
+            };
+            let needs_value = key.strip_prefix('~').is_some_and(takes_empty);
+            if is_taken && (!needs_value || self.is_set(&source, entry)?) {
                 return self.expand_within(entry.arg(0), scope, depth);
             }
             self.request.groups.clone_from(&groups);

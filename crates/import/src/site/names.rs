@@ -18,7 +18,7 @@ pub fn names<'a>(
         };
         if forms.iter().any(|it| it.parse::<Name>().is_err()) {
             notes.error(at.problem(format!(
-                "{name} would go to the default site; list the names that it stands for"
+                "{name} is refused; list the names that it stands for"
             )));
             continue;
         } else if name.starts_with(['*', '.']) {

@@ -3,6 +3,7 @@
 mod apps;
 mod directives;
 mod generated;
+mod guards;
 mod request;
 
 use crate::program::Program;

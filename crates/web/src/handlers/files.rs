@@ -40,7 +40,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use tokio::sync::Semaphore;
 use tokio::task::yield_now;
 
@@ -56,6 +56,8 @@ pub struct FileServer {
     prefix: Arc<[u8]>,
     secrets: Arc<SecretFiles>,
     pub(super) index: Arc<[String]>,
+    /// Whether `a.gz` stands for an `a` that does not exist.
+    pub(crate) serves_lone_copies: Arc<AtomicBool>,
 }
 
 impl FileServer {
@@ -69,6 +71,7 @@ impl FileServer {
             prefix: prefix.into(),
             secrets,
             index: ["index.html".into()].into(),
+            serves_lone_copies: Arc::new(true.into()),
         })
     }
 

@@ -6,8 +6,37 @@ use crate::handlers::RouteHandler;
 use crate::route::Route;
 use manyshake_http::{Request, path};
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 impl HttpRouter {
+    /// A site that refuses `backup.tar.gz` must not serve it as the precompressed `backup.tar`.
+    pub(super) fn keep_refused_archives(&self) {
+        let refuses = |it: &&Route| matches!(&it.handler, RouteHandler::Reply(reply) if reply.status() >= 400);
+        let replies = self
+            .routes
+            .iter()
+            .filter(refuses)
+            .map(|it| it.scope.to_string());
+        let mut scopes = replies.chain(self.access.sets.iter().map(|it| it.scope.to_string()));
+        let is_coding = |word: &str| {
+            ["gz", "br", "zst"]
+                .iter()
+                .any(|it| word.eq_ignore_ascii_case(it))
+        };
+        if !scopes.any(|it| {
+            it.split(|c: char| !c.is_ascii_alphanumeric())
+                .any(is_coding)
+        }) {
+            return;
+        }
+        let servers = self.iter().filter_map(|route| match &route.handler {
+            RouteHandler::Files(files) => Some(&**files),
+            RouteHandler::TryFiles(it) => it.files.as_ref(),
+            _ => None,
+        });
+        servers.for_each(|it| it.serves_lone_copies.store(false, Relaxed));
+    }
+
     /// The rules of the file at `url` in the root of `route`, under each path that it has.
     pub(crate) fn rules_of_file<'a>(
         &'a self,

@@ -11,6 +11,7 @@ use crate::explain;
 use manyshake_os::files::{Entry, File, Folder, Reach};
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The error when the root itself is gone, as in the middle of a deployment.
@@ -38,7 +39,7 @@ pub fn find(
         reach,
     };
     let select = |path: &Path| {
-        let found = lookup.select(path, accepted)?;
+        let found = lookup.select(path, accepted, files.serves_lone_copies.load(Relaxed))?;
         explain::note("file", || {
             let verdict = match found {
                 LookupResult::Folder => ", which is a folder",
@@ -72,7 +73,12 @@ pub struct FileLookup<'a> {
 }
 
 impl FileLookup<'_> {
-    fn select(&self, path: &Path, accepted: &AcceptEncoding) -> io::Result<LookupResult> {
+    fn select(
+        &self,
+        path: &Path,
+        accepted: &AcceptEncoding,
+        serves_lone_copies: bool,
+    ) -> io::Result<LookupResult> {
         if self.secrets.is_source(path) {
             return Ok(LookupResult::Nothing);
         }
@@ -98,7 +104,8 @@ impl FileLookup<'_> {
             Entry::Folder => return Ok(LookupResult::Folder),
             Entry::File(file) if self.is_secret(path, &file)? => return Ok(LookupResult::Nothing),
             Entry::File(file) => Some(file),
-            Entry::Nothing => None,
+            Entry::Nothing if serves_lone_copies => None,
+            Entry::Nothing => return Ok(LookupResult::Nothing),
         };
         for coding in accepted.codings(plain.is_some()) {
             let Some(file) = self.open_precompressed(path, coding)? else {
