@@ -10,7 +10,7 @@
 //! | [`GpuService`] | One GPU's thread: gathers jobs from all workers, and recovers from faults |
 //! | [`GpuEngine`] | Runs batches on the streams of one [`Device`] |
 //!
-//! `docs/gpu.md` describes the method and its limits.
+//! `docs/internals/kernels.md` describes the method and its limits.
 
 #![allow(unsafe_code)]
 

@@ -2,7 +2,7 @@
 //!
 //! From the bottom up: `lanes` has the instructions, `field` the arithmetic on them, and `x25519`
 //! and `ecdsa` the curves, written once for every field. No secret picks a branch or an address.
-//! `docs/curve-kernels.md` describes the methods and the checks.
+//! `docs/internals/kernels.md` describes the methods and the checks.
 
 mod comb;
 mod ecdsa;

@@ -2,7 +2,7 @@
 //!
 //! `hashes` does all of a group's Keccak, and `encrypt` then does each client's arithmetic. Both are
 //! written once, over the traits of `lanes`. No branch or address depends on the randomness or on
-//! anything derived from it. `docs/curve-kernels.md` describes the methods and the checks.
+//! anything derived from it. `docs/internals/kernels.md` describes the methods and the checks.
 
 #![allow(
     clippy::needless_range_loop,

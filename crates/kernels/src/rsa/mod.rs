@@ -5,7 +5,7 @@
 //! is released**: one faulty CRT signature reveals the key.
 //!
 //! `pass` makes signatures out of any `Arithmetic`, and `avx2` and `ifma` each supply one.
-//! `docs/rsa-kernel.md` describes the methods and the side-channel measures.
+//! `docs/internals/kernels.md` describes the methods and the side-channel measures.
 
 mod arithmetic;
 #[cfg(target_arch = "x86_64")]
