@@ -38,7 +38,6 @@ fn the_index_names_every_page() {
 }
 
 #[test]
-#[ignore = "the manual is catching up"]
 fn every_page_that_code_or_a_package_names_exists() {
     let (root, mut count) = (repository(), 0);
     let is_source = |path: &Path| !has_extension(path, "md") && !path.ends_with(file!());

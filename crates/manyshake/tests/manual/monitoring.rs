@@ -6,7 +6,6 @@ use crate::support::*;
 use std::collections::BTreeSet;
 
 #[test]
-#[ignore = "the manual is catching up"]
 fn every_metric_is_described() {
     let backend = http::HttpBackend::saying("hello");
     let server = Setup::site("", &format!("to = '{}'", backend.url())).start();
@@ -25,7 +24,6 @@ fn every_metric_is_described() {
 }
 
 #[test]
-#[ignore = "the manual is catching up"]
 fn every_cause_is_described() {
     let monitoring = page("docs/monitoring.md");
     let documented = |title: &str| -> BTreeSet<_> {
@@ -43,7 +41,6 @@ fn every_cause_is_described() {
 
 /// A message is quoted in the first column of a row that says "has", or whose table's header does.
 #[test]
-#[ignore = "the manual is catching up"]
 fn the_messages_that_troubleshooting_quotes_are_real() {
     let is_source = |path: &std::path::Path| path.iter().any(|folder| folder == "src");
     let sources = files(&repository().join("crates"), &is_source).into_iter();

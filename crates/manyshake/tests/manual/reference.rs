@@ -12,7 +12,6 @@ use std::collections::BTreeSet;
 const REFERENCE: &str = "docs/reference.md";
 
 #[test]
-#[ignore = "the manual is catching up"]
 fn every_setting_has_an_entry() {
     let reference = page(REFERENCE);
     let entries = entries(&reference);
@@ -52,7 +51,6 @@ fn a_wrong_entry_is_caught() {
 }
 
 #[test]
-#[ignore = "the manual is catching up"]
 fn the_variables_are_those_of_the_templates() {
     let text = chapter("Variables");
     let rows = text.lines().filter_map(|line| line.strip_prefix("| `"));
@@ -71,7 +69,6 @@ fn the_variables_are_those_of_the_templates() {
 }
 
 #[test]
-#[ignore = "the manual is catching up"]
 fn the_commands_and_flags_are_those_of_the_binary() {
     let text = chapter("Commands");
     let help = Setup::new().run("--help").succeeds();
