@@ -58,7 +58,7 @@ pub struct Encoder {
 
 enum Codec {
     Gzip(Compress),
-    /// It cannot stream, and takes half the time for a small body.
+    /// It cannot stream, and is much quicker than zlib for a small body.
     WholeGzip(Compressor),
     Zstd(CCtx<'static>),
     Brotli(Box<BrotliEncoderStateStruct<StandardAlloc>>),
