@@ -3,6 +3,7 @@
 use crate::{Cause, Fields, InvalidRequest, Request, RequestRecord, Response};
 use bytes::Bytes;
 use h2::Reason;
+use manyshake_os::stream::SpliceEnd;
 use std::io;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -144,6 +145,23 @@ pub trait Channel {
 
     /// The size of piece that it is best sent.
     fn read_size_hint(&self) -> usize;
+
+    /// If the next bytes of the peer's body lie in its socket just as they are, and nobody needs to
+    /// see them: that socket, and how many there are.
+    fn splice_source(&mut self) -> Option<(&SpliceEnd, u64)> {
+        None
+    }
+
+    /// So many have been taken from there.
+    fn note_spliced_from(&mut self, _len: usize) {}
+
+    /// Likewise for the body that the peer is sent. It must have been flushed.
+    fn splice_target(&mut self) -> Option<(&SpliceEnd, u64)> {
+        None
+    }
+
+    /// So many have been put there.
+    fn note_spliced_to(&mut self, _len: usize) {}
 }
 
 /// Whether a client still waits for its response.

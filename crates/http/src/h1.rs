@@ -9,7 +9,7 @@ mod wire;
 
 pub use head::parse_request;
 pub use origin::Connection;
-pub use server::serve;
+pub use server::{serve, serve_socket};
 
 pub(crate) use decode::HeadScanner;
 pub(crate) use head::refusal;

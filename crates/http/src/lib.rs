@@ -39,6 +39,7 @@ pub use channel::{
 pub use current::CurrentRequest;
 pub use fields::Fields;
 pub use http::Method;
+pub use manyshake_os::stream::SpliceEnd;
 pub use message::{
     InvalidRequest, Length, PendingHandshake, Request, Response, Version, is_authority,
 };

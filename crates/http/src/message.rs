@@ -151,6 +151,12 @@ impl Request {
         !matches!(self.length, Length::Absent | Length::Known(0))
     }
 
+    /// Whether it can be sent again though a backend may have processed it (RFC 9110, section 9.2.2).
+    /// A body is not kept for that.
+    pub fn is_repeatable(&self) -> bool {
+        self.method.is_idempotent() && !self.has_body()
+    }
+
     /// Marks it as [early](Self::early), or else returns the `handshake` for it to wait for (RFC
     /// 8470, section 3). A body is not kept, so a request with one could not be repeated.
     pub fn mark_early(&mut self, handshake: Option<PendingHandshake>) -> Option<PendingHandshake> {

@@ -1,7 +1,8 @@
 //! Passes a body on, with backpressure.
 
 use crate::task::yield_turn;
-use crate::{Channel, Error};
+use crate::{Channel, Error, Piece};
+use manyshake_os::stream::Spliced;
 use std::task::{Context, Poll, ready};
 
 /// Moves a body from one channel to another. It holds one piece at most, so a slow receiver
@@ -48,6 +49,10 @@ impl Pump {
             if moved >= BYTES_PER_TURN {
                 return yield_turn(cx);
             }
+            if let Some(len) = splice(cx, from, to).map_err(PumpError::Sender)? {
+                (self.pieces, moved) = (self.pieces + 1, moved + len.max(LEAST_COST));
+                continue;
+            }
             let Poll::Ready(piece) = from.poll_receive(cx, to.read_size_hint()) else {
                 ready!(to.poll_flush(cx)).map_err(PumpError::Receiver)?;
                 self.is_starved = true;
@@ -61,10 +66,37 @@ impl Pump {
     }
 }
 
+/// Has the kernel move a piece, if both sides allow that. Returns its length.
+fn splice(
+    cx: &mut Context<'_>,
+    from: &mut dyn Channel,
+    to: &mut dyn Channel,
+) -> Result<Option<usize>, Error> {
+    /// Fewer bytes are quicker to copy.
+    const LEAST_LEN: u64 = 16 << 10;
+    let Some((source, left @ LEAST_LEN..)) = from.splice_source() else {
+        return Ok(None);
+    };
+    let hint = to.read_size_hint() as u64;
+    let Some((target, room)) = to.splice_target() else {
+        return Ok(None);
+    };
+    let max_len = left.min(room).min(hint) as usize;
+    let Some(Spliced { sent, rest }) = source.splice_to(cx, target, max_len)? else {
+        return Ok(None);
+    };
+    let len = sent + rest.len();
+    from.note_spliced_from(len);
+    to.note_spliced_to(sent);
+    if !rest.is_empty() {
+        to.send(Piece::more(rest));
+    }
+    Ok(Some(len))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Piece;
     use std::task::Waker;
 
     struct EndlessChannel;

@@ -24,20 +24,22 @@ pub(crate) fn hint(responses: usize, burst: impl FnOnce() -> usize) -> usize {
 /// The same for an HTTP/1 peer, which is sent one body at a time.
 #[derive(Default)]
 pub(crate) struct Http1Hint {
-    /// It has taken its last piece without a wait.
-    is_keeping_up: bool,
+    has_sent: bool,
+    /// It has not taken its last piece at once.
+    pub(crate) is_behind: bool,
 }
 
 impl Http1Hint {
     pub(crate) fn on_send(&mut self) {
-        self.is_keeping_up = true;
+        (self.has_sent, self.is_behind) = (true, false);
     }
 
     pub(crate) fn on_flush<T>(&mut self, flush: &Poll<T>) {
-        self.is_keeping_up &= flush.is_ready();
+        self.is_behind |= flush.is_pending();
     }
 
     pub(crate) fn get(&self) -> usize {
-        manyshake_budget::read_size(if self.is_keeping_up { LARGE } else { READ_LEN })
+        let is_keeping_up = self.has_sent && !self.is_behind;
+        manyshake_budget::read_size(if is_keeping_up { LARGE } else { READ_LEN })
     }
 }

@@ -10,6 +10,7 @@ use crate::worker::Worker;
 use manyshake_config::listeners::ListenerKind;
 use manyshake_metrics::Metrics;
 use manyshake_net::{ConnectionLimits, ListenerId, Phase};
+use manyshake_os::stream::batch;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -80,6 +81,7 @@ async fn serve(
     let mut shedder = spawn_local(async move { own.shed().await });
     let own = worker.clone();
     spawn_local(async move { own.coalescer.run().await });
+    let mut writer = spawn_local(batch::run());
     let is_running = || match worker.phase() {
         Phase::Serving => true,
         Phase::Draining | Phase::HandedOver => worker.has_connections(),
@@ -102,6 +104,7 @@ async fn serve(
             () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
             error = tcp.failure() => return Err(error),
             _ = &mut signer => return Err(io::Error::other("it stopped signing")),
+            _ = &mut writer => return Err(io::Error::other("it stopped writing")),
             _ = &mut shedder => return Err(io::Error::other("it stopped shedding load")),
             _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),
         }

@@ -9,7 +9,6 @@ use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::pin::{Pin, pin};
 use std::task::{self, Poll, ready};
 use std::time::{Duration, Instant};
-use tokio::io::AsyncWrite;
 use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep};
 
@@ -152,7 +151,7 @@ impl BufferedSocket {
 
     /// Writes `slices`, and keeps what the socket does not take. Returns whether it took all.
     pub fn send(&mut self, slices: &[IoSlice<'_>]) -> bool {
-        self.send_with(slices, |stream| stream.try_write(slices))
+        self.send_with(slices, |stream| stream.try_write_soon(slices))
     }
 
     /// Sends `last`, and a FIN at the next flush.
@@ -221,8 +220,7 @@ impl BufferedSocket {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
         self.prepare_for(slices);
-        let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
-        else {
+        let Poll::Ready(written) = self.stream.poll_write_soon(cx, slices) else {
             let stalled = self.poll_stalled(cx, limit);
             return stalled.map(|()| Err(ErrorKind::TimedOut.into()));
         };

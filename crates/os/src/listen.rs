@@ -152,9 +152,7 @@ impl Listener {
         let flags = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
         let (socket, peer) = self.0.get_ref().accept4(flags)?;
         let peer = peer.as_socket().ok_or(io::ErrorKind::InvalidData)?;
-        let stream = Stream::new(socket)?;
-        stream.is_new.set(true);
-        Ok((stream, canonical(peer)))
+        Ok((Stream::accepted(socket)?, canonical(peer)))
     }
 
     /// Has the kernel keep a connection to itself until its first bytes come, or for [`DEFERRAL`].

@@ -1,44 +1,40 @@
 //! A connected TCP or Unix socket, driven with as few system calls as possible.
 
+pub mod batch;
 pub mod buffers;
+mod connection;
+mod read;
+mod splice;
+#[cfg(test)]
+mod tests;
 mod tokio_io;
 
+pub use splice::{SpliceEnd, Spliced};
+
 use crate::listen::canonical;
-use rustix::net::{RecvFlags, SendFlags};
+use connection::Connection;
+use rustix::net::SendFlags;
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
-use std::cell::Cell;
 use std::future::poll_fn;
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
-use std::mem::MaybeUninit;
-use std::net::{Shutdown, SocketAddr};
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// A non-blocking stream socket on the current runtime.
-pub struct Stream {
-    entry: buffers::Entry,
-    socket: AsyncFd<Socket>,
-    /// The kernel reports a reset once, to whichever call comes first. If that was a write,
-    /// the reads must still not mistake the end of the data for an orderly one.
-    was_reset: Cell<bool>,
-    /// The last write found no room. Until one does, asking the runtime first would be wasted.
-    is_full: Cell<bool>,
-    /// It has just been accepted, so the first read need not wait for an event.
-    pub(crate) is_new: Cell<bool>,
-}
+pub struct Stream(Rc<Connection>);
 
 impl Stream {
-    pub(crate) fn new(socket: Socket) -> io::Result<Self> {
-        Ok(Self {
-            entry: buffers::Entry::new(socket.as_raw_fd()),
-            socket: register(socket, Interest::READABLE | Interest::WRITABLE)?,
-            was_reset: Cell::new(false),
-            is_full: Cell::new(false),
-            is_new: Cell::new(false),
-        })
+    fn new(socket: Socket) -> io::Result<Self> {
+        Connection::new(socket).map(Self)
+    }
+
+    pub(crate) fn accepted(socket: Socket) -> io::Result<Self> {
+        Self::new(socket).inspect(|stream| stream.0.is_new.set(true))
     }
 
     /// Connects to `address`. If the caller `writes_at_once`, the last packet of TCP's handshake
@@ -68,12 +64,12 @@ impl Stream {
             }
         }
         let stream = Self::new(socket)?;
-        if stream.socket.writable().await?.ready().is_write_closed() {
-            match stream.socket.get_ref().take_error()? {
+        if stream.0.socket.writable().await?.ready().is_write_closed() {
+            match stream.0.socket.get_ref().take_error()? {
                 // The connection was made and has ended already, perhaps after sending data.
                 Some(error) if error.kind() == ErrorKind::BrokenPipe => {}
                 Some(error) if error.kind() == ErrorKind::ConnectionReset => {
-                    stream.was_reset.set(true);
+                    stream.0.failure.set(Some(error.kind()));
                 }
                 Some(error) => return Err(error),
                 None => {}
@@ -82,110 +78,62 @@ impl Stream {
         Ok(stream)
     }
 
-    /// Ready when a read may find something. Makes no system call.
-    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
-        match self.is_new.get() {
-            true => Poll::Ready(()),
-            false => self.socket.poll_read_ready(cx).map(drop),
-        }
-    }
-
-    /// Fills `buffers` in order with one system call. 0 is the orderly end of the stream.
-    pub fn poll_read(
-        &self,
-        cx: &mut Context<'_>,
-        buffers: &mut [IoSliceMut<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let room = buffers.iter().map(|buffer| buffer.len()).sum();
-        self.poll_read_with(cx, room, |mut socket| match buffers {
-            [only] => Ok(rustix::net::recv(socket, &mut only[..], RecvFlags::empty())?.0),
-            _ => socket.read_vectored(buffers),
-        })
-    }
-
-    fn poll_read_with(
-        &self,
-        cx: &mut Context<'_>,
-        room: usize,
-        mut read: impl FnMut(&Socket) -> io::Result<usize>,
-    ) -> Poll<io::Result<usize>> {
-        let mut read = |socket| {
-            // Only one that fills its room can have left something behind.
-            let left = |count| {
-                if count < room {
-                    0
-                } else {
-                    buffers::RECEIVE_BUFFER
-                }
-            };
-            read(socket).inspect(|&count| self.entry.mark(left(count), 0))
-        };
-        // Whatever this leaves unread is reported by the event that registering has queued.
-        if self.is_new.take() && self.socket.poll_read_ready(cx).is_pending() {
-            return match read(self.socket.get_ref()) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
-                result => Poll::Ready(result),
-            };
-        }
-        loop {
-            let mut readiness = ready!(self.socket.poll_read_ready(cx))?;
-            let result = read(self.socket.get_ref());
-            match result {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => readiness.clear_ready(),
-                Ok(0) if self.was_reset.get() => {
-                    return Poll::Ready(Err(ErrorKind::ConnectionReset.into()));
-                }
-                // A short read has emptied the socket, which spares the call that would say so.
-                Ok(count @ 1..) if count < room => {
-                    readiness.clear_ready();
-                    return Poll::Ready(result);
-                }
-                _ => return Poll::Ready(result),
-            }
-        }
-    }
-
-    /// Ready once the peer has closed or reset the connection and left nothing to read.
-    pub fn poll_gone(&self, cx: &mut Context<'_>) -> Poll<()> {
-        loop {
-            let Ok(mut readiness) = ready!(self.socket.poll_read_ready(cx)) else {
-                return Poll::Ready(());
-            };
-            match self.socket.get_ref().peek(&mut [MaybeUninit::uninit()]) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => readiness.clear_ready(),
-                Ok(0) | Err(_) => return Poll::Ready(()),
-                Ok(_) => return Poll::Pending,
-            }
-        }
-    }
-
     /// Writes as much of `buffers` as the socket takes now, which may be nothing.
     pub fn try_write(&self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.send(buffers, SendFlags::empty())
+        self.0.send(buffers, SendFlags::empty())
+    }
+
+    /// Like [`Self::try_write`], but on a busy thread a short write waits for its [`batch`]. So its
+    /// failure may show only later, and the stream must not be dropped while it
+    /// [is too full to close](Self::is_too_full_to_close).
+    pub fn try_write_soon(&self, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
+        match self.defer(buffers) {
+            Some(len) => Ok(len),
+            None => self.try_write(buffers),
+        }
+    }
+
+    /// Returns their length, if the batch has taken them.
+    fn defer(&self, buffers: &[IoSlice<'_>]) -> Option<usize> {
+        let len = buffers.iter().map(|buffer| buffer.len()).sum();
+        let is_taken = self.0.is_keeping_up() && batch::defer_write(&self.0, buffers, len);
+        is_taken
+            .then_some(len)
+            .inspect(|_| self.0.entry.mark(len, len))
     }
 
     /// Like [`Self::try_write`], for bytes that [`Self::shut_down`] or a close follows at once.
     /// They then share a packet with the FIN.
     pub fn try_write_last(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(&[IoSlice::new(bytes)], SendFlags::MORE)
+        self.0.send(&[IoSlice::new(bytes)], SendFlags::MORE)
     }
 
-    fn send(&self, buffers: &[IoSlice<'_>], flags: SendFlags) -> io::Result<usize> {
-        let (socket, flags) = (self.socket.get_ref(), flags | SendFlags::NOSIGNAL);
-        let result = match buffers {
-            [only] => rustix::net::send(socket, only, flags),
-            _ => rustix::net::sendmsg(socket, buffers, &mut Default::default(), flags),
-        };
-        self.is_full.set(result == Err(rustix::io::Errno::AGAIN));
-        let result = result.map_err(io::Error::from);
-        match &result {
-            Ok(count) => self.entry.mark(*count, *count),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(0),
-            // A broken pipe is a reset that came after the peer's FIN: what it sent is whole.
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => self.was_reset.set(true),
-            _ => {}
+    /// Writes at least one byte of `buffers`, in the way of [`Self::try_write_soon`].
+    pub fn poll_write_soon(
+        &self,
+        cx: &mut Context<'_>,
+        buffers: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        match self.defer(buffers) {
+            Some(len) => Poll::Ready(Ok(len)),
+            None => self.poll_write_now(cx, buffers),
         }
-        result
+    }
+
+    fn poll_write_now(
+        &self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if slices.iter().all(|slice| slice.is_empty()) {
+            return Poll::Ready(Ok(0));
+        }
+        if !self.0.is_full.get()
+            && let count @ 1.. = self.try_write(slices)?
+        {
+            return Poll::Ready(Ok(count));
+        }
+        self.poll_write_slices(cx, slices)
     }
 
     /// Writes at least one of `bytes`. Only for use after [`Self::try_write`] has fallen short.
@@ -199,7 +147,7 @@ impl Stream {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         loop {
-            let mut readiness = ready!(self.socket.poll_write_ready(cx))?;
+            let mut readiness = ready!(self.0.socket.poll_write_ready(cx))?;
             match self.try_write(slices)? {
                 0 => readiness.clear_ready(),
                 count => return Poll::Ready(Ok(count)),
@@ -219,8 +167,12 @@ impl Stream {
     /// Ready once no write can succeed any more. Only for use while no write is waiting.
     pub fn poll_hung_up(&self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
-            match ready!(self.socket.poll_write_ready(cx)) {
+            match ready!(self.0.socket.poll_write_ready(cx)) {
                 Ok(mut readiness) if !readiness.ready().is_write_closed() => {
+                    // What is left of a batch waits for the same event.
+                    if self.0.has_backlog() && self.0.catch_up().is_err() {
+                        return Poll::Ready(());
+                    }
                     readiness.clear_ready();
                 }
                 _ => return Poll::Ready(()),
@@ -231,45 +183,50 @@ impl Stream {
     /// Sends the ACK that TCP is putting off for up to 40 ms in the hope of data to send it with, and
     /// has it put off no more until we write. A peer with Nagle's algorithm waits for those.
     pub fn acknowledge_promptly(&self) {
-        let _ = self.socket.get_ref().set_tcp_quickack(true);
+        let _ = self.0.socket.get_ref().set_tcp_quickack(true);
     }
 
     /// Sends a FIN after the bytes written so far. Reading goes on.
     pub fn shut_down(&self) {
-        // It fails only if the connection has ended already.
-        let _ = self.socket.get_ref().shutdown(Shutdown::Write);
+        self.0.shut_down();
     }
 
     /// Has writes wait while TCP holds `bytes` that it has yet to send.
     pub fn limit_unsent(&self, bytes: u32) {
-        let _ = self.socket.get_ref().set_tcp_notsent_lowat(bytes);
+        let _ = self.0.socket.get_ref().set_tcp_notsent_lowat(bytes);
     }
 
     /// Makes dropping the stream send a reset in place of a FIN.
     pub fn reset_on_drop(&self) {
-        let _ = self.socket.get_ref().set_linger(Some(Duration::ZERO));
+        self.0.reset_on_drop();
     }
 
     /// Bytes written that the peer has not yet acknowledged.
     #[allow(unsafe_code)]
     pub fn unacknowledged(&self) -> usize {
-        let mut count: libc::c_int = 0;
+        let (backlog, mut count): (_, libc::c_int) = (self.0.backlog_len(), 0);
         // SAFETY: the descriptor is open, and TIOCOUTQ writes one int through the pointer.
-        unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) };
-        usize::try_from(count).unwrap_or(0)
+        unsafe { libc::ioctl(self.0.socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) };
+        backlog + usize::try_from(count).unwrap_or(0)
     }
 
-    /// Whether over 64 KiB are unacknowledged, which after a close would be out of [`buffers`]'s
-    /// sight. It makes no system call unless so much has been written.
+    /// Whether a close would lose what the socket has not taken of a batch, or put over 64 KiB out of
+    /// [`buffers`]'s sight. It asks the kernel only if so much has been written.
     pub fn is_too_full_to_close(&self) -> bool {
         const MOST: usize = 64 << 10;
-        self.entry.sent() > MOST && self.unacknowledged() > MOST
+        self.0.backlog_len() > 0 || (self.0.entry.sent() > MOST && self.unacknowledged() > MOST)
     }
 
     /// The address that the peer connected to.
     pub fn local_address(&self) -> io::Result<SocketAddr> {
-        let address = self.socket.get_ref().local_addr()?.as_socket();
+        let address = self.0.socket.get_ref().local_addr()?.as_socket();
         Ok(canonical(address.ok_or(ErrorKind::InvalidInput)?))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.0.abandon();
     }
 }
 

@@ -16,6 +16,9 @@ pub(crate) struct Http1Connection {
     pub(crate) http: h1::Connection,
     /// Shared with its [`crate::stream::BackendStream`].
     pub(crate) resets: Rc<Cell<bool>>,
+    /// Likewise.
+    pub(crate) may_batch: Rc<Cell<bool>>,
+    pub(crate) is_new: bool,
 }
 
 impl Http1Connection {
@@ -39,6 +42,8 @@ impl BackendConnection {
         match self {
             Self::H1(mut connection) => {
                 connection.resets.set(false);
+                let is_new = std::mem::take(&mut connection.is_new);
+                connection.may_batch.set(may_batch(request, is_new));
                 connection.http.start(request);
                 Ok(ActiveRequest::H1(connection))
             }
@@ -52,6 +57,11 @@ impl BackendConnection {
             }
         }
     }
+}
+
+/// Any other request is sent again only if its write is known to have failed.
+pub(crate) fn may_batch(request: &Request, is_connection_new: bool) -> bool {
+    !is_connection_new && request.is_repeatable() && request.upgrade.is_none()
 }
 
 /// A request under way, with its connection.

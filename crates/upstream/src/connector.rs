@@ -70,12 +70,13 @@ impl Connector {
         if !proxy_header.is_empty() {
             stream.write_all(proxy_header).await?;
         }
-        let resets = Rc::<Cell<bool>>::default();
+        let (resets, socket) = (Rc::<Cell<bool>>::default(), stream.splice_end());
         let stream = BackendStream::new(stream, resets.clone());
         if self.scheme == Scheme::FastCgi {
             let connection = FastCgiConnection::new((stream, resets), address, options.head_bytes);
             return Ok(BackendConnection::FastCgi(connection));
         }
+        let may_batch = stream.batching_flag();
         let (io, is_h2, scheme): (Box<dyn Transport>, _, _) = match &self.tls {
             Some(tls) => {
                 let handshake = tls.connect(ReadAhead::new(stream), offers_h2);
@@ -93,9 +94,14 @@ impl Connector {
         let mut http = h1::Connection::new(io, options.head_bytes);
         // Under TLS, the lack of `close_notify` shows that a tunnel was cut.
         if self.tls.is_none() {
-            http = http.with_tunnel_flag(resets.clone());
+            http = http.with_tunnel_flag(resets.clone()).with_socket(socket);
         }
-        let connection = Http1Connection { http, resets };
+        let connection = Http1Connection {
+            http,
+            resets,
+            may_batch,
+            is_new: true,
+        };
         Ok(BackendConnection::H1(Box::new(connection)))
     }
 }

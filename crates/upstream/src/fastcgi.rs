@@ -9,6 +9,7 @@ mod waiting;
 
 pub(crate) use waiting::{Waiting, WaitingList};
 
+use crate::connection::may_batch;
 use crate::pool::Pool;
 use crate::stream::BackendStream;
 use manyshake_http::{Error, Request, fastcgi};
@@ -68,7 +69,9 @@ impl FastCgiConnection {
     pub(crate) fn start(&mut self, request: &Request) -> Result<(), Error> {
         self.resets.set(false);
         self.script_id = request.fastcgi.as_ref().map_or(0, |it| it.script_id);
-        self.is_wanted = may_reuse(request);
+        // Only one that was wanted is kept.
+        let is_new = !std::mem::replace(&mut self.is_wanted, may_reuse(request));
+        (self.cgi.transport().batching_flag()).set(may_batch(request, is_new));
         self.cgi.start(request)
     }
 }
@@ -170,8 +173,7 @@ async fn tick_while_any_is_idle(pool: Rc<Pool>) {
 /// After `pm.max_requests`, a child closes its connection without a word. So only a request that
 /// can be repeated may have a kept one.
 fn may_reuse(request: &Request) -> bool {
-    let is_repeatable = request.method.is_idempotent() && !request.has_body();
-    is_repeatable && request.fastcgi.as_ref().is_some_and(|it| it.keep_alive)
+    request.is_repeatable() && request.fastcgi.as_ref().is_some_and(|it| it.keep_alive)
 }
 
 /// Not if another waits, or on a busy worker, has done so for `longest_wait`.

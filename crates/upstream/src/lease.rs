@@ -9,7 +9,7 @@ use crate::private::{Login, PrivateConnections};
 use crate::record::{Tries, failure_cause};
 use crate::select::Selection;
 use crate::worker_pools::Pools;
-use manyshake_http::{Cause, Channel, Error, Origin, Piece, Request, Response};
+use manyshake_http::{Cause, Channel, Error, Origin, Piece, Request, Response, SpliceEnd};
 use manyshake_metrics::SiteCounters;
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -67,7 +67,7 @@ impl<'a> Requirements<'a> {
             requester,
             // RFC 9110, sections 9.2.1 and 9.2.2.
             may_overlap: request.method.is_safe() && !request.has_body(),
-            may_repeat: request.method.is_idempotent() && !request.has_body(),
+            may_repeat: request.is_repeatable(),
         }
     }
 
@@ -314,6 +314,15 @@ impl Channel for Lease {
             ActiveRequest::H2(stream, _) => stream.read_size_hint(),
             ActiveRequest::FastCgi(connection) => connection.cgi.read_size_hint(),
         }
+    }
+
+    fn splice_source(&mut self) -> Option<(&SpliceEnd, u64)> {
+        self.active.origin().splice_source()
+    }
+
+    fn note_spliced_from(&mut self, len: usize) {
+        (self.selection.in_flight.pool.traffic()).add_received(len as u64);
+        self.active.origin().note_spliced_from(len);
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct BackendStream {
     stream: Option<Stream>,
     resets: Rc<Cell<bool>>,
     is_shut_down: bool,
+    may_batch: Rc<Cell<bool>>,
 }
 
 impl BackendStream {
@@ -33,7 +34,13 @@ impl BackendStream {
             stream,
             resets,
             is_shut_down: false,
+            may_batch: Rc::default(),
         }
+    }
+
+    /// While that is set, a write may seem to succeed though it will fail.
+    pub(crate) fn batching_flag(&self) -> Rc<Cell<bool>> {
+        self.may_batch.clone()
     }
 
     /// On a Unix socket, whether the backend has yet to read some of what was written.
@@ -92,7 +99,7 @@ impl AsyncWrite for BackendStream {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.stream().poll_write(cx, bytes)
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -100,7 +107,10 @@ impl AsyncWrite for BackendStream {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.stream().poll_write_vectored(cx, slices)
+        match self.may_batch.get() {
+            true => self.stream().poll_write_soon(cx, slices),
+            false => self.stream().poll_write_vectored(cx, slices),
+        }
     }
 
     fn is_write_vectored(&self) -> bool {

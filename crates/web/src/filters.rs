@@ -25,7 +25,7 @@ use compression::Compression;
 use error_pages::ErrorPageFilter;
 use interceptor::Interceptor;
 use manyshake_http::{
-    Channel, Client, ClientStatus, Error, Piece, Request, RequestRecord, Response,
+    Channel, Client, ClientStatus, Error, Piece, Request, RequestRecord, Response, SpliceEnd,
 };
 use manyshake_metrics::SiteCounters;
 use manyshake_net::RequestPermit;
@@ -277,6 +277,18 @@ impl Channel for FilteredClient<'_> {
 
     fn read_size_hint(&self) -> usize {
         self.client.read_size_hint()
+    }
+
+    fn splice_target(&mut self) -> Option<(&SpliceEnd, u64)> {
+        // The other filters leave the data of a backend's response alone.
+        let is_untouched = self.has_responded
+            && self.buffers.is_none()
+            && (self.compression.as_ref()).is_none_or(|it| it.is_passing());
+        self.client.splice_target().filter(|_| is_untouched)
+    }
+
+    fn note_spliced_to(&mut self, len: usize) {
+        self.client.note_spliced_to(len);
     }
 }
 

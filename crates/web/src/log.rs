@@ -5,7 +5,7 @@ use crate::headers::client_address;
 use manyshake_accesslog::{Connection, Entry, Labels, Slot, Timing, trace_id};
 use manyshake_http::{
     Cause, Channel, Client, ClientStatus, Error, InvalidRequest, Length, Method, Piece, Request,
-    RequestId, RequestRecord, Response, Version,
+    RequestId, RequestRecord, Response, SpliceEnd, Version,
 };
 use manyshake_metrics::{Event, Incident, RouteMetrics, SiteCounters, SiteEntry};
 use manyshake_net::{ConnectionInfo, LogWriter};
@@ -352,6 +352,19 @@ impl Client for LoggedClient<'_> {
     }
 }
 
+impl LoggedClient<'_> {
+    fn count_sent(&mut self, len: usize) {
+        if !self.drops_data {
+            let len = len as u64;
+            self.net.metrics.add(Event::ByteSent, len);
+            self.site.inspect(|(_, site)| site.traffic.add_sent(len));
+            if let Some(line) = &mut self.line {
+                line.entry.sent += len;
+            }
+        }
+    }
+}
+
 impl Channel for LoggedClient<'_> {
     fn poll_receive(
         &mut self,
@@ -373,14 +386,7 @@ impl Channel for LoggedClient<'_> {
     }
 
     fn send(&mut self, piece: Piece) {
-        if !self.drops_data {
-            let len = piece.data.len() as u64;
-            self.net.metrics.add(Event::ByteSent, len);
-            self.site.inspect(|(_, site)| site.traffic.add_sent(len));
-            if let Some(line) = &mut self.line {
-                line.entry.sent += len;
-            }
-        }
+        self.count_sent(piece.data.len());
         self.is_ending = piece.end.is_some();
         self.client.send(piece);
     }
@@ -399,5 +405,15 @@ impl Channel for LoggedClient<'_> {
 
     fn read_size_hint(&self) -> usize {
         self.client.read_size_hint()
+    }
+
+    fn splice_target(&mut self) -> Option<(&SpliceEnd, u64)> {
+        self.client.splice_target()
+    }
+
+    fn note_spliced_to(&mut self, len: usize) {
+        self.net.note_work();
+        self.count_sent(len);
+        self.client.note_spliced_to(len);
     }
 }

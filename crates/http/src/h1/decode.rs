@@ -55,6 +55,14 @@ impl BodyDecoder {
         self.state == Expect::Length(0)
     }
 
+    /// The bytes still to come of a body with a length.
+    pub(super) fn remaining_mut(&mut self) -> Option<&mut u64> {
+        match &mut self.state {
+            Expect::Length(left) => Some(left),
+            _ => None,
+        }
+    }
+
     /// Takes all that it can from `input`, as one piece. `None` if it needs more.
     pub(super) fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Piece>, Error> {
         if self.is_done() {

@@ -6,12 +6,16 @@ use super::{Framing, Strictness};
 use crate::read_size::Http1Hint;
 use crate::websocket::{Tunnel, WebSocketKey};
 use crate::{Channel, Error, Method, Origin, Piece, Request, Response, Transport};
+use manyshake_os::stream::SpliceEnd;
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 use tokio::task::coop::unconstrained;
+
+/// What is read with a head, when the body is likely to be spliced.
+const HEAD_READ_LEN: usize = 4 << 10;
 
 /// Carries one exchange at a time.
 pub struct Connection {
@@ -26,6 +30,9 @@ pub struct Connection {
     keep_alive: bool,
     hint: Http1Hint,
     tunnel_flag: Option<Rc<Cell<bool>>>,
+    socket: Option<SpliceEnd>,
+    /// Some of its last response was spliced.
+    has_spliced: bool,
 }
 
 impl Connection {
@@ -42,12 +49,20 @@ impl Connection {
             keep_alive: false,
             hint: Http1Hint::default(),
             tunnel_flag: None,
+            socket: None,
+            has_spliced: false,
         }
     }
 
     /// Has `flag` set if the connection becomes a tunnel, whose end only its transport can show.
     pub fn with_tunnel_flag(mut self, flag: Rc<Cell<bool>>) -> Self {
         self.tunnel_flag = Some(flag);
+        self
+    }
+
+    /// Its transport passes the bytes of `socket` as they are, so a response may be spliced from that.
+    pub fn with_socket(mut self, socket: SpliceEnd) -> Self {
+        self.socket = Some(socket);
         self
     }
 
@@ -101,7 +116,13 @@ impl Origin for Connection {
         if self.switch.is_none() {
             let is_head = self.is_head;
             let parse = |text: &[u8]| parse_response(text, is_head);
+            let max_len = if self.has_spliced {
+                HEAD_READ_LEN
+            } else {
+                max_len
+            };
             let head = ready!(self.wire.poll_head(cx, max_len, parse))?;
+            self.has_spliced = false;
             self.keep_alive = head.keep_alive && !head.message.is_interim();
             if head.message.status != 101 {
                 return Poll::Ready(Ok(head.message));
@@ -143,5 +164,17 @@ impl Channel for Connection {
 
     fn read_size_hint(&self) -> usize {
         self.hint.get()
+    }
+
+    fn splice_source(&mut self) -> Option<(&SpliceEnd, u64)> {
+        let socket = self.socket.as_ref().filter(|_| self.wire.unread.is_empty());
+        socket.zip(self.wire.decoder.remaining_mut().copied())
+    }
+
+    fn note_spliced_from(&mut self, len: usize) {
+        self.has_spliced = true;
+        if let Some(left) = self.wire.decoder.remaining_mut() {
+            *left -= len as u64;
+        }
     }
 }

@@ -10,6 +10,8 @@ use crate::{
     Channel, Client, ClientStatus, Ending, Error, Handler, InvalidRequest, Limits, Method, Piece,
     Request, Response, Transport, Version, target,
 };
+use manyshake_budget::{Pressure, pressure};
+use manyshake_os::stream::SpliceEnd;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
@@ -20,7 +22,21 @@ use tokio::time::{Instant, Sleep, sleep};
 const HEAD_READ_LEN: usize = 16 << 10;
 
 /// Serves `io` until it is to be closed.
-pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limits) -> Ending {
+pub fn serve(
+    io: &mut dyn Transport,
+    handler: &impl Handler,
+    limits: &Limits,
+) -> impl Future<Output = Ending> {
+    serve_socket(io, None, handler, limits)
+}
+
+/// Likewise. If `io` passes the bytes of a `socket` as they are, responses may be spliced to that.
+pub async fn serve_socket(
+    io: &mut dyn Transport,
+    socket: Option<&SpliceEnd>,
+    handler: &impl Handler,
+    limits: &Limits,
+) -> Ending {
     let mut wire = MessageStream::new(io, Strictness::Strict, limits.head_bytes);
     let mut timer = pin!(sleep(limits.idle_time));
     loop {
@@ -29,7 +45,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
             (Err(None), _) => return Ending::Clean,
             (head, has_paused) => {
                 let began = has_paused.then(|| (timer.deadline() - limits.head_time).into_std());
-                boxed(|| exchange(&mut wire, head, began, handler, limits))
+                boxed(|| exchange(&mut wire, socket, head, began, handler, limits))
             }
         };
         if let Some(ending) = exchange.await {
@@ -80,6 +96,7 @@ async fn next_head(
 /// `None` if the connection is fit for another request.
 async fn exchange(
     wire: &mut MessageStream<&mut dyn Transport>,
+    socket: Option<&SpliceEnd>,
     head: Result<Head<Request>, Option<u16>>,
     head_began: Option<std::time::Instant>,
     handler: &impl Handler,
@@ -87,6 +104,7 @@ async fn exchange(
 ) -> Option<Ending> {
     let mut client = H1Client {
         wire,
+        socket,
         is_closing: &|| handler.is_closing(),
         head_began,
         first_piece: None,
@@ -113,6 +131,7 @@ async fn exchange(
 
 struct H1Client<'a, 'io> {
     wire: &'a mut MessageStream<&'io mut dyn Transport>,
+    socket: Option<&'a SpliceEnd>,
     is_closing: &'a dyn Fn() -> bool,
     head_began: Option<std::time::Instant>,
     /// What came of the body together with the head.
@@ -238,5 +257,17 @@ impl Channel for H1Client<'_, '_> {
 
     fn read_size_hint(&self) -> usize {
         self.hint.get()
+    }
+
+    fn splice_target(&mut self) -> Option<(&SpliceEnd, u64)> {
+        // What a slow client leaves would be copied after all.
+        let is_fit = |_: &_| !self.hint.is_behind && pressure() == Pressure::Normal;
+        (self.socket.filter(is_fit)).zip(self.wire.unsent_mut().copied())
+    }
+
+    fn note_spliced_to(&mut self, len: usize) {
+        if let Some(left) = self.wire.unsent_mut() {
+            *left -= len as u64;
+        }
     }
 }

@@ -218,6 +218,15 @@ impl<T: Transport> MessageStream<T> {
         Poll::Ready(Ok(()))
     }
 
+    /// The bytes still to be sent of a body with a length, if nothing is queued ahead of them.
+    pub(super) fn unsent_mut(&mut self) -> Option<&mut u64> {
+        let is_flushed = self.before.is_empty() && self.data.is_empty();
+        match &mut self.output {
+            SendState::Body(Framing::Length(left)) if is_flushed => Some(left),
+            _ => None,
+        }
+    }
+
     /// Whether part of what is queued has been written.
     pub(super) fn is_in_flush(&self) -> bool {
         self.written > 0

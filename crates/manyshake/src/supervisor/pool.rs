@@ -98,6 +98,7 @@ impl WorkerExits {
 fn connections_by_descriptors(config: &Config) -> Result<usize> {
     const STDIO: usize = 3;
     const FOR_A_RUNTIME: usize = 4;
+    const FOR_SPLICING: usize = 2;
     /// For the files that a reload reads.
     const FOR_A_RELOAD: usize = 2;
     let limit = process::raise_descriptor_limit().context("cannot read the descriptor limit")?;
@@ -105,7 +106,7 @@ fn connections_by_descriptors(config: &Config) -> Result<usize> {
     // Each listening socket may hold one accepted connection that waits for room, and a worker has
     // a descriptor of its own for each UDP socket.
     let for_tls = (config.listeners.iter()).filter(|it| it.kind == ListenerKind::Tls);
-    let for_a_worker = FOR_A_RUNTIME + config.listeners.len() + for_tls.count();
+    let for_a_worker = FOR_A_RUNTIME + FOR_SPLICING + config.listeners.len() + for_tls.count();
     let for_admin = config.admin.map_or(0, |_| admin::MOST_CONNECTIONS);
     // Its runtime, the lock, a socket and a file.
     let for_acme = config.acme.as_ref().map_or(0, |_| FOR_A_RUNTIME + 3);

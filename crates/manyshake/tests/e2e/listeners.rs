@@ -6,6 +6,7 @@ mod passthrough;
 mod plain_http;
 mod plain_tcp;
 mod postgres;
+mod splicing;
 
 use crate::support::http::{Connection, Message, Version};
 use crate::support::*;

@@ -3,6 +3,7 @@
 mod backends;
 mod bad_input;
 mod buffering;
+mod busy;
 mod compression;
 mod early_data;
 mod error_pages;

@@ -7,6 +7,7 @@
 //! capacity is unchanged; and a few clients, which would each wait out every nap, are no burst
 //! however fast they are. An upload waits for no nap, since its socket takes the bytes meanwhile.
 
+use manyshake_os::stream::batch;
 use manyshake_tls::record::MAX_PLAINTEXT;
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -125,6 +126,7 @@ impl Coalescer {
                 let has_work = self.finds_work().await;
                 self.hellos.end_round(nap);
                 if !has_work {
+                    batch::flush();
                     std::thread::sleep(nap);
                     self.hellos.open();
                     if !self.finds_work().await {

@@ -118,6 +118,11 @@ impl Entry {
         })
     }
 
+    /// A small number, which no other open socket of the thread has.
+    pub(super) fn key(&self) -> u32 {
+        self.0
+    }
+
     /// The socket may hold `more` bytes than it did, of which `sent` have been written to it.
     #[inline]
     pub(super) fn mark(&self, more: usize, sent: usize) {

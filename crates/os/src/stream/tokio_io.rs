@@ -1,29 +1,18 @@
 //! A [`Stream`] for libraries that read and write through tokio's traits.
 
 use super::Stream;
-use rustix::net::{RecvFlags, recv};
-use socket2::Socket;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 impl AsyncRead for Stream {
-    #[allow(unsafe_code)]
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // SAFETY: `recv` writes only initialised bytes, so it de-initialises none.
-        let room = unsafe { buffer.unfilled_mut() };
-        let len = room.len();
-        let read = |socket: &Socket| Ok(recv(socket, &mut *room, RecvFlags::empty())?.1);
-        let count = ready!(self.poll_read_with(cx, len, read))?;
-        // SAFETY: the kernel has written the first `count` bytes of the room.
-        unsafe { buffer.assume_init(count) };
-        buffer.advance(count);
-        Poll::Ready(Ok(()))
+        self.poll_read_into(cx, buffer).map_ok(drop)
     }
 }
 
@@ -41,15 +30,7 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if slices.iter().all(|slice| slice.is_empty()) {
-            return Poll::Ready(Ok(0));
-        }
-        if !self.is_full.get()
-            && let count @ 1.. = self.try_write(slices)?
-        {
-            return Poll::Ready(Ok(count));
-        }
-        self.poll_write_slices(cx, slices)
+        self.poll_write_now(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {

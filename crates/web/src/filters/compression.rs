@@ -84,6 +84,11 @@ impl<'a> Compression<'a> {
         }
     }
 
+    /// Whether the final head has gone on unchanged, if it has come.
+    pub(super) fn is_passing(&self) -> bool {
+        self.head.is_none() && self.encoder.is_none() && !self.is_finished
+    }
+
     pub(super) fn send(&mut self, piece: Piece, output: &mut Output<'_>) {
         let len = piece.data.len() as u64;
         self.begin(piece.end.is_some().then_some(len), output);

@@ -109,8 +109,7 @@ pub async fn forward(
     (request, retry): (&mut Request, &mut RetryBuffer),
     client: &mut dyn Recipient,
 ) -> Option<u16> {
-    // RFC 9110, section 9.2.2. A body that a backend may have processed is not kept.
-    let is_repeatable = request.method.is_idempotent() && !request.has_body();
+    let is_repeatable = request.is_repeatable();
     requirements.connect_timeout = timeouts.connect;
     requirements.tries = context.net.settings().is_observed.then(Tries::begin);
     let mut resends = 0;

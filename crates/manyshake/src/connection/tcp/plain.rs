@@ -74,7 +74,8 @@ fn serve_http<'a>(
     mut limits: Limits,
 ) -> Serving<'a> {
     Box::pin(async move {
-        let mut ending = h1::serve(&mut stream, &http, &limits).await;
+        let socket = stream.stream().splice_end();
+        let mut ending = h1::serve_socket(&mut stream, Some(&socket), &http, &limits).await;
         if stream.switch_to_h2() {
             stream.stream().limit_unsent(H2_UNSENT_BYTES);
             limits.send_time = worker.snapshot().limits.send_time;
