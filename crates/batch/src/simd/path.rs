@@ -47,7 +47,7 @@ impl KernelPath {
             Self::Rsa(path) => path.batch(),
             Self::Ecdsa(path) => path.lanes() / 2,
             Self::X25519(path) => path.lanes(),
-            Self::MlKem(_) => 1,
+            Self::MlKem(path) => path.clients(),
         }
     }
 

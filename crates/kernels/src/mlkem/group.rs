@@ -16,6 +16,8 @@ thread_local! {
 
 /// A `Kernel`, whatever its path.
 pub trait Encapsulate: Sync {
+    fn sponges(&self) -> usize;
+
     fn encapsulate(
         &self,
         requests: &[EncapsulationInput<'_>],
@@ -27,6 +29,10 @@ pub trait Encapsulate: Sync {
 pub struct Kernel<C, const STACK: usize>(pub C);
 
 impl<C: Cpu + Sync, const STACK: usize> Encapsulate for Kernel<C, STACK> {
+    fn sponges(&self) -> usize {
+        C::SPONGES
+    }
+
     fn encapsulate(
         &self,
         requests: &[EncapsulationInput<'_>],

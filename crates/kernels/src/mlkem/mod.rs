@@ -86,6 +86,11 @@ impl Path {
         self.name
     }
 
+    /// The clients whose hashing fills its vectors. One keeps four sponges busy.
+    pub fn clients(self) -> usize {
+        self.kernel.sponges() / 4
+    }
+
     /// Writes a result for each request. An invalid key does not affect the others. Moving a result
     /// copies its secret, so use it where it lies.
     ///
