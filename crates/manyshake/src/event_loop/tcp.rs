@@ -13,6 +13,7 @@ use std::fmt::Display;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,8 +23,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinHandle, spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 
-/// Connections accepted before the others get a turn.
-const ACCEPTS_IN_A_TURN: usize = 32;
+/// Connections accepted before the others get a turn. A request on an open connection waits for the
+/// handshakes of two turns, so the least is just enough to fill a vector.
+const ACCEPTS_IN_A_TURN: RangeInclusive<usize> = 8..=32;
+/// When other work makes turns rare, each accepts one connection for this much of the wait.
+const WAIT_PER_ACCEPT: Duration = Duration::from_micros(500);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// Out of descriptors, new connections wait. But nobody can see who waits behind them, so after this
 /// much of that, those for whom no room can be made are refused.
@@ -107,8 +111,9 @@ impl Acceptor {
         // The process before us may have left it on.
         let mut defers = false;
         listener.defer_accepts(defers);
+        let mut accepts = 0;
         loop {
-            for _ in 0..ACCEPTS_IN_A_TURN {
+            for _ in 0..accepts.clamp(*ACCEPTS_IN_A_TURN.start(), *ACCEPTS_IN_A_TURN.end()) {
                 let accepted = match listener.accept().await {
                     Ok(accepted) => accepted,
                     Err(error) if is_exhaustion(&error) => {
@@ -137,7 +142,9 @@ impl Acceptor {
                     tcp::turn_away(&accepted.0, role);
                 }
             }
+            let turn_ended = Instant::now();
             yield_now().await;
+            accepts = turn_ended.elapsed().div_duration_f32(WAIT_PER_ACCEPT) as usize;
         }
     }
 
