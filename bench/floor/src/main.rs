@@ -13,7 +13,7 @@ use std::time::Duration;
 
 /// As in manyshake.
 const BUFFER_LEN: usize = 240 << 10;
-const NAP: Duration = Duration::from_micros(50);
+const NAP: Duration = Duration::from_micros(100);
 const LISTENER: Token = Token(usize::MAX);
 
 /// Passes bytes between each client and a pooled connection to the backend.

@@ -41,7 +41,7 @@ const UPLOADS: BurstRule = BurstRule {
 /// In a burst of requests or handshakes, this many must have been under way at once at some time.
 const LEAST_AT_ONCE: usize = 32;
 /// Within its bounds, a nap lasts for as long as this many arrivals take.
-const ARRIVALS_PER_NAP: u32 = 3;
+const ARRIVALS_PER_NAP: u32 = 8;
 /// A burst counts for this long after it was last seen.
 const MEMORY: Duration = Duration::from_millis(16);
 /// So many hellos fill the vectors well enough.
@@ -287,7 +287,7 @@ mod tests {
 
     #[test]
     fn a_nap_is_the_shorter_the_faster_requests_come() {
-        let naps = [5_000, 20_000, 200_000].map(|per_second| {
+        let naps = [5_000, 50_000, 200_000].map(|per_second| {
             let (burst, mut now) = (BurstDetector::default(), Instant::now());
             for _ in 0..2 * REQUESTS.span_len {
                 now += Duration::from_secs(1) / per_second;
@@ -295,7 +295,7 @@ mod tests {
             }
             burst.nap(&REQUESTS, now).unwrap().as_micros()
         });
-        assert_eq!(naps, [250, 150, 50]);
+        assert_eq!(naps, [250, 160, 50]);
     }
 
     #[test]
