@@ -8,6 +8,7 @@ use crate::scheduler::{BatchScheduler, Batching, turn_length};
 use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, SignRequest, scalar};
 use manyshake_os::fiber;
 use manyshake_os::process::thread_cpu_time;
+use manyshake_os::stream;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -238,6 +239,8 @@ impl Queue {
         };
         #[cfg(feature = "fault-injection")]
         crate::fault_injection::panic_if_asked("queue", &jobs[0].operation);
+        // The task that makes the batched writes is behind this one.
+        stream::batch::flush();
         // The clock is a system call, and matters only once jobs pile up.
         let began = (self.scheduler.borrow().long_jobs() > 0).then(thread_cpu_time);
         let count = jobs.len() as u32;

@@ -6,7 +6,10 @@ use crate::simd::KernelPath;
 use crate::workload::Workload;
 use crate::{HashAlgorithm, ProviderId, SigningScheme};
 use manyshake_kernels::{curves, rsa};
+use std::io::{IoSlice, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::LazyLock;
+use tokio::io::AsyncReadExt;
 use tokio::task::JoinHandle;
 
 const RSA: Algorithm = Algorithm::Rsa2048;
@@ -37,6 +40,32 @@ impl Provider for FaultyProvider {
             assert_eq!(released.err(), Some(Fault::WrongResult));
             Err(batch)
         }))
+    }
+}
+
+/// Signs one for each turn, while its clients send a byte each. It counts the echoes that they have.
+struct SlowProvider {
+    clients: Vec<UnixStream>,
+    echoes: Rc<RefCell<Vec<usize>>>,
+}
+
+impl Provider for SlowProvider {
+    fn id(&self) -> ProviderId {
+        ProviderId::Scalar
+    }
+
+    fn offer(&self, job: &Job, backlog: &dyn Fn() -> usize) -> Option<Batching> {
+        ScalarProvider.offer(job, backlog)
+    }
+
+    fn run(&self, batch: Batch) -> BatchOutcome {
+        let echoes = self.clients.iter().map(|mut client| {
+            client.write_all(b"?").unwrap();
+            client.read(&mut [0; 8]).unwrap_or(0)
+        });
+        self.echoes.borrow_mut().push(echoes.sum());
+        std::thread::sleep(turn_length(Duration::MAX));
+        ScalarProvider.run(batch)
     }
 }
 
@@ -156,6 +185,35 @@ async fn a_provider_that_failed_on_another_worker_is_left_out_here_too() {
     waiting.await.unwrap();
     handshake(1).await.unwrap();
     assert_eq!(done(&counters, RSA), [2, 0]);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_batched_write_does_not_wait_for_a_signature() {
+    spawn_local(stream::batch::run());
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("socket");
+    let listener = UnixListener::bind(&path).unwrap();
+    let address = socket2::SockAddr::unix(path).unwrap();
+    let mut clients = Vec::new();
+    for _ in 0..8 {
+        let connecting = stream::Stream::connect(&address, Duration::MAX, false);
+        let mut server = connecting.await.unwrap();
+        spawn_local(async move {
+            while let Ok(byte) = server.read_u8().await {
+                server.try_write_soon(&[IoSlice::new(&[byte])]).unwrap();
+            }
+        });
+        let (client, _) = listener.accept().unwrap();
+        client.set_nonblocking(true).unwrap();
+        clients.push(client);
+    }
+    let record = Rc::new(RefCell::default());
+    let echoes = record.clone();
+    start(vec![Box::new(SlowProvider { clients, echoes })], true);
+    for handshake in [0, 1, 2, 3].map(handshake) {
+        handshake.await.unwrap();
+    }
+    assert_eq!(*record.borrow(), [0, 8, 8, 8]);
 }
 
 #[test]
