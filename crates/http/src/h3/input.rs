@@ -12,12 +12,16 @@ use manyshake_quic_proto::{StreamId, StreamRead};
 const CUT_SHORT: RequestError = RequestError::Stream(Code::RequestIncomplete);
 /// Taken from the stream at once. What is taken no longer counts against the client's window.
 const READ_LEN: usize = 16 << 10;
+/// Enough of a head for the fields that may come before `:path`.
+const HEAD_START_LEN: usize = 512;
 
 pub(super) struct RequestReader {
     id: StreamId,
     /// Taken from the stream, and not yet given to `reader`.
     rest: Bytes,
     reader: FrameReader,
+    /// The start of a head that is over the limit.
+    too_long: Option<Vec<u8>>,
     remaining: RemainingLength,
     /// See [`RemainingLength::is_reached`].
     last_byte: Option<u8>,
@@ -31,6 +35,7 @@ impl RequestReader {
             id,
             rest: Bytes::new(),
             reader: FrameReader::new(head_bytes),
+            too_long: None,
             remaining: RemainingLength::default(),
             last_byte: None,
             trailers: None,
@@ -43,9 +48,15 @@ impl RequestReader {
         &mut self,
         state: &mut H3Session<'_>,
     ) -> Result<Option<Request>, RequestError> {
+        if self.too_long.is_some() {
+            return self.refuse_head(state).map(|()| None);
+        }
         let request = match self.frame(state)? {
             StreamRead::Item(Frame::Known(HEADERS, section)) => {
                 head::request(&section, state.limits.head_bytes)?
+            }
+            StreamRead::Item(Frame::TooLong(HEADERS)) => {
+                return self.refuse_head(state).map(|()| None);
             }
             StreamRead::Item(_) => return Err(RequestError::Connection(Code::FrameUnexpected)),
             StreamRead::Blocked => return Ok(None),
@@ -55,6 +66,29 @@ impl RequestReader {
             self.remaining.0 = Some(len);
         }
         Ok(Some(request))
+    }
+
+    /// Fails once enough of a head that is too long has come to show whether its target is to blame.
+    fn refuse_head(&mut self, state: &mut H3Session<'_>) -> Result<(), RequestError> {
+        let (start, limit) = (
+            self.too_long.get_or_insert_default(),
+            state.limits.head_bytes,
+        );
+        let (mut chunk, enough) = (std::mem::take(&mut self.rest), HEAD_START_LEN.min(limit));
+        loop {
+            start.extend(chunk.iter().take(enough - start.len()));
+            let len = qpack::path_len(start);
+            if len.is_some() || start.len() == enough || self.has_ended {
+                let is_to_blame = target::is_to_blame(len.unwrap_or(0), limit);
+                return Err(RequestError::Status(if is_to_blame { 414 } else { 431 }));
+            }
+            match state.streams().read(self.id, READ_LEN) {
+                StreamRead::Item(next) => chunk = next,
+                StreamRead::End => (chunk, self.has_ended) = (Bytes::new(), true),
+                StreamRead::Blocked => return Ok(()),
+                StreamRead::Reset => return Err(CUT_SHORT),
+            }
+        }
     }
 
     /// All of the body that has come, up to about `max_len` bytes.
@@ -109,6 +143,7 @@ impl RequestReader {
                 StreamRead::Item(Frame::Known(HEADERS, section)) if self.trailers.is_none() => {
                     self.trailers = Some(head::trailers(&section, state.limits.head_bytes)?);
                 }
+                StreamRead::Item(Frame::TooLong(HEADERS)) => return Err(RequestError::Status(431)),
                 StreamRead::Item(_) => return Err(RequestError::Connection(Code::FrameUnexpected)),
                 StreamRead::End if !self.remaining.take(0, true) => return Err(MALFORMED),
                 StreamRead::End => return Ok(StreamRead::End),
@@ -125,11 +160,6 @@ impl RequestReader {
                 Some(Frame::Unknown(len)) => state
                     .spend_on_bytes(len)
                     .map_err(RequestError::Connection)?,
-                Some(Frame::TooLong(HEADERS)) => {
-                    let len = qpack::path_len(&self.rest).unwrap_or(0);
-                    let is_to_blame = target::is_to_blame(len, state.limits.head_bytes);
-                    return Err(RequestError::Status(if is_to_blame { 414 } else { 431 }));
-                }
                 Some(frame) => return Ok(StreamRead::Item(frame)),
                 None => match state.streams().read(self.id, READ_LEN) {
                     StreamRead::Item(chunk) => self.rest = chunk,

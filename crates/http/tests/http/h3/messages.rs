@@ -393,6 +393,21 @@ fn a_head_over_the_limit_gets_431_and_the_connection_goes_on() {
 }
 
 #[test]
+fn a_target_over_the_limit_gets_414_however_its_head_is_split() {
+    run(async {
+        let raw = Raw::new(&App::new()).await;
+        let request = get(&"/a".repeat(LIMITS.head_bytes));
+        for cut in 1..24 {
+            let (mut output, input) = raw.start(&request[..cut]).await;
+            sleep(Duration::from_millis(200)).await;
+            // The server may have stopped it by now.
+            let _ = output.write_all(&request[cut..]).await;
+            assert_eq!(answer(input).await.status(), Some(414), "{cut}");
+        }
+    });
+}
+
+#[test]
 fn a_client_that_cancels_is_seen_to_have_gone() {
     run(async {
         let app = App::new();
