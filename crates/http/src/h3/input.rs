@@ -78,13 +78,13 @@ impl RequestReader {
         loop {
             start.extend(chunk.iter().take(enough - start.len()));
             let len = qpack::path_len(start);
-            if len.is_some() || start.len() == enough || self.has_ended {
+            if len.is_some() || start.len() == enough {
                 let is_to_blame = target::is_to_blame(len.unwrap_or(0), limit);
                 return Err(RequestError::Status(if is_to_blame { 414 } else { 431 }));
             }
             match state.streams().read(self.id, READ_LEN) {
                 StreamRead::Item(next) => chunk = next,
-                StreamRead::End => (chunk, self.has_ended) = (Bytes::new(), true),
+                StreamRead::End => return Err(RequestError::Connection(Code::FrameError)),
                 StreamRead::Blocked => return Ok(()),
                 StreamRead::Reset => return Err(CUT_SHORT),
             }

@@ -380,7 +380,8 @@ fn a_head_over_the_limit_gets_431_and_the_connection_goes_on() {
         let long = |len| request("GET", "/", &[("a", &"b".repeat(len))]);
         // Each of these takes one byte until it is decoded.
         let many = request("GET", "/", &[("accept", "*/*"); 2000]);
-        let endless = [number(HEADERS), number(1 << 40)].concat();
+        let announced = [number(HEADERS), number(1 << 40)].concat();
+        let endless = [announced.clone(), vec![0; 512]].concat();
         for (request, status) in [
             (long(LIMITS.head_bytes), 431),
             (many, 431),
@@ -389,6 +390,9 @@ fn a_head_over_the_limit_gets_431_and_the_connection_goes_on() {
         ] {
             assert_eq!(raw.ask(&request).await.status(), Some(status));
         }
+        // Section 7.1: the stream ends within the frame.
+        let _input = raw.send(&announced).await;
+        raw.assert_closes(Code::FrameError).await;
     });
 }
 
