@@ -75,6 +75,10 @@ impl Client for H2Client<'_> {
         if !response.is_interim() {
             self.check.begin(&mut response);
             self.head = Some(response);
+            // Some clients hold an empty DATA frame to the `content-length` of a 304.
+            if !self.check.has_body {
+                self.send_head(&mut self.session.borrow_mut(), true);
+            }
             return;
         }
         let session = &mut *self.session.borrow_mut();

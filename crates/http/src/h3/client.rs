@@ -165,6 +165,15 @@ impl<'a> H3Client<'a> {
             state.streams().write(self.id, text);
         }
     }
+
+    fn finish(&mut self, state: &mut H3Session<'_>) {
+        self.queue_text(state);
+        let slot = state.responses.get(self.key);
+        if slot.stage == SendStage::Open {
+            slot.stage = SendStage::Ended;
+            state.streams().finish(self.id);
+        }
+    }
 }
 
 impl Client for H3Client<'_> {
@@ -185,6 +194,9 @@ impl Client for H3Client<'_> {
         self.text
             .reserve(response.fields.as_lines().len() + body_len as usize + 48);
         head::put_response(&response, &mut self.text);
+        if !response.is_interim() && !self.check.has_body {
+            self.finish(state);
+        }
     }
 
     fn presence(&mut self, cx: &mut Context<'_>) -> ClientStatus {
@@ -236,11 +248,9 @@ impl Channel for H3Client<'_> {
         if let Some(trailers) = end.as_ref().filter(|it| !it.is_empty()) {
             head::put_trailers(trailers, &mut self.text);
         }
-        self.queue_text(state);
-        let slot = state.responses.get(self.key);
-        if end.is_some() && slot.stage == SendStage::Open {
-            slot.stage = SendStage::Ended;
-            state.streams().finish(self.id);
+        match end {
+            Some(_) => self.finish(state),
+            None => self.queue_text(state),
         }
     }
 

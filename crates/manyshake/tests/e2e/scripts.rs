@@ -378,6 +378,20 @@ fn a_status_that_has_no_body_keeps_the_connection_in_step() {
 }
 
 #[test]
+fn a_status_that_has_no_body_does_not_wait_for_the_backends() {
+    let (server, backend) = proxy("", "function on_response(it) it.status = 304 end");
+    let head = Message::response(200).field("content-length", "5000");
+    for version in Version::each() {
+        let mut client = version.connect(&server);
+        let mut front = client.send(&Message::get("/"));
+        let mut back = backend.accept();
+        back.start_response(&head);
+        let response = front.response();
+        assert_eq!((response.status, response.text()), (304, ""));
+    }
+}
+
+#[test]
 fn check_compiles_it() {
     for (setting, source, hint) in [
         (
