@@ -329,6 +329,8 @@ impl Client for LoggedClient<'_> {
             self.status = Some(response.status);
             self.record.cause = self.record.cause.or(response.cause);
             self.drops_data = response.status != 101 && !response.has_body(self.drops_data);
+            // For the client, it ends with its head.
+            self.is_ending = self.drops_data;
             self.mark(Timing::Response);
             if let Some(line) = &mut self.line {
                 line.response(&response);
@@ -387,7 +389,7 @@ impl Channel for LoggedClient<'_> {
 
     fn send(&mut self, piece: Piece) {
         self.count_sent(piece.data.len());
-        self.is_ending = piece.end.is_some();
+        self.is_ending |= piece.end.is_some();
         self.client.send(piece);
     }
 

@@ -12,6 +12,7 @@ use crate::rewrite::{self, Rewrite};
 use crate::router::{FileAlias, HttpRouter};
 use crate::scope::RouteScope;
 use crate::script::RouteScript;
+use bytes::Bytes;
 use manyshake_http::{Cause, Channel, Client, Error, Request, Response};
 use manyshake_net::ConnectionInfo;
 use std::future::poll_fn;
@@ -184,6 +185,12 @@ async fn answer_instead<'a>(
     match withheld {
         Withheld::Redirect(target, mut request) => {
             internal_redirect::follow(&target, context, router, peer, &mut request, client).await
+        }
+        Withheld::Bodiless(head) => {
+            // That has been applied.
+            client.map_back = None;
+            client.reply((*head, Bytes::new())).await;
+            None
         }
         Withheld::Failure(cause) => {
             client.reply(Response::error(500, cause)).await;

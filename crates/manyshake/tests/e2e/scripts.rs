@@ -388,6 +388,7 @@ fn a_status_that_has_no_body_does_not_wait_for_the_backends() {
         back.start_response(&head);
         let response = front.response();
         assert_eq!((response.status, response.text()), (304, ""));
+        back.wait_until_abandoned();
     }
 }
 

@@ -41,6 +41,8 @@ pub enum Withheld {
     Redirect(Vec<u8>, Box<Request>),
     /// `on_response` has failed.
     Failure(Cause),
+    /// `on_response` has given it this head, which allows no body.
+    Bodiless(Box<Response>),
 }
 
 impl Interceptor {
@@ -73,8 +75,13 @@ impl Interceptor {
             replace(&mut response.fields, &self.kept);
         }
         let script = self.script.take_if(|_| self.is_at_handler);
+        let had_body = response.has_body(false);
         if let Some(Err(cause)) = script.map(|script| script.run(response)) {
             self.withheld = Some(Withheld::Failure(cause));
+            return false;
+        } else if had_body && !response.has_body(false) {
+            // Or a body that never ends would be read for ever.
+            self.withheld = Some(Withheld::Bodiless(response.clone().into()));
             return false;
         }
         (self.cookies.iter()).for_each(|(name, value)| response.fields.push(name, value));

@@ -125,6 +125,21 @@ fn a_cut_response_says_which_side_failed() {
 }
 
 #[test]
+fn a_response_that_has_no_body_is_whole_with_its_head() {
+    let backend = HttpBackend::new(Protocol::H2c);
+    let log = "log.access = 'access.log'\nlog.format = '%s %{error}x'";
+    let server = Setup::site(log, &format!("to = '{}'", backend.url())).start();
+    for (round, version) in Version::each().enumerate() {
+        let mut client = version.connect(&server);
+        let (mut front, mut back) = (client.send(&Message::get("/")), backend.accept());
+        back.start_response(&Message::response(304));
+        assert_eq!(front.response().status, 304);
+        drop((front, client));
+        assert_eq!(lines(&server, round + 1)[round], "304 -");
+    }
+}
+
+#[test]
 fn the_backends_times_and_tries_are_logged() {
     let (dead, backend) = (Backend::dead(), HttpBackend::new(Protocol::Http));
     let format = "%{backend}x %{backend-status}x %{backend-tries}x %{error}x|\
