@@ -13,6 +13,9 @@ const POOL_LEN: usize = 1 << 16;
 const TRIALS: usize = 5;
 /// A path that takes up to this many times the library's time is level with it.
 const NOISE: f64 = 1.05;
+/// The choice lasts as long as the process. So if the fastest path has lost at something, which one
+/// disturbance can cause, all run again, up to this many times in all.
+const HEATS: usize = 4;
 
 const NONCE: [u8; NONCE_LEN] = [0; NONCE_LEN];
 const AAD: [u8; 5] = [23, 3, 3, 0, 0];
@@ -24,6 +27,11 @@ pub(super) fn winner(paths: &[Ciphers], ciphers: &[Cipher]) -> Ciphers {
     if runners.len() == 1 {
         return Ciphers::LIBRARY;
     }
+    runners[settle(|| heat(&runners, ciphers))]
+}
+
+/// For each of `runners`, its time in each event.
+fn heat(runners: &[Ciphers], ciphers: &[Cipher]) -> Vec<Vec<Duration>> {
     let (mut times, mut pool) = (vec![Vec::new(); runners.len()], vec![0; POOL_LEN]);
     for (&cipher, len) in ciphers.iter().flat_map(|it| LENGTHS.map(|len| (it, len))) {
         let mut bests = vec![[Duration::MAX; 2]; runners.len()];
@@ -37,7 +45,26 @@ pub(super) fn winner(paths: &[Ciphers], ciphers: &[Cipher]) -> Ciphers {
             times.extend(best);
         }
     }
-    runners[choose(&times)]
+    times
+}
+
+/// The row to use, by the best times of as many heats as it takes.
+fn settle(mut heat: impl FnMut() -> Vec<Vec<Duration>>) -> usize {
+    let mut times = heat();
+    for _ in 1..HEATS {
+        let chosen = total(&times[choose(&times)]);
+        if times.iter().all(|row| total(row) >= chosen) {
+            break;
+        }
+        for (best, time) in times.iter_mut().flatten().zip(heat().concat()) {
+            *best = time.min(*best);
+        }
+    }
+    choose(&times)
+}
+
+fn total(row: &[Duration]) -> Duration {
+    row.iter().sum()
 }
 
 /// Of the rows that lose to the first in no column, the one with the least sum.
@@ -47,7 +74,7 @@ fn choose(times: &[Vec<Duration>]) -> usize {
         pairs.all(|(own, library)| *own <= library.mul_f64(NOISE))
     };
     let rows = (0..times.len()).filter(keeps_up);
-    let best = rows.min_by_key(|&row| times[row].iter().sum::<Duration>());
+    let best = rows.min_by_key(|&row| total(&times[row]));
     best.unwrap_or(0)
 }
 
@@ -80,14 +107,27 @@ impl Ciphers {
     }
 }
 
-#[test]
-fn a_path_that_loses_to_the_library_at_anything_is_not_chosen() {
-    let choice = |rows: &[[u64; 2]]| {
-        let times = rows.iter().map(|row| row.map(Duration::from_micros).into());
-        choose(&times.collect::<Vec<_>>())
-    };
-    assert_eq!(choice(&[[300, 100], [100, 135]]), 0);
-    assert_eq!(choice(&[[300, 100], [100, 135], [200, 102]]), 2);
-    assert_eq!(choice(&[[300, 100], [100, 70], [200, 100]]), 1);
-    assert_eq!(choice(&[[300, 100], [303, 101]]), 0);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn times(rows: &[[u64; 2]]) -> Vec<Vec<Duration>> {
+        let row = |row: &[u64; 2]| row.map(Duration::from_micros).into();
+        rows.iter().map(row).collect()
+    }
+
+    #[test]
+    fn a_path_that_loses_to_the_library_at_anything_is_not_chosen() {
+        let choice = |rows| settle(|| times(rows));
+        assert_eq!(choice(&[[300, 100], [100, 135]]), 0);
+        assert_eq!(choice(&[[300, 100], [100, 135], [200, 102]]), 2);
+        assert_eq!(choice(&[[300, 100], [100, 70], [200, 100]]), 1);
+        assert_eq!(choice(&[[300, 100], [303, 101]]), 0);
+    }
+
+    #[test]
+    fn one_disturbance_does_not_cost_a_path_its_place() {
+        let mut heats = [[[300, 100], [100, 135]], [[300, 100], [400, 70]]].into_iter();
+        assert_eq!(settle(|| times(&heats.next().unwrap())), 1);
+    }
 }
