@@ -5,6 +5,7 @@ pub mod clock;
 pub mod fiber;
 pub mod files;
 pub mod inherit;
+pub mod input;
 pub mod listen;
 pub mod locks;
 pub mod memory;

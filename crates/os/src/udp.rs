@@ -4,6 +4,7 @@
 
 mod messages;
 
+use crate::input;
 use crate::stream::register;
 use quinn_udp::UdpSocketState;
 use std::cell::{Cell, RefCell};
@@ -61,6 +62,7 @@ impl Socket {
         let mut buffers: [_; MESSAGES_IN_A_BATCH] =
             std::array::from_fn(|_| IoSliceMut::new(chunks.next().unwrap_or_default()));
         let state = self.state.borrow();
+        input::note();
         match state.recv((&self.socket).into(), &mut buffers, &mut batch.messages) {
             Ok(len) => batch.len = len,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}

@@ -1,5 +1,6 @@
 //! The datagrams that wait for one connection's task.
 
+use manyshake_os::input;
 use manyshake_os::udp::RecvMeta;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -58,6 +59,8 @@ impl RecvQueue {
         if self.bytes.replace(self.bytes.get() + datagram.cost()) == 0 {
             self.wake();
         }
+        // It may come from another worker, or process.
+        input::note();
         self.datagrams.borrow_mut().push_back(datagram);
     }
 

@@ -7,6 +7,7 @@
 //! capacity is unchanged; and a few clients, which would each wait out every nap, are no burst
 //! however fast they are. An upload waits for no nap, since its socket takes the bytes meanwhile.
 
+use manyshake_os::input::{self, InputTime};
 use manyshake_os::stream::batch;
 use manyshake_tls::record::MAX_PLAINTEXT;
 use std::cell::{Cell, RefCell};
@@ -16,10 +17,10 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 
-/// 4,000 requests a second. With fewer, most naps would gather nothing. With so many under way, a
-/// request lasts for as long as 32 others take to arrive, so a nap may last for a few.
+/// 4,000 requests a second. With fewer, most naps would gather nothing.
 const REQUESTS: BurstRule = BurstRule {
     span_len: 64,
+    least_crowded: 32,
     span_time: Duration::from_millis(16),
     naps: Duration::from_micros(50)..=Duration::from_micros(250),
 };
@@ -28,6 +29,7 @@ const REQUESTS: BurstRule = BurstRule {
 /// lose more than a millisecond.
 const FLIGHTS: BurstRule = BurstRule {
     span_len: 16,
+    least_crowded: 1,
     span_time: Duration::from_millis(4),
     naps: Duration::from_micros(450)..=Duration::from_micros(450),
 };
@@ -35,13 +37,19 @@ const FLIGHTS: BurstRule = BurstRule {
 /// of its time on that.
 const UPLOADS: BurstRule = BurstRule {
     span_len: 128,
+    least_crowded: 1,
     span_time: Duration::from_millis(8),
     naps: Duration::from_micros(100)..=Duration::from_micros(100),
 };
-/// In a burst of requests or handshakes, this many must have been under way at once at some time.
+/// A request or a handshake that is among this many is in a crowd.
 const LEAST_AT_ONCE: usize = 32;
-/// Within its bounds, a nap lasts for as long as this many arrivals take.
-const ARRIVALS_PER_NAP: u32 = 8;
+/// Connections whose keys collide look like one, which can only hide a burst.
+const TRACKED_CONNECTIONS: usize = LARGEST_CROWD;
+/// A client's turn comes again once the whole crowd has had one. Within its bounds, a nap is that time
+/// over this. With a half, clients that each wait for their last answer lose a quarter of their rate.
+const NAPS_PER_ROUND: u32 = 4;
+/// A larger crowd counts as this, so that a few clients who come seldom do not look like one.
+const LARGEST_CROWD: usize = 256;
 /// A burst counts for this long after it was last seen.
 const MEMORY: Duration = Duration::from_millis(16);
 /// So many hellos fill the vectors well enough.
@@ -50,6 +58,8 @@ const ENOUGH_HELLOS: usize = 16;
 /// A burst is `span_len` arrivals within `span_time`.
 struct BurstRule {
     span_len: usize,
+    /// So many of them must be in a crowd.
+    least_crowded: usize,
     span_time: Duration,
     /// The shortest and the longest. The kernel's timer slack adds about 50 µs.
     naps: RangeInclusive<Duration>,
@@ -59,6 +69,7 @@ struct BurstRule {
 #[derive(Default)]
 pub struct Coalescer {
     requests: BurstDetector,
+    request_gaps: RequestGaps,
     flights: BurstDetector,
     uploads: BurstDetector,
     hellos: Barrier,
@@ -67,8 +78,9 @@ pub struct Coalescer {
 }
 
 impl Coalescer {
-    /// A request has begun, and so `at_once` are under way.
-    pub fn note_request(&self, at_once: usize) {
+    /// A request has begun on the connection with this key, and so `under_way` are.
+    pub fn note_request(&self, connection: u32, under_way: usize) {
+        let at_once = under_way.max(self.request_gaps.note(connection));
         self.requests.note(&REQUESTS, at_once, Instant::now);
     }
 
@@ -210,14 +222,49 @@ async fn pause(keep: impl FnOnce(&Waker)) {
     .await;
 }
 
+/// Requests that are answered at once are never under way together. But with many clients, many
+/// others come between two of one connection.
+struct RequestGaps {
+    count: Cell<u32>,
+    /// The count at each connection's last request.
+    last: [Cell<u32>; TRACKED_CONNECTIONS],
+    /// When the latest request had been read, and its gap.
+    latest: Cell<(InputTime, u32)>,
+}
+
+impl Default for RequestGaps {
+    fn default() -> Self {
+        Self {
+            count: Cell::new(0),
+            last: [const { Cell::new(0) }; _],
+            latest: Cell::default(),
+        }
+    }
+}
+
+impl RequestGaps {
+    /// Returns how many have come since the last of `connection`, with this one. Those that it has
+    /// sent together have the gap of the first.
+    fn note(&self, connection: u32) -> usize {
+        self.count.update(|count| count.wrapping_add(1));
+        let last = self.last[connection as usize % TRACKED_CONNECTIONS].replace(self.count.get());
+        let gap = match (self.count.get().wrapping_sub(last), self.latest.get()) {
+            (1, (time, gap)) if time == input::now() => gap,
+            (gap, _) => gap,
+        };
+        self.latest.set((input::now(), gap));
+        gap as usize
+    }
+}
+
 /// Watches one kind of arrival.
 #[derive(Default)]
 struct BurstDetector {
     span: Cell<Span>,
     /// When the last span ended, if that had a burst.
     seen_at: Cell<Option<Instant>>,
-    /// How long that took.
-    span_time: Cell<Duration>,
+    /// The time in which its whole crowd arrives.
+    round_time: Cell<Duration>,
 }
 
 /// The latest arrivals.
@@ -225,21 +272,30 @@ struct BurstDetector {
 struct Span {
     began: Option<Instant>,
     len: usize,
-    most_at_once: usize,
+    /// Those that were among [`LEAST_AT_ONCE`].
+    crowded: usize,
+    /// The sum of their crowds.
+    crowds: usize,
 }
 
 impl BurstDetector {
     fn note(&self, rule: &BurstRule, at_once: usize, now: impl FnOnce() -> Instant) {
         let mut span = self.span.get();
-        (span.len, span.most_at_once) = (span.len + 1, span.most_at_once.max(at_once));
+        span.len += 1;
+        if at_once >= LEAST_AT_ONCE {
+            span.crowded += 1;
+            span.crowds += at_once.min(LARGEST_CROWD);
+        }
         if span.len == rule.span_len {
             let now = now();
             if let Some(time) = span.began.map(|began| now - began)
                 && time <= rule.span_time
-                && span.most_at_once >= LEAST_AT_ONCE
+                && span.crowded >= rule.least_crowded
             {
                 self.seen_at.set(Some(now));
-                self.span_time.set(time);
+                let crowd = span.crowds / span.crowded;
+                self.round_time
+                    .set(time * crowd as u32 / rule.span_len as u32);
             }
             span = Span {
                 began: Some(now),
@@ -254,7 +310,7 @@ impl BurstDetector {
         self.seen_at
             .update(|seen_at| seen_at.filter(|&at| now - at <= MEMORY));
         self.seen_at.get().map(|_| {
-            let nap = self.span_time.get() * ARRIVALS_PER_NAP / rule.span_len as u32;
+            let nap = self.round_time.get() / NAPS_PER_ROUND;
             nap.clamp(*rule.naps.start(), *rule.naps.end())
         })
     }
@@ -291,11 +347,37 @@ mod tests {
             let (burst, mut now) = (BurstDetector::default(), Instant::now());
             for _ in 0..2 * REQUESTS.span_len {
                 now += Duration::from_secs(1) / per_second;
-                burst.note(&REQUESTS, 64, || now);
+                burst.note(&REQUESTS, 32, || now);
             }
             burst.nap(&REQUESTS, now).unwrap().as_micros()
         });
         assert_eq!(naps, [250, 160, 50]);
+    }
+
+    /// At 100,000 requests a second. Each read has `streams`, on the connection that `choose` gives.
+    fn nap_among(streams: u32, choose: impl Fn(u32) -> u32) -> Option<u128> {
+        let (gaps, burst) = (RequestGaps::default(), BurstDetector::default());
+        let mut now = Instant::now();
+        for read in 0..10_000 {
+            input::note();
+            for _ in 0..streams {
+                now += Duration::from_micros(10);
+                burst.note(&REQUESTS, gaps.note(choose(read)), || now);
+            }
+        }
+        burst.nap(&REQUESTS, now).map(|nap| nap.as_micros())
+    }
+
+    #[test]
+    fn many_clients_are_a_crowd_though_each_is_answered_at_once() {
+        assert_eq!(nap_among(1, |read| read % 31), None);
+        assert_eq!(nap_among(1, |read| read % 32), Some(80));
+        assert_eq!(nap_among(1, |read| read % 64), Some(160));
+        assert_eq!(nap_among(10, |read| read % 4), None);
+        assert_eq!(nap_among(10, |read| read % 32), Some(250));
+        // One fast client, with every third request from one of many others.
+        let choose = |read| if read % 3 == 0 { 1 + read % 200 } else { 0 };
+        assert_eq!(nap_among(1, choose), None);
     }
 
     #[test]

@@ -90,7 +90,8 @@ impl Context {
         }
         requests.shares.add(owner);
         requests.begun += 1;
-        self.coalescer.note_request(requests.shares.total());
+        let connection = buffers::owner();
+        (self.coalescer).note_request(connection.unwrap_or(0), requests.shares.total());
         if let Some(slot) = self.connections.current() {
             // Behind a proxy, a connection counts as its latest client's.
             slot.set(owner, Stage::Http);
@@ -106,7 +107,7 @@ impl Context {
         Some(RequestPermit {
             context: self,
             key: requests.all.insert(request) as u32,
-            connection: buffers::owner(),
+            connection,
         })
     }
 }

@@ -15,7 +15,7 @@ use std::task::{Poll, RawWaker, RawWakerVTable, Waker};
 
 /// A longer read or write gains less than its copy costs.
 pub(super) const SHORT_LEN: usize = 8 << 10;
-/// With fewer sockets ready at once, nothing is batched and so nothing waits.
+/// With fewer sockets ready at once, no write is batched and so none waits.
 const LEAST_SOCKETS: usize = 4;
 const MOST_CALLS: usize = 64;
 const MOST_WRITE_BYTES: usize = 96 << 10;
@@ -99,14 +99,14 @@ pub(super) fn defer_write(connection: &Rc<Connection>, slices: &[IoSlice<'_>], l
 /// For one that is in the list of the ready, before it is read. Those beside it are read too.
 pub(super) fn prefetch_with(connection: &Connection) {
     BATCH.with(|batch| {
-        let is_busy = batch.ready.borrow().len() >= LEAST_SOCKETS;
-        batch.is_busy.set(is_busy);
+        let count = batch.ready.borrow().len();
+        batch.is_busy.set(count >= LEAST_SOCKETS);
         let room = &mut [MaybeUninit::uninit(); SHORT_LEN];
         while connection.is_listed.get() {
             let ready = &mut *batch.ready.borrow_mut();
             let keys = ready.drain(..ready.len().min(MOST_CALLS));
             for other in keys.filter_map(|key| batch.find(key)) {
-                if other.is_listed.take() && is_busy {
+                if other.is_listed.take() && count > 1 {
                     other.prefetch(room);
                 }
             }

@@ -1,6 +1,7 @@
 //! A stream's socket, with the bytes that a [`batch`] has read from it early or has yet to write.
 
 use super::{batch, buffers, register};
+use crate::input;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::Socket;
@@ -107,6 +108,7 @@ impl Connection {
         let mut count = 0;
         let result = self.socket.try_io(Interest::READABLE, |socket| {
             count = read(socket)?;
+            input::note();
             match (1..room).contains(&count) {
                 // A short read has emptied the socket, and this has the runtime note so.
                 true => Err(ErrorKind::WouldBlock.into()),

@@ -2,6 +2,7 @@
 
 use super::batch::{self, SHORT_LEN};
 use super::{Stream, buffers};
+use crate::input;
 use rustix::net::{RecvFlags, recv};
 use socket2::Socket;
 use std::io::{self, ErrorKind, IoSliceMut, Read};
@@ -49,7 +50,9 @@ impl Stream {
         }
         let room = out.room();
         let count = match self.0.prefetched.take() {
-            bytes if bytes.is_empty() => ready!(self.poll_socket(cx, out, room))?,
+            bytes if bytes.is_empty() => {
+                ready!(self.poll_socket(cx, out, room)).inspect(|_| input::note())?
+            }
             bytes => self.take_prefetched(&bytes, out, room),
         };
         self.0.reads_much.set(count >= SHORT_LEN);

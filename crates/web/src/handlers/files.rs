@@ -29,11 +29,12 @@ use crate::context::{RouteTimeouts, WebContext};
 use anyhow::{Context, Result, bail};
 use body::FileBody;
 use bytes::Bytes;
-use cache::{CacheKey, CacheTime, CachedFile};
+use cache::{CacheKey, CachedFile};
 use disk::DiskPool;
 use lookup::LookupResult;
 use manyshake_http::{Cause, Client, Method, Piece, Request, Response};
 use manyshake_os::files::{Reach, Root};
+use manyshake_os::input::{self, InputTime};
 use manyshake_os::listen::is_exhaustion;
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -120,12 +121,8 @@ impl FileServer {
         }
         let (key, arrived) = (
             CacheKey::new(self.id, request.path(), request),
-            cache::now(),
+            input::now(),
         );
-        if cache::get(&key).is_some() {
-            // So that the worker reads all that has come, and one check serves all of it.
-            yield_now().await;
-        }
         let whole = match cache::get(&key).filter(|file| file.is_checked_since(arrived)) {
             Some(file) => file.response(request),
             None => {
@@ -146,7 +143,7 @@ impl FileServer {
     async fn answer(
         &self,
         request: &Request,
-        (key, arrived): (&CacheKey<'_>, CacheTime),
+        (key, arrived): (&CacheKey<'_>, InputTime),
         client: &mut dyn Client,
         disk: DiskPool<'_>,
     ) -> io::Result<Option<u16>> {
@@ -185,7 +182,7 @@ impl FileServer {
     async fn check(
         &self,
         key: &CacheKey<'_>,
-        arrived: CacheTime,
+        arrived: InputTime,
         client: &mut dyn Client,
         disk: DiskPool<'_>,
     ) -> io::Result<Result<Rc<CachedFile>, LookupResult>> {
@@ -218,12 +215,12 @@ impl FileServer {
     async fn find(
         &self,
         key: &CacheKey<'_>,
-        arrived: CacheTime,
+        arrived: InputTime,
         client: &mut dyn Client,
         disk: DiskPool<'_>,
-    ) -> io::Result<(CacheTime, LookupResult)> {
+    ) -> io::Result<(InputTime, LookupResult)> {
         let Some(path) = FilePath::new(key.path, &self.prefix) else {
-            return Ok((cache::tick(), LookupResult::Nothing));
+            return Ok((input::now(), LookupResult::Nothing));
         };
         let root = cache::root(key, arrived, || self.root.enter(Reach::Cache));
         match root.and_then(|(began, root)| {
@@ -233,7 +230,7 @@ impl FileServer {
             ))
         }) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                let (files, accepted, began) = (self.clone(), key.accepted, cache::tick());
+                let (files, accepted, began) = (self.clone(), key.accepted, input::now());
                 let find = move || {
                     lookup::find(
                         &files,

@@ -3,7 +3,7 @@
 //! Neither times nor notifications tell of every change: a write through a mapping moves no time,
 //! and one on another NFS client sends no event. So an entry answers only those requests that had
 //! been read before its last check began, and a check is a whole lookup and a read, as for a file
-//! that is not cached. The requests that a worker reads in one turn thus share one check, and what
+//! that is not cached. The requests that a worker reads in one run thus share one check, and what
 //! each gets was in the file, beneath the root, at some time after it came.
 
 use super::encoding::AcceptEncoding;
@@ -11,6 +11,7 @@ use super::head::{FileInfo, Whole, is_conditional};
 use bytes::Bytes;
 use manyshake_http::{Request, Response};
 use manyshake_os::files::Folder;
+use manyshake_os::input::{self, InputTime};
 use std::cell::{Cell, RefCell};
 use std::hash::{Hash, Hasher};
 use std::io;
@@ -31,17 +32,12 @@ thread_local!(static CACHE: RefCell<SmallFileCache> = RefCell::default());
 
 #[derive(Default)]
 struct SmallFileCache {
-    now: CacheTime,
     /// Empty while no file is cached.
     slots: Vec<Option<Rc<CachedFile>>>,
     bytes: usize,
     /// The root that was entered last, with its server and when.
-    root: Option<(u64, CacheTime, Rc<Folder>)>,
+    root: Option<(u64, InputTime, Rc<Folder>)>,
 }
-
-/// Counts the checks that this worker has begun.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub struct CacheTime(u64);
 
 /// All of a request that the choice of its file depends on.
 pub struct CacheKey<'a> {
@@ -72,14 +68,14 @@ pub struct CachedFile {
     info: FileInfo,
     body: Bytes,
     head: Option<Response>,
-    checked: Cell<CacheTime>,
+    checked: Cell<InputTime>,
     /// Held throughout a check.
     pub turn: Rc<Mutex<()>>,
 }
 
 impl CachedFile {
-    pub fn is_checked_since(&self, time: CacheTime) -> bool {
-        self.checked.get() > time
+    pub fn is_checked_since(&self, time: InputTime) -> bool {
+        self.checked.get() >= time
     }
 
     pub fn response(&self, request: &Request) -> Whole {
@@ -110,31 +106,19 @@ impl CachedFile {
     }
 }
 
-pub fn now() -> CacheTime {
-    CACHE.with_borrow(|cache| cache.now)
-}
-
-/// For a check that is about to begin: a time after that of every request so far.
-pub fn tick() -> CacheTime {
-    CACHE.with_borrow_mut(|cache| {
-        cache.now.0 += 1;
-        cache.now
-    })
-}
-
 /// The root of `key` as it was at some time since a request `arrived`, and that time. So the checks
-/// of one turn share a call of `enter`.
+/// of one run share a call of `enter`.
 pub fn root(
     key: &CacheKey<'_>,
-    arrived: CacheTime,
+    arrived: InputTime,
     enter: impl FnOnce() -> io::Result<Folder>,
-) -> io::Result<(CacheTime, Rc<Folder>)> {
+) -> io::Result<(InputTime, Rc<Folder>)> {
     match CACHE.with_borrow(|cache| cache.root.clone()) {
-        Some((server, time, folder)) if server == key.server && time > arrived => {
+        Some((server, time, folder)) if server == key.server && time >= arrived => {
             Ok((time, folder))
         }
         _ => {
-            let (time, folder) = (tick(), Rc::new(enter()?));
+            let (time, folder) = (input::now(), Rc::new(enter()?));
             // It is closed when the cache is emptied.
             let root = |cache: &SmallFileCache| {
                 (!cache.slots.is_empty()).then(|| (key.server, time, folder.clone()))
@@ -156,7 +140,7 @@ pub fn get(key: &CacheKey<'_>) -> Option<Rc<CachedFile>> {
 }
 
 /// Notes what a check that `began` then has found.
-pub fn put(key: &CacheKey<'_>, began: CacheTime, info: FileInfo, body: Vec<u8>) -> Rc<CachedFile> {
+pub fn put(key: &CacheKey<'_>, began: InputTime, info: FileInfo, body: Vec<u8>) -> Rc<CachedFile> {
     let turn = match get(key) {
         Some(same) if same.head.is_some() && same.info == info && same.body == body => {
             same.checked.set(began);

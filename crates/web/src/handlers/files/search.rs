@@ -1,11 +1,12 @@
 //! The lookups of a request that may have one of several files, or a script.
 
-use super::cache::{self, CacheKey, CacheTime, CachedFile};
+use super::cache::{self, CacheKey, CachedFile};
 use super::disk::DiskPool;
 use super::lookup::LookupResult;
 use super::{FilePath, FileServer};
 use manyshake_http::{Client, Request};
 use manyshake_os::files::{EntryKind, Folder, Reach};
+use manyshake_os::input::{self, InputTime};
 use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::hash::BuildHasher;
@@ -14,7 +15,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use tokio::task::yield_now;
 
 /// For so long a script that was found is taken to be there. Its backend opens it later in any case.
 const SCRIPT_LIFETIME: Duration = Duration::from_millis(10);
@@ -37,7 +37,7 @@ struct KnownScript {
 pub struct FileSearch<'a> {
     pub files: &'a FileServer,
     pub(super) disk: DiskPool<'a>,
-    arrived: CacheTime,
+    arrived: InputTime,
 }
 
 /// A file that is ready to be sent.
@@ -57,7 +57,7 @@ impl<'a> FileSearch<'a> {
         Self {
             files,
             disk: DiskPool::new(&files.threads, time_limit),
-            arrived: cache::now(),
+            arrived: input::now(),
         }
     }
 
@@ -70,10 +70,7 @@ impl<'a> FileSearch<'a> {
         client: &mut dyn Client,
     ) -> io::Result<Presence<Box<FoundFile>>> {
         let key = CacheKey::new(self.files.id, url, request);
-        if cache::get(&key).is_some() {
-            // As in `FileServer::serve`.
-            yield_now().await;
-        } else if is_unlikely {
+        if is_unlikely && cache::get(&key).is_none() {
             match self.kind(url, client).await? {
                 EntryKind::File => {}
                 EntryKind::Folder => return Ok(Presence::Folder),
