@@ -71,7 +71,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub(crate) struct Recorder(pub RefCell<Vec<(Request, Message)>>);
 
 impl Handler for Recorder {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         let start = format!("{} {}", request.method, request.target);
         if let Ok(message) = Message::read(start, &request.fields, client).await {
             match request.length {
@@ -79,7 +79,7 @@ impl Handler for Recorder {
                 Length::Known(len) => assert_eq!(message.body.len() as u64, len),
                 Length::Unknown => {}
             }
-            self.0.borrow_mut().push((request, message));
+            self.0.borrow_mut().push((*request, message));
             client.reply(Response::plain(200, None)).await;
         }
     }

@@ -72,7 +72,7 @@ struct Relay {
 }
 
 impl Handler for Relay {
-    async fn handle(&self, _: Request, client: &mut dyn Client) {
+    async fn handle(&self, _: Box<Request>, client: &mut dyn Client) {
         client.respond(self.head.clone());
         let data = self.message.body.clone().into();
         let end = Some(fields(&self.message.trailers));

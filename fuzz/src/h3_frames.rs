@@ -133,7 +133,7 @@ fn check_section(section: &[u8]) {
     assert_eq!(decode(&again), Some(fields));
 
     let (mut request, trailers) = match (request, trailers) {
-        (Ok(request), _) => (request, Vec::new()),
+        (Ok(request), _) => (*request, Vec::new()),
         (_, Ok(trailers)) => {
             let request = Request::new(http::Method::POST, "/".into(), "a.test".into());
             (request, list(trailers.iter()))

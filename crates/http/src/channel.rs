@@ -236,7 +236,7 @@ pub trait Origin: Channel {
 /// Answers requests.
 pub trait Handler {
     /// Answers one request. Flushes to `client` have a time limit; other waits need the handler's.
-    fn handle(&self, request: Request, client: &mut dyn Client) -> impl Future<Output = ()>;
+    fn handle(&self, request: Box<Request>, client: &mut dyn Client) -> impl Future<Output = ()>;
 
     /// Answers a request that is not fit for [`Self::handle`].
     fn refuse(&self, refused: InvalidRequest, client: &mut dyn Client) -> impl Future<Output = ()> {

@@ -2,7 +2,7 @@
 
 mod huffman;
 
-use crate::fields::is_same;
+use crate::fields::{is_same, name_hash};
 
 /// RFC 7541, section 5.1, up to 62 bits. It starts in the low `bits` of the first byte.
 pub(crate) fn integer(input: &mut &[u8], bits: u32) -> Option<usize> {
@@ -21,6 +21,7 @@ pub(crate) fn integer(input: &mut &[u8], bits: u32) -> Option<usize> {
     None
 }
 
+#[inline]
 pub(crate) fn put_integer(flags: u8, bits: u32, value: usize, out: &mut Vec<u8>) {
     let full = (1 << bits) - 1;
     out.push(flags | value.min(full) as u8);
@@ -67,25 +68,24 @@ pub(crate) fn put_string(text: &[u8], out: &mut Vec<u8>) {
 /// Names and values that both ends know, counted from 0.
 pub(crate) struct StaticTable {
     entries: &'static [(&'static str, &'static str)],
-    /// For each length of name, a bit for each entry that has it.
-    by_length: [u128; 33],
-    /// Likewise for the low bits of its first byte, which are the same in either case.
-    by_initial: [u128; 32],
+    /// For each [`name_hash`], the first entry that has it. An index beyond the entries is none.
+    first: [u8; 256],
+    /// For each entry, the next that has its hash.
+    next: [u8; 128],
 }
 
 impl StaticTable {
     pub(crate) const fn new(entries: &'static [(&'static str, &'static str)]) -> Self {
-        let (mut by_length, mut by_initial, mut index) = ([0; 33], [0; 32], 0);
-        while index < entries.len() {
-            let name = entries[index].0.as_bytes();
-            by_length[name.len()] |= 1 << index;
-            by_initial[name[0] as usize % 32] |= 1 << index;
-            index += 1;
+        let (mut first, mut next, mut index) = ([u8::MAX; _], [u8::MAX; _], entries.len());
+        while index > 0 {
+            index -= 1;
+            let hash = name_hash(entries[index].0.as_bytes()) as usize;
+            (next[index], first[hash]) = (first[hash], index as u8);
         }
         Self {
             entries,
-            by_length,
-            by_initial,
+            first,
+            next,
         }
     }
 
@@ -95,20 +95,18 @@ impl StaticTable {
     }
 
     /// The index of an entry for `name`, in any letter case, and whether it has `value` too.
+    #[inline]
     pub(crate) fn find(&self, name: &[u8], value: &[u8]) -> Option<(usize, bool)> {
-        let by_initial = self.by_initial[usize::from(*name.first()?) % 32];
-        let (mut candidates, mut named) = (self.by_length.get(name.len())? & by_initial, None);
-        while candidates != 0 {
-            let index = candidates.trailing_zeros() as usize;
-            candidates &= candidates - 1;
-            let (its_name, its_value) = self.entries[index];
+        let (mut index, mut named) = (self.first[usize::from(name_hash(name))].into(), None);
+        while let Some((its_name, its_value)) = self.entries.get::<usize>(index) {
             let has_value = its_value.as_bytes() == value;
             if (has_value || named.is_none()) && is_same(name, its_name) {
                 if has_value {
                     return Some((index, true));
                 }
-                named = named.or(Some((index, false)));
+                named = Some((index, false));
             }
+            index = self.next[index].into();
         }
         named
     }

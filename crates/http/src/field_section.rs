@@ -1,10 +1,10 @@
 //! Checks the fields of an HTTP/2 or HTTP/3 request as they are decoded (RFC 9113, sections 8.2
 //! and 8.3, and RFC 9114, sections 4.2 and 4.3).
 
-use crate::fields::{USUAL_FIELD_LEN, is_per_hop, is_same, parse_length};
+use crate::fields::{PerHop, USUAL_FIELD_LEN, has_any, is_same, parse_length};
 use crate::websocket;
 use crate::{Fields, InvalidRequest, Length, Method, Request, Version, target};
-use std::mem::replace;
+use std::mem::{replace, take};
 
 /// What a field counts for beside its name and value (RFC 9113, section 6.5.2).
 pub(crate) const FIELD_OVERHEAD: usize = 32;
@@ -19,7 +19,7 @@ pub(crate) enum FieldError {
 pub(crate) struct RequestBuilder {
     limit: SizeLimit,
     fields: Fields,
-    host: Option<String>,
+    host: Option<Vec<u8>>,
     length: Option<u64>,
     cookies: usize,
     wants_trailers: bool,
@@ -48,7 +48,14 @@ impl RequestBuilder {
     pub(crate) fn add(&mut self, name: &[u8], value: &[u8]) {
         self.has_long_target |=
             target::is_to_blame(value.len(), self.limit.whole) && name == b":path";
-        if self.limit.take(name, value) && !self.accept(name, value) {
+        if !self.limit.take(name, value) {
+            return;
+        }
+        let is_accepted = match name {
+            [b':', ..] => !self.has_fields && self.add_pseudo_header(name, value),
+            _ => self.add_field(name, value),
+        };
+        if !is_accepted {
             self.limit.error = Some(FieldError::Malformed);
         }
     }
@@ -59,7 +66,10 @@ impl RequestBuilder {
     }
 
     /// The request, whose length is unknown unless it gives one. `None` if it is malformed.
-    pub(crate) fn finish(mut self, version: Version) -> Option<Result<Request, InvalidRequest>> {
+    pub(crate) fn finish(
+        &mut self,
+        version: Version,
+    ) -> Option<Result<Box<Request>, InvalidRequest>> {
         let target = self.target.as_deref();
         let refuse = |status| match (&self.method, target) {
             (Some(method), target) => {
@@ -72,10 +82,10 @@ impl RequestBuilder {
             return (error == FieldError::TooLarge).then(|| Err(refuse(status)));
         }
         let (mut method, mut upgrade) = (self.method.clone()?, None);
-        let target = match (&method, self.is_websocket) {
-            (&Method::CONNECT, None) => b"",
-            (&Method::CONNECT, _) | (_, None) => target.filter(|_| self.has_scheme)?,
-            (_, Some(_)) => return None,
+        let has_target = match (&method, self.is_websocket) {
+            (&Method::CONNECT, None) => false,
+            (&Method::CONNECT, _) | (_, None) if target.is_some() && self.has_scheme => true,
+            _ => return None,
         };
         let mut length = self.length.map_or(Length::Unknown, Length::Known);
         match self.is_websocket {
@@ -89,67 +99,69 @@ impl RequestBuilder {
             }
             None => {}
         }
-        if self.is_bad {
+        let host = String::from_utf8(self.host.take().unwrap_or_default());
+        let Some(host) = host.ok().filter(|_| !self.is_bad) else {
             return Some(Err(refuse(400)));
-        }
+        };
         if self.cookies > 1 {
             let cookies = self.fields.joined("cookie", "; ").unwrap_or_default();
             self.fields.remove("cookie");
             self.fields.push("cookie", cookies);
         }
-        let request = Request {
-            fields: self.fields,
-            version,
-            length,
-            upgrade,
-            wants_trailers: self.wants_trailers,
-            ..Request::from_bytes(method, target, self.host.unwrap_or_default())
+        let target = self.target.take_if(|_| has_target).unwrap_or_default();
+        let mut request = Request::from_bytes(method, target, host);
+        (request.fields, request.version) = (take(&mut self.fields), version);
+        (request.length, request.upgrade) = (length, upgrade);
+        request.wants_trailers = self.wants_trailers;
+        let Err(status) = request.check() else {
+            return Some(Ok(request));
         };
-        Some(request.check().map(|()| request).map_err(refuse))
+        let (method, target) = (self.method.as_ref()?, self.target.as_deref());
+        let target = target.unwrap_or(request.target_bytes());
+        Some(Err(InvalidRequest::of(status, version, method, target)))
     }
 
-    fn accept(&mut self, name: &[u8], value: &[u8]) -> bool {
-        match name {
-            [b':', ..] if self.has_fields => false,
-            b":method" => {
-                Method::from_bytes(value).is_ok_and(|it| self.method.replace(it).is_none())
-            }
-            b":path" => target::is_valid(value) && self.target.replace(value.into()).is_none(),
-            b":protocol" => (self
-                .is_websocket
-                .replace(is_same(value, websocket::PROTOCOL)))
-            .is_none(),
-            b":scheme" => is_scheme(value) && !replace(&mut self.has_scheme, true),
-            b":authority" => {
-                self.add_field(b"host", value);
-                !replace(&mut self.has_authority, true)
-            }
-            _ => {
-                self.has_fields = true;
-                self.add_field(name, value);
-                is_allowed(name, value)
-            }
+    // A `match` on a name would compare it a byte at a time.
+    fn add_pseudo_header(&mut self, name: &[u8], value: &[u8]) -> bool {
+        if name == b":method" {
+            Method::from_bytes(value).is_ok_and(|it| self.method.replace(it).is_none())
+        } else if name == b":path" {
+            target::is_valid(value) && self.target.replace(value.into()).is_none()
+        } else if name == b":scheme" {
+            (value == b"https" || is_scheme(value)) && !replace(&mut self.has_scheme, true)
+        } else if name == b":authority" {
+            self.add_host(value);
+            !replace(&mut self.has_authority, true)
+        } else {
+            let is_websocket = is_same(value, websocket::PROTOCOL);
+            name == b":protocol" && self.is_websocket.replace(is_websocket).is_none()
         }
     }
 
-    fn add_field(&mut self, name: &[u8], value: &[u8]) {
-        match name {
-            b"host" => {
-                let first =
-                    (self.host).get_or_insert_with(|| String::from_utf8_lossy(value).into());
-                self.is_bad |= !first.as_bytes().eq_ignore_ascii_case(value);
+    fn add_field(&mut self, name: &[u8], value: &[u8]) -> bool {
+        let kind = PerHop::named(name);
+        match kind {
+            None => {
+                self.cookies += usize::from(name == b"cookie");
+                self.fields.push(name, value);
             }
-            b"content-length" => {
+            Some(PerHop::Host) => self.add_host(value),
+            Some(PerHop::ContentLength) => {
                 let length = parse_length(value);
                 self.is_bad |= length.is_none() || self.length.is_some() && self.length != length;
                 self.length = length;
             }
-            b"te" => self.wants_trailers = true,
-            _ if is_per_hop(name) => {}
-            _ => {
-                self.cookies += usize::from(name == b"cookie");
-                self.fields.push(name, value);
-            }
+            Some(PerHop::Te) => self.wants_trailers = true,
+            Some(_) => {}
+        }
+        self.has_fields = true;
+        is_allowed(name, kind, value)
+    }
+
+    fn add_host(&mut self, value: &[u8]) {
+        match &self.host {
+            Some(first) => self.is_bad |= !first.eq_ignore_ascii_case(value),
+            None => self.host = Some(value.into()),
         }
     }
 }
@@ -171,9 +183,10 @@ impl TrailersBuilder {
         if !self.limit.take(name, value) {
             return;
         }
-        if !is_allowed(name, value) {
+        let kind = PerHop::named(name);
+        if !is_allowed(name, kind, value) {
             self.limit.error = Some(FieldError::Malformed);
-        } else if !is_per_hop(name) {
+        } else if kind.is_none() {
             self.fields.push(name, value);
         }
     }
@@ -216,20 +229,19 @@ fn is_scheme(text: &[u8]) -> bool {
     text.first().is_some_and(u8::is_ascii_alphabetic) && text.iter().all(is_in_scheme)
 }
 
-fn is_allowed(name: &[u8], value: &[u8]) -> bool {
-    let is_in_name = |byte: &u8| {
-        matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-') || b"!#$%&'*+.^_`|~".contains(byte)
+/// `kind` is that of `name`.
+fn is_allowed(name: &[u8], kind: Option<PerHop>, value: &[u8]) -> bool {
+    let is_usual = |byte: u8| byte.is_ascii_lowercase() | byte.is_ascii_digit() | (byte == b'-');
+    let is_in_name = |&byte: &u8| is_usual(byte) || b"!#$%&'*+.^_`|~".contains(&byte);
+    let is_fit = match kind {
+        None | Some(PerHop::Host | PerHop::ContentLength) => !name.is_empty(),
+        Some(PerHop::Te) => value == b"trailers",
+        Some(PerHop::Other) => name == b"http2-settings",
+        Some(PerHop::Connection | PerHop::TransferEncoding | PerHop::Upgrade) => false,
     };
-    let is_control = |byte: u8| (byte < b' ') & (byte != b'\t') | (byte == 0x7f);
-    let is_fit = match name {
-        b"" | b"connection" | b"keep-alive" | b"proxy-connection" | b"transfer-encoding"
-        | b"upgrade" => false,
-        b"te" => value == b"trailers",
-        _ => name.iter().all(is_in_name),
-    };
-    // With no early exit, this is done on vectors.
     is_fit
-        && !value
-            .iter()
-            .fold(false, |found, &byte| found | is_control(byte))
+        && (!has_any(name, |byte| !is_usual(byte)) || name.iter().all(is_in_name))
+        && !has_any(value, |byte| {
+            (byte < b' ') & (byte != b'\t') | (byte == 0x7f)
+        })
 }

@@ -41,6 +41,8 @@ pub struct Fields {
     text: Vec<u8>,
     /// The lengths of each name and value.
     lengths: Vec<(u32, u32)>,
+    /// The [`name_bit`] of each. Most searches are for a name that is not here.
+    names: u64,
 }
 
 impl Fields {
@@ -49,6 +51,7 @@ impl Fields {
         Self {
             text: Vec::with_capacity(bytes + 128),
             lengths: Vec::with_capacity(count + 4),
+            names: 0,
         }
     }
 
@@ -57,6 +60,7 @@ impl Fields {
         let mut copy = Self::with_capacity(self.lengths.len(), self.text.len());
         copy.text.extend_from_slice(&self.text);
         copy.lengths.extend_from_slice(&self.lengths);
+        copy.names = self.names;
         copy
     }
 
@@ -89,6 +93,7 @@ impl Fields {
         }
         self.text.extend_from_slice(b"\r\n");
         self.lengths.push((name.len() as u32, value.len() as u32));
+        self.names |= name_bit(name);
     }
 
     /// Every name and value, in order.
@@ -103,9 +108,11 @@ impl Fields {
     }
 
     /// The values of the fields called `name`, in any letter case.
+    #[inline]
     pub fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
-        let mut end = 0;
-        self.lengths.iter().filter_map(move |&lengths| {
+        let (mut end, may_be_here) = (0, self.may_have(name));
+        let lengths = if may_be_here { &self.lengths[..] } else { &[] };
+        lengths.iter().filter_map(move |&lengths| {
             let (start, name_len, value_len) = (end, lengths.0 as usize, lengths.1 as usize);
             end += name_len + value_len + 4;
             (name_len == name.len() && is_same(&self.text[start..][..name_len], name))
@@ -113,13 +120,24 @@ impl Fields {
         })
     }
 
+    #[inline]
+    fn may_have(&self, name: &str) -> bool {
+        self.names & name_bit(name.as_bytes()) != 0
+    }
+
     /// The first value of `name`.
+    #[inline]
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.values(name).next()
+        self.may_have(name).then(|| self.values(name).next())?
     }
 
     /// All values of `name` as one, with `separator` between them.
+    #[inline]
     pub fn joined(&self, name: &str, separator: &str) -> Option<Vec<u8>> {
+        self.may_have(name).then(|| self.join(name, separator))?
+    }
+
+    fn join(&self, name: &str, separator: &str) -> Option<Vec<u8>> {
         let mut values = self.values(name);
         let mut joined = values.next()?.to_vec();
         for value in values {
@@ -141,6 +159,7 @@ impl Fields {
     }
 
     /// Removes every field called `name`.
+    #[inline]
     pub fn remove(&mut self, name: &str) {
         if self.get(name).is_some() {
             self.remove_where(|its_name| is_same(its_name, name));
@@ -166,39 +185,68 @@ pub(crate) fn is_per_hop(name: &[u8]) -> bool {
     PerHop::named(name).is_some()
 }
 
+/// The same in any letter case. It tells most of the usual names apart.
+#[inline]
+pub(crate) const fn name_hash(name: &[u8]) -> u8 {
+    let ([first, .., last] | [first @ last]) = name else {
+        return 0;
+    };
+    let parts = [name.len() as u8, *first | 0x20, *last | 0x20, 0];
+    (u32::from_le_bytes(parts).wrapping_mul(0x9e37_79b1) >> 24) as u8
+}
+
+#[inline]
+fn name_bit(name: &[u8]) -> u64 {
+    1 << (name_hash(name) >> 2)
+}
+
 /// Whether `text` is `name`, in any letter case.
+#[inline]
 pub(crate) fn is_same(text: &[u8], name: &str) -> bool {
     let name = name.as_bytes();
-    let agree = |(a, b): (&[u8; 4], &[u8; 4])| {
-        let [a, b] = [a, b].map(|bytes| u32::from_ne_bytes(*bytes));
-        lower_case(a) == lower_case(b)
+    // Where they differ, it must be in the case bit of a letter.
+    let agree = |a: u64, b: u64| a == b || (a ^ b) & !case_bits(b) == 0;
+    let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
+    let ends = |bytes: &[u8]| {
+        let ends = [bytes.first_chunk()?, bytes.last_chunk()?];
+        let [first, last] = ends.map(|end| u64::from(u32::from_ne_bytes(*end)));
+        Some(first << 32 | last)
     };
-    let Some(ends) = text.last_chunk().zip(name.last_chunk()) else {
-        return text.eq_ignore_ascii_case(name);
-    };
-    let mut words = text.as_chunks().0.iter().zip(name.as_chunks().0);
-    text.len() == name.len() && agree(ends) && words.all(agree)
+    if text.len() != name.len() {
+        false
+    } else if let Some(last) = text.last_chunk().zip(name.last_chunk()) {
+        let mut words = text.as_chunks().0.iter().zip(name.as_chunks().0);
+        agree(word(last.0), word(last.1)) && words.all(|(a, b)| agree(word(a), word(b)))
+    } else if let Some((a, b)) = ends(text).zip(ends(name)) {
+        agree(a, b)
+    } else {
+        text.eq_ignore_ascii_case(name)
+    }
 }
 
-/// Of four bytes at once. Each sum has a byte's top bit set if its low seven reach that letter.
-fn lower_case(word: u32) -> u32 {
-    let each = |byte: u8| u32::from_ne_bytes([byte; 4]);
-    let reaches = |letter: u8| (word & each(0x7f)) + each(0x80 - letter);
-    let is_capital = reaches(b'A') & !reaches(b'Z' + 1) & !word & each(0x80);
-    word | is_capital >> 2
-}
-
-/// Whether any byte is CR or less. Eight are tried at once: the subtraction sets a top bit that
-/// was clear only if one of them borrows.
-fn may_break_line(value: &[u8]) -> bool {
+/// 0x20 in each byte that is a letter. Each sum has a byte's top bit set if its low seven reach so far.
+#[inline]
+fn case_bits(word: u64) -> u64 {
     let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
-    let has_one = |bytes: &[u8; 8]| {
-        let word = u64::from_ne_bytes(*bytes);
-        word.wrapping_sub(each(b'\r' + 1)) & !word & each(0x80) != 0
-    };
-    match value.last_chunk() {
-        Some(end) => has_one(end) || value.as_chunks().0.iter().any(has_one),
-        None => value.iter().any(|&byte| byte <= b'\r'),
+    let reaches = |letter: u8| (word & each(0x7f) | each(0x20)) + each(0x80 - letter);
+    (reaches(b'a') & !reaches(b'z' + 1) & !word & each(0x80)) >> 2
+}
+
+fn may_break_line(value: &[u8]) -> bool {
+    has_any(value, |byte| byte <= b'\r')
+}
+
+/// Whether any byte `is_wanted`, which must not branch. This is done on vectors, however short the text.
+#[inline(always)]
+pub(crate) fn has_any(text: &[u8], is_wanted: impl Fn(u8) -> bool) -> bool {
+    let is_in = |block: &[u8; 16]| (block.iter()).fold(false, |found, &it| found | is_wanted(it));
+    if let Some(end) = text.last_chunk() {
+        is_in(end) || text.as_chunks().0.iter().any(is_in)
+    } else if let Some((start, end)) = text.first_chunk::<8>().zip(text.last_chunk::<8>()) {
+        let [start, end] = [start, end].map(|half| u128::from(u64::from_ne_bytes(*half)));
+        is_in(&(start << 64 | end).to_ne_bytes())
+    } else {
+        text.iter().any(|&byte| is_wanted(byte))
     }
 }
 
@@ -234,6 +282,9 @@ mod tests {
                     let expected = text.eq_ignore_ascii_case(name.as_bytes());
                     assert_eq!(is_same(&text, &name), expected, "{text:?}");
                     assert!(!is_same(&text[1..], &name));
+                    let mut fields = Fields::default();
+                    fields.push(&text, "");
+                    assert_eq!(fields.clone_with_room().get(&name).is_some(), expected);
                     assert_eq!(may_break_line(&text), byte <= b'\r', "{text:?}");
                 }
             }

@@ -102,6 +102,7 @@ impl PendingHandshake {
 
 impl Request {
     /// An HTTP/1.1 request with no fields and no body.
+    #[inline]
     pub fn new(method: Method, target: String, host: String) -> Self {
         let (fields, version, length) = (Fields::default(), Version::Http11, Length::Absent);
         Self {
@@ -120,13 +121,12 @@ impl Request {
         }
     }
 
-    /// Like [`Self::new`], for a target in any bytes.
-    pub(crate) fn from_bytes(method: Method, target: &[u8], host: String) -> Self {
+    /// Like [`Self::new`], for a target in any bytes. It is boxed, since it is handed on many times.
+    pub(crate) fn from_bytes(method: Method, target: Vec<u8>, host: String) -> Box<Self> {
         let (target, raw_target) = target::read(target);
-        Self {
-            raw_target,
-            ..Self::new(method, target, host)
-        }
+        let mut request = Box::write(Box::new_uninit(), Self::new(method, target, host));
+        request.raw_target = raw_target;
+        request
     }
 
     /// The target, byte for byte.
@@ -136,9 +136,8 @@ impl Request {
 
     /// The target without its query.
     pub fn path(&self) -> &str {
-        self.target
-            .split_once('?')
-            .map_or(&self.target, |(path, _)| path)
+        let end = memchr::memchr(b'?', self.target.as_bytes());
+        end.map_or(&self.target, |end| &self.target[..end])
     }
 
     /// The host without its port.

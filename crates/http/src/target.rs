@@ -1,5 +1,6 @@
 //! The bytes of a request's target, for every version of HTTP.
 
+use crate::fields::has_any;
 use std::borrow::Cow;
 use std::fmt::Write;
 
@@ -7,10 +8,7 @@ use std::fmt::Write;
 /// such as JSON in a query. A backend may cut a path at a `#`, which [`crate::path::readings`]
 /// allows for.
 pub(crate) fn is_valid(target: &[u8]) -> bool {
-    let is_barred = |byte: u8| (byte <= b' ') | (byte == 0x7f);
-    // With no early exit, this is done on vectors.
-    matches!(target, [b'/', ..] | b"*")
-        && !(target.iter()).fold(false, |found, &byte| found | is_barred(byte))
+    matches!(target, [b'/', ..] | b"*") && !has_any(target, |byte| (byte <= b' ') | (byte == 0x7f))
 }
 
 /// Whether a target of `len` bytes is to blame for a head that is beyond `limit`, which then gets
@@ -20,10 +18,11 @@ pub(crate) fn is_to_blame(len: usize, limit: usize) -> bool {
 }
 
 /// `target` as text, and its bytes if they differ from that: what is not UTF-8 is percent-encoded.
-pub(crate) fn read(target: &[u8]) -> (String, Option<Box<[u8]>>) {
-    if let Ok(text) = str::from_utf8(target) {
-        return (text.into(), None);
-    }
+pub(crate) fn read(target: Vec<u8>) -> (String, Option<Box<[u8]>>) {
+    let target = match String::from_utf8(target) {
+        Ok(text) => return (text, None),
+        Err(error) => error.into_bytes(),
+    };
     let mut text = String::new();
     for chunk in target.utf8_chunks() {
         text.push_str(chunk.valid());
@@ -67,7 +66,7 @@ mod tests {
         for start in ["/", "/?", "/é?<"] {
             for byte in (0..=255).filter(|&byte| is_valid(&[b'/', byte])) {
                 let target = [start.as_bytes(), &[byte], b"z"].concat();
-                let text = read(&target).0;
+                let text = read(target.clone()).0;
                 let uri = PathAndQuery::try_from(&*for_uri(&text)).unwrap();
                 assert_eq!(crate::path::decode(uri.as_str().as_bytes()), target);
                 assert_eq!(

@@ -159,6 +159,26 @@ impl<A: GlobalAlloc> Recycling<A> {
             }
         }
     }
+
+    /// Apart, so that to hand out a kept block saves no registers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`GlobalAlloc::alloc`].
+    #[inline(never)]
+    unsafe fn alloc_from_source(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: no class is empty, and the caller's layout is not.
+        unsafe { self.source.alloc(self.taking(Class::of(layout), layout)) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`GlobalAlloc::dealloc`].
+    #[inline(never)]
+    unsafe fn dealloc_to_source(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block came from `source` with this layout.
+        unsafe { (self.source).dealloc(block, self.returning(Class::of(layout), layout)) }
+    }
 }
 
 // SAFETY: `source` sees a block of a class only with that class's layout, which holds every layout
@@ -168,8 +188,8 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let class = Class::of(layout);
         let kept = class.and_then(|class| self.with_stack(class, Stack::pop));
-        // SAFETY: no class is empty, and the caller's layout is not.
-        kept.unwrap_or_else(|| unsafe { self.source.alloc(self.taking(class, layout)) })
+        // SAFETY: the caller's layout is not empty.
+        kept.unwrap_or_else(|| unsafe { self.alloc_from_source(layout) })
     }
 
     #[inline(never)]
@@ -177,8 +197,8 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Recycling<A> {
         let class = Class::of(layout);
         let keep = |class| self.with_stack(class, |stack| stack.push(block));
         if class.and_then(keep).is_none() {
-            // SAFETY: the block came from `source` with this layout.
-            unsafe { (self.source).dealloc(block, self.returning(class, layout)) }
+            // SAFETY: the caller vouches for the block and its layout.
+            unsafe { self.dealloc_to_source(block, layout) }
         }
     }
 

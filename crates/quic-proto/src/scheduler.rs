@@ -37,6 +37,9 @@ impl Scheduler {
     #[inline]
     pub fn push(&mut self, rank: Rank, id: u64) {
         let key = (rank, if rank.is_incremental { u64::MAX } else { id });
+        if self.queue.back().is_none_or(|&last| last < key) {
+            return self.queue.push_back((rank, id));
+        }
         let position = self.queue.partition_point(|&entry| entry < key);
         self.queue.insert(position, (rank, id));
     }
@@ -71,7 +74,10 @@ impl Scheduler {
         if has_more && sent < TURN_LEN {
             return self.sent = sent as u32;
         }
-        let entry = self.queue.remove(self.position(self.turn));
+        let entry = match self.position(self.turn) {
+            0 => self.queue.pop_front(),
+            position => self.queue.remove(position),
+        };
         (self.sent, self.turn) = (0, self.turn.wrapping_add(1));
         if let Some((rank, id)) = entry.filter(|_| has_more) {
             self.push(rank, id);

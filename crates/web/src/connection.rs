@@ -105,7 +105,11 @@ impl Handler for HttpConnection<'_> {
         clippy::manual_async_fn,
         reason = "that would have room for the request twice"
     )]
-    fn handle(&self, mut request: Request, client: &mut dyn Client) -> impl Future<Output = ()> {
+    fn handle(
+        &self,
+        mut request: Box<Request>,
+        client: &mut dyn Client,
+    ) -> impl Future<Output = ()> {
         async move {
             let pending = self.handshake.as_deref().filter(|it| it.is_pending());
             if let Some(handshake) = request.mark_early(pending.cloned())

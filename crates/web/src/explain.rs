@@ -30,7 +30,7 @@ impl HttpConnection<'_> {
     pub async fn explain(&self, request: Request) -> Explanation {
         let record = DRY_RUN.get_or_init(Mutex::default);
         let mut client = HeadOnly(None);
-        self.handle(request, &mut client).await;
+        self.handle(request.into(), &mut client).await;
         let explanation = record.lock().map(|mut it| std::mem::take(&mut *it));
         Explanation {
             response: client.0,

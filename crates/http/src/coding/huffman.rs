@@ -41,11 +41,16 @@ static CODE: HuffmanCode = HuffmanCode::derive();
 
 /// Appends what `input` stands for to `out`, unless it is not valid.
 pub(super) fn decode(mut input: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    // The next `count` bits are at the top.
+    // The next `count` bits are at the top. Below them are more of the input, or zeros.
     let (mut bits, mut count) = (0u64, 0);
     out.reserve(input.len() * 8 / 5);
     loop {
-        while count <= 56
+        if let Some(word) = input.first_chunk() {
+            bits |= u64::from_be_bytes(*word) >> count;
+            input = &input[(63 - count) as usize / 8..];
+            count |= 56;
+        }
+        while count < 56
             && let Some(&byte) = input.split_off_first()
         {
             bits |= u64::from(byte) << (56 - count);
@@ -59,6 +64,12 @@ pub(super) fn decode(mut input: &[u8], out: &mut Vec<u8>) -> Option<()> {
         count = count.checked_sub(len.into())?;
         bits <<= len;
         out.push(symbol);
+        while count >= 8
+            && let (symbol, len @ 1..) = CODE.short[(bits >> 56) as usize]
+        {
+            (bits, count) = (bits << len, count - u32::from(len));
+            out.push(symbol);
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Head<T> {
 }
 
 /// Reads the head at the start of `input`, once it is whole.
-pub fn parse_request(input: &[u8]) -> Result<Option<Head<Request>>, Error> {
+pub fn parse_request(input: &[u8]) -> Result<Option<Head<Box<Request>>>, Error> {
     match parse_masked(input, input) {
         Err(Error::Malformed(_)) if !first_line(input).is_ascii() => {
             // httparse wants a target in UTF-8. An `@` is valid there, and nowhere else in the line.
@@ -42,7 +42,7 @@ pub(super) fn first_line(input: &[u8]) -> &[u8] {
 }
 
 /// Parses `input`, and takes the target from the same place in `original`.
-fn parse_masked(input: &[u8], original: &[u8]) -> Result<Option<Head<Request>>, Error> {
+fn parse_masked(input: &[u8], original: &[u8]) -> Result<Option<Head<Box<Request>>>, Error> {
     let usual = &mut [const { MaybeUninit::uninit() }; USUAL_FIELDS];
     with_header_buffer(input, usual, |room| request_in(input, original, room))
 }
@@ -51,7 +51,7 @@ fn request_in<'a>(
     input: &'a [u8],
     original: &[u8],
     room: &mut [MaybeUninit<Header<'a>>],
-) -> Result<Option<Head<Request>>, Error> {
+) -> Result<Option<Head<Box<Request>>>, Error> {
     let mut parsed = httparse::Request::new(&mut []);
     let Status::Complete(len) = parsed
         .parse_with_uninit_headers(input, room)
@@ -95,18 +95,10 @@ fn request_in<'a>(
     let upgrade = hop.upgrade.filter(|offers| {
         hop.names_upgrade && version == Version::Http11 && !members(offers).any(is_h2)
     });
-    let message = Request {
-        fields,
-        version,
-        length,
-        upgrade: upgrade.map(Into::into),
-        wants_trailers: hop.wants_trailers,
-        ..Request::from_bytes(
-            method.map_err(|_| Error::Malformed("method"))?,
-            &target,
-            host.into(),
-        )
-    };
+    let method = method.map_err(|_| Error::Malformed("method"))?;
+    let mut message = Request::from_bytes(method, target.into_owned(), host.into());
+    (message.fields, message.version, message.length) = (fields, version, length);
+    (message.upgrade, message.wants_trailers) = (upgrade.map(Into::into), hop.wants_trailers);
     Ok(Some(Head {
         message,
         len,

@@ -64,7 +64,7 @@ async fn next_head(
     mut timer: Pin<&mut Sleep>,
     handler: &impl Handler,
     limits: &Limits,
-) -> (Result<Head<Request>, Option<u16>>, bool) {
+) -> (Result<Head<Box<Request>>, Option<u16>>, bool) {
     let (mut has_begun, mut is_closing) = (false, false);
     timer.as_mut().reset(Instant::now() + limits.idle_time);
     let head = poll_fn(|cx| {
@@ -97,7 +97,7 @@ async fn next_head(
 async fn exchange(
     wire: &mut MessageStream<&mut dyn Transport>,
     socket: Option<&SpliceEnd>,
-    head: Result<Head<Request>, Option<u16>>,
+    head: Result<Head<Box<Request>>, Option<u16>>,
     head_began: Option<std::time::Instant>,
     handler: &impl Handler,
     limits: &Limits,
@@ -148,8 +148,8 @@ struct H1Client<'a, 'io> {
 impl H1Client<'_, '_> {
     fn begin(
         &mut self,
-        head: Result<Head<Request>, Option<u16>>,
-    ) -> Result<Request, InvalidRequest> {
+        head: Result<Head<Box<Request>>, Option<u16>>,
+    ) -> Result<Box<Request>, InvalidRequest> {
         let head = head.map_err(|status| {
             InvalidRequest::new(status.unwrap_or(400), self.version, &self.wire.unread)
         })?;

@@ -29,7 +29,7 @@ pub(super) fn run(
         interim_heads: 0,
         check: ResponseCheck {
             is_head: new_stream.is_head,
-            tunnel: (new_stream.request.as_ref()).map_or(Tunnel::None, Tunnel::of),
+            tunnel: (new_stream.request.as_deref()).map_or(Tunnel::None, Tunnel::of),
             ..Default::default()
         },
         write_timeout: WriteTimeout::new(limits),

@@ -174,10 +174,15 @@ impl HpackEncoder {
     }
 
     /// Appends a field, with its name in lower case.
+    #[inline]
     pub(super) fn encode(&mut self, name: &[u8], value: &[u8], out: &mut Vec<u8>) {
-        if let Some(index) = self.table.find(name, value) {
-            return put_integer(0x80, 7, index, out);
+        match self.table.find(name, value) {
+            Some(index) => put_integer(0x80, 7, index, out),
+            None => self.encode_new(name, value, out),
         }
+    }
+
+    fn encode_new(&mut self, name: &[u8], value: &[u8], out: &mut Vec<u8>) {
         let name_index = match STATIC.find(name, value) {
             Some((position, true)) => return put_integer(0x80, 7, position + 1, out),
             Some((position, false)) => position + 1,

@@ -26,7 +26,7 @@ const USUAL_FIELDS: usize = 12;
 pub(super) struct NewStream {
     pub(super) id: u32,
     pub(super) is_head: bool,
-    pub(super) request: Result<Request, InvalidRequest>,
+    pub(super) request: Result<Box<Request>, InvalidRequest>,
 }
 
 /// Takes the new streams of a connection.
@@ -158,7 +158,7 @@ impl FieldBlockReader {
         }
         let mut head = RequestBuilder::new(USUAL_FIELDS, self.limit);
         self.decode(&block, session, |name, value| head.add(name, value))?;
-        match open(header, head, session) {
+        match open(header, &mut head, session) {
             Some(new_stream) => spawner.start(new_stream),
             None => session.refuse(header.id, Code::ProtocolError)?,
         }
@@ -195,7 +195,11 @@ fn without_blanks(mut value: &[u8]) -> &[u8] {
 }
 
 /// `None` if the request is malformed.
-fn open(header: BlockHeader, head: RequestBuilder, session: &mut H2Session) -> Option<NewStream> {
+fn open(
+    header: BlockHeader,
+    head: &mut RequestBuilder,
+    session: &mut H2Session,
+) -> Option<NewStream> {
     let is_head = head.is_head();
     let mut request = head.finish(Version::Http2)?;
     let mut length = None;
@@ -210,7 +214,7 @@ fn open(header: BlockHeader, head: RequestBuilder, session: &mut H2Session) -> O
     if header.ends_stream {
         body.end(Ok(Fields::default())).ok()?;
     }
-    session.open(body, request.as_ref().ok());
+    session.open(body, request.as_deref().ok());
     Some(NewStream {
         id: header.id,
         is_head,

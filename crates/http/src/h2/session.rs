@@ -64,13 +64,19 @@ impl H2Session {
         }
     }
 
+    #[inline]
     pub(super) fn position(&self, id: u32) -> Option<usize> {
         // Clients number their streams without gaps, and those mostly end in order.
         let guess = (id.checked_sub(self.streams.front()?.id)? / 2) as usize;
         match self.streams.get(guess) {
             Some(stream) if stream.id == id => Some(guess),
-            _ => self.streams.binary_search_by_key(&id, |it| it.id).ok(),
+            _ => self.search(id),
         }
+    }
+
+    #[inline(never)]
+    fn search(&self, id: u32) -> Option<usize> {
+        self.streams.binary_search_by_key(&id, |it| it.id).ok()
     }
 
     pub(super) fn find(&mut self, id: u32) -> Option<&mut StreamState> {
@@ -193,13 +199,19 @@ impl H2Session {
     }
 
     pub(super) fn remove(&mut self, id: u32) {
-        let Some(mut stream) = self.position(id).and_then(|it| self.streams.remove(it)) else {
+        let Some(index) = self.position(id) else {
             return;
         };
+        let stream = &mut self.streams[index];
         stream.waker.wake();
         self.output.unschedule(id, &mut stream.out);
         self.flow.on_stream_closed(&stream.body.flow);
-        if let unread @ 1.. = stream.body.discard() {
+        let unread = stream.body.discard();
+        match index {
+            0 => drop(self.streams.pop_front()),
+            _ => drop(self.streams.remove(index)),
+        }
+        if unread > 0 {
             self.release_capacity(id, unread);
         }
         if self.streams.is_empty() {

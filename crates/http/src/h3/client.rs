@@ -71,7 +71,7 @@ impl<'a> H3Client<'a> {
         }
     }
 
-    async fn request(&mut self) -> Result<Request, RequestError> {
+    async fn request(&mut self) -> Result<Box<Request>, RequestError> {
         let head_time = self.state.borrow().limits.head_time;
         let mut request = self
             .read_within(head_time, RequestReader::head)

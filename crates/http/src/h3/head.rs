@@ -18,7 +18,7 @@ pub enum RequestError {
 pub(super) const MALFORMED: RequestError = RequestError::Stream(Code::MessageError);
 
 /// The head of a request, whose length is unknown unless it gives one. `limit` is on its size.
-pub fn request(section: &[u8], limit: usize) -> Result<Request, RequestError> {
+pub fn request(section: &[u8], limit: usize) -> Result<Box<Request>, RequestError> {
     let mut head = RequestBuilder::new((section.len() / 24).min(32), limit);
     qpack::decode(section, |name, value| head.add(name, value))
         .map_err(RequestError::Connection)?;

@@ -47,7 +47,7 @@ impl RequestReader {
     pub(super) fn head(
         &mut self,
         state: &mut H3Session<'_>,
-    ) -> Result<Option<Request>, RequestError> {
+    ) -> Result<Option<Box<Request>>, RequestError> {
         if self.too_long.is_some() {
             return self.refuse_head(state).map(|()| None);
         }

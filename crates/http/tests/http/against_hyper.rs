@@ -126,7 +126,7 @@ fn hyper_reads_the_responses_that_we_write() {
     struct Generator(RefCell<Vec<Message>>, RefCell<Rng>);
 
     impl Handler for Generator {
-        async fn handle(&self, _: Request, client: &mut dyn Client) {
+        async fn handle(&self, _: Box<Request>, client: &mut dyn Client) {
             let rng = &mut self.1.borrow_mut().fork();
             let message = generate::response(rng);
             self.0.borrow_mut().push(message.clone());

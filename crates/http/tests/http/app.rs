@@ -136,10 +136,10 @@ impl App {
 }
 
 impl Handler for App {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         let _token = self.token.clone();
-        self.seen.borrow_mut().push(request.clone());
-        let _ = self.answer(request, client).await;
+        self.seen.borrow_mut().push(Request::clone(&request));
+        let _ = self.answer(*request, client).await;
     }
 }
 

@@ -28,7 +28,7 @@ const NAMES: &str = "accept-charset accept-encoding accept-language accept-range
 struct Echo(RefCell<Rng>);
 
 impl Handler for Echo {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         let rng = &mut self.0.borrow_mut().fork();
         let Ok(message) = Message::read(String::new(), &request.fields, client).await else {
             return;

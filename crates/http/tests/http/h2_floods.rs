@@ -140,7 +140,7 @@ fn interim_responses_wait_for_a_client_that_does_not_read() {
     struct Hinter(Cell<usize>);
 
     impl Handler for Hinter {
-        async fn handle(&self, _: Request, client: &mut dyn Client) {
+        async fn handle(&self, _: Box<Request>, client: &mut dyn Client) {
             while self.0.replace(self.0.get() + 1) < 100 {
                 let fields = fields(&[("link", "~".repeat(10_000))]);
                 client.respond(Response {

@@ -62,7 +62,7 @@ fn an_entry_may_take_its_name_from_the_one_that_it_evicts() {
 struct Mirror;
 
 impl Handler for Mirror {
-    async fn handle(&self, mut request: Request, client: &mut dyn Client) {
+    async fn handle(&self, mut request: Box<Request>, client: &mut dyn Client) {
         request.fields.push("Date", "today");
         let response = Response {
             fields: request.fields,

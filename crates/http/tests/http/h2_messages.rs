@@ -220,7 +220,7 @@ fn a_body_that_is_not_as_announced_never_looks_whole() {
 struct Listener(RefCell<Vec<u8>>);
 
 impl Handler for Listener {
-    async fn handle(&self, _: Request, client: &mut dyn Client) {
+    async fn handle(&self, _: Box<Request>, client: &mut dyn Client) {
         let status = loop {
             match poll_fn(|cx| client.poll_receive(cx, 1000)).await {
                 Ok(piece) => {

@@ -311,7 +311,7 @@ fn an_early_answer_is_whole_and_then_stops_the_upload() {
 struct Closing(App, Cell<bool>);
 
 impl Handler for Closing {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         self.0.handle(request, client).await;
     }
 

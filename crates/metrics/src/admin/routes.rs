@@ -52,7 +52,7 @@ impl Handler for Admin {
         self.listening.strong_count() == 0
     }
 
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         let (status, media_type, body) = self.answer(&request);
         let mut response = Response::new(status);
         response.length = Some(body.len() as u64);

@@ -2,7 +2,6 @@
 
 use crate::coding::StaticTable;
 use crate::field_section::FIELD_OVERHEAD;
-use std::collections::VecDeque;
 
 /// What both ends start with, and the most that we allow or use.
 pub(super) const FIRST_CAPACITY: usize = 4096;
@@ -13,8 +12,8 @@ const GROWTH: usize = 128;
 pub(super) struct DynamicTable {
     /// The names and values, the oldest first.
     text: Vec<u8>,
-    /// The newest first.
-    entries: VecDeque<TableEntry>,
+    /// Likewise.
+    entries: Vec<TableEntry>,
     /// The bytes that have left the front of `text`. It wraps.
     evicted: u16,
     capacity: u16,
@@ -24,8 +23,8 @@ pub(super) struct DynamicTable {
 struct TableEntry {
     /// Counted like `evicted`.
     start: u16,
-    name_len: u16,
-    value_len: u16,
+    /// Of its name and its value.
+    lengths: [u16; 2],
 }
 
 impl Default for DynamicTable {
@@ -38,7 +37,7 @@ impl DynamicTable {
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             text: Vec::new(),
-            entries: VecDeque::new(),
+            entries: Vec::new(),
             evicted: 0,
             capacity: capacity.min(FIRST_CAPACITY) as u16,
         }
@@ -52,20 +51,26 @@ impl DynamicTable {
         self.text.capacity() > 0
     }
 
+    #[inline]
     pub(super) fn get(&self, index: usize) -> Option<(&[u8], &[u8])> {
         match index.checked_sub(FIRST_DYNAMIC) {
-            Some(age) => Some(self.field(self.entries.get(age)?)),
+            Some(age) => Some(self.field(self.entries.iter().nth_back(age)?)),
             None => STATIC.get(index.checked_sub(1)?),
         }
     }
 
     /// The index of a dynamic entry that is just this.
+    #[inline]
     pub(super) fn find(&self, name: &[u8], value: &[u8]) -> Option<usize> {
-        let is_it = |entry: &TableEntry| {
-            (entry.name_len.into(), entry.value_len.into()) == (name.len(), value.len())
-                && self.field(entry) == (name, value)
-        };
-        Some(FIRST_DYNAMIC + self.entries.iter().position(is_it)?)
+        let lengths: [u16; 2] = [name.len().try_into().ok()?, value.len().try_into().ok()?];
+        let mut rest = &self.entries[..];
+        loop {
+            let position = rest.iter().rposition(|entry| entry.lengths == lengths)?;
+            if self.field(&rest[position]) == (name, value) {
+                return Some(FIRST_DYNAMIC + self.entries.len() - 1 - position);
+            }
+            rest = &rest[..position];
+        }
     }
 
     /// An entry that is larger than the table empties it (section 4.4).
@@ -74,10 +79,9 @@ impl DynamicTable {
             return self.evict_down_to(0);
         };
         self.evict_down_to(room);
-        self.entries.push_front(TableEntry {
+        self.entries.push(TableEntry {
             start: self.evicted.wrapping_add(self.text.len() as u16),
-            name_len: name.len() as u16,
-            value_len: value.len() as u16,
+            lengths: [name.len() as u16, value.len() as u16],
         });
         let len = self.text.len() + name.len() + value.len();
         (self.text).reserve_exact(len.next_multiple_of(GROWTH) - self.text.len());
@@ -91,20 +95,22 @@ impl DynamicTable {
     }
 
     fn evict_down_to(&mut self, size: usize) {
-        let mut gone = 0;
-        while self.text.len() - gone + self.entries.len() * FIELD_OVERHEAD > size
-            && let Some(oldest) = self.entries.pop_back()
+        let (mut gone, mut kept) = (0, &self.entries[..]);
+        while self.text.len() - gone + kept.len() * FIELD_OVERHEAD > size
+            && let Some(oldest) = kept.split_off_first()
         {
-            gone += usize::from(oldest.name_len + oldest.value_len);
+            gone += usize::from(oldest.lengths[0] + oldest.lengths[1]);
         }
+        self.entries.drain(..self.entries.len() - kept.len());
         self.text.drain(..gone);
         self.evicted = self.evicted.wrapping_add(gone as u16);
     }
 
+    #[inline]
     fn field(&self, entry: &TableEntry) -> (&[u8], &[u8]) {
         let start = usize::from(entry.start.wrapping_sub(self.evicted));
-        let len = usize::from(entry.name_len + entry.value_len);
-        self.text[start..][..len].split_at(entry.name_len.into())
+        let [name_len, value_len] = entry.lengths.map(usize::from);
+        self.text[start..][..name_len + value_len].split_at(name_len)
     }
 }
 

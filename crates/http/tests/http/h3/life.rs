@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 struct Closing(App, Cell<bool>);
 
 impl Handler for Closing {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         self.1.set(true);
         self.0.handle(request, client).await;
     }

@@ -22,7 +22,7 @@ type Sender = SendRequest<h3_quinn::OpenStreams, Bytes>;
 struct Echo;
 
 impl Handler for Echo {
-    async fn handle(&self, request: Request, client: &mut dyn Client) {
+    async fn handle(&self, request: Box<Request>, client: &mut dyn Client) {
         let heard = Message::read(String::new(), &request.fields, client)
             .await
             .unwrap();
