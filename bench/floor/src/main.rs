@@ -9,11 +9,10 @@ use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
 use std::io::{ErrorKind::WouldBlock, Read, Write};
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// As in manyshake.
 const BUFFER_LEN: usize = 240 << 10;
-const NAP: Duration = Duration::from_micros(100);
 const LISTENER: Token = Token(usize::MAX);
 
 /// Passes bytes between each client and a pooled connection to the backend.
@@ -26,9 +25,9 @@ struct Flags {
     /// must come in one piece.
     #[arg(long)]
     streams: bool,
-    /// Naps when it runs out of work, as manyshake does under a burst
+    /// Naps for so many microseconds when it finds little or no work, as manyshake does under a burst
     #[arg(long)]
-    nap: bool,
+    nap: Option<u64>,
 }
 
 struct Relay {
@@ -39,6 +38,7 @@ struct Relay {
     /// The clients that have responses to be sent at the end of the round.
     answered: Vec<usize>,
     request_len: Option<usize>,
+    round_began: Instant,
 }
 
 struct End {
@@ -61,6 +61,7 @@ fn main() -> Result<()> {
         pool: Vec::new(),
         answered: Vec::new(),
         request_len: None,
+        round_began: Instant::now(),
     };
     let (mut events, mut buffer) = (Events::with_capacity(1024), vec![0; BUFFER_LEN]);
     loop {
@@ -90,14 +91,20 @@ fn main() -> Result<()> {
 
 impl Relay {
     fn wait(&mut self, events: &mut Events) -> Result<()> {
-        if self.flags.nap {
-            self.poll.poll(events, Some(Duration::ZERO))?;
-            if !events.is_empty() {
-                return Ok(());
+        events.clear();
+        if let Some(nap) = self.flags.nap.map(Duration::from_micros) {
+            if self.round_began.elapsed() >= nap / 2 {
+                self.poll.poll(events, Some(Duration::ZERO))?;
             }
-            std::thread::sleep(NAP);
+            if events.is_empty() {
+                std::thread::sleep(nap);
+            }
         }
-        Ok(self.poll.poll(events, None)?)
+        if events.is_empty() {
+            self.poll.poll(events, None)?;
+        }
+        self.round_began = Instant::now();
+        Ok(())
     }
 
     fn add(&mut self, mut stream: TcpStream, is_client: bool) -> Result<usize> {

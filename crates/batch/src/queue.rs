@@ -9,13 +9,14 @@ use crate::{Algorithm, Counters, Fault, Plan, PrivateKey, SignRequest, scalar};
 use manyshake_os::fiber;
 use manyshake_os::process::thread_cpu_time;
 use manyshake_os::stream;
+use manyshake_os::turn::yield_now;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::sync::oneshot::{self, error::TryRecvError};
-use tokio::task::{spawn_local, yield_now};
+use tokio::task::spawn_local;
 
 /// A queue with this much work in it is full, however few jobs that is.
 const MAX_BACKLOG: Duration = Duration::from_secs(1);

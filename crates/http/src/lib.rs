@@ -48,4 +48,4 @@ pub use pump::{Pump, PumpError};
 pub use read_ahead::ReadAhead;
 pub use record::{BackendRecord, RequestRecord};
 pub use request_id::RequestId;
-pub use task::{poll_deadline, yield_turn};
+pub use task::poll_deadline;

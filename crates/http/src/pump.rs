@@ -1,8 +1,8 @@
 //! Passes a body on, with backpressure.
 
-use crate::task::yield_turn;
 use crate::{Channel, Error, Piece};
 use manyshake_os::stream::Spliced;
+use manyshake_os::turn::yield_turn;
 use std::task::{Context, Poll, ready};
 
 /// Moves a body from one channel to another. It holds one piece at most, so a slow receiver

@@ -2,7 +2,7 @@
 
 use crate::{Error, Limits};
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep};
@@ -68,12 +68,6 @@ impl WriteTimeout {
 #[inline(always)]
 pub(crate) fn boxed<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
     Box::into_pin(Box::write(Box::new_uninit(), make()))
-}
-
-/// Has the task polled again, after the runtime has looked at its sockets.
-pub fn yield_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
-    let _ = pin!(tokio::task::yield_now()).poll(cx);
-    Poll::Pending
 }
 
 /// Ready at `deadline`. The timer is moved only when it would be late or has run out, so a deadline

@@ -16,13 +16,13 @@ use crate::tls_socket::ReadState;
 use manyshake_budget::read_size;
 use manyshake_http::Cause;
 use manyshake_os::stream::Stream;
+use manyshake_os::turn::yield_now;
 use manyshake_tls::record::{Alert, MAX_RECORD_LEN};
 use std::future::poll_fn;
 use std::io::IoSlice;
 use std::pin::pin;
 use std::task::{self, Poll, ready};
 use std::time::{Duration, Instant};
-use tokio::task::yield_now;
 use tokio::time::sleep;
 
 /// After a client's bare FIN the backend is reset. Until it pauses for this long, it can read what

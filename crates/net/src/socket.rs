@@ -4,12 +4,12 @@
 use crate::context::Context;
 use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::Stream;
+use manyshake_os::turn::yield_now;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::pin::{Pin, pin};
 use std::task::{self, Poll, ready};
 use std::time::{Duration, Instant};
-use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep};
 
 /// A client may read our last bytes only once it has sent all of its own, and some systems drop

@@ -14,4 +14,5 @@ pub mod reader;
 pub mod recycle;
 pub mod root_writes;
 pub mod stream;
+pub mod turn;
 pub mod udp;

@@ -3,11 +3,12 @@
 use crate::accept::{Incoming, UnmatchedDatagram};
 use crate::dispatcher::Dispatcher;
 use crate::socket::SharedSocket;
+use manyshake_os::turn::yield_now;
 use manyshake_os::udp::{Batch, Socket};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
-use tokio::task::{JoinHandle, spawn_local, yield_now};
+use tokio::task::{JoinHandle, spawn_local};
 
 /// A socket that is being read, until this is dropped. Its connections can send even then.
 pub struct UdpListener {

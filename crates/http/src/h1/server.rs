@@ -12,10 +12,10 @@ use crate::{
 };
 use manyshake_budget::{Pressure, pressure};
 use manyshake_os::stream::SpliceEnd;
+use manyshake_os::turn::yield_now;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
-use tokio::task::yield_now;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// Enough for nearly every head, and little to hold for a client that pipelines.

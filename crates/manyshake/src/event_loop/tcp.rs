@@ -8,6 +8,7 @@ use manyshake_metrics::log_limits;
 use manyshake_net::{Admission, ConnectionGuard, Owner, Phase};
 use manyshake_os::listen::{DEFERRAL, Listener, is_exhaustion};
 use manyshake_os::stream::Stream;
+use manyshake_os::turn::yield_now;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::future::poll_fn;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::{JoinHandle, spawn_local, yield_now};
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 /// Connections accepted before the others get a turn. A request on an open connection waits for the

@@ -3,12 +3,13 @@
 //!
 //! A worker that keeps up is woken for each event, which costs it and the sender about a fifth of
 //! a request, and leaves the lanes of the handshakes' batches empty. So when it runs out of work
-//! under a burst, it naps and then takes all that has come. It never naps with work at hand, so its
-//! capacity is unchanged; and a few clients, which would each wait out every nap, are no burst
+//! under a burst, it naps and then takes all that has come. It never naps with a task ready or after a
+//! long turn, so its capacity is unchanged; and a few clients, which would each wait out every nap, are no burst
 //! however fast they are. An upload waits for no nap, since its socket takes the bytes meanwhile.
 
 use manyshake_os::input::{self, InputTime};
 use manyshake_os::stream::batch;
+use manyshake_os::turn::take_has_yielded;
 use manyshake_tls::record::MAX_PLAINTEXT;
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -48,6 +49,8 @@ const TRACKED_CONNECTIONS: usize = LARGEST_CROWD;
 /// A client's turn comes again once the whole crowd has had one. Within its bounds, a nap is that time
 /// over this. With a half, clients that each wait for their last answer lose a quarter of their rate.
 const NAPS_PER_ROUND: u32 = 4;
+/// A crowd that takes this long loses no rate if each of its requests meets two naps.
+const SLOW_ROUND: Duration = Duration::from_micros(1500);
 /// A larger crowd counts as this, so that a few clients who come seldom do not look like one.
 const LARGEST_CROWD: usize = 256;
 /// A burst counts for this long after it was last seen.
@@ -134,20 +137,46 @@ impl Coalescer {
         loop {
             // Until the first work under a burst.
             pause(|task| self.task.set(Some(task.clone()))).await;
-            while let Some(nap) = self.nap(Instant::now()) {
+            let mut has_napped = false;
+            while let began = Instant::now()
+                && let Some(nap) = self.nap(began)
+            {
                 let has_work = self.finds_work().await;
-                self.hellos.end_round(nap);
-                if !has_work {
+                match (has_napped, has_work) {
+                    (true, false) => break,
+                    (true, true) => {}
+                    (false, _) => self.hellos.end_round(nap),
+                }
+                has_napped =
+                    !has_work || self.has_slow_round() && self.was_trickle(began + nap / 2).await;
+                if has_napped {
                     batch::flush();
                     std::thread::sleep(nap);
                     self.hellos.open();
-                    if !self.finds_work().await {
-                        break;
-                    }
                 }
             }
             self.hellos.open();
         }
+    }
+
+    /// Whether the burst is of requests, and not of handshakes, from a crowd that is slow to come round.
+    fn has_slow_round(&self) -> bool {
+        self.requests.seen_at.get().is_some()
+            && self.requests.round_time.get() >= SLOW_ROUND
+            && !self.has_handshake_burst()
+    }
+
+    /// Whether all that the worker has found is done by `deadline`. If it then looked for more at once,
+    /// it would find as little, again and again, and never get to a nap.
+    async fn was_trickle(&self, deadline: Instant) -> bool {
+        while !take_has_yielded() && Instant::now() < deadline {
+            if !self.has_worked.take() {
+                return true;
+            }
+            // Behind the tasks that others have woken.
+            pause(Waker::wake_by_ref).await;
+        }
+        false
     }
 
     /// `None` if there is no burst.
@@ -165,7 +194,7 @@ impl Coalescer {
         yield_now().await;
         // Tasks that yielded too, or were woken by another, may be behind this one.
         if !self.has_worked.get() {
-            yield_now().await;
+            pause(Waker::wake_by_ref).await;
         }
         self.has_worked.get()
     }
@@ -378,6 +407,19 @@ mod tests {
         // One fast client, with every third request from one of many others.
         let choose = |read| if read % 3 == 0 { 1 + read % 200 } else { 0 };
         assert_eq!(nap_among(1, choose), None);
+    }
+
+    #[tokio::test]
+    async fn a_turn_is_no_trickle_if_it_was_long_or_has_left_work() {
+        let (coalescer, far) = (
+            Coalescer::default(),
+            Instant::now() + Duration::from_secs(3600),
+        );
+        coalescer.note_work();
+        assert!(coalescer.was_trickle(far).await);
+        assert!(!coalescer.was_trickle(Instant::now()).await);
+        manyshake_os::turn::yield_now().await;
+        assert!(!coalescer.was_trickle(far).await);
     }
 
     #[test]

@@ -6,10 +6,10 @@ use manyshake_budget::Pressure;
 use manyshake_metrics::{Event, log_limits};
 use manyshake_os::clock::coarse_millis;
 use manyshake_os::stream::buffers;
+use manyshake_os::turn::yield_now;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use tokio::task::yield_now;
 use tokio::time::sleep;
 
 /// One shedding frees this part of the budget besides the excess, so that the next is not due at once.

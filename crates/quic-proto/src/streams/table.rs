@@ -12,7 +12,7 @@ impl Streams {
         send: Option<SendStream>,
     ) {
         self.is_at_rest = false;
-        let position = self.open.partition_point(|(it, _)| *it < id);
+        let position = (self.open.iter().rposition(|(it, _)| *it < id)).map_or(0, |it| it + 1);
         self.open
             .insert(position, (id, Box::new(StreamHalves { recv, send })));
     }
@@ -118,7 +118,13 @@ impl Streams {
 
 #[inline]
 fn position(open: &[(StreamId, Box<StreamHalves>)], id: StreamId) -> Option<usize> {
-    open.binary_search_by_key(&id, |(id, _)| *id).ok()
+    // The streams of one kind are four apart, and requests mostly end in order.
+    let later = open.last()?.0.0.wrapping_sub(id.0) / 4;
+    let guess = (open.len() - 1).wrapping_sub(later as usize);
+    match open.get(guess) {
+        Some((its, _)) if *its == id => Some(guess),
+        _ => open.binary_search_by_key(&id, |(id, _)| *id).ok(),
+    }
 }
 
 #[inline]

@@ -16,7 +16,8 @@ use crate::handlers::files::encoding::ContentCoding;
 use bytes::{Buf, Bytes};
 use encoder::{BodyLength, Encoder, Flush};
 use head::Negotiation;
-use manyshake_http::{Cause, Error, Fields, Piece, Request, Response, yield_turn};
+use manyshake_http::{Cause, Error, Fields, Piece, Request, Response};
+use manyshake_os::turn::yield_turn;
 use std::io;
 use std::task::{Context, Poll, ready};
 

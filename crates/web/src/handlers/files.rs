@@ -36,6 +36,7 @@ use manyshake_http::{Cause, Client, Method, Piece, Request, Response};
 use manyshake_os::files::{Reach, Root};
 use manyshake_os::input::{self, InputTime};
 use manyshake_os::listen::is_exhaustion;
+use manyshake_os::turn::yield_now;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -43,7 +44,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use tokio::sync::Semaphore;
-use tokio::task::yield_now;
 
 /// A route's folder.
 #[derive(Clone)]

@@ -11,11 +11,12 @@ use manyshake_http::Cause;
 use manyshake_net::handshake::{HandshakeFailure, Preface, within_limits};
 use manyshake_net::postgres::{self, Opening};
 use manyshake_net::{CloseMode, ConnectionInfo, HandshakePermit, TlsSocket};
+use manyshake_os::turn::yield_now;
 use manyshake_tls::record::Alert;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::pin::pin;
-use tokio::task::{JoinSet, yield_now};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 /// For one without TLS, as clients before version 17 send it. It has no name, so it is for every

@@ -4,6 +4,7 @@ use super::lookup::FileLookup;
 use super::{FilePath, FileSearch, FileServer, is_served};
 use manyshake_http::{Client, Piece, Response, path};
 use manyshake_os::files::{Entry, Reach};
+use manyshake_os::turn::yield_now;
 use manyshake_template::percent_encode;
 use std::ffi::OsString;
 use std::fmt::Write;
@@ -11,7 +12,6 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
-use tokio::task::yield_now;
 
 /// No more of a folder is read.
 const MAX_ENTRIES: usize = 10_000;
