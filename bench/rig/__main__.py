@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .processes import FAILURES, RELEASE, settle
 
-COMMANDS = ["publish", "compare", "stress", "network", "veth", "page", "scheduling", "log-cost",
-            "parse"]
+COMMANDS = ["publish", "optimize", "compare", "stress", "network", "veth", "page", "scheduling",
+            "log-cost", "parse"]
 
 
 def main() -> None:

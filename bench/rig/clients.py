@@ -18,6 +18,7 @@ def h2load(s: Scenario, at: Target) -> tuple[list[str], list[str]]:
     reconnects, so the handshake scenarios give each of its clients exactly one request."""
     argv = ["h2load", f"-n{s.requests}", f"-c{s.connections}", f"-m{s.streams}", "-N20",
             f"--connect-to={at.host}:{at.port}",
+            *(f"--header={header}" for header in s.headers),
             *[f"--data={at.work}/files/{s.upload}"] * (s.upload > 0)]
     counts = [f" {s.requests} succeeded, 0 failed", f"status codes: {s.requests} 2xx"]
     if s.feature == "gzip":

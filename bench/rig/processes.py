@@ -135,6 +135,11 @@ def output(*argv: str | Path) -> str:
     return subprocess.check_output(argv, stderr=subprocess.STDOUT, text=True, timeout=TIMEOUT)
 
 
+def install(*packages: str) -> None:
+    """Those of Debian that are missing."""
+    subprocess.run([ROOT / ".ci/install", *packages], check=True, stdout=sys.stderr)
+
+
 def build(*packages: str) -> None:
     """One at a time, so that the clients' features do not change the server's libraries."""
     for package in packages:

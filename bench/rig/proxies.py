@@ -182,6 +182,7 @@ PEERS = {
     "h2o": Proxy("h2o", "-c {config}", H2O, H2O_FEATURES, H2O_QUIC, is_peer=True),
 }
 FLOOR = "floor"
+PACKAGES = ["curl", "nghttp2-client", "nginx", "openssl", "php-fpm", "util-linux"]  # of backends and clients
 
 
 def backend(s: Scenario) -> Program:
@@ -206,7 +207,8 @@ def origin(protocol: str) -> Program:
 
 def floor(s: Scenario) -> Proxy:
     """It naps where manyshake does."""
-    flags = " --streams" * (s.streams > 1) + " --nap" * (s.connections >= 32 or s.upload > 0)
+    nap = " --nap 250" if s.connections >= 32 else " --nap 100" * (s.upload > 0)
+    flags = " --streams" * (s.streams > 1) + nap
     return Proxy(FLOOR, "{listen} {backend}" + flags, features={"upload": {}})
 
 

@@ -39,6 +39,7 @@ class Scenario:
     cipher: Literal["aes", "chacha"] = "aes"
     upload: int = 0  # the size of each request's body
     has_floor: bool = False
+    headers: tuple[str, ...] = ()  # that h2load adds
 
     @property
     def echo(self) -> str:

@@ -1,13 +1,12 @@
 """Measure manyshake beside its peers, and write the results, the tables and the chart.
 
-The peers are ready binaries. It installs and builds the rest, and then takes about fifteen minutes. Each
-row is saved when it ends. Naming rows measures only those, and keeps the others.
+The peers are ready binaries. It installs the rest, builds as `optimize` does, and then takes about
+fifteen minutes. Each row is saved when it ends. Naming rows measures only those, and keeps the others.
 """
 
 import json
 import os
 import shlex
-import subprocess
 import sys
 import time
 from argparse import Namespace
@@ -16,8 +15,16 @@ from pathlib import Path
 
 from ..isolation import isolated
 from ..options import Add, count, one_of, program
-from ..processes import FAILURES, RELEASE, ROOT, build, output
-from ..proxies import FLOOR, Proxy, floor, manyshake, peers_in, without_feature
+from ..processes import FAILURES, ROOT, build, install, output
+from ..proxies import (
+    FLOOR,
+    PACKAGES,
+    Proxy,
+    floor,
+    manyshake,
+    peers_in,
+    without_feature,
+)
 from ..report import chart, setup, tables
 from ..report.results import (
     OURS,
@@ -32,11 +39,11 @@ from ..report.results import (
 from ..rounds import Plan, Samples, measure
 from ..scenarios import GROUPS, SCENARIOS, expand
 from . import veth
+from .optimize import optimize
 
 DOCS = ROOT / "docs"
 ALSO_ON_TCP = ("rsa", "ecdsa", "bulk")
 CLIENTS = ["load", "handshakes", "origin", "floor"]
-PACKAGES = ["iproute2", "nghttp2-client", "nginx", "openssl", "php-fpm", "util-linux"]
 
 
 def arguments(add: Add) -> None:
@@ -77,9 +84,9 @@ def usual_rows() -> list[str]:
 def measure_rows(left: list[str], results: Results, args: Namespace) -> None:
     """Measure each row, and take those that succeed out of `left`."""
     peers = peers_in(args.peers) if any(name in SCENARIOS for name in left) else {}
-    subprocess.run([ROOT / ".ci/install", *PACKAGES], check=True, stdout=sys.stderr)
-    build(*["manyshake"] * (not args.binary), *CLIENTS * (not args.clients))
-    binary = args.binary or RELEASE / "manyshake"
+    install("iproute2", *PACKAGES)
+    build(*CLIENTS * (not args.clients))
+    binary = args.binary or optimize(args.cores)
     machine, version = setup.machine(), setup.own_version(binary)
     versions = setup.peer_versions(peers)
     start, names = time.monotonic(), left.copy()
