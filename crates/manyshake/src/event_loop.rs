@@ -12,6 +12,7 @@ use manyshake_metrics::Metrics;
 use manyshake_net::{ConnectionLimits, ListenerId, Phase};
 use manyshake_os::stream::batch;
 use std::io;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -76,7 +77,12 @@ async fn serve(
 ) -> io::Result<()> {
     let mut sweeper = spawn_local(sweep(worker.clone()));
     let own = worker.clone();
-    let mut signer = spawn_local(async move { own.queue.clone().run(|| own.take_busy()).await });
+    let mut signer = spawn_local(async move {
+        let signing = pin!(own.queue.clone().run(|| own.take_busy()));
+        own.behind_requests(signing).await
+    });
+    let own = worker.clone();
+    let mut gate = spawn_local(async move { own.run_handshake_gate().await });
     let own = worker.clone();
     let mut shedder = spawn_local(async move { own.shed().await });
     let own = worker.clone();
@@ -104,6 +110,7 @@ async fn serve(
             () = sleep(DRAIN_CHECKS), if worker.phase() != Phase::Serving => {}
             error = tcp.failure() => return Err(error),
             _ = &mut signer => return Err(io::Error::other("it stopped signing")),
+            _ = &mut gate => return Err(io::Error::other("it stopped shaking hands")),
             _ = &mut writer => return Err(io::Error::other("it stopped writing")),
             _ = &mut shedder => return Err(io::Error::other("it stopped shedding load")),
             _ = &mut sweeper => return Err(io::Error::other("it stopped tending its pools")),

@@ -2,6 +2,7 @@
 
 mod coalescer;
 mod connections;
+mod handshake_gate;
 mod handshakes;
 mod housekeeping;
 mod limits;
@@ -21,6 +22,7 @@ pub use timers::Timers;
 
 use crate::log_writer::{AccessLog, LogWriter};
 use connections::Connections;
+use handshake_gate::HandshakeGate;
 use handshakes::Handshakes;
 use manyshake_budget::Owner;
 use manyshake_http::Cause;
@@ -29,9 +31,11 @@ use manyshake_tls::HandshakeCause;
 use requests::Requests;
 use slab::Slab;
 use std::cell::{Cell, RefCell, RefMut};
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Waker, ready};
 use std::time::{Duration, Instant};
 
 /// The buffer that all of a worker's connections read into: 16 full records and their framing.
@@ -124,6 +128,7 @@ pub struct Context {
     /// It runs on without memory until the next sweep, since waiting did not help.
     is_overdrawn: Cell<bool>,
     handshakes: Rc<Handshakes>,
+    handshake_gate: HandshakeGate,
     requests: RefCell<Requests>,
     log_writer: RefCell<Option<Rc<LogWriter>>>,
     /// The waker of each [`ReloadWatch`].
@@ -161,6 +166,7 @@ impl Context {
             audit_bytes: Cell::new(usize::MAX),
             is_overdrawn: Cell::new(false),
             handshakes: Rc::default(),
+            handshake_gate: HandshakeGate::default(),
             requests: RefCell::default(),
             log_writer: RefCell::default(),
             reload_watches: RefCell::default(),
@@ -258,6 +264,23 @@ impl Context {
     pub fn note_flight(&self) {
         self.coalescer.note_flight(self.handshakes.in_flight());
         self.note_work();
+    }
+
+    /// Runs `work` for handshakes. In a crowd of those, each of its steps lets the requests on open
+    /// connections go first.
+    pub async fn behind_requests<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
+        let (gate, mut ticket) = (&self.handshake_gate, None);
+        poll_fn(|cx| {
+            let must_queue = self.coalescer.has_handshake_burst() && gate.is_wanted();
+            ready!(gate.poll_pass(cx, &mut ticket, must_queue));
+            work.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    /// Gives turns to the work that is [behind requests](Self::behind_requests), for ever.
+    pub async fn run_handshake_gate(&self) {
+        self.handshake_gate.run(|| self.coalescer.note_work()).await;
     }
 
     /// Whether half of `limits.handshakes` are in flight.

@@ -75,7 +75,13 @@ async fn open(
     } = *start;
     let mut deadline = Box::pin(sleep(worker.settings().handshake_time));
     let steps = pin!(shake_hands(worker, handshake, &permit));
-    let result = handshake::within_limits(&permit, &mut deadline, steps).await;
+    let result = worker
+        .behind_requests(pin!(handshake::within_limits(
+            &permit,
+            &mut deadline,
+            steps
+        )))
+        .await;
     let report = |failure: &HandshakeFailure| failure.report(worker, Transport::Quic, peer, None);
     let (
         mut driver,

@@ -224,7 +224,12 @@ async fn open(worker: &Worker, client: Newcomer, deadline: Instant) -> Option<Se
     let result = match &permit {
         Some(permit) => {
             let steps = pin!(shake_hands(worker, &client, permit, &mut seen));
-            handshake::within_limits(permit, sleep_until(deadline), steps).await
+            let steps = pin!(handshake::within_limits(
+                permit,
+                sleep_until(deadline),
+                steps
+            ));
+            worker.behind_requests(steps).await
         }
         None => Err(HandshakeFailure::TooManyHandshakes),
     };

@@ -15,7 +15,7 @@ use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
@@ -145,6 +145,7 @@ impl Acceptor {
             }
             let turn_ended = Instant::now();
             yield_now().await;
+            self.worker.behind_requests(pin!(async {})).await;
             accepts = turn_ended.elapsed().div_duration_f32(WAIT_PER_ACCEPT) as usize;
         }
     }

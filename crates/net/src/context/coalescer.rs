@@ -10,6 +10,7 @@
 mod burst;
 
 use burst::{BurstDetector, FLIGHTS, LEAST_AT_ONCE, REQUESTS, RequestGaps, UPLOADS};
+use manyshake_os::process::thread_cpu_time;
 use manyshake_os::stream::batch;
 use manyshake_os::turn::take_has_yielded;
 use manyshake_tls::record::MAX_PLAINTEXT;
@@ -45,7 +46,7 @@ impl Coalescer {
 
     /// A client's flight has come, with `at_once` handshakes under way.
     pub fn note_flight(&self, at_once: usize) {
-        self.flights.note(&FLIGHTS, at_once, Instant::now);
+        (self.flights).note_if_busy(&FLIGHTS, at_once, Instant::now, thread_cpu_time);
     }
 
     /// One read from a client has brought `len` bytes.
@@ -198,7 +199,7 @@ impl Barrier {
 }
 
 /// Gives `keep` the task's waker, and ends when the task is next polled.
-async fn pause(keep: impl FnOnce(&Waker)) {
+pub(super) async fn pause(keep: impl FnOnce(&Waker)) {
     let mut keep = Some(keep);
     poll_fn(|cx| match keep.take().map(|keep| keep(cx.waker())) {
         Some(()) => Poll::Pending,

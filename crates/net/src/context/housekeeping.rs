@@ -39,6 +39,7 @@ impl Context {
             .baseline
             .fetch_min((self.limits.heap.held)(), Relaxed);
         self.is_overdrawn.set(false);
+        self.handshake_gate.sweep();
         self.audit_all_sockets();
         // Sockets fill without a task's running, so a task may not be there to notice.
         if self.update_pressure() == Pressure::Critical {

@@ -26,7 +26,7 @@ struct Request {
     owner: Owner,
     state: State,
     number: u64,
-    task: Option<Waker>,
+    task: Waker,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,11 +38,7 @@ enum State {
 
 impl Requests {
     pub(super) fn wake_all(&self) {
-        let tasks = self
-            .all
-            .iter()
-            .filter_map(|(_, request)| request.task.as_ref());
-        tasks.for_each(Waker::wake_by_ref);
+        (self.all.iter()).for_each(|(_, request)| request.task.wake_by_ref());
     }
 
     /// `None` unless one has given way to `newcomer`.
@@ -60,7 +56,7 @@ impl Requests {
         if !self.shares.outweighs(victim.owner, newcomer) {
             return None;
         }
-        victim.task.iter().for_each(Waker::wake_by_ref);
+        victim.task.wake_by_ref();
         self.uncount(key, State::Evicted);
         Some(())
     }
@@ -93,6 +89,9 @@ impl Context {
         let connection = buffers::owner();
         (self.coalescer).note_request(connection.unwrap_or(0), requests.shares.total());
         if let Some(slot) = self.connections.current() {
+            if slot.is_in(Stage::Http) {
+                self.handshake_gate.note_later_request();
+            }
             // Behind a proxy, a connection counts as its latest client's.
             slot.set(owner, Stage::Http);
             slot.requests
@@ -102,7 +101,7 @@ impl Context {
             owner,
             state: State::Counted,
             number: requests.begun,
-            task: None,
+            task: Waker::noop().clone(),
         };
         Some(RequestPermit {
             context: self,
@@ -120,11 +119,11 @@ pub struct RequestPermit<'a> {
 }
 
 impl RequestPermit<'_> {
-    /// Has the task woken by each reload, and by an eviction. Its waker must never change.
+    /// Has the task woken by each reload, and by an eviction.
     #[inline]
     pub fn register(&self, cx: &task::Context<'_>) {
         let request = &mut self.context.requests.borrow_mut().all[self.key as usize];
-        request.task.get_or_insert_with(|| cx.waker().clone());
+        request.task.clone_from(cx.waker());
     }
 
     /// Whether it has been given to another, so that the request must end.

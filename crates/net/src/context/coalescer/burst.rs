@@ -16,9 +16,9 @@ pub const REQUESTS: BurstRule = BurstRule {
 /// Twice as long would save a twentieth more, but a proxied request can meet two naps, and is not to
 /// lose more than a millisecond.
 pub const FLIGHTS: BurstRule = BurstRule {
-    span_len: 16,
+    span_len: 32,
     least_crowded: 1,
-    span_time: Duration::from_millis(4),
+    span_time: Duration::from_millis(8),
     naps: Duration::from_micros(450)..=Duration::from_micros(450),
 };
 /// About 250 MB a second, in full records. Woken for each record or two, a worker would spend a third
@@ -38,6 +38,9 @@ const TRACKED_CONNECTIONS: usize = LARGEST_CROWD;
 const NAPS_PER_ROUND: u32 = 4;
 /// A larger crowd counts as this, so that a few clients who come seldom do not look like one.
 const LARGEST_CROWD: usize = 256;
+/// Handshakes are a burst only at a rate that, without naps, keeps a worker busy for this part of its time.
+/// Below that, each is served sooner alone.
+const BUSY_PART: f32 = 0.75;
 /// A burst counts for this long after it was last seen.
 const MEMORY: Duration = Duration::from_millis(16);
 
@@ -94,6 +97,11 @@ pub struct BurstDetector {
     seen_at: Cell<Option<Instant>>,
     /// The time in which its whole crowd arrives.
     round_time: Cell<Duration>,
+    /// The worker's CPU time when the last span ended.
+    cpu_time: Cell<Duration>,
+    /// The CPU time of the last two spans outside a burst. The lesser counts, as a virtual machine's
+    /// pause can be in the other.
+    costs: Cell<[Duration; 2]>,
 }
 
 /// The latest arrivals.
@@ -109,6 +117,36 @@ struct Span {
 
 impl BurstDetector {
     pub fn note(&self, rule: &BurstRule, at_once: usize, now: impl FnOnce() -> Instant) {
+        self.note_within(rule, at_once, now, || rule.span_time);
+    }
+
+    /// Likewise, for arrivals that are a burst only if they keep the worker [busy](BUSY_PART).
+    pub fn note_if_busy(
+        &self,
+        rule: &BurstRule,
+        at_once: usize,
+        now: impl FnOnce() -> Instant,
+        cpu_time: impl FnOnce() -> Duration,
+    ) {
+        self.note_within(rule, at_once, now, || {
+            let cpu_time = cpu_time();
+            let cost = cpu_time - self.cpu_time.replace(cpu_time);
+            if !self.is_on() {
+                self.costs.update(|[last, _]| [cost, last]);
+            }
+            let [last, earlier] = self.costs.get();
+            last.min(earlier).div_f32(BUSY_PART).min(rule.span_time)
+        });
+    }
+
+    /// `span_time` is asked at the end of each span.
+    fn note_within(
+        &self,
+        rule: &BurstRule,
+        at_once: usize,
+        now: impl FnOnce() -> Instant,
+        span_time: impl FnOnce() -> Duration,
+    ) {
         let mut span = self.span.get();
         span.len += 1;
         if at_once >= LEAST_AT_ONCE {
@@ -116,9 +154,9 @@ impl BurstDetector {
             span.crowds += at_once.min(LARGEST_CROWD);
         }
         if span.len == rule.span_len {
-            let now = now();
+            let (now, span_time) = (now(), span_time());
             if let Some(time) = span.began.map(|began| now - began)
-                && time <= rule.span_time
+                && time <= span_time
                 && span.crowded >= rule.least_crowded
             {
                 self.seen_at.set(Some(now));
@@ -176,6 +214,29 @@ mod tests {
             assert!(!is_crowd(64, 20_000, 2 * MEMORY));
             assert!(is_crowd(64, 20_000, MEMORY));
         }
+    }
+
+    /// Each step has flights of so many microseconds of CPU time, so many apart.
+    fn is_busy_burst(steps: &[(u64, u64)]) -> bool {
+        let (burst, mut now, mut cpu) = (BurstDetector::default(), Instant::now(), Duration::ZERO);
+        for &(cost, gap) in steps {
+            for _ in 0..8 * FLIGHTS.span_len {
+                now += Duration::from_micros(gap);
+                cpu += Duration::from_micros(cost);
+                burst.note_if_busy(&FLIGHTS, 64, || now, || cpu);
+                burst.nap(&FLIGHTS, now);
+            }
+        }
+        burst.is_on()
+    }
+
+    #[test]
+    fn handshakes_are_a_burst_only_at_a_rate_that_keeps_the_worker_busy_without_naps() {
+        assert!(!is_busy_burst(&[(100, 140)]));
+        assert!(is_busy_burst(&[(100, 130)]));
+        assert!(!is_busy_burst(&[(300, 300)]), "too few");
+        assert!(is_busy_burst(&[(100, 130), (50, 130)]), "naps save time");
+        assert!(!is_busy_burst(&[(100, 130), (50, 200)]));
     }
 
     #[test]
