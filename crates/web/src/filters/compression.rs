@@ -1,8 +1,8 @@
 //! `compress`: encodes a response on its way to the client.
 //!
-//! The head waits for the first piece of the body if that is at hand or known to be small, so that
-//! a whole body gets a length, and a short one stays as it is. Nothing else waits: a flush empties
-//! the encoder.
+//! The head waits for the first piece of the body if that is at hand or known to fit one call of the
+//! encoder, so that a whole body gets a length, and a short one stays as it is. Such a body is
+//! gathered for as long as it keeps coming. Nothing else waits: a flush empties the encoder.
 
 mod encoder;
 mod head;
@@ -14,16 +14,13 @@ pub use media_types::MediaTypes;
 use super::Output;
 use crate::handlers::files::encoding::ContentCoding;
 use bytes::{Buf, Bytes};
-use encoder::{BodyLength, Encoder, Flush};
+use encoder::{BodyLength, Encoder, Flush, SLICE};
 use head::Negotiation;
 use manyshake_http::{Cause, Error, Fields, Piece, Request, Response};
 use manyshake_os::turn::yield_turn;
 use std::io;
 use std::task::{Context, Poll, ready};
 
-/// After this much input, other connections get a turn. It takes a third of a millisecond at the
-/// default levels.
-const SLICE: usize = 32 << 10;
 /// This much output is sent without waiting for more.
 const ENOUGH_OUTPUT: usize = 32 << 10;
 
@@ -43,6 +40,8 @@ pub struct Compression<'a> {
     negotiation: Negotiation,
     /// That of a body which is to be encoded, until it is sent.
     head: Option<Response>,
+    /// The start of a body that may yet be encoded in one call.
+    gathered: Vec<u8>,
     /// From the first piece to the last.
     encoder: Option<Encoder>,
     input: Bytes,
@@ -65,6 +64,7 @@ impl<'a> Compression<'a> {
             settings,
             negotiation: Negotiation::new(settings, request),
             head: None,
+            gathered: Vec::new(),
             encoder: None,
             input: Bytes::new(),
             end: None,
@@ -90,7 +90,36 @@ impl<'a> Compression<'a> {
         self.head.is_none() && self.encoder.is_none() && !self.is_finished
     }
 
-    pub(super) fn send(&mut self, piece: Piece, output: &mut Output<'_>) {
+    pub(super) fn send(&mut self, mut piece: Piece, output: &mut Output<'_>) {
+        let (gathered, awaited) = (self.gathered.len(), self.awaited_len());
+        let is_kept = piece.end.is_none() && gathered + piece.data.len() < awaited;
+        if is_kept || gathered > 0 {
+            self.gathered
+                .reserve_exact(awaited.saturating_sub(gathered));
+            self.gathered.extend_from_slice(&piece.data);
+            if is_kept {
+                return;
+            }
+            piece.data = std::mem::take(&mut self.gathered).into();
+        }
+        self.accept(piece, output);
+    }
+
+    /// The length of a body that is worth one call and has yet to be given an encoder, or else 0.
+    fn awaited_len(&self) -> usize {
+        let lengths = self.settings.min_bytes..=self.longest_call() as u64;
+        let is_waiting = self.head.is_some() && self.encoder.is_none();
+        (self
+            .remaining
+            .filter(|len| is_waiting && lengths.contains(len)))
+        .unwrap_or(0) as usize
+    }
+
+    fn longest_call(&self) -> usize {
+        (self.negotiation.coding).map_or(0, |(coding, level)| Encoder::longest_call(coding, level))
+    }
+
+    fn accept(&mut self, piece: Piece, output: &mut Output<'_>) {
         let len = piece.data.len() as u64;
         self.begin(piece.end.is_some().then_some(len), output);
         if self.is_finished {
@@ -118,9 +147,13 @@ impl<'a> Compression<'a> {
         output: &mut Output<'_>,
     ) -> Poll<Result<(), Error>> {
         // Many backends write a head and its body apart.
-        let small = self.settings.min_bytes.max(1)..=SLICE as u64;
-        if !self.remaining.is_some_and(|len| small.contains(&len)) {
-            self.begin(None, output);
+        match (self.gathered.is_empty(), is_flush) {
+            (true, _) if self.awaited_len() == 0 => self.begin(None, output),
+            (false, true) => {
+                let start = Piece::more(std::mem::take(&mut self.gathered));
+                self.accept(start, output);
+            }
+            _ => {}
         }
         loop {
             ready!(output.poll_flush(cx))?;
@@ -152,7 +185,7 @@ impl<'a> Compression<'a> {
         };
         let len = head.length.or(whole);
         let body = match (whole, len) {
-            (Some(whole), _) if len == Some(whole) && whole <= SLICE as u64 => {
+            (Some(whole), _) if len == Some(whole) && whole <= self.longest_call() as u64 => {
                 BodyLength::Whole(whole)
             }
             (_, len) => len.map_or(BodyLength::Unknown, BodyLength::Known),
@@ -172,7 +205,7 @@ impl<'a> Compression<'a> {
         let Some(encoder) = &mut self.encoder else {
             return Ok(());
         };
-        let len = self.input.len().min(SLICE);
+        let len = self.input.len().min(encoder.slice_len());
         // A script may work on once it has sent its length. Ours tells the client not to wait.
         let can_tell_length = |head: &Response| head.fields.get("trailer").is_none();
         let is_complete =

@@ -273,6 +273,30 @@ fn a_small_body_gets_a_length_though_its_head_came_first() {
 }
 
 #[test]
+fn a_body_with_a_length_is_not_held_back_when_its_backend_pauses() {
+    let whole = text(400_000);
+    each_pair("", ON, |version, proxy| {
+        for pauses in [&[1, 2][..], &[150_000], &[whole.len() - 1]] {
+            let (mut front, mut back) = proxy.ask(version, &accepting("gzip"));
+            back.start_response(&html(0).field("content-length", whole.len().to_string()));
+            let (mut sent, mut got) = (0, Vec::new());
+            for &pause in pauses {
+                back.send(&whole[sent..pause]);
+                if sent == 0 {
+                    front.head();
+                }
+                receive(&mut front, "gzip", &mut got, &whole[..pause]);
+                sent = pause;
+            }
+            back.send(&whole[sent..]);
+            back.finish();
+            got.extend(front.body().unwrap());
+            assert!(decode_so_far("gzip", &got) == (whole.clone(), true));
+        }
+    });
+}
+
+#[test]
 fn a_body_that_falls_short_of_its_length_fails() {
     each_pair("", ON, |version, proxy| {
         let (mut front, mut back) = proxy.ask(version, &accepting("gzip"));

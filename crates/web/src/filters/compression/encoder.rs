@@ -11,6 +11,11 @@ use std::io;
 use zstd::zstd_safe::zstd_sys::ZSTD_EndDirective;
 use zstd::zstd_safe::{self, CCtx, CParameter, InBuffer, OutBuffer, ResetDirective};
 
+/// After this much input, other connections get a turn. It takes a third of a millisecond at the
+/// default levels.
+pub const SLICE: usize = 32 << 10;
+/// At gzip's quickest levels, so much takes two milliseconds in one call, and half as long again in slices.
+const LONGEST_GZIP_CALL: usize = 512 << 10;
 /// Of zstd and brotli: 128 KiB. A larger window gains little on web pages, and each stream has one.
 const WINDOW_BITS: u8 = 17;
 const GZIP_WINDOW_BITS: u8 = 15;
@@ -58,13 +63,29 @@ pub struct Encoder {
 
 enum Codec {
     Gzip(Compress),
-    /// It cannot stream, and is much quicker than zlib for a small body.
+    /// It cannot stream, and is much quicker than zlib.
     WholeGzip(Compressor),
     Zstd(CCtx<'static>),
     Brotli(Box<BrotliEncoderStateStruct<StandardAlloc>>),
 }
 
 impl Encoder {
+    /// The longest body that may be [whole](BodyLength::Whole).
+    pub fn longest_call(coding: ContentCoding, level: u8) -> usize {
+        match (coding, level) {
+            (ContentCoding::Gzip, ..=2) if pressure() == Pressure::Normal => LONGEST_GZIP_CALL,
+            _ => SLICE,
+        }
+    }
+
+    /// The most input that it is given at once.
+    pub fn slice_len(&self) -> usize {
+        match self.codec {
+            Codec::WholeGzip(_) => usize::MAX,
+            _ => SLICE,
+        }
+    }
+
     /// `None` if memory is short.
     pub fn take(coding: ContentCoding, level: u8, len: BodyLength) -> Option<Self> {
         if pressure() != Pressure::Normal {
@@ -218,6 +239,8 @@ fn whole_gzip_step(
     output.resize(start + state.gzip_compress_bound(input.len()), 0);
     let len = state.gzip_compress(input, &mut output[start..]);
     output.truncate(start + len.map_err(io::Error::other)?);
+    // A slow client would keep all that room.
+    output.shrink_to(SLICE);
     Ok((input.len(), true))
 }
 
