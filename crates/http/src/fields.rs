@@ -1,5 +1,7 @@
 //! The header or trailer fields of a message.
 
+use std::sync::{Arc, OnceLock};
+
 pub(crate) const USUAL_FIELD_LEN: usize = 48;
 
 /// Fields that describe one connection or its framing (RFC 9110, section 7.6.1). Each protocol
@@ -43,6 +45,22 @@ pub struct Fields {
     lengths: Vec<(u32, u32)>,
     /// The [`name_bit`] of each. Most searches are for a name that is not here.
     names: u64,
+    prepared: Option<Arc<Prepared>>,
+}
+
+/// The first fields of many messages.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Prepared {
+    count: usize,
+    text_len: usize,
+    /// By [`FieldCoding`], once a message has needed that.
+    encoded: [OnceLock<Vec<u8>>; 2],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum FieldCoding {
+    Hpack,
+    Qpack,
 }
 
 impl Fields {
@@ -51,8 +69,39 @@ impl Fields {
         Self {
             text: Vec::with_capacity(bytes + 128),
             lengths: Vec::with_capacity(count + 4),
-            names: 0,
+            ..Self::default()
         }
+    }
+
+    /// Has HTTP/2 and 3 encode these fields only once, for all copies. A copy keeps that as it gains
+    /// fields, until it loses any.
+    pub fn prepare(&mut self) {
+        self.prepared = Some(Arc::new(Prepared {
+            count: self.lengths.len(),
+            text_len: self.text.len(),
+            ..Prepared::default()
+        }));
+    }
+
+    /// Appends those that are [prepared](Self::prepare) to `out`, and returns the others. What `encode`
+    /// makes of a field must be right on any connection.
+    #[inline]
+    pub(crate) fn put_prepared(
+        &self,
+        coding: FieldCoding,
+        encode: fn(&[u8], &[u8], &mut Vec<u8>),
+        out: &mut Vec<u8>,
+    ) -> impl Iterator<Item = (&[u8], &[u8])> + use<'_> {
+        let Some(prepared) = &self.prepared else {
+            return self.iter_from(0, 0);
+        };
+        out.extend_from_slice(prepared.encoded[coding as usize].get_or_init(|| {
+            let mut encoded = Vec::with_capacity(prepared.text_len);
+            let fields = self.iter().take(prepared.count);
+            fields.for_each(|(name, value)| encode(name, value, &mut encoded));
+            encoded
+        }));
+        self.iter_from(prepared.count, prepared.text_len)
     }
 
     /// A copy, with room for the few fields that are added on the way out.
@@ -60,7 +109,7 @@ impl Fields {
         let mut copy = Self::with_capacity(self.lengths.len(), self.text.len());
         copy.text.extend_from_slice(&self.text);
         copy.lengths.extend_from_slice(&self.lengths);
-        copy.names = self.names;
+        (copy.names, copy.prepared) = (self.names, self.prepared.clone());
         copy
     }
 
@@ -98,13 +147,21 @@ impl Fields {
 
     /// Every name and value, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let mut rest = &self.text[..];
-        self.lengths.iter().map(move |&(name_len, value_len)| {
-            let (name, after_name) = rest.split_at(name_len as usize);
-            let (value, after_value) = after_name[2..].split_at(value_len as usize);
-            rest = &after_value[2..];
-            (name, value)
-        })
+        self.iter_from(0, 0)
+    }
+
+    /// From the field at `position`, whose text begins at `start`.
+    #[inline]
+    fn iter_from(&self, position: usize, start: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let mut rest = &self.text[start..];
+        self.lengths[position..]
+            .iter()
+            .map(move |&(name_len, value_len)| {
+                let (name, after_name) = rest.split_at(name_len as usize);
+                let (value, after_value) = after_name[2..].split_at(value_len as usize);
+                rest = &after_value[2..];
+                (name, value)
+            })
     }
 
     /// The values of the fields called `name`, in any letter case.
@@ -289,6 +346,26 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn prepared_fields_are_encoded_once_and_never_outlive_a_change() {
+        let encoded = |fields: &Fields, encode: fn(&[u8], &[u8], &mut Vec<u8>)| {
+            let mut out = Vec::new();
+            let others = fields.put_prepared(FieldCoding::Qpack, encode, &mut out);
+            others.for_each(|(_, value)| out.extend(value.to_ascii_uppercase()));
+            String::from_utf8(out).unwrap()
+        };
+        let mut first = Fields::default();
+        first.push("one", "a");
+        first.push("two", "b");
+        first.prepare();
+        let mut copy = first.clone_with_room();
+        copy.push("three", "c");
+        assert_eq!(encoded(&copy, |_, value, out| out.extend(value)), "abC");
+        assert_eq!(encoded(&first, |_, _, _| panic!("again")), "ab");
+        copy.remove("one");
+        assert_eq!(encoded(&copy, |_, _, _| panic!("stale")), "BC");
     }
 
     #[test]

@@ -28,6 +28,7 @@ mod read_buffer;
 mod read_size;
 mod record;
 mod request_id;
+mod stream_tasks;
 mod target;
 mod task;
 mod websocket;

@@ -4,9 +4,10 @@ use crate::fields::parse_length;
 use crate::{Cause, Fields, RequestId, target};
 use bytes::Bytes;
 use http::{Method, StatusCode};
+use manyshake_os::clock::unix_seconds;
 use std::cell::Cell;
 use std::io::Write;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 use tokio::sync::watch;
 
 /// For a 405 that no backend has been asked about, which must name some (RFC 9110, 15.5.6).
@@ -365,16 +366,13 @@ impl Response {
     /// RFC 9110, section 6.6.1, asks this of origin servers and proxies alike.
     pub(crate) fn add_missing_date(&mut self) {
         const DATE_LEN: usize = "Sun, 06 Nov 1994 08:49:37 GMT".len();
-        thread_local!(static LATEST: Cell<(u64, [u8; DATE_LEN])> = const { Cell::new((0, [0; DATE_LEN])) });
+        thread_local!(static LATEST: Cell<(u64, [u8; DATE_LEN])> = const { Cell::new((u64::MAX, [0; DATE_LEN])) });
         if self.status < 200 || self.fields.get("date").is_some() {
             return;
         }
-        let now = SystemTime::now().max(UNIX_EPOCH);
-        let second = 1 + now
-            .duration_since(UNIX_EPOCH)
-            .map_or(0, |time| time.as_secs());
-        let (latest, mut text) = LATEST.get();
+        let (second, (latest, mut text)) = (unix_seconds(), LATEST.get());
         if latest != second {
+            let now = UNIX_EPOCH + Duration::from_secs(second);
             let _ = write!(&mut text[..], "{}", httpdate::HttpDate::from(now));
             LATEST.set((second, text));
         }

@@ -3,7 +3,8 @@
 mod table;
 
 use super::frame::Code;
-use crate::coding::{StaticTable, integer, put_integer, put_string, string};
+use crate::coding::{StaticTable, integer, put_integer, put_shortest_string, put_string, string};
+use crate::fields::{FieldCoding, Fields};
 use itoa::Buffer;
 use table::{CONTENT_LENGTH, DynamicTable, FIRST_CAPACITY, STATIC, STATUS_200, size_of_entry};
 
@@ -173,32 +174,47 @@ impl HpackEncoder {
         put_string(Buffer::new().format(len).as_bytes(), out);
     }
 
-    /// Appends a field, with its name in lower case.
-    #[inline]
-    pub(super) fn encode(&mut self, name: &[u8], value: &[u8], out: &mut Vec<u8>) {
-        match self.table.find(name, value) {
-            Some(index) => put_integer(0x80, 7, index, out),
-            None => self.encode_new(name, value, out),
-        }
+    /// Appends them, with their names in lower case.
+    pub(super) fn encode_fields(&mut self, fields: &Fields, out: &mut Vec<u8>) {
+        let without_table = |name: &_, value: &_, out: &mut _| put_field(name, value, None, out);
+        let others = fields.put_prepared(FieldCoding::Hpack, without_table, out);
+        others.for_each(|(name, value)| self.encode(name, value, out));
     }
 
-    fn encode_new(&mut self, name: &[u8], value: &[u8], out: &mut Vec<u8>) {
-        let name_index = match STATIC.find(name, value) {
-            Some((position, true)) => return put_integer(0x80, 7, position + 1, out),
-            Some((position, false)) => position + 1,
-            None => 0,
-        };
-        let is_among = |names: &StaticTable| names.find(name, b"").is_some();
-        if is_among(&INDEXED) && size_of_entry(name, value) <= self.table.capacity() / 2 {
-            self.table.insert(name, value);
-            put_integer(0x40, 6, name_index, out);
-        } else {
-            let flags = if is_among(&NEVER_INDEXED) { 0x10 } else { 0 };
-            put_integer(flags, 4, name_index, out);
+    #[inline]
+    fn encode(&mut self, name: &[u8], value: &[u8], out: &mut Vec<u8>) {
+        match self.table.find(name, value) {
+            Some(index) => put_integer(0x80, 7, index, out),
+            None => put_field(name, value, Some(&mut self.table), out),
         }
-        if name_index == 0 {
-            put_string(&name.to_ascii_lowercase(), out);
-        }
-        put_string(value, out);
     }
+}
+
+/// For one that is not in the dynamic `table`. It is put there if it is fit for that. With no table it
+/// is being prepared for many heads, and so is worth making short.
+fn put_field(name: &[u8], value: &[u8], table: Option<&mut DynamicTable>, out: &mut Vec<u8>) {
+    let name_index = match STATIC.find(name, value) {
+        Some((position, true)) => return put_integer(0x80, 7, position + 1, out),
+        Some((position, false)) => position + 1,
+        None => 0,
+    };
+    let put_string = match table {
+        Some(_) => put_string,
+        None => put_shortest_string,
+    };
+    let is_among = |names: &StaticTable| names.find(name, b"").is_some();
+    if let Some(table) = table
+        && is_among(&INDEXED)
+        && size_of_entry(name, value) <= table.capacity() / 2
+    {
+        table.insert(name, value);
+        put_integer(0x40, 6, name_index, out);
+    } else {
+        let flags = if is_among(&NEVER_INDEXED) { 0x10 } else { 0 };
+        put_integer(flags, 4, name_index, out);
+    }
+    if name_index == 0 {
+        put_string(&name.to_ascii_lowercase(), out);
+    }
+    put_string(value, out);
 }

@@ -109,7 +109,8 @@ impl H2Session {
             .try_for_each(|it| self.output.increase_stream_window(it.id, &mut it.out, 0))
     }
 
-    /// An end with no data needs no window, and so no turn.
+    /// An end with no data needs no window, and so no turn. Nor does a short last piece that no other
+    /// data waits before, while the write is short too.
     pub(super) fn queue(&mut self, id: u32, piece: Piece) {
         let Some(index) = self
             .position(id)
@@ -117,11 +118,16 @@ impl H2Session {
         else {
             return;
         };
-        let (out, is_empty) = (&mut self.streams[index].out, piece.data.is_empty());
-        self.priorities.on_data(&mut out.priority, piece.data.len());
+        let (out, len) = (&mut self.streams[index].out, piece.data.len());
+        self.priorities.on_data(&mut out.priority, len);
+        let goes_at_once = len == 0
+            || piece.end.is_some()
+                && len <= self.output.window_of(out.balance)
+                && self.wire.takes_out_of_turn(len)
+                && self.output.scheduler.peek().is_none();
         out.piece = Some(piece);
-        match is_empty {
-            true => _ = self.send_data(index, 0),
+        match goes_at_once {
+            true => _ = self.send_data(index, len),
             false => self.output.schedule(id, out),
         }
     }

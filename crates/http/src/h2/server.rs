@@ -4,11 +4,10 @@ use super::client;
 use super::frame::Code;
 use super::input::{FrameDispatcher, NewStream, StreamSpawner};
 use super::lifecycle::{Activity, H2Timers};
-use super::session::H2Session;
+use super::session::{H2Session, USUAL_STREAMS};
 use crate::goaway::GoAway;
-use crate::task::boxed;
+use crate::stream_tasks::StreamTasks;
 use crate::{Ending, Handler, Limits, Transport};
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use manyshake_os::turn::yield_turn;
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -38,8 +37,9 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
         session,
         input: FrameDispatcher::new(limits.head_bytes, now),
         handlers: Handlers {
-            start: |new_stream| boxed(|| client::run(new_stream, session, handler, limits)),
-            running: None,
+            start: |new_stream| client::run(new_stream, session, handler, limits),
+            new_streams: Vec::new(),
+            tasks: StreamTasks::default(),
         },
         lifecycle: H2Timers {
             limits,
@@ -55,7 +55,7 @@ pub async fn serve(io: &mut dyn Transport, handler: &impl Handler, limits: &Limi
     .await;
 
     session.borrow_mut().streams.clear();
-    server.handlers.running = None;
+    server.handlers.tasks = StreamTasks::default();
     if let CloseReason::GoAway(code) = end {
         session.borrow_mut().go_away(code);
     }
@@ -95,14 +95,17 @@ impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> H2Server<'_, S, F> {
         // The second read usually finds nothing, without a system call, and has the task woken.
         let may_read_more = self.read(cx)? && self.read(cx)?;
 
-        let (had_handlers, sent) = (self.handlers.len() > 0, self.session.borrow().output.sent);
+        let (had_handlers, sent) = (
+            self.handlers.running() > 0,
+            self.session.borrow().output.sent,
+        );
         let may_send_more = self.run_handlers(cx);
         let has_sent_all = self.send(cx)?;
 
         let session = &mut *self.session.borrow_mut();
         let activity = Activity {
             was_busy: had_handlers || session.output.sent > sent,
-            has_handlers: self.handlers.len() > 0,
+            has_handlers: self.handlers.running() > 0,
             head_began: self.input.head_began().filter(|_| !session.wire.is_full()),
         };
         if self.lifecycle.poll(cx, activity, session).is_ready() {
@@ -161,33 +164,30 @@ impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> H2Server<'_, S, F> {
 
 struct Handlers<S, F> {
     start: S,
-    /// Even an empty set holds memory.
-    running: Option<FuturesUnordered<F>>,
+    /// They start once the whole read has been dealt with, which may cancel them.
+    new_streams: Vec<NewStream>,
+    tasks: StreamTasks<F>,
 }
 
-impl<S, F: Future<Output = ()>> Handlers<S, F> {
-    fn len(&self) -> usize {
-        self.running.as_ref().map_or(0, FuturesUnordered::len)
-    }
-
+impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> Handlers<S, F> {
     fn poll(&mut self, cx: &mut Context<'_>) {
-        while let Some(running) = &mut self.running {
-            match running.poll_next_unpin(cx) {
-                Poll::Ready(Some(())) => {}
-                Poll::Ready(None) => self.running = None,
-                Poll::Pending => return,
-            }
+        for new_stream in std::mem::take(&mut self.new_streams) {
+            self.tasks.start(|| (self.start)(new_stream));
         }
+        self.tasks.poll(cx);
+        self.tasks.trim();
     }
 }
 
-impl<S: Fn(NewStream) -> F, F: Future<Output = ()>> StreamSpawner for Handlers<S, F> {
+impl<S, F: Future<Output = ()>> StreamSpawner for Handlers<S, F> {
     fn running(&self) -> usize {
-        self.len()
+        self.new_streams.len() + self.tasks.len()
     }
 
     fn start(&mut self, new_stream: NewStream) {
-        let running = self.running.get_or_insert_default();
-        running.push((self.start)(new_stream));
+        if self.new_streams.is_empty() {
+            self.new_streams.reserve_exact(USUAL_STREAMS);
+        }
+        self.new_streams.push(new_stream);
     }
 }

@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 use tokio::time::Instant;
 
 /// Room for this many is made at once. An idle connection has none.
-const USUAL_STREAMS: usize = 12;
+pub(super) const USUAL_STREAMS: usize = 12;
 
 pub(super) struct H2Session {
     /// In the order of their numbers. One that is reset leaves at once, and its handler finds so.

@@ -74,6 +74,11 @@ impl FrameWriter {
         }
     }
 
+    /// Whether `len` more bytes would hardly delay a more urgent response in the same write.
+    pub(super) fn takes_out_of_turn(&self, len: usize) -> bool {
+        !self.is_blocked && len <= COPIED_LEN && self.len() + len <= MAX_PAYLOAD_LEN
+    }
+
     pub(super) fn put(&mut self, kind: u8, flags: u8, stream: u32, payload: &[u8]) {
         self.put_header(kind, flags, stream, payload.len());
         self.text.extend_from_slice(payload);
@@ -95,7 +100,7 @@ impl FrameWriter {
     pub(super) fn put_head(&mut self, stream: u32, head: &Response, ends_stream: bool) {
         self.put_block(stream, ends_stream, |encoder, out| {
             encoder.encode_status(head.status, out);
-            (head.fields.iter()).for_each(|(name, value)| encoder.encode(name, value, out));
+            encoder.encode_fields(&head.fields, out);
             if let Some(len) = head.content_length() {
                 encoder.encode_length(len, out);
             }
@@ -104,7 +109,7 @@ impl FrameWriter {
 
     pub(super) fn put_trailers(&mut self, stream: u32, trailers: &Fields) {
         self.put_block(stream, true, |encoder, out| {
-            (trailers.iter()).for_each(|(name, value)| encoder.encode(name, value, out));
+            encoder.encode_fields(trailers, out)
         });
     }
 

@@ -2,6 +2,7 @@
 
 use super::{Code, frame, qpack};
 use crate::field_section::{FieldError, RequestBuilder, TrailersBuilder};
+use crate::fields::FieldCoding;
 use crate::{Fields, Request, Response, Version};
 
 /// Why a request goes no further.
@@ -60,7 +61,6 @@ pub(super) fn put_trailers(trailers: &Fields, out: &mut Vec<u8>) {
 }
 
 fn put_fields(fields: &Fields, out: &mut Vec<u8>) {
-    fields
-        .iter()
-        .for_each(|(name, value)| qpack::encode(name, value, out));
+    let others = fields.put_prepared(FieldCoding::Qpack, qpack::encode, out);
+    others.for_each(|(name, value)| qpack::encode(name, value, out));
 }

@@ -7,9 +7,8 @@ use super::responses::{ResponseTable, SendStage};
 use super::unwanted::UnwantedBodies;
 use super::{Code, QuicTransport};
 use crate::flood::FloodLimit;
-use crate::task::boxed;
+use crate::stream_tasks::StreamTasks;
 use crate::{Handler, Limits, PendingHandshake};
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use manyshake_os::turn::yield_turn;
 use manyshake_quic_proto::{Dir, StreamEvent, StreamId, Streams};
 use std::cell::RefCell;
@@ -29,8 +28,7 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
     let shared = RefCell::new(H3Session::new(link, limits));
     let mut peer_streams = PeerStreams::default();
     let mut timers = H3Timers::new(limits);
-    // Even an empty one holds memory.
-    let mut streams = None::<FuturesUnordered<_>>;
+    let mut tasks = StreamTasks::default();
     poll_fn(|cx| {
         shared.borrow_mut().link.receive(cx);
         let sent_before = shared.borrow_mut().streams().sent();
@@ -40,13 +38,11 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
                 return shared.borrow_mut().close(cx);
             }
             while let Some((id, key)) = { shared.borrow_mut().accept() } {
-                (streams.get_or_insert_default())
-                    .push(boxed(|| H3Client::new(&shared, id, key).run(handler)));
+                had_streams = true;
+                tasks.start(|| H3Client::new(&shared, id, key).run(handler));
             }
-            if let Some(streams) = &mut streams {
-                had_streams |= !streams.is_empty();
-                while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
-            }
+            had_streams |= tasks.len() > 0;
+            tasks.poll(cx);
             let state = &mut *shared.borrow_mut();
             if state.fault.is_some() {
                 return state.close(cx);
@@ -64,7 +60,9 @@ pub async fn serve(link: &mut impl QuicTransport, handler: &impl Handler, limits
         }
 
         let state = &mut *shared.borrow_mut();
-        streams.take_if(|streams| streams.is_empty() && state.streams().is_at_rest());
+        if state.streams().is_at_rest() {
+            tasks.trim();
+        }
         let is_busy = had_streams || state.streams().sent() > sent_before;
         let has_news = match timers.poll(cx, state, is_busy, handler.is_closing()) {
             NextAction::Close => return state.close(cx),

@@ -61,10 +61,10 @@ impl FileInfo {
 
     /// The head for every request that is not [`is_conditional`], once time cannot change that.
     pub fn final_head(&self) -> Option<Response> {
-        let validators = self.validators();
-        validators
-            .is_date_strong
-            .then(|| self.whole_head(&validators))
+        let validators = Some(self.validators()).filter(|it| it.is_date_strong)?;
+        let mut head = self.whole_head(&validators);
+        head.fields.prepare();
+        Some(head)
     }
 
     fn validators(&self) -> Validators {
