@@ -48,9 +48,10 @@ class Proxy:
         return f"env {variables} {shlex.quote(self.binary)} {arguments}", config
 
 
-NGINX = """daemon off; user daemon; worker_processes 1; pid {dir}/{role}.pid; error_log stderr;
+NGINX_MAIN = """daemon off; user daemon; worker_processes 1; pid {dir}/{role}.pid; error_log stderr;
 events { worker_connections 16000; }
-http {
+"""
+NGINX = NGINX_MAIN + """http {
   access_log off; keepalive_requests 1000000000; keepalive_timeout 600s;
   client_body_temp_path {dir}/spool; proxy_temp_path {dir}/spool;
   fastcgi_temp_path {dir}/spool; uwsgi_temp_path {dir}/spool; scgi_temp_path {dir}/spool;
@@ -60,16 +61,24 @@ BACKEND = ("nginx -e stderr -c {config}", NGINX + """
   server { listen {backend} backlog=4096;
     location = /1048576 { sendfile on; } location = /300000 { sendfile on; } }
 }""")
+NGINX_TLS = """ssl_certificate {cert}; ssl_certificate_key {key};
+    ssl_protocols TLSv1.3; ssl_ecdh_curve X25519MLKEM768:X25519; ssl_session_tickets off;"""
 NGINX_PROXY = NGINX + """
   upstream app { server {backend}; keepalive 512; keepalive_requests 1000000000; }
   server {
     listen {listen} ssl deferred backlog=4096; http2 on;
     {quic}
-    ssl_certificate {cert}; ssl_certificate_key {key};
-    ssl_protocols TLSv1.3; ssl_ecdh_curve X25519MLKEM768:X25519; ssl_session_tickets off;
+    """ + NGINX_TLS + """
     proxy_http_version 1.1; proxy_set_header Connection "";
     ssl_buffer_size 64k; proxy_buffers 4 64k; proxy_max_temp_file_size 0;
     location / { proxy_pass http://app; }
+  }
+}"""
+NGINX_STREAM = NGINX_MAIN + """stream {
+  server {
+    listen {listen} ssl deferred backlog=4096; ssl_alpn http/1.1;
+    """ + NGINX_TLS + """
+    proxy_buffer_size 256k; proxy_pass {backend};
   }
 }"""
 NGINX_QUIC = """listen {listen} quic rcvbuf=4m sndbuf=4m;
@@ -120,8 +129,10 @@ key = "{key}"
 to = "http://{backend}"
 """
 
+NGINX_TCP = {NGINX_PROXY.replace("{quic}", ""): NGINX_STREAM}
 NGINX_FEATURES: Features = {
     **NGINX_SITES,
+    "tcp": NGINX_TCP, "relay": NGINX_TCP,
     "tickets": {"ssl_session_tickets off": "ssl_session_tickets on"},
     "files": {"proxy_pass http://app;":
               "root {dir}/files; open_file_cache max=1000; output_buffers 2 128k;"},
@@ -138,12 +149,13 @@ NGINX_FEATURES: Features = {
     "log": {"access_log off": "access_log {dir}/{role}.access combined buffer=64k"},
 }
 HAPROXY_H2C = {"app {backend}": "app {backend} proto h2"}
+HAPROXY_TCP = {"mode http": "mode tcp", "http-reuse always": ""}
 HAPROXY_FEATURES: Features = {
     **HAPROXY_SITES,
     "tickets": {" no-tls-tickets": ""},
     "https": {"app {backend}": "app {backend} ssl ca-file {ca} verifyhost localhost no-sni-auto"},
     "h2c": HAPROXY_H2C, "grpc": HAPROXY_H2C, "websocket": {}, "websocket-h2": {}, "upload": {},
-    "tcp": {"mode http": "mode tcp", "http-reuse always": ""},
+    "tcp": HAPROXY_TCP, "relay": HAPROXY_TCP,
     "tls12": {"TLSv1.3": "TLSv1.2"},
     "client-cert": {"crt {pem}": "crt {pem} verify required ca-file {ca}"},
     "log": {"listen app": "listen app\n  log stdout format raw local0\n  option httplog"},
@@ -168,6 +180,8 @@ MANYSHAKE_FEATURES: Features = {
     "files": {'to = "http://{backend}"': 'root = "{dir}/files"'},
     "https": {'to = "http:': 'backend_ca = "{ca}"\nbackend_name = "localhost"\nto = "https:'},
     "h2c": {'"http:': '"h2c:'}, "grpc": {'"http:': '"h2c:'}, "tcp": {'"http:': '"tcp:'},
+    # Such a site agrees on no protocol unless it is told to.
+    "relay": {'to = "http:': 'alpn = "http/1.1"\nto = "tcp:'},
     "websocket": {}, "websocket-h2": {}, "upload": {}, "tls12": {},
     "client-cert": {"[[site]]": '[[site]]\nclient_ca = "{ca}"'},
     "ech": {"serve ": "serve --ech-key {dir}/ech.pem "},
@@ -207,9 +221,11 @@ def origin(protocol: str) -> Program:
 
 def floor(s: Scenario) -> Proxy:
     """It naps where manyshake does."""
+    if s.feature == "files":
+        return Proxy(FLOOR, f"file {{listen}} {{dir}}/files {s.size}", features={"files": {}})
     nap = " --nap 250" if s.connections >= 32 else " --nap 100" * (s.upload > 0)
     flags = " --streams" * (s.streams > 1) + nap
-    return Proxy(FLOOR, "{listen} {backend}" + flags, features={"upload": {}})
+    return Proxy(FLOOR, "relay {listen} {backend}" + flags, features={"upload": {}})
 
 
 def peers_in(folder: Path) -> dict[str, Proxy]:
@@ -221,13 +237,9 @@ def peers_in(folder: Path) -> dict[str, Proxy]:
             for name, peer in PEERS.items()}
 
 
-def manyshake(binary: Path, scheme: str = "http", flags: str = "", config: str = "",
-              workers: int = 1) -> Proxy:
+def manyshake(binary: Path, flags: str = "", config: str = "", workers: int = 1) -> Proxy:
     arguments = f"serve --workers {workers} --no-tickets --listen {{listen}} --config {{config}} "
-    site = MANYSHAKE.replace('"http:', f'"{scheme}:')
-    if scheme == "tcp":  # such a site agrees on no protocol unless it is told to
-        site = site.replace("[[site]]", '[[site]]\nalpn = "http/1.1"')
-    return Proxy(str(binary), arguments + flags, config + site, MANYSHAKE_FEATURES)
+    return Proxy(str(binary), arguments + flags, config + MANYSHAKE, MANYSHAKE_FEATURES)
 
 
 def without_feature(proxy: Proxy, s: Scenario) -> Proxy:

@@ -12,7 +12,7 @@ MEMORY, TIME = "bytes/connection", "ms"
 CLIENTS = (1, 4, 16, 64)  # at once, in the scenarios of latency
 Method = Literal["load", "idle", "latency", "lone", "crowd", "arrivals"]
 Feature = Literal["tickets", "files", "https", "h2c", "tcp", "websocket", "websocket-h2", "grpc",
-                  "upload", "tls12", "client-cert", "ech", "log",
+                  "relay", "upload", "tls12", "client-cert", "ech", "log",
                   "plain", "rewrite", "fastcgi", "auth", "gzip", "script", "observed"]
 VERSIONS = {"h1": ("http/1.1", "HTTP/1.1"), "h2": ("h2", "HTTP/2"), "h3": ("h3", "HTTP/3")}
 
@@ -106,6 +106,8 @@ def wide() -> Iterator[tuple[str, Scenario]]:
         yield f"{feature}-quic", replace(s, title=f"QUIC handshakes with {title}", alpn="h3")
 
 
+ECDSA = Scenario("ECDSA handshakes", HANDSHAKES, 256, 256, seconds=12)
+RSA = replace(ECDSA, title="RSA-2048 handshakes", key="rsa")
 H1 = Scenario("HTTP/1.1 requests", REQUESTS, 64, 6000, seconds=16, has_floor=True)
 H2 = replace(H1, title="HTTP/2 requests", connections=32, requests=10000, alpn="h2", streams=10)
 H3 = replace(H2, title="HTTP/3 requests", alpn="h3", seconds=18, has_floor=False)
@@ -114,7 +116,12 @@ UPLOAD = replace(BULK, title="HTTP/1.1 uploads", size=KIB, upload=MIB, feature="
 
 
 def files(s: Scenario, title: str) -> Scenario:
-    return replace(s, title=title, feature="files", has_floor=False, seconds=10)
+    return replace(s, title=title, feature="files", has_floor=s.unit == BYTES, seconds=10)
+
+
+def relayed(s: Scenario) -> Scenario:
+    """Each proxy passes the bytes on, over a new connection for each client."""
+    return replace(s, title=f"{s.title}, to a TCP backend", feature="relay", seconds=8)
 
 
 def sites() -> Iterator[tuple[str, Scenario]]:
@@ -149,13 +156,16 @@ SCENARIOS = {
     "pq-quic": replace(PQ, title="QUIC handshakes with tickets", alpn="h3", seconds=24),
     "pq-rsa": replace(PQ, title="RSA-2048 handshakes with tickets", key="rsa"),
     "resumed": Scenario("Resumed handshakes", HANDSHAKES, 256, 256, tickets="used", seconds=12),
-    "ecdsa": Scenario("ECDSA handshakes", HANDSHAKES, 256, 256, seconds=14),
-    "rsa": Scenario("RSA-2048 handshakes", HANDSHAKES, 256, 256, key="rsa", seconds=14),
+    "ecdsa": ECDSA,
+    "ecdsa-tcp": relayed(ECDSA),
+    "rsa": RSA,
+    "rsa-tcp": relayed(RSA),
     "h1": H1,
     "h2": H2,
     "h3": H3,
     "lone": replace(H1, title="One request at a time", connections=1, requests=2000, seconds=12),
     "bulk": BULK,
+    "bulk-tcp": replace(relayed(BULK), has_floor=False),
     "h3-bulk": replace(BULK, title="HTTP/3 downloads", alpn="h3", seconds=18, has_floor=False),
     "chacha": replace(BULK, title="Downloads with ChaCha20-Poly1305", cipher="chacha", seconds=12,
                       has_floor=False),

@@ -65,7 +65,7 @@ class Testbed(ExitStack):
             self.add_ech_key()
         elif s.feature == "gzip":  # code and prose that do not change with this project
             text = "".join(map(inspect.getsource, (argparse, inspect, tarfile))).encode()
-            (self.work / f"files/{s.size}").write_bytes(text[:s.size])
+            (self.work / f"files/{s.size}").write_bytes((2 * text)[:s.size])
         elif s.feature == "fastcgi":
             (self.work / f"files{s.path}").write_text(
                 f"<?php header('Content-Length: {s.size}'); readfile(__DIR__ . '/{s.size}');")

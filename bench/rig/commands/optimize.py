@@ -69,6 +69,7 @@ def training() -> Iterator[tuple[str, Scenario]]:
     for number, (name, s) in enumerate(rows):
         yield name, replace(s, size=s.size * (5 + number % 3) // 8 + 7,
                             headers=BROWSER if number % 2 else ())
+    yield "gzip as a stream", replace(SCENARIOS["gzip-h1-large"], size=600_000, requests=20)
 
 
 def compile_with(*flags: str) -> Path:

@@ -28,7 +28,6 @@ from ..proxies import (
 from ..report import chart, setup, tables
 from ..report.results import (
     OURS,
-    OURS_ON_TCP,
     OURS_WITHOUT,
     ROWS,
     SIGNATURES,
@@ -42,7 +41,6 @@ from . import veth
 from .optimize import optimize
 
 DOCS = ROOT / "docs"
-ALSO_ON_TCP = ("rsa", "ecdsa", "bulk")
 CLIENTS = ["load", "handshakes", "origin", "floor"]
 
 
@@ -111,8 +109,6 @@ def measure_row(name: str, binary: Path, peers: dict[str, Proxy], plan: Plan) ->
     if name in VETH:
         return isolated(partial(veth.compare, binary, *VETH[name], plan))
     ours = {OURS: manyshake(binary)}
-    if name in ALSO_ON_TCP:
-        ours[OURS_ON_TCP] = manyshake(binary, "tcp")
     if SCENARIOS[name].feature in ("script", "observed"):
         ours[OURS_WITHOUT] = without_feature(ours[OURS], SCENARIOS[name])
     if SCENARIOS[name].has_floor:

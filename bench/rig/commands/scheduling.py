@@ -25,7 +25,7 @@ from ..scenarios import GROUP, SCENARIOS
 from ..testbed import HOST, Target, Testbed, free_port
 from ..turns.load import measure_load
 
-DOWNLOADS, HANDSHAKES, RSA = 16, 1000, SCENARIOS["rsa"]
+DOWNLOADS, HANDSHAKES, RSA = 16, 1000, SCENARIOS["rsa-tcp"]
 
 
 def arguments(add: Add) -> None:
@@ -40,7 +40,7 @@ def main(args: Namespace) -> None:
 
 
 def start(bed: Testbed, args: Namespace, flags: str = "", workers: int = 1) -> Target:
-    return bed.start(manyshake(args.binary, "tcp", flags, workers=workers), RSA)
+    return bed.start(manyshake(args.binary, flags, workers=workers), RSA)
 
 
 def client_context() -> ssl.SSLContext:

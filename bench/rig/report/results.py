@@ -12,7 +12,7 @@ from ..scenarios import SCENARIOS
 from ..turns.arrivals import generator_limit
 from .setup import PROGRAMS
 
-OURS, OURS_ON_TCP, OURS_WITHOUT = "manyshake", "manyshake on tcp", "manyshake without it"
+OURS, OURS_WITHOUT = "manyshake", "manyshake without it"
 # The rows that compare manyshake with itself. Those on a veth pair have a scenario and an MTU.
 VETH = {"veth-h3": ("h3", 1500), "veth-bulk": ("h3-bulk", 1500),
         "veth-bulk-9000": ("h3-bulk", 9000)}
@@ -74,10 +74,10 @@ class Results:
                 and all(self.peers[peer] == version for peer, version in row.peers.items()))
         return "" if same else " †"
 
-    def lead(self, name: str, figure: str = "value", ours: str = OURS) -> Lead:
+    def lead(self, name: str, figure: str = "value") -> Lead:
         """The lead over the peer that is best in this figure, and that peer's name."""
         row = self.rows[name]
-        found = lead(row.samples, ours, PEERS, figure, SCENARIOS[name].lower_is_better(figure))
+        found = lead(row.samples, OURS, PEERS, figure, SCENARIOS[name].lower_is_better(figure))
         return (found[0], PROGRAMS[found[1]][0]) if found else None
 
 

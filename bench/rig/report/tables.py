@@ -10,7 +10,6 @@ from ..scenarios import BYTES, CLIENTS, MAIN, SCENARIOS, SITES, WIDE, Method
 from ..turns.arrivals import generator_limit
 from .results import (
     OURS,
-    OURS_ON_TCP,
     OURS_WITHOUT,
     SIGNATURES,
     VETH,
@@ -84,10 +83,8 @@ def rates(results: Results, names: list[str]) -> str:
     for name in names:
         row, s = results.rows[name], SCENARIOS[name]
         title = s.title + ", MiB" * (s.unit == BYTES)
-        for ours, text in ((OURS, title), (OURS_ON_TCP, "The same, to a TCP backend")):
-            if ours in row.samples:
-                lines.append([label(results, name), text, s.group, *figures(row, ours=ours),
-                              cell(results.lead(name, ours=ours)), str(row.rounds)])
+        lines.append([label(results, name), title, s.group, *figures(row),
+                      cell(results.lead(name)), str(row.rounds)])
     return table(["Row", "For each CPU-second", "Group", *CONTESTANTS, LEAD, "Rounds"], lines)
 
 
@@ -171,8 +168,8 @@ def measured(results: Results, *methods: Method) -> list[str]:
     return [name for name, s in SCENARIOS.items() if s.method in methods and name in results.rows]
 
 
-def figures(row: Row, ours: str = OURS) -> list[str]:
-    return [f"{row.figure(name):,.0f}" if name in row.samples else "" for name in (ours, *PEERS)]
+def figures(row: Row) -> list[str]:
+    return [f"{row.figure(name):,.0f}" if name in row.samples else "" for name in (OURS, *PEERS)]
 
 
 def times(results: Results, name: str, prefix: str = "") -> list[str]:

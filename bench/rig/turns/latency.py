@@ -8,7 +8,8 @@ from ..scenarios import CLIENTS, Scenario
 from ..testbed import Target
 
 SECONDS, WARM_UP_SECONDS = 0.3, 0.02  # with each number of clients
-FIGURES = {"p50": "median_ms", "p99": "p99_ms", "rate": "per_second"}
+# To the response: with a fixed number of clients, a handshake that ends sooner may only move the wait.
+FIGURES = {"p50": "response_median_ms", "p99": "response_p99_ms", "rate": "per_second"}
 LONE_RATE = 500  # each second, so that each client finds the proxy at rest
 OPEN_CONNECTIONS, REQUEST_RATE, REQUEST_SECONDS = 32, 1000, 0.6
 CROWD_MARGIN = 0.1  # seconds by which the crowd comes earlier and stays longer
