@@ -6,6 +6,7 @@
 
 mod encoder;
 mod head;
+mod long_call;
 mod media_types;
 
 pub use encoder::free_spare_encoders;
@@ -14,13 +15,17 @@ pub use media_types::MediaTypes;
 use super::Output;
 use crate::handlers::files::encoding::ContentCoding;
 use bytes::{Buf, Bytes};
-use encoder::{BodyLength, Encoder, Flush, SLICE};
+use encoder::{BodyLength, Encoder, Flush};
 use head::Negotiation;
+use long_call::LongCall;
 use manyshake_http::{Cause, Error, Fields, Piece, Request, Response};
 use manyshake_os::turn::yield_turn;
 use std::io;
 use std::task::{Context, Poll, ready};
 
+/// After this much input, other connections get a turn. It takes a third of a millisecond at the
+/// default levels.
+const SLICE: usize = 32 << 10;
 /// This much output is sent without waiting for more.
 const ENOUGH_OUTPUT: usize = 32 << 10;
 
@@ -42,6 +47,8 @@ pub struct Compression<'a> {
     head: Option<Response>,
     /// The start of a body that may yet be encoded in one call.
     gathered: Vec<u8>,
+    /// If that body is longer than a slice.
+    long_call: Option<LongCall>,
     /// From the first piece to the last.
     encoder: Option<Encoder>,
     input: Bytes,
@@ -65,6 +72,7 @@ impl<'a> Compression<'a> {
             negotiation: Negotiation::new(settings, request),
             head: None,
             gathered: Vec::new(),
+            long_call: None,
             encoder: None,
             input: Bytes::new(),
             end: None,
@@ -79,6 +87,9 @@ impl<'a> Compression<'a> {
 
     pub(super) fn respond(&mut self, mut response: Response, output: &mut Output<'_>) {
         if self.negotiation.examine(self.settings, &mut response) {
+            let long = response.length.filter(|&len| len > SLICE as u64);
+            self.long_call = (self.negotiation.coding.zip(long))
+                .and_then(|(coding, len)| LongCall::reserve(coding, len));
             (self.remaining, self.head) = (response.length, Some(response));
         } else {
             output.respond(response);
@@ -116,7 +127,7 @@ impl<'a> Compression<'a> {
     }
 
     fn longest_call(&self) -> usize {
-        (self.negotiation.coding).map_or(0, |(coding, level)| Encoder::longest_call(coding, level))
+        self.long_call.as_ref().map_or(SLICE, |it| it.len)
     }
 
     fn accept(&mut self, piece: Piece, output: &mut Output<'_>) {
@@ -190,6 +201,7 @@ impl<'a> Compression<'a> {
             }
             (_, len) => len.map_or(BodyLength::Unknown, BodyLength::Known),
         };
+        self.long_call = None;
         if len.is_none_or(|len| len >= self.settings.min_bytes.max(1))
             && let Some((coding, level)) = self.negotiation.coding
             && let Some(encoder) = Encoder::take(coding, level, body)
@@ -205,7 +217,10 @@ impl<'a> Compression<'a> {
         let Some(encoder) = &mut self.encoder else {
             return Ok(());
         };
-        let len = self.input.len().min(encoder.slice_len());
+        let len = match encoder.is_whole() {
+            true => self.input.len(),
+            false => self.input.len().min(SLICE),
+        };
         // A script may work on once it has sent its length. Ours tells the client not to wait.
         let can_tell_length = |head: &Response| head.fields.get("trailer").is_none();
         let is_complete =

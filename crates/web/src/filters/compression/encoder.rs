@@ -11,11 +11,6 @@ use std::io;
 use zstd::zstd_safe::zstd_sys::ZSTD_EndDirective;
 use zstd::zstd_safe::{self, CCtx, CParameter, InBuffer, OutBuffer, ResetDirective};
 
-/// After this much input, other connections get a turn. It takes a third of a millisecond at the
-/// default levels.
-pub const SLICE: usize = 32 << 10;
-/// At gzip's quickest levels, so much takes two milliseconds in one call, and half as long again in slices.
-const LONGEST_GZIP_CALL: usize = 512 << 10;
 /// Of zstd and brotli: 128 KiB. A larger window gains little on web pages, and each stream has one.
 const WINDOW_BITS: u8 = 17;
 const GZIP_WINDOW_BITS: u8 = 15;
@@ -70,20 +65,9 @@ enum Codec {
 }
 
 impl Encoder {
-    /// The longest body that may be [whole](BodyLength::Whole).
-    pub fn longest_call(coding: ContentCoding, level: u8) -> usize {
-        match (coding, level) {
-            (ContentCoding::Gzip, ..=2) if pressure() == Pressure::Normal => LONGEST_GZIP_CALL,
-            _ => SLICE,
-        }
-    }
-
-    /// The most input that it is given at once.
-    pub fn slice_len(&self) -> usize {
-        match self.codec {
-            Codec::WholeGzip(_) => usize::MAX,
-            _ => SLICE,
-        }
+    /// Whether it takes a body only in one call.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.codec, Codec::WholeGzip(_))
     }
 
     /// `None` if memory is short.
@@ -240,7 +224,7 @@ fn whole_gzip_step(
     let len = state.gzip_compress(input, &mut output[start..]);
     output.truncate(start + len.map_err(io::Error::other)?);
     // A slow client would keep all that room.
-    output.shrink_to(SLICE);
+    output.shrink_to(start + 8 * LEAST_ROOM);
     Ok((input.len(), true))
 }
 
