@@ -31,11 +31,10 @@ use manyshake_tls::HandshakeCause;
 use requests::Requests;
 use slab::Slab;
 use std::cell::{Cell, RefCell, RefMut};
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Waker, ready};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 /// The buffer that all of a worker's connections read into: 16 full records and their framing.
@@ -268,14 +267,15 @@ impl Context {
 
     /// Runs `work` for handshakes. In a crowd of those, each of its steps lets the requests on open
     /// connections go first.
-    pub async fn behind_requests<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
-        let (gate, mut ticket) = (&self.handshake_gate, None);
-        poll_fn(|cx| {
-            let must_queue = self.coalescer.has_handshake_burst() && gate.is_wanted();
-            ready!(gate.poll_pass(cx, &mut ticket, must_queue));
-            work.as_mut().poll(cx)
-        })
-        .await
+    pub fn behind_requests<T>(
+        &self,
+        work: Pin<&mut impl Future<Output = T>>,
+    ) -> impl Future<Output = T> {
+        let gate = &self.handshake_gate;
+        gate.queued(
+            || self.coalescer.has_handshake_burst() && gate.is_wanted(),
+            work,
+        )
     }
 
     /// Gives turns to the work that is [behind requests](Self::behind_requests), for ever.

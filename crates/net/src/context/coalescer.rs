@@ -24,6 +24,8 @@ use tokio::task::yield_now;
 const SLOW_ROUND: Duration = Duration::from_micros(1500);
 /// So many hellos fill the vectors well enough.
 const ENOUGH_HELLOS: usize = 16;
+/// Fewer are gathered for this long, which is two naps.
+const HELLO_WAIT: Duration = Duration::from_micros(450);
 
 /// Takes the naps of one worker.
 #[derive(Default)]
@@ -61,7 +63,7 @@ impl Coalescer {
         self.flights.is_on()
     }
 
-    /// In a burst, a hello waits here for others to share its batches, for about a nap. Without
+    /// In a burst, a hello waits here for others to share its batches, for up to two naps. Without
     /// that, a worker that just keeps up would take a few at a time, and so never get ahead.
     pub async fn gather_hellos(&self) {
         if self.has_handshake_burst() {
@@ -94,7 +96,7 @@ impl Coalescer {
         loop {
             // Until the first work under a burst.
             pause(|task| self.task.set(Some(task.clone()))).await;
-            let mut has_napped = false;
+            let (mut has_napped, mut opened_at) = (false, Instant::now());
             while let began = Instant::now()
                 && let Some(nap) = self.nap(began)
             {
@@ -102,14 +104,17 @@ impl Coalescer {
                 match (has_napped, has_work) {
                     (true, false) => break,
                     (true, true) => {}
-                    (false, _) => self.hellos.end_round(nap),
+                    (false, _) => self.hellos.end_round(HELLO_WAIT),
                 }
                 has_napped =
                     !has_work || self.has_slow_round() && self.was_trickle(began + nap / 2).await;
                 if has_napped {
                     batch::flush();
                     std::thread::sleep(nap);
-                    self.hellos.open();
+                    if opened_at.elapsed() >= HELLO_WAIT {
+                        opened_at = Instant::now();
+                        self.hellos.open();
+                    }
                 }
             }
             self.hellos.open();

@@ -7,12 +7,13 @@ use super::coalescer::pause;
 use manyshake_os::turn::yield_now;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::task::{Context, Poll, Waker};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-/// The shortest and the longest. Between those, a slice is as long as the other work since the last, so
-/// that neither starves.
-const SLICE: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(4)];
+/// Beyond this, a slice is as long as the other work between two, so that neither starves.
+const SHORTEST_SLICE: Duration = Duration::from_micros(50);
 /// Open connections count as in use until so many sweeps have seen no request on one.
 const QUIET_SWEEPS: u8 = 2;
 
@@ -21,13 +22,12 @@ pub(super) struct HandshakeGate {
     waiting: RefCell<VecDeque<Waker>>,
     /// How many have been let through.
     called: Cell<u64>,
+    /// By those, in this slice.
+    spent: Cell<Duration>,
     sweeps_left: Cell<u8>,
     /// That of [`Self::run`], while nobody waits.
     task: Cell<Option<Waker>>,
 }
-
-/// A task's place in the queue, while it has one.
-pub(super) type Ticket = Option<u64>;
 
 impl HandshakeGate {
     /// A request has come that is not the first of its connection.
@@ -44,46 +44,53 @@ impl HandshakeGate {
         self.sweeps_left.get() > 0
     }
 
-    /// Ready when it is the task's turn, or at once if it neither queues already nor `must_queue`.
-    pub(super) fn poll_pass(
+    /// Runs `work`. While it `must_queue`, each of its steps waits for its turn.
+    pub(super) fn queued<T>(
         &self,
-        cx: &Context<'_>,
-        own: &mut Ticket,
-        must_queue: bool,
-    ) -> Poll<()> {
-        match *own {
+        must_queue: impl Fn() -> bool,
+        mut work: Pin<&mut impl Future<Output = T>>,
+    ) -> impl Future<Output = T> {
+        let mut ticket = None;
+        poll_fn(move |cx| match ticket {
             Some(number) if number >= self.called.get() => Poll::Pending,
-            None if must_queue => {
+            Some(_) => {
+                ticket = None;
+                let (began, poll) = (Instant::now(), work.as_mut().poll(cx));
+                self.spent.update(|spent| spent + began.elapsed());
+                poll
+            }
+            None if must_queue() => {
                 let waiting = &mut *self.waiting.borrow_mut();
-                *own = Some(self.called.get() + waiting.len() as u64);
+                ticket = Some(self.called.get() + waiting.len() as u64);
                 waiting.push_back(cx.waker().clone());
                 self.task.take().into_iter().for_each(Waker::wake);
                 Poll::Pending
             }
-            _ => {
-                *own = None;
-                Poll::Ready(())
-            }
-        }
+            None => work.as_mut().poll(cx),
+        })
     }
 
     /// Lets the tasks through, for ever. It calls `note_work` whenever any waits.
     pub(super) async fn run(&self, note_work: impl Fn()) {
-        let mut elsewhere = Duration::ZERO;
+        // Of the last two rounds. The lesser counts, as a virtual machine's pause can be in the other.
+        let mut elsewhere = [Duration::ZERO; 2];
         loop {
             while self.waiting.borrow().is_empty() {
                 pause(|task| self.task.set(Some(task.clone()))).await;
             }
-            let mut now = Instant::now();
-            let deadline = now + elsewhere.clamp(SLICE[0], SLICE[1]);
-            while now < deadline && self.call_next() {
+            let began = Instant::now();
+            let slice = elsewhere[0].min(elsewhere[1]).max(SHORTEST_SLICE);
+            while self.spent.get() < slice && self.call_next() {
+                note_work();
                 // Behind that task.
                 pause(Waker::wake_by_ref).await;
-                now = Instant::now();
             }
             note_work();
             yield_now().await;
-            elsewhere = now.elapsed();
+            elsewhere = [
+                began.elapsed().saturating_sub(self.spent.take()),
+                elsewhere[0],
+            ];
         }
     }
 
@@ -101,21 +108,23 @@ impl HandshakeGate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::future::poll_fn;
+    use std::pin::pin;
     use std::rc::Rc;
+    use std::task::Context;
     use tokio::io::AsyncReadExt;
     use tokio::net::UnixStream;
     use tokio::task::spawn_local;
 
     #[test]
     fn a_task_keeps_its_place_however_often_it_is_polled() {
-        let (gate, cx) = (
-            HandshakeGate::default(),
-            &Context::from_waker(Waker::noop()),
-        );
-        let mut tickets = [None; 3];
-        let mut passes = |task: usize, must_queue| {
-            (gate.poll_pass(cx, &mut tickets[task], must_queue)).is_ready()
+        let (gate, must_queue) = (HandshakeGate::default(), Cell::new(false));
+        let mut works = [(); 3].map(|()| Box::pin(poll_fn(|_| Poll::Ready(()))));
+        let mut tasks =
+            (works.each_mut()).map(|it| Box::pin(gate.queued(|| must_queue.get(), it.as_mut())));
+        let mut passes = |task: usize, is_crowd| {
+            must_queue.set(is_crowd);
+            let cx = &mut Context::from_waker(Waker::noop());
+            tasks[task].as_mut().poll(cx).is_ready()
         };
         assert!(passes(2, false));
         assert!(!passes(0, true) && !passes(1, true) && !passes(0, true) && !passes(1, false));
@@ -136,36 +145,54 @@ mod tests {
         assert!(!gate.is_wanted());
     }
 
-    /// Each step outlasts the longest slice, and the first one sends the request.
-    #[tokio::test(flavor = "local")]
-    async fn a_request_that_comes_during_a_crowd_waits_for_one_slice() {
-        let (gate, order) = (
-            Rc::new(HandshakeGate::default()),
-            Rc::new(RefCell::new(String::new())),
-        );
-        let (client, mut server) = UnixStream::pair().unwrap();
-        let mut client = Some(client);
-        let (own, seen) = (gate.clone(), order.clone());
+    /// Runs a task for each of `steps` through a new gate.
+    async fn run_crowd(steps: impl Iterator<Item = impl FnOnce() + 'static>) {
+        let gate = Rc::new(HandshakeGate::default());
+        let own = gate.clone();
         spawn_local(async move { own.run(|| ()).await });
-        let mut tasks = vec![spawn_local(async move {
-            server.read_u8().await.unwrap();
-            seen.borrow_mut().push('R');
-        })];
-        for step in 'a'..='d' {
-            let (gate, order, client) = (gate.clone(), order.clone(), client.take());
-            tasks.push(spawn_local(async move {
-                let mut ticket = None;
-                poll_fn(|cx| gate.poll_pass(cx, &mut ticket, true)).await;
-                if let Some(client) = client {
-                    std::io::Write::write_all(&mut client.into_std().unwrap(), b"!").unwrap();
-                }
-                std::thread::sleep(SLICE[1]);
-                order.borrow_mut().push(step);
-            }));
-        }
+        let tasks = Vec::from_iter(steps.map(|step| {
+            let gate = gate.clone();
+            spawn_local(async move { gate.queued(|| true, pin!(async { step() })).await })
+        }));
         for task in tasks {
             task.await.unwrap();
         }
+    }
+
+    /// Each step outlasts a slice, and the first one sends the request.
+    #[tokio::test(flavor = "local")]
+    async fn a_request_that_comes_during_a_crowd_waits_for_one_slice() {
+        let order = Rc::new(RefCell::new(String::new()));
+        let ((client, mut server), seen) = (UnixStream::pair().unwrap(), order.clone());
+        spawn_local(async move {
+            server.read_u8().await.unwrap();
+            seen.borrow_mut().push('R');
+        });
+        let mut client = Some(client.into_std().unwrap());
+        run_crowd(('a'..='d').map(|step| {
+            let (order, client) = (order.clone(), client.take());
+            move || {
+                client.inspect(|mut it| std::io::Write::write_all(&mut it, b"!").unwrap());
+                std::thread::sleep(SHORTEST_SLICE);
+                order.borrow_mut().push(step);
+            }
+        }))
+        .await;
         assert_eq!(*order.borrow(), "aRbcd");
+    }
+
+    #[tokio::test(flavor = "local")]
+    async fn a_task_that_always_has_more_to_do_does_not_starve_a_crowd() {
+        let rounds = Rc::new(Cell::new(0));
+        let counted = rounds.clone();
+        spawn_local(async move {
+            loop {
+                std::thread::sleep(4 * SHORTEST_SLICE);
+                counted.update(|rounds| rounds + 1);
+                yield_now().await;
+            }
+        });
+        run_crowd((0..1000).map(|_| || ())).await;
+        assert!(rounds.get() < 250, "{rounds:?}");
     }
 }

@@ -12,14 +12,12 @@ pub const REQUESTS: BurstRule = BurstRule {
     span_time: Duration::from_millis(16),
     naps: Duration::from_micros(50)..=Duration::from_micros(250),
 };
-/// 4,000 flights a second, which is 2,000 handshakes. A nap is longer, to gather enough for a batch.
-/// Twice as long would save a twentieth more, but a proxied request can meet two naps, and is not to
-/// lose more than a millisecond.
+/// 4,000 flights a second, which is 2,000 handshakes. A new client meets three naps.
 pub const FLIGHTS: BurstRule = BurstRule {
     span_len: 32,
     least_crowded: 1,
     span_time: Duration::from_millis(8),
-    naps: Duration::from_micros(450)..=Duration::from_micros(450),
+    naps: Duration::from_micros(200)..=Duration::from_micros(200),
 };
 /// About 250 MB a second, in full records. Woken for each record or two, a worker would spend a third
 /// of its time on that.
