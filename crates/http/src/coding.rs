@@ -55,26 +55,14 @@ pub(crate) fn string<'a: 'b, 'b>(
 pub(crate) fn put_string(text: &[u8], out: &mut Vec<u8>) {
     /// Coding a date or an entity tag saves a few bytes, and costs more than sealing the whole head.
     const LONGEST_PLAIN: usize = 40;
-    match text.len() > LONGEST_PLAIN {
-        true => put_shortest_string(text, out),
-        false => put_plain_string(text, out),
-    }
-}
-
-pub(crate) fn put_shortest_string(text: &[u8], out: &mut Vec<u8>) {
-    let coded_len = huffman::coded_len(text);
-    if coded_len < text.len() {
+    let coded_len = (text.len() > LONGEST_PLAIN).then(|| huffman::coded_len(text));
+    if let Some(coded_len) = coded_len.filter(|&len| len < text.len()) {
         put_integer(0x80, 7, coded_len, out);
         huffman::encode(text, out);
     } else {
-        put_plain_string(text, out);
+        put_integer(0, 7, text.len(), out);
+        out.extend_from_slice(text);
     }
-}
-
-#[inline]
-pub(crate) fn put_plain_string(text: &[u8], out: &mut Vec<u8>) {
-    put_integer(0, 7, text.len(), out);
-    out.extend_from_slice(text);
 }
 
 /// Names and values that both ends know, counted from 0.

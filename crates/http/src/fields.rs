@@ -52,9 +52,16 @@ pub struct Fields {
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Prepared {
     count: usize,
-    text_len: usize,
     /// By [`FieldCoding`], once a message has needed that.
-    encoded: [OnceLock<Vec<u8>>; 2],
+    encoded: [OnceLock<Encoded>; 2],
+}
+
+/// As many of those as are the same on any connection.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Encoded {
+    bytes: Vec<u8>,
+    count: usize,
+    text_len: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -78,13 +85,12 @@ impl Fields {
     pub fn prepare(&mut self) {
         self.prepared = Some(Arc::new(Prepared {
             count: self.lengths.len(),
-            text_len: self.text.len(),
             ..Prepared::default()
         }));
     }
 
-    /// Appends those that are [prepared](Self::prepare) to `out`, and returns the others. What `encode`
-    /// makes of a field must be right on any connection.
+    /// Appends those that are [prepared](Self::prepare) to `out`, and returns the others. They end before
+    /// the first that `encode` leaves out, as it must if its bytes depend on the connection.
     #[inline]
     pub(crate) fn put_prepared(
         &self,
@@ -95,13 +101,21 @@ impl Fields {
         let Some(prepared) = &self.prepared else {
             return self.iter_from(0, 0);
         };
-        out.extend_from_slice(prepared.encoded[coding as usize].get_or_init(|| {
-            let mut encoded = Vec::with_capacity(prepared.text_len);
-            let fields = self.iter().take(prepared.count);
-            fields.for_each(|(name, value)| encode(name, value, &mut encoded));
+        let encoded = prepared.encoded[coding as usize].get_or_init(|| {
+            let mut encoded = Encoded::default();
+            for (name, value) in self.iter().take(prepared.count) {
+                let len = encoded.bytes.len();
+                encode(name, value, &mut encoded.bytes);
+                if encoded.bytes.len() == len {
+                    break;
+                }
+                encoded.count += 1;
+                encoded.text_len += name.len() + value.len() + 4;
+            }
             encoded
-        }));
-        self.iter_from(prepared.count, prepared.text_len)
+        });
+        out.extend_from_slice(&encoded.bytes);
+        self.iter_from(encoded.count, encoded.text_len)
     }
 
     /// A copy, with room for the few fields that are added on the way out.
@@ -364,6 +378,12 @@ mod tests {
         copy.push("three", "c");
         assert_eq!(encoded(&copy, |_, value, out| out.extend(value)), "abC");
         assert_eq!(encoded(&first, |_, _, _| panic!("again")), "ab");
+        first.prepare();
+        first.push("three", "c");
+        let only_a = |_: &_, value: &[u8], out: &mut Vec<u8>| {
+            out.extend(value.iter().filter(|&&byte| byte != b'b'));
+        };
+        assert_eq!(encoded(&first, only_a), "aBC");
         copy.remove("one");
         assert_eq!(encoded(&copy, |_, _, _| panic!("stale")), "BC");
     }

@@ -3,7 +3,7 @@
 mod table;
 
 use super::frame::Code;
-use crate::coding::{StaticTable, integer, put_integer, put_shortest_string, put_string, string};
+use crate::coding::{StaticTable, integer, put_integer, put_string, string};
 use crate::fields::{FieldCoding, Fields};
 use itoa::Buffer;
 use table::{CONTENT_LENGTH, DynamicTable, FIRST_CAPACITY, STATIC, STATUS_200, size_of_entry};
@@ -190,23 +190,22 @@ impl HpackEncoder {
     }
 }
 
-/// For one that is not in the dynamic `table`. It is put there if it is fit for that. With no table it
-/// is being prepared for many heads, and so is worth making short.
+/// For one that is not in the dynamic `table`. It is put there if it is fit for that, or left out
+/// if there is none.
 fn put_field(name: &[u8], value: &[u8], table: Option<&mut DynamicTable>, out: &mut Vec<u8>) {
     let name_index = match STATIC.find(name, value) {
         Some((position, true)) => return put_integer(0x80, 7, position + 1, out),
         Some((position, false)) => position + 1,
         None => 0,
     };
-    let put_string = match table {
-        Some(_) => put_string,
-        None => put_shortest_string,
-    };
     let is_among = |names: &StaticTable| names.find(name, b"").is_some();
-    if let Some(table) = table
-        && is_among(&INDEXED)
-        && size_of_entry(name, value) <= table.capacity() / 2
-    {
+    let table = match (is_among(&INDEXED), table) {
+        (true, None) => return,
+        (is_fit, table) => {
+            table.filter(|it| is_fit && size_of_entry(name, value) <= it.capacity() / 2)
+        }
+    };
+    if let Some(table) = table {
         table.insert(name, value);
         put_integer(0x40, 6, name_index, out);
     } else {

@@ -5,7 +5,7 @@
 
 use super::Code;
 use super::table::{CONTENT_LENGTH, STATUS_200, TABLE};
-use crate::coding::{integer, put_integer, put_plain_string, string};
+use crate::coding::{integer, put_integer, string};
 use itoa::Buffer;
 
 /// What starts a section that needs no dynamic table (section 4.5.1).
@@ -44,7 +44,7 @@ pub fn encode(name: &[u8], value: &[u8], out: &mut Vec<u8>) {
             out.extend(name.iter().map(u8::to_ascii_lowercase));
         }
     }
-    put_plain_string(value, out);
+    put_value(value, out);
 }
 
 /// Like [`encode`] for the status, whose commonest needs no search.
@@ -58,7 +58,12 @@ pub(super) fn encode_status(status: u16, out: &mut Vec<u8>) {
 /// Likewise for `content-length`.
 pub(super) fn encode_length(len: u64, out: &mut Vec<u8>) {
     put_integer(0b0101_0000, 4, CONTENT_LENGTH, out);
-    put_plain_string(Buffer::new().format(len).as_bytes(), out);
+    put_value(Buffer::new().format(len).as_bytes(), out);
+}
+
+fn put_value(value: &[u8], out: &mut Vec<u8>) {
+    put_integer(0, 7, value.len(), out);
+    out.extend_from_slice(value);
 }
 
 fn decode_lines(mut input: &[u8], mut take: impl FnMut(&[u8], &[u8])) -> Option<()> {
